@@ -1,0 +1,1 @@
+"""Models, data, training and stored runs. Nothing here knows about terminals."""

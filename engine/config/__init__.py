@@ -1,0 +1,17 @@
+"""Settings. Each is declared once; validation, --set, the form and the docs derive from that."""
+
+from engine.config.data import DataSettings
+from engine.config.finetune import FinetuneSettings
+from engine.config.model import ModelSettings
+from engine.config.root import Config, validated
+from engine.config.train import ProbeSettings, TrainSettings
+
+__all__ = [
+    "Config",
+    "DataSettings",
+    "FinetuneSettings",
+    "ModelSettings",
+    "ProbeSettings",
+    "TrainSettings",
+    "validated",
+]

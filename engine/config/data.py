@@ -1,0 +1,59 @@
+"""The [data] section."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from engine.config.section import Section, setting
+
+BUILT_IN_SOURCES = ("names", "python-docs", "shakespeare", "makemore-names")
+DOWNLOADED_SOURCES = ("shakespeare", "makemore-names")
+
+Column = int | str
+
+
+class DataSettings(Section):
+    source: str = setting(
+        "names", f"A file, a folder of texts, or one of: {', '.join(BUILT_IN_SOURCES)}.", min_length=1
+    )
+    kind: Literal["lines", "text", "labelled"] = setting(
+        "lines", "lines: one item a line. text: running text. labelled: rows of a table."
+    )
+    encoding: str = setting("utf-8", "How the file's bytes spell text, such as latin-1 or gbk.")
+    split: Literal["grouped", "shuffled", "ordered"] = setting(
+        "grouped",
+        "grouped: equal items stay on one side. shuffled: makemore's split. ordered: file order.",
+        only={"data.kind": ("lines", "labelled")},
+    )
+    fractions: list[float] = setting(
+        [0.8, 0.1, 0.1], "Shares for train, validation and test.", min_length=3, max_length=3
+    )
+    limit: int | None = setting(
+        None, "Train on this many items (characters, for text). Validation and test stay whole.", ge=1
+    )
+    val_source: str | None = setting(None, "A separate validation file.")
+    test_source: str | None = setting(None, "A separate test file.")
+    text_columns: list[Column] | None = setting(
+        None, "A table's text columns: header names, or numbers from 1 if it has no header.", min_length=1
+    )
+    choice_columns: list[Column] | None = setting(
+        None, "The candidate answers of a multiple-choice table.", only={"data.kind": ("labelled",)}
+    )
+    label_column: Column | None = setting(
+        None, "The column to predict.", only={"data.kind": ("labelled",)}
+    )
+    tokenizer: Literal["char", "word", "bpe"] = setting(
+        "char", "What a token is: a character, a word, or a learned piece of a word."
+    )
+    vocab_size: int = setting(
+        1024, "How many pieces to learn.", only={"data.tokenizer": ("bpe",)}, ge=260, le=200_000
+    )
+    min_count: int = setting(
+        4, "Words seen less often than this become one token.", only={"data.tokenizer": ("word",)}, ge=1
+    )
+
+    @model_validator(mode="after")
+    def _fractions_make_a_whole(self) -> Self:
+        if min(self.fractions) < 0 or abs(sum(self.fractions) - 1) > 1e-6:
+            raise ValueError(f"data.fractions must be three shares that add up to 1, not {self.fractions}.")
+        return self

@@ -1,0 +1,111 @@
+"""Settings as data: what the form, --set and the reference page need to know about each."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from engine.config.section import Section, Usage, When
+from engine.errors import near_miss
+
+# What other tools call the same things.
+OTHER_NAMES = {
+    "learning_rate": "train.lr",
+    "max_iters": "train.steps",
+    "context": "model.block_size",
+    "width": "model.embedding_dim",
+    "n_embd": "model.embedding_dim",
+    "n_layer": "model.layers",
+    "n_head": "model.heads",
+    "path": "data.source",
+    "file": "data.source",
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    help: str
+    default: Any
+    when: When
+    only: dict[str, tuple[str, ...]]
+    types: frozenset[Any]  # of the value, or of a list's items
+    choices: tuple[Any, ...]
+    is_list: bool
+
+    @property
+    def optional(self) -> bool:
+        return self.default is None
+
+    def parse(self, text: str) -> Any:
+        """The value that a person means by `text`. Whether it is allowed is for validation to say."""
+        text = text.strip()
+        if self.optional and text.lower() in ("", "none"):
+            return None
+        if text.startswith(('"', "'")) or (self.is_list and text.startswith("[")):
+            with suppress(tomllib.TOMLDecodeError):
+                value = tomllib.loads(f"value = {text}")["value"]
+                return [value] if self.is_list and not isinstance(value, list) else value
+        if self.is_list:
+            return [self._scalar(part.strip()) for part in text.strip("[]").split(",")]
+        return self._scalar(text)
+
+    def _scalar(self, text: str) -> Any:
+        if bool in self.types:
+            return {"true": True, "false": False}.get(text.lower(), text)
+        if self.types & {int, float}:
+            with suppress(ValueError):
+                number = float(text)
+                return int(number) if int in self.types and number.is_integer() else number
+        return text
+
+
+def show(value: Any) -> str:
+    """A value as a person would type it; `Setting.parse` reads it back."""
+    if isinstance(value, list):
+        return ", ".join(map(show, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
+    settings = {}
+    for name, field in section.model_fields.items():
+        leaves = list(_leaves(field.annotation))
+        usage = next((item for item in field.metadata if isinstance(item, Usage)), None)
+        if usage:
+            choices = (False, True) if bool in leaves else tuple(x for x in leaves if isinstance(x, str))
+            settings[prefix + name] = Setting(
+                prefix + name,
+                field.description or "",
+                field.default,
+                usage.when,
+                usage.only,
+                frozenset(leaves),
+                choices,
+                is_list=list in leaves,
+            )
+        elif list not in leaves:
+            settings |= describe(leaves[0], f"{name}.")
+    return settings
+
+
+def _leaves(annotation: Any) -> Iterator[Any]:
+    origin = get_origin(annotation)
+    if origin is None:
+        yield annotation
+    elif origin is Literal:
+        yield from get_args(annotation)
+    else:
+        if origin is list:
+            yield list
+        for argument in get_args(annotation):
+            yield from _leaves(argument)
+
+
+def unknown_key(key: str, settings: Mapping[str, Setting]) -> str:
+    by_name = {known.rpartition(".")[2]: known for known in settings} | OTHER_NAMES
+    by_name |= {section: f"[{section}]" for known in settings if (section := known.rpartition(".")[0])}
+    return f"{key} is not a setting.{near_miss(key.rpartition('.')[2], by_name)}"

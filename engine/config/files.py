@@ -1,0 +1,130 @@
+"""Settings to and from TOML files and --set options."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from os.path import expanduser
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+import webencodings
+
+from engine.config.data import BUILT_IN_SOURCES
+from engine.config.fields import unknown_key
+from engine.config.root import SETTINGS, Config, merged, validated
+from engine.errors import UserError, near_miss
+from presets import preset_files
+
+SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
+
+
+def load_config(preset: str, assignments: Iterable[str] = ()) -> Config:
+    """A built-in preset or a TOML file, with `section.key=value` assignments on top."""
+    return validated(merged({}, read_values(find_preset(preset)) | parse_assignments(assignments)))
+
+
+def find_preset(name: str, folder: Path = Path()) -> Path:
+    built_in = preset_files()
+    if name in built_in:
+        return built_in[name]
+    path = folder / expanduser(name)
+    if path.is_dir():
+        raise UserError(f"{name} is a folder, not a preset. To go on with a run: nplm-tui resume {name}")
+    if not path.exists():
+        raise UserError(
+            f"{name} is neither a preset nor a file.{near_miss(name, list(built_in))} See: nplm-tui presets"
+        )
+    return path
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(webencodings.decode(path.read_bytes(), "utf-8", "strict")[0])
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's settings by dotted key, on top of those of the preset that it `extends`."""
+    if path.resolve() in extended_by:
+        raise UserError(f"{path} extends itself.")
+    tables = read_toml(path)
+    tables.pop("lesson", None)
+    inherited = {}
+    if "extends" in tables:
+        parent = find_preset(str(tables.pop("extends")), path.parent)
+        inherited = read_values(parent, (*extended_by, path.resolve()))
+    for name in {key.partition(".")[0] for key in SETTINGS if "." in key}:
+        if not isinstance(tables.get(name, {}), dict):
+            raise UserError(f"{path}: {name} is a section. Write [{name}], with its settings below it.")
+    return inherited | with_absolute_paths(dotted(tables), path.parent)
+
+
+def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
+    values = {}
+    for name, value in tables.items():
+        if isinstance(value, dict):
+            values |= {f"{name}.{key}": inner for key, inner in value.items()}
+        else:
+            values[name] = value
+    return values
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise UserError(f"{assignment} needs a value, as in train.lr=0.01.")
+        values[key.strip()] = parse_value(key.strip(), text)
+    return values
+
+
+def parse_value(key: str, text: str) -> Any:
+    """A typed value for one setting. A path is relative to the working folder."""
+    if key not in SETTINGS:
+        raise UserError(unknown_key(key, SETTINGS))
+    return with_absolute_paths({key: SETTINGS[key].parse(text)}, Path())[key]
+
+
+def with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """So that a run finds its files from any working folder."""
+
+    def is_path(key: str, value: Any) -> bool:
+        if not isinstance(value, str) or not value or "\0" in value:
+            return False
+        if key == "finetune.base":
+            return not (value == "none" or value.startswith("hf:") or value in preset_files())
+        return key in SOURCE_KEYS and value not in BUILT_IN_SOURCES
+
+    return {
+        key: str((folder / expanduser(value)).resolve()) if is_path(key, value) else value
+        for key, value in values.items()
+    }
+
+
+def to_toml(config: Config, *, everything: bool = False) -> str:
+    """Commented TOML that `run` accepts. A stored run keeps `everything`, in case a default changes."""
+    keys = [
+        key
+        for key in SETTINGS
+        if config.get(key) is not None
+        and (everything or config.uses(key) or config.get(key) != SETTINGS[key].default)
+    ]
+    lines = []
+    for section, members in groupby(keys, key=lambda key: key.rpartition(".")[0]):
+        if section:
+            lines += ["", f"[{section}]"]
+        for key in members:
+            lines.append(f"{_toml_line(key.rpartition('.')[2], config.get(key)):<27} # {SETTINGS[key].help}")
+    for change in config.changes:
+        values = ", ".join(_toml_line(key, value) for key, value in change.set.items())
+        lines += ["", "[[changes]]", f"step = {change.step}", f"set = {{ {values} }}"]
+    return "\n".join(lines) + "\n"
+
+
+def _toml_line(name: str, value: Any) -> str:
+    return tomli_w.dumps({name: value}, indent=0).replace(",\n]", "]").replace(",\n", ", ").replace("\n", "")

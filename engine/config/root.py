@@ -1,0 +1,117 @@
+"""A whole experiment's settings, and the changes made to them during a run."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from engine.config.data import DataSettings
+from engine.config.fields import Setting, describe, unknown_key
+from engine.config.finetune import FinetuneSettings
+from engine.config.model import ModelSettings
+from engine.config.section import Section, setting
+from engine.config.train import ProbeSettings, TrainSettings
+from engine.errors import UserError
+
+
+class Change(Section):
+    """Settings that take effect once `step` steps are done."""
+
+    step: int
+    set: dict[str, Any]
+
+
+class Config(Section):
+    seed: int = setting(1, "Decides the starting weights and the batches, not the split.", ge=0, lt=2**32)
+    device: str = setting(
+        "auto", "auto, cpu, cuda, cuda:N or mps.", when="resume", pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$"
+    )
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    finetune: FinetuneSettings | None = None
+    probe: ProbeSettings = ProbeSettings()
+    changes: list[Change] = []  # noqa: RUF012 (pydantic copies defaults)
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.data.kind == "labelled" and self.finetune is None:
+            raise ValueError('data.kind = "labelled" needs a [finetune] section that names a base.')
+        for change in self.changes:
+            for key in change.set:
+                if key not in SETTINGS or SETTINGS[key].when != "live":
+                    raise ValueError(f"changes: {key} is not a setting that can change during a run.")
+        if self.changes:
+            self.at(max(change.step for change in self.changes))
+        return self
+
+    @property
+    def total_steps(self) -> int:
+        """Counting takes a single step."""
+        return 1 if self.model.type == "bigram" else self.train.steps
+
+    def get(self, key: str) -> Any:
+        section, _, name = key.rpartition(".")
+        return getattr(getattr(self, section) if section else self, name, None)
+
+    def with_values(self, values: Mapping[str, Any]) -> "Config":
+        """A validated copy, with these dotted keys set."""
+        return validated(merged(self.model_dump(), values))
+
+    def at(self, step: int) -> "Config":
+        """The settings in force once `step` steps are done."""
+        if not self.changes:
+            return self
+        due = sorted((change for change in self.changes if change.step <= step), key=lambda c: c.step)
+        # TOML has no null, so a change spells "unset" as an empty string.
+        values = {key: None if value == "" else value for c in due for key, value in c.set.items()}
+        return self.with_values(values | {"changes": []})
+
+    def changed(self, step: int, values: Mapping[str, Any]) -> "Config":
+        """A copy that records `values` as a change at `step`, so that running it replays the change."""
+        change = {"step": step, "set": {key: "" if value is None else value for key, value in values.items()}}
+        return self.with_values({"changes": [*self.model_dump()["changes"], change]})
+
+    def uses(self, key: str) -> bool:
+        """Whether the setting has any effect, given the others."""
+        if key.startswith("finetune.") and self.finetune is None:
+            return False
+        return all(self.get(other) in values for other, values in SETTINGS[key].only.items())
+
+    def differences(self, other: "Config") -> dict[str, Any]:
+        """The other config's value for every setting in which it differs from this one."""
+        return {key: other.get(key) for key in SETTINGS if other.get(key) != self.get(key)}
+
+
+SETTINGS: dict[str, Setting] = describe(Config)
+
+
+def merged(tables: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested tables with dotted keys laid over them."""
+    result = dict(tables)
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        if section:
+            result[section] = {**(result.get(section) or {}), name: value}
+        else:
+            result[name] = value
+    return result
+
+
+def validated(tables: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(tables)
+    except ValidationError as error:
+        raise UserError("\n".join(dict.fromkeys(map(_sentence, error.errors())))) from None
+
+
+def _sentence(problem: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in problem["loc"][:2])
+    if problem["type"] == "extra_forbidden":
+        return unknown_key(key, SETTINGS)
+    if problem["type"] == "value_error":
+        return str(problem["ctx"]["error"])
+    if problem["type"] == "string_pattern_mismatch":
+        return f"{key} = {problem['input']!r}: should be {SETTINGS[key].help}"
+    return f"{key} = {problem['input']!r}: {problem['msg'].removeprefix('Input ')}."

@@ -1,0 +1,1 @@
+"""From bytes to items, splits and tokens. No torch."""

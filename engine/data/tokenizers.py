@@ -1,0 +1,100 @@
+"""Text to token ids and back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.config import DataSettings
+from engine.errors import UserError
+
+Tokens = NDArray[np.integer[Any]]
+CHUNK = 1 << 20
+
+
+class Tokenizer(ABC):
+    boundary: int | None  # the token before and after each item; running text has none
+    start: int  # what a model is shown when there is no prompt
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def encode(self, text: str) -> Tokens: ...
+
+    @abstractmethod
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+    @abstractmethod
+    def label(self, token: int) -> str:
+        """One token, for an axis or a table."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Plain values from which `restore_tokenizer` rebuilds this one."""
+
+    def encode_items(self, items: Sequence[str]) -> Tokens:
+        """One stream, with a boundary before, between and after the items."""
+        boundary = np.array([self.boundary], np.int32)
+        return np.concatenate([boundary, *(part for item in items for part in (self.encode(item), boundary))])
+
+
+class CharTokenizer(Tokenizer):
+    """A token per character. With `bounded`, token 0 is the boundary: shown as a dot, but no character."""
+
+    def __init__(self, characters: str, bounded: bool) -> None:
+        self.characters = characters
+        self.boundary = 0 if bounded else None
+        # No item holds a line end, so inside this class one can stand for the boundary.
+        self._symbols = "\n" * bounded + characters
+        self.start = max(0, self._symbols.find("\n"))
+        self._ids = np.full(0x110000, len(self), np.min_scalar_type(len(self)))
+        self._ids[[ord(symbol) for symbol in self._symbols]] = np.arange(len(self))
+
+    @classmethod
+    def fit(cls, texts: Sequence[str], bounded: bool) -> "CharTokenizer":
+        seen = np.zeros(0x110000, bool)
+        for text in texts:
+            for points in _code_points(text):
+                seen[points] = True
+        seen[ord("\n")] &= not bounded
+        return cls("".join(map(chr, np.flatnonzero(seen))), bounded)
+
+    def __len__(self) -> int:
+        return len(self._symbols)
+
+    def encode(self, text: str) -> Tokens:
+        ids = np.concatenate([self._ids[:0], *(self._ids[points] for points in _code_points(text))])
+        if ids.max(initial=0) == len(self):
+            unseen = text[int(ids.argmax())]
+            raise UserError(f"The model has never seen the character {unseen!r} (U+{ord(unseen):04X}).")
+        return ids
+
+    def encode_items(self, items: Sequence[str]) -> Tokens:
+        return self.encode("\n".join(["", *items, ""]))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return "".join(self._symbols[token] for token in ids if token != self.boundary)
+
+    def label(self, token: int) -> str:
+        return "." if token == self.boundary else self._symbols[token]
+
+    def state(self) -> dict[str, Any]:
+        return {"type": "char", "characters": self.characters, "bounded": self.boundary is not None}
+
+
+def _code_points(text: str) -> Iterator[NDArray[np.uint32]]:
+    """In chunks, since a code point takes four bytes."""
+    for start in range(0, len(text), CHUNK):
+        yield np.frombuffer(text[start : start + CHUNK].encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def fit_tokenizer(settings: DataSettings, splits: dict[str, list[str]]) -> Tokenizer:
+    # The alphabet comes from every split, so that any validation item can be scored.
+    return CharTokenizer.fit(["\n".join(items) for items in splits.values()], settings.kind != "text")
+
+
+def restore_tokenizer(state: dict[str, Any]) -> Tokenizer:
+    return CharTokenizer(state["characters"], state["bounded"])

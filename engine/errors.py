@@ -1,0 +1,31 @@
+"""Failures that the user can put right."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Its message names the cause, and is shown without a traceback."""
+
+
+def near_miss(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no known word is close.
+
+    A mapping gives, for each known word, the one to suggest.
+    """
+    for match in get_close_matches(word, list(known), n=1):
+        return f" Did you mean {known[match] if isinstance(known, Mapping) else match}?"
+    return ""
+
+
+def explain(error: BaseException) -> str | None:
+    """A message for a failure that is no bug of ours; None for any other."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    # torch reports a failed allocation as a RuntimeError, worded differently on each device.
+    wordings = ("out of memory", "can't allocate memory", "not enough memory")
+    if isinstance(error, MemoryError) or any(wording in str(error) for wording in wordings):
+        return "Out of memory. Lower train.batch_size, raise train.accumulate, or use a smaller model."
+    return None
