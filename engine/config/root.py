@@ -1,7 +1,7 @@
 """A whole experiment's settings, and the changes made to them during a run."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -13,6 +13,8 @@ from engine.config.model import ModelSettings
 from engine.config.section import Section, setting
 from engine.config.train import ProbeSettings, TrainSettings
 from engine.errors import UserError
+
+AnySection = TypeVar("AnySection", bound=Section)
 
 
 class Change(Section):
@@ -100,8 +102,12 @@ def merged(tables: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, An
 
 
 def validated(tables: Mapping[str, Any]) -> Config:
+    return check(Config, tables)
+
+
+def check(section: type[AnySection], values: Mapping[str, Any]) -> AnySection:
     try:
-        return Config.model_validate(tables)
+        return section.model_validate(values)
     except ValidationError as error:
         raise UserError("\n".join(dict.fromkeys(map(_sentence, error.errors())))) from None
 

@@ -1,5 +1,6 @@
 """The [train] and [probe] sections."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -68,6 +69,13 @@ class TrainSettings(Section):
     compile: bool = setting(
         False, "Use torch.compile: slow to start, and needs a C++ compiler.", when="resume", only=NEURAL
     )
+
+    @property
+    def decay_step(self) -> int:
+        """How many steps are done when the rate starts to fall."""
+        default = 0.5 if self.schedule == "step" else 0.0
+        share = default if self.decay_start is None else self.decay_start
+        return max(self.warmup_steps, math.ceil(share * self.steps))
 
 
 class ProbeSettings(Section):

@@ -1,0 +1,185 @@
+"""What jobs report: frozen plain values, no tensors. Curves are not here; they are read from the run folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from engine.runs.status import RunStatus
+
+
+@dataclass(frozen=True)
+class Event:
+    pass
+
+
+@dataclass(frozen=True)
+class Working(Event):
+    """A job is busy with something other than training steps, and may be interrupted here."""
+
+    activity: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Failed(Event):
+    command: str  # the class name of the command whose job failed
+    message: str
+
+
+@dataclass(frozen=True)
+class RunState(Event):
+    """A run was opened, paused, changed or ended. `status.status` says which state it is in now."""
+
+    run_dir: Path
+    status: RunStatus
+
+
+@dataclass(frozen=True)
+class Progress(Event):
+    run_dir: Path
+    step: int
+    total_steps: int
+    loss: float  # the mean since the previous report
+    lr: float
+    steps_per_second: float
+    val_loss: float | None
+
+    @property
+    def seconds_left(self) -> float:
+        return (self.total_steps - self.step) / self.steps_per_second
+
+
+@dataclass(frozen=True)
+class Scored(Event):
+    split: str
+    step: int
+    metrics: dict[str, float]
+    test_scores: int  # how often this run's test split has been scored
+
+
+@dataclass(frozen=True)
+class Estimate(Event):
+    layers: tuple[tuple[str, int], ...]  # name, parameters
+    seconds_per_step: float
+    steps: int
+
+
+@dataclass(frozen=True)
+class DataDescribed(Event):
+    rows: tuple[tuple[str, str], ...]  # heading, text
+
+
+@dataclass(frozen=True)
+class Sample:
+    text: str  # the prompt included
+    copied: bool | None = None  # None: not known yet, or the training data is gone
+    copied_spans: tuple[tuple[int, int], ...] = ()  # running text: character ranges found in train
+
+
+@dataclass(frozen=True)
+class Samples(Event):
+    """Everything generated so far."""
+
+    samples: tuple[Sample, ...]
+    step: int
+    done: bool
+
+
+@dataclass(frozen=True)
+class Explained(Event):
+    text: str
+    surprise: tuple[tuple[str, float], ...]  # each token of the text, and its loss in nats
+    next_tokens: tuple[tuple[str, float], ...]  # label and probability, likeliest first
+
+
+@dataclass(frozen=True)
+class LrCurve(Event):
+    """The lr finder's curve so far, smoothed and finite."""
+
+    rates: tuple[float, ...]
+    losses: tuple[float, ...]
+    done: bool = False
+    suggested_lr: float | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class OverfitExample:
+    context: str
+    target: str
+    predicted: str
+    probability: float  # given to the target
+    best_possible: float  # below 1 where equal contexts have different targets
+
+
+@dataclass(frozen=True)
+class OverfitReport(Event):
+    losses: tuple[float, ...]  # one per step so far
+    floor: float
+    examples: tuple[OverfitExample, ...] = ()
+    loss: float | None = None
+    passed: bool | None = None  # None while it runs
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    title: str
+    edges: tuple[float, ...]
+    counts: tuple[int, ...]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    title: str
+    rows: tuple[str, ...]
+    columns: tuple[str, ...]
+    values: tuple[tuple[float, ...], ...]  # probabilities; each row adds up to at most 1
+
+
+@dataclass(frozen=True)
+class LayerHealth:
+    name: str
+    gradient_rms: float
+    update_ratio: float  # the size of the next update, over the size of the weights
+
+
+@dataclass(frozen=True)
+class Inside(Event):
+    """A look inside the model. A part that the model lacks is empty."""
+
+    step: int
+    embeddings: tuple[tuple[str, float, float], ...]  # label, x, y
+    projected: bool  # by PCA
+    histograms: tuple[Histogram, ...]
+    layers: tuple[LayerHealth, ...]
+    heatmaps: tuple[Heatmap, ...]
+
+
+@dataclass(frozen=True)
+class SweepRow:
+    label: str
+    settings: dict[str, Any]
+    run_dirs: tuple[Path, ...]  # one per seed
+    finished: int
+    diverged: int
+    val_loss_mean: float | None
+    val_loss_std: float | None
+    train_loss_mean: float | None
+    val_accuracy_mean: float | None
+    parameters: int
+    yardstick: str  # rows are ranked only against rows with the same one
+    comparison: str  # with the best row, in words: "best", "within seed noise", ...
+
+
+@dataclass(frozen=True)
+class SweepReport(Event):
+    sweep_dir: Path
+    rows: tuple[SweepRow, ...]
+    done: bool

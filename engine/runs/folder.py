@@ -1,0 +1,155 @@
+"""The run folder: its files, its one writer, and finding runs."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from engine.config import Config
+from engine.config.files import load_config, to_toml
+from engine.errors import UserError
+from engine.runs.atomic import write_text
+from engine.runs.status import FORMAT_VERSION, RunStatus
+
+Which = Literal["latest", "best"]
+RUNS = Path("runs")
+CONFIG_HEADER = "# A record of this run. Running this file repeats it; to alter the run, use resume --set.\n"
+
+
+class RunBusyError(UserError):
+    pass
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_file = path / "config.toml"
+        self.status_file = path / "status.json"
+        self.steps_file = path / "steps.f32"
+        self.log_file = path / "log.jsonl"
+        self.test_scores_file = path / "test-scores.jsonl"
+        self.lock_file = path / ".lock"
+
+    @classmethod
+    def open(cls, path: Path) -> "RunFolder":
+        run = cls(path)
+        if not run.config_file.is_file():
+            problem = "it has no config.toml" if path.is_dir() else "there is no such folder"
+            raise UserError(f"{path} is not a run: {problem}. See: nplm-tui runs")
+        return run
+
+    @classmethod
+    def create(cls, config: Config, path: Path) -> "RunFolder":
+        """A run with only its config can already be resumed."""
+        run = cls(path)
+        path.mkdir(parents=True, exist_ok=True)
+        run._require_empty()
+        with run.lock():
+            run._require_empty()  # another process may have won the folder meanwhile
+            run.write_config(config)
+        return run
+
+    def _require_empty(self) -> None:
+        if self.config_file.exists():
+            raise UserError(f"{self.path} already holds a run. To go on with it: nplm-tui resume {self.path}")
+        if any(entry.name not in (".lock", ".config.toml.partial") for entry in self.path.iterdir()):
+            raise UserError(f"{self.path} is not empty. Give a new folder.")
+
+    def checkpoint_file(self, which: Which = "latest") -> Path:
+        return self.path / f"{which}.safetensors"
+
+    def lock(self, timeout: float = 0.5) -> BaseFileLock:
+        """Become the run's one writer. The wait outlasts a reader's `is_locked`."""
+        lock = FileLock(self.lock_file, thread_local=False)
+        try:
+            lock.acquire(timeout=timeout)
+        except Timeout:
+            raise RunBusyError(
+                f"Another process is training {self.path}. To watch it: nplm-tui open {self.path}"
+            ) from None
+        return lock
+
+    def is_locked(self) -> bool:
+        try:
+            self.lock(timeout=0).release()
+        except RunBusyError:
+            return True
+        except OSError:  # a folder that cannot be written to has no writer of ours
+            pass
+        return False
+
+    def config(self) -> Config:
+        self.status()  # a newer format is named as such, not as unknown settings
+        try:
+            return load_config(str(self.config_file))
+        except UserError as error:
+            raise UserError(f"{self.config_file}: {error}") from None
+
+    def write_config(self, config: Config) -> None:
+        write_text(self.config_file, CONFIG_HEADER + to_toml(config, everything=True))
+
+    def status(self) -> RunStatus:
+        try:
+            values = dict(json.loads(self.status_file.read_bytes()))
+            require_known_format(values.get("format"), self.path)
+            status = RunStatus.model_validate(values)
+        except FileNotFoundError:
+            return RunStatus()
+        except (ValueError, TypeError):
+            raise UserError(f"{self.status_file} is damaged. Delete it, and resume rebuilds it.") from None
+        if status.status == "training" and not self.is_locked():
+            return status.model_copy(update={"status": "stopped"})
+        return status
+
+    def write_status(self, status: RunStatus) -> None:
+        write_text(self.status_file, status.model_dump_json(indent=2) + "\n")
+
+    def test_scores(self) -> int:
+        return self.test_scores_file.read_bytes().count(b"\n") if self.test_scores_file.exists() else 0
+
+    def record_test_score(self, entry: dict[str, Any]) -> None:
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        with self.test_scores_file.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"time": now, **entry}) + "\n")
+
+
+def require_known_format(version: object, path: Path) -> None:
+    if not isinstance(version, int):
+        raise UserError(f"{path} was not written by nplm-tui.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} is from a newer nplm-tui (format {version}; this one reads {FORMAT_VERSION}). Upgrade it."
+        )
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.=-]+", "-", name).strip("-.")[:60] or "run"
+
+
+def reserve_folder(name: str, root: Path = RUNS) -> Path:
+    """A new empty folder, also when two processes ask at once."""
+    root.mkdir(parents=True, exist_ok=True)
+    numbers = itertools.count(1)
+    while True:
+        path = root / f"{folder_name(name)}-{next(numbers)}"
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        return path
+
+
+def find_runs(root: Path = RUNS) -> list[RunFolder]:
+    """The runs in `root` and in its sweeps, newest first. Reading one may still raise UserError."""
+
+    def candidates() -> Iterator[Path]:
+        yield from root.glob("*/config.toml")
+        yield from root.glob("*/*/config.toml")
+
+    found = [file for file in candidates() if file.is_file()]
+    return [RunFolder(file.parent) for file in sorted(found, key=lambda f: -f.parent.stat().st_mtime_ns)]

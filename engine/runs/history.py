@@ -1,0 +1,136 @@
+"""Reading a run's logs as they grow. A live run, a past one and another process's all come through here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.config.fields import show
+from engine.runs.folder import RunFolder
+from engine.runs.log import read_entries
+
+Floats = NDArray[np.float64]
+MAX_BUCKETS = 8192
+READ_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Consecutive steps in equal groups."""
+
+    steps: Floats  # each group's middle, counted from 1
+    mean: Floats
+    single: Floats  # one step's value from each group, which shows the noise
+
+
+class RunHistory:
+    """Its memory is bounded: steps are kept as bucket means, and a close-up is read from the file."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.run = run
+        self.status = run.status()
+        self.config = run.config()
+        self.entries: list[dict[str, Any]] = []  # step, metrics, samples
+        self.step = 0  # logged so far, which is ahead of the checkpoint
+        self._stamps: dict[Path, tuple[int, int]] = {}
+        self._forget_steps()
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Take in what has been written since the last call, and say whether there was anything."""
+        run, before = self.run, (self.status, self.step, self.config, len(self.entries))
+        if self._touched(run.status_file) or self.status.status == "training":
+            self.status = run.status()
+        if self._touched(run.config_file):
+            self.config = run.config()
+        if self._touched(run.log_file):
+            self.entries = read_entries(run.log_file.read_bytes())
+        if self._touched(run.steps_file):
+            self._read_new_steps()
+        return before != (self.status, self.step, self.config, len(self.entries))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ("lr", *self.status.series)
+
+    def curve(self, column: str = "loss", points: int = 200, start: int = 0, end: int | None = None) -> Curve:
+        """At most `points` groups over the steps after `start`, up to `end`."""
+        end = self.step if end is None else min(end, self.step)
+        start, index = max(0, min(start, end)), self.columns.index(column)
+        if end - start < 4 * points * self._stride:
+            stride = 1
+            means = singles = self._rows(start, end)[:, index]
+        else:
+            stride, start = self._stride, start - start % self._stride
+            means, singles = (a[start // stride : end // stride, index] for a in (self._means, self._singles))
+        # Groups of a power of two keep the drawn curve from shimmering as the run grows.
+        group = 1 << max(0, -(-len(means) // max(1, points)) - 1).bit_length()
+        firsts = np.arange(0, len(means), group)
+        sizes = np.diff(firsts, append=len(means))
+        with np.errstate(all="ignore"):
+            mean = np.add.reduceat(means, firsts) / sizes if len(means) else means
+        return Curve(start + firsts * stride + (sizes * stride + 1) / 2, mean, singles[firsts])
+
+    def scores(self, metric: str = "val_loss") -> list[tuple[int, float]]:
+        return [(e["step"], e["metrics"][metric]) for e in self.entries if metric in e["metrics"]]
+
+    def timeline(self) -> list[tuple[int, list[str]]]:
+        """One seed's samples at each validation score."""
+        return [(entry["step"], entry["samples"]) for entry in self.entries if entry.get("samples")]
+
+    def marks(self) -> list[tuple[int, str]]:
+        """Where settings changed, and where a step schedule drops the rate."""
+        marks = [
+            (change.step, ", ".join(f"{key.partition('.')[2]} {show(v)}" for key, v in change.set.items()))
+            for change in self.config.changes
+        ]
+        train = self.config.at(self.step).train
+        if train.schedule == "step":
+            marks.append((train.decay_step, f"lr {train.lr * train.final_lr_ratio:.3g}"))
+        return sorted(mark for mark in marks if mark[0] <= self.step)
+
+    def _touched(self, path: Path) -> bool:
+        if not path.exists():
+            return False
+        stat = path.stat()
+        previous, self._stamps[path] = self._stamps.get(path), (stat.st_mtime_ns, stat.st_size)
+        return previous != self._stamps[path]
+
+    def _rows(self, start: int, end: int) -> Floats:
+        width = len(self.columns)
+        data = b""
+        if end > start:
+            with self.run.steps_file.open("rb") as file:
+                file.seek(4 * width * start)
+                data = file.read(4 * width * (end - start))
+        values = np.frombuffer(data, "<f4", len(data) // (4 * width) * width)
+        return values.reshape(-1, width).astype(np.float64)
+
+    def _forget_steps(self) -> None:
+        self._stride = 1
+        self._means = self._singles = np.empty((0, len(self.columns)))
+        self._last_row = b""
+
+    def _read_new_steps(self) -> None:
+        # A resumed run rewrites the steps after its checkpoint.
+        rewritten = self._rows(max(0, self.step - 1), self.step).tobytes() != self._last_row
+        if rewritten or self._means.shape[1] != len(self.columns):
+            self._forget_steps()
+        self.step = self.run.steps_file.stat().st_size // (4 * len(self.columns))
+        while self.step // self._stride > MAX_BUCKETS:
+            pairs = len(self._means) // 2 * 2
+            self._means = (self._means[0:pairs:2] + self._means[1:pairs:2]) / 2
+            self._singles = self._singles[0:pairs:2]
+            self._stride *= 2
+        stride = self._stride
+        while True:
+            start = len(self._means) * stride
+            rows = self._rows(start, min(self.step, start + max(stride, READ_ROWS)))
+            if len(rows) < stride:
+                break
+            buckets = rows[: len(rows) // stride * stride].reshape(-1, stride, rows.shape[1])
+            self._means = np.concatenate([self._means, np.einsum("bsc->bc", buckets) / stride])
+            self._singles = np.concatenate([self._singles, buckets[:, 0]])
+        self._last_row = self._rows(max(0, self.step - 1), self.step).tobytes()

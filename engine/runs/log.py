@@ -1,0 +1,55 @@
+"""Writing a run's two append-only logs.
+
+steps.f32 holds one row of little-endian float32 per step: the rate, then each series.
+log.jsonl holds one object per validation score: step, metrics and samples.
+"""
+
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.runs.atomic import write_text
+from engine.runs.folder import RunFolder
+
+
+def read_entries(data: bytes) -> list[dict[str, Any]]:
+    """The whole lines of a log. A kill or a full disk may have cut one short."""
+    entries = []
+    for line in data.split(b"\n")[:-1]:
+        try:
+            entry = json.loads(line)
+            entries.append({"step": int(entry["step"]), "metrics": dict(entry["metrics"])} | entry)
+        except (ValueError, KeyError, TypeError):
+            continue
+    return entries
+
+
+class RunLog:
+    def __init__(self, run: RunFolder, series: int) -> None:
+        self._run = run
+        self._row_bytes = 4 * (1 + series)
+
+    def rewind(self, step: int) -> list[dict[str, Any]]:
+        """Drop what was logged after the checkpoint at `step`, which training is about to redo."""
+        with self._run.steps_file.open("ab") as file:
+            file.truncate(step * self._row_bytes)
+        logged = self._run.log_file.read_bytes() if self._run.log_file.exists() else b""
+        kept = [entry for entry in read_entries(logged) if entry["step"] <= step]
+        text = "".join(map(_line, kept))
+        if text.encode() != logged:
+            write_text(self._run.log_file, text)
+        return kept
+
+    def add_steps(self, rates: list[float], losses: NDArray[np.float32]) -> None:
+        with self._run.steps_file.open("ab") as file, np.errstate(over="ignore"):
+            file.write(np.column_stack([rates, losses]).astype("<f4").tobytes())
+
+    def add_entry(self, entry: dict[str, Any]) -> None:
+        with self._run.log_file.open("ab") as file:
+            file.write(_line(entry).encode())
+
+
+def _line(entry: dict[str, Any]) -> str:
+    return json.dumps(entry) + "\n"

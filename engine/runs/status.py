@@ -1,0 +1,30 @@
+"""A run at a glance: status.json, which describes the latest checkpoint."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+
+class RunStatus(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format: int = FORMAT_VERSION
+    status: Literal["training", "stopped", "finished", "diverged"] = "stopped"
+    step: int = 0
+    total_steps: int = 0
+    parameters: int = 0
+    train_seconds: float = 0.0
+    device: str = ""
+    # train_loss, val_loss and so on, over whole splits. Empty when the run stopped too fast to score them.
+    metrics: dict[str, float] = {}
+    diverged_at: int | None = None
+    series: tuple[str, ...] = ("loss",)  # what is logged at each step, after the rate
+    baselines: dict[str, float] = {}  # uniform and bigram losses, and others by name
+    yardstick: str = ""  # losses are comparable only between runs with the same one
+
+    def result(self) -> dict[str, Any]:
+        """What `run` and `resume` report."""
+        shown = {"status", "step", "total_steps", "parameters", "train_seconds", "device", "diverged_at"}
+        return self.model_dump(include=shown) | {"train_loss": None, "val_loss": None} | self.metrics
