@@ -39,9 +39,11 @@ class DataSettings(Section):
     choice_columns: list[Column] | None = setting(
         None, "The candidate answers of a multiple-choice table.", only={"data.kind": ("labelled",)}
     )
-    label_column: Column | None = setting(
-        None, "The column to predict.", only={"data.kind": ("labelled",)}
+    label_column: Column | None = setting(None, "The column to predict.", only={"data.kind": ("labelled",)})
+    delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space", "none"] = setting(
+        "auto", "What separates a table's columns. none: the file is no table, so take whole lines."
     )
+    header: bool | None = setting(None, "Whether a table whose columns are given by number has a header row.")
     tokenizer: Literal["char", "word", "bpe"] = setting(
         "char", "What a token is: a character, a word, or a learned piece of a word."
     )

@@ -1,0 +1,135 @@
+"""Train, validation and test. No split depends on a run's seed, so runs can be compared."""
+
+import hashlib
+import random
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+
+from engine.config import DataSettings
+from engine.data.reading import PIECE, counted
+from engine.errors import UserError
+
+Item = TypeVar("Item")
+SPLITS = ("train", "val", "test")
+COURSE_SEED = 42
+
+
+def separate_sources(settings: DataSettings) -> dict[str, str]:
+    """The splits that come from files of their own."""
+    sources = {"val": settings.val_source, "test": settings.test_source}
+    return {split: source for split, source in sources.items() if source}
+
+
+def split_items(
+    items: list[Item],
+    separate: Mapping[str, list[Item]],
+    settings: DataSettings,
+    key: Callable[[Item], str],
+    notes: list[str],
+) -> dict[str, list[Item]]:
+    """Items with the same `key` count as equal. The `separate` splits are taken as they are."""
+    if settings.split == "grouped":
+        held_out = {key(item) for part in separate.values() for item in part}
+        kept = [item for item in items if key(item) not in held_out] if held_out else items
+        if dropped := len(items) - len(kept):
+            notes.append(f"Dropped {counted(dropped, 'training item')} also found in validation or test.")
+        parts = _grouped(kept, settings, key)
+    else:
+        if settings.split == "shuffled":
+            items = items.copy()
+            random.Random(COURSE_SEED).shuffle(items)
+        first, second = _cuts(len(items), settings, "item", least=1)
+        parts = [items[:first], items[first:second], items[second:]]
+    splits = dict(zip(SPLITS, parts, strict=True)) | dict(separate)
+    del splits["train"][_limited(len(splits["train"]), settings, "item", notes) :]
+    return splits
+
+
+def split_text(
+    pieces: list[str], separate: Mapping[str, list[str]], settings: DataSettings, notes: list[str]
+) -> dict[str, list[str]]:
+    """Running text is cut in order. It comes in pieces, so that only each split is ever one string."""
+    length = sum(map(len, pieces))
+    # The first character of a split is context only.
+    first, second = _cuts(length, settings, "character", least=2)
+    spans = (0, _limited(first, settings, "character", notes)), (first, second), (second, length)
+    texts = {split: _slice(pieces, *span) for split, span in zip(SPLITS, spans, strict=True)}
+    texts |= {split: "".join(part) for split, part in separate.items()}
+    return {split: [text] if text else [] for split, text in texts.items()}
+
+
+def count_duplicates(parts: Iterable[list[Item]], key: Callable[[Item], str]) -> int:
+    keys = list(map(key, chain.from_iterable(parts)))
+    return len(keys) - len(set(keys))
+
+
+def digest(splits: Mapping[str, list[str]]) -> str:
+    """Changes when what is trained on or scored changes, however the file was saved."""
+    sha256 = hashlib.sha256()
+    for split, items in splits.items():
+        sha256.update(f"\0{split}\0".encode())
+        for first in range(0, len(items), PIECE):
+            text = "\n".join(items[first : first + PIECE])
+            for start in range(0, len(text), PIECE):
+                sha256.update(text[start : start + PIECE].encode())
+            sha256.update(b"\n")
+    return sha256.hexdigest()
+
+
+def _grouped(items: list[Item], settings: DataSettings, key: Callable[[Item], str]) -> list[list[Item]]:
+    """Cuts the distinct items in the order of their hashes, which the file's order cannot change."""
+    hashes = np.fromiter(map(zlib.crc32, map(str.encode, map(key, items))), np.uint32, len(items))
+    # A CRC is linear, so like items have related ones. These steps mix the bits, and lose none.
+    for odd in (0x85EBCA6B, 0xC2B2AE35):
+        hashes ^= hashes >> 16
+        hashes *= np.uint32(odd)
+    order = np.argsort(hashes, kind="stable")
+    hashes = hashes[order]
+    group_starts = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True])[: len(items) + 1]
+    cuts = _cuts(len(group_starts) - 1, settings, "distinct item", least=1)
+    # Shuffling parts the repeats of an item. The legacy generator is the one whose stream never changes.
+    shuffled = np.random.RandomState(0).permutation
+    pool = np.fromiter(items, object, len(items))
+    return [pool[shuffled(part)].tolist() for part in np.split(order, group_starts[list(cuts)])]
+
+
+def _cuts(size: int, settings: DataSettings, unit: str, least: int) -> tuple[int, int]:
+    """Where train and validation end. Each gets at least `least`, unless it has a file of its own."""
+    train, val, test = settings.fractions
+    if settings.val_source:
+        train, val = train + val, 0
+    if settings.test_source:
+        train, test = train + test, 0
+    if not train or not (val or settings.val_source):
+        raise UserError(
+            f"data.fractions = {settings.fractions} leaves nothing for {'validation' if train else 'training'}. "
+            f"Give it a share{', or set data.val_source' if train else ''}."
+        )
+    least_val = least if val else 0
+    if size < least + least_val:
+        raise UserError(
+            f"{settings.source} gives {counted(size, unit)}, which is too few: training needs at least {least}"
+            + (f", and validation {least_val} more." if val else " that the other files lack.")
+        )
+    first = min(max(int(round(train, 12) * size), least), size - least_val)
+    second = int(round(train + val, 12) * size) if test else size
+    return first, max(second, first + least_val)
+
+
+def _limited(size: int, settings: DataSettings, unit: str, notes: list[str]) -> int:
+    if settings.limit is None or settings.limit >= size:
+        return size
+    notes.append(f"data.limit keeps {settings.limit:,} of the {counted(size, f'training {unit}')}.")
+    return settings.limit
+
+
+def _slice(pieces: list[str], start: int, stop: int) -> str:
+    parts = []
+    for piece in pieces:
+        parts.append(piece[max(start, 0) : max(stop, 0)])
+        start, stop = start - len(piece), stop - len(piece)
+    return "".join(parts)

@@ -1,0 +1,207 @@
+"""Chosen columns of a CSV, TSV or JSON Lines file."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from engine.config import DataSettings
+from engine.config.data import Column
+from engine.data.layout import NUMBER, SAMPLE_LINES, Record, find_delimiter, read_records
+from engine.data.reading import Document, clean, counted
+from engine.errors import UserError, near_miss
+
+Wanted = Sequence[tuple[str, Column]]  # each column, with the setting that asks for it
+
+
+class Table:
+    def __init__(self, document: Document, settings: DataSettings) -> None:
+        self.document = document
+        self.settings = settings
+        self.delimiter = find_delimiter(document) if settings.delimiter == "auto" else settings.delimiter
+        # A single column from a spreadsheet has no delimiter to find, but may have quotes.
+        if settings.delimiter == "auto" and self.delimiter == "none" and _is_quoted_column(document):
+            self.delimiter = "comma"
+        self._sample = [] if self.delimiter == "json" else list(islice(self._records(), SAMPLE_LINES))
+
+    @property
+    def is_list(self) -> bool:
+        """Whether there is only one column, so that none has to be chosen."""
+        return self.delimiter != "json" and not any(any(cells[1:]) for _, cells in self._sample)
+
+    def describe(self) -> str:
+        """For a message that asks the user to choose columns."""
+        if self.delimiter == "json":
+            return f"is JSON Lines with the fields {_listed(next(self._objects())[1])}"
+        if self.is_list:
+            return "has a single column" + "".join(
+                f", which starts with {_listed(r[:1])}" for _, r in self._sample[:1]
+            )
+        return f"is a {self.delimiter}-separated table whose first row is {_listed(self._sample[self._top()][1])}"
+
+    def select(self, wanted: Wanted, notes: list[str]) -> Iterator[list[str]]:
+        """The wanted cells of each row that has them all."""
+        rows = self._fields(wanted) if self.delimiter == "json" else self._cells(wanted, notes)
+        incomplete = []
+        for line, cells in rows:
+            if all(cells):
+                yield cells
+            else:
+                incomplete.append(line)
+        if incomplete:
+            notes.append(
+                f"Skipped {counted(len(incomplete), 'row')} of {self.document.path.name} with an empty cell, "
+                f"the first on line {incomplete[0]:,}."
+            )
+
+    def _records(self) -> Iterator[Record]:
+        return read_records(self.document, self.delimiter)
+
+    def _cells(self, wanted: Wanted, notes: list[str]) -> Iterator[Record]:
+        if not self._sample:
+            return
+        named = any(isinstance(column, str) for _, column in wanted)
+        top = self._header_row(wanted) if named else self._top()
+        if top:
+            notes.append(f"Skipped {counted(top, 'line')} above the table in {self.document.path.name}.")
+        top_line, top_cells = self._sample[top]
+        positions = [self._position(key, column, top_cells) for key, column in wanted]
+        has_header = named or self._has_header(top, positions)
+        width = max(len(top_cells), _usual_width(self._sample[top:]))
+        for line, cells in islice(self._records(), top + has_header, None):
+            if len(cells) != width:
+                if any(cells[width:]):
+                    raise UserError(
+                        f"{self.document.path}, line {line:,} has {len(cells)} columns, where line {top_line:,} has "
+                        f"{width}. Put quotes around a cell that holds a {self.delimiter}, or set data.delimiter."
+                    )
+                cells += [""] * (width - len(cells))
+            # Tables joined with cat repeat their header.
+            if not (has_header and cells == top_cells):
+                yield line, [cells[position] for position in positions]
+
+    def _top(self) -> int:
+        """The first row of the table proper. A title above it is narrower, or fills one cell."""
+        width = _usual_width(self._sample)
+        filled = min(2, Counter(sum(map(bool, cells)) for _, cells in self._sample).most_common(1)[0][0])
+        full = (len(cells) >= width and sum(map(bool, cells)) >= filled for _, cells in self._sample)
+        return next((at for at, is_full in enumerate(full) if is_full), 0)
+
+    def _header_row(self, wanted: Wanted) -> int:
+        """The first row that has all the names; failing that, the one to name in the error."""
+        names = {_folded(column) for _, column in wanted if isinstance(column, str)}
+        top = self._top()
+        # A title that is just a column's name comes last.
+        for at in chain(range(top, len(self._sample)), range(top)):
+            if names <= set(map(_folded, self._sample[at][1])):
+                return at
+        return top
+
+    def _position(self, key: str, column: Column, header: list[str]) -> int:
+        if isinstance(column, int):
+            if not 1 <= column <= len(header):
+                raise UserError(
+                    f"{key}: there is no column {column}. {self.document.path} {self.describe()}."
+                )
+            return column - 1
+        matches = [at for at, name in enumerate(header) if name == column] or [
+            at for at, name in enumerate(header) if _folded(name) == _folded(column)
+        ]
+        if not matches:
+            raise UserError(
+                f"{key}: there is no column {column!r}.{near_miss(column, header)} {self.document.path} "
+                f"{self.describe()}. Without a header, number the columns from 1. See also data.delimiter."
+            )
+        if len(matches) > 1:
+            raise UserError(
+                f"{key}: {self.document.path} has {len(matches)} columns named {column!r}. "
+                f"Give its number, such as {matches[0] + 1}, and set data.header = true."
+            )
+        return matches[0]
+
+    def _has_header(self, top: int, positions: list[int]) -> bool:
+        """Columns given by number imply that there is none, unless the first row stands out."""
+        if self.settings.header is not None:
+            return self.settings.header
+        (line, first), *rest = self._sample[top:]
+        for at, cell in enumerate(first):
+            below = [cells[at] for _, cells in rest if at < len(cells) and cells[at]]
+            over_numbers = len(below) >= 3 and all(map(NUMBER.fullmatch, below))
+            over_classes = at in positions and cell not in below and 0 < 5 * len(set(below)) <= len(below)
+            if cell and not NUMBER.fullmatch(cell) and (over_numbers or over_classes):
+                raise UserError(
+                    f"{self.document.path}, line {line:,} looks like a header: {_listed(first)}. "
+                    "Give the columns by name, or set data.header to true or false."
+                )
+        return False
+
+    def _objects(self) -> Iterator[tuple[int, dict[str, object]]]:
+        for line, text in enumerate(self.document.lines(), 1):
+            if text.strip():
+                try:
+                    value = json.loads(text)
+                except (ValueError, RecursionError):
+                    value = None
+                if not isinstance(value, dict):
+                    raise UserError(
+                        f"{self.document.path}, line {line:,} is not a JSON object. "
+                        'JSON Lines has one whole object on each line, such as {"text": "hello"}.'
+                    )
+                yield line, value
+
+    def _fields(self, wanted: Wanted) -> Iterator[Record]:
+        known = {_folded(name): name for _, row in islice(self._objects(), SAMPLE_LINES) for name in row}
+        for key, column in wanted:
+            if _folded(str(column)) not in known:
+                hint = near_miss(str(column), known.values())
+                raise UserError(
+                    f"{key}: there is no field {column!r}.{hint} {self.document.path} {self.describe()}."
+                )
+        names = [(str(column), known[_folded(str(column))]) for _, column in wanted]
+        for line, row in self._objects():
+            values = [row.get(as_asked, row.get(as_found)) for as_asked, as_found in names]
+            if any(isinstance(value, list | dict) for value in values):
+                raise UserError(
+                    f"{self.document.path}, line {line:,}: a chosen field holds a list or an object. "
+                    "Each must be a text or a number."
+                )
+            yield line, [_as_cell(value) for value in values]
+
+
+def columns_of(key: str, columns: Iterable[Column] | None) -> list[tuple[str, Column]]:
+    return [(key, column) for column in columns or ()]
+
+
+def one_line(cell: str) -> str:
+    """A quoted cell may hold line ends, which an item may not."""
+    return " ".join(filter(None, map(str.strip, cell.splitlines())))
+
+
+def _as_cell(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else json.dumps(value)
+    # Escapes can spell what cleaning the file did not see, even half of an emoji.
+    return clean(value.encode(errors="replace").decode()).strip()
+
+
+def _is_quoted_column(document: Document) -> bool:
+    """Commas outside quotes mean that the file was typed, whatever its name."""
+    lines = list(islice(document.lines(), SAMPLE_LINES))
+    quoted = [line.lstrip().startswith('"') and line.rstrip().endswith('"') for line in lines]
+    bare = (line for line, is_quoted in zip(lines, quoted, strict=True) if not is_quoted)
+    return document.path.suffix.lower() == ".csv" and any(quoted) and not any("," in line for line in bare)
+
+
+def _usual_width(records: list[Record]) -> int:
+    counts = Counter(len(cells) for _, cells in records)
+    return max(counts, key=lambda width: (width > 1, counts[width]))
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", clean(name).casefold()).strip()
+
+
+def _listed(cells: Iterable[str]) -> str:
+    shown = [repr(cell if len(cell) <= 30 else cell[:29] + "…") for cell in cells]
+    return ", ".join(shown[:12] + ["…"] * (len(shown) > 12))
