@@ -1,0 +1,170 @@
+"""Loss against steps: one run in detail, or several overlaid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from rich.text import Text
+
+from engine.runs.history import Floats, RunHistory
+from tui_app.charts.axis import Axis, round_up
+from tui_app.charts.palette import ACCENT, FAINT, GOOD, MUTED, REFERENCE, SERIES, TRAIN, VALIDATION
+from tui_app.charts.plot import Plot
+from tui_app.text import figure, one_line
+
+Series = list[tuple[float, float]]
+REFERENCES = {"uniform": "uniform guess", "bigram": "bigram"}
+# Fine-tuning logs the two parts of its loss as well. Marked points tell them apart without colour.
+PARTS = {"task_loss": ("task L2", "2", GOOD), "lm_loss": ("text L1", "1", ACCENT)}
+RUN_SYMBOLS = "123456789abcdefghijklmnopqrstuvwxyz"
+
+
+def loss_chart(
+    history: RunHistory,
+    width: int,
+    height: int,
+    *,
+    log: bool = False,
+    smoothing: int = 5,
+    window: tuple[int, int] | None = None,
+    cursor: int | None = None,
+) -> Text:
+    """`smoothing` is a number of drawn points to average; `window` and `cursor` are in steps."""
+    start, end = window or (0, horizon(history))
+    curve = history.curve("loss", max(2, width + width // 2), start, end)
+    train = _smoothed(curve.steps, curve.mean, smoothing)
+    parts = {
+        name: _series(history, name, width, smoothing, start, end)
+        for name in PARTS
+        if name in history.columns
+    }
+    scores: Series = [(step, loss) for step, loss in history.scores() if start <= step <= end]
+    levels = {name: value for name, value in history.status.baselines.items() if name in REFERENCES}
+    shown = [train, scores, *parts.values()]
+    y = _loss_axis(shown, [] if window else list(levels.values()), log=log, whole=log or start > 0)
+    plot = Plot(width, height, Axis([start, end]), y)
+
+    marks = [(step, one_line(label)) for step, label in history.marks()]
+    if history.status.diverged_at is not None:
+        marks.append((history.status.diverged_at, "diverged"))
+    plot.dots(zip(curve.steps.tolist(), curve.single.tolist(), strict=True), "·", FAINT)
+    for level in levels.values():
+        plot.level(level, REFERENCE)
+    for step, _ in marks:
+        plot.upright(step, ACCENT)
+    if cursor is not None:
+        plot.upright(cursor, "bold", "│")
+    for name, points in parts.items():
+        _marked_line(plot, points, *PARTS[name][1:])
+    plot.line(train, TRAIN)
+    plot.dots(scores, "●", VALIDATION)
+    for step, label in marks:
+        plot.name_upright(step, label, ACCENT)
+    for name, level in levels.items():
+        plot.name_level(level, f"{REFERENCES[name]} {figure(level, 2)}", REFERENCE)
+
+    at = history.step if cursor is None else cursor
+    legend = [] if cursor is None else [(f"step {cursor:,}", "bold")]
+    legend.append((f"⠒⠒ {'L3' if parts else 'train'} {figure(_near(train, at))}", TRAIN))
+    legend.append((f"● validation {figure(_near(scores, at))}", VALIDATION))
+    legend += [(f"{PARTS[n][0]} {figure(_near(points, at))}", PARTS[n][2]) for n, points in parts.items()]
+    if cursor and len(rates := history.curve("lr", 1, cursor - 1, cursor).mean):
+        legend.append((f"lr {rates[0]:.3g}", ACCENT))
+    legend.append(("· one batch", MUTED))
+    if len(curve.mean) and y.share(peak := float(curve.mean.max())) > 1:
+        legend.append((f"▲ up to {figure(peak, 1)}", MUTED))
+    plot.legend(legend)
+    return plot.text()
+
+
+def score_chart(history: RunHistory, metric: str, width: int, height: int) -> Text:
+    """A fine-tuning run's accuracy or correlation on the validation split."""
+    scores: Series = list(history.scores(metric))
+    majority = history.status.baselines.get("majority_accuracy")
+    levels = [] if majority is None else [majority]
+    y = Axis([*levels, *(score for _, score in scores)], margin=0.08)
+    plot = Plot(width, height, Axis([0, horizon(history)]), y)
+    for level in levels:
+        plot.level(level, REFERENCE)
+    plot.line(scores, VALIDATION)
+    plot.dots(scores, "●", VALIDATION)
+    for level in levels:
+        plot.name_level(level, f"commonest label {figure(level, 2)}", REFERENCE)
+    name = metric.replace("val_", "validation ")
+    plot.legend([(f"● {name} {figure(_near(scores, history.step))}", VALIDATION)])
+    return plot.text()
+
+
+def overlay_chart(
+    histories: Sequence[RunHistory | None], width: int, height: int, *, validation: bool = True
+) -> Text:
+    """Each run's line carries `run_mark` of its position. None keeps a place for a run yet to start."""
+    lines: list[Series] = []
+    for history in histories:
+        if history is None:
+            lines.append([])
+        else:
+            lines.append(list(history.scores()) if validation else _series(history, "loss", width // 2, 5))
+    end = max([1, *(horizon(history) for history in histories if history)])
+    plot = Plot(width, height, Axis([0, end]), _loss_axis(lines, [], log=False, whole=False))
+    for index, points in enumerate(lines):
+        if len(points) == 1 and validation:  # counting takes one step, and its loss is a level to beat
+            points = [(end * share / 8, points[0][1]) for share in range(9)]
+        _marked_line(plot, points, *run_mark(index), phase=index)
+    plot.legend([(f"{'validation' if validation else 'training'} loss by step", MUTED)])
+    return plot.text()
+
+
+def run_mark(index: int) -> tuple[str, str]:
+    """The symbol and colour of an overlaid run."""
+    return RUN_SYMBOLS[index % len(RUN_SYMBOLS)], SERIES[index % len(SERIES)]
+
+
+def horizon(history: RunHistory) -> int:
+    """The last step on the axis. It grows in jumps, so that the curve holds still in between."""
+    last = max(history.step, history.status.diverged_at or 0)
+    return max(last, min(history.status.total_steps, int(round_up(max(10, last)))), 1)
+
+
+def _marked_line(plot: Plot, points: Series, symbol: str, style: str, phase: int = 0) -> None:
+    plot.line(points, style)
+    every = max(1, len(points) // 3)
+    plot.dots(points[phase % every :: every] + points[-1:], symbol, f"bold {style}")
+
+
+def _series(
+    history: RunHistory, column: str, points: int, smoothing: int, start: int = 0, end: int | None = None
+) -> Series:
+    curve = history.curve(column, max(2, points), start, end)
+    return _smoothed(curve.steps, curve.mean, smoothing)
+
+
+def _smoothed(steps: Floats, values: Floats, smoothing: int) -> Series:
+    """A centred mean. It narrows towards the start, so that the first steps' spike is not smeared."""
+    numbers = values.tolist()
+    points = []
+    for index, step in enumerate(steps.tolist()):
+        reach = min(smoothing // 2, index // 3)
+        near = numbers[index - reach : index + reach + 1]
+        points.append((step, sum(near) / len(near)))
+    return points
+
+
+def _loss_axis(lines: Sequence[Series], levels: list[float], *, log: bool, whole: bool) -> Axis:
+    """Unless `whole`, a spike at either end is left above the scale instead of flattening the rest."""
+    values = list(levels)
+    last = max((line[-1][0] for line in lines if line), default=0)
+    for line in lines:
+        losses = np.array([loss for _, loss in line], dtype=np.float64)
+        late = np.array([step >= last / 10 or (len(line) == 1 and step > 0) for step, _ in line], dtype=bool)
+        settled = losses[late & np.isfinite(losses)]
+        if not whole and len(settled):
+            ceiling = 10 * abs(float(np.sort(settled)[(len(settled) - 1) // 2]))
+            losses = np.append(settled[settled <= ceiling], losses[np.isfinite(losses)].min())
+        elif not whole and len(losses) and last > 0:
+            losses = np.sort(losses)[:1] if line[-1][0] > 0 else losses[:0]
+        values += losses.tolist()
+    return Axis(values, log=log, margin=0.06)
+
+
+def _near(points: Series, step: float) -> float | None:
+    return min(points, key=lambda point: abs(point[0] - step))[1] if points else None

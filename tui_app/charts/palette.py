@@ -1,0 +1,11 @@
+"""What each colour means. The playground's themes decide how the named colours look."""
+
+TRAIN = "cyan"
+VALIDATION = "yellow"
+REFERENCE = "magenta"
+GOOD = "green"
+BAD = "red"
+ACCENT = "blue"
+FAINT = "bright_black"
+MUTED = "white"
+SERIES = (TRAIN, VALIDATION, REFERENCE, GOOD, BAD, ACCENT)

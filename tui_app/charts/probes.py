@@ -1,0 +1,42 @@
+"""The lr finder's curve and the overfit check's."""
+
+from rich.text import Text
+
+from engine.events import LrCurve, OverfitReport
+from tui_app.charts.axis import Axis, round_up
+from tui_app.charts.palette import GOOD, REFERENCE, TRAIN
+from tui_app.charts.plot import Plot, Points
+from tui_app.text import figure
+
+
+def lr_chart(curve: LrCurve, width: int, height: int, *, span: tuple[float, float] | None = None) -> Text:
+    """`span` fixes the range of rates, so that a curve in the making holds still."""
+    losses = list(curve.losses)
+    if losses:  # the blow-up at the end would flatten the valley
+        lowest = min(losses)
+        start = max(losses[: losses.index(lowest) + 1])
+        losses = [min(loss, start + 0.3 * (start - lowest) + 0.02 * abs(start)) for loss in losses]
+    plot = Plot(width, height, Axis(span or curve.rates, log=True), Axis(losses, margin=0.05))
+    if curve.suggested_lr is not None:
+        plot.upright(curve.suggested_lr, GOOD)
+    plot.line(_thinned(list(zip(curve.rates, curve.losses, strict=True)), width), TRAIN)
+    if curve.suggested_lr is not None:
+        plot.name_upright(curve.suggested_lr, f" suggested {curve.suggested_lr:.3g} ", f"bold {GOOD}")
+    plot.legend([("⠒⠒ loss by learning rate", TRAIN)])
+    return plot.text()
+
+
+def overfit_chart(report: OverfitReport, width: int, height: int) -> Text:
+    steps = len(report.losses)
+    points = list(_thinned(list(enumerate(report.losses, 1)), width))
+    x = Axis([0, round_up(max(10, steps)) if report.passed is None else steps])
+    plot = Plot(width, height, x, Axis([0, report.floor, *(loss for _, loss in points)]))
+    plot.level(report.floor, REFERENCE)
+    plot.line(points, TRAIN)
+    plot.name_level(report.floor, f"floor {figure(report.floor)}", REFERENCE)
+    plot.legend([(f"⠒⠒ loss {figure(report.losses[-1] if steps else None)} after {steps:,} steps", TRAIN)])
+    return plot.text()
+
+
+def _thinned(points: list[tuple[float, float]], width: int) -> Points:
+    return points[:: max(1, len(points) // max(1, width))] + points[-1:]

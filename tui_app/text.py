@@ -1,0 +1,82 @@
+"""Text and numbers as they are shown to a person."""
+
+import math
+import re
+from functools import cache
+
+from rich.cells import cell_len
+
+# Controls, line and direction overrides, and the surrogates that stand for a file name's undecodable bytes.
+INVISIBLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+NOT_ASCII = re.compile("[^\x00-\x7f]")
+LOOK_ALIKES = {
+    "-": "─━╌┄–—−▔╴╶╸╺",
+    "|": "│┃┊┆▏▎▍▌▐▕▊",
+    "+": "┌┐└┘├┤┬┴┼╭╮╰╯±",
+    "o": "●",
+    "*": "◆•▒▅",
+    "#": "█▓▉▋▇▆■",
+    ":": "░▃▄",
+    ".": "·…",
+    "_": "▁▂␣",
+    "^": "▲↑",
+    "v": "▼↓✓",
+    ">": "▶→❯",
+    "<": "←",
+    "x": "×✗",
+    "$": "↵⏎",
+    "=": "‖",
+}
+ASCII_FOR = {fancy: plain for plain, group in LOOK_ALIKES.items() for fancy in group}
+
+
+def visible(text: str) -> str:
+    """`text` with its control characters spelled out, so that none reaches the terminal. Newlines stay."""
+    return INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "↵")
+
+
+def token_label(token: str) -> str:
+    """A token on its own, where white space would not be seen."""
+    label = one_line(token).replace(" ", "␣")
+    return label if cell_len(label) else ascii(token)[1:-1] or "␣"
+
+
+def to_ascii(text: str) -> str:
+    """The nearest ASCII, in as many cells."""
+    return text if text.isascii() else NOT_ASCII.sub(lambda match: _look_alike(match[0]), text)
+
+
+@cache
+def _look_alike(character: str) -> str:
+    if "\u2800" <= character <= "\u28ff":
+        return " " if character == "\u2800" else "*"
+    return ASCII_FOR.get(character, "?" * cell_len(character))
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """A loss or a score, kept short however wild it is."""
+    if value is None:
+        return "–"
+    return f"{value:.{digits}f}" if abs(value) < 1000 else f"{value:.2g}"
+
+
+def compact(value: float) -> str:
+    """1500 as 1.5k."""
+    if not math.isfinite(value) or abs(value) >= 1e12:
+        return f"{value:.2g}"
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:.4g}{suffix}"
+    return f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 99.5:
+        return f"{max(seconds, 1):.0f} s"
+    if seconds < 5970:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 172_800 else f"{seconds / 86_400:,.0f} days"
