@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from engine.config import DataSettings
 from engine.data.layout import TABLE_SUFFIXES
-from engine.data.reading import Document, counted
+from engine.data.reading import Document, counted, plain_spaces
 from engine.data.sources import open_source, with_known_columns
 from engine.data.splits import count_duplicates, digest, separate_sources, split_items, split_text
 from engine.data.tables import Table, columns_of, one_line
 from engine.errors import UserError
+
+HEADINGS = ("name", "names", "first name", "surname", "word", "words", "text", "title", "item")
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,32 @@ def _read(source: str, settings: DataSettings, notes: list[str]) -> list[str]:
                 found.append("\n")
             found += _text(document, settings, notes)
     if not any(map(str.strip, found)):
-        raise UserError(" ".join([f"{source} is empty: it gives 0 items to learn from.", *notes]))
+        unit = "items" if settings.kind == "lines" else "lines of text"
+        raise UserError(" ".join([f"{source} is empty: it has 0 {unit}.", *notes]))
     return found
 
 
 def _items(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
     table = Table(document, settings)
-    if settings.text_columns or table.delimiter != "none":
+    name = document.path.name
+    if (
+        table.is_list
+        and not settings.text_columns
+        and settings.header is None
+        and table.starts_with(HEADINGS)
+    ):
+        notes.append(
+            f"The first line of {name} counts as an item. If it is a header, set data.header = true."
+        )
+    if table.delimiter == "space" and settings.delimiter == "auto" and not settings.text_columns:
+        # Too many real items end in a number to refuse them.
+        notes.append(f"The lines of {name} end in numbers. If those are columns, set data.text_columns.")
+    elif settings.text_columns or settings.header or table.delimiter != "none":
         return [one_line(text) for text in _column_texts(table, settings, notes)]
-    lines = [line for piece in document.pieces for line in map(str.strip, piece.splitlines())]
+    lines = [line for piece in document.pieces for line in map(str.strip, plain_spaces(piece).splitlines())]
     items = list(filter(None, lines))
     if blank := len(lines) - len(items):
-        notes.append(f"Skipped {counted(blank, 'blank line')} in {document.path.name}.")
+        notes.append(f"Skipped {counted(blank, 'blank line')} in {name}.")
     return items
 
 

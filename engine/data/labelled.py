@@ -53,7 +53,6 @@ def read_rows(
 ) -> list[Row]:
     """Rows in file order. What was skipped is added to `notes`."""
     notes = [] if notes is None else notes
-    # Rows to predict have the columns of the table that the model learned from.
     settings = with_known_columns(source, settings)
     rows = [
         row
@@ -61,7 +60,7 @@ def read_rows(
         for row in _rows(document, settings, labelled, notes)
     ]
     if not rows:
-        raise UserError(" ".join([f"{source} is empty: it gives 0 rows.", *notes]))
+        raise UserError(" ".join([f"{source} is empty: it has 0 rows.", *notes]))
     return rows
 
 
@@ -69,14 +68,18 @@ def _rows(document: Document, settings: DataSettings, labelled: bool, notes: lis
     table = Table(document, settings)
     texts = columns_of("data.text_columns", settings.text_columns)
     choices = columns_of("data.choice_columns", settings.choice_columns)
-    labels = columns_of(
-        "data.label_column",
-        [settings.label_column] if labelled and settings.label_column is not None else None,
-    )
+    label_column = settings.label_column if labelled else None
+    labels = [] if label_column is None else [("data.label_column", label_column)]
+    headed = table.starts_with(column for _, column in texts if isinstance(column, str))
+    if not labelled and len(texts + choices) <= 1 and table.is_list and not headed:
+        # Texts to predict may come as a plain list, whatever table the model learned from.
+        table = Table(document, settings.model_copy(update={"header": False}))
+        texts = columns_of("data.text_columns", [1])
     if not texts or (labelled and not labels):
         missing = ["data.text_columns"] * (not texts) + ["data.label_column"] * (labelled and not labels)
         raise UserError(
-            f"{document.path} {table.describe()}. Set {' and '.join(missing)}: header names, or numbers from 1."
+            f"{document.path} {table.describe()}. "
+            f"Set {' and '.join(missing)}: header names, or numbers from 1."
         )
     for cells in table.select([*texts, *choices, *labels], notes):
         cells = list(map(one_line, cells))

@@ -28,8 +28,11 @@ def find_delimiter(document: Document) -> str:
         return "json"
     if declared := re.fullmatch(r"sep=(.)\W*", lines[0]):  # Excel's way to say it
         return next((name for name, sign in DELIMITERS.items() if sign == declared[1]), "none")
+    suffix = document.path.suffix.lower()
+    if suffix == ".tsv" and "\t" in lines[0].strip():
+        return "tab"
     # The name is weak evidence: plain lists are saved as .csv too.
-    enough = 0.5 if document.path.suffix.lower() in TABLE_SUFFIXES else 0.8
+    enough = 0.5 if suffix in TABLE_SUFFIXES else 0.8
     shares = {name: _regular_share(lines, name) for name in DELIMITERS if name != "space"}
     best = max(shares, key=lambda name: round(shares[name], 1))
     if shares[best] >= enough:
@@ -121,8 +124,9 @@ def _regular_share(lines: list[str], delimiter: str) -> float:
 
 def _is_json(document: Document) -> bool:
     first = next(filter(str.strip, document.lines())).strip()
-    if document.path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        return first.startswith(("{", "["))
+    suffix = document.path.suffix.lower()
+    if suffix in (".jsonl", ".ndjson") or (suffix == ".json" and first.startswith(("{", "["))):
+        return True
     try:
         return first.startswith("{") and bool(json.loads(first))
     except (ValueError, RecursionError):

@@ -63,8 +63,17 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\ufeff", ""))
 
 
+def plain_spaces(text: str) -> str:
+    """Items pasted from the web have no-break spaces, which look like any other."""
+    return text.replace("\xa0", " ").replace("\u202f", " ")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def _files(path: Path) -> list[Path]:
@@ -84,10 +93,6 @@ def _hidden(path: Path) -> bool:
 
 
 def _decode(path: Path, encoding: str) -> str:
-    not_text = NotTextError(
-        f"{path} is not a text file. Unpack it, or save it as text or CSV. "
-        'If it is UTF-16, set data.encoding = "utf-16le".'
-    )
     try:
         data = path.read_bytes()
         text: str = webencodings.decode(data, _codec(encoding), "strict")[0]
@@ -95,16 +100,23 @@ def _decode(path: Path, encoding: str) -> str:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         if error.encoding[:6] != "utf-16" and (b"\0" in data or data.startswith(b"%PDF")):
-            raise not_text from None
-        line = 1 + len(LINE_END.findall(error.object[: error.start].decode(error.encoding, "replace")))
+            raise NotTextError(f"{path} is not a text file. Unpack it, or save it as text or CSV.") from None
+        line = _line_after(error.object[: error.start].decode(error.encoding, "replace"))
         raise UserError(
             f"{path}, line {line:,}: the byte 0x{error.object[error.start]:02X} is not {encoding} text. "
             'Set data.encoding to the one the file was saved in, such as "latin-1" (Western European), '
             '"gbk" (Chinese) or "shift_jis" (Japanese).'
         ) from None
-    if "\0" in text:
-        raise not_text
+    if (at := text.find("\0")) >= 0:
+        raise NotTextError(
+            f"{path} is not a text file: line {_line_after(text[:at]):,} has a NUL byte. "
+            'If it is UTF-16 without a byte-order mark, set data.encoding = "utf-16le".'
+        )
     return text
+
+
+def _line_after(text: str) -> int:
+    return 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def _codec(label: str) -> object:

@@ -104,16 +104,18 @@ def _cuts(size: int, settings: DataSettings, unit: str, least: int) -> tuple[int
         train, val = train + val, 0
     if settings.test_source:
         train, test = train + test, 0
-    if not train or not (val or settings.val_source):
+    if not train:
+        raise UserError(f"data.fractions = {settings.fractions} leaves nothing for training.")
+    if not val and not settings.val_source:
         raise UserError(
-            f"data.fractions = {settings.fractions} leaves nothing for {'validation' if train else 'training'}. "
-            f"Give it a share{', or set data.val_source' if train else ''}."
+            f"data.fractions = {settings.fractions} leaves nothing for validation. "
+            "Give it a share, or set data.val_source."
         )
     least_val = least if val else 0
     if size < least + least_val:
         raise UserError(
-            f"{settings.source} gives {counted(size, unit)}, which is too few: training needs at least {least}"
-            + (f", and validation {least_val} more." if val else " that the other files lack.")
+            f"{settings.source} gives {counted(size, unit)}, which is too few. Training needs {least}"
+            + (f", and validation {least_val} more." if val else " besides those of validation and test.")
         )
     first = min(max(int(round(train, 12) * size), least), size - least_val)
     second = int(round(train + val, 12) * size) if test else size

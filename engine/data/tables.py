@@ -9,7 +9,7 @@ from itertools import chain, islice
 from engine.config import DataSettings
 from engine.config.data import Column
 from engine.data.layout import NUMBER, SAMPLE_LINES, Record, find_delimiter, read_records
-from engine.data.reading import Document, clean, counted
+from engine.data.reading import Document, clean, counted, plain_spaces, shortened
 from engine.errors import UserError, near_miss
 
 Wanted = Sequence[tuple[str, Column]]  # each column, with the setting that asks for it
@@ -34,11 +34,16 @@ class Table:
         """For a message that asks the user to choose columns."""
         if self.delimiter == "json":
             return f"is JSON Lines with the fields {_listed(next(self._objects())[1])}"
+        if not self._sample:
+            return "is empty"
         if self.is_list:
-            return "has a single column" + "".join(
-                f", which starts with {_listed(r[:1])}" for _, r in self._sample[:1]
-            )
-        return f"is a {self.delimiter}-separated table whose first row is {_listed(self._sample[self._top()][1])}"
+            return f"has one column, starting with {_listed(self._sample[0][1][:1])}"
+        first_row = _listed(self._sample[self._top()][1])
+        return f"is a {self.delimiter}-separated table whose first row is {first_row}"
+
+    def starts_with(self, names: Iterable[Column]) -> bool:
+        """Whether the first cell is one of these column names."""
+        return bool(self._sample) and _folded(self._sample[0][1][0]) in {_folded(str(name)) for name in names}
 
     def select(self, wanted: Wanted, notes: list[str]) -> Iterator[list[str]]:
         """The wanted cells of each row that has them all."""
@@ -49,11 +54,7 @@ class Table:
                 yield cells
             else:
                 incomplete.append(line)
-        if incomplete:
-            notes.append(
-                f"Skipped {counted(len(incomplete), 'row')} of {self.document.path.name} with an empty cell, "
-                f"the first on line {incomplete[0]:,}."
-            )
+        notes += self._skipped(incomplete, "with an empty cell")
 
     def _records(self) -> Iterator[Record]:
         return read_records(self.document, self.delimiter)
@@ -69,17 +70,29 @@ class Table:
         positions = [self._position(key, column, top_cells) for key, column in wanted]
         has_header = named or self._has_header(top, positions)
         width = max(len(top_cells), _usual_width(self._sample[top:]))
+        # A row of one cell is a remark, unless rows are in the habit of leaving out their empty cells.
+        wide = 2 * sum(len(cells) > 1 for _, cells in self._sample) > len(self._sample)
+        remarks = []
         for line, cells in islice(self._records(), top + has_header, None):
+            if (len(cells) == 1 and wide) or (cells[0].lower() in ("total", "sum") and "" in cells[:width]):
+                remarks.append(line)
+                continue
             if len(cells) != width:
                 if any(cells[width:]):
                     raise UserError(
-                        f"{self.document.path}, line {line:,} has {len(cells)} columns, where line {top_line:,} has "
-                        f"{width}. Put quotes around a cell that holds a {self.delimiter}, or set data.delimiter."
+                        f"{self.document.path}, line {line:,} has {len(cells)} columns, "
+                        f"where line {top_line:,} has {width}. "
+                        f"Put quotes around a cell that holds a {self.delimiter}, or set data.delimiter."
                     )
                 cells += [""] * (width - len(cells))
             # Tables joined with cat repeat their header.
             if not (has_header and cells == top_cells):
                 yield line, [cells[position] for position in positions]
+        notes += self._skipped(remarks, "with a remark or a total")
+
+    def _skipped(self, lines: list[int], why: str) -> list[str]:
+        what = f"{counted(len(lines), 'row')} of {self.document.path.name}"
+        return [f"Skipped {what} {why}, the first on line {lines[0]:,}."] if lines else []
 
     def _top(self) -> int:
         """The first row of the table proper. A title above it is narrower, or fills one cell."""
@@ -175,14 +188,16 @@ def columns_of(key: str, columns: Iterable[Column] | None) -> list[tuple[str, Co
 
 def one_line(cell: str) -> str:
     """A quoted cell may hold line ends, which an item may not."""
-    return " ".join(filter(None, map(str.strip, cell.splitlines())))
+    if cell.isprintable():
+        return cell
+    return " ".join(filter(None, map(str.strip, plain_spaces(cell).splitlines())))
 
 
 def _as_cell(value: object) -> str:
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value)
     # Escapes can spell what cleaning the file did not see, even half of an emoji.
-    return clean(value.encode(errors="replace").decode()).strip()
+    return clean(value.encode(errors="replace").decode()).replace("\0", "").strip()
 
 
 def _is_quoted_column(document: Document) -> bool:
@@ -203,5 +218,5 @@ def _folded(name: str) -> str:
 
 
 def _listed(cells: Iterable[str]) -> str:
-    shown = [repr(cell if len(cell) <= 30 else cell[:29] + "…") for cell in cells]
+    shown = [repr(shortened(cell, 30)) for cell in cells]
     return ", ".join(shown[:12] + ["…"] * (len(shown) > 12))

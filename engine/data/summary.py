@@ -1,0 +1,178 @@
+"""What a person should see of their data before training on it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sized
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from engine.data.corpus import Corpus
+from engine.data.dataset import Dataset
+from engine.data.labelled import LabelledCorpus, Row
+from engine.data.reading import counted, shortened
+
+RARE_BELOW = 5
+SHOWN = 12
+EXAMPLES = 6
+CONTEXT_SHOWN = 24
+CHUNK = 1 << 20
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    kind: str
+    items: int  # as read, repeats included; of running text, characters
+    vocab_size: int
+    duplicates: int
+    split_items: dict[str, int]
+    lengths: dict[str, int]  # of an item in characters: min, median and max; empty for running text
+    alphabet: str  # every character, the commonest first
+    rare_characters: dict[str, int]  # with their counts, the rarest first
+    examples: list[list[str]]  # pairs of what a model is shown and what it should answer
+    notes: list[str]
+    split_tokens: dict[str, int] = field(default_factory=dict)  # targets; empty for labelled rows
+    classes: dict[str, int] = field(default_factory=dict)  # rows per label, the commonest first
+    scores: dict[str, float] = field(default_factory=dict)  # min, median and max, where labels are scores
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Headings and one-line texts. Control characters are escaped, but brackets are not markup."""
+        unit = {"text": "character", "lines": "item", "labelled": "row"}[self.kind]
+        rare = [f"{character!r} ×{count}" for character, count in self.rare_characters.items()]
+        total = sum(self.classes.values())
+        classes = [
+            f"{shortened(label, 20)} {count:,} ({count / total:.0%})" for label, count in self.classes.items()
+        ]
+        duplicates = f"{self.duplicates:,} ({self.duplicates / self.items:.1%})"
+        examples = [f"{shown} -> {answer}" for shown, answer in self.examples]
+        rows = [
+            ("Read", counted(self.items, unit)),
+            ("Duplicates", "" if self.kind == "text" else duplicates),
+            ("Splits", _figures(self.split_items)),
+            ("Tokens", _figures(self.split_tokens)),
+            ("Lengths", f"{_figures(self.lengths)} characters" if self.lengths else ""),
+            ("Vocabulary", counted(self.vocab_size, "token")),
+            ("Characters", f"{len(self.alphabet):,}: {shortened(self.alphabet, 60)}"),
+            ("Rare", _first_few(rare) or f"no character occurs under {RARE_BELOW} times"),
+            ("Classes", _first_few(classes)),
+            ("Scores", ", ".join(f"{name} {score:g}" for name, score in self.scores.items())),
+            *(("Note", note) for note in self.notes),
+            *(("" if at else "Examples", example) for at, example in enumerate(examples)),
+        ]
+        return [(heading, _visible(text)) for heading, text in rows if text]
+
+
+def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
+    running = corpus.kind == "text"
+    items = list(chain.from_iterable(corpus.splits.values()))
+    alphabet, rare = _characters(items)
+    return DataSummary(
+        kind=corpus.kind,
+        items=corpus.items,
+        vocab_size=len(dataset.tokenizer),
+        duplicates=corpus.duplicates,
+        split_items=dataset.characters if running else _sizes(corpus.splits),
+        lengths={} if running else _lengths(items),
+        alphabet=alphabet,
+        rare_characters=rare,
+        examples=_examples(dataset, context),
+        notes=list(corpus.notes),
+        split_tokens={split: dataset.targets(split) for split in corpus.splits},
+    )
+
+
+def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:
+    rows = list(chain.from_iterable(corpus.splits.values()))
+    texts = ["".join(row.texts + row.choices) for row in rows]
+    alphabet, rare = _characters(texts)
+    classes = Counter(row.label for row in rows)
+    scores = _scores(classes)
+    untaught = sorted(set(classes) - {row.label for row in corpus.splits["train"]})
+    notes = [f"No training row has these labels: {_first_few(untaught)}."] if untaught and not scores else []
+    return DataSummary(
+        kind="labelled",
+        items=corpus.items,
+        vocab_size=vocab_size,
+        duplicates=corpus.duplicates,
+        split_items=_sizes(corpus.splits),
+        lengths=_lengths(texts),
+        alphabet=alphabet,
+        rare_characters=rare,
+        examples=[[_inputs(row), shortened(row.label, 20)] for row in corpus.splits["train"][:EXAMPLES]],
+        notes=[*corpus.notes, *notes],
+        classes={} if scores else dict(classes.most_common()),
+        scores=scores,
+    )
+
+
+def _sizes(splits: Mapping[str, Sized]) -> dict[str, int]:
+    return {split: len(part) for split, part in splits.items()}
+
+
+def _lengths(items: list[str]) -> dict[str, int]:
+    lengths = np.fromiter(map(len, items), np.int64, len(items))
+    return {"min": int(lengths.min()), "median": int(np.median(lengths)), "max": int(lengths.max())}
+
+
+def _characters(texts: list[str]) -> tuple[str, dict[str, int]]:
+    """The alphabet, and the rare characters in it."""
+    counts = np.zeros(0x110000, np.int64)
+    # Joining running text would copy all of it, while short items are only counted fast when joined.
+    for text in texts if len(texts) <= 3 else ["".join(texts)]:
+        for start in range(0, len(text), CHUNK):
+            found = np.bincount(np.frombuffer(text[start : start + CHUNK].encode("utf-32-le"), "<u4"))
+            counts[: len(found)] += found
+    seen = Counter({chr(point): int(counts[point]) for point in np.flatnonzero(counts)}).most_common()
+    rare = {character: count for character, count in reversed(seen) if count < RARE_BELOW}
+    return "".join(character for character, _ in seen), rare
+
+
+def _examples(dataset: Dataset, context: int) -> list[list[str]]:
+    tokenizer, stream = dataset.tokenizer, dataset.streams["train"]
+    shown = min(context, CONTEXT_SHOWN)
+    boundary = tokenizer.boundary
+    # Running text has no padding, so its examples start where the context is full.
+    first = 1 if boundary is not None else max(1, min(shown, len(stream) - EXAMPLES))
+    tokens = stream[: first + EXAMPLES].tolist()
+    separator = "" if all(len(tokenizer.label(token)) == 1 for token in tokens) else " "
+    examples = []
+    for at in range(first, len(tokens)):
+        before = tokens[:at]
+        if boundary is not None:
+            before = [boundary] * shown + before[at - before[::-1].index(boundary) :]
+        labels = separator.join(map(tokenizer.label, before[-shown:]))
+        examples.append(["…" * (shown < context) + labels, tokenizer.label(tokens[at]).replace(" ", "␣")])
+        if tokens[at] == boundary:
+            break
+    return examples
+
+
+def _scores(classes: Counter[str]) -> dict[str, float]:
+    """Many different numbers are scores, not classes."""
+    if len(classes) <= SHOWN:
+        return {}
+    try:
+        values = np.repeat([float(label) for label in classes], list(classes.values()))
+    except ValueError:
+        return {}
+    scores = {"min": float(values.min()), "median": float(np.median(values)), "max": float(values.max())}
+    return scores if np.isfinite(values).all() else {}
+
+
+def _inputs(row: Row) -> str:
+    parts = row.texts + row.choices
+    return " | ".join(shortened(part, max(12, 56 // len(parts))) for part in parts)
+
+
+def _figures(figures: dict[str, int]) -> str:
+    return ", ".join(f"{name} {figure:,}" for name, figure in figures.items())
+
+
+def _first_few(entries: list[str]) -> str:
+    return ", ".join(entries[:SHOWN]) + (
+        f" and {len(entries) - SHOWN:,} more" if len(entries) > SHOWN else ""
+    )
+
+
+def _visible(text: str) -> str:
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
