@@ -88,7 +88,12 @@ class ProbeSettings(Section):
     lr_min: float = setting(1e-5, "The lr finder's lowest rate.", when="resume", only=NEURAL, gt=0)
     lr_max: float = setting(10.0, "The lr finder's highest rate.", when="resume", only=NEURAL, gt=0)
     lr_steps: int | None = setting(
-        None, "Rates that the lr finder tries. Unset: by model size.", when="resume", only=NEURAL, ge=20, le=10**5
+        None,
+        "Rates that the lr finder tries. Unset: by model size.",
+        when="resume",
+        only=NEURAL,
+        ge=20,
+        le=10**5,
     )
 
     @model_validator(mode="after")

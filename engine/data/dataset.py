@@ -45,7 +45,10 @@ class Dataset:
         at = np.searchsorted(seen, asked).clip(max=len(seen) - 1)
         pairs = np.where(seen[at] == asked, counts[at], 0) + 1
         totals = np.bincount(train[:-1], minlength=size)[asked // size] + size
-        return {"uniform": math.log(size), "bigram": float(np.average(np.log(totals / pairs), weights=weights))}
+        return {
+            "uniform": math.log(size),
+            "bigram": float(np.average(np.log(totals / pairs), weights=weights)),
+        }
 
 
 def tokenize(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
@@ -61,7 +64,10 @@ def tokenize(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
             split: tokenizer.encode("".join(items)) if running else tokenizer.encode_items(items)
             for split, items in corpus.splits.items()
         },
-        {split: sum(map(len, items)) + (0 if running else len(items)) for split, items in corpus.splits.items()},
+        {
+            split: sum(map(len, items)) + (0 if running else len(items))
+            for split, items in corpus.splits.items()
+        },
     )
     dataset.require("train")
     dataset.require("val")

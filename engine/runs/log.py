@@ -5,6 +5,7 @@ log.jsonl holds one object per validation score: step, metrics and samples.
 """
 
 import json
+import os
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,12 @@ class RunLog:
     def add_steps(self, rates: list[float], losses: NDArray[np.float32]) -> None:
         with self._run.steps_file.open("ab") as file, np.errstate(over="ignore"):
             file.write(np.column_stack([rates, losses]).astype("<f4").tobytes())
+
+    def flush(self) -> None:
+        """Before a checkpoint, so that a power cut cannot leave the logs behind it."""
+        for path in (self._run.steps_file, self._run.log_file):
+            with path.open("ab") as file:
+                os.fsync(file.fileno())
 
     def add_entry(self, entry: dict[str, Any]) -> None:
         with self._run.log_file.open("ab") as file:

@@ -1,0 +1,1 @@
+"""Generating text, and asking a model what it expects."""

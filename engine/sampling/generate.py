@@ -1,0 +1,101 @@
+"""Sampling text from a model."""
+
+import secrets
+import time
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from engine.config.sampling import SamplingSettings
+from engine.data.tokenizers import Tokenizer
+from engine.events import Explained, Notice, Sample, Samples
+from engine.models.base import LanguageModel
+from engine.sampling.predict import Continuation, choose, next_logits
+from engine.training.objective import Job, looking
+
+REPORT_SECONDS = 0.05
+BATCH_TOKENS = 32_768  # of context, which bounds the key-value cache
+EXPLAINED_TOKENS = 300
+
+
+@dataclass(frozen=True)
+class Speaker:
+    """All that sampling needs, live or from a checkpoint."""
+
+    model: LanguageModel
+    tokenizer: Tokenizer
+    step: int
+
+    def prompt_tokens(self, prompt: str) -> torch.Tensor:
+        """(1, T)"""
+        tokens = self.tokenizer.encode(unicodedata.normalize("NFC", prompt)).tolist()
+        if self.tokenizer.boundary is not None or not tokens:
+            tokens.insert(0, self.tokenizer.start)
+        return torch.tensor([tokens], device=next(self.model.parameters()).device)
+
+
+def generate(
+    speaker: Speaker, settings: SamplingSettings, mark: Callable[[str], Sample] = Sample
+) -> Job[Samples]:
+    """Streams the samples as they grow. `mark` is given each finished text."""
+    model, tokenizer, boundary = speaker.model, speaker.tokenizer, speaker.tokenizer.boundary
+    prompt = speaker.prompt_tokens(settings.prompt)
+    shown = prompt[0, boundary is not None or not settings.prompt :].tolist()
+    if len(shown) > model.context:
+        yield Notice(
+            f"The prompt was cropped: the model sees only its last {model.context} of {len(shown)} tokens."
+        )
+    generator = torch.Generator().manual_seed(
+        secrets.randbits(63) if settings.seed is None else settings.seed
+    )
+    wanted = settings.n or (1 if boundary is None else 10)
+    # Decoding the prompt's own tokens with the rest gives the right spacing where they meet.
+    decoded_prompt = len(tokenizer.decode(shown))
+    finished: list[Sample] = []
+    reported = time.monotonic()
+
+    def texts(rows: list[list[int]]) -> list[str]:
+        return [settings.prompt + tokenizer.decode(shown + row)[decoded_prompt:] for row in rows]
+
+    while len(finished) < wanted:
+        size = min(wanted - len(finished), max(1, BATCH_TOKENS // max(model.context, len(tokenizer) // 64)))
+        continuation = Continuation(model, prompt.expand(size, -1), tokenizer.start)
+        rows: list[list[int]] = [[] for _ in range(size)]
+        growing = list(range(size))
+        for _ in range(settings.max_tokens):
+            with looking(model):
+                tokens = choose(continuation.logits(), settings, generator)
+            drawn = tokens.tolist()
+            growing = [row for row in growing if drawn[row] != boundary]
+            if not growing:
+                break
+            for row in growing:
+                rows[row].append(drawn[row])
+            continuation.append(tokens)
+            if time.monotonic() - reported > REPORT_SECONDS:
+                yield Samples((*finished, *map(Sample, texts(rows))), speaker.step, done=False)
+                reported = time.monotonic()
+        finished += map(mark, texts(rows))
+    result = Samples(tuple(finished), speaker.step, done=True)
+    yield result
+    return result
+
+
+def explain(speaker: Speaker, text: str) -> Job[None]:
+    """How surprised the model is by each token of a text, and what it expects next."""
+    model, tokenizer = speaker.model, speaker.tokenizer
+    tokens = speaker.prompt_tokens(text)[:, -EXPLAINED_TOKENS:]
+    if tokenizer.boundary is None and text:
+        tokens = torch.cat([speaker.prompt_tokens(""), tokens], 1)
+    ids = tokens[0].tolist()
+    with looking(model):
+        whole = min(len(ids), model.context) if model.sequential else 0
+        rows = [*model(tokens[:, :whole])[0]] if whole else []
+        rows += [next_logits(model, tokens[:, : n + 1], tokenizer.start)[0] for n in range(whole, len(ids))]
+        log_probabilities = torch.stack(rows).float().log_softmax(-1).cpu()
+    surprise = tuple((tokenizer.label(t), -float(log_probabilities[n, t])) for n, t in enumerate(ids[1:]))
+    top = log_probabilities[-1].exp().topk(min(30, len(tokenizer)))
+    labels = map(tokenizer.label, top.indices.tolist())
+    yield Explained(text, surprise, tuple(zip(labels, top.values.tolist(), strict=True)))

@@ -1,0 +1,62 @@
+"""From tokens to the next token's logits, and from logits to a token."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from engine.config.sampling import SamplingSettings
+from engine.models.base import LanguageModel, Memory
+from engine.models.gpt import GPT
+
+
+def next_logits(model: LanguageModel, tokens: Tensor, padding: int) -> Tensor:
+    """(B, any length) -> (B, V), from as much as fits in the context."""
+    window = tokens[:, -model.context :]
+    if isinstance(model, GPT):
+        return model.logits(model.states(window)[:, -1])
+    logits: Tensor = model(F.pad(window, (model.context - window.shape[1], 0), value=padding))
+    return logits[:, -1]
+
+
+class Continuation:
+    """Next-token logits for sequences that grow a token at a time. A GPT computes only the new position."""
+
+    def __init__(self, model: LanguageModel, tokens: Tensor, padding: int) -> None:
+        self._model = model
+        self._padding = padding
+        self._window = tokens[:, -model.context :]
+        self._memory: Memory = {}
+
+    def logits(self) -> Tensor:
+        model = self._model
+        if not isinstance(model, GPT):
+            return next_logits(model, self._window, self._padding)
+        new = self._window[:, -1:] if self._memory else self._window
+        return model.logits(model.states(new, memory=self._memory)[:, -1])
+
+    def append(self, tokens: Tensor) -> None:
+        self._window = torch.cat([self._window, tokens[:, None].to(self._window.device)], 1)
+        context = self._model.context
+        if self._window.shape[1] > context:
+            # Dropping a token shifts every position, so a GPT starts again with room for a quarter more.
+            keep = context - context // 4 if self._model.sequential else context
+            self._window, self._memory = self._window[:, -keep:], {}
+
+
+def choose(logits: Tensor, settings: SamplingSettings, generator: torch.Generator) -> Tensor:
+    """(B, V) -> (B,)"""
+    logits = logits.float().cpu().nan_to_num()
+    if settings.temperature < 1e-5:
+        return logits.argmax(-1)
+    if settings.top_k is not None and settings.top_k < logits.shape[-1]:
+        top = logits.topk(settings.top_k)
+        logits = torch.full_like(logits, -math.inf).scatter(-1, top.indices, top.values)
+    shifted = logits - logits.amax(-1, keepdim=True)
+    probabilities = (shifted / min(settings.temperature, 1e30)).softmax(-1)
+    if settings.top_p < 1:
+        ranked, order = probabilities.sort(-1, descending=True)
+        needless = ranked.cumsum(-1) - ranked >= max(settings.top_p, 1e-30)
+        probabilities = probabilities.scatter(-1, order, ranked.masked_fill(needless, 0))
+    return torch.multinomial(probabilities, 1, generator=generator)[:, 0]

@@ -1,0 +1,61 @@
+"""Using a run's checkpoint without training it. None of this takes the run's lock."""
+
+from collections.abc import Callable
+
+from engine.config import Config
+from engine.data.corpus import load_corpus
+from engine.data.tokenizers import restore_tokenizer
+from engine.errors import UserError
+from engine.events import Sample, Scored
+from engine.models.build import build_model
+from engine.models.sizes import parameter_count
+from engine.runs.checkpoint import Checkpoint, read_checkpoint
+from engine.runs.folder import RunFolder, Which
+from engine.sampling.generate import Speaker
+from engine.sampling.novelty import Novelty
+from engine.training.objective import Job, Objective
+from engine.training.runtime import choose_runtime
+from engine.training.setup import build_objective
+
+
+def portable_config(checkpoint: Checkpoint) -> Config:
+    """A run from a GPU server can be looked at on a laptop."""
+    config = checkpoint.header.config
+    return config if config.device == "cpu" else config.with_values({"device": "auto"})
+
+
+def load_speaker(checkpoint: Checkpoint) -> Speaker:
+    """Needs nothing but the checkpoint, so it works after the data is gone."""
+    config, tokenizer = portable_config(checkpoint), restore_tokenizer(checkpoint.header.tokenizer)
+    parameters = parameter_count(config.model, len(tokenizer))
+    runtime = choose_runtime(config, 10 * parameters)
+    runtime.require_memory(4 * parameters, f"The model in {checkpoint.path}", "")
+    runtime.activate()
+    model = build_model(config.model, len(tokenizer))
+    checkpoint.load_into(model, "model.")
+    return Speaker(model.to(runtime.device), tokenizer, checkpoint.header.status.step)
+
+
+def load_objective(checkpoint: Checkpoint) -> Job[Objective]:
+    return (yield from build_objective(portable_config(checkpoint), checkpoint))
+
+
+def marker(config: Config, digest: str) -> Callable[[str], Sample]:
+    """Marks samples as new or copied, if the training data is still there."""
+    try:
+        corpus = load_corpus(config.data) if config.data.kind != "labelled" else None
+    except (UserError, OSError):
+        corpus = None
+    return Novelty(corpus).mark if corpus and corpus.digest == digest else Sample
+
+
+def score(run: RunFolder, split: str, which: Which = "latest") -> Job[Scored]:
+    checkpoint = read_checkpoint(run.checkpoint_file(which))
+    objective = yield from load_objective(checkpoint)
+    metrics = yield from objective.score(split)
+    step = checkpoint.header.status.step
+    if split == "test":
+        run.record_test_score({"step": step, "metrics": metrics})
+    scored = Scored(split, step, metrics, run.test_scores())
+    yield scored
+    return scored

@@ -1,0 +1,133 @@
+"""Cutting a stream of tokens into what a model trains on."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.data.tokenizers import Tokenizer, Tokens
+from engine.training.draws import Draws, Indices
+
+IGNORED = -100  # a target that is only padding; cross_entropy's default
+
+
+@dataclass(slots=True)
+class Batch:
+    inputs: Tensor  # (B, T)
+    targets: Tensor  # (B, 1) for a window model, (B, T) for a sequential one
+    positions: Tensor | None
+    count: int  # how many predictions its loss is the mean of
+
+
+class Examples(ABC):
+    """One split, as numbered examples that together predict each of its targets once."""
+
+    size: int
+    length = 1  # the most predictions in one example
+
+    def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
+        self.stream = stream
+        self.targets = len(stream) - 1
+        self._tokenizer = tokenizer
+        self._context = context
+        self._device = device
+
+    @abstractmethod
+    def batch(self, indices: Indices) -> Batch: ...
+
+    def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
+        return self.batch(draws.step(step, batch_size)[part])
+
+    def _tensor(self, values: Tokens) -> Tensor:
+        return torch.from_numpy(values.astype(np.int64, copy=False)).to(self._device, non_blocking=True)
+
+
+class Windows(Examples):
+    """For the bigram and the MLP: the tokens just before each target."""
+
+    def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
+        super().__init__(stream, tokenizer, context, device)
+        self.size = self.targets
+        self._chunk_key: object = None
+        self._chunk: list[Batch] = []
+
+    def batch(self, indices: Indices) -> Batch:
+        places = indices[:, None] + np.arange(1 - self._context, 1)
+        inputs = np.where(places < 0, self._tokenizer.start, self.stream[places.clip(min=0)])
+        if (boundary := self._tokenizer.boundary) is not None:
+            # An item sees nothing of the one before it.
+            inputs[np.logical_or.accumulate(inputs[:, ::-1] == boundary, axis=1)[:, ::-1]] = boundary
+        return Batch(self._tensor(inputs), self._tensor(self.stream[indices + 1, None]), None, len(indices))
+
+    def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
+        number, row = divmod(step, draws.steps_per_chunk(batch_size))
+        if self._chunk_key != (number, batch_size, part):
+            indices = draws.chunk(number, batch_size)[:, part]
+            whole, each = self.batch(indices.ravel()), indices.shape[1]
+            pairs = zip(whole.inputs.split(each), whole.targets.split(each), strict=True)
+            self._chunk = [Batch(inputs, targets, None, each) for inputs, targets in pairs]
+            self._chunk_key = (number, batch_size, part)
+        return self._chunk[row]
+
+
+class Sequences(Examples):
+    """For the GPT: each item, or the running text, in pieces no longer than the context."""
+
+    def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
+        super().__init__(stream, tokenizer, context, device)
+        firsts = [0] if tokenizer.boundary is None else np.flatnonzero(stream[:-1] == tokenizer.boundary)
+        edges = np.append(firsts, self.targets)
+        pieces = -(-np.diff(edges) // context)
+        self._starts = np.repeat(edges[:-1], pieces) + context * _count_within(pieces)
+        self._lengths = np.diff(self._starts, append=self.targets)
+        self.size = len(self._starts)
+        self.length = int(self._lengths.max())
+
+    def batch(self, indices: Indices) -> Batch:
+        return self._packed(self._starts[indices], self._lengths[indices])
+
+    def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
+        indices = draws.step(step, batch_size)
+        if self._tokenizer.boundary is not None:
+            return self.batch(indices[part])
+        # Running text can be cut anywhere, so each draw slides its piece along by a random amount.
+        slides = np.random.default_rng([draws.seed, step, 1]).integers(self.length, size=batch_size)
+        starts = (self._starts[indices] + slides)[part] % (self.targets - self.length + 1)
+        return self._packed(starts, np.full(len(starts), self.length))
+
+    def _packed(self, starts: Indices, lengths: Indices) -> Batch:
+        """Short pieces share a row, which wastes far less than padding each to the longest."""
+        width, within = int(lengths.max()), _count_within(lengths)
+        offsets = pack(lengths, width)
+        places, source = np.repeat(offsets, lengths) + within, np.repeat(starts, lengths) + within
+        grid = np.zeros((3, offsets.max() // width + 1, width), np.int64)
+        grid[1] = IGNORED
+        grid.reshape(3, -1)[:, places] = self.stream[source], self.stream[source + 1], within
+        inputs, targets, positions = self._tensor(grid)
+        return Batch(inputs, targets, None if lengths.min() == width else positions, len(within))
+
+
+def pack(lengths: Indices, width: int) -> Indices:
+    """Each piece's offset in rows of `width`: longest first, into the fullest row that has room."""
+    if lengths.min() == width:
+        return np.arange(len(lengths)) * width
+    offsets = np.empty(len(lengths), np.int64)
+    ends_by_room: dict[int, list[int]] = {}
+    rows = 0
+    order = np.argsort(-lengths, kind="stable")
+    for piece, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
+        room = min((room for room, ends in ends_by_room.items() if ends and room >= length), default=0)
+        if room:
+            offset = ends_by_room[room].pop()
+        else:
+            offset, room, rows = rows * width, width, rows + 1
+        offsets[piece] = offset
+        ends_by_room.setdefault(room - length, []).append(offset + length)
+    return offsets
+
+
+def _count_within(sizes: Indices) -> Indices:
+    """[2, 3] -> [0, 1, 0, 1, 2]"""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

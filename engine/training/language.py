@@ -1,0 +1,117 @@
+"""The language-model objective: predict the next token."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from engine.config import Config
+from engine.data.dataset import Dataset
+from engine.events import OverfitExample, Working
+from engine.models.base import LanguageModel
+from engine.models.sizes import floats_per_token
+from engine.sampling.predict import next_logits
+from engine.training.batches import Batch, Examples, Sequences, Windows
+from engine.training.draws import Draws
+from engine.training.objective import Job, Objective, looking
+from engine.training.runtime import Runtime
+
+SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
+
+
+class LanguageObjective(Objective):
+    def __init__(self, config: Config, model: LanguageModel, dataset: Dataset, runtime: Runtime, digest: str):
+        super().__init__(config, dataset.tokenizer, runtime, digest)
+        self.model = model
+        self.dataset = dataset
+        self._examples: dict[str, Examples] = {}
+        train = self.examples("train")
+        self._draws = Draws(train.size, config.seed, config.train.order)
+        self.tokens_per_example = train.targets / train.size
+
+    def examples(self, split: str) -> Examples:
+        if split not in self._examples:
+            cut = Sequences if self.model.sequential else Windows
+            stream = self.dataset.require(split)
+            self._examples[split] = cut(stream, self.tokenizer, self.model.context, self.runtime.device)
+        return self._examples[split]
+
+    def forward(self, batch: Batch) -> Tensor:
+        logits = self.model(batch.inputs, batch.positions)
+        return F.cross_entropy(logits.flatten(0, 1).float(), batch.targets.flatten()).unsqueeze(0)
+
+    def draw(self, step: int, batch_size: int, part: slice) -> Batch:
+        return self._examples["train"].draw(self._draws, step, batch_size, part)
+
+    def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
+        examples = self.examples(split)
+        wanted = examples.size
+        if limit is not None and limit < examples.targets:
+            wanted = math.ceil(limit * examples.size / examples.targets)
+        floats = floats_per_token(self.config.model, len(self.tokenizer), examples.length)
+        each = max(1, min(4096, SCORING_FLOATS // (floats * examples.length)))
+        total, count = 0.0, 0
+        for first in range(0, wanted, each):
+            yield Working(f"scoring {split}", first / wanted)
+            # Spread evenly, since the start of a text is no fair sample of it.
+            batch = examples.batch(np.arange(first, min(first + each, wanted)) * examples.size // wanted)
+            self.runtime.activate()
+            with looking(self), self.runtime.autocast():
+                total += self(batch).item() * batch.count
+            count += batch.count
+        loss = total / count
+        metrics = {"loss": loss, "perplexity": math.exp(min(loss, 700))}
+        tokens_per_character = examples.targets / max(1, self.dataset.characters[split])
+        return metrics | {"bits_per_char": loss * tokens_per_character / math.log(2)}
+
+    def tokens(self, split: str) -> int:
+        return self.dataset.targets(split)
+
+    def baselines(self) -> dict[str, float]:
+        return self.dataset.baselines()
+
+    def yardstick(self) -> str:
+        return self.dataset.yardstick()
+
+    def overfit_batch(self, examples: int) -> Batch:
+        first = self._first(examples)
+        return first.batch(np.arange(first.size))
+
+    def overfit_answers(self, examples: int) -> list[OverfitExample]:
+        stream = [int(token) for token in self._first(examples).stream]
+        contexts: list[tuple[int, ...]] = []
+        seen: list[int] = []
+        for token in stream[:-1]:
+            if token == self.tokenizer.boundary or (
+                self.model.sequential and len(seen) == self.model.context
+            ):
+                seen = []
+            seen = [*seen, token][-self.model.context :]
+            padding = 0 if self.model.sequential else self.model.context - len(seen)
+            contexts.append((self.tokenizer.start,) * padding + tuple(seen))
+        asked, pairs = Counter(contexts), Counter(zip(contexts, stream[1:], strict=True))
+        label = self.tokenizer.label
+        answers = []
+        for context, target in zip(contexts, stream[1:], strict=True):
+            with looking(self):
+                tokens = torch.tensor([context], device=self.runtime.device)
+                probabilities = next_logits(self.model, tokens, self.tokenizer.start)[0].softmax(-1)
+            answers.append(
+                OverfitExample(
+                    "".join(map(label, context)),
+                    label(target),
+                    label(int(probabilities.argmax())),
+                    float(probabilities[target]),
+                    pairs[context, target] / asked[context],
+                )
+            )
+        return answers
+
+    def _first(self, targets: int) -> Examples:
+        train = self.examples("train")
+        return type(train)(
+            train.stream[: targets + 1], self.tokenizer, self.model.context, self.runtime.device
+        )

@@ -1,0 +1,86 @@
+"""What the training loop minimises: a model, its data and its loss."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from engine.config import Config
+from engine.data.tokenizers import Tokenizer
+from engine.events import Event, OverfitExample
+from engine.models.base import LanguageModel
+from engine.training.runtime import Runtime
+
+Result = TypeVar("Result")
+# A job yields events, and can be dropped at any yield.
+Job = Generator[Event, None, Result]
+
+
+@contextmanager
+def looking(model: nn.Module) -> Iterator[None]:
+    """No dropout and no gradients. Never yield inside this: grad mode would leak to other jobs."""
+    if model.training:
+        model.eval()
+    with torch.no_grad():
+        yield
+
+
+class Objective(nn.Module, ABC):
+    """Its parameters are what a checkpoint stores. The language model among them is `model`."""
+
+    model: LanguageModel
+    series: tuple[str, ...] = ("loss",)  # what `forward` returns; the first is minimised
+    tokens_per_example: float
+
+    def __init__(self, config: Config, tokenizer: Tokenizer, runtime: Runtime, digest: str) -> None:
+        super().__init__()
+        self.config = config
+        self.tokenizer = tokenizer
+        self.runtime = runtime
+        self.digest = digest  # of the data
+
+    @abstractmethod
+    def forward(self, batch: Any) -> Tensor:
+        """One number for each of `series`."""
+
+    @abstractmethod
+    def draw(self, step: int, batch_size: int, part: slice) -> Any:
+        """That part of a step's batch. Its `count` is how many things its loss is the mean of."""
+
+    @abstractmethod
+    def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
+        """`loss` and other metrics, over the split or a fixed sample of about `limit` tokens."""
+
+    @abstractmethod
+    def tokens(self, split: str) -> int: ...
+
+    @abstractmethod
+    def baselines(self) -> dict[str, float]:
+        """Scores to compare with. `uniform` is the loss of guessing."""
+
+    @abstractmethod
+    def yardstick(self) -> str:
+        """Equal for two objectives exactly when their validation losses can be compared."""
+
+    @abstractmethod
+    def overfit_batch(self, examples: int) -> Any:
+        """The first few training examples."""
+
+    @abstractmethod
+    def overfit_answers(self, examples: int) -> list[OverfitExample]:
+        """What the model says to each of them, asked one by one as a user would, not through that batch."""
+
+    def final_metrics(self) -> Job[dict[str, float]]:
+        val = yield from self.score("val")
+        train = yield from self.score("train", self.tokens("val"))
+        return {"train_loss": train["loss"]} | {f"val_{name}": value for name, value in val.items()}
+
+    def extras(self) -> dict[str, Any]:
+        """Plain values that a checkpoint needs besides the weights and the tokenizer."""
+        return {}
+
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())

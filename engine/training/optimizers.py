@@ -1,0 +1,108 @@
+"""SGD, AdamW and Muon.
+
+These call torch's functional kernels: building any torch.optim.Optimizer imports the compiler, which
+takes longer than the quick presets train.
+"""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from engine.config import TrainSettings
+
+Named = dict[str, Tensor]
+FLOAT32_MAX = torch.finfo(torch.float32).max
+
+
+class Optimizer:
+    """Weight decay is decoupled from the gradient, and spares biases and norms."""
+
+    def __init__(self, model: nn.Module, kind: str, bf16: bool) -> None:
+        self.parameters: Named = {name: p for name, p in model.named_parameters() if p.requires_grad}
+        self.state: Named = {}
+        self._bf16 = bf16
+        # Parameters that take the same kind of step go together, so that one kernel serves them all.
+        self._groups: dict[tuple[str, bool], list[str]] = defaultdict(list)
+        for name, parameter in self.parameters.items():
+            matrix = parameter.dim() > 1
+            self._groups[_rule(kind, name, matrix), matrix].append(name)
+
+    @torch.no_grad()
+    def step(self, train: TrainSettings, lr: float) -> None:
+        ratios = {"beside_muon": train.adam_lr_ratio, "embedding": train.embedding_lr_ratio}
+        for (rule, matrix), members in self._groups.items():
+            gradients = {name: g for name in members if (g := self.parameters[name].grad) is not None}
+            if not gradients:
+                continue
+            weights = [self.parameters[name] for name in gradients]
+            rate = min(lr * ratios.get(rule, 1), FLOAT32_MAX)
+            if matrix and train.weight_decay and rule not in ratios:
+                torch._foreach_mul_(weights, max(0.0, 1 - rate * train.weight_decay))
+            if rule == "sgd":
+                torch._foreach_add_(weights, list(gradients.values()), alpha=-rate)
+            elif rule == "muon":
+                self._muon(gradients, rate, train.beta1)
+            else:
+                self._adam(gradients, rate, train)
+
+    def _slots(self, kind: str, gradients: Named) -> list[Tensor]:
+        for name, gradient in gradients.items():
+            if f"{kind}.{name}" not in self.state:
+                self.state[f"{kind}.{name}"] = gradient.new_zeros(() if kind == "steps" else gradient.shape)
+        return [self.state[f"{kind}.{name}"] for name in gradients]
+
+    def _adam(self, gradients: Named, rate: float, train: TrainSettings) -> None:
+        adam(
+            [self.parameters[name] for name in gradients],
+            list(gradients.values()),
+            self._slots("mean", gradients),
+            self._slots("square", gradients),
+            [],
+            self._slots("steps", gradients),
+            fused=True,
+            amsgrad=False,
+            beta1=train.beta1,
+            beta2=train.beta2,
+            lr=rate,
+            weight_decay=0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def _muon(self, gradients: Named, rate: float, momentum: float) -> None:
+        """Nesterov momentum, with each matrix's update made equally strong in all its directions."""
+        means = self._slots("mean", gradients)
+        torch._foreach_lerp_(means, list(gradients.values()), 1 - momentum)
+        updates = torch._foreach_lerp(list(gradients.values()), means, momentum)
+        by_shape = defaultdict(list)
+        for name, update in zip(gradients, updates, strict=True):
+            rows, columns = update.shape
+            weight = self.parameters[name]
+            pair = (weight.T, update.T) if rows > columns else (weight, update)
+            by_shape[pair[1].shape].append((*pair, max(1, rows / columns) ** 0.5))
+        for members in by_shape.values():
+            stacked = torch.stack([update for _, update, _ in members])
+            for (weight, _, scale), update in zip(members, orthogonalise(stacked, self._bf16), strict=True):
+                weight.add_(update, alpha=-min(rate * scale, FLOAT32_MAX))
+
+
+def _rule(kind: str, name: str, matrix: bool) -> str:
+    """Muon suits the matrices inside a model; its inputs, outputs and vectors get Adam."""
+    if kind != "muon":
+        return kind
+    parts = set(name.split("."))
+    if matrix and parts & {"blocks", "hidden"}:
+        return "muon"
+    return "embedding" if parts & {"embedding", "position"} else "beside_muon"
+
+
+def orthogonalise(matrices: Tensor, bf16: bool) -> Tensor:
+    """Moves every singular value of each wide matrix near 1, by Keller Jordan's Newton-Schulz iteration."""
+    x: Tensor = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    x = x.bfloat16() if bf16 else x
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
+    return x

@@ -1,0 +1,62 @@
+"""Training across processes, as started by torchrun. A lone process is the case of one rank."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from engine.config import Config
+from engine.errors import UserError
+
+Message = TypeVar("Message")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    count: int = 1
+
+    @classmethod
+    def join(cls) -> "Ranks":
+        """Gloo carries messages and CPU tensors; NCCL carries those on a GPU."""
+        if torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+        return cls(distributed.get_rank(), distributed.get_world_size())
+
+    def leave(self) -> None:
+        if self.count > 1:
+            distributed.destroy_process_group()
+
+    def require_shareable(self, config: Config) -> None:
+        if self.count > 1 and config.model.type == "bigram":
+            raise UserError("A count bigram has no gradients to share. Run it without torchrun.")
+        if config.train.batch_size < self.count:
+            raise UserError(
+                f"train.batch_size is the global batch, so {self.count} ranks need at least that."
+            )
+
+    def wrap(self, module: nn.Module) -> nn.Module:
+        return DistributedDataParallel(module, broadcast_buffers=False) if self.count > 1 else module
+
+    def no_sync(self, module: nn.Module) -> AbstractContextManager[Any]:
+        return module.no_sync() if isinstance(module, DistributedDataParallel) else nullcontext()
+
+    def sum(self, values: Tensor) -> Tensor:
+        if self.count > 1:
+            distributed.all_reduce(values)
+        return values
+
+    def share(self, message: Message) -> Message:
+        """Rank 0's message, on every rank."""
+        box = [message]
+        if self.count > 1:
+            distributed.broadcast_object_list(box, device=torch.device("cpu"))
+        return box[0]
+
+
+ALONE = Ranks()

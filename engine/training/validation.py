@@ -1,0 +1,26 @@
+"""When a run is scored along the way, and on how much."""
+
+from engine.config import Config
+from engine.training.objective import Objective
+
+SCORES_PER_RUN = 20
+
+
+def interval(config: Config) -> int:
+    return config.train.eval_every or max(1, config.total_steps // SCORES_PER_RUN)
+
+
+def next_validation(config: Config, step: int) -> int:
+    """The first step, from `step` on, after which the run is scored."""
+    every = interval(config)
+    # Most of the change is early, so an automatic interval also looks at 10, 100, 1,000...
+    early = (10**n for n in range(1, 12) if step <= 10**n < every / 2 and not config.train.eval_every)
+    return max(step, min(-(-step // every) * every, *early, config.total_steps))
+
+
+def sample_tokens(objective: Objective) -> int:
+    """Enough for a steady figure, at a few percent of the training time. It is fixed for the whole run."""
+    config = objective.config
+    trained = interval(config) * config.train.batch_size * objective.tokens_per_example
+    cheap = 1e9 / objective.parameter_count()
+    return int(min(100_000, max(4096, cheap, trained / 10)))
