@@ -33,9 +33,9 @@ def find_delimiter(document: Document) -> str:
         return "tab"
     # The name is weak evidence: plain lists are saved as .csv too.
     enough = 0.5 if suffix in TABLE_SUFFIXES else 0.8
-    shares = {name: _regular_share(lines, name) for name in DELIMITERS if name != "space"}
-    best = max(shares, key=lambda name: round(shares[name], 1))
-    if shares[best] >= enough:
+    fits = {name: _regularity(lines, name) for name in DELIMITERS if name != "space"}
+    best = max(fits, key=lambda name: fits[name])
+    if fits[best][0] >= enough:
         return best
     # Ragged columns still show: prose puts a space after a comma, and has no figure at each line's end.
     signs = {
@@ -108,18 +108,17 @@ def _quotes_are_markup(document: Document) -> bool:
         return False
 
 
-def _regular_share(lines: list[str], delimiter: str) -> float:
-    """The share of rows that agree on a number of columns above one."""
+def _regularity(lines: list[str], delimiter: str) -> tuple[float, int]:
+    """The rows that agree on a number of columns above one: their share, titles aside, and their count."""
     if delimiter == "tab":
         # A tab before or after an item is a stray space, and a quote may be a stray one too.
         widths = [line.count("\t") + 1 if "\t" in line.strip() else 1 for line in lines]
     else:
         widths = [len(cells) for cells in _reader(lines, delimiter)]
-    width, count = (
-        Counter(width for width in widths if width > 1).most_common(1)[0] if max(widths) > 1 else (1, 0)
-    )
-    titles = min(widths.index(width), count - 1, 5) if count else 0
-    return count / (len(widths) - titles)
+    for width, count in Counter(width for width in widths if width > 1).most_common(1):
+        titles = min(widths.index(width), count - 1, 5)
+        return round(count / (len(widths) - titles), 1), count
+    return 0, 0
 
 
 def _is_json(document: Document) -> bool:

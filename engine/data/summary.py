@@ -14,7 +14,7 @@ from engine.data.reading import counted, shortened
 
 RARE_BELOW = 5
 SHOWN = 12
-EXAMPLES = 6
+EXAMPLES = 8
 CONTEXT_SHOWN = 24
 CHUNK = 1 << 20
 

@@ -66,10 +66,10 @@ class Table:
         top = self._header_row(wanted) if named else self._top()
         if top:
             notes.append(f"Skipped {counted(top, 'line')} above the table in {self.document.path.name}.")
-        top_line, top_cells = self._sample[top]
+        _, top_cells = self._sample[top]
         positions = [self._position(key, column, top_cells) for key, column in wanted]
         has_header = named or self._has_header(top, positions)
-        width = max(len(top_cells), _usual_width(self._sample[top:]))
+        width = len(top_cells) if has_header else max(_usual_width(self._sample[top:]), max(positions) + 1)
         # A row of one cell is a remark, unless rows are in the habit of leaving out their empty cells.
         wide = 2 * sum(len(cells) > 1 for _, cells in self._sample) > len(self._sample)
         remarks = []
@@ -81,7 +81,7 @@ class Table:
                 if any(cells[width:]):
                     raise UserError(
                         f"{self.document.path}, line {line:,} has {len(cells)} columns, "
-                        f"where line {top_line:,} has {width}. "
+                        f"where the table has {width}. "
                         f"Put quotes around a cell that holds a {self.delimiter}, or set data.delimiter."
                     )
                 cells += [""] * (width - len(cells))
