@@ -7,5 +7,5 @@ GOOD = "green"
 BAD = "red"
 ACCENT = "blue"
 FAINT = "bright_black"
-MUTED = "white"
+MUTED = "dim"
 SERIES = (TRAIN, VALIDATION, REFERENCE, GOOD, BAD, ACCENT)

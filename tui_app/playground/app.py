@@ -1,0 +1,146 @@
+"""The Textual app: the clock that polls and redraws, the order of keys, and the look."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import ClassVar
+
+from textual import events
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.command import CommandPalette
+from textual.driver import Driver
+from textual.filter import LineFilter
+from textual.screen import Screen
+
+from engine.errors import UserError, explain
+from engine.lessons import Lesson
+from tui_app.playground import keys, themes
+from tui_app.playground.dialogs import Dialog
+from tui_app.playground.help import key_name
+from tui_app.playground.menus import experiment_choices
+from tui_app.playground.screen import MainScreen
+from tui_app.playground.session import Session
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.field import Field
+from tui_app.text import one_line
+
+TICK_SECONDS = 0.1
+# The interface holds the GIL while it works, so whatever share of the time it takes, training loses.
+SHARE_OF_TIME = 0.08
+LONGEST_REST = 1.0
+
+
+class Playground(App[None]):
+    TITLE = "nplm-tui"
+    CSS_PATH = "playground.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
+
+    def __init__(
+        self,
+        session: Session,
+        lessons: Sequence[Lesson],
+        *,
+        ascii_only: bool = False,
+        should_leave: Callable[[], bool] = lambda: False,
+        driver: type[Driver] | None = None,
+    ) -> None:
+        self.ascii_filter = themes.AsciiFilter(enabled=ascii_only)
+        super().__init__(driver_class=driver)
+        self.session, self.lessons, self._should_leave = session, lessons, should_leave
+        self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_COLOURS, themes.LIGHT_COLOURS
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        self.theme = themes.DARK.name
+        self.animation_level = "none"
+        self._drawn_at, self._cpu_at_draw = 0.0, 0.0
+        self._drawn_notice, self._stale = session.notice, True
+
+    def get_default_screen(self) -> MainScreen:
+        self.main = MainScreen(self.session, self.lessons)
+        return self.main
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        filters = super().get_line_filters()
+        return [*filters, self.ascii_filter] if self.ascii_filter.enabled else filters
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for key in (key for _, section in keys.SECTIONS for key in section):
+            action = partial(self.simulate_key, key.key.partition(",")[0])
+            yield SystemCommand(key.description, f"key: {key_name(key)}", action)
+        for choice in experiment_choices(self.lessons, self.main.load):
+            # The palette reads markup, and no escaping is safe from it.
+            name = f"Open {choice.name}: {choice.about}"
+            yield SystemCommand(
+                one_line(name).replace("[", "("), "", partial(self._attempt, choice.act), discover=False
+            )
+
+    def on_ready(self) -> None:
+        self.session.engine.warm_up()
+        self.set_interval(TICK_SECONDS, self._tick)
+
+    async def on_event(self, event: events.Event) -> None:
+        if not isinstance(event, events.Key) or event.is_forwarded or isinstance(self.screen, CommandPalette):
+            await super().on_event(event)
+            return
+        # Textual lets a key bubble while the next is already being routed, so fast typing after a key that
+        # moves the focus would land in the wrong place. Here each key has its whole effect before the next.
+        self.session.notice = None
+        screen, focused = self.screen, self.focused
+        with self._errors_shown():
+            if event.key == "ctrl+c":
+                self.exit()
+            elif isinstance(focused, Field) and event.is_printable and event.character:
+                focused.replace(event.character, *focused.selection)
+            elif bound := screen.active_bindings.get(event.key):
+                await self.run_action(bound.binding.action, bound.node)
+            elif screen is self.main and event.character:
+                self.main.pane.typed(event.character)
+        if self.screen is not screen and isinstance(self.screen, Dialog):
+            await self.screen.ready()
+        self.redraw()
+
+    def on_mouse_up(self) -> None:
+        self.set_timer(TICK_SECONDS / 2, self.redraw)
+
+    def on_input_changed(self) -> None:
+        self.redraw()
+
+    def action_switch_theme(self) -> None:
+        self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
+
+    def action_switch_ascii(self) -> None:
+        self.ascii_filter.enabled = not self.ascii_filter.enabled
+        self.refresh_css(animate=False)
+
+    def redraw(self) -> None:
+        self._drawn_at, self._cpu_at_draw = time.monotonic(), time.thread_time()
+        self._drawn_notice, self._stale = self.session.notice, False
+        if self.screen is self.main:
+            self.main.pane.tick()
+        for drawing in self.main.drawings() if self.screen is self.main else self.screen.query(Drawing):
+            drawing.repaint()
+
+    def _tick(self) -> None:
+        if self._should_leave():
+            self.exit()
+            return
+        with self._errors_shown():
+            self._stale |= self.session.poll() | self.main.pane.tick()
+        rest = min(LONGEST_REST, (time.thread_time() - self._cpu_at_draw) / SHARE_OF_TIME)
+        due = self._stale and time.monotonic() >= self._drawn_at + rest
+        if self.screen is self.main and (due or self._drawn_notice is not self.session.notice):
+            self.redraw()
+
+    def _attempt(self, act: Callable[[], object]) -> None:
+        with self._errors_shown():
+            act()
+        self._stale = True
+
+    @contextmanager
+    def _errors_shown(self) -> Iterator[None]:
+        try:
+            yield
+        except (UserError, OSError) as error:
+            self.session.say(explain(error) or "", is_error=True)

@@ -1,0 +1,142 @@
+"""The lines around the panes: title, lesson, tabs, status and keys."""
+
+from collections.abc import Sequence
+
+from rich.style import Style
+from rich.text import Text
+
+from engine.config.root import SETTINGS
+from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
+from tui_app.playground.panes.pane import Pane
+from tui_app.playground.session import Session
+from tui_app.playground.values import form_keys, shown
+from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread, with_keys, wrap
+from tui_app.text import duration, one_line, visible
+
+STATES = {
+    "ready": ("●", MUTED),
+    "starting": ("▶", TRAIN),
+    "training": ("▶", TRAIN),
+    "following": ("▶", REFERENCE),
+    "paused": ("‖", VALIDATION),
+    "finished": ("✓", GOOD),
+    "diverged": ("✗", BAD),
+}
+STEERING_HINTS = {
+    "training": [("+/-", "rate"), ("[/]", "pace")],
+    "paused": [(".", "step"), ("+/-", "rate")],
+    "finished": [("u", "further"), ("x", "again")],
+    "diverged": [("-", "lower rate"), ("x", "again")],
+    "following": [("k", "fork")],
+}
+ALWAYS_SUMMARISED = (
+    *("data.source", "model.type", "model.block_size", "model.embedding_dim", "model.hidden_size"),
+    *("model.layers", "train.lr", "train.steps", "train.batch_size", "train.optimizer"),
+)
+
+
+def title_line(session: Session, place: str, width: int) -> Text:
+    """`place` says which lesson this is, if it is one."""
+    experiment = session.experiment
+    title = experiment.lesson.title if experiment.lesson else experiment.name
+    left = Text.assemble(
+        (" nplm-tui ", f"bold reverse {ACCENT}"), (f" {place}", MUTED), (one_line(title), "bold")
+    )
+    run = Text(one_line(str(session.history.run.path)) + " " if session.history else "", MUTED)
+    return spread(left, run, width) if left.cell_len + run.cell_len < width else fitted(left, width)
+
+
+def lesson_lines(session: Session, width: int, *, whole: bool, airy: bool = False) -> Lines:
+    """Unless `whole`, only what to look for: the pane needs the room once the experiment runs."""
+    lesson = session.experiment.lesson
+    if lesson is None:
+        return wrap(session.experiment.description, width, MUTED) if whole else []
+    gap = [Text()] * airy
+    look_for = wrap(Text.assemble(("Look for: ", f"bold {VALIDATION}"), visible(lesson.look_for)), width)
+    if not whole:
+        return look_for
+    question = wrap(lesson.question, width, f"bold {TRAIN}")
+    return question + gap + wrap(lesson.text, width) + gap + look_for
+
+
+def sidebar_lines(session: Session, width: int, height: int) -> Lines:
+    lines = [Text(), *lesson_lines(session, width, whole=True, airy=True)]
+    config = session.config
+    keys = [
+        k
+        for k in form_keys(config)
+        if k in ALWAYS_SUMMARISED or config.get(k) not in (None, SETTINGS[k].default)
+    ]
+    if (room := height - len(lines) - 2) >= 3:
+        lines += [Text()] * (len(lines) > 1) + [
+            spread(Text("Settings", "bold"), with_keys("`e` edits"), width)
+        ]
+        for key in sorted(keys, key=lambda key: key not in ALWAYS_SUMMARISED)[:room]:
+            value = shown(config, key).rpartition("/")[2][: width // 2]
+            lines.append(spread(Text(key, MUTED), Text(value, TRAIN), width))
+    return lines
+
+
+def tabs_line(panes: Sequence[type[Pane]], current: str, width: int) -> Text:
+    """Each label starts with its key."""
+    pad = " " if sum(len(pane.LABEL) + 2 for pane in panes) <= width else ""
+    line = Text()
+    for pane in panes:
+        if current == pane.ID:
+            tab = Text(f" {pane.LABEL} ", f"bold reverse {ACCENT}")
+        else:
+            tab = Text.assemble(pad, (pane.LABEL[0], f"underline {KEY}"), pane.LABEL[1:], " ")
+        tab.stylize(Style.from_meta({"@click": f"screen.summon('{pane.ID}')"}))
+        line.append(tab)
+    return line.append("─" * (width - line.cell_len), FAINT)
+
+
+def status_line(session: Session, width: int) -> Text:
+    state, history, progress = session.state, session.history, session.progress
+    symbol, style = STATES[state]
+    facts = []  # the most important first
+    if history:
+        total = max(1, session.config.total_steps, history.step)
+        facts.append(f"{history.step:,}/{total:,}")
+    if session.activity and (session.training or session.jobs.busy):
+        fraction = session.activity.fraction
+        facts.append(one_line(session.activity.activity) + ("" if fraction is None else f" {fraction:.0%}"))
+    elif progress and state == "training" and progress.steps_per_second > 0:
+        speed = min(progress.steps_per_second, session.pace or progress.steps_per_second)
+        facts += [
+            f"{speed:,.{int(speed < 10)}f}/s",
+            f"{duration((progress.total_steps - progress.step) / speed)} left",
+        ]
+    if session.pace:
+        facts.append(f"pace {session.pace:,g}/s")
+    if history and history.status.parameters:
+        facts += [f"{history.status.parameters:,} params", one_line(history.status.device)]
+    if session.config.uses("train.lr"):
+        facts.append(f"lr {progress.lr if progress and session.training else session.config.train.lr:.3g}")
+    line = Text.assemble((f" {symbol} {state}", f"bold {style}"))
+    for fact in facts:
+        if line.cell_len + len(fact) + 2 <= width:
+            line.append(f"  {fact}")
+    if history and (room := min(30, width - line.cell_len - 3)) >= 16:
+        done = room * history.step // total
+        return spread(line, Text.assemble(("━" * done, style), ("─" * (room - done), FAINT), " "), width)
+    return line
+
+
+def notice_lines(session: Session, width: int) -> Lines:
+    notice = session.notice
+    return wrap(notice.text, width, f"bold {BAD}" if notice.is_error else VALIDATION)[:5] if notice else []
+
+
+def keys_line(keys: Sequence[tuple[str, str]], last: Sequence[tuple[str, str]], width: int) -> Text:
+    """Key and word for each. The `last` are always shown, and of the others as many as fit."""
+
+    def joined(pairs: Sequence[tuple[str, str]]) -> Text:
+        return Text("  ").join(Text.assemble((key, KEY), (f" {word}", MUTED)) for key, word in pairs)
+
+    right = joined(last)
+    room, count = width - right.cell_len, 0
+    for key, word in keys:
+        room -= len(key) + len(word) + 3
+        count += room >= 0
+    return spread(joined(keys[:count]), right, width)

@@ -1,0 +1,128 @@
+"""Small windows over the playground: a question, and a menu."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+
+from engine.errors import UserError, explain
+from tui_app.charts.palette import BAD, MUTED
+from tui_app.playground.widgets.chooser import Chooser, move_keys
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.field import Field
+from tui_app.playground.widgets.lines import Lines, table, with_keys, wrap
+from tui_app.text import one_line
+
+
+class Dialog(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
+    KEYS = "`enter` accept  `esc` cancel"
+
+    def __init__(self, heading: str, about: str = "") -> None:
+        super().__init__()
+        self.heading, self.about, self.problem = heading, about, ""
+        self._composed = asyncio.Event()
+
+    def compose(self) -> ComposeResult:
+        with Vertical():
+            yield Drawing(lambda width, _: wrap(self.heading, width, "bold"), classes="fit")
+            yield from self.compose_body()
+            yield Drawing(self._paint_foot, classes="fit")
+
+    def compose_body(self) -> ComposeResult:
+        return ()
+
+    async def ready(self) -> None:
+        """Returns once the dialog can take keys."""
+        await self._composed.wait()
+
+    def on_screen_resume(self) -> None:
+        self.set_focus(next(iter(self.query(Field)), None))
+        self._composed.set()
+
+    def attempt(self, act: Callable[[], object]) -> None:
+        """Close once `act` has worked. Otherwise stay, and say what was wrong."""
+        try:
+            act()
+        except (UserError, OSError) as error:
+            self.problem = explain(error) or ""
+        else:
+            self.dismiss()
+
+    def _paint_foot(self, width: int, _: int) -> Lines:
+        note = wrap(self.problem, width, BAD) or wrap(self.about, width, MUTED)
+        return [*note[:5], with_keys(self.KEYS)]
+
+
+class Question(Dialog):
+    def __init__(self, heading: str, answer: str, use: Callable[[str], None], about: str = "") -> None:
+        super().__init__(heading, about)
+        self.field: Field = Field(lambda: self.attempt(lambda: use(self.field.value)))
+        self._answer = answer
+
+    def compose_body(self) -> ComposeResult:
+        yield self.field
+
+    def on_mount(self) -> None:
+        self.field.fill(self._answer)
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    about: str
+    act: Callable[[], object]
+
+
+class Menu(Dialog):
+    """Typing narrows it."""
+
+    BINDINGS = move_keys("")
+    KEYS = "`↑↓` choose  `enter` accept  `esc` cancel"
+
+    def __init__(self, heading: str, choices: Sequence[Choice], about: str = "") -> None:
+        super().__init__(heading, about)
+        self.choices = choices
+        self.field = Field(self.accept, "type to narrow the list")
+        self.list: Chooser[Choice] = Chooser(self._paint_choices, self.accept)
+        self.list.items = choices
+        self._listed_for = ""
+
+    def compose_body(self) -> ComposeResult:
+        yield self.field
+        yield self.list
+
+    def on_mount(self) -> None:
+        self.list.styles.height = len(self.choices) + 1
+
+    def matching(self, typed: str) -> Sequence[Choice]:
+        typed = typed.lower()
+        found = [choice for choice in self.choices if typed in f"{choice.name} {choice.about}".lower()]
+        return sorted(found, key=lambda choice: not choice.name.lower().startswith(typed))
+
+    def on_input_changed(self) -> None:
+        self.action_move(0)
+
+    def action_move(self, rows: int) -> None:
+        if self._listed_for != self.field.value:
+            self._listed_for, self.problem = self.field.value, ""
+            self.list.items, self.list.index = self.matching(self.field.value), 0
+            if not self.list.items:
+                self.problem = self.problem or "Nothing matches."
+        self.list.scroll_lines(rows)
+
+    def accept(self) -> None:
+        self.action_move(0)
+        if choice := self.list.current:
+            self.dismiss()
+            choice.act()
+
+    def _paint_choices(self, choices: Sequence[Choice], width: int) -> Lines:
+        rows = [(one_line(choice.name), Text(one_line(choice.about), MUTED)) for choice in choices]
+        return table(("", ""), rows, "<<", width)

@@ -1,0 +1,47 @@
+"""What the playground can open: lessons, presets, TOML files and runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os.path import expanduser
+from pathlib import Path
+
+from engine.config.catalogue import catalogue
+from engine.config.files import find_preset, load_config, parse_assignments
+from engine.errors import UserError
+from engine.lessons import Lesson, is_lesson, load_lesson, load_lessons
+from engine.runs.folder import RunFolder
+from presets import preset_files
+from tui_app.playground.session import Experiment
+
+
+def from_lesson(lesson: Lesson) -> Experiment:
+    return Experiment(lesson.name, lesson.config(), lesson=lesson)
+
+
+def from_preset(name: str) -> Experiment:
+    path = find_preset(name)
+    if is_lesson(path):
+        return from_lesson(load_lesson(path))
+    description = next((preset.description for preset in catalogue() if preset.name == name), "")
+    return Experiment(path.stem, load_config(name), description)
+
+
+def from_run(path: Path) -> Experiment:
+    config = RunFolder.open(path).config()
+    name = path.resolve().name
+    return Experiment(name.rstrip("0123456789").removesuffix("-") or name, config, run_dir=path)
+
+
+def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment, list[Lesson]]:
+    """What to open first, and the lessons that n and p step through."""
+    folder = Path(expanduser(target)) if target and target not in preset_files() else None
+    if folder and RunFolder(folder).config_file.is_file():
+        if assignments:
+            raise UserError(f"--set does not apply to a run here. Press e, or use: nplm-tui resume {target}")
+        return from_run(folder), load_lessons()
+    if folder and folder.is_dir():
+        lessons, target = load_lessons(folder), None
+    else:
+        lessons = load_lessons()
+    experiment = from_lesson(lessons[0]) if target is None else from_preset(target)
+    return replace(experiment, config=experiment.config.with_values(parse_assignments(assignments))), lessons

@@ -1,0 +1,76 @@
+"""Picking a file to train on, and naming a file to write."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from engine.runs.folder import folder_name
+from tui_app.playground.dialogs import Choice, Menu
+from tui_app.text import compact
+
+MOST_LISTED = 500
+
+
+def unused_path(name: str, suffix: str) -> Path:
+    stems = (folder_name(name) + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
+    return next(path for stem in stems if not os.path.lexists(path := Path(stem + suffix)))
+
+
+class FilePicker(Menu):
+    """Lists the folder that the typed path points into, narrowed by the rest of it."""
+
+    KEYS = "`↑↓` choose  `enter` open  `esc` cancel"
+
+    def __init__(self, use: Callable[[Path], None]) -> None:
+        super().__init__("Train on your own file", (), "A list, running text, a table, or a folder of texts.")
+        self._use = use
+        self.field.placeholder = "type or paste a path"
+        self.list.items = self.matching("")
+
+    def on_mount(self) -> None:
+        self.add_class("tall")
+
+    def matching(self, typed: str) -> Sequence[Choice]:
+        prefix, start = typed[: typed.rfind("/") + 1], typed[typed.rfind("/") + 1 :]
+        folder = Path(os.path.expanduser(prefix))
+        try:
+            with os.scandir(folder) as entries:
+                found = [entry for entry in entries if _matches(entry.name, start)]
+        except OSError as error:
+            self.problem = f"{prefix}: {error.strerror}."
+            return ()
+        found.sort(key=lambda entry: (entry.name != start, entry.name.lower()))
+        choices = [self._choice(folder / entry.name, prefix) for entry in found[:MOST_LISTED]]
+        if not start:
+            above = os.path.normpath(prefix + "..") if prefix != "~/" else str(folder.parent)
+            choices.append(Choice("./", "this whole folder, as running text", partial(self._pick, folder)))
+            choices.append(Choice("../", "the folder above", partial(self._enter, above.rstrip("/") + "/")))
+        return choices
+
+    def accept(self) -> None:
+        self.action_move(0)
+        if choice := self.list.current:
+            choice.act()
+
+    def _choice(self, path: Path, prefix: str) -> Choice:
+        try:
+            if path.is_dir():
+                return Choice(f"{path.name}/", "", partial(self._enter, f"{prefix}{path.name}/"))
+            size = f"{compact(float(f'{path.stat().st_size:.2g}'))}B"
+        except OSError as error:
+            size = error.strerror or ""
+        return Choice(path.name, size, partial(self._pick, path))
+
+    def _enter(self, folder: str) -> None:
+        self.field.fill(folder, selected=False)
+        self.action_move(0)
+
+    def _pick(self, path: Path) -> None:
+        self.dismiss()
+        self._use(path)
+
+
+def _matches(name: str, typed: str) -> bool:
+    return typed.lower() in name.lower() and (typed.startswith(".") or not name.startswith("."))

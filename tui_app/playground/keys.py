@@ -1,0 +1,56 @@
+"""The keys that work in every pane. The footer, the help page and the command palette are made from these."""
+
+from textual.binding import Binding
+
+from tui_app.playground.panes.compare import ComparePane
+from tui_app.playground.panes.data import DataPane
+from tui_app.playground.panes.inside import InsidePane
+from tui_app.playground.panes.lr import LrPane
+from tui_app.playground.panes.overfit import OverfitPane
+from tui_app.playground.panes.pane import Pane
+from tui_app.playground.panes.runs import RunsPane
+from tui_app.playground.panes.sample import SamplePane
+from tui_app.playground.panes.settings import SettingsPane
+from tui_app.playground.panes.train import TrainPane
+
+PANES: tuple[type[Pane], ...] = (
+    *(TrainPane, SettingsPane, SamplePane, InsidePane, LrPane, OverfitPane),
+    *(ComparePane, RunsPane, DataPane),
+)
+
+
+def _key(key: str, action: str, description: str, shown_as: str | None = None) -> Binding:
+    return Binding(key, action, description, show=False, key_display=shown_as, tooltip=description)
+
+
+GOING = [
+    _key("space", "space", "Start or pause"),
+    _key("n", "lesson(1)", "Next lesson"),
+    _key("p", "lesson(-1)", "Previous lesson"),
+    _key("m", "more", "Show or fold the lesson's text"),
+    _key("b", "browse", "Browse presets and lessons"),
+    _key("f", "pick_file", "Train on a file of your own"),
+    _key("w", "report", "Write a report of the runs in view"),
+    _key("tab", "cycle(1)", "Next pane, or next field"),
+    _key("question_mark", "help", "Help", "?"),
+    _key("q", "app.quit", "Save and quit (ctrl+c from anywhere)"),
+]
+STEERING = [
+    _key("plus,equals_sign", "rate(1)", "Raise the learning rate", "+"),
+    _key("minus", "rate(-1)", "Lower the learning rate", "-"),
+    _key("left_square_bracket", "pace(-1)", "Slow down, to watch", "["),
+    _key("right_square_bracket", "pace(1)", "Speed up again", "]"),
+    _key("full_stop", "step", "Take a single step", "."),
+    _key("u", "further", "Train further: half as many steps again"),
+    _key("x", "restart", "Start again, as a new run"),
+    _key("k", "fork", "Fork a new run from a checkpoint"),
+    _key("exclamation_mark", "score_test", "Score the test split", "!"),
+]
+SHOWING = [_key(pane.KEY, f"summon('{pane.ID}')", f"{pane.LABEL}: {pane.ABOUT}") for pane in PANES]
+LOOKING = [
+    _key("ctrl+t", "app.switch_theme", "Light or dark theme"),
+    _key("ctrl+g", "app.switch_ascii", "ASCII-only graphics on or off"),
+    _key("ctrl+p", "app.command_palette", "Command palette"),
+]
+UNLISTED = [Binding("shift+tab", "cycle(-1)", show=False), Binding("escape", "leave_field", show=False)]
+SECTIONS = (("Getting around", GOING), ("Steering a run", STEERING), ("Panes", SHOWING), ("Look", LOOKING))

@@ -1,0 +1,45 @@
+"""Running the playground, and leaving it with the run saved however it ends."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+
+from engine.errors import UserError
+from engine.runs.folder import RUNS, RunFolder
+from engine.worker import Engine
+from tui_app.leaving import on_stop_signals, resume_hint
+from tui_app.playground.app import Playground
+from tui_app.playground.experiments import resolve
+from tui_app.playground.session import Session
+from tui_app.playground.terminal import SturdyDriver, discard_dead_output, terminal_is_gone
+from tui_app.text import visible
+
+
+def launch(target: str | None, assignments: list[str], ascii_only: bool = False) -> int:
+    """Open a preset, a TOML file, a run or a folder of lessons. Returns the exit status."""
+    experiment, lessons = resolve(target, assignments)
+    if not (os.isatty(0) and os.isatty(2)):
+        raise UserError("The playground needs a terminal. To train without one: nplm-tui run PRESET")
+    ascii_only = ascii_only or not sys.stderr.encoding.lower().startswith("utf")
+    signals: list[int] = []
+    engine = Engine(RUNS)
+    session = Session(engine, RUNS, experiment)
+
+    def should_leave() -> bool:
+        if terminal_is_gone():
+            signals.append(signal.SIGHUP)
+        return bool(signals)
+
+    app = Playground(session, lessons, ascii_only=ascii_only, should_leave=should_leave, driver=SturdyDriver)
+    with on_stop_signals(signals.append), engine:
+        app.run()
+    discard_dead_output()
+    session.poll()  # a run that was only just starting, or a last save that failed
+    if session.notice and session.notice.is_error:
+        print(visible(session.notice.text), file=sys.stderr)
+    for run_dir in session.trained[-1:]:
+        with suppress(UserError, OSError):
+            if RunFolder.open(run_dir).status().status == "stopped":
+                print(resume_hint(run_dir), file=sys.stderr)
+    return 128 + signals[0] if signals else app.return_code or 0

@@ -1,0 +1,75 @@
+"""The menus that the common keys open."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from engine.config import Config, DataSettings
+from engine.config.catalogue import catalogue
+from engine.lessons import Lesson
+from engine.runs.folder import RunFolder
+from tui_app.playground.dialogs import Choice, Menu
+from tui_app.playground.experiments import from_lesson, from_preset
+from tui_app.playground.session import Experiment, Session
+
+Load = Callable[[Experiment], None]
+KINDS = {
+    "lines": "one item a line, or a column of a table: names, words, titles",
+    "text": "running text: prose, plays, code",
+    "labelled": "a table of texts and their labels, to fine-tune on",
+}
+
+
+def experiment_choices(lessons: Sequence[Lesson], load: Load) -> list[Choice]:
+    def load_lesson(lesson: Lesson) -> None:
+        load(from_lesson(lesson))
+
+    def load_preset(name: str) -> None:
+        load(from_preset(name))
+
+    choices = [
+        Choice(p.name, "(downloads) " * p.needs_download + p.description, partial(load_preset, p.name))
+        for p in catalogue()
+    ]
+    for number, lesson in enumerate(lessons, 1):
+        choices.append(Choice(f"lesson {number}", lesson.title, partial(load_lesson, lesson)))
+    return choices
+
+
+def experiments_menu(lessons: Sequence[Lesson], load: Load) -> Menu:
+    return Menu("Open a preset or a lesson", experiment_choices(lessons, load))
+
+
+def kind_menu(path: Path, config: Config, load: Load) -> Menu:
+    """The model and training settings stay; those that described the old data go."""
+
+    def use(kind: str) -> None:
+        values = {f"data.{name}": value for name, value in DataSettings().model_dump().items()}
+        values |= {"data.source": str(path.resolve()), "data.kind": kind, "changes": []}
+        if config.data.kind == "labelled" and kind != "labelled":
+            values["finetune"] = None
+        load(Experiment(path.resolve().stem, config.with_values(values)))
+
+    kinds = ["text"] if path.is_dir() else ["labelled"] * bool(config.finetune) + ["lines", "text"]
+    choices = [Choice(kind, KINDS[kind], partial(use, kind)) for kind in kinds]
+    return Menu(f"What is in {path.resolve().name}?", choices, "The model and its training stay as they are.")
+
+
+def fork_menu(session: Session) -> Menu:
+    choices = [
+        Choice("latest", "where the run is now", partial(session.fork, "latest")),
+        Choice("best", "where its validation loss was lowest", partial(session.fork, "best")),
+    ]
+    return Menu("Fork a new run from which checkpoint?", choices)
+
+
+def test_menu(run: RunFolder, score: Callable[[], None]) -> Menu:
+    choices = [
+        Choice("yes", "score it, and record that in the run", score),
+        Choice("no", "not yet", lambda: None),
+    ]
+    about = (
+        "Choose settings by the validation loss. Each look at the test split makes it less of a test. "
+        f"Times scored so far: {run.test_scores()}."
+    )
+    return Menu("Score the test split?", choices, about)

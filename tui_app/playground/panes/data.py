@@ -1,0 +1,57 @@
+"""The data as the model will see it, before any training."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from engine.commands import DescribeData
+from engine.events import DataDescribed
+from tui_app.charts.palette import MUTED
+from tui_app.playground.panes.pane import Action, Pane
+from tui_app.playground.widgets.chooser import move_keys
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap
+
+
+class DataPane(Pane):
+    ID, LABEL, KEY = "data", "Data", "d"
+    ABOUT = "Items, vocabulary, splits and examples."
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f", "screen.pick_file", "your own file"),
+        *move_keys("scroll"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        self.summary = Drawing(self._paint_summary)
+        yield self.summary
+        yield Drawing(self._paint_remedy, classes="fit")
+
+    def summon(self) -> None:
+        self.jobs.forget(DescribeData)  # the file may have been mended since
+
+    def tick(self) -> bool:
+        self.jobs.keep_fresh(DescribeData(self.session.config))
+        return False
+
+    def space(self) -> Action:
+        return self.train_there()
+
+    def action_move(self, rows: int) -> None:
+        self.summary.scroll_lines(rows)
+
+    def _paint_summary(self, width: int, height: int) -> Lines:
+        described = self.jobs.latest(DataDescribed)
+        if described is None:
+            return self.waiting(DescribeData, "Reading the data…", width, height)
+        margin = max((len(heading) for heading, _ in described.rows), default=0) + 2
+        return [
+            line
+            for heading, text in described.rows
+            for line in hanging(Text(heading.ljust(margin), MUTED), text, width)
+        ]
+
+    def _paint_remedy(self, width: int, _: int) -> Lines:
+        remedy = "`e` edits the setting, `d` reads the file again, and `f` picks another."
+        return wrap(with_keys(remedy), width) if self.jobs.failure(DescribeData) else []

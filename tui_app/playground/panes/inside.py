@@ -1,0 +1,132 @@
+"""Looks inside the model, which follow it as it trains."""
+
+import math
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from engine.commands import Inspect
+from engine.events import Inside, LayerHealth
+from tui_app.charts.inside import bar, heatmap_chart, histogram_chart, scatter_chart, shade_key
+from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.playground.dialogs import Question
+from tui_app.playground.panes.pane import Pane
+from tui_app.playground.widgets.chooser import move_keys
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.lines import KEY, Lines, beside, centred, split, spread, table, wrap
+from tui_app.text import one_line
+
+VIEWS = ("embeddings", "activations", "gradients", "heatmaps")
+HISTOGRAM_WIDTH, HISTOGRAM_HEIGHT = 36, 8  # the least that reads well
+SMALL_UPDATE, LARGE_UPDATE = 1e-4, 1e-1
+
+
+class InsidePane(Pane):
+    ID, LABEL, KEY = "inside", "Inside", "i"
+    ABOUT = "Embeddings, activations, gradients, and the bigram table or attention."
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left", "view(-1)", "view", key_display="←→", tooltip=", ".join(VIEWS).capitalize()),
+        Binding("right", "view(1)", show=False),
+        Binding("v", "next_heatmap", "next map", tooltip="The next heatmap"),
+        Binding("enter", "ask_text", "your text", tooltip="Show attention for a text of yours"),
+        *move_keys("scroll"),
+    ]
+
+    view = VIEWS[0]
+    heatmap = 0
+    text = ""
+
+    def compose(self) -> ComposeResult:
+        self.picture = Drawing(self._paint_picture)
+        yield Drawing(self._paint_views, classes="fit")
+        yield self.picture
+
+    def begin(self) -> None:
+        lesson = self.session.experiment.lesson
+        self.view, self.text = lesson.view if lesson and lesson.view else VIEWS[0], ""
+
+    def tick(self) -> bool:
+        if self.session.history:
+            self.jobs.keep_fresh(Inspect(self.text), self.session.step)
+        return False
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        has_attention = self.view == "heatmaps" and self.session.config.model.type == "gpt"
+        return has_attention or action not in ("next_heatmap", "ask_text")
+
+    def action_view(self, direction: int) -> None:
+        self.view, self.picture.top = VIEWS[(VIEWS.index(self.view) + direction) % len(VIEWS)], 0
+
+    def action_move(self, rows: int) -> None:
+        self.picture.scroll_lines(rows)
+
+    def action_next_heatmap(self) -> None:
+        self.heatmap += 1
+
+    def action_ask_text(self) -> None:
+        def use(text: str) -> None:
+            self.text = text
+
+        self.app.push_screen(Question("Show attention for which text?", self.text, use))
+
+    def _paint_views(self, width: int, _: int) -> Lines:
+        names = (Text(f"[{v}]", KEY) if v == self.view else Text(f" {v} ", MUTED) for v in VIEWS)
+        inside = self.jobs.latest(Inside)
+        return [
+            spread(Text(" ").join(names), Text(f"at step {inside.step:,}" if inside else "", MUTED), width)
+        ]
+
+    def _paint_picture(self, width: int, height: int) -> Lines:
+        inside = self.jobs.latest(Inside)
+        if inside is None:
+            return self.waiting(Inspect, "Press `space` to train, and watch the model change.", width, height)
+        if self.view == "embeddings" and inside.embeddings:
+            title = "the two widest directions (PCA)" if inside.projected else "each token's two numbers"
+            return split(scatter_chart(inside.embeddings, title, width, height))
+        if self.view == "activations" and inside.histograms:
+            return _histograms(inside, width, height)
+        if self.view == "gradients" and inside.layers:
+            return _layers(inside, width)
+        if self.view == "heatmaps" and inside.heatmaps:
+            index = self.heatmap % len(inside.heatmaps)
+            heatmap = inside.heatmaps[index]
+            count = f" ({index + 1}/{len(inside.heatmaps)})" if len(inside.heatmaps) > 1 else ""
+            heading = spread(Text(one_line(heatmap.title) + count, "bold"), shade_key(), width)
+            return [heading, *split(heatmap_chart(heatmap, width))]
+        return centred(f"This model has no {self.view} to show. `←` and `→` change the view.", width, height)
+
+
+def _histograms(inside: Inside, width: int, height: int) -> Lines:
+    charts = inside.histograms
+    across = max(1, min(len(charts), (width + 3) // (HISTOGRAM_WIDTH + 3)))
+    each_width = (width + 3) // across - 3
+    each_height = max(HISTOGRAM_HEIGHT, min(20, height // math.ceil(len(charts) / across)))
+    lines: Lines = []
+    for first in range(0, len(charts), across):
+        row: Lines = []
+        for chart in reversed(charts[first : first + across]):
+            row = beside(split(histogram_chart(chart, each_width, each_height)), each_width + 3, row)
+        lines += row
+    return lines
+
+
+def _layers(inside: Inside, width: int) -> Lines:
+    rows = [_layer_row(layer, max(4, min(24, (width - 56) // 2))) for layer in inside.layers]
+    note = "Bars are logarithmic. An update of about 1e-3 of the weights is healthy."
+    return table(("layer", "gradient", "", "update/weights", "", ""), rows, "<><><<", width) + wrap(
+        note, width, MUTED
+    )
+
+
+def _layer_row(layer: LayerHealth, bar_width: int) -> tuple[str | Text, ...]:
+    def log_bar(value: float, style: str) -> Text:
+        return Text(bar(1 + math.log10(value) / 7 if value > 0 else 0, bar_width), style)
+
+    ratio = layer.update_ratio
+    word, style = ("slow", VALIDATION) if ratio < SMALL_UPDATE else ("", GOOD)
+    if not ratio <= LARGE_UPDATE:
+        word, style = "fast", BAD
+    gradient = (f"{layer.gradient_rms:.1e}", log_bar(layer.gradient_rms, TRAIN))
+    return (one_line(layer.name), *gradient, f"{ratio:.1e}", log_bar(ratio, style), Text(word, style))

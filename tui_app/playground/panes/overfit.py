@@ -1,0 +1,71 @@
+"""The overfit check: can the model memorise a handful of examples?"""
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from engine.commands import Overfit
+from engine.events import OverfitExample, OverfitReport
+from tui_app.charts.palette import BAD, GOOD, MUTED
+from tui_app.charts.probes import overfit_chart
+from tui_app.playground.panes.probe import ProbePane
+from tui_app.playground.widgets.chooser import move_keys
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.lines import Lines, split, table, wrap
+from tui_app.text import one_line, token_label, visible
+
+CONTEXT_SHOWN = 12
+NEAR_ENOUGH = 0.7  # of the best possible probability
+
+
+class OverfitPane(ProbePane):
+    ID, LABEL, KEY = "overfit", "Overfit", "o"
+    ABOUT = "Checks that the model can memorise a few examples."
+    COMMAND, VERB = Overfit, "check"
+    BINDINGS = move_keys("examples")
+
+    def compose(self) -> ComposeResult:
+        self.examples = Drawing(self._paint_examples, classes="aside")
+        with Horizontal():
+            yield Drawing(self._paint_chart)
+            yield self.examples
+        yield Drawing(self._paint_result, classes="fit")
+
+    def tick(self) -> bool:
+        report = self.jobs.latest(OverfitReport)
+        self.examples.display = bool(report and report.examples)
+        return False
+
+    def action_move(self, rows: int) -> None:
+        self.examples.scroll_lines(rows)
+
+    def _paint_chart(self, width: int, height: int) -> Lines:
+        if report := self.jobs.latest(OverfitReport):
+            return split(overfit_chart(report, width, height))
+        count = self.session.config.probe.overfit_examples
+        hint = f"Press `space` to see whether a copy of the model can memorise {count} examples."
+        return self.waiting(Overfit, hint, width, height)
+
+    def _paint_examples(self, width: int, _: int) -> Lines:
+        report = self.jobs.latest(OverfitReport)
+        rows = map(_example_row, report.examples if report else ())
+        return table(("context", "next", "guess", "p", "best"), rows, "<<<>>", width)
+
+    def _paint_result(self, width: int, _: int) -> Lines:
+        report = self.jobs.latest(OverfitReport)
+        if report is None or report.passed is None:
+            return []
+        word, style = (" passed ", GOOD) if report.passed else (" failed ", BAD)
+        return wrap(Text.assemble((word, f"bold reverse {style}"), " ", visible(report.message)), width)
+
+
+def _example_row(example: OverfitExample) -> tuple[str | Text, ...]:
+    learned = example.probability >= NEAR_ENOUGH * example.best_possible
+    context = example.context[-CONTEXT_SHOWN:]
+    return (
+        one_line(context if context == example.context else f"…{context}"),
+        token_label(example.target),
+        Text(f"{token_label(example.predicted)} {'✓' if learned else '✗'}", GOOD if learned else BAD),
+        f"{example.probability:.0%}",
+        Text(f"{example.best_possible:.0%}", MUTED),
+    )

@@ -1,0 +1,65 @@
+"""What the panes that show several runs at once share."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.text import Text
+from textual.binding import Binding
+
+from engine.errors import UserError
+from engine.runs.folder import RunFolder
+from engine.runs.history import RunHistory
+from tui_app.charts.loss import overlay_chart, run_mark
+from tui_app.charts.palette import VALIDATION
+from tui_app.playground.panes.pane import Pane
+from tui_app.playground.widgets.lines import Lines, split, wrap
+
+MOST_DRAWN = 12
+REFRESH_SECONDS = 0.5
+CURVE_KEY = Binding("g", "switch_curves", "train/val", tooltip="Overlay training or validation loss")
+
+
+class OverlayPane(Pane):
+    shows_validation = True
+    _histories: dict[Path, RunHistory | None] = {}  # noqa: RUF012 (replaced, never changed)
+    _refreshed = 0.0
+
+    def action_switch_curves(self) -> None:
+        self.shows_validation = not self.shows_validation
+
+    def histories(self, run_dirs: Sequence[Path]) -> list[RunHistory | None]:
+        """None for a run that cannot be read. Only the latest call's are kept."""
+        self._histories = {path: self._histories.get(path) or _read(path) for path in run_dirs}
+        return [self._histories[path] for path in run_dirs]
+
+    def tick(self) -> bool:
+        if time.monotonic() < self._refreshed + REFRESH_SECONDS:
+            return False
+        self._refreshed = time.monotonic()
+        try:
+            return sum(history.refresh() for history in self._histories.values() if history) > 0
+        except (UserError, OSError):
+            self._histories = {}
+            return True
+
+    def overlay(self, run_dirs: Sequence[Path], width: int, height: int) -> Lines:
+        histories = self.histories(run_dirs[:MOST_DRAWN])
+        warning: Lines = []
+        if len({history.status.yardstick for history in histories if history} - {""}) > 1:
+            warning = wrap("Different data or tokens: these losses cannot be ranked.", width, VALIDATION)
+        chart = overlay_chart(histories, width, height - len(warning), validation=self.shows_validation)
+        return split(chart) + warning
+
+
+def mark(index: int) -> Text:
+    """What stands for a run in a table, as on its line in the chart."""
+    symbol, style = run_mark(index)
+    return Text(symbol if index < MOST_DRAWN else "", f"bold {style}")
+
+
+def _read(path: Path) -> RunHistory | None:
+    try:
+        return RunHistory(RunFolder.open(path))
+    except (UserError, OSError):
+        return None

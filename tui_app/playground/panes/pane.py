@@ -1,0 +1,72 @@
+"""What every pane has in common."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding
+from textual.widget import Widget
+
+from engine.commands import Command
+from tui_app.charts.palette import BAD
+from tui_app.playground.session import Session
+from tui_app.playground.widgets.lines import Lines, centred
+from tui_app.text import visible
+
+Action = tuple[str, Callable[[], object]]  # a word for the footer, and the deed
+SPACE_WORDS = {"ready": "train", "starting": "pause", "training": "pause", "paused": "continue"}
+
+
+class Pane(Widget, can_focus=True):
+    ID: ClassVar[str]  # as a lesson names it
+    LABEL: ClassVar[str]
+    KEY: ClassVar[str]
+    ABOUT: ClassVar[str]
+    FIELD_KEYS: ClassVar[list[tuple[str, str]]] = []  # the footer while typing
+    ALLOW_MAXIMIZE = False
+    ALLOW_SELECT = False
+
+    def __init__(self, session: Session, show: Callable[[str], None]) -> None:
+        """`show` switches to another pane."""
+        super().__init__(id=self.ID)
+        self.session, self.jobs, self.show = session, session.jobs, show
+
+    @classmethod
+    def own_keys(cls) -> list[Binding]:
+        return [key for key in cls.BINDINGS if isinstance(key, Binding) and key.description]
+
+    def begin(self) -> None:
+        """A new experiment was loaded."""
+
+    def arrive(self) -> None:
+        """The pane has come into view."""
+
+    def summon(self) -> None:
+        """The pane's own key was pressed."""
+
+    def typed(self, character: str) -> None:
+        """A key that nothing is bound to was pressed."""
+
+    def tick(self) -> bool:
+        """Called often while the pane shows, to ask for what it needs. True if that changed the picture."""
+        return False
+
+    def space(self) -> Action:
+        return SPACE_WORDS.get(self.session.state, ""), self.session.toggle
+
+    def train_there(self) -> Action:
+        """Space, in a pane that would show nothing of the training."""
+        word, toggle = Pane.space(self)
+
+        def act() -> None:
+            toggle()
+            if self.session.training:
+                self.show("train")
+
+        return word, act
+
+    def waiting(self, job: type[Command], hint: str, width: int, height: int) -> Lines:
+        """In place of a job's result: why it failed, that it is on its way, or how to get it."""
+        if failure := self.jobs.failure(job):
+            return centred(Text(visible(failure), BAD), width, height)
+        return centred("Working…" if self.jobs.running(job) else hint, width, height)

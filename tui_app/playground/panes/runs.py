@@ -1,0 +1,129 @@
+"""The runs browser."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from engine.config.fields import show
+from engine.errors import UserError, explain
+from engine.runs.folder import RunFolder, find_runs
+from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN
+from tui_app.playground.experiments import from_run
+from tui_app.playground.panes.overlay import CURVE_KEY, MOST_DRAWN, OverlayPane, mark
+from tui_app.playground.panes.pane import Action
+from tui_app.playground.widgets.chooser import Chooser, move_keys
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.lines import Lines, centred, fitted, table, with_keys, wrap
+from tui_app.text import compact, figure, one_line
+
+STATUS_STYLES = {"training": TRAIN, "finished": GOOD, "diverged": BAD}
+
+
+class RunsPane(OverlayPane):
+    ID, LABEL, KEY = "runs", "Runs", "r"
+    ABOUT = "Past runs: overlay them, see how they differ, reopen or resume one."
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *move_keys("run"),
+        Binding("v", "pin", "pin", tooltip="Keep this run in the chart, to compare others with it"),
+        Binding("enter", "open", "open", tooltip="Open it; space resumes it"),
+        CURVE_KEY,
+    ]
+
+    pinned: tuple[Path, ...] = ()
+
+    def compose(self) -> ComposeResult:
+        self.runs: Chooser[Path] = Chooser(self._paint_runs, self.action_open, classes="fit")
+        yield self.runs
+        yield Drawing(self._paint_chart)
+        yield Drawing(self._paint_differences, classes="fit")
+
+    def arrive(self) -> None:
+        self.runs.items, self.runs.index = [run.path for run in find_runs(self.session.runs_root)], 0
+        self.pinned = tuple(path for path in self.pinned if path in self.runs.items)
+
+    @property
+    def drawn(self) -> list[Path]:
+        """The pinned runs, and the one at the pointer."""
+        return list(dict.fromkeys([*self.pinned, *filter(None, [self.runs.current])]))
+
+    def space(self) -> Action:
+        if self.session.training or not self.runs.items:
+            return self.train_there()
+        return "resume", self._resume
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self.runs.items)
+
+    def action_move(self, rows: int) -> None:
+        self.runs.scroll_lines(rows)
+
+    def action_pin(self) -> None:
+        if (path := self.runs.current) in self.pinned:
+            self.pinned = tuple(other for other in self.pinned if other != path)
+        elif path:
+            self.pinned = (*self.pinned, path)[1 - MOST_DRAWN :]
+            self.runs.scroll_lines(1)
+
+    def action_open(self) -> None:
+        history = self.session.history
+        if (path := self.runs.current) and not (history and history.run.path == path):
+            self.session.load(from_run(path))
+        self.show("train")
+
+    def _resume(self) -> None:
+        self.action_open()
+        self.session.toggle()
+
+    def _paint_runs(self, paths: Sequence[Path], width: int) -> Lines:
+        headings = ("", "run", "status", "steps", "params", "validation", "")
+        return table(headings, map(self._run_row, paths), "><<>>><", width - 8)
+
+    def _run_row(self, path: Path) -> tuple[str | Text, ...]:
+        name = one_line(str(path.relative_to(self.session.runs_root)))
+        symbol = mark(self.drawn.index(path)) if path in self.drawn else " "
+        try:
+            status = RunFolder(path).status()
+        except (UserError, OSError):
+            return (symbol, name, Text("unreadable", BAD), "", "", "", "")
+        return (
+            symbol,
+            name,
+            Text(status.status, STATUS_STYLES.get(status.status, "")),
+            compact(status.step),
+            compact(status.parameters),
+            figure(status.metrics.get("val_loss")),
+            Text("pinned" if path in self.pinned else "", MUTED),
+        )
+
+    def _paint_chart(self, width: int, height: int) -> Lines:
+        if self.runs.current is None:
+            return centred("No runs yet. Press `space` to train one, and it is listed here.", width, height)
+        try:
+            RunFolder.open(self.runs.current).config()
+        except (UserError, OSError) as error:
+            return wrap(explain(error) or "", width, BAD)
+        return self.overlay(self.drawn, width, height)
+
+    def _paint_differences(self, width: int, screen_height: int) -> Lines:
+        configs = {i: h.config.at(h.step) for i, h in enumerate(self.histories(self.drawn)) if h}
+        if len(configs) < 2:
+            return [with_keys("`v` pins a run, to compare the others with it.")] if configs else []
+        first = next(iter(configs.values()))
+        differing = {key: None for config in configs.values() for key in first.differences(config)}
+        lines = []
+        for key in differing:
+            if any(config.uses(key) for config in configs.values()):
+                values = [
+                    Text.assemble(mark(index), " ", one_line(show(config.get(key))) or "unset")
+                    for index, config in configs.items()
+                ]
+                lines.append(Text("   ").join([Text(key.ljust(20), MUTED), *values]))
+        most = max(2, screen_height // 6 - 2)
+        if len(lines) > most:
+            rest = ", ".join(line.plain.split()[0].rpartition(".")[2] for line in lines[most - 1 :])
+            lines[most - 1 :] = [Text(f"and {rest}", MUTED)]
+        return [fitted(line, width) for line in lines] or [Text("Their settings are the same.", MUTED)]

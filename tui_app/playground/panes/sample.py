@@ -1,0 +1,197 @@
+"""The sampling console."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Label
+
+from engine.commands import Explain, Generate
+from engine.config.fields import describe, show
+from engine.config.sampling import SamplingSettings, sampling_settings
+from engine.events import Explained, Sample, Samples
+from tui_app.charts.inside import bar
+from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.playground.panes.pane import Pane
+from tui_app.playground.panes.train import timeline_lines
+from tui_app.playground.widgets.chooser import move_keys
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.field import Field
+from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, wrap
+from tui_app.text import one_line, token_label, visible
+
+KNOBS = {name: knob for name, knob in describe(SamplingSettings).items() if name != "prompt"}
+KNOB_LABELS = {"temperature": "temp", "top_k": "top-k", "top_p": "top-p", "max_tokens": "length"}
+# The most nats for each word. Weight and underlining carry the scale without colour.
+SURPRISES = (
+    (1.0, "expected", GOOD),
+    (2.5, "plausible", ""),
+    (4.5, "odd", f"underline {VALIDATION}"),
+    (float("inf"), "shocking", f"bold reverse {BAD}"),
+)
+COPIED = f"underline {VALIDATION}"
+MOST_SAMPLES_SHOWN, MOST_CHARACTERS_SHOWN = 200, 6000  # more would slow every redraw
+
+
+class SamplePane(Pane):
+    ID, LABEL, KEY = "sample", "Sample", "s"
+    ABOUT = "Generate text, and see what the model expects after yours."
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "sample", "sample", tooltip="Sample again; tab moves between the fields"),
+        Binding("escape", "cancel", "cancel", tooltip="Stop sampling"),
+        Binding("v", "timeline", "timeline", tooltip="One seed's samples at each stage of training"),
+        *move_keys("scroll"),
+    ]
+
+    FIELD_KEYS: ClassVar = [("enter", "sample"), ("tab", "next field"), ("↑↓", "scroll")]
+
+    shows_timeline = False
+
+    def compose(self) -> ComposeResult:
+        self.prompt = Field(self.action_sample, "type how it starts, or just press enter", id="prompt")
+        self.knobs = {name: Field(self.action_sample, "auto" if name == "n" else "–") for name in KNOBS}
+        self.output = Drawing(self._paint_samples)
+        with Horizontal(classes="fields"):
+            yield Label("prompt")
+            yield self.prompt
+        with Horizontal(classes="fields", id="knobs"):
+            for name, field in self.knobs.items():
+                yield Label(KNOB_LABELS.get(name, name))
+                yield field
+        yield Drawing(self._paint_surprise, classes="fit")
+        with Horizontal():
+            yield self.output
+            yield Drawing(self._paint_next, classes="aside", id="next-tokens")
+
+    def on_mount(self) -> None:
+        for name, field in self.knobs.items():
+            field.fill(show(KNOBS[name].default), selected=False)
+            field.select_on_focus = True
+
+    def begin(self) -> None:
+        self.prompt.fill("")
+        self.shows_timeline = False
+
+    def summon(self) -> None:
+        self.screen.set_focus(self.prompt)
+        if self.session.history and not self.jobs.latest(Samples):
+            self.action_sample()
+
+    def tick(self) -> bool:
+        if self.session.history:
+            self.jobs.keep_fresh(Explain(self._typed), self.session.step)
+        return False
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "cancel" or self.jobs.running(Generate)
+
+    @property
+    def _typed(self) -> str:
+        return self.prompt.value.replace("\\n", "\n")
+
+    def action_sample(self) -> None:
+        self.session.require_run()
+        values = {name: KNOBS[name].parse(field.value) for name, field in self.knobs.items() if field.value}
+        self.shows_timeline, self.output.top = False, 0
+        self.jobs.start(Generate(sampling_settings(prompt=self._typed, **values)))
+
+    def action_cancel(self) -> None:
+        self.jobs.cancel(Generate)
+        self.screen.set_focus(self)
+
+    def action_timeline(self) -> None:
+        self.shows_timeline = not self.shows_timeline
+
+    def action_move(self, rows: int) -> None:
+        self.output.scroll_lines(rows)
+
+    def _paint_surprise(self, width: int, _: int) -> Lines:
+        for name, field in self.knobs.items():
+            if field.has_focus:
+                return [fitted(Text(KNOBS[name].help, MUTED), width)]
+        if failure := self.jobs.failure(Explain):
+            return wrap(failure, width, BAD)[:2]
+        explained = self.jobs.latest(Explained)
+        if explained is None or not explained.surprise:
+            return [Text()]
+        tokens = Text.assemble(*((one_line(t), _surprise_style(nats)) for t, nats in explained.surprise))
+        key = Text(" ").join(Text(word, style) for _, word, style in SURPRISES)
+        lines = hanging(Text("surprise ", MUTED), tokens, width)[-3:]
+        if lines[-1].cell_len + key.cell_len >= width:
+            lines.append(Text())
+        return [*lines[:-1], spread(lines[-1], key, width)]
+
+    def _paint_next(self, width: int, height: int) -> Lines:
+        explained = self.jobs.latest(Explained)
+        if explained is None or not explained.next_tokens:
+            return wrap("The likeliest next tokens appear here.", width, MUTED)
+        return probability_lines("next", explained.next_tokens[: height - 1], width)
+
+    def _paint_samples(self, width: int, height: int) -> Lines:
+        history, report = self.session.history, self.jobs.latest(Samples)
+        if history is None:
+            return centred("No model yet. Outside a field, `space` trains one.", width, height)
+        stages = [Text("one seed, as training went on", MUTED), *timeline_lines(history, width, height - 1)]
+        if self.shows_timeline or not (report or self.jobs.running(Generate) or self.jobs.failure(Generate)):
+            return stages if len(stages) > 1 else centred("Press `enter` to sample.", width, height)
+        if report is None:
+            return self.waiting(Generate, "", width, height)
+        lines = [Text(self._heading(report), MUTED), *_sample_lines(report, width)]
+        if self.jobs.running(Generate) and len(report.samples) == 1:
+            self.output.top = len(lines)  # follow the stream
+        if (room := height - len(lines) - 2) >= 4 and len(stages) > 1:
+            lines += [Text(), stages[0], *timeline_lines(history, width, room)]
+        return lines
+
+    def _heading(self, report: Samples) -> str:
+        if not report.done:
+            return "sampling…" if self.jobs.running(Generate) else "cancelled"
+        heading = f"at step {report.step:,}"
+        if any(sample.copied_spans for sample in report.samples):
+            return f"{heading}; underlined text is copied from the training data"
+        if known := [sample.copied for sample in report.samples if sample.copied is not None]:
+            return f"{heading}: {known.count(False)} new, {known.count(True)} copied from training"
+        return heading
+
+
+def probability_lines(heading: str, chances: tuple[tuple[str, float], ...], width: int) -> Lines:
+    most = max([1e-9, *(chance for _, chance in chances)])
+    labels = [token_label(label) for label, _ in chances]
+    room = max(4, width - 10 - min(12, max(map(len, [heading, *labels]))))
+    rows = [
+        (label, f"{chance:.1%}", Text(bar(chance / most, room), TRAIN))
+        for label, (_, chance) in zip(labels, chances, strict=True)
+    ]
+    return table((heading, "", ""), rows, "<>>", width)
+
+
+def _surprise_style(nats: float) -> str:
+    return next((style for most, _, style in SURPRISES if nats <= most), SURPRISES[-1][2])
+
+
+def _sample_lines(report: Samples, width: int) -> Lines:
+    lines: Lines = []
+    shown = report.samples[:MOST_SAMPLES_SHOWN]
+    for sample in shown:
+        text = _with_copies_marked(sample, MOST_CHARACTERS_SHOWN // len(shown))
+        if sample.copied_spans or "\n" in sample.text or (len(shown) == 1 and text.cell_len > width):
+            lines += [*wrap(text, width), Text()]
+        else:
+            word, style = {True: ("copied", VALIDATION), False: ("new", GOOD), None: ("", "")}[sample.copied]
+            lines += hanging(Text(word.ljust(8), style), text or Text("(empty)", MUTED), width)
+    if hidden := len(report.samples) - len(shown):
+        lines.append(Text(f"and {hidden:,} more", MUTED))
+    return lines
+
+
+def _with_copies_marked(sample: Sample, most: int) -> Text:
+    """Its last `most` characters."""
+    done = max(0, len(sample.text) - most)
+    text = Text("…" if done else "")
+    for start, end in sample.copied_spans:
+        text.append(visible(sample.text[done:start]))
+        text.append(visible(sample.text[max(done, start) : end]), COPIED)
+        done = max(done, end)
+    return text.append(visible(sample.text[done:]))

@@ -1,0 +1,188 @@
+"""The form: one list generated from the settings, and one field that edits the row at the pointer."""
+
+import re
+import time
+from collections.abc import Sequence
+from os.path import expanduser
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Label
+
+from engine.commands import DescribeData, Measure
+from engine.config import Config
+from engine.config.fields import show
+from engine.config.files import parse_value, to_toml
+from engine.config.root import SETTINGS
+from engine.errors import UserError
+from engine.events import Estimate
+from tui_app.charts.inside import bar
+from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.playground.dialogs import Question
+from tui_app.playground.files import unused_path
+from tui_app.playground.panes.pane import Action, Pane
+from tui_app.playground.values import form_keys, neighbour, shown
+from tui_app.playground.widgets.chooser import Chooser, move_keys
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.field import Field
+from tui_app.playground.widgets.lines import Lines, fitted, table, wrap
+from tui_app.text import duration
+
+SETTLE_SECONDS = 0.4  # measuring builds a model, so it waits for a pause in the typing
+KEY_WIDTH = max(map(len, SETTINGS)) + 1
+
+
+class SettingsPane(Pane):
+    ID, LABEL, KEY = "settings", "Edit", "e"
+    ABOUT = "Every setting, with the model's size and the time it takes."
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *move_keys("choose"),
+        Binding("enter", "edit", "edit", tooltip="Edit it, or just type a number; ↑↓ then step the value"),
+        Binding("escape", "back", "back", show=False),
+        Binding("ctrl+s", "save", "save TOML", tooltip="Save the settings as a file that run accepts"),
+    ]
+
+    FIELD_KEYS: ClassVar = [("enter", "apply"), ("↑↓", "step the value")]
+
+    _typed_at = 0.0
+
+    def compose(self) -> ComposeResult:
+        self.list: Chooser[str] = Chooser(self._paint_list, self.action_edit)
+        self.editor, self.editor_label = Field(self._commit), Label()
+        self.editor_row = Horizontal(self.editor_label, self.editor, classes="fields", id="editor")
+        with Horizontal():
+            yield self.list
+            yield Drawing(self._paint_about, classes="aside")
+        yield self.editor_row
+
+    def arrive(self) -> None:
+        self.tick()
+        # An error that names a setting leads straight to it.
+        named = re.findall(r"\w+\.\w+", self.jobs.failure(DescribeData) or "")
+        if key := next((key for key in named if key in self.list.items), None):
+            self.list.index = self.list.items.index(key)
+
+    @property
+    def key(self) -> str:
+        return self.list.current or "seed"
+
+    @property
+    def editing(self) -> bool:
+        return self.screen.focused is self.editor
+
+    def tick(self) -> bool:
+        key, keys = self.list.current, form_keys(self.session.config)
+        changed = keys != self.list.items
+        if changed:
+            self.list.items, self.list.index = keys, keys.index(key) if key in keys else 0
+        self.editor_row.display = self.editing
+        if time.monotonic() > self._typed_at + SETTLE_SECONDS:
+            self.jobs.keep_fresh(Measure(self._candidate()[0]))
+        return changed
+
+    def space(self) -> Action:
+        return self.train_there()
+
+    def typed(self, character: str) -> None:
+        if character.isdecimal():
+            self.action_edit()
+            self.editor.fill(character, selected=False)
+
+    def on_input_changed(self) -> None:
+        self._typed_at = time.monotonic()
+
+    def action_move(self, rows: int) -> None:
+        if self.editing:
+            setting = SETTINGS[self.key]
+            self.editor.fill(
+                show(neighbour(setting, setting.parse(self.editor.value), 1 if rows < 0 else -1))
+            )
+        else:
+            self.list.scroll_lines(rows)
+
+    def action_edit(self) -> None:
+        self.editor_label.update(f"{self.key} =")
+        self.editor_row.display = True
+        self.editor.fill(show(self.session.config.get(self.key)))
+        self.screen.set_focus(self.editor)
+
+    def action_back(self) -> None:
+        if self.editing:
+            self.screen.set_focus(self)
+        else:
+            self.show("train")
+
+    def action_save(self) -> None:
+        suggested = unused_path(f"my-{self.session.experiment.name}", ".toml")
+        self.app.push_screen(Question("Save the settings as", str(suggested), self._save))
+
+    def _save(self, name: str) -> None:
+        if not name.strip():
+            raise UserError("Give a file name.")
+        with Path(expanduser(name)).open("x", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(to_toml(self.session.config))
+        self.session.say(f"Saved. To train it without the playground: nplm-tui run {name}")
+
+    def _commit(self) -> None:
+        candidate, problem = self._candidate()
+        if not problem:
+            self.session.edit({self.key: candidate.get(self.key)})
+            self.screen.set_focus(self)
+
+    def _candidate(self) -> tuple[Config, str]:
+        """The settings with what is being typed; or as they are, and what is wrong with it."""
+        config = self.session.config
+        if not self.editing or (self.key == "finetune.base" and not self.editor.value):
+            return config, ""
+        try:
+            return config.with_values({self.key: parse_value(self.key, self.editor.value)}), ""
+        except UserError as error:
+            return config, str(error)
+
+    def _paint_list(self, keys: Sequence[str], width: int) -> Lines:
+        config, original = self.session.config, self.session.experiment.config
+        lines = [Text("setting".ljust(KEY_WIDTH) + "value", MUTED)]
+        for key in keys:
+            section, dot, name = key.rpartition(".")
+            label = fitted(Text.assemble((section + dot, MUTED), name), KEY_WIDTH)
+            edited = config.get(key) != original.get(key)
+            value = Text(shown(config, key) + " *" * edited, f"bold {VALIDATION}" if edited else TRAIN)
+            lines.append(Text.assemble(label, value))
+        return lines
+
+    def _paint_about(self, width: int, height: int) -> Lines:
+        setting = SETTINGS[self.key]
+        candidate, problem = self._candidate()
+        if problem:
+            return wrap(problem, width, f"bold {BAD}") + wrap(setting.help, width)
+        lines = wrap(setting.help, width, "bold")
+        if setting.choices:
+            lines += wrap("One of: " + ", ".join(map(show, setting.choices)), width, MUTED)
+        if self.session.needs_new_run({self.key: candidate.get(self.key) or 0}):
+            lines += wrap("Starts a new run; this one is kept.", width, VALIDATION)
+        elif setting.when == "live":
+            lines += wrap("Can change mid-run; the curve marks it.", width, GOOD)
+        lines += [Text()] * max(1, (5 if height < 20 else 7) - len(lines))
+        return lines + self._estimate_lines(width, height - len(lines))
+
+    def _estimate_lines(self, width: int, height: int) -> Lines:
+        if failure := self.jobs.failure(Measure):
+            return wrap(failure, width, BAD)
+        if (estimate := self.jobs.latest(Estimate)) is None:
+            return [Text("Measuring size and speed…", MUTED)]
+        layers = list(estimate.layers)
+        total, room = sum(count for _, count in layers), max(1, height - 2)
+        if len(layers) > room:
+            rest = layers[room - 1 :]
+            layers[room - 1 :] = [(f"{len(rest)} more", sum(count for _, count in rest))]
+        rows = [(name, f"{n:,}", Text(bar(n / max(1, total), width // 4), TRAIN)) for name, n in layers]
+        time_taken = duration(estimate.seconds_per_step * estimate.steps)
+        return [
+            Text(f"{estimate.steps:,} steps in about {time_taken}", "bold"),
+            Text(f"{total:,} parameters", "bold"),
+            *table(("", "", ""), rows, "<><", width)[1:],
+        ]

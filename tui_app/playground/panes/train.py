@@ -1,0 +1,143 @@
+"""The loss curve, what it means, and the samples as they were at each stage."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from engine.commands import ScoreTest
+from engine.events import Scored
+from engine.probes.verdict import judge
+from engine.runs.history import RunHistory
+from tui_app.charts.loss import horizon, loss_chart, score_chart
+from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
+from tui_app.playground.panes.pane import Pane
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.lines import Lines, beside, centred, fitted, split, wrap
+from tui_app.text import figure, one_line, visible
+
+SMOOTHINGS = (5, 15, 45, 1)
+CURSOR_STOPS = 40
+VERDICT_STYLES = {"waiting": MUTED, "learning": GOOD, "diverged": BAD}
+TASK_METRICS = ("val_accuracy", "val_pearson")
+
+
+class TrainPane(Pane):
+    ID, LABEL, KEY = "train", "Train", "t"
+    ABOUT = "The loss curve, a verdict on it, and samples."
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "left", "cursor(-1)", "cursor", key_display="←→", tooltip="Read values and samples at a step"
+        ),
+        Binding("right", "cursor(1)", show=False),
+        Binding("up", "zoom(1)", "zoom", key_display="↑↓", tooltip="Zoom in and out around the cursor"),
+        Binding("down", "zoom(-1)", show=False),
+        Binding("g", "log", "log", tooltip="Logarithmic loss scale, with the first steps in view"),
+        Binding("v", "smooth", "smooth", tooltip="More smoothing, then none"),
+        Binding("escape", "reset", "whole curve", show=False),
+    ]
+
+    log_scale = False
+    smoothing = SMOOTHINGS[0]
+    zoom = 0  # each level halves the steps in view
+    cursor: int | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Drawing(self._paint_chart)
+        yield Drawing(self._paint_reading, classes="fit")
+
+    def begin(self) -> None:
+        self.action_reset()
+
+    def action_reset(self) -> None:
+        self.zoom, self.cursor = 0, None
+
+    def action_log(self) -> None:
+        self.log_scale = not self.log_scale
+
+    def action_smooth(self) -> None:
+        self.smoothing = SMOOTHINGS[(SMOOTHINGS.index(self.smoothing) + 1) % len(SMOOTHINGS)]
+        self.session.say(f"Averaging {self.smoothing} points." if self.smoothing > 1 else "No smoothing.")
+
+    def action_zoom(self, levels: int) -> None:
+        self.zoom = max(0, min(self.zoom + levels, (self.session.step // 10).bit_length()))
+
+    def action_cursor(self, direction: int) -> None:
+        if history := self.session.history:
+            start, end = self._window(history) or (0, horizon(history))
+            here = history.step if self.cursor is None else min(self.cursor, history.step)
+            step = here + direction * max(1, (end - start) // CURSOR_STOPS)
+            self.cursor = max(0, step) if step <= history.step else None
+
+    def _window(self, history: RunHistory) -> tuple[int, int] | None:
+        if not self.zoom:
+            return None
+        span = max(5, history.step >> self.zoom)
+        middle = history.step if self.cursor is None else self.cursor
+        start = max(0, min(middle - span // 2, history.step - span))
+        return start, start + span
+
+    def _paint_chart(self, width: int, height: int) -> Lines:
+        history = self.session.history
+        if history is None:
+            hint = "Starting…" if self.session.training else "Press `space` to train. The loss is drawn here."
+            return centred(hint, width, height)
+        metric = next((name for name in TASK_METRICS if history.scores(name)), None)
+        loss_width = width * 5 // 8 if metric else width
+        chart = loss_chart(
+            history,
+            loss_width,
+            height,
+            log=self.log_scale,
+            smoothing=self.smoothing,
+            window=self._window(history),
+            cursor=None if self.cursor is None else min(self.cursor, history.step),
+        )
+        if metric is None:
+            return split(chart)
+        scores = score_chart(history, metric, width - loss_width - 1, height)
+        return beside(split(chart), loss_width + 1, split(scores))
+
+    def _paint_reading(self, width: int, screen_height: int) -> Lines:
+        history = self.session.history
+        if history is None:
+            return []
+        roomy = screen_height >= 32
+        gap = [Text()] * roomy
+        verdict = verdict_lines(history, width)
+        verdict += [Text()] * (2 - len(verdict))  # so that the chart does not jump with each new sentence
+        samples = timeline_lines(history, width, screen_height // 6 if roomy else 1, self.cursor)
+        return gap + verdict + self._test_lines(width) + (gap + samples if samples else [])
+
+    def _test_lines(self, width: int) -> Lines:
+        if failure := self.jobs.failure(ScoreTest):
+            return wrap(failure, width, BAD)
+        if self.jobs.running(ScoreTest):
+            return [Text("Scoring the test split…", MUTED)]
+        if (scored := self.jobs.latest(Scored)) is None:
+            return []
+        figures = ", ".join(f"{name} {figure(value)}" for name, value in scored.metrics.items())
+        times = "once" if scored.test_scores == 1 else f"{scored.test_scores} times"
+        text = f" {figures} at step {scored.step:,}. Scored {times}."
+        return wrap(Text.assemble((" test ", "bold reverse"), text), width)
+
+
+def verdict_lines(history: RunHistory, width: int) -> Lines:
+    verdict = judge(history)
+    badge = (f" {verdict.name} ", f"bold reverse {VERDICT_STYLES.get(verdict.name, VALIDATION)}")
+    return wrap(Text.assemble(badge, f" {visible(verdict.sentence)} ", (verdict.advice, MUTED)), width)
+
+
+def timeline_lines(history: RunHistory, width: int, count: int, until: int | None = None) -> Lines:
+    """One seed's samples at up to `count` steps, the early ones favoured: that is where they change most."""
+    stages = [stage for stage in history.timeline() if until is None or stage[0] <= until]
+    if len(stages) > count:
+        last = len(stages) - 1
+        picks = [max(i, round(last * (i / max(1, count - 1)) ** 2)) for i in range(count - 1)]
+        stages = [stages[index] for index in (*picks, last)]
+    margin = max((len(f"{step:,}") for step, _ in stages), default=0)
+    return [
+        fitted(Text.assemble((f"step {step:>{margin},}  ", MUTED), "  ".join(map(one_line, samples))), width)
+        for step, samples in stages
+    ]

@@ -1,0 +1,230 @@
+"""The playground's one screen: which pane and lesson show, and what the common keys do."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+
+from engine import commands
+from engine.errors import UserError
+from engine.events import SweepReport
+from engine.lessons import Lesson
+from tui_app.playground import chrome, keys, menus
+from tui_app.playground.experiments import from_lesson
+from tui_app.playground.files import FilePicker
+from tui_app.playground.help import Help, key_name
+from tui_app.playground.panes.pane import Pane
+from tui_app.playground.panes.runs import RunsPane
+from tui_app.playground.reports import write_report
+from tui_app.playground.session import Experiment, Session
+from tui_app.playground.values import next_round
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.field import Field
+from tui_app.playground.widgets.lines import Lines
+
+PACES = (1, 3, 10, 30, 100, 300, 1000, 3000)
+
+
+class MainScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *keys.GOING,
+        *keys.STEERING,
+        *keys.SHOWING,
+        *keys.LOOKING,
+        *keys.UNLISTED,
+    ]
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (116, "wide")]  # noqa: RUF012
+    AUTO_FOCUS = ""
+
+    def __init__(self, session: Session, lessons: Sequence[Lesson]) -> None:
+        super().__init__()
+        self.session, self.lessons = session, lessons
+        self.panes = {kind.ID: kind(session, self.show) for kind in keys.PANES}
+        self.pane: Pane = self.panes["train"]
+        self.lesson_index = -1  # where n and p go on from
+        self.reading = True  # the whole lesson shows, at the pane's expense
+        self._experiment: Experiment | None = None
+
+    def compose(self) -> ComposeResult:
+        session = self.session
+        self.frame = [
+            title := Drawing(self._paint_title, id="title"),
+            sidebar := Drawing(partial(chrome.sidebar_lines, session), id="sidebar"),
+            lesson := Drawing(self._paint_lesson, id="lesson", classes="fit"),
+            tabs := Drawing(lambda w, _: [chrome.tabs_line(self.tabs, self.pane.ID, w)], id="tabs"),
+            notice := Drawing(lambda w, _: chrome.notice_lines(session, w), id="notice", classes="fit"),
+            status := Drawing(lambda w, _: [chrome.status_line(session, w)], id="status"),
+            footer := Drawing(self._paint_keys, id="keys"),
+        ]
+        yield title
+        yield Horizontal(sidebar, Vertical(lesson, tabs, *self.panes.values(), notice, id="stage"))
+        yield status
+        yield footer
+
+    def on_mount(self) -> None:
+        self.load(self.session.experiment)
+
+    @property
+    def tabs(self) -> list[type[Pane]]:
+        return list(keys.PANES)
+
+    def load(self, experiment: Experiment) -> None:
+        self.session.load(experiment)
+        lesson = experiment.lesson
+        self.show(lesson.pane if lesson and lesson.pane in self.panes else "train")
+        self.reading = True
+
+    def show(self, pane_id: str) -> None:
+        if self._experiment is not self.session.experiment:
+            self._experiment = self.session.experiment
+            if self._experiment.lesson in self.lessons:
+                self.lesson_index = self.lessons.index(self._experiment.lesson)
+            for pane in self.panes.values():
+                pane.begin()
+        self.pane.display = False
+        self.pane, self.reading = self.panes[pane_id], False
+        self.pane.display = True
+        self.set_focus(self.pane)
+        self.pane.arrive()
+
+    def drawings(self) -> list[Drawing]:
+        """Those in view."""
+        return [drawing for drawing in (*self.frame, *self.pane.query(Drawing)) if drawing.display]
+
+    def action_summon(self, pane_id: str) -> None:
+        self.show(pane_id)
+        self.pane.summon()
+
+    def action_cycle(self, direction: int) -> None:
+        if isinstance(self.focused, Field):
+            fields = list(self.pane.query(Field))
+            self.set_focus(fields[(fields.index(self.focused) + direction) % len(fields)])
+        else:
+            ids = [kind.ID for kind in self.tabs]
+            here = ids.index(self.pane.ID) if self.pane.ID in ids else 0
+            self.show(ids[(here + direction) % len(ids)])
+
+    def action_leave_field(self) -> None:
+        if isinstance(self.focused, Field):
+            self.set_focus(self.pane)
+        else:
+            self.show("train")
+
+    def action_space(self) -> None:
+        self.reading = False
+        self.pane.space()[1]()
+
+    def action_more(self) -> None:
+        self.reading = not self.reading
+
+    def action_lesson(self, direction: int) -> None:
+        away = self.session.experiment.lesson not in self.lessons
+        index = max(0, self.lesson_index) if away and direction < 0 else self.lesson_index + direction
+        if 0 <= index < len(self.lessons):
+            self.lesson_index = index  # so that a broken lesson can be stepped over
+            self.load(from_lesson(self.lessons[index]))
+        elif index < 0:
+            self.session.say("This is the first lesson.")
+        else:
+            self.session.say("That was the last lesson. b lists the presets; f trains on a file of your own.")
+
+    def action_browse(self) -> None:
+        self.app.push_screen(menus.experiments_menu(self.lessons, self.load))
+
+    def action_pick_file(self) -> None:
+        def use(experiment: Experiment) -> None:
+            self.load(experiment)
+            self.show("data")
+
+        def ask_kind(path: Path) -> None:
+            self.app.push_screen(menus.kind_menu(path, self.session.config, use))
+
+        self.app.push_screen(FilePicker(ask_kind))
+
+    def action_report(self) -> None:
+        sweep = self.session.jobs.latest(SweepReport)
+        if isinstance(self.pane, RunsPane) and self.pane.drawn:
+            run_dirs = self.pane.drawn
+        elif self.pane.ID == "compare" and sweep:
+            run_dirs = [row.run_dirs[0] for row in sweep.rows]
+        else:
+            run_dirs = [self.session.require_run().run.path]
+        if not any(worker.group == "report" for worker in self.workers):
+            self.run_worker(write_report(self.session, run_dirs), group="report")
+
+    def action_help(self) -> None:
+        own = [(f"In {kind.LABEL}", kind.own_keys()) for kind in self.tabs]
+        self.app.push_screen(Help([*keys.SECTIONS, *own]))
+
+    def action_rate(self, direction: int) -> None:
+        config = self.session.config
+        if not config.uses("train.lr"):
+            raise UserError("A table of counts has no learning rate.")
+        rate = next_round(config.train.lr, direction)
+        self.session.say(f"The learning rate is now {rate:g}.")
+        self.session.edit({"train.lr": rate})
+
+    def action_pace(self, direction: int) -> None:
+        session = self.session
+        if direction > 0:
+            pace = next((pace for pace in PACES if session.pace and pace > session.pace), None)
+        else:
+            now = session.pace or (session.progress.steps_per_second / 2 if session.progress else PACES[-1])
+            pace = next((pace for pace in reversed(PACES) if pace < now), PACES[0])
+        session.set_pace(pace)
+        session.say(f"At most {pace:,} steps a second." if pace else "Full speed.")
+
+    def action_step(self) -> None:
+        self.reading = False
+        self.session.train(1)
+
+    def action_further(self) -> None:
+        self.session.train_further()
+
+    def action_restart(self) -> None:
+        self.reading = False
+        self.session.start()
+
+    def action_fork(self) -> None:
+        self.session.require_run()
+        self.app.push_screen(menus.fork_menu(self.session))
+
+    def action_score_test(self) -> None:
+        def score() -> None:
+            self.session.pause()
+            self.session.jobs.start(commands.ScoreTest())
+            self.show("train")
+
+        self.app.push_screen(menus.test_menu(self.session.require_run().run, score))
+
+    def _paint_title(self, width: int, _: int) -> Lines:
+        in_course = self.session.experiment.lesson in self.lessons
+        place = f"Lesson {self.lesson_index + 1} of {len(self.lessons)} · " if in_course else ""
+        return [chrome.title_line(self.session, place, width)]
+
+    def _paint_lesson(self, width: int, screen_height: int) -> Lines:
+        lines = chrome.lesson_lines(self.session, width, whole=self.reading, airy=screen_height >= 30)
+        return lines[: max(0, screen_height - 8 if self.reading else screen_height // 8)]
+
+    def _paint_keys(self, width: int, _: int) -> Lines:
+        own = [
+            (key_name(key), key.description)
+            for key in self.pane.own_keys()
+            if key.show and self.pane.check_action(key.action.partition("(")[0], ())
+        ]
+        if isinstance(self.focused, Field):
+            typing = [*self.pane.FIELD_KEYS, ("esc", "leave the field")]
+            return [chrome.keys_line(typing, [("ctrl+c", "quit")], width)]
+        word, state = self.pane.space()[0], self.session.state
+        first = [("space", word)] * bool(word)
+        if self.pane.ID == "train":
+            first += chrome.STEERING_HINTS.get(state, [])
+        folded = self.session.experiment.lesson and not self.reading and self.has_class("narrow")
+        rest = [*[("m", "text")] * bool(folded), ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
+        last = [("n/p", "lesson"), ("?", "help"), ("q", "quit")]
+        return [chrome.keys_line([*first, *own, *rest], last, width)]

@@ -1,0 +1,76 @@
+"""A widget that shows whatever lines its painter gives, and redraws only those that changed."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+
+from rich.text import Text
+from textual import events
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from tui_app.charts.palette import MUTED
+from tui_app.playground.widgets.lines import Lines, spread
+
+Painter = Callable[[int, int], Lines]  # from width and height
+
+
+class Drawing(Widget):
+    """With the class `fit` it is as tall as its lines, and its painter is told the screen's height.
+
+    Otherwise, lines beyond its height can be scrolled to.
+    """
+
+    ALLOW_SELECT = False
+
+    def __init__(self, painter: Painter, *, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
+        self.auto_links = False
+        self.top = 0
+        self._painter = painter
+        self._lines: Lines = []
+        self._painted_for = Size()
+
+    def repaint(self) -> None:
+        before = self._lines
+        if self.has_class("fit"):
+            self._paint(Size(self._painted_for.width, self.app.size.height))
+            if len(before) != len(self._lines):
+                self.refresh(layout=True)
+                return
+        else:
+            self._paint(self.size)
+        for row, (old, new) in enumerate(zip_longest(before, self._lines)):
+            if old is None or new is None or old != new or old.style != new.style:
+                self.refresh(Region(0, row, self.size.width, 1))
+
+    def scroll_lines(self, rows: int) -> None:
+        self.top += rows
+        self.repaint()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        if self._painted_for != (width, viewport.height):
+            self._paint(Size(width, viewport.height))
+        return len(self._lines)
+
+    def render_line(self, y: int) -> Strip:
+        if not self.has_class("fit") and self._painted_for != self.size:
+            self._paint(self.size)
+        line = self._lines[y] if y < len(self._lines) else Text()
+        console, style = self.app.console, self.rich_style
+        strip = Strip(line.render(console)).apply_style(style + console.get_style(line.style))
+        return strip.adjust_cell_length(self.size.width, style)
+
+    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
+        self.scroll_lines(2)
+
+    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
+        self.scroll_lines(-2)
+
+    def _paint(self, size: Size) -> None:
+        self._painted_for = size
+        lines = self._painter(*size) if size.area else []
+        self.top = max(0, min(self.top, len(lines) - size.height))
+        self._lines = lines[self.top : self.top + size.height]
+        if size.height and self.top + size.height < len(lines):
+            self._lines[-1] = spread(self._lines[-1], Text("↓ more", MUTED), size.width)

@@ -1,0 +1,74 @@
+"""Laying out styled lines. Nothing here reads markup, so anyone's text stays text."""
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+from rich.console import Console
+from rich.text import Text
+
+from tui_app.charts.palette import ACCENT, MUTED
+from tui_app.text import visible
+
+Lines = list[Text]
+KEY = f"bold {ACCENT}"
+_CONSOLE = Console()  # Text.wrap asks for one, and never writes to it
+
+
+def wrap(text: str | Text, width: int, style: str = "") -> Lines:
+    styled = Text(visible(text), style) if isinstance(text, str) else text
+    return list(styled.wrap(_CONSOLE, max(2, width), overflow="fold")) if styled else []
+
+
+def hanging(heading: Text, text: str | Text, width: int) -> Lines:
+    """`text` wrapped to the right of its heading."""
+    return beside([heading], heading.cell_len, wrap(text, width - heading.cell_len))
+
+
+def with_keys(sentence: str, style: str = MUTED) -> Text:
+    """One of our own sentences, with the keys in `backticks` picked out."""
+    return Text.assemble(*((part, KEY if i % 2 else style) for i, part in enumerate(sentence.split("`"))))
+
+
+def centred(text: str | Text, width: int, height: int) -> Lines:
+    """What an empty pane shows."""
+    lines = wrap(with_keys(text) if isinstance(text, str) else text, min(width, 64))
+    for line in lines:
+        line.rstrip()
+        line.pad_left((width - line.cell_len) // 2)
+    return [Text()] * ((height - len(lines)) // 2) + lines
+
+
+def fitted(text: Text, width: int) -> Text:
+    """A copy that is exactly this wide."""
+    line = text.copy()
+    line.truncate(max(1, width), overflow="ellipsis", pad=True)
+    return line
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    return Text.assemble(fitted(left, width - right.cell_len - 1), " ", right)
+
+
+def beside(left: Iterable[Text], left_width: int, right: Iterable[Text]) -> Lines:
+    return [Text.assemble(fitted(a, left_width), b) for a, b in zip_longest(left, right, fillvalue=Text())]
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], aligns: str, width: int) -> Lines:
+    """Headings, then a line a row. `aligns` has < or > for each column; the widest < gives way."""
+    cells = [[Text(heading, MUTED) for heading in headings]]
+    cells += [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    widths = [min(width, max(cell.cell_len for cell in column)) for column in zip(*cells, strict=True)]
+    flexible = [index for index, align in enumerate(aligns) if align == "<"]
+    for _ in range(sum(widths) + 2 * (len(widths) - 1) - width if flexible else 0):
+        widths[max(flexible, key=widths.__getitem__)] -= 1
+    return [
+        Text("  ").join(
+            fitted(cell, size) if align == "<" else Text.assemble(" " * (size - cell.cell_len), cell)
+            for cell, size, align in zip(row, widths, aligns, strict=True)
+        )
+        for row in cells
+    ]
+
+
+def split(text: Text) -> Lines:
+    return list(text.split("\n", allow_blank=True))
