@@ -1,4 +1,4 @@
-"""What jobs report: frozen plain values, no tensors. Curves are not here; they are read from the run folder."""
+"""What jobs report: frozen plain values, no tensors. Curves are read from the run folder."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,6 +95,46 @@ class Explained(Event):
     text: str
     surprise: tuple[tuple[str, float], ...]  # each token of the text, and its loss in nats
     next_tokens: tuple[tuple[str, float], ...]  # label and probability, likeliest first
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A label with its probabilities, or a score."""
+
+    text: str
+    label: str | None = None
+    probabilities: dict[str, float] | None = None
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class Predicted(Event):
+    predictions: tuple[Prediction, ...]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    text: str
+    truth: str
+    predicted: str
+    confidence: float  # the probability given to the wrong label; for a score, how far off it is
+
+
+@dataclass(frozen=True)
+class TaskResults(Event):
+    """A fine-tuned model on its whole validation split."""
+
+    step: int
+    metrics: dict[str, float]  # loss, and accuracy, f1 and majority_accuracy, or pearson
+    classes: tuple[str, ...]  # none for a score
+    confusion: tuple[tuple[int, ...], ...]  # counts: a row per true class, a column per predicted one
+    mistakes: tuple[Mistake, ...]  # the most confident first
+
+
+@dataclass(frozen=True)
+class NearestWords(Event):
+    word: str
+    neighbours: tuple[tuple[str, float], ...]  # label and cosine similarity, nearest first
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from engine.config import ModelSettings
 from engine.models.base import Memory
+from engine.models.dropout import Dropout
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Attention(nn.Module):
         self.qk_norm = switches.qk_norm
         self.qkv = nn.Linear(width, 3 * width, switches.bias)
         self.softmax = nn.Softmax(-1)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.out = nn.Linear(width, width, switches.bias)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:

@@ -20,6 +20,7 @@ from torch.nn import functional as F
 from engine.config import ModelSettings
 from engine.models.attention import Attention, Layout, Rotary, causal_mask
 from engine.models.base import LanguageModel, Memory
+from engine.models.dropout import Dropout
 
 
 def squared_relu(x: Tensor) -> Tensor:
@@ -74,7 +75,7 @@ class Residual(nn.Module):
         self.norm = nn.LayerNorm(width, bias=switches.bias)
         self.shift = TokenShift(width) if switches.token_shift else None
         self.layer = layer
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         inputs = self.norm(x) if self.norm_first else x
@@ -107,7 +108,7 @@ class GPT(LanguageModel):
         self.embedding = nn.Embedding(vocab_size, width)
         self.position = nn.Embedding(self.context, width) if learned else None
         self.rotary = None if learned else Rotary(self.context, width // settings.heads)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(width, bias=switches.bias) if switches.norm == "pre" else nn.Identity()
         self.output = None if switches.tie_output else nn.Linear(width, vocab_size, bias=False)

@@ -5,17 +5,17 @@ logits = b + U tanh(d + Hx) [+ Wx]        x: the context's embeddings, side by s
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from engine.config import ModelSettings
 from engine.models.base import LanguageModel
+from engine.models.dropout import Dropout
 
 
 class MLP(LanguageModel):
     def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
         super().__init__()
         self.context = settings.block_size
-        self.dropout = settings.dropout
+        self.dropout = Dropout(settings.dropout)
         inputs = settings.block_size * settings.embedding_dim
         self.embedding = nn.Embedding(vocab_size, settings.embedding_dim)
         self.hidden = nn.Linear(inputs, settings.hidden_units)  # H and d
@@ -40,7 +40,7 @@ class MLP(LanguageModel):
     def activations(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = self.embedding(tokens).flatten(1)  # (B, T) -> (B, T, C) -> (B, T * C)
         h = torch.tanh(self.hidden(x))  # (B, hidden)
-        logits = self.output(F.dropout(h, self.dropout, self.training))  # (B, V)
+        logits = self.output(self.dropout(h))  # (B, V)
         if self.direct is not None:
             logits = logits + self.direct(x)
         return x, h, logits

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import shutil
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -59,6 +60,11 @@ class RunFolder:
             raise UserError(f"{self.path} already holds a run. To go on with it: nplm-tui resume {self.path}")
         if any(entry.name not in (".lock", ".config.toml.partial") for entry in self.path.iterdir()):
             raise UserError(f"{self.path} is not empty. Give a new folder.")
+
+    def discard_if_unstarted(self) -> None:
+        """Removes a run that was refused before its first checkpoint, and holds only its settings."""
+        if not self.checkpoint_file().exists():
+            shutil.rmtree(self.path, ignore_errors=True)
 
     def checkpoint_file(self, which: Which = "latest") -> Path:
         return self.path / f"{which}.safetensors"
@@ -123,7 +129,7 @@ def require_known_format(version: object, path: Path) -> None:
         raise UserError(f"{path} was not written by nplm-tui.")
     if version > FORMAT_VERSION:
         raise UserError(
-            f"{path} is from a newer nplm-tui (format {version}; this one reads {FORMAT_VERSION}). Upgrade it."
+            f"{path} is from a newer nplm-tui (format {version}; this reads {FORMAT_VERSION}). Upgrade it."
         )
 
 

@@ -70,8 +70,14 @@ class LanguageObjective(Objective):
     def tokens(self, split: str) -> int:
         return self.dataset.targets(split)
 
+    def some_tokens(self, count: int) -> Tensor:
+        return torch.from_numpy(self.dataset.streams["val"][:count].astype(np.int64)).to(self.runtime.device)
+
     def baselines(self) -> dict[str, float]:
         return self.dataset.baselines()
+
+    def guessing_loss(self) -> float:
+        return math.log(len(self.tokenizer))
 
     def yardstick(self) -> str:
         return self.dataset.yardstick()

@@ -16,7 +16,7 @@ tanh_backward = torch.ops.aten.tanh_backward.default
 
 def applies(objective: Objective, train: TrainSettings) -> bool:
     model, runtime = objective.model, objective.runtime
-    plain_model = type(model) is MLP and model.direct is None and not model.dropout
+    plain_model = type(model) is MLP and model.direct is None and not model.dropout.p
     plain_sgd = train.optimizer == "sgd" and not (train.clip or train.weight_decay or train.compile)
     plain_runtime = (runtime.device, runtime.precision) == ("cpu", "fp32")
     return plain_model and plain_sgd and plain_runtime and all(p.requires_grad for p in model.parameters())

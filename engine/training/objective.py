@@ -78,6 +78,15 @@ class Objective(nn.Module, ABC):
         train = yield from self.score("train", self.tokens("val"))
         return {"train_loss": train["loss"]} | {f"val_{name}": value for name, value in val.items()}
 
+    def some_tokens(self, count: int) -> Tensor:
+        """Typical input as one stream, for probes to feed the model."""
+        inputs: Tensor = self.draw(0, 8, slice(None)).inputs
+        return inputs.flatten()[:count]
+
+    def guessing_loss(self) -> float:
+        """What training minimises, for a model that knows nothing. Far above it, a run has diverged."""
+        return self.baselines()["uniform"]
+
     def extras(self) -> dict[str, Any]:
         """Plain values that a checkpoint needs besides the weights and the tokenizer."""
         return {}

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
+from engine.config import Config
 from engine.config.root import SETTINGS
 from engine.errors import UserError
 from engine.events import Notice
@@ -12,7 +14,7 @@ from engine.runs.checkpoint import Checkpoint, read_checkpoint
 from engine.runs.folder import RunFolder
 from engine.training.objective import Job, Objective
 from engine.training.ranks import ALONE, Ranks
-from engine.training.session import Session
+from engine.training.session import Session, finish
 from engine.training.setup import build_objective
 from engine.training.trainer import Trainer
 
@@ -54,6 +56,17 @@ def open_session(
             yield notice
         on_failure.pop_all()
     return session
+
+
+def follow(ranks: Ranks) -> None:
+    """The whole life of a rank other than 0: it builds the same model, and takes the steps it is told to."""
+    orders: tuple[Config, Path | None] | None = ranks.share(None)
+    if orders:
+        config, path = orders
+        checkpoint = read_checkpoint(path, optimizer=True) if path else None
+        objective = finish(build_objective(config, checkpoint))
+        assert objective
+        restored(objective, checkpoint, ranks).follow()
 
 
 def restored(objective: Objective, checkpoint: Checkpoint | None, ranks: Ranks) -> Trainer:

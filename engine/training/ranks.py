@@ -15,10 +15,11 @@ from engine.errors import UserError
 Message = TypeVar("Message")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ranks:
     rank: int = 0
     count: int = 1
+    signal: int = 0  # one that this rank has received; after `sum`, one that any rank has
 
     @classmethod
     def join(cls) -> "Ranks":
@@ -28,8 +29,11 @@ class Ranks:
         distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
         return cls(distributed.get_rank(), distributed.get_world_size())
 
-    def leave(self) -> None:
+    def close(self) -> None:
+        """On rank 0, this also tells the others that there is nothing more to do."""
         if self.count > 1:
+            if self.rank == 0:
+                self.share(None)
             distributed.destroy_process_group()
 
     def require_shareable(self, config: Config) -> None:
@@ -49,6 +53,9 @@ class Ranks:
     def sum(self, values: Tensor) -> Tensor:
         if self.count > 1:
             distributed.all_reduce(values)
+            signal = torch.tensor(self.signal)
+            distributed.all_reduce(signal, distributed.ReduceOp.MAX)
+            self.signal = self.signal or int(signal)
         return values
 
     def share(self, message: Message) -> Message:

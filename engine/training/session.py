@@ -80,7 +80,7 @@ class Session:
     def speaker(self) -> Speaker:
         return Speaker(self.objective.model, self.objective.tokenizer, self.step)
 
-    def train(self, until: int | None = None) -> Job[None]:
+    def train(self, until: float = math.inf) -> Job[None]:
         """To the end of the run, which it scores and saves, or only to step `until`."""
         if self._saved.status == "finished" and self.step >= self._total:
             yield self.state()
@@ -89,7 +89,7 @@ class Session:
             self._write_status(status="training", diverged_at=None)
             yield self.state()
         try:
-            yield from self._train(math.inf if until is None else until)
+            yield from self._train(until)
         except DivergedError as error:
             self._diverge(error.step)
             yield self.state()
@@ -207,7 +207,7 @@ class Session:
 
     @property
     def _ceiling(self) -> float:
-        return DIVERGED * max(1.0, self._saved.baselines["uniform"])
+        return DIVERGED * max(1.0, self.objective.guessing_loss())
 
     def _require_finite(self, metrics: Mapping[str, float]) -> None:
         if not all(value < self._ceiling for name, value in metrics.items() if name.endswith("loss")):

@@ -1,4 +1,4 @@
-"""The one training loop. Runs, probes and sweeps differ only in the objective, batches and rates they give it."""
+"""The one training loop. Runs, probes and sweeps differ only in objective, batches and rates."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -69,8 +69,8 @@ class Trainer:
             some = slice(0, min(self._parts()[0].stop, 4))
             return float(self.objective(self.draw(self.step, self.settings.batch_size, some))[0])
 
-    def backward(self, step: int) -> Tensor:
-        """Leaves the gradient of a step's batch on the parameters, and returns this rank's share of the loss."""
+    def gradient(self, step: int) -> Tensor:
+        """Leaves a step's gradient on the parameters, and returns this rank's share of the loss."""
         objective, ranks = self.objective, self._ranks
         for parameter in self.optimizer.parameters.values():
             parameter.grad = None
@@ -92,7 +92,7 @@ class Trainer:
         return shares[0] if len(shares) == 1 else torch.stack(shares).sum(0)
 
     def _step(self, step: int, rate: float) -> Tensor:
-        losses = self.backward(step)
+        losses = self.gradient(step)
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip, foreach=None)
         self.optimizer.step(self.settings, rate)

@@ -1,0 +1,143 @@
+"""Looking inside a model: embeddings, activations, gradients and what it attends to."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import torch
+from torch import Tensor, nn
+
+from engine.events import Heatmap, Histogram, Inside, LayerHealth
+from engine.models.attention import Attention
+from engine.models.bigram import Bigram
+from engine.models.gpt import GPT, FeedForward
+from engine.models.mlp import MLP
+from engine.sampling.generate import Speaker
+from engine.sampling.predict import next_logits
+from engine.training.objective import looking
+from engine.training.optimizers import Optimizer
+from engine.training.schedules import learning_rate
+from engine.training.trainer import Trainer
+
+MOST_POINTS = 200
+MOST_ROWS = 64
+ATTENTION_TOKENS = 24
+BINS = 40
+
+
+def look_inside(trainer: Trainer, text: str) -> Inside:
+    objective = trainer.objective
+    objective.runtime.activate()
+    speaker = Speaker(objective.model, objective.tokenizer, trainer.step)
+    model = speaker.model
+    stream = objective.some_tokens(2048)
+    # The commonest tokens are the ones worth drawing.
+    counts = stream.bincount(minlength=len(speaker.tokenizer))
+    common = counts.argsort(descending=True, stable=True)
+    tokens = speaker.prompt_tokens(text) if text else _first_example(speaker, stream)
+    with looking(objective):
+        embeddings = _embeddings(speaker, common[:MOST_POINTS])
+        histograms = tuple(_histograms(speaker, stream))
+        if isinstance(model, GPT):
+            heatmaps = tuple(_attention(speaker, tokens[:, -min(ATTENTION_TOKENS, model.context) :]))
+        else:
+            heatmaps = (_next_token_table(speaker, common[:MOST_ROWS].sort().values),)
+    projected = objective.config.model.embedding_dim > 2
+    layers = () if isinstance(model, Bigram) else tuple(_layer_health(trainer))
+    return Inside(trainer.step, embeddings, projected, histograms, layers, heatmaps)
+
+
+def _first_example(speaker: Speaker, stream: Tensor) -> Tensor:
+    ids, boundary = stream[:ATTENTION_TOKENS].tolist(), speaker.tokenizer.boundary
+    return stream[None, : ids.index(boundary, 1) if boundary in ids[1:] else len(ids)]
+
+
+def _embeddings(speaker: Speaker, ids: Tensor) -> tuple[tuple[str, float, float], ...]:
+    if not isinstance(speaker.model, MLP | GPT):
+        return ()
+    points = speaker.model.embedding.weight[ids].float().cpu().nan_to_num()
+    if points.shape[1] > 2:
+        points = points - points.mean(0)
+        axes = torch.linalg.svd(points, full_matrices=False).Vh[:2]
+        # An axis has no sign of its own; fixing one keeps the picture from flipping between frames.
+        points = points @ (axes * axes.sum(1, keepdim=True).sign()).T
+    points = nn.functional.pad(points, (0, 2 - points.shape[1]))
+    labels = map(speaker.tokenizer.label, ids.tolist())
+    return tuple((label, x, y) for label, (x, y) in zip(labels, points.tolist(), strict=True))
+
+
+def _histograms(speaker: Speaker, stream: Tensor) -> Iterator[Histogram]:
+    model = speaker.model
+    if isinstance(model, GPT):
+        hidden: list[Tensor] = []
+        with ExitStack() as hooks:
+            for layer in (module for module in model.modules() if isinstance(module, FeedForward)):
+                hooks.enter_context(layer.up.register_forward_hook(lambda _, __, out: hidden.append(out)))
+            length = min(model.context, len(stream), 64)
+            logits = model(stream.unfold(0, length, length)[: 256 // length])
+        values = torch.cat(hidden)
+        yield _histogram("hidden units, before the activation", values, f"{_share(values > 0)} are active")
+    else:
+        windows = nn.functional.pad(stream[:256], (model.context - 1, 0), value=speaker.tokenizer.start)
+        windows = windows.unfold(0, model.context, 1)
+        logits = model(windows)
+        if isinstance(model, MLP):
+            h = model.activations(windows)[1]
+            yield _histogram("hidden units, after tanh", h, f"{_share(h.abs() > 0.99)} are saturated")
+    yield _histogram("logits", logits, f"spread {logits.float().std():.2f}")
+
+
+def _share(chosen: Tensor) -> str:
+    return f"{chosen.float().mean():.0%}"
+
+
+def _histogram(title: str, values: Tensor, note: str) -> Histogram:
+    counts, edges = values.flatten().float().cpu().nan_to_num().clamp(-1e9, 1e9).double().histogram(BINS)
+    return Histogram(title, tuple(edges.tolist()), tuple(counts.long().tolist()), note)
+
+
+def _heatmap(speaker: Speaker, title: str, ids: Tensor, values: Tensor) -> Heatmap:
+    labels = tuple(map(speaker.tokenizer.label, ids.tolist()))
+    return Heatmap(title, labels, labels, tuple(map(tuple, values.float().nan_to_num().tolist())))
+
+
+def _next_token_table(speaker: Speaker, ids: Tensor) -> Heatmap:
+    logits = next_logits(speaker.model, ids[:, None], speaker.tokenizer.start)
+    title = "bigram table" if isinstance(speaker.model, Bigram) else "what follows each first token"
+    return _heatmap(speaker, title, ids, logits.softmax(-1)[:, ids])
+
+
+def _attention(speaker: Speaker, tokens: Tensor) -> Iterator[Heatmap]:
+    weights: list[Tensor] = []
+    with ExitStack() as hooks:
+        for layer in (module for module in speaker.model.modules() if isinstance(module, Attention)):
+            hooks.enter_context(
+                layer.softmax.register_forward_hook(lambda _, __, out: weights.append(out[0]))
+            )
+        speaker.model(tokens)
+    for block, heads in enumerate(weights, 1):
+        for head, values in enumerate(heads, 1):
+            yield _heatmap(speaker, f"attention, block {block} head {head}", tokens[0], values)
+
+
+def _layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
+    """Takes the coming step on copies of the weights. The next real step clears the gradients."""
+    trainer.objective.train()
+    trainer.gradient(trainer.step)
+    real = trainer.optimizer
+    trial: Optimizer = copy.copy(real)
+    trial.state = {name: value.clone() for name, value in real.state.items()}
+    trial.parameters = {name: weight.detach().clone() for name, weight in real.parameters.items()}
+    for name, weight in real.parameters.items():
+        trial.parameters[name].grad = weight.grad
+    trial.step(trainer.settings, learning_rate(trainer.settings, trainer.step))
+    layers: dict[str, list[Tensor]] = defaultdict(list)
+    for name, weight in real.parameters.items():
+        if weight.dim() > 1 and weight.grad is not None:
+            before = weight.detach()
+            parts = weight.grad, trial.parameters[name] - before, before
+            layer = name.removeprefix("model.").removesuffix(".weight").replace(".layer.", ".")
+            layers[layer] = [part.square().mean().sqrt().nan_to_num() for part in parts]
+    for layer, (gradient, update, size) in layers.items():
+        yield LayerHealth(layer, float(gradient), float(update / size) if size else 0.0)

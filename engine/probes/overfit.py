@@ -1,0 +1,79 @@
+"""The overfit check: a sound model and training loop can memorise a handful of examples."""
+
+import math
+from collections.abc import Iterable
+from statistics import fmean
+
+from engine.config import Config
+from engine.events import OverfitReport
+from engine.probes.lr_finder import require_gradients
+from engine.training.bursts import Bursts
+from engine.training.objective import Job, Objective
+from engine.training.setup import build_objective
+from engine.training.trainer import Trainer
+
+TOLERANCE = 0.1
+CLOSE_ENOUGH = 0.03
+
+
+def check_overfit(config: Config) -> Job[OverfitReport]:
+    require_gradients(config)
+    # Whatever is there to prevent memorising is switched off.
+    plain = {"model.dropout": 0.0, "train.weight_decay": 0.0, "train.accumulate": 1}
+    objective = yield from build_objective(config.with_values(plain))
+    return (yield from memorise(objective))
+
+
+def memorise(objective: Objective) -> Job[OverfitReport]:
+    config = objective.config
+    count = config.probe.overfit_examples
+    batch = objective.overfit_batch(count)
+    # Equal contexts with different targets cannot all be right, so the floor is above zero.
+    floor = _mean_loss(answer.best_possible for answer in objective.overfit_answers(count))
+    trainer, bursts = Trainer(objective), Bursts()
+    trainer.draw = lambda step, batch_size, part: batch
+    total = config.probe.overfit_steps
+    losses: list[float] = []
+    while len(losses) < total:
+        # It ends on a multiple of 10, so the result does not depend on the size of the bursts.
+        steps = range(len(losses), min(total, len(losses) + min(bursts.size, 10 - len(losses) % 10)))
+        with bursts.timing(len(steps)):
+            losses += trainer.advance([config.train.lr * (1 - step / total) for step in steps])[:, 0].tolist()
+        settled = len(losses) % 10 == 0 and max(losses[-3:]) < floor + CLOSE_ENOUGH
+        if settled or not math.isfinite(losses[-1]):
+            break
+        yield OverfitReport(tuple(losses), floor)
+    answers = tuple(objective.overfit_answers(count))
+    loss = _mean_loss(answer.probability for answer in answers)
+    passed = loss <= floor + TOLERANCE
+    if passed:
+        message = f"Passed: {loss:.3f} against a floor of {floor:.3f}, after {len(losses):,} steps."
+    else:
+        message = f"Failed: {loss:.3f} against a floor of {floor:.3f}. {_suspect(trainer, losses, floor)}"
+    finite = tuple(filter(math.isfinite, losses))
+    report = OverfitReport(finite, floor, answers, loss if math.isfinite(loss) else None, passed, message)
+    yield report
+    return report
+
+
+def _mean_loss(probabilities: Iterable[float]) -> float:
+    return abs(fmean(math.log(max(probability, 1e-45)) for probability in probabilities))
+
+
+def _suspect(trainer: Trainer, losses: list[float], floor: float) -> str:
+    if not max(losses) < 3 * losses[0] + 1 or not math.isfinite(losses[-1]):
+        return "The loss blew up: suspect a learning rate that is too high."
+    trainer.gradient(trainer.step)
+    starved = [name for name, weight in trainer.optimizer.parameters.items() if weight.grad is None]
+    if starved:
+        return f"No gradient reaches {starved[0]}: suspect a detached tensor."
+    if losses[-1] < floor + TOLERANCE:
+        return (
+            "The training loss is low, yet the answers are wrong: suspect targets that do not match "
+            "their inputs, or a model that can see its target."
+        )
+    tenth = max(1, len(losses) // 10)
+    jitter = fmean(abs(a - b) for a, b in zip(losses[-tenth:], losses[-tenth - 1 :], strict=False))
+    if jitter > 0.02:
+        return "The loss jumps about on a fixed batch: suspect shuffled targets, or a rate that is too high."
+    return "The loss stalls above the floor: suspect a learning rate that is too low, or a model too small."

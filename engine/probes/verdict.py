@@ -1,0 +1,93 @@
+"""One plain reading of a run's curves."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from engine.runs.history import RunHistory
+
+Name = Literal["waiting", "learning", "plateau", "overfitting", "oscillating", "diverged", "overconfident"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: Name
+    sentence: str
+    advice: str
+
+
+def judge(history: RunHistory) -> Verdict:
+    status, scores = history.status, history.scores()
+    if status.status == "diverged":
+        return Verdict(
+            "diverged",
+            f"The loss blew up at step {status.diverged_at or 0:,}. The checkpoint of step {status.step:,} is safe.",
+            "Lower train.lr; the lr finder shows how far.",
+        )
+    if not scores or not status.baselines:
+        return Verdict("waiting", "Nothing has been scored yet.", "Start the run.")
+    uniform, first = status.baselines["uniform"], scores[0][1]
+    val = status.metrics.get("val_loss", scores[-1][1]) if status.step >= scores[-1][0] else scores[-1][1]
+    standing = _standing(val, status.baselines)
+    if history.config.model.type == "bigram":
+        return Verdict("plateau", f"{standing} Counting is done in one step.", "An MLP sees more context.")
+    if first > 2 * uniform and uniform < val <= first and not _shaking(history):
+        return Verdict(
+            "overconfident",
+            f"It began at {first:.1f}, where guessing gives {uniform:.2f}: sure of itself, and wrong.",
+            'These steps only shrink the weights. model.init = "scaled" skips them.',
+        )
+    if len(scores) < 2 or history.step < 8:
+        return Verdict("waiting", f"{standing} It is too early to say more.", "Keep training.")
+
+    series = "task_loss" if "task_loss" in history.columns else "loss"
+    recent = history.curve(series, 16, start=history.step * 9 // 10).mean
+    train = status.metrics.get("train_loss", float(recent.mean()) if len(recent) else val)
+    best_step, best = min(scores, key=lambda score: score[1])
+    turned = scores[-1][1] > best + 0.02 * uniform
+    if val - train > (0.05 if turned else 0.12) * uniform and train < uniform and not _shaking(history):
+        since = f" It was best at step {best_step:,}." if turned else ""
+        return Verdict(
+            "overfitting",
+            f"Train is at {train:.2f} but validation at {val:.2f}: it is memorising.{since}",
+            "Try more data, fewer steps, a smaller model, dropout or weight decay.",
+        )
+    if _shaking(history) or (val > max(first, uniform) * 1.02 and history.step >= 50):
+        return Verdict(
+            "oscillating",
+            f"The loss jumps about instead of settling. {standing}",
+            "Lower train.lr, let it decay, or use a larger batch.",
+        )
+    earlier = [loss for step, loss in scores if step <= scores[-1][0] * 2 / 3][-1:] or [first]
+    if earlier[0] - scores[-1][1] < 0.002 * uniform:
+        stuck = val > status.baselines.get("bigram", 0.95 * uniform)
+        return Verdict(
+            "plateau",
+            f"The loss has stopped falling. {standing}",
+            "Try the lr finder: the rate may be too low." if stuck else "Try a lower rate, or more context.",
+        )
+    finished = status.status == "finished"
+    advice = "More steps, more context or a larger model may gain more." if finished else "Keep training."
+    return Verdict("learning", standing, advice)
+
+
+def _standing(val: float, baselines: dict[str, float]) -> str:
+    uniform, bigram = baselines["uniform"], baselines.get("bigram")
+    if bigram is not None and abs(val - bigram) < 0.005:
+        return f"Validation {val:.2f} is what counting pairs gives; guessing gives {uniform:.2f}."
+    if bigram is not None and val < min(bigram, uniform):
+        return f"Validation {val:.2f} beats the bigram's {bigram:.2f}."
+    if val < uniform - 0.005:
+        but = "" if bigram is None else f", but not the bigram's {bigram:.2f}"
+        return f"Validation {val:.2f} beats guessing ({uniform:.2f}){but}."
+    return f"Validation {val:.2f} is no better than guessing ({uniform:.2f})."
+
+
+def _shaking(history: RunHistory) -> bool:
+    """The validation sample is fixed, so ups and downs in its loss come from the weights, not from noise."""
+    scores = history.scores()
+    losses = np.array([loss for step, loss in scores if step >= scores[-1][0] / 2][-8:])
+    moves = np.diff(losses)
+    zigzag = min(moves.clip(min=0).sum(), -moves.clip(max=0).sum())
+    return len(moves) >= 3 and bool(zigzag / len(moves) > 0.008 * losses.mean())

@@ -1,0 +1,35 @@
+"""A process that helps with a sweep. It reads the run folders from its input, and saves when that closes."""
+
+import json
+import os
+import sys
+import threading
+from contextlib import closing
+from pathlib import Path
+
+from engine.runs.folder import RunFolder
+
+
+def main() -> None:
+    runs = [RunFolder(Path(path)) for path in json.loads(sys.stdin.readline())]
+    started, stop = threading.Event(), threading.Event()
+
+    def watch_input() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        if not started.is_set():
+            os._exit(0)  # still importing torch, with nothing to save
+        stop.set()
+
+    threading.Thread(target=watch_input, daemon=True).start()
+    from engine.sweeps.run import train_free_runs
+
+    started.set()
+    with closing(train_free_runs(runs)) as job:
+        for _ in job:
+            if stop.is_set():
+                break
+    os._exit(0)  # tearing torch down takes a while, and the sweep is waiting
+
+
+if __name__ == "__main__":
+    main()

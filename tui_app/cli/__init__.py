@@ -1,0 +1,1 @@
+"""The commands. Modules here import the engine inside each command, so that --help never waits."""

@@ -1,0 +1,54 @@
+"""presets and open."""
+
+from typing import Annotated
+
+import typer
+
+from tui_app.cli.options import Json, Set
+
+Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
+
+
+def presets(
+    name: Annotated[str | None, typer.Argument(help="Print this one as TOML.")] = None,
+    assignments: Set = None,
+    json: Json = False,
+) -> None:
+    """List the built-in presets, or print one to edit.
+
+    Example: nplm-tui presets gpt-names > preset.toml
+    """
+    from dataclasses import asdict
+
+    from engine.config.catalogue import catalogue
+    from engine.config.files import find_preset, load_config, to_toml
+    from presets import preset_files
+    from tui_app.cli.output import SafeStream, say_json, say_table
+
+    if name is None:
+        if json:
+            return say_json({"presets": [asdict(preset) for preset in catalogue()]})
+        rows = ((each.name, each.description + " (download)" * each.needs_download) for each in catalogue())
+        return say_table(("", ""), rows)
+    config = load_config(name, assignments or [])
+    as_written = name in preset_files() and not assignments
+    text = find_preset(name).read_text("utf-8") if as_written else to_toml(config)
+    if json:
+        return say_json({"name": name, "toml": text, "settings": config.model_dump()})
+    SafeStream("stdout").write(text)
+
+
+def open_playground(
+    target: Annotated[
+        str | None, typer.Argument(help="A preset, a TOML file, a run, or a folder of lessons.")
+    ] = None,
+    assignments: Set = None,
+    ascii_only: Ascii = False,
+) -> None:
+    """Open the playground on something. A run that is training elsewhere is followed live.
+
+    Example: nplm-tui open runs/mlp-1
+    """
+    from tui_app.playground import launch
+
+    raise typer.Exit(launch(target, assignments or [], ascii_only))

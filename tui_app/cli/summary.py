@@ -1,0 +1,39 @@
+"""What is printed when a headless run ends."""
+
+from engine.probes.verdict import judge
+from engine.runs.folder import RunFolder
+from engine.runs.history import RunHistory
+from tui_app.cli.output import chart_size, say, say_json, tell
+from tui_app.leaving import resume_hint
+from tui_app.text import duration, figure, one_line
+
+
+def show_result(run: RunFolder, json: bool) -> None:
+    status = run.status()
+    if status.status == "stopped":
+        tell(resume_hint(run.path))
+    if json:
+        if status.status == "diverged":
+            _show_verdict(RunHistory(run), json)
+        return say_json({"run_dir": run.path} | status.result())
+    history = RunHistory(run)
+    if (size := chart_size()) and history.step > 1:
+        from tui_app.charts import loss_chart
+
+        say(loss_chart(history, *size))
+    step = status.diverged_at if status.status == "diverged" else status.step
+    say(
+        f"{run.path}: {status.status} at step {step or 0:,} after {duration(status.train_seconds)} of training"
+    )
+    if status.metrics:
+        say("  ".join(f"{name} {figure(value, 4)}" for name, value in status.metrics.items()))
+    if history.entries:
+        _show_verdict(history, json)
+    if status.status == "finished" and (timeline := history.timeline()):
+        say("Samples: " + "  ".join(map(one_line, timeline[-1][1])))
+        say(f"For more: nplm-tui sample {run.path}")
+
+
+def _show_verdict(history: RunHistory, json: bool) -> None:
+    verdict = judge(history)
+    (tell if json else say)(f"{verdict.name.capitalize()}: {verdict.sentence} {verdict.advice}")

@@ -1,0 +1,108 @@
+"""Running a job in the foreground: a progress bar on a terminal, calm plain lines elsewhere."""
+
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from typing import Self, TypeVar
+
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from engine.events import Event, Notice, Progress, Working
+from tui_app.cli.output import console, tell
+from tui_app.leaving import on_stop_signals
+from tui_app.text import compact, duration, figure, one_line, visible
+
+Result = TypeVar("Result")
+BAR_SECONDS = 0.2
+FIRST_LINE_SECONDS, LONGEST_LINE_SECONDS = 2.0, 60.0
+
+
+class InterruptedJobError(Exception):
+    def __init__(self, signal_number: int) -> None:
+        self.exit_status = 128 + signal_number
+
+
+class Watcher:
+    """While it is open, a signal stops the job at its next event instead of killing the process."""
+
+    def __init__(self) -> None:
+        self.signal: int | None = None
+        self._stack = ExitStack()
+        self._bar: Bar | None = None
+        self._progress_at = self._shown_at = self._started = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(on_stop_signals(self._signalled))
+        if (errors := console("stderr")).is_terminal and not errors.is_dumb_terminal:
+            text = TextColumn("{task.description}", markup=False)
+            bar = Bar(
+                BarColumn(16),
+                text,
+                console=errors,
+                transient=True,
+                auto_refresh=False,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._bar = self._stack.enter_context(bar)
+            self._bar.add_task("starting", total=1)
+            self._bar.refresh()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def watch(self, job: Generator[Event, None, Result]) -> Result:
+        with closing(job):
+            while self.signal is None:
+                try:
+                    self._show(next(job))
+                except StopIteration as end:
+                    result: Result = end.value
+                    return result
+        raise InterruptedJobError(self.signal)
+
+    def tell(self, message: str) -> None:
+        if self._bar:
+            self._bar.console.print(visible(message))
+        else:
+            tell(message)
+
+    def _signalled(self, number: int) -> None:
+        self.signal = number
+
+    def _show(self, event: Event) -> None:
+        now = time.monotonic()
+        if isinstance(event, Notice):
+            self.tell(event.text)
+        if isinstance(event, Progress):
+            self._progress_at = now
+        # Lines come further apart as a run goes on, so that a night's log stays readable.
+        pause = min(LONGEST_LINE_SECONDS, max(FIRST_LINE_SECONDS, (now - self._started) / 4))
+        if now - self._shown_at < (BAR_SECONDS if self._bar else pause):
+            return
+        if isinstance(event, Progress):
+            fraction, text = event.step / event.total_steps, _describe(event)
+        elif isinstance(event, Working) and now - self._progress_at > 1:
+            fraction, text = event.fraction or 0, one_line(event.activity)
+        else:
+            return
+        self._shown_at = now
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=fraction, description=text, refresh=True)
+        else:
+            tell(text)
+
+
+def _describe(progress: Progress) -> str:
+    return (
+        f"step {progress.step:,}/{progress.total_steps:,}  loss {figure(progress.loss)}  "
+        f"val {figure(progress.val_loss)}  {compact(progress.steps_per_second)}/s  "
+        f"{duration(progress.seconds_left)} left"
+    )
+
+
+def watch(job: Generator[Event, None, Result]) -> Result:
+    with Watcher() as watcher:
+        return watcher.watch(job)
