@@ -3,12 +3,17 @@
 logits = b + U tanh(d + Hx) [+ Wx]        x: the context's embeddings, side by side
 """
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import torch
 from torch import Tensor, nn
 
 from engine.config import ModelSettings
 from engine.models.base import LanguageModel
 from engine.models.dropout import Dropout
+
+Array = TypeVar("Array", bound=Any)
 
 
 class MLP(LanguageModel):
@@ -39,8 +44,23 @@ class MLP(LanguageModel):
 
     def activations(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = self.embedding(tokens).flatten(1)  # (B, T) -> (B, T, C) -> (B, T * C)
-        h = torch.tanh(self.hidden(x))  # (B, hidden)
-        logits = self.output(self.dropout(h))  # (B, V)
+        h, logits = layers(x, *self.weights(), lambda a: self.dropout(tanh(a)))
         if self.direct is not None:
             logits = logits + self.direct(x)
         return x, h, logits
+
+    def weights(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return self.hidden.weight.T, self.hidden.bias, self.output.weight.T, self.output.bias
+
+
+def layers(
+    x: Array, H: Array, d: Array, U: Array, b: Array, activation: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """The network itself. It runs on NumPy arrays too, which the hand-derived training step relies on."""
+    h = activation(x @ H + d)  # (B, hidden)
+    return h, h @ U + b  # (B, V)
+
+
+def tanh(x: Tensor) -> Tensor:
+    """The same function as torch.tanh, which is several times slower on some processors."""
+    return 2 * torch.sigmoid(2 * x.float()) - 1
