@@ -83,6 +83,29 @@ class Inspect(Command):
 
 
 @dataclass(frozen=True)
+class Results(Command):
+    """Score the open fine-tuning run on its validation split. Reports TaskResults."""
+
+
+@dataclass(frozen=True)
+class Predict(Command):
+    """Ask the open fine-tuning run. Reports Predicted.
+
+    A classifier labels each text. For the other shapes they are the parts of one row, which may also come
+    as a single text with | between them.
+    """
+
+    texts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Neighbours(Command):
+    """The tokens whose embeddings are nearest to this one's. Reports NearestWords."""
+
+    word: str
+
+
+@dataclass(frozen=True)
 class ScoreTest(Command):
     """Score the open run's test split, and record that. Reports Scored."""
 

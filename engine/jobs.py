@@ -9,9 +9,13 @@ from engine import commands, stored
 from engine.bench import Bench
 from engine.commands import Command
 from engine.data.describe import describe_data
-from engine.events import DataDescribed, Sample, Working
+from engine.events import DataDescribed, Sample, TaskResults
+from engine.finetune.objective import TaskObjective
+from engine.finetune.predict import Predictor
+from engine.finetune.results import task_results
 from engine.probes.inside import look_inside
 from engine.probes.lr_finder import find_lr
+from engine.probes.neighbours import nearest_words
 from engine.probes.overfit import check_overfit
 from engine.probes.speed import measure
 from engine.runs.checkpoint import Checkpoint, read_checkpoint, read_header
@@ -24,7 +28,15 @@ from engine.training.trainer import Trainer
 
 
 class Jobs:
-    ABOUT_THE_OPEN_RUN = (commands.Generate, commands.Explain, commands.Inspect, commands.ScoreTest)
+    ABOUT_THE_OPEN_RUN = (
+        commands.Generate,
+        commands.Explain,
+        commands.Inspect,
+        commands.ScoreTest,
+        commands.Results,
+        commands.Predict,
+        commands.Neighbours,
+    )
 
     def __init__(self, runs_root: Path) -> None:
         self.bench = Bench(runs_root)
@@ -52,6 +64,13 @@ class Jobs:
                 yield from explain(self._speaker(), text)
             case commands.Inspect(text):
                 yield look_inside((yield from self._trainer()), text)
+            case commands.Results():
+                yield from self._results()
+            case commands.Predict(texts):
+                predictor = self._predictor()
+                yield from predictor.predict(predictor.typed(texts))
+            case commands.Neighbours(word):
+                yield nearest_words(self._speaker(), word)
             case commands.ScoreTest():
                 yield from bench.pause()
                 yield from stored.score(bench.require_run(), "test")
@@ -62,8 +81,7 @@ class Jobs:
             case commands.Measure(config):
                 yield from measure(config)
             case commands.DescribeData(config):
-                yield Working("reading the data")
-                yield DataDescribed(tuple(describe_data(config).rows()))
+                yield DataDescribed(tuple((yield from describe_data(config)).rows()))
             case commands.Sweep(config, name, variants, seeds):
                 yield from sweep(config, name, variants, seeds, bench.runs_root)
             case _:
@@ -74,6 +92,21 @@ class Jobs:
             return session.speaker()
         path = self.bench.require_run().checkpoint_file()
         return _stored_speaker(path, path.exists() and path.stat().st_mtime_ns)
+
+    def _predictor(self) -> Predictor:
+        if (
+            (session := self.bench.session)
+            and session.usable
+            and isinstance(session.objective, TaskObjective)
+        ):
+            return session.objective.predictor()
+        path = self.bench.require_run().checkpoint_file()
+        return _stored_predictor(path, path.exists() and path.stat().st_mtime_ns)
+
+    def _results(self) -> Job[TaskResults]:
+        if (session := self.bench.session) and session.usable:
+            return task_results(session.objective, session.step)
+        return stored.stored_results(read_checkpoint(self.bench.require_run().checkpoint_file()))
 
     def _trainer(self) -> Job[Trainer]:
         if (session := self.bench.session) and session.usable:
@@ -91,6 +124,11 @@ class Jobs:
 @lru_cache(maxsize=1)
 def _stored_speaker(path: Path, modified: int) -> Speaker:
     return stored.load_speaker(read_checkpoint(path))
+
+
+@lru_cache(maxsize=1)
+def _stored_predictor(path: Path, modified: int) -> Predictor:
+    return stored.load_predictor(read_checkpoint(path))
 
 
 @lru_cache(maxsize=1)

@@ -4,10 +4,16 @@ from collections.abc import Callable
 
 from engine.config import Config
 from engine.data.corpus import load_corpus
+from engine.data.marked import MarkedTokenizer
 from engine.data.tokenizers import restore_tokenizer
 from engine.errors import UserError
-from engine.events import Sample, Scored
-from engine.models.build import build_model
+from engine.events import Sample, Scored, TaskResults
+from engine.finetune.head import Head
+from engine.finetune.predict import NOT_FINE_TUNED, Predictor
+from engine.finetune.pretrained import blank_model
+from engine.finetune.results import task_results
+from engine.finetune.task import Task
+from engine.models.gpt import GPT
 from engine.models.sizes import parameter_count
 from engine.runs.checkpoint import Checkpoint, read_checkpoint
 from engine.runs.folder import RunFolder, Which
@@ -31,13 +37,31 @@ def load_speaker(checkpoint: Checkpoint) -> Speaker:
     runtime = choose_runtime(config, 10 * parameters)
     runtime.require_memory(4 * parameters, f"The model in {checkpoint.path}", "")
     runtime.activate()
-    model = build_model(config.model, len(tokenizer))
+    model = blank_model(config.model, len(tokenizer))
     checkpoint.load_into(model, "model.")
     return Speaker(model.to(runtime.device), tokenizer, checkpoint.header.status.step)
 
 
 def load_objective(checkpoint: Checkpoint) -> Job[Objective]:
     return (yield from build_objective(portable_config(checkpoint), checkpoint))
+
+
+def load_predictor(checkpoint: Checkpoint) -> Predictor:
+    """Needs neither the table nor the base."""
+    header = checkpoint.header
+    if "task" not in header.extras:
+        raise UserError(NOT_FINE_TUNED)
+    speaker = load_speaker(checkpoint)
+    assert isinstance(speaker.model, GPT) and isinstance(speaker.tokenizer, MarkedTokenizer)
+    head = Head(Task.model_validate(header.extras["task"]), header.config.model.embedding_dim, 0.0)
+    checkpoint.load_into(head, "head.")
+    head.to(speaker.model.embedding.weight.device)
+    return Predictor(speaker.model, head, speaker.tokenizer, header.config.data)
+
+
+def stored_results(checkpoint: Checkpoint) -> Job[TaskResults]:
+    objective = yield from load_objective(checkpoint)
+    return (yield from task_results(objective, checkpoint.header.status.step))
 
 
 def marker(config: Config, digest: str) -> Callable[[str], Sample]:

@@ -21,7 +21,7 @@ SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
 
 def load_config(preset: str, assignments: Iterable[str] = ()) -> Config:
     """A built-in preset or a TOML file, with `section.key=value` assignments on top."""
-    return validated(merged({}, read_values(find_preset(preset)) | parse_assignments(assignments)))
+    return validated(merged(merged({}, read_values(find_preset(preset))), parse_assignments(assignments)))
 
 
 def find_preset(name: str, folder: Path = Path()) -> Path:
@@ -57,6 +57,8 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     if "extends" in tables:
         parent = find_preset(str(tables.pop("extends")), path.parent)
         inherited = read_values(parent, (*extended_by, path.resolve()))
+    if isinstance(tables.get("train"), dict) and "steps" in tables["train"]:
+        inherited.pop("train.epochs", None)
     for name in {key.partition(".")[0] for key in SETTINGS if "." in key}:
         if not isinstance(tables.get(name, {}), dict):
             raise UserError(f"{path}: {name} is a section. Write [{name}], with its settings below it.")

@@ -1,18 +1,53 @@
-"""The [finetune] section."""
+"""The [finetune] section, and the defaults that it brings to the others."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from engine.config.section import Section, setting
 
+LABELLED: dict[str, tuple[str, ...]] = {"data.kind": ("labelled",)}
+
+# The GPT-1 paper's recipe. The usual defaults, plain SGD at 0.1, would wreck a trained model.
+PAPER_TRAIN = {
+    "optimizer": "adamw",
+    "lr": 6.25e-5,
+    "beta2": 0.999,
+    "weight_decay": 0.01,
+    "clip": 1.0,
+    "schedule": "linear",
+    "final_lr_ratio": 0.0,
+    "order": "epochs",
+}
+# Only a random start keeps these sizes: a base brings its own.
+SMALL_GPT = {"type": "gpt", "block_size": 128, "embedding_dim": 64}
+
 
 class FinetuneSettings(Section):
-    base: str = setting("none", "A run folder, a preset, hf:OWNER/MODEL, or none for a random start.")
+    base: str = setting(
+        "none",
+        "A run folder, a preset, hf:OWNER/MODEL or its folder, or none for a random start.",
+        min_length=1,
+    )
     task: Literal["classify", "entail", "similarity", "choice"] = setting(
-        "classify", "The shape of the labelled task.", only={"data.kind": ("labelled",)}
+        "classify", "The shape of the labelled task.", only=LABELLED
     )
-    lm_weight: float = setting(
-        0.5, "Lambda in L3 = L2 + lambda * L1.", only={"data.kind": ("labelled",)}, ge=0
+    labels: Literal["auto", "classes", "score"] = setting(
+        "auto", "auto: numbers are a score if they have fractions or grade a similarity.", only=LABELLED
     )
+    lm_weight: float = setting(0.5, "Lambda in L3 = L2 + lambda * L1.", only=LABELLED, ge=0, le=1e6)
     freeze: Literal["none", "blocks", "all"] = setting(
         "none", "What stays fixed: nothing, the transformer blocks, or all but the new head."
     )
+    head_dropout: float = setting(0.1, "Dropout before the new head.", only=LABELLED, ge=0, lt=1)
+    context: int | None = setting(None, "Keep only this much of the base's context. Unset: all.", ge=1)
+
+
+def with_paper_defaults(tables: Any) -> Any:
+    """Fills in what a config with a [finetune] section leaves unsaid."""
+    if not isinstance(tables, dict) or tables.get("finetune") is None:
+        return tables
+    train, model = tables.get("train", {}), tables.get("model", {})
+    if isinstance(train, dict):
+        tables = tables | {"train": PAPER_TRAIN | ({} if "steps" in train else {"epochs": 3}) | train}
+    if isinstance(model, dict) and model.get("type", "gpt") == "gpt":
+        tables = tables | {"model": SMALL_GPT | model}
+    return tables

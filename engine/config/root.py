@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from engine.config.data import DataSettings
 from engine.config.fields import Setting, describe, unknown_key
-from engine.config.finetune import FinetuneSettings
+from engine.config.finetune import FinetuneSettings, with_paper_defaults
 from engine.config.model import ModelSettings
 from engine.config.section import Section, setting
 from engine.config.train import ProbeSettings, TrainSettings
@@ -35,6 +35,11 @@ class Config(Section):
     finetune: FinetuneSettings | None = None
     probe: ProbeSettings = ProbeSettings()
     changes: list[Change] = []  # noqa: RUF012 (pydantic copies defaults)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _finetuning_defaults(cls, tables: Any) -> Any:
+        return with_paper_defaults(tables)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -92,6 +97,8 @@ SETTINGS: dict[str, Setting] = describe(Config)
 def merged(tables: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables with dotted keys laid over them."""
     result = dict(tables)
+    if "train.steps" in values:  # which would have no effect beside an earlier train.epochs
+        values = {"train.epochs": None, **values}
     for key, value in values.items():
         section, _, name = key.rpartition(".")
         if section:

@@ -19,6 +19,9 @@ class TrainSettings(Section):
     minutes: float | None = setting(
         None, "Train for about this long; measured once, then recorded as steps.", only=NEURAL, gt=0, le=1e6
     )
+    epochs: float | None = setting(
+        None, "Train for this many passes over the data; recorded as steps.", only=NEURAL, gt=0, le=1e6
+    )
     batch_size: int = setting(
         32, "Examples per step; sequences, for a GPT.", when="live", only=NEURAL, ge=1, le=10**9
     )

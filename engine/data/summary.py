@@ -31,7 +31,8 @@ class DataSummary:
     rare_characters: dict[str, int]  # with their counts, the rarest first
     examples: list[list[str]]  # pairs of what a model is shown and what it should answer
     notes: list[str]
-    split_tokens: dict[str, int] = field(default_factory=dict)  # targets; empty for labelled rows
+    split_tokens: dict[str, int] = field(default_factory=dict)  # targets; of labelled rows, all tokens
+    truncated: int = 0  # labelled rows that are longer than the context
     classes: dict[str, int] = field(default_factory=dict)  # rows per label, the commonest first
     scores: dict[str, float] = field(default_factory=dict)  # min, median and max, where labels are scores
 

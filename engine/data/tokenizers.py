@@ -32,6 +32,10 @@ class Tokenizer(ABC):
         """One token, for an axis or a table."""
 
     @abstractmethod
+    def adapted(self, texts: Sequence[str], bounded: bool) -> "Tokenizer":
+        """One that also reads these texts, as items or as running text. Old tokens keep their ids."""
+
+    @abstractmethod
     def state(self) -> dict[str, Any]:
         """Plain values from which `restore_tokenizer` rebuilds this one."""
 
@@ -42,14 +46,14 @@ class Tokenizer(ABC):
 
 
 class CharTokenizer(Tokenizer):
-    """A token per character. With `bounded`, token 0 is the boundary: shown as a dot, but no character."""
+    """A token per character. With `bounded`, one token is the boundary: shown as a dot, but no character."""
 
     def __init__(self, characters: str, bounded: bool) -> None:
         self.characters = characters
-        self.boundary = 0 if bounded else None
         # No item holds a line end, so inside this class one can stand for the boundary.
-        self._symbols = "\n" * bounded + characters
+        self._symbols = "\n" * (bounded and "\n" not in characters) + characters
         self.start = max(0, self._symbols.find("\n"))
+        self.boundary = self.start if bounded else None
         self._ids = np.full(0x110000, len(self), np.min_scalar_type(len(self)))
         self._ids[[ord(symbol) for symbol in self._symbols]] = np.arange(len(self))
 
@@ -81,6 +85,10 @@ class CharTokenizer(Tokenizer):
     def label(self, token: int) -> str:
         return "." if token == self.boundary else self._symbols[token]
 
+    def adapted(self, texts: Sequence[str], bounded: bool) -> "CharTokenizer":
+        needed = set(CharTokenizer.fit(texts, bounded)._symbols)
+        return CharTokenizer(self._symbols + "".join(sorted(needed - set(self._symbols))), bounded)
+
     def state(self) -> dict[str, Any]:
         return {"type": "char", "characters": self.characters, "bounded": self.boundary is not None}
 
@@ -92,9 +100,30 @@ def _code_points(text: str) -> Iterator[NDArray[np.uint32]]:
 
 
 def fit_tokenizer(settings: DataSettings, splits: dict[str, list[str]]) -> Tokenizer:
+    bounded = settings.kind != "text"
+    if settings.tokenizer == "word":
+        from engine.data.words import WordTokenizer
+
+        return WordTokenizer.fit(splits["train"], bounded, settings.min_count)
+    if settings.tokenizer == "bpe":
+        from engine.data.pieces import PieceTokenizer
+
+        return PieceTokenizer.fit(splits["train"], bounded, settings.vocab_size)
     # The alphabet comes from every split, so that any validation item can be scored.
-    return CharTokenizer.fit(["\n".join(items) for items in splits.values()], settings.kind != "text")
+    return CharTokenizer.fit(["\n".join(items) for items in splits.values()], bounded)
 
 
 def restore_tokenizer(state: dict[str, Any]) -> Tokenizer:
+    if state["type"] == "marked":
+        from engine.data.marked import MarkedTokenizer
+
+        return MarkedTokenizer(restore_tokenizer(state["inner"]))
+    if state["type"] == "word":
+        from engine.data.words import WordTokenizer
+
+        return WordTokenizer(state["words"], state["bounded"])
+    if state["type"] == "bpe":
+        from engine.data.pieces import PieceTokenizer
+
+        return PieceTokenizer(state["definition"], state["bounded"])
     return CharTokenizer(state["characters"], state["bounded"])

@@ -20,6 +20,8 @@ def check_overfit(config: Config) -> Job[OverfitReport]:
     require_gradients(config)
     # Whatever is there to prevent memorising is switched off.
     plain = {"model.dropout": 0.0, "train.weight_decay": 0.0, "train.accumulate": 1}
+    if config.data.kind == "labelled":  # it is the labels that are to be memorised, not the texts
+        plain |= {"finetune.lm_weight": 0.0, "finetune.head_dropout": 0.0}
     objective = yield from build_objective(config.with_values(plain))
     return (yield from memorise(objective))
 

@@ -1,7 +1,7 @@
 """The language-model objective: predict the next token."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from engine.models.base import LanguageModel
 from engine.models.sizes import floats_per_token
 from engine.sampling.predict import next_logits
 from engine.training.batches import Batch, Examples, Sequences, Windows
-from engine.training.draws import Draws
+from engine.training.draws import Draws, Indices
 from engine.training.objective import Job, Objective, looking
 from engine.training.runtime import Runtime
 
@@ -53,19 +53,29 @@ class LanguageObjective(Objective):
             wanted = math.ceil(limit * examples.size / examples.targets)
         floats = floats_per_token(self.config.model, len(self.tokenizer), examples.length)
         each = max(1, min(4096, SCORING_FLOATS // (floats * examples.length)))
-        total, count = 0.0, 0
+        totals: dict[str, float] = defaultdict(float)
+        count = 0
         for first in range(0, wanted, each):
             yield Working(f"scoring {split}", first / wanted)
             # Spread evenly, since the start of a text is no fair sample of it.
-            batch = examples.batch(np.arange(first, min(first + each, wanted)) * examples.size // wanted)
+            indices = np.arange(first, min(first + each, wanted)) * examples.size // wanted
             self.runtime.activate()
             with looking(self), self.runtime.autocast():
-                total += self(batch).item() * batch.count
-            count += batch.count
-        loss = total / count
-        metrics = {"loss": loss, "perplexity": math.exp(min(loss, 700))}
+                losses, targets = self.losses(split, indices)
+            for prefix, loss in losses.items():
+                totals[prefix] += loss * targets
+            count += targets
+        loss = totals[""] / count
+        metrics = {"loss": loss} | {
+            f"{p}perplexity": math.exp(min(t / count, 700)) for p, t in totals.items()
+        }
         tokens_per_character = examples.targets / max(1, self.dataset.characters[split])
         return metrics | {"bits_per_char": loss * tokens_per_character / math.log(2)}
+
+    def losses(self, split: str, indices: Indices) -> tuple[dict[str, float], int]:
+        """Mean losses on these examples, by the prefix of their metric, and the number of targets."""
+        batch = self.examples(split).batch(indices)
+        return {"": self(batch).item()}, batch.count
 
     def tokens(self, split: str) -> int:
         return self.dataset.targets(split)

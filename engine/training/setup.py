@@ -1,42 +1,107 @@
 """From a config, or a checkpoint, to an objective that is ready to train."""
 
+import math
+from dataclasses import dataclass
+
 import torch
 
 from engine.config import Config
 from engine.data.corpus import load_corpus
 from engine.data.dataset import Dataset, tokenize
-from engine.data.tokenizers import fit_tokenizer, restore_tokenizer
+from engine.data.labelled import load_labelled
+from engine.data.marked import MarkedTokenizer
+from engine.data.tokenizers import Tokenizer, restore_tokenizer
 from engine.errors import UserError
-from engine.events import Working
+from engine.events import Notice, Working
+from engine.finetune.bases import starting_point
+from engine.finetune.objective import TaskObjective
+from engine.finetune.pretrained import Pretrained, blank_model
+from engine.finetune.setup import encode_table, freeze, table_texts
+from engine.finetune.task import find_task
+from engine.models.base import LanguageModel
 from engine.models.build import build_model
+from engine.models.gpt import GPT
 from engine.models.sizes import floats_per_token, parameter_count
 from engine.runs.checkpoint import Checkpoint
 from engine.training.language import LanguageObjective
 from engine.training.objective import Job, Objective
 from engine.training.runtime import Runtime, choose_runtime
+from engine.training.words import WordObjective
 
 # Copies of each weight: itself, its gradient, and the optimizer's state.
 COPIES = {"sgd": 2, "adamw": 4, "muon": 4}
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a model starts: from a checkpoint, from a base, or at random."""
+
+    config: Config
+    tokenizer: Tokenizer
+    checkpoint: Checkpoint | None = None
+    base: Pretrained | None = None
+
+    def model(self) -> LanguageModel:
+        config = self.config
+        torch.default_generator.manual_seed(config.seed)
+        if self.base:
+            model = self.base.model(config.model, self.tokenizer)
+        else:
+            model = (blank_model if self.checkpoint else build_model)(config.model, len(self.tokenizer))
+        freeze(model, config)
+        return model
+
+
 def build_objective(config: Config, checkpoint: Checkpoint | None = None) -> Job[Objective]:
     """A new objective, or the one in `checkpoint`. Its `config` is the one to record."""
     yield Working("reading the data")
-    corpus = load_corpus(config.data)
-    require_same_data(config, corpus.digest, checkpoint)
-    yield Working("building the model")
-    if checkpoint:
-        tokenizer = restore_tokenizer(checkpoint.header.tokenizer)
-    else:
-        tokenizer = fit_tokenizer(config.data, corpus.splits)
-    dataset = tokenize(corpus, tokenizer)
-    runtime = fitting_runtime(config, len(tokenizer), _tokens_per_example(config, dataset), checkpoint)
-    torch.default_generator.manual_seed(config.seed)
-    model = build_model(config.model, len(tokenizer))
-    objective = LanguageObjective(config, model, dataset, runtime, corpus.digest)
+    build = _task_objective if config.data.kind == "labelled" else _language_objective
+    objective = yield from build(config, checkpoint)
     if checkpoint:
         checkpoint.load_into(objective)
-    return objective.to(runtime.device)
+    if epochs := config.train.epochs:
+        examples = round(objective.tokens("train") / objective.tokens_per_example)
+        steps = math.ceil(epochs * examples / config.train.batch_size)
+        objective.config = objective.config.with_values({"train.steps": steps, "train.epochs": None})
+    return objective.to(objective.runtime.device)
+
+
+def _origin(config: Config, texts: dict[str, list[str]], checkpoint: Checkpoint | None) -> Job[Origin]:
+    """`texts` are each split's, for the tokenizer to cover. A checkpoint no longer needs its base."""
+    if checkpoint:
+        return Origin(config, restore_tokenizer(checkpoint.header.tokenizer), checkpoint)
+    config, tokenizer, base = yield from starting_point(config, texts)
+    return Origin(config, tokenizer, base=base)
+
+
+def _language_objective(config: Config, checkpoint: Checkpoint | None) -> Job[Objective]:
+    corpus = load_corpus(config.data)
+    require_same_data(config, corpus.digest, checkpoint)
+    origin = yield from _origin(config, corpus.splits, checkpoint)
+    yield Working("building the model")
+    config, dataset = origin.config, tokenize(corpus, origin.tokenizer)
+    runtime = fitting_runtime(config, len(origin.tokenizer), _tokens_per_example(config, dataset), checkpoint)
+    kind = WordObjective if config.data.tokenizer == "word" else LanguageObjective
+    return kind(config, origin.model(), dataset, runtime, corpus.digest)
+
+
+def _task_objective(config: Config, checkpoint: Checkpoint | None) -> Job[Objective]:
+    corpus = load_labelled(config.data)
+    require_same_data(config, corpus.digest, checkpoint)
+    task = find_task(config, corpus.splits)  # before the base, which may take minutes to get
+    origin = yield from _origin(config, table_texts(corpus), checkpoint)
+    config, tokenizer = origin.config, origin.tokenizer
+    assert isinstance(tokenizer, MarkedTokenizer)
+    encoded, notes = yield from encode_table(config, corpus, tokenizer)
+    if not checkpoint:
+        for note in notes:
+            yield Notice(note)
+    yield Working("building the model")
+    length = math.ceil(sum(row.tokens for row in encoded["train"]) / len(encoded["train"]))
+    runtime = fitting_runtime(config, len(tokenizer), length, checkpoint)
+    model = origin.model()
+    assert isinstance(model, GPT)
+    return TaskObjective(config, model, tokenizer, runtime, corpus, task, encoded)
 
 
 def require_same_data(config: Config, digest: str, checkpoint: Checkpoint | None) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from engine.errors import explain
-from tui_app.cli import browse, probe, train, use
+from tui_app.cli import browse, finetune, probe, train, use
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -21,6 +21,9 @@ app.command()(train.resume)
 app.command()(train.fork)
 app.command()(use.sample)
 app.command("eval")(use.evaluate)
+app.command()(finetune.predict)
+app.command()(finetune.results)
+app.command()(finetune.neighbours)
 app.command()(use.runs)
 app.command()(probe.data)
 app.command()(probe.lr_find)

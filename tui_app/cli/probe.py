@@ -17,8 +17,9 @@ def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
     from engine.config.files import load_config
     from engine.data.describe import describe_data
     from tui_app.cli.output import say_json, say_table
+    from tui_app.cli.watch import watch
 
-    summary = describe_data(load_config(preset, assignments or []))
+    summary = watch(describe_data(load_config(preset, assignments or [])))
     return say_json(asdict(summary)) if json else say_table(("", ""), summary.rows())
 
 

@@ -1,0 +1,195 @@
+"""The fine-tuning objective: L3 = L2 + lambda * L1."""
+
+import hashlib
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.config import Config
+from engine.data.labelled import LabelledCorpus
+from engine.data.marked import MarkedTokenizer
+from engine.errors import UserError
+from engine.events import OverfitExample, Working
+from engine.finetune.head import Head, extract_features, language_loss
+from engine.finetune.metrics import task_metrics
+from engine.finetune.predict import Predictor, reading_tokens, shown
+from engine.finetune.sequences import Encoded, Packed, in_batches, packed
+from engine.finetune.task import Task
+from engine.models.gpt import GPT
+from engine.training.draws import Draws, Indices
+from engine.training.objective import Job, Objective, looking
+from engine.training.runtime import Runtime
+
+FEWEST_SCORED = 250  # rows; the accuracy of fewer is mostly noise
+
+
+@dataclass(slots=True)
+class TaskBatch:
+    grid: Packed
+    targets: Tensor  # (rows,)
+    key: tuple[str, bytes]  # which rows these are
+    count: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the model made of some rows."""
+
+    outputs: Tensor
+    targets: Tensor
+    lm_loss: float
+
+
+class TaskObjective(Objective):
+    model: GPT
+    tokenizer: MarkedTokenizer
+    series = ("loss", "task_loss", "lm_loss")
+
+    def __init__(
+        self,
+        config: Config,
+        model: GPT,
+        tokenizer: MarkedTokenizer,
+        runtime: Runtime,
+        corpus: LabelledCorpus,
+        task: Task,
+        encoded: dict[str, list[Encoded]],
+    ) -> None:
+        super().__init__(config, tokenizer, runtime, corpus.digest)
+        assert config.finetune
+        self.model = model
+        self.head = Head(task, config.model.embedding_dim, config.finetune.head_dropout)
+        self.task = task
+        self.rows = corpus.splits
+        self._encoded = encoded
+        self._targets = {split: np.array(task.targets(rows), np.float32) for split, rows in self.rows.items()}
+        self._lm_weight = config.finetune.lm_weight
+        self._frozen = config.finetune.freeze == "all"
+        self._remembered: dict[tuple[str, bytes], tuple[Tensor, Tensor]] = {}
+        self._draws = Draws(len(encoded["train"]), config.seed, config.train.order)
+        self.tokens_per_example = self.tokens("train") / len(encoded["train"])
+        if model.output is not None and not self._lm_weight:
+            model.output.requires_grad_(False)  # only L1 reaches it
+
+    def forward(self, batch: TaskBatch) -> Tensor:
+        features, lm_loss = self._read(batch)
+        task_loss = self.head.loss(self.head(features), batch.targets)
+        return torch.stack([task_loss + self._lm_weight * lm_loss, task_loss, lm_loss])
+
+    def _read(self, batch: TaskBatch) -> tuple[Tensor, Tensor]:
+        """The states at the extract tokens, and L1. A frozen model reads each batch only once."""
+        if batch.key in self._remembered:
+            return self._remembered[batch.key]
+        if self._frozen:
+            self.model.eval()
+        states = self.model.states(batch.grid.inputs, batch.grid.positions)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and self._lm_weight > 0):
+            lm_loss = language_loss(self.model, states, batch.grid)
+        read = extract_features(states, batch.grid), lm_loss
+        if self._frozen:
+            self._remembered[batch.key] = read
+        return read
+
+    def draw(self, step: int, batch_size: int, part: slice) -> TaskBatch:
+        if self._frozen:
+            # Each epoch reorders the first one's batches. Remembering single rows would break exact resume,
+            # since a row's last digits depend on its batch.
+            batches = math.ceil(self._draws.population / batch_size)
+            epoch, place = divmod(step, batches)
+            step = int(np.random.default_rng([self.config.seed, epoch, 2]).permutation(batches)[place])
+        return self._batch("train", self._draws.step(step, batch_size)[part])
+
+    def _batch(self, split: str, indices: Indices) -> TaskBatch:
+        device = self.runtime.device
+        grid = packed([self._encoded[split][index] for index in indices], device)
+        targets = torch.from_numpy(self._targets[split][indices]).to(device)
+        return TaskBatch(grid, targets, (split, indices.tobytes()), len(indices))
+
+    def read(self, split: str, limit: int | None = None) -> Job[Reading]:
+        rows = self._encoded[split]
+        if not rows:
+            raise UserError(f"The {split} split has nothing to score. See data.fractions.")
+        wanted = len(rows)
+        if limit is not None:
+            wanted = min(wanted, max(FEWEST_SCORED, math.ceil(limit * wanted / self.tokens(split))))
+        indices = np.arange(wanted) * len(rows) // wanted
+        outputs, lm_total, lm_count = [], 0.0, 0
+        for part in in_batches([rows[index] for index in indices], reading_tokens(self.model)):
+            yield Working(f"scoring {split}", part.start / wanted)
+            batch = self._batch(split, indices[part])
+            self.runtime.activate()
+            with looking(self), self.runtime.autocast():
+                features, lm_loss = self._read(batch)
+                outputs.append(self.head(features).cpu())
+            predictions = int((batch.grid.next_tokens >= 0).sum())
+            lm_total, lm_count = lm_total + float(lm_loss) * predictions, lm_count + predictions
+        return Reading(
+            torch.cat(outputs), torch.from_numpy(self._targets[split][indices]), lm_total / lm_count
+        )
+
+    def metrics(self, reading: Reading) -> dict[str, float]:
+        """`loss` is L2 alone, so that runs with different lambdas can be compared."""
+        return {
+            "loss": float(self.head.loss(reading.outputs, reading.targets)),
+            **task_metrics(self.task, reading.outputs.numpy(), reading.targets.numpy()),
+            "lm_loss": reading.lm_loss,
+            "perplexity": math.exp(min(reading.lm_loss, 700)),
+        }
+
+    def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
+        return self.metrics((yield from self.read(split, limit)))
+
+    def tokens(self, split: str) -> int:
+        return sum(row.tokens for row in self._encoded[split])
+
+    def baselines(self) -> dict[str, float]:
+        train, val = self._targets["train"], self._targets["val"]
+        if not self.task.classes:
+            return {"uniform": float(np.square(val).mean())}  # always answering the mean
+        commonest = np.bincount(train.astype(np.int64)).argmax()
+        return {
+            "uniform": math.log(len(self.task.classes)),
+            "majority_accuracy": float((val == commonest).mean()),
+        }
+
+    def guessing_loss(self) -> float:
+        return super().guessing_loss() + max(1.0, self._lm_weight) * math.log(len(self.tokenizer))
+
+    def yardstick(self) -> str:
+        asked = (self.rows["val"], self.task.classes, self.task.spread)
+        return hashlib.sha256(repr(asked).encode()).hexdigest()[:16]
+
+    def overfit_batch(self, examples: int) -> TaskBatch:
+        return self._batch("train", np.arange(min(examples, len(self.rows["train"]))))
+
+    def overfit_answers(self, examples: int) -> list[OverfitExample]:
+        rows, task = self.rows["train"][:examples], self.task
+        inputs = [repr(row.sequences) for row in self._encoded["train"][:examples]]
+        targets = self._targets["train"][:examples]
+        asked, pairs = Counter(inputs), Counter(zip(inputs, targets, strict=True))
+        answers = []
+        for row, encoded, same, target in zip(rows, self._encoded["train"], inputs, targets, strict=False):
+            outputs = self.predictor().outputs([encoded])[0]
+            if task.classes:
+                predicted, truth = task.classes[int(outputs.argmax())], task.classes[int(target)]
+                probability, best = float(outputs.softmax(-1)[int(target)]), pairs[same, target] / asked[same]
+            else:  # exp(-squared error), so that the loss is again -log(probability)
+                predicted, truth = f"{float(outputs[0]) * task.spread + task.mean:.3g}", row.label
+                middle = targets[[other == same for other in inputs]].mean()
+                probability, best = (math.exp(-(float(x - target) ** 2)) for x in (outputs[0], middle))
+            answers.append(OverfitExample(shown(row), truth, predicted, probability, best))
+        return answers
+
+    def some_tokens(self, count: int) -> Tensor:
+        return torch.tensor(self._encoded["val"][0].sequences[0][:count], device=self.runtime.device)
+
+    def extras(self) -> dict[str, Any]:
+        return {"task": self.task.model_dump(mode="json")}
+
+    def predictor(self) -> Predictor:
+        return Predictor(self.model, self.head, self.tokenizer, self.config.data)

@@ -1,0 +1,109 @@
+"""Asking a fine-tuned model."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from engine.config import DataSettings
+from engine.data.labelled import Row
+from engine.data.marked import MarkedTokenizer
+from engine.data.reading import counted
+from engine.data.tables import one_line
+from engine.data.tokenizers import CharTokenizer
+from engine.errors import UserError
+from engine.events import Notice, Predicted, Prediction, Working
+from engine.finetune.head import Head, extract_features
+from engine.finetune.sequences import Encoded, encode_row, in_batches, packed
+from engine.finetune.task import Task
+from engine.models.gpt import GPT
+from engine.training.objective import Job, looking
+
+READING_WORK = 4e10  # multiply-adds per batch: enough to keep the cores busy, few enough to stop promptly
+NOT_FINE_TUNED = "This run has no labels to predict. Fine-tune one first, as in: nplm-tui run finetune-names"
+
+
+def reading_tokens(model: GPT) -> int:
+    return int(min(4096, READING_WORK / sum(parameter.numel() for parameter in model.parameters())))
+
+
+def shown(row: Row) -> str:
+    return " | ".join([" ".join(row.texts), *row.choices] if row.choices else row.texts)
+
+
+def prediction(task: Task, row: Row, outputs: Tensor) -> Prediction:
+    if not task.classes:
+        return Prediction(shown(row), score=float(outputs[0]) * task.spread + task.mean)
+    names = task.choice_names(len(outputs))
+    probabilities = dict(zip(names, outputs.softmax(-1).tolist(), strict=True))
+    return Prediction(shown(row), names[int(outputs.argmax())], probabilities)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """All that predicting needs, live or from a checkpoint."""
+
+    model: GPT
+    head: Head
+    tokenizer: MarkedTokenizer
+    data: DataSettings  # says how to read a file of rows
+
+    def outputs(self, rows: Sequence[Encoded]) -> Tensor:
+        """In fp32, so that a row gets the same answer in any company."""
+        grid = packed(rows, self.head.linear.weight.device)
+        with looking(self.model), looking(self.head):
+            outputs: Tensor = self.head(
+                extract_features(self.model.states(grid.inputs, grid.positions), grid)
+            )
+        return outputs.cpu()
+
+    def typed(self, texts: Sequence[str]) -> list[Row]:
+        """Each text is a row for a classifier. The other shapes take one row: its parts, or "one | another"."""
+        task = self.head.task
+        if task.shape != "classify" and len(texts) == 1:
+            texts = texts[0].split("|")
+        texts = [one_line(unicodedata.normalize("NFC", text)).strip() for text in texts]
+        if not texts or not all(texts):
+            raise UserError("There is nothing to predict from: a text is empty.")
+        return [task.row([text]) for text in texts] if task.shape == "classify" else [task.row(texts)]
+
+    def predict(self, rows: Sequence[Row]) -> Job[Predicted]:
+        task, context = self.head.task, self.model.context
+        readable = yield from self._readable(rows)
+        encoded = [encode_row(row, task.shape, self.tokenizer, context) for row in readable]
+        if cut := sum(row.truncated for row in encoded):
+            yield Notice(f"Cropped {counted(cut, 'row')} to the model's context of {context} tokens.")
+        predictions: list[Prediction] = []
+        for part in in_batches(encoded, reading_tokens(self.model) // 2):
+            yield Working("predicting", part.start / len(rows))
+            answers = zip(rows[part], self.outputs(encoded[part]), strict=True)
+            predictions += (prediction(task, row, outputs) for row, outputs in answers)
+        result = Predicted(tuple(predictions))
+        yield result
+        return result
+
+    def _readable(self, rows: Sequence[Row]) -> Job[Sequence[Row]]:
+        """One strange character should not cost a file all its answers."""
+        inner = self.tokenizer.inner
+        if not isinstance(inner, CharTokenizer):
+            return rows
+        known = set(inner.characters)
+        unseen = sorted({c for row in rows for text in row.texts + row.choices for c in text} - known)
+        if not unseen:
+            return rows
+        lowered = {c: c.lower() for c in unseen if set(c.lower()) <= known}
+        if lowered:
+            yield Notice(f"The model has never seen {_some(list(lowered))}, and reads lower case instead.")
+        if dropped := [c for c in unseen if c not in lowered]:
+            yield Notice(f"The model has never seen {_some(dropped)}, and reads the text without.")
+        table = {ord(c): lowered.get(c) for c in unseen}
+
+        def cleaned(texts: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(text.translate(table) for text in texts)
+
+        return [Row(cleaned(row.texts), cleaned(row.choices), row.label) for row in rows]
+
+
+def _some(characters: list[str]) -> str:
+    return ", ".join(map(repr, characters[:8])) + ("…" if len(characters) > 8 else "")

@@ -1,0 +1,105 @@
+"""Rows of a table as token sequences, in the four shapes of the GPT-1 paper.
+
+classify    start text extract
+entail      start premise delimiter hypothesis extract
+similarity  start A delimiter B extract, and start B delimiter A extract
+choice      start context delimiter answer extract, for each answer
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.data.labelled import Row
+from engine.data.marked import MarkedTokenizer
+from engine.errors import UserError
+from engine.training.batches import IGNORED, pack
+from engine.training.draws import Indices
+
+SHORTEST_CONTEXT = 5  # three marks, and a token of each text
+# Row widths to try, in units of the longest sequence. Wider rows pack tighter, but attention costs more.
+WIDTHS = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
+TIGHT = 1.05
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    sequences: list[list[int]]
+    truncated: bool
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, self.sequences))
+
+
+@dataclass(slots=True)
+class Packed:
+    """Several sequences share a row of the grid, and `positions` keeps them from seeing each other."""
+
+    inputs: Tensor  # (B, T)
+    positions: Tensor  # (B, T)
+    next_tokens: Tensor  # (B, T); IGNORED at padding and at each extract token
+    extracts: Tensor  # (rows, sequences of a row): where each extract token is, in the flattened grid
+
+
+def encode_row(row: Row, shape: str, tokenizer: MarkedTokenizer, context: int) -> Encoded:
+    if context < SHORTEST_CONTEXT:
+        raise UserError(f"A labelled task needs a context (model.block_size) of {SHORTEST_CONTEXT} or more.")
+    texts = [" ".join(row.texts)] if shape in ("classify", "choice") else row.texts
+    first, *others = (tokenizer.encode(text).tolist() for text in (*texts, *row.choices))
+    if not others:
+        return Encoded(
+            [[tokenizer.start, *first[: context - 2], tokenizer.extract]], len(first) > context - 2
+        )
+    # The longer side is cut first, and every choice sees the same context.
+    room, longest = context - 3, max(map(len, others))
+    kept = min(len(first), max(room // 2, room - longest))
+    left = first[len(first) - kept :] if shape == "choice" else first[:kept]
+    pairs = [(left, other[: room - kept]) for other in others]
+    if shape == "similarity":
+        half = room // 2  # an odd token would make the answer depend on the order
+        a, b = first[: max(half, room - longest)], others[0][: max(half, room - len(first))]
+        pairs = [(a, b), (b, a)]
+    sequences = [[tokenizer.start, *a, tokenizer.delimiter, *b, tokenizer.extract] for a, b in pairs]
+    return Encoded(sequences, len(first) + longest > room)
+
+
+def packed(rows: Sequence[Encoded], device: str | torch.device) -> Packed:
+    sequences = [sequence for row in rows for sequence in row.sequences]
+    lengths = np.array([len(sequence) for sequence in sequences])
+    width, offsets = _tightest(lengths)
+    grid = np.zeros((3, (offsets.max() // width + 1) * width), np.int64)
+    grid[2] = IGNORED
+    for sequence, offset in zip(sequences, offsets.tolist(), strict=True):
+        end = offset + len(sequence)
+        grid[0, offset:end] = sequence
+        grid[1, offset:end] = np.arange(len(sequence))
+        grid[2, offset : end - 1] = sequence[1:]
+    inputs, positions, next_tokens = torch.from_numpy(grid).view(3, -1, width).to(device)
+    extracts = torch.from_numpy(offsets + lengths - 1).view(len(rows), -1).to(device)
+    return Packed(inputs, positions, next_tokens, extracts)
+
+
+def _tightest(lengths: Indices) -> tuple[int, Indices]:
+    tried = []
+    for factor in WIDTHS:
+        width = int(min(factor * lengths.max(), lengths.sum()))
+        offsets = pack(lengths, width)
+        tried.append(((offsets.max() // width + 1) * width, width, offsets))
+        if tried[-1][0] <= TIGHT * lengths.sum():
+            break
+    _, width, offsets = min(tried, key=lambda attempt: attempt[0])
+    return width, offsets
+
+
+def in_batches(rows: Sequence[Encoded], tokens: int) -> Iterator[slice]:
+    """Consecutive rows that hold about that many tokens together."""
+    first = held = 0
+    for number, row in enumerate(rows, 1):
+        held += row.tokens
+        if held >= tokens or number == len(rows):
+            yield slice(first, number)
+            first, held = number, 0

@@ -1,0 +1,48 @@
+"""Reading a hub model, or a folder of the same form, as weights for our own GPT."""
+
+import json
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from engine.data.pieces import PieceTokenizer
+from engine.errors import UserError
+from engine.finetune.pretrained import Pretrained
+from engine.hub.download import FILES, download
+from engine.hub.names import from_hub, model_settings
+from engine.training.objective import Job
+
+
+def load_hub_model(source: str, weights: bool = True) -> Job[Pretrained]:
+    """`source` is hf:OWNER/MODEL or a folder. The settings are checked before the large file is fetched."""
+    config_name, tokenizer_name, weights_name = FILES
+    path = yield from _file(source, config_name)
+    try:
+        settings = model_settings(dict(json.loads(path.read_bytes())), source)
+    except (ValueError, TypeError):
+        raise UserError(f"{path} is not a model's configuration in JSON.") from None
+
+    path = yield from _file(source, tokenizer_name)
+    try:
+        tokenizer = PieceTokenizer(path.read_text("utf-8"), bounded=True)
+    except Exception as error:  # the library raises nothing narrower
+        raise UserError(f"{path} is not a tokenizer: {error}") from None
+
+    if not weights:
+        return Pretrained(source, settings, tokenizer, {})
+    path = yield from _file(source, weights_name)
+    try:
+        return Pretrained(source, settings, tokenizer, from_hub(load_file(path), settings))
+    except SafetensorError:
+        raise UserError(f"{path} is cut short or damaged.") from None
+    except KeyError as error:
+        raise UserError(f"{path} lacks the weight {error}.") from None
+
+
+def _file(source: str, name: str) -> Job[Path]:
+    if source.startswith("hf:"):
+        return (yield from download(source.removeprefix("hf:"), name))
+    if not (path := Path(source, name)).is_file():
+        raise UserError(f"{source} has no {name}. A model's folder needs {', '.join(FILES)}.")
+    return path

@@ -1,0 +1,116 @@
+"""predict, results and neighbours: asking a fine-tuned model, or a word model."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from engine.errors import UserError
+from tui_app.cli.options import CheckpointChoice, Json, Run
+
+
+def predict(
+    run: Run,
+    texts: Annotated[
+        list[str] | None,
+        typer.Argument(help="Texts to label; or the two texts of a pair; or a context, then its choices."),
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="Rows to predict, with the training table's columns.")
+    ] = None,
+    checkpoint: CheckpointChoice = "latest",
+    json: Json = False,
+) -> None:
+    """Ask a fine-tuned model.
+
+    Example: nplm-tui predict runs/finetune-names-1 marianna
+    """
+    from engine.runs.checkpoint import read_checkpoint
+    from engine.runs.folder import RunFolder
+    from tui_app.cli.output import say_json, say_table, tell
+    from tui_app.cli.watch import watch
+
+    if bool(texts) == bool(file):
+        raise UserError("Give either texts or --file, as in: nplm-tui predict RUN marianna")
+    path = RunFolder.open(run).checkpoint_file(checkpoint)
+    from engine.data.labelled import read_rows
+    from engine.stored import load_predictor
+
+    predictor = load_predictor(read_checkpoint(path))
+    notes: list[str] = []
+    if file:
+        rows = read_rows(str(file.absolute()), predictor.data, labelled=False, notes=notes)
+    else:
+        rows = predictor.typed(texts or [])
+    for note in notes:
+        tell(note)
+    answers = watch(predictor.predict(rows)).predictions
+    if json:
+        listed: list[dict[str, Any]] = [
+            {k: v for k, v in asdict(a).items() if v is not None} for a in answers
+        ]
+        return say_json(listed[0] | {"predictions": listed})
+    if answers[0].score is not None:
+        return say_table(("score", "text"), ((f"{a.score:.4g}", a.text) for a in answers))
+    table = ((str(a.label), f"{max((a.probabilities or {}).values()):.3f}", a.text) for a in answers)
+    say_table(("label", "probability", "text"), table)
+
+
+def results(run: Run, checkpoint: CheckpointChoice = "latest", json: Json = False) -> None:
+    """A fine-tuned model's scores, confusion matrix and worst mistakes, on validation.
+
+    Example: nplm-tui results runs/finetune-names-1
+    """
+    from engine.runs.checkpoint import read_checkpoint
+    from engine.runs.folder import RunFolder
+    from tui_app.cli.output import say, say_json, say_table
+    from tui_app.cli.watch import watch
+    from tui_app.text import figure
+
+    path = RunFolder.open(run).checkpoint_file(checkpoint)
+    from engine.stored import stored_results
+
+    found = watch(stored_results(read_checkpoint(path)))
+    if json:
+        values = asdict(found)
+        return say_json(values.pop("metrics") | values)
+    metrics = "  ".join(f"{name} {figure(value, 4)}" for name, value in found.metrics.items())
+    say(f"val at step {found.step:,}: {metrics}")
+    if found.confusion:
+        say("")
+        rows = zip(found.classes, found.confusion, strict=True)
+        say_table(
+            ("true \\ predicted", *found.classes), ((name, *map("{:,}".format, row)) for name, row in rows)
+        )
+    if found.mistakes:
+        say("")
+        headings = ("true", "predicted", "probability" if found.classes else "off by", "text")
+        say_table(headings, ((m.truth, m.predicted, f"{m.confidence:.3f}", m.text) for m in found.mistakes))
+
+
+def neighbours(
+    run: Run,
+    word: Annotated[str, typer.Argument(help="A word, or any other single token.")],
+    n: Annotated[int, typer.Option("-n", min=1, help="How many.")] = 10,
+    checkpoint: CheckpointChoice = "latest",
+    json: Json = False,
+) -> None:
+    """List the tokens whose embeddings are nearest to a word's.
+
+    Example: nplm-tui neighbours runs/bengio-words-1 function
+    """
+    from engine.runs.checkpoint import read_checkpoint
+    from engine.runs.folder import RunFolder
+    from tui_app.cli.output import say_json, say_table
+    from tui_app.text import token_label
+
+    path = RunFolder.open(run).checkpoint_file(checkpoint)
+    from engine.probes.neighbours import nearest_words
+    from engine.stored import load_speaker
+
+    found = nearest_words(load_speaker(read_checkpoint(path)), word, n).neighbours
+    if json:
+        listed = [{"word": label, "similarity": similarity} for label, similarity in found]
+        return say_json({"word": word, "neighbours": listed})
+    say_table(("word", "cosine"), ((token_label(label), f"{similarity:.3f}") for label, similarity in found))
