@@ -19,7 +19,7 @@ class Plot(Canvas):
         super().__init__(width, height)
         self.x, self.y = x, y
         self.rows = max(1, height - 3)  # below the legend; above the axis and its labels
-        y_ticks = y.ticks(self.rows // 2 + 1)
+        y_ticks = y.ticks(self.rows // 3 + 2)
         self.left = max([4, *(len(label) for _, label in y_ticks)]) + 1
         self.columns = max(1, width - self.left)
         self._draw_axes(y_ticks)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.style import Style
 from rich.text import Text
 
+from engine.commands import Sweep
 from engine.config.root import SETTINGS
 from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
@@ -17,6 +18,7 @@ STATES = {
     "ready": ("●", MUTED),
     "starting": ("▶", TRAIN),
     "training": ("▶", TRAIN),
+    "comparing": ("▶", TRAIN),
     "following": ("▶", REFERENCE),
     "paused": ("‖", VALIDATION),
     "finished": ("✓", GOOD),
@@ -26,7 +28,7 @@ STEERING_HINTS = {
     "training": [("+/-", "rate"), ("[/]", "pace")],
     "paused": [(".", "step"), ("+/-", "rate")],
     "finished": [("u", "further"), ("x", "again")],
-    "diverged": [("-", "lower rate"), ("x", "again")],
+    "diverged": [("-", "lower rate"), ("x", "again"), ("k", "fork")],
     "following": [("k", "fork")],
 }
 ALWAYS_SUMMARISED = (
@@ -93,14 +95,16 @@ def tabs_line(panes: Sequence[type[Pane]], current: str, width: int) -> Text:
 
 def status_line(session: Session, width: int) -> Text:
     state, history, progress = session.state, session.history, session.progress
+    if session.jobs.running(Sweep) and not session.training:
+        state, history = "comparing", None
     symbol, style = STATES[state]
     facts = []  # the most important first
     if history:
         total = max(1, session.config.total_steps, history.step)
         facts.append(f"{history.step:,}/{total:,}")
-    if session.activity and (session.training or session.jobs.busy):
-        fraction = session.activity.fraction
-        facts.append(one_line(session.activity.activity) + ("" if fraction is None else f" {fraction:.0%}"))
+    if activity := session.activity:
+        fraction = activity.fraction
+        facts.append(one_line(activity.activity) + ("" if fraction is None else f" {fraction:.0%}"))
     elif progress and state == "training" and progress.steps_per_second > 0:
         speed = min(progress.steps_per_second, session.pace or progress.steps_per_second)
         facts += [
@@ -111,8 +115,8 @@ def status_line(session: Session, width: int) -> Text:
         facts.append(f"pace {session.pace:,g}/s")
     if history and history.status.parameters:
         facts += [f"{history.status.parameters:,} params", one_line(history.status.device)]
-    if session.config.uses("train.lr"):
-        facts.append(f"lr {progress.lr if progress and session.training else session.config.train.lr:.3g}")
+    if session.config.uses("train.lr") and state != "comparing":
+        facts.append(f"lr {session.rate if history else session.config.train.lr:.3g}")
     line = Text.assemble((f" {symbol} {state}", f"bold {style}"))
     for fact in facts:
         if line.cell_len + len(fact) + 2 <= width:

@@ -38,6 +38,10 @@ class Dialog(ModalScreen[None]):
     def compose_body(self) -> ComposeResult:
         return ()
 
+    @property
+    def note(self) -> str:
+        return self.about
+
     async def ready(self) -> None:
         """Returns once the dialog can take keys."""
         await self._composed.wait()
@@ -56,8 +60,8 @@ class Dialog(ModalScreen[None]):
             self.dismiss()
 
     def _paint_foot(self, width: int, _: int) -> Lines:
-        note = wrap(self.problem, width, BAD) or wrap(self.about, width, MUTED)
-        return [*note[:5], with_keys(self.KEYS)]
+        note = wrap(self.problem, width, BAD) or wrap(self.note, width, MUTED)
+        return [*note[:5], *[Text()] * (2 - len(note)), with_keys(self.KEYS)]
 
 
 class Question(Dialog):
@@ -116,6 +120,11 @@ class Menu(Dialog):
             if not self.list.items:
                 self.problem = self.problem or "Nothing matches."
         self.list.scroll_lines(rows)
+
+    @property
+    def note(self) -> str:
+        """The list may have cut the description short."""
+        return self.about or (self.list.current.about if self.list.current else "")
 
     def accept(self) -> None:
         self.action_move(0)

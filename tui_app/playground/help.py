@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from tui_app.playground.dialogs import Dialog
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.lines import KEY, Lines, beside, hanging
+from tui_app.playground.widgets.lines import KEY, Lines, beside, hanging, with_keys
 
 Sections = Sequence[tuple[str, Sequence[Binding]]]
 TWO_COLUMNS = 100
@@ -35,6 +35,9 @@ class Help(Dialog):
 
     def compose_body(self) -> ComposeResult:
         yield self.page
+
+    def _paint_foot(self, width: int, _: int) -> Lines:
+        return [with_keys(self.KEYS)]
 
     def action_move(self, rows: int) -> None:
         self.page.scroll_lines(rows)

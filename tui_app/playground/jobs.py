@@ -13,6 +13,9 @@ COMMAND_FOR: dict[type[Event], type[Command]] = {
     events.Samples: commands.Generate,
     events.Explained: commands.Explain,
     events.Inside: commands.Inspect,
+    events.TaskResults: commands.Results,
+    events.Predicted: commands.Predict,
+    events.NearestWords: commands.Neighbours,
     events.Scored: commands.ScoreTest,
     events.LrCurve: commands.FindLr,
     events.OverfitReport: commands.Overfit,
@@ -20,7 +23,15 @@ COMMAND_FOR: dict[type[Event], type[Command]] = {
     events.DataDescribed: commands.DescribeData,
     events.SweepReport: commands.Sweep,
 }
-ABOUT_THE_RUN = (commands.Generate, commands.Explain, commands.Inspect, commands.ScoreTest)
+ABOUT_THE_RUN = (
+    commands.Generate,
+    commands.Explain,
+    commands.Inspect,
+    commands.ScoreTest,
+    commands.Results,
+    commands.Predict,
+    commands.Neighbours,
+)
 LEAST_REST = 0.3  # seconds between repeats of a job that follows training
 REST_PER_SECOND_OF_WORK = 8
 

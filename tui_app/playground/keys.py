@@ -8,6 +8,7 @@ from tui_app.playground.panes.inside import InsidePane
 from tui_app.playground.panes.lr import LrPane
 from tui_app.playground.panes.overfit import OverfitPane
 from tui_app.playground.panes.pane import Pane
+from tui_app.playground.panes.results import ResultsPane
 from tui_app.playground.panes.runs import RunsPane
 from tui_app.playground.panes.sample import SamplePane
 from tui_app.playground.panes.settings import SettingsPane
@@ -15,7 +16,7 @@ from tui_app.playground.panes.train import TrainPane
 
 PANES: tuple[type[Pane], ...] = (
     *(TrainPane, SettingsPane, SamplePane, InsidePane, LrPane, OverfitPane),
-    *(ComparePane, RunsPane, DataPane),
+    *(ComparePane, RunsPane, DataPane, ResultsPane),
 )
 
 

@@ -12,7 +12,7 @@ from tui_app.leaving import on_stop_signals, resume_hint
 from tui_app.playground.app import Playground
 from tui_app.playground.experiments import resolve
 from tui_app.playground.session import Session
-from tui_app.playground.terminal import SturdyDriver, discard_dead_output, terminal_is_gone
+from tui_app.playground.terminal import discard_dead_output, sturdy_driver, terminal_is_gone
 from tui_app.text import visible
 
 
@@ -31,7 +31,9 @@ def launch(target: str | None, assignments: list[str], ascii_only: bool = False)
             signals.append(signal.SIGHUP)
         return bool(signals)
 
-    app = Playground(session, lessons, ascii_only=ascii_only, should_leave=should_leave, driver=SturdyDriver)
+    app = Playground(
+        session, lessons, ascii_only=ascii_only, should_leave=should_leave, driver=sturdy_driver()
+    )
     with on_stop_signals(signals.append), engine:
         app.run()
     discard_dead_output()

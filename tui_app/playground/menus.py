@@ -11,6 +11,7 @@ from engine.runs.folder import RunFolder
 from tui_app.playground.dialogs import Choice, Menu
 from tui_app.playground.experiments import from_lesson, from_preset
 from tui_app.playground.session import Experiment, Session
+from tui_app.playground.values import shown
 
 Load = Callable[[Experiment], None]
 KINDS = {
@@ -55,6 +56,20 @@ def kind_menu(path: Path, config: Config, load: Load) -> Menu:
     return Menu(f"What is in {path.resolve().name}?", choices, "The model and its training stay as they are.")
 
 
+def restart_menu(session: Session) -> Menu | None:
+    """None unless settings were changed during the run, so that "again" could mean two things."""
+    if session.history is None or not session.history.config.changes:
+        return None
+    first = session.history.config.with_values({"changes": []})
+
+    def choice(name: str, config: Config, other: Config) -> Choice:
+        values = ", ".join(f"{key} = {shown(config, key)}" for key in other.differences(config))
+        return Choice(name, values, partial(session.start, config))
+
+    choices = [choice("as it began", first, session.config), choice("as it is now", session.config, first)]
+    return Menu("Start again with which settings?", choices, "This run is kept.")
+
+
 def fork_menu(session: Session) -> Menu:
     choices = [
         Choice("latest", "where the run is now", partial(session.fork, "latest")),
@@ -63,7 +78,7 @@ def fork_menu(session: Session) -> Menu:
     return Menu("Fork a new run from which checkpoint?", choices)
 
 
-def test_menu(run: RunFolder, score: Callable[[], None]) -> Menu:
+def scoring_menu(run: RunFolder, score: Callable[[], None]) -> Menu:
     choices = [
         Choice("yes", "score it, and record that in the run", score),
         Choice("no", "not yet", lambda: None),

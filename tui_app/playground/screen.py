@@ -71,7 +71,8 @@ class MainScreen(Screen[None]):
 
     @property
     def tabs(self) -> list[type[Pane]]:
-        return list(keys.PANES)
+        in_use = self.session.is_labelling or self.pane.ID == "results"
+        return [kind for kind in keys.PANES if in_use or kind.ID != "results"]
 
     def load(self, experiment: Experiment) -> None:
         self.session.load(experiment)
@@ -106,8 +107,7 @@ class MainScreen(Screen[None]):
             self.set_focus(fields[(fields.index(self.focused) + direction) % len(fields)])
         else:
             ids = [kind.ID for kind in self.tabs]
-            here = ids.index(self.pane.ID) if self.pane.ID in ids else 0
-            self.show(ids[(here + direction) % len(ids)])
+            self.show(ids[(ids.index(self.pane.ID) + direction) % len(ids)])
 
     def action_leave_field(self) -> None:
         if isinstance(self.focused, Field):
@@ -158,7 +158,7 @@ class MainScreen(Screen[None]):
             self.run_worker(write_report(self.session, run_dirs), group="report")
 
     def action_help(self) -> None:
-        own = [(f"In {kind.LABEL}", kind.own_keys()) for kind in self.tabs]
+        own = [(f"In {kind.LABEL}", kind.own_keys()) for kind in keys.PANES]
         self.app.push_screen(Help([*keys.SECTIONS, *own]))
 
     def action_rate(self, direction: int) -> None:
@@ -188,7 +188,10 @@ class MainScreen(Screen[None]):
 
     def action_restart(self) -> None:
         self.reading = False
-        self.session.start()
+        if menu := menus.restart_menu(self.session):
+            self.app.push_screen(menu)
+        else:
+            self.session.start()
 
     def action_fork(self) -> None:
         self.session.require_run()
@@ -200,7 +203,7 @@ class MainScreen(Screen[None]):
             self.session.jobs.start(commands.ScoreTest())
             self.show("train")
 
-        self.app.push_screen(menus.test_menu(self.session.require_run().run, score))
+        self.app.push_screen(menus.scoring_menu(self.session.require_run().run, score))
 
     def _paint_title(self, width: int, _: int) -> Lines:
         in_course = self.session.experiment.lesson in self.lessons
@@ -221,7 +224,7 @@ class MainScreen(Screen[None]):
             typing = [*self.pane.FIELD_KEYS, ("esc", "leave the field")]
             return [chrome.keys_line(typing, [("ctrl+c", "quit")], width)]
         word, state = self.pane.space()[0], self.session.state
-        first = [("space", word)] * bool(word)
+        first = [("space", word)] if word else [("n", "next lesson")] * bool(self.session.experiment.lesson)
         if self.pane.ID == "train":
             first += chrome.STEERING_HINTS.get(state, [])
         folded = self.session.experiment.lesson and not self.reading and self.has_class("narrow")

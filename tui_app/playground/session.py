@@ -12,10 +12,12 @@ from engine.errors import UserError, explain
 from engine.lessons import Lesson
 from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
+from engine.training.schedules import learning_rate
 from engine.worker import Engine
-from tui_app.playground.jobs import ABOUT_THE_RUN, COMMAND_FOR, Jobs
+from tui_app.playground.jobs import ABOUT_THE_RUN, COMMAND_FOR, Jobs, is_final
 
 NOTICE_SECONDS = 7
+BRIEF_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,10 @@ class Session:
         self.config = experiment.config  # what the form shows, and the next run gets
         self.history: RunHistory | None = None
         self.progress: events.Progress | None = None
-        self.activity: events.Working | None = None
         self.notice: Notice | None = None
         self.pace: float | None = None
         self.trained: list[Path] = []
+        self._working: tuple[events.Working, float] | None = None  # and since when
         self._seen: set[Path] = set()
         self._wants_new_run = False
         self._wants_training = False
@@ -73,6 +75,22 @@ class Session:
     def step(self) -> int:
         return self.history.step if self.history else 0
 
+    @property
+    def activity(self) -> events.Working | None:
+        """What the engine is busy with, unless that is so brief that it would only flicker."""
+        busy = self.training or self.jobs.busy
+        lasting = self._working and time.monotonic() > self._working[1] + BRIEF_SECONDS
+        return self._working[0] if self._working and busy and lasting else None
+
+    @property
+    def is_labelling(self) -> bool:
+        return self.config.data.kind == "labelled"
+
+    @property
+    def rate(self) -> float:
+        """The learning rate of the next step, schedule and all."""
+        return learning_rate(self.config.train, min(self.step, self.config.train.steps - 1))
+
     def say(self, text: str, *, is_error: bool = False) -> None:
         """An error stays until the next key."""
         self.notice = Notice(text, is_error, float("inf") if is_error else time.monotonic() + NOTICE_SECONDS)
@@ -96,8 +114,9 @@ class Session:
         self.pace = steps_per_second
         self.engine.send(commands.Pace(steps_per_second))
 
-    def start(self, *, paused: bool = False) -> None:
+    def start(self, config: Config | None = None, *, paused: bool = False) -> None:
         self._leave_run()
+        self.config = config or self.config
         self._wants_new_run, self._wants_training, self._steered = True, not paused, True
         self.engine.send(commands.Start(self.config, self.experiment.name, paused))
 
@@ -195,7 +214,10 @@ class Session:
         return changed
 
     def _receive(self, event: events.Event) -> None:
-        self.activity = event if isinstance(event, events.Working) else None
+        if isinstance(event, events.Working):
+            self._working = (event, self._working[1] if self._working else time.monotonic())
+        elif isinstance(event, events.Progress) or is_final(event):
+            self._working = None
         if self.jobs.receive(event):
             return
         if isinstance(event, events.Notice):

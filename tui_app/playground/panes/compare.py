@@ -129,7 +129,7 @@ class ComparePane(OverlayPane):
                 Text.assemble((figure(row.val_loss_mean), "bold"), (_spread(row), MUTED)),
                 figure(row.val_accuracy_mean if accuracy else row.train_loss_mean),
                 compact(row.parameters) if row.parameters else "–",
-                _standing(row),
+                _standing(row, width),
             )
             for row in rows
         ]
@@ -147,8 +147,9 @@ def _spread(row: SweepRow) -> str:
     return "" if row.val_loss_std is None else f" ±{figure(row.val_loss_std)}"
 
 
-def _standing(row: SweepRow) -> Text:
+def _standing(row: SweepRow, width: int) -> Text:
     if (ended := row.finished + row.diverged) < len(row.run_dirs):
         return Text(f"{ended}/{len(row.run_dirs)} done", MUTED)
     style = BAD if row.diverged else f"bold {GOOD}" if row.comparison == "best" else ""
-    return Text(one_line(row.comparison), style)
+    words = row.comparison if width > 90 else row.comparison.replace("seed noise", "noise").replace(",", "")
+    return Text(one_line(words), style)

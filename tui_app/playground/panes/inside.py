@@ -7,16 +7,16 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.commands import Inspect
-from engine.events import Inside, LayerHealth
+from engine.commands import Inspect, Neighbours
+from engine.events import Inside, LayerHealth, NearestWords
 from tui_app.charts.inside import bar, heatmap_chart, histogram_chart, scatter_chart, shade_key
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.lines import KEY, Lines, beside, centred, split, spread, table, wrap
-from tui_app.text import one_line
+from tui_app.playground.widgets.lines import KEY, Lines, beside, centred, hanging, split, spread, table, wrap
+from tui_app.text import one_line, token_label
 
 VIEWS = ("embeddings", "activations", "gradients", "heatmaps")
 HISTOGRAM_WIDTH, HISTOGRAM_HEIGHT = 36, 8  # the least that reads well
@@ -30,6 +30,7 @@ class InsidePane(Pane):
         Binding("left", "view(-1)", "view", key_display="←→", tooltip=", ".join(VIEWS).capitalize()),
         Binding("right", "view(1)", show=False),
         Binding("v", "next_heatmap", "next map", tooltip="The next heatmap"),
+        Binding("slash", "ask_word", "nearest", key_display="/", tooltip="A token's nearest neighbours"),
         Binding("enter", "ask_text", "your text", tooltip="Show attention for a text of yours"),
         *move_keys("scroll"),
     ]
@@ -37,22 +38,29 @@ class InsidePane(Pane):
     view = VIEWS[0]
     heatmap = 0
     text = ""
+    word = ""
 
     def compose(self) -> ComposeResult:
         self.picture = Drawing(self._paint_picture)
         yield Drawing(self._paint_views, classes="fit")
         yield self.picture
+        yield Drawing(self._paint_neighbours, classes="fit")
 
     def begin(self) -> None:
         lesson = self.session.experiment.lesson
-        self.view, self.text = lesson.view if lesson and lesson.view else VIEWS[0], ""
+        self.view = lesson.view if lesson and lesson.view else VIEWS[0]
+        self.text = self.word = ""
 
     def tick(self) -> bool:
         if self.session.history:
             self.jobs.keep_fresh(Inspect(self.text), self.session.step)
+            if self.word and self.view == "embeddings":
+                self.jobs.keep_fresh(Neighbours(self.word), self.session.step)
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "ask_word":
+            return self.view == "embeddings"
         has_attention = self.view == "heatmaps" and self.session.config.model.type == "gpt"
         return has_attention or action not in ("next_heatmap", "ask_text")
 
@@ -70,6 +78,22 @@ class InsidePane(Pane):
             self.text = text
 
         self.app.push_screen(Question("Show attention for which text?", self.text, use))
+
+    def action_ask_word(self) -> None:
+        def use(word: str) -> None:
+            self.word = word
+
+        self.app.push_screen(Question("Find the neighbours of which word or letter?", self.word, use))
+
+    def _paint_neighbours(self, width: int, _: int) -> Lines:
+        if not self.word or self.view != "embeddings":
+            return []
+        if (nearest := self.jobs.latest(NearestWords)) is None:
+            return wrap(self.jobs.failure(Neighbours) or "", width, BAD)
+        found = (Text.assemble(token_label(w), (f" {cosine:.2f}", MUTED)) for w, cosine in nearest.neighbours)
+        return hanging(
+            Text(f"nearest to {token_label(nearest.word)}  ", "bold"), Text("  ").join(found), width
+        )[:2]
 
     def _paint_views(self, width: int, _: int) -> Lines:
         names = (Text(f"[{v}]", KEY) if v == self.view else Text(f" {v} ", MUTED) for v in VIEWS)

@@ -15,7 +15,6 @@ from tui_app.playground.widgets.lines import Lines, split, table, wrap
 from tui_app.text import one_line, token_label, visible
 
 CONTEXT_SHOWN = 12
-NEAR_ENOUGH = 0.7  # of the best possible probability
 
 
 class OverfitPane(ProbePane):
@@ -55,17 +54,23 @@ class OverfitPane(ProbePane):
         report = self.jobs.latest(OverfitReport)
         if report is None or report.passed is None:
             return []
-        word, style = (" passed ", GOOD) if report.passed else (" failed ", BAD)
-        return wrap(Text.assemble((word, f"bold reverse {style}"), " ", visible(report.message)), width)
+        word, style = ("Passed", GOOD) if report.passed else ("Failed", BAD)
+        message = visible(report.message.removeprefix(f"{word}: "))
+        lines = wrap(Text.assemble((f" {word.lower()} ", f"bold reverse {style}"), " ", message), width)
+        if any(example.best_possible < 1 for example in report.examples):
+            lines += wrap("~ marks a context with several right answers. Those make the floor.", width, MUTED)
+        return lines
 
 
 def _example_row(example: OverfitExample) -> tuple[str | Text, ...]:
-    learned = example.probability >= NEAR_ENOUGH * example.best_possible
+    sign, style = ("~", MUTED) if example.best_possible < 1 else ("✗", BAD)
+    if example.predicted == example.target and example.best_possible >= 1:
+        sign, style = "✓", GOOD
     context = example.context[-CONTEXT_SHOWN:]
     return (
         one_line(context if context == example.context else f"…{context}"),
         token_label(example.target),
-        Text(f"{token_label(example.predicted)} {'✓' if learned else '✗'}", GOOD if learned else BAD),
+        Text(f"{token_label(example.predicted)} {sign}", style),
         f"{example.probability:.0%}",
         Text(f"{example.best_possible:.0%}", MUTED),
     )

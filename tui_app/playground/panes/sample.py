@@ -1,5 +1,6 @@
 """The sampling console."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -8,10 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Label
 
-from engine.commands import Explain, Generate
+from engine.commands import Explain, Generate, Predict
 from engine.config.fields import describe, show
 from engine.config.sampling import SamplingSettings, sampling_settings
-from engine.events import Explained, Sample, Samples
+from engine.events import Explained, Predicted, Sample, Samples
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
@@ -20,7 +21,7 @@ from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, wrap
-from tui_app.text import one_line, token_label, visible
+from tui_app.text import figure, one_line, token_label, visible
 
 KNOBS = {name: knob for name, knob in describe(SamplingSettings).items() if name != "prompt"}
 KNOB_LABELS = {"temperature": "temp", "top_k": "top-k", "top_p": "top-p", "max_tokens": "length"}
@@ -82,6 +83,8 @@ class SamplePane(Pane):
     def tick(self) -> bool:
         if self.session.history:
             self.jobs.keep_fresh(Explain(self._typed), self.session.step)
+            if self.session.is_labelling and self._typed.strip():
+                self.jobs.keep_fresh(Predict((self._typed,)), self.session.step)
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -124,10 +127,22 @@ class SamplePane(Pane):
         return [*lines[:-1], spread(lines[-1], key, width)]
 
     def _paint_next(self, width: int, height: int) -> Lines:
+        if self.session.is_labelling:
+            return self._answer_lines(width)
         explained = self.jobs.latest(Explained)
         if explained is None or not explained.next_tokens:
             return wrap("The likeliest next tokens appear here.", width, MUTED)
         return probability_lines("next", explained.next_tokens[: height - 1], width)
+
+    def _answer_lines(self, width: int) -> Lines:
+        predicted = self.jobs.latest(Predicted)
+        if predicted is None or not self._typed.strip():
+            hint = "Type a text, and the model's answer appears here."
+            return wrap(self.jobs.failure(Predict) or hint, width, MUTED)
+        answer = predicted.predictions[0]
+        if answer.probabilities is None:
+            return [Text(f"score {figure(answer.score, 2)}", "bold")]
+        return probability_lines("answer", sorted(answer.probabilities.items(), key=lambda p: -p[1]), width)
 
     def _paint_samples(self, width: int, height: int) -> Lines:
         history, report = self.session.history, self.jobs.latest(Samples)
@@ -156,7 +171,7 @@ class SamplePane(Pane):
         return heading
 
 
-def probability_lines(heading: str, chances: tuple[tuple[str, float], ...], width: int) -> Lines:
+def probability_lines(heading: str, chances: Sequence[tuple[str, float]], width: int) -> Lines:
     most = max([1e-9, *(chance for _, chance in chances)])
     labels = [token_label(label) for label, _ in chances]
     room = max(4, width - 10 - min(12, max(map(len, [heading, *labels]))))

@@ -65,7 +65,6 @@ class Chooser(Drawing, Generic[Item]):
         self._first = max(0, min(self._first, self.index, len(self.items) - room), self.index - room + 1)
         heading, *rows = self._rows(self.items[self._first : self._first + room], width - 2)
         if len(self.items) > room:
-            heading.rstrip()
             heading = spread(heading, Text(f"{self.index + 1}/{len(self.items)}", MUTED), width - 2)
         lines = [Text.assemble("  ", heading)]
         for index, row in enumerate(rows, self._first):

@@ -46,6 +46,8 @@ def fitted(text: Text, width: int) -> Text:
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
+    left = left.copy()
+    left.rstrip()
     return Text.assemble(fitted(left, width - right.cell_len - 1), " ", right)
 
 

@@ -1,0 +1,80 @@
+"""A fine-tuned model's answers on the validation split: scores, confusions and its worst mistakes."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from engine.commands import Results
+from engine.events import TaskResults
+from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED
+from tui_app.playground.panes.pane import Action, Pane
+from tui_app.playground.widgets.chooser import move_keys
+from tui_app.playground.widgets.drawing import Drawing
+from tui_app.playground.widgets.lines import Lines, centred, table, wrap
+from tui_app.text import figure, one_line
+
+MOST_CLASSES_SHOWN = 10
+METRIC_NAMES = {"majority_accuracy": "commonest label", "f1": "F1"}
+
+
+class ResultsPane(Pane):
+    ID, LABEL, KEY = "results", "Answers", "a"
+    ABOUT = "After fine-tuning: scores, confusions and the worst mistakes."
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "screen.summon('sample')", "try your text", tooltip="Label a text of yours"),
+        *move_keys("scroll"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        self.page = Drawing(self._paint_page)
+        yield self.page
+
+    def tick(self) -> bool:
+        if self.session.history and self.session.is_labelling:
+            self.jobs.keep_fresh(Results(), self.session.step)
+        return False
+
+    def space(self) -> Action:
+        return super().space() if self.session.is_labelling else self.train_there()
+
+    def action_move(self, rows: int) -> None:
+        self.page.scroll_lines(rows)
+
+    def _paint_page(self, width: int, height: int) -> Lines:
+        if not self.session.is_labelling:
+            return centred("This pane is for fine-tuning on labels. `b` lists presets for it.", width, height)
+        if (results := self.jobs.latest(TaskResults)) is None:
+            return self.waiting(Results, "Press `space` to fine-tune, and see its answers.", width, height)
+        scores = [
+            Text.assemble((f"{METRIC_NAMES.get(name, name)} ", MUTED), (figure(value), "bold"))
+            for name, value in results.metrics.items()
+        ]
+        lines = wrap(Text("  ").join([*scores, Text(f"at step {results.step:,}", MUTED)]), width)
+        return lines + _confusion(results, width) + _mistakes(results, width)
+
+
+def _confusion(results: TaskResults, width: int) -> Lines:
+    if not 0 < len(results.classes) <= min(MOST_CLASSES_SHOWN, width // 10):
+        return []
+    names = [one_line(name)[:12] for name in results.classes]
+    rows = [
+        [Text(name), *(Text(f"{n:,}", GOOD if i == j else BAD if n else FAINT) for j, n in enumerate(counts))]
+        for i, (name, counts) in enumerate(zip(names, results.confusion, strict=True))
+    ]
+    return [Text(), *table(("truth ↓  answer →", *names), rows, "<" + ">" * len(names), width)]
+
+
+def _mistakes(results: TaskResults, width: int) -> Lines:
+    rows = [
+        (
+            one_line(mistake.truth),
+            Text(one_line(mistake.predicted), BAD),
+            f"{mistake.confidence:.0%}" if results.classes else figure(mistake.confidence, 2),
+            one_line(mistake.text[:width]),
+        )
+        for mistake in results.mistakes
+    ]
+    headings = ("truth", "answer", "sure" if results.classes else "off by", "its worst mistakes")
+    return [Text(), *table(headings, rows, "<<><", width)] if rows else []
