@@ -1,5 +1,6 @@
 """Loss against steps: one run in detail, or several overlaid."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ Series = list[tuple[float, float]]
 REFERENCES = {"uniform": "uniform guess", "bigram": "bigram"}
 # Fine-tuning logs the two parts of its loss as well. Marked points tell them apart without colour.
 PARTS = {"task_loss": ("task L2", "2", GOOD), "lm_loss": ("text L1", "1", ACCENT)}
+SPIKE_SHARE, SPIKE_HEIGHT = 0.1, 10  # a spike is this early in the run, or this many times the median
 RUN_SYMBOLS = "123456789abcdefghijklmnopqrstuvwxyz"
 
 
@@ -54,7 +56,9 @@ def loss_chart(
     if cursor is not None:
         plot.upright(cursor, "bold", "│")
     for name, points in parts.items():
-        _marked_line(plot, points, *PARTS[name][1:])
+        _, symbol, style = PARTS[name]
+        plot.line(points, style)
+        _mark_line(plot, points, symbol, style, 0.5)
     plot.line(train, TRAIN)
     plot.dots(scores, "●", VALIDATION)
     for step, label in marks:
@@ -98,20 +102,25 @@ def overlay_chart(
     histories: Sequence[RunHistory | None], width: int, height: int, *, validation: bool = True
 ) -> Text:
     """Each run's line carries `run_mark` of its position. None keeps a place for a run yet to start."""
-    lines: list[Series] = []
-    for history in histories:
-        if history is None:
-            lines.append([])
-        else:
-            lines.append(list(history.scores()) if validation else _series(history, "loss", width // 2, 5))
     end = max([1, *(horizon(history) for history in histories if history)])
+    lines = [_overlaid(history, end, width, validation) if history else [] for history in histories]
     plot = Plot(width, height, Axis([0, end]), _loss_axis(lines, [], log=False, whole=False))
     for index, points in enumerate(lines):
-        if len(points) == 1 and validation:  # counting takes one step, and its loss is a level to beat
-            points = [(end * share / 8, points[0][1]) for share in range(9)]
-        _marked_line(plot, points, *run_mark(index), phase=index)
+        plot.line(points, run_mark(index)[1])
+    for index, (history, points) in enumerate(zip(histories, lines, strict=True)):
+        symbol, style = run_mark(index)
+        _mark_line(plot, points, symbol, style, (index + 1) / (len(lines) + 1))
+        if history and history.status.diverged_at is not None:
+            plot.name_upright(history.status.diverged_at, f"{symbol} diverged", f"bold {style}")
     plot.legend([(f"{'validation' if validation else 'training'} loss by step", MUTED)])
     return plot.text()
+
+
+def _overlaid(history: RunHistory, end: int, width: int, validation: bool) -> Series:
+    final = history.status.metrics.get("val_loss" if validation else "train_loss")
+    if history.config.model.type == "bigram":  # counting takes one step, and its loss is a level to beat
+        return [] if final is None else [(0, final), (end, final)]
+    return list(history.scores()) if validation else _series(history, "loss", width // 2, 5)
 
 
 def run_mark(index: int) -> tuple[str, str]:
@@ -125,10 +134,14 @@ def horizon(history: RunHistory) -> int:
     return max(last, min(history.status.total_steps, int(round_up(max(10, last)))), 1)
 
 
-def _marked_line(plot: Plot, points: Series, symbol: str, style: str, phase: int = 0) -> None:
-    plot.line(points, style)
-    every = max(1, len(points) // 3)
-    plot.dots(points[phase % every :: every] + points[-1:], symbol, f"bold {style}")
+def _mark_line(plot: Plot, points: Series, symbol: str, style: str, phase: float) -> None:
+    """Three times along it and at its end. Lines that coincide still show, if their `phase` differs."""
+    if points:
+        steps, losses = np.array(points, dtype=np.float64).T
+        at = np.append(steps[0] + (np.arange(3) + phase) / 3 * (steps[-1] - steps[0]), steps[-1])
+        plot.dots(
+            zip(at.tolist(), np.interp(at, steps, losses).tolist(), strict=True), symbol, f"bold {style}"
+        )
 
 
 def _series(
@@ -151,19 +164,14 @@ def _smoothed(steps: Floats, values: Floats, smoothing: int) -> Series:
 
 def _loss_axis(lines: Sequence[Series], levels: list[float], *, log: bool, whole: bool) -> Axis:
     """Unless `whole`, a spike at either end is left above the scale instead of flattening the rest."""
-    values = list(levels)
-    last = max((line[-1][0] for line in lines if line), default=0)
-    for line in lines:
-        losses = np.array([loss for _, loss in line], dtype=np.float64)
-        late = np.array([step >= last / 10 or (len(line) == 1 and step > 0) for step, _ in line], dtype=bool)
-        settled = losses[late & np.isfinite(losses)]
-        if not whole and len(settled):
-            ceiling = 10 * abs(float(np.sort(settled)[(len(settled) - 1) // 2]))
-            losses = np.append(settled[settled <= ceiling], losses[np.isfinite(losses)].min())
-        elif not whole and len(losses) and last > 0:
-            losses = np.sort(losses)[:1] if line[-1][0] > 0 else losses[:0]
-        values += losses.tolist()
-    return Axis(values, log=log, margin=0.06)
+    finite = [(step, loss) for line in lines for step, loss in line if math.isfinite(loss)]
+    losses = [loss for _, loss in finite]
+    if finite and not whole:
+        last = max(step for step, _ in finite)
+        settled = sorted(loss for step, loss in finite if step >= last * SPIKE_SHARE)
+        ceiling = SPIKE_HEIGHT * abs(settled[(len(settled) - 1) // 2])
+        losses = [min(losses), *(loss for loss in settled if loss <= ceiling)]
+    return Axis(levels + losses, log=log, margin=0.06)
 
 
 def _near(points: Series, step: float) -> float | None:

@@ -12,7 +12,7 @@ from tui_app.playground.panes.pane import Pane
 from tui_app.playground.session import Session
 from tui_app.playground.values import form_keys, shown
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread, with_keys, wrap
-from tui_app.text import duration, one_line, visible
+from tui_app.text import duration, figure, one_line, visible
 
 STATES = {
     "ready": ("●", MUTED),
@@ -117,6 +117,8 @@ def status_line(session: Session, width: int) -> Text:
         facts += [f"{history.status.parameters:,} params", one_line(history.status.device)]
     if session.config.uses("train.lr") and state != "comparing":
         facts.append(f"lr {session.rate if history else session.config.train.lr:.3g}")
+    if history and (scores := history.scores()):
+        facts.append(f"val {figure(scores[-1][1])}")
     line = Text.assemble((f" {symbol} {state}", f"bold {style}"))
     for fact in facts:
         if line.cell_len + len(fact) + 2 <= width:

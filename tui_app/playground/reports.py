@@ -10,7 +10,7 @@ from tui_app.playground.session import Session
 
 
 async def write_report(session: Session, run_dirs: Sequence[Path]) -> None:
-    to = unused_path(f"{run_dirs[0].name}-report", ".md")
+    to = unused_path(f"{run_dirs[0].name}-report", ".html")
     session.say(f"Writing {to}…")
     command = ["-P", "-m", "tui_app", "report", *(str(path.absolute()) for path in run_dirs), f"--to={to}"]
     silent = asyncio.subprocess.DEVNULL

@@ -151,5 +151,7 @@ def _standing(row: SweepRow, width: int) -> Text:
     if (ended := row.finished + row.diverged) < len(row.run_dirs):
         return Text(f"{ended}/{len(row.run_dirs)} done", MUTED)
     style = BAD if row.diverged else f"bold {GOOD}" if row.comparison == "best" else ""
-    words = row.comparison if width > 90 else row.comparison.replace("seed noise", "noise").replace(",", "")
+    words = row.comparison
+    if width < 90:
+        words = words.replace(", seed noise unknown", " (one seed)").replace("seed noise", "noise")
     return Text(one_line(words), style)

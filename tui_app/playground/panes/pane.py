@@ -35,6 +35,9 @@ class Pane(Widget, can_focus=True):
     def own_keys(cls) -> list[Binding]:
         return [key for key in cls.BINDINGS if isinstance(key, Binding) and key.description]
 
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        """A pane looks the same either way, and restyling it would take a quarter of a key press."""
+
     def begin(self) -> None:
         """A new experiment was loaded."""
 

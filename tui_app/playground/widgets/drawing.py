@@ -1,9 +1,12 @@
 """A widget that shows whatever lines its painter gives, and redraws only those that changed."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import zip_longest
 
-from rich.text import Text
+from rich.console import Console
+from rich.style import Style
+from rich.text import Span, Text
 from textual import events
 from textual.geometry import Region, Size
 from textual.strip import Strip
@@ -13,6 +16,16 @@ from tui_app.charts.palette import MUTED
 from tui_app.playground.widgets.lines import Lines, spread
 
 Painter = Callable[[int, int], Lines]  # from width and height
+BLANK = Text()
+
+
+@lru_cache(maxsize=512)
+def _strip(
+    console: Console, plain: str, own: str | Style, spans: tuple[Span, ...], width: int, base: Style
+) -> Strip:
+    """A strip remembers how it was cut and encoded, so a line that comes back costs next to nothing."""
+    segments = Text(plain, spans=list(spans)).render(console)
+    return Strip(segments).apply_style(base + console.get_style(own)).adjust_cell_length(width, base)
 
 
 class Drawing(Widget):
@@ -30,6 +43,7 @@ class Drawing(Widget):
         self._painter = painter
         self._lines: Lines = []
         self._painted_for = Size()
+        self._backdrop = (0, Style())
 
     def repaint(self) -> None:
         before = self._lines
@@ -53,13 +67,16 @@ class Drawing(Widget):
             self._paint(Size(width, viewport.height))
         return len(self._lines)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        size, style = self.size, self.rich_style  # both are slow to look up for each line
+        if not self.has_class("fit") and self._painted_for != size:
+            self._paint(size)
+        self._backdrop = (size.width, style)
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        if not self.has_class("fit") and self._painted_for != self.size:
-            self._paint(self.size)
-        line = self._lines[y] if y < len(self._lines) else Text()
-        console, style = self.app.console, self.rich_style
-        strip = Strip(line.render(console)).apply_style(style + console.get_style(line.style))
-        return strip.adjust_cell_length(self.size.width, style)
+        line = self._lines[y] if y < len(self._lines) else BLANK
+        return _strip(self.app.console, line.plain, line.style, tuple(line.spans), *self._backdrop)
 
     def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
         self.scroll_lines(2)
