@@ -41,7 +41,7 @@ def open_source(source: str, settings: DataSettings, notes: list[str]) -> Iterat
     if source == "python-docs":
         return iter([Document(Path(source), [clean(_python_docs())])])
     if source in BUILT_IN_SOURCES:
-        path = NAMES_TABLE if source == "names" else _download(source)
+        path = NAMES_TABLE if source == "names" else downloaded(source)
         return read_documents(path, "utf-8", settings.kind, notes)
     path = Path(source)
     if not os.path.exists(source) and not path.suffix and (hint := near_miss(path.name, BUILT_IN_SOURCES)):  # noqa: PTH110 (never raises)
@@ -68,7 +68,7 @@ def cache_folder() -> Path:
     return Path(pooch.os_cache("nplm-tui"))
 
 
-def _download(name: str) -> Path:
+def downloaded(name: str) -> Path:
     import pooch
 
     download, folder = DOWNLOADS[name], cache_folder()

@@ -22,7 +22,7 @@ def judge(history: RunHistory) -> Verdict:
     if status.status == "diverged":
         return Verdict(
             "diverged",
-            f"The loss blew up at step {status.diverged_at or 0:,}. The checkpoint of step {status.step:,} is safe.",
+            f"The loss blew up at step {status.diverged_at or 0:,}. Step {status.step:,} is saved.",
             "Lower train.lr; the lr finder shows how far.",
         )
     if not scores or not status.baselines:
@@ -32,7 +32,9 @@ def judge(history: RunHistory) -> Verdict:
     standing = _standing(val, status.baselines)
     if history.config.model.type == "bigram":
         return Verdict("plateau", f"{standing} Counting is done in one step.", "An MLP sees more context.")
-    if first > 2 * uniform and uniform < val <= first and not _shaking(history):
+    fall, zigzag = _recent_movement(scores)
+    shaking = zigzag > 0.03 or zigzag > max(0.004, 2 * fall)
+    if first > 2 * uniform and uniform < val <= first and not shaking:
         return Verdict(
             "overconfident",
             f"It began at {first:.1f}, where guessing gives {uniform:.2f}: sure of itself, and wrong.",
@@ -46,21 +48,20 @@ def judge(history: RunHistory) -> Verdict:
     train = status.metrics.get("train_loss", float(recent.mean()) if len(recent) else val)
     best_step, best = min(scores, key=lambda score: score[1])
     turned = scores[-1][1] > best + 0.02 * uniform
-    if val - train > (0.05 if turned else 0.12) * uniform and train < uniform and not _shaking(history):
+    if val - train > (0.05 if turned else 0.12) * uniform and train < uniform and not shaking:
         since = f" It was best at step {best_step:,}." if turned else ""
         return Verdict(
             "overfitting",
             f"Train is at {train:.2f} but validation at {val:.2f}: it is memorising.{since}",
             "Try more data, fewer steps, a smaller model, dropout or weight decay.",
         )
-    if _shaking(history) or (val > max(first, uniform) * 1.02 and history.step >= 50):
+    if shaking or (val > max(first, uniform) * 1.02 and history.step >= 50):
         return Verdict(
             "oscillating",
             f"The loss jumps about instead of settling. {standing}",
             "Lower train.lr, let it decay, or use a larger batch.",
         )
-    earlier = [loss for step, loss in scores if step <= scores[-1][0] * 2 / 3][-1:] or [first]
-    if earlier[0] - scores[-1][1] < 0.002 * uniform:
+    if fall < 0.002:
         stuck = val > status.baselines.get("bigram", 0.95 * uniform)
         return Verdict(
             "plateau",
@@ -84,10 +85,16 @@ def _standing(val: float, baselines: dict[str, float]) -> str:
     return f"Validation {val:.2f} is no better than guessing ({uniform:.2f})."
 
 
-def _shaking(history: RunHistory) -> bool:
-    """The validation sample is fixed, so ups and downs in its loss come from the weights, not from noise."""
-    scores = history.scores()
-    losses = np.array([loss for step, loss in scores if step >= scores[-1][0] / 2][-8:])
-    moves = np.diff(losses)
-    zigzag = min(moves.clip(min=0).sum(), -moves.clip(max=0).sum())
-    return len(moves) >= 3 and bool(zigzag / len(moves) > 0.008 * losses.mean())
+def _recent_movement(scores: list[tuple[int, float]]) -> tuple[float, float]:
+    """Over the latter half of the run, as shares of the loss: how far it fell, and its zigzag per score.
+
+    The validation sample is fixed, so a zigzag comes from the weights and not from the batches.
+    """
+    recent = [loss for step, loss in scores if step >= scores[-1][0] / 2]
+    losses = np.array(recent if len(recent) > 1 else [loss for _, loss in scores[-2:]])
+    half, moves = len(losses) // 2, np.diff(losses)
+    if not half:
+        return 0.0, 0.0
+    zigzag = min(moves.clip(min=0).sum(), -moves.clip(max=0).sum()) / len(moves) if len(moves) > 2 else 0
+    size = max(losses.mean(), 0.1)
+    return float((losses[:half].mean() - losses[-half:].mean()) / size), float(zigzag / size)

@@ -1,0 +1,46 @@
+"""Measurements taken inside a process that has already imported the engine. Each prints one JSON object."""
+
+import json
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+
+from engine import stored
+from engine.config.files import load_config
+from engine.config.sampling import SamplingSettings
+from engine.runs.checkpoint import read_checkpoint
+from engine.runs.folder import RunFolder, reserve_folder
+from engine.runs.history import RunHistory
+from engine.sampling.generate import generate
+from engine.training.opening import open_session
+from engine.training.session import finish
+
+
+def sampling(run, n, max_tokens):
+    speaker = stored.load_speaker(read_checkpoint(RunFolder(Path(run)).checkpoint_file()))
+    started = time.perf_counter()
+    finish(generate(speaker, SamplingSettings(n=int(n), max_tokens=int(max_tokens), seed=0)))
+    return {"inner_seconds": time.perf_counter() - started}
+
+
+def memory():
+    """Ten million steps of a very small MLP, followed as the playground follows a run."""
+    small = ["train.steps=10000000", "train.batch_size=2", "model.hidden_size=8", "train.lr=0.01"]
+    run = RunFolder.create(load_config("mlp-classic", small), reserve_folder("long"))
+    result = {}
+    with closing(finish(open_session(run))) as session:
+        history = RunHistory(run)
+        for name, step in (("early_mb", 10**6), ("late_mb", 10**7)):
+            for _ in session.train(step):
+                history.refresh()
+            result[name] = psutil.Process().memory_info().rss / 1e6
+    started = time.perf_counter()
+    RunHistory(run).curve()
+    return result | {"open_seconds": time.perf_counter() - started}
+
+
+if __name__ == "__main__":
+    print(json.dumps({"sampling": sampling, "memory": memory}[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,153 @@
+"""The peers' recipes in plain PyTorch, as their authors would run them. Nothing here uses the engine.
+
+    python -m tests.benchmarks.peers RECIPE FILE SEED
+
+prints one JSON object.
+"""
+
+import json
+import math
+import random
+import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+
+def classic(path):
+    """makemore part 2: the autograd loop."""
+    words = path.read_text().splitlines()
+    ids = {letter: n + 1 for n, letter in enumerate(sorted(set("".join(words))))}
+    random.Random(42).shuffle(words)
+
+    def examples(part):
+        rows = []
+        for word in part:
+            padded = [0, 0, 0, *(ids[letter] for letter in word), 0]
+            rows += [padded[n : n + 4] for n in range(len(word) + 1)]
+        table = torch.tensor(rows)
+        return table[:, :3].contiguous(), table[:, 3].contiguous()
+
+    first, second = int(0.8 * len(words)), int(0.9 * len(words))
+    (inputs, targets), validation = examples(words[:first]), examples(words[first:second])
+    size = len(ids) + 1
+    shapes = (size, 10), (30, 200), (200,), (200, size), (size,)
+    weights = table, w1, b1, w2, b2 = [torch.randn(shape, requires_grad=True) for shape in shapes]
+
+    def loss_of(x, y):
+        return F.cross_entropy(torch.tanh(table[x].view(-1, 30) @ w1 + b1) @ w2 + b2, y)
+
+    history = []
+    for step in range(200_000):
+        chosen = torch.randint(len(inputs), (32,))
+        loss = loss_of(inputs[chosen], targets[chosen])
+        for weight in weights:
+            weight.grad = None
+        loss.backward()
+        for weight in weights:
+            weight.data -= (0.1 if step < 100_000 else 0.01) * weight.grad
+        history.append(loss.item())
+    return {"val_loss": loss_of(*validation).item()}
+
+
+class Block(nn.Module):
+    def __init__(self, width, heads, dropout):
+        super().__init__()
+        self.heads, self.drop = heads, nn.Dropout(dropout)
+        self.norms = nn.ModuleList(nn.LayerNorm(width, bias=False) for _ in range(2))
+        sizes = {"qkv": (1, 3), "attention_out": (1, 1), "up": (1, 4), "mlp_out": (4, 1)}
+        for name, (inputs, outputs) in sizes.items():
+            self.add_module(name, nn.Linear(inputs * width, outputs * width, bias=False))
+
+    def forward(self, x):
+        parts = self.qkv(self.norms[0](x)).chunk(3, -1)
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        y = F.scaled_dot_product_attention(q, k, v, dropout_p=self.drop.p * self.training, is_causal=True)
+        x = x + self.drop(self.attention_out(y.transpose(1, 2).flatten(2)))
+        return x + self.drop(self.mlp_out(F.gelu(self.up(self.norms[1](x)))))
+
+
+class PlainGPT(nn.Module):
+    def __init__(self, vocabulary, layers=4, heads=4, width=128, context=64, dropout=0.0):
+        super().__init__()
+        self.tokens, self.places = nn.Embedding(vocabulary, width), nn.Embedding(context, width)
+        blocks = (Block(width, heads, dropout) for _ in range(layers))
+        self.body = nn.Sequential(nn.Dropout(dropout), *blocks, nn.LayerNorm(width, bias=False))
+        for name, weight in self.named_parameters():
+            if weight.dim() == 2:
+                nn.init.normal_(weight, std=0.02 / (math.sqrt(2 * layers) if "_out" in name else 1))
+
+    def forward(self, x, only_last=False):
+        states = self.body(self.tokens(x) + self.places.weight[: x.shape[1]])
+        return (states[:, -1] if only_last else states) @ self.tokens.weight.T
+
+
+def nanogpt(path, device="cpu", steps=2000, batch=12, context=64, **shape):
+    """nanoGPT's CPU recipe. On a GPU it is compiled and runs in bf16, as nanoGPT does."""
+    text = path.read_text()
+    ids = {letter: n for n, letter in enumerate(sorted(set(text)))}
+    data = torch.tensor([ids[letter] for letter in text])
+    train, val = data[: int(0.9 * len(data))], data[int(0.9 * len(data)) :].to(device)
+    model = PlainGPT(len(ids), context=context, **shape).to(device)
+    groups = [
+        {"params": [p for p in model.parameters() if p.dim() == dims], "weight_decay": decay}
+        for dims, decay in ((2, 0.1), (1, 0.0))
+    ]
+    on_gpu = device == "cuda"
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=on_gpu or None)
+    forward = torch.compile(model) if on_gpu else model
+    precision = torch.autocast("cuda", torch.bfloat16) if on_gpu else nullcontext()
+
+    @torch.no_grad()
+    def validate():
+        model.eval()
+        whole = (len(val) - 1) // context * context
+        pairs = zip(*(val[n : whole + n].view(-1, context).split(32) for n in (0, 1)), strict=True)
+        with precision:
+            total = sum(
+                F.cross_entropy(model(x).flatten(0, 1), y.flatten(), reduction="sum") for x, y in pairs
+            )
+        model.train()
+        return total.item() / whole
+
+    scores = []
+    for step in range(steps):
+        cosine = 1e-4 + 9e-4 * (1 + math.cos(math.pi * (step - 100) / (steps - 100))) / 2
+        for group in optimizer.param_groups:
+            group["lr"] = 1e-3 * (step + 1) / 101 if step < 100 else cosine
+        rows = train[torch.randint(len(train) - context, (batch, 1)) + torch.arange(context + 1)].to(device)
+        with precision:
+            loss = F.cross_entropy(forward(rows[:, :-1]).flatten(0, 1), rows[:, 1:].flatten())
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        if on_gpu and step % 250 == 249:  # the GPU recipe overfits, and reports its best
+            scores.append(validate())
+    return {"val_loss": min([*scores, validate()])}
+
+
+def nanogpt_gpu(path):
+    return nanogpt(path, "cuda", 5000, 64, 256, layers=6, heads=6, width=384, dropout=0.2)
+
+
+@torch.no_grad()
+def sampling(path, count=1000):
+    """The whole context is recomputed for each token."""
+    model, tokens = PlainGPT(65).eval(), torch.zeros(1, 1, dtype=torch.long)
+    started = time.perf_counter()
+    for _ in range(count):
+        probabilities = model(tokens[:, -64:], only_last=True).softmax(-1)
+        tokens = torch.cat([tokens, torch.multinomial(probabilities, 1)], 1)
+    return {"tokens_per_second": count / (time.perf_counter() - started)}
+
+
+if __name__ == "__main__":
+    recipe, file, seed = sys.argv[1:]
+    torch.manual_seed(int(seed))
+    recipes = {each.__name__: each for each in (classic, nanogpt, nanogpt_gpu, sampling)}
+    print(json.dumps(recipes[recipe](Path(file))))

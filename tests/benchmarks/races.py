@@ -1,0 +1,129 @@
+"""The benchmark's rows. Times are whole-process, and each figure is the median over the seeds."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+ROOT = Path(__file__).parents[2]
+# Imitates a laptop with neither AVX-512 nor bf16.
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+# Importing the engine changes some defaults; a peer gets none of that.
+PLAIN_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
+
+
+@dataclass
+class Track:
+    folder: Path
+    names: Path
+    shakespeare: Path
+    seeds: list[int]
+    peers: dict = field(default_factory=dict)
+
+    def timed(self, module, *arguments, env=None):
+        started = time.perf_counter()
+        output = subprocess.check_output(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            cwd=self.folder,
+            env=PLAIN_ENVIRONMENT | {"PYTHONPATH": str(ROOT)} | (env or {}),
+            stderr=subprocess.DEVNULL,
+        )
+        return json.loads(output) | {"seconds": time.perf_counter() - started}
+
+    def data(self, preset):
+        if preset.startswith("shakespeare"):
+            return [f"--set=data.source={self.shakespeare}"]
+        return [f"--set=data.source={self.names}", "--set=data.split=shuffled"]
+
+    def ours(self, preset, *options, device="cpu", env=None):
+        options = (*self.data(preset), f"--set=device={device}", *options, "--json")
+        return [
+            self.timed("tui_app", "run", preset, f"--set=seed={seed}", *options, env=env)
+            for seed in self.seeds
+        ]
+
+    def peer(self, recipe, env=None):
+        key = recipe, bool(env)
+        if key not in self.peers:
+            file = self.names if recipe == "classic" else self.shakespeare
+            self.peers[key] = [
+                self.timed("tests.benchmarks.peers", recipe, file, seed, env=env) for seed in self.seeds
+            ]
+        return self.peers[key]
+
+
+def middle(results, key):
+    return median(result[key] for result in results)
+
+
+def race(preset, recipe, track, device="cpu", env=None):
+    theirs, ours = track.peer(recipe, env), track.ours(preset, device=device, env=env)
+    ratio = middle(theirs, "seconds") / middle(ours, "seconds")
+
+    def line(results):
+        each = ", ".join(f"{result['seconds']:.1f}" for result in results)
+        return f"{middle(results, 'val_loss'):.4f} in {middle(results, 'seconds'):.1f} s ({each})"
+
+    return f"{line(ours)}; {recipe}: {line(theirs)}; {ratio:.2f} times as fast"
+
+
+def sampling(track):
+    def rate(preset, *arguments):
+        runs = track.ours(preset, "--set=train.steps=100")
+        return [track.timed("tests.benchmarks.inner", "sampling", run["run_dir"], *arguments) for run in runs]
+
+    ours = 1000 / middle(rate("shakespeare-nanogpt", 1, 1000), "inner_seconds")
+    theirs = middle(track.peer("sampling"), "tokens_per_second")
+    names = middle(rate("gpt-names", 1000, 300), "inner_seconds")
+    return (
+        f"{ours:,.0f} tokens/s against {theirs:,.0f}, {ours / theirs:.1f} times; 1,000 names in {names:.2f} s"
+    )
+
+
+def playground(track):
+    lines = []
+    for preset, steps in (("mlp-classic", 100_000), ("gpt-names", 400)):
+        option = f"--set=train.steps={steps}"
+        shown = track.timed("tests.benchmarks.terminal", preset, *track.data(preset), option)
+        headless = track.timed("tests.benchmarks.terminal", "--headless", preset, *track.data(preset), option)
+        lines.append(
+            f"{preset} trains at {shown['steps_per_second'] / headless['steps_per_second']:.0%} of headless speed"
+        )
+    return "; ".join(lines)
+
+
+def keys(track):
+    result = track.timed("tests.benchmarks.terminal", "--keys", "mlp-classic", "--set=train.steps=10000000")
+    return (
+        f"first frame in {result['first_frame']:.2f} s; 95% of keys drawn within {result['early_ms']:.0f} ms, "
+        f"and {result['late_ms']:.0f} ms after a million steps; quit in {result['quit']:.2f} s"
+    )
+
+
+def memory(track):
+    result = track.timed("tests.benchmarks.inner", "memory")
+    return (
+        f"{result['early_mb']:.0f} MB after one million steps, {result['late_mb']:.0f} MB after ten; "
+        f"the run's history opens in {result['open_seconds']:.2f} s"
+    )
+
+
+ROWS = {
+    "mlp-classic": partial(race, "mlp-classic", "classic"),
+    "mlp": partial(race, "mlp", "classic"),
+    "gpt-names": partial(race, "gpt-names", "nanogpt"),
+    "shakespeare-nanogpt": partial(race, "shakespeare-nanogpt", "nanogpt"),
+    "shakespeare-quick": partial(race, "shakespeare-quick", "nanogpt"),
+    "shakespeare-quick-avx2": partial(race, "shakespeare-quick", "nanogpt", env=AVX2),
+    "shakespeare-best": partial(race, "shakespeare-best", "nanogpt"),
+    "sampling": sampling,
+    "playground": playground,
+    "keys": keys,
+    "memory": memory,
+}
+GPU_ROWS = {"shakespeare-gpu": partial(race, "shakespeare-gpu", "nanogpt_gpu", device="cuda")}

@@ -1,0 +1,132 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+from engine.config.files import load_config
+from engine.errors import UserError
+from engine.models import gpt
+from engine.probes.inside import look_inside
+from engine.probes.lr_finder import find_lr, suggest
+from engine.probes.overfit import check_overfit, memorise
+from engine.training.language import LanguageObjective
+from engine.training.session import finish
+from engine.training.setup import build_objective
+from engine.training.trainer import Trainer
+from tests.helpers import tiny, train
+
+SMALL_GPT = ["model.layers=1", "model.embedding_dim=32", "model.heads=2", "train.threads=1"]
+
+
+def test_five_seeds_agree_on_a_rate_that_trains_well():
+    configs = [load_config("mlp-classic", [f"seed={seed}"]) for seed in range(1, 6)]
+    rates = [finish(find_lr(config)).suggested_lr for config in configs]
+    assert 0.03 <= min(rates) <= max(rates) <= min(0.5, 3 * min(rates))
+
+    def loss_at(rate):
+        values = {
+            "train.lr": rate,
+            "train.steps": 2000,
+            "train.eval_every": 2000,
+            "train.schedule": "constant",
+        }
+        return train(configs[0].with_values(values)).status().metrics["val_loss"]
+
+    assert loss_at(rates[0]) < min(loss_at(rates[0] / 10), loss_at(rates[0] * 10))
+
+
+def test_a_flat_curve_gets_no_suggestion():
+    noise = 3 + 0.2 * np.random.default_rng(0).standard_normal(300)
+    assert suggest(np.geomspace(1e-5, 1, 300), noise, 11, diverged=False).suggested_lr is None
+    curve = finish(find_lr(tiny("mlp", {"probe.lr_min": 1e-12, "probe.lr_max": 1e-10})))
+    assert curve.suggested_lr is None
+    assert "probe.lr_max" in curve.message
+
+
+@pytest.mark.parametrize("lowest", [1e-3, 1e20])
+def test_the_finder_stops_when_it_diverges(lowest):
+    curve = finish(find_lr(tiny("mlp", {"probe.lr_min": lowest, "probe.lr_max": 1e30})))
+    assert len(curve.rates) < 500
+    assert np.isfinite(curve.losses).all()
+
+
+@pytest.mark.parametrize("probe", [find_lr, check_overfit])
+def test_a_bigram_has_no_gradient_to_probe(probe):
+    with pytest.raises(UserError, match="gradient"):
+        finish(probe(tiny("bigram")))
+
+
+@pytest.mark.parametrize(
+    ("preset", "extra"), [("mlp-classic", []), ("gpt-names", SMALL_GPT), ("gpt-text", SMALL_GPT)]
+)
+def test_a_sound_model_reaches_the_floor(preset, extra):
+    report = finish(check_overfit(load_config(preset, extra)))
+    assert report.passed
+    assert report.floor - 1e-6 <= report.loss <= report.floor + 0.1
+    assert len(report.examples) == 32
+
+
+def test_the_floor_is_the_conditional_entropy(tmp_path):
+    (tmp_path / "words.txt").write_text("ab\nac\n" + "zz\n" * 18)
+    report = finish(check_overfit(tiny("mlp", {"data.split": "ordered", "probe.overfit_examples": 6})))
+    assert report.floor == pytest.approx(2 * np.log(2) / 6)
+
+
+def planted(preset="mlp-classic", *extra):
+    return finish(build_objective(load_config(preset, [*extra, "probe.overfit_steps=200"])))
+
+
+def assert_fails(objective, suspect):
+    report = finish(memorise(objective))
+    assert report.passed is False
+    assert suspect in report.message
+
+
+def test_detached_gradients_fail():
+    objective = planted("mlp")
+    objective.model.register_forward_hook(lambda _, __, logits: logits.detach())
+    assert_fails(objective, "detached")
+
+
+def test_shuffled_targets_fail(monkeypatch):
+    sound = LanguageObjective.overfit_batch
+
+    def shuffled(self, examples):
+        batch = sound(self, examples)
+        return dataclasses.replace(batch, targets=batch.targets[torch.randperm(examples)])
+
+    monkeypatch.setattr(LanguageObjective, "overfit_batch", shuffled)
+    assert_fails(planted("mlp"), "targets")
+
+
+def test_a_gpt_that_sees_its_target_fails(monkeypatch):
+    monkeypatch.setattr(gpt, "causal_mask", lambda positions, earlier: torch.zeros(1))
+    assert_fails(planted("gpt-names", *SMALL_GPT), "see its target")
+
+
+@pytest.mark.parametrize(("rate", "suspect"), [("1e-6", "too low"), ("1e30", "too high")])
+def test_a_bad_rate_is_named(rate, suspect):
+    assert_fails(planted("mlp-classic", f"train.lr={rate}"), suspect)
+
+
+@pytest.mark.parametrize("model", ["mlp", "gpt"])
+def test_looking_inside_changes_nothing(model):
+    watched, alone = (Trainer(finish(build_objective(tiny(model, optimizer="muon")))) for _ in range(2))
+    watched.advance([0.01] * 5)
+    inside = look_inside(watched, "")
+    assert watched.advance([0.01] * 5).tobytes() == alone.advance([0.01] * 10)[5:].tobytes()
+    assert len(inside.embeddings) == len(watched.objective.tokenizer)
+    assert all(layer.gradient_rms > 0 and layer.update_ratio > 0 for layer in inside.layers)
+    assert len(inside.layers) >= 3
+    assert [sum(row) for row in inside.heatmaps[0].values] == pytest.approx(
+        [1] * len(inside.heatmaps[0].rows)
+    )
+
+
+def test_classic_initialisation_shows_as_saturation():
+    def saturated(init):
+        objective = finish(build_objective(load_config("mlp-classic", [f"model.init={init}"])))
+        return int(look_inside(Trainer(objective), "").histograms[0].note.partition("%")[0])
+
+    assert saturated("classic") > 50 > 5 > saturated("scaled")

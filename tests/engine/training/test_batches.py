@@ -1,0 +1,62 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from engine.data.tokenizers import CharTokenizer
+from engine.training.batches import IGNORED, Sequences, Windows, pack
+from engine.training.draws import Draws
+
+LINES, TEXT = CharTokenizer("abc", bounded=True), CharTokenizer("abc", bounded=False)
+seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
+
+
+def everything(examples):
+    return examples.batch(np.arange(examples.size))
+
+
+def test_windows_are_padded_and_stop_at_the_boundary():
+    batch = everything(Windows(LINES.encode_items(["ab", "c"]), LINES, 3, "cpu"))
+    shown = ["".join(map(LINES.label, row)) for row in np.hstack([batch.inputs, batch.targets])]
+    assert shown == ["...a", "..ab", ".ab.", "...c", "..c."]
+
+
+@seeded
+@given(st.lists(st.text("abc", min_size=1, max_size=12), min_size=1), st.integers(1, 9), st.booleans())
+def test_every_target_is_predicted_once_from_the_token_before_it(items, context, bounded):
+    tokenizer = LINES if bounded else TEXT
+    stream = tokenizer.encode_items(items) if bounded else tokenizer.encode("a" + "".join(items))
+    expected = Counter(zip(stream[:-1].tolist(), stream[1:].tolist(), strict=True))
+    for cut in (Windows, Sequences):
+        batch = everything(cut(stream, tokenizer, context, "cpu"))
+        real = batch.targets != IGNORED
+        last = batch.inputs[:, -batch.targets.shape[1] :]
+        assert Counter(zip(last[real].tolist(), batch.targets[real].tolist(), strict=True)) == expected
+        assert batch.count == len(stream) - 1
+        assert batch.inputs.shape[1] <= context
+
+
+@seeded
+@given(st.lists(st.integers(1, 10), min_size=1))
+def test_packed_pieces_neither_overlap_nor_cross_rows(lengths):
+    offsets = pack(np.array(lengths), 10)
+    cells = [offset + n for offset, length in zip(offsets, lengths, strict=True) for n in range(length)]
+    assert len(set(cells)) == sum(lengths)
+    assert all(offset % 10 + length <= 10 for offset, length in zip(offsets, lengths, strict=True))
+
+
+@pytest.mark.parametrize("length", [2, 5, 9, 40])
+def test_running_text_is_drawn_as_true_stretches_however_short(length):
+    examples = Sequences(np.arange(length), TEXT, 8, "cpu")
+    batch = examples.draw(Draws(examples.size, 1, "random"), 0, 200, slice(None))
+    assert (batch.targets == batch.inputs + 1).all()
+    assert set(batch.targets.flatten().tolist()) == set(range(1, length))
+
+
+def test_an_epoch_sees_each_example_once():
+    draws = Draws(30, 1, "epochs")
+    first, second = np.concatenate([draws.step(step, 4) for step in range(15)]).reshape(2, 30).tolist()
+    assert sorted(first) == sorted(second) == list(range(30))
+    assert first != second
