@@ -2,11 +2,6 @@
 
 import os
 
-# torch reads this once. With huge pages, a large model's step spends far less time faulting in fresh memory.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-
-import os
-
 # torch's threads spin for milliseconds while they wait for each other. When anything else wants a core,
 # that makes small models many times slower. OpenMP reads this once, as torch is imported.
 os.environ.setdefault("GOMP_SPINCOUNT", "1000")

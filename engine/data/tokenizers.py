@@ -71,7 +71,7 @@ class CharTokenizer(Tokenizer):
 
     def encode(self, text: str) -> Tokens:
         ids = np.concatenate([self._ids[:0], *(self._ids[points] for points in _code_points(text))])
-        if ids.max(initial=0) == len(self):
+        if len(ids) and ids.max() == len(self):
             unseen = text[int(ids.argmax())]
             raise UserError(f"The model has never seen the character {unseen!r} (U+{ord(unseen):04X}).")
         return ids

@@ -29,4 +29,4 @@ def _token(speaker: Speaker, word: str) -> int:
     for spelling in (f" {word}", word, word.lower()):
         if spelling in labels:
             return labels[spelling]
-    raise UserError(f"{word!r} is not one of the model's tokens.{near_miss(word, labels)}")
+    raise UserError(f"{word!r} is not one of the model's tokens.{near_miss(word, list(labels))}")

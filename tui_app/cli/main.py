@@ -1,13 +1,20 @@
 """The nplm-tui command, and its one path for errors."""
 
 import gc
+import os
 import sys
+import threading
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from engine.errors import explain
-from tui_app.cli import browse, finetune, probe, train, use
+from engine.memory import keep_freed_memory
+from tui_app.cli import browse, finetune, probe, share, train, use
+from tui_app.leaving import exit_at_once, on_stop_signals
+
+BAD_INPUT = 2
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -29,6 +36,8 @@ app.command()(probe.data)
 app.command()(probe.lr_find)
 app.command()(probe.overfit)
 app.command()(probe.sweep)
+app.command()(share.report)
+app.command()(share.export)
 
 
 @app.callback(invoke_without_command=True)
@@ -52,23 +61,43 @@ def execute(arguments: list[str]) -> int:
     try:
         app(arguments, prog_name="nplm-tui")
     except SystemExit as ending:
+        if ending.code == BAD_INPUT:  # typer has said what is wrong with the arguments
+            _answer(arguments, {"error": "Bad arguments."})
         return int(ending.code or 0)
     except Exception as error:
         from tui_app.cli.output import tell
         from tui_app.cli.watch import InterruptedJobError
 
         if isinstance(error, InterruptedJobError):
+            _answer(arguments, {"status": "stopped"})
             return error.exit_status
         if (message := explain(error)) is None:
             raise
+        message = " ".join([message, *getattr(error, "__notes__", ())])
         tell(f"Error: {message}")
-        return 2
+        _answer(arguments, {"error": message})
+        return BAD_INPUT
     return 0
+
+
+def _answer(arguments: list[str], result: dict[str, str]) -> None:
+    """A script that asked for JSON gets it even when there is no result."""
+    if "--json" in arguments:
+        from tui_app.cli.output import say_json
+
+        say_json(result)
 
 
 def main() -> None:
     # Importing torch makes a million objects that never die; walking them again and again is wasted time.
     gc.set_threshold(100_000, 50, 100)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by whoever started us
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115 (for the life of the process)
+    with on_stop_signals(exit_at_once):  # whatever has something to save takes the signals over
+        keep_freed_memory()
     status = execute(sys.argv[1:])
+        if any(thread.name == "engine" for thread in threading.enumerate()):
+            os._exit(status)  # it was left in the middle of an import, which shutting down could trip over
     gc.freeze()
     sys.exit(status)
