@@ -91,12 +91,12 @@ def _answer(arguments: list[str], result: dict[str, str]) -> None:
 def main() -> None:
     # Importing torch makes a million objects that never die; walking them again and again is wasted time.
     gc.set_threshold(100_000, 50, 100)
+    keep_freed_memory()
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started us
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115 (for the life of the process)
     with on_stop_signals(exit_at_once):  # whatever has something to save takes the signals over
-        keep_freed_memory()
-    status = execute(sys.argv[1:])
+        status = execute(sys.argv[1:])
         if any(thread.name == "engine" for thread in threading.enumerate()):
             os._exit(status)  # it was left in the middle of an import, which shutting down could trip over
     gc.freeze()
