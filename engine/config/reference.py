@@ -1,0 +1,87 @@
+"""The settings reference, docs/settings.md. `make settings` writes it."""
+
+import json
+import sys
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+
+from engine.config.fields import Setting
+from engine.config.finetune import PAPER_TRAIN, SMALL_GPT
+from engine.config.model import STYLES
+from engine.config.root import SETTINGS
+
+INTRODUCTION = """\
+# Settings
+
+<!-- Generated from engine/config by `make settings`. Edit the declarations there. -->
+
+Write a setting in a TOML file, or give it as `--set section.key=value`, where a string needs no quotes and
+`none` unsets. A file that starts with `extends = "mlp"` lists only what it changes. A path is relative to
+the file that names it, or to the working folder when given by `--set`. A preset's values replace the
+defaults below.
+
+```sh
+nplm-tui presets mlp > mine.toml
+nplm-tui run mine.toml --set train.lr=0.003
+```
+
+The last column says when a setting can change once a run has started:
+
+- **live**: at any step, in the playground or by `resume --set`. The run records the change.
+- **resume**: by `resume --set`. It says where or how the run executes.
+- Any other needs a new run.
+"""
+KINDS = {int: "whole number", float: "number", str: "text"}
+SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+
+
+def reference() -> str:
+    parts = [INTRODUCTION]
+    for section, settings in groupby(SETTINGS.values(), lambda setting: setting.key.rpartition(".")[0]):
+        parts.append(f"## `[{section}]`\n" if section else "## Top level\n")
+        parts.append(
+            _table(["key", "default", "values", "meaning", "only for", "changes"], [*map(_row, settings)])
+        )
+        if section == "model":
+            switches = [asdict(style) for style in STYLES.values()]
+            rows = [[f"`{name}`", *(_code(style[name]) for style in switches)] for name in switches[0]]
+            parts += ["A switch that is unset follows `style`:\n", _table(["switch", *STYLES], rows)]
+        if section == "finetune":
+            defaults = {"train": PAPER_TRAIN, "model": SMALL_GPT}
+            rows = [[f"`{s}.{key}`", _code(v)] for s, values in defaults.items() for key, v in values.items()]
+            parts += ["With this section, other defaults change too:\n", _table(["key", "default"], rows)]
+    return "\n".join(parts)
+
+
+def _row(setting: Setting) -> list[str]:
+    conditions = (f"{key.rpartition('.')[2]}: {', '.join(values)}" for key, values in setting.only.items())
+    return [
+        f"`{setting.key.rpartition('.')[2]}`",
+        "unset" if setting.optional else _code(setting.default),
+        _values(setting),
+        setting.help.replace("*", r"\*"),
+        "; ".join(conditions),
+        "" if setting.when == "new" else setting.when,
+    ]
+
+
+def _values(setting: Setting) -> str:
+    if setting.choices:
+        return ", ".join(_code(choice).replace('"', "") for choice in setting.choices)
+    kind = " or ".join(name for kind, name in KINDS.items() if kind in setting.types)
+    limits = [f"{SIGNS[name]} {limit:,.15g}" for name, limit in setting.bounds.items()]
+    return ", ".join([f"list, each a {kind}" if setting.is_list else kind, *limits])
+
+
+def _code(value: object) -> str:
+    return f"`{json.dumps(value)}`"
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines)
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_text(reference(), "utf-8")

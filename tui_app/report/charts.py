@@ -1,0 +1,234 @@
+"""The report's charts as inline SVG. This is the one file that knows matplotlib."""
+
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from engine.events import LrCurve
+from engine.runs.history import RunHistory
+from tui_app.report.comparison import Variant
+from tui_app.text import compact, figure, one_line, token_label
+
+Arguments = ParamSpec("Arguments")
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
+DASHES = ("solid", "dashed", "dotted", "dashdot")
+TRAIN, VALIDATION, TASK, TEXT = COLOURS[:4]
+INK, MUTED, RULE, BAD = "#1f2933", "#66727f", "#e4e7eb", "#c0262d"
+WIDE, HALF = (9.4, 3.7), (4.7, 3.5)
+BASELINES = {"uniform": "guessing", "bigram": "bigram"}
+PARTS = {"task_loss": ("task, L2", TASK), "lm_loss": ("text, L1", TEXT)}
+POINTS = 400
+STYLE = {
+    "svg.fonttype": "none",  # the browser sets the text, so it has every script and can be selected
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": "#b8c0c8",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": RULE,
+    "grid.linewidth": 0.6,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 3.5,
+}
+HALO = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+STEPS = FuncFormatter(lambda step, _: compact(step))
+_serial = itertools.count()
+
+
+def chart(
+    size: tuple[float, float],
+) -> Callable[[Callable[Concatenate[Axes, Arguments], None]], Callable[Arguments, Markup]]:
+    """Turns a function that draws on axes into one that returns SVG."""
+
+    def decorate(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, Markup]:
+        @wraps(draw)
+        def svg(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Markup:
+            own_ids = {"svg.hashsalt": str(next(_serial))}  # all charts share one page
+            with style.context(["default", STYLE, own_ids]), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+                canvas, text = Figure(size, layout="constrained"), io.StringIO()
+                draw(canvas.add_subplot(), *args, **kwargs)
+                canvas.savefig(text, format="svg", transparent=True)
+            drawing = text.getvalue()[text.getvalue().index("<svg") :]
+            return Markup(re.sub(r'(?s)<metadata>.*?</metadata>|(?<=<g) id="[\w.]+"', "", drawing))
+
+        return svg
+
+    return decorate
+
+
+@chart(WIDE)
+def loss_chart(axes: Axes, history: RunHistory) -> None:
+    curve = history.curve("loss", POINTS)
+    parts = {name: label for name, label in PARTS.items() if name in history.columns}
+    if history.step > POINTS:
+        axes.plot(curve.steps, _finite(curve.single), color=TRAIN, alpha=0.2, lw=0.7, label="one batch")
+    lines = []
+    for name, (label, colour) in ({"loss": ("train, L3" if parts else "train", TRAIN)} | parts).items():
+        curve = history.curve(name, POINTS // 3)
+        lines.append(_line(axes, curve.steps, curve.mean, color=colour, label=label))
+    label = "validation, L2" if parts else "validation"
+    lines.append(_scores(axes, history, "val_loss", color=VALIDATION, marker="o", label=label))
+    _frame(axes, [history], "loss", lines, _baselines(history))
+    _mark_steps(axes, history)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
+
+
+@chart(HALF)
+def score_chart(axes: Axes, history: RunHistory, metric: str) -> None:
+    _scores(axes, history, metric, color=VALIDATION, marker="o")
+    if (majority := history.status.baselines.get("majority_accuracy")) is not None:
+        _level(axes, "commonest label", majority)
+    _step_axis(axes, [history])
+    axes.set_ylabel(metric.replace("val_", "validation "))
+    axes.margins(y=0.1)
+
+
+@chart(WIDE)
+def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
+    histories = [history for variant in variants for history in variant.histories]
+    lines = []
+    for index, variant in enumerate(variants):
+        look: dict[str, Any] = {"color": colour(index), "linestyle": dashes(index)}
+        for history in variant.histories:
+            if history.config.model.type == "bigram" and history.scores():  # one step, so a level to beat
+                ends = [0, max(each.step for each in histories)]
+                lines.append(_line(axes, ends, [history.scores()[-1][1]] * 2, **look))
+            else:
+                lines.append(_scores(axes, history, "val_loss", marker="o", markersize=2.5, **look))
+    _frame(axes, histories, "validation loss", lines, _baselines(histories[0]))
+    lengths = [history.step for history in histories if history.status.step > 1]
+    if lengths and max(lengths) > 20 * min(lengths):  # the shorter runs would be a blot in the corner
+        axes.set_xscale("symlog", linthresh=10, linscale=0.3)
+        axes.set(xlabel="step, on a log scale", xlim=(0, 1.1 * max(lengths)))
+        axes.xaxis.set_major_formatter(STEPS)
+
+
+@chart(HALF)
+def lr_chart(axes: Axes, curve: LrCurve, used: float) -> None:
+    losses = _line(axes, curve.rates, curve.losses, color=TRAIN)[1]
+    axes.set(xscale="log", xlabel="learning rate", ylabel="loss")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{rate:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    if losses.max() > (ceiling := losses[0] + 0.3 * max(losses[0] - losses.min(), 0.1)):
+        axes.set_ylim(losses.min() - 0.05 * (ceiling - losses.min()), ceiling)
+    if curve.suggested_lr:
+        axes.axvline(curve.suggested_lr, color=TASK, lw=1.2, label=f"suggested {curve.suggested_lr:g}")
+    near = float(np.clip(used, curve.rates[0] / 100, curve.rates[-1] * 100))
+    off_scale = "" if near == used else ", off the scale"
+    axes.axvline(near, color=VALIDATION, lw=1.2, ls="dashed", label=f"used {used:g}{off_scale}")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+
+
+@chart(HALF)
+def embedding_chart(axes: Axes, points: Sequence[tuple[str, float, float]]) -> None:
+    labels, xs, ys = zip(*points, strict=True)
+    axes.update_datalim(list(zip(xs, ys, strict=True)))
+    axes.margins(0.08)
+    axes.autoscale_view()
+    for label, x, y in points:
+        vowel = label.lower() in ("a", "e", "i", "o", "u")
+        size = 11 if max(map(len, labels)) == 1 else 7.5
+        look = {"color": VALIDATION if vowel else TRAIN, "fontsize": size, "in_layout": False}
+        axes.text(x, y, token_label(label)[:20], look, ha="center", va="center")
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def dashes(index: int) -> str:
+    return DASHES[index // len(COLOURS) % len(DASHES)]
+
+
+def _finite(values: Any) -> Any:
+    """A gap where a diverging loss is too large to draw."""
+    values = np.asarray(values, dtype=float)
+    return np.where(np.abs(values) < 1e12, values, np.nan)
+
+
+def _line(axes: Axes, xs: Any, ys: Any, **look: Any) -> Any:
+    """Returns the points that could be drawn, as two rows."""
+    points = np.array([xs, _finite(ys)], dtype=float)
+    if len(xs) == 1:
+        look["marker"] = "o"
+    axes.plot(*points, **look)
+    return points[:, np.isfinite(points[1])]
+
+
+def _scores(axes: Axes, history: RunHistory, metric: str, **look: Any) -> Any:
+    scores = history.scores(metric)
+    shown = scores[:: len(scores) // POINTS + 1]
+    shown += scores[-1:] if shown[-1:] != scores[-1:] else []
+    look |= {"marker": ""} if len(shown) > 60 else {}
+    return _line(axes, [step for step, _ in shown], [score for _, score in shown], **look)
+
+
+def _baselines(history: RunHistory) -> dict[str, float]:
+    return {BASELINES[name]: loss for name, loss in history.status.baselines.items() if name in BASELINES}
+
+
+def _frame(
+    axes: Axes, histories: Sequence[RunHistory], name: str, lines: list[Any], levels: dict[str, float]
+) -> None:
+    """A spike at either end is left above the scale, instead of flattening the rest."""
+    _step_axis(axes, histories)
+    axes.set_ylabel(name)
+    kept = list(levels.values())
+    lines = [line for line in lines if line.size]
+    for steps, losses in [line for line in lines if line[0, -1] > 0] or lines:
+        typical = np.quantile(losses[steps >= steps[-1] / 10], 0.5, method="lower")
+        kept += losses[losses <= max([1.6 * typical, *(1.05 * level for level in levels.values())])].tolist()
+    if kept and (span := max(kept) - min(kept)) > 0:
+        axes.set_ylim(min(kept) - 0.07 * span, max(kept) + 0.07 * span)
+        peak = max((line[1].max() for line in lines), default=0)
+        if peak > axes.get_ylim()[1]:
+            axes.set_title(f"above the scale: up to {figure(peak, 1)}", loc="right", color=MUTED, size=9)
+    low, high = axes.get_ylim()
+    crowded = len(levels) == 2 and np.ptp(list(levels.values())) < 0.06 * (high - low)
+    for place, label in zip(("bottom", "top"), sorted(levels, key=lambda n: -levels[n]), strict=False):
+        _level(axes, label, levels[label], place if crowded else "center")
+
+
+def _step_axis(axes: Axes, histories: Sequence[RunHistory]) -> None:
+    last = max(max(history.step, history.status.diverged_at or 0, 1) for history in histories)
+    axes.set(xlabel="step", xlim=(-0.01 * last, 1.01 * last))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_formatter(STEPS)
+
+
+def _level(axes: Axes, name: str, value: float, align: str = "center") -> None:
+    axes.axhline(value, color=MUTED, lw=0.9, ls=(0, (4, 3)))
+    where = axes.get_yaxis_transform()
+    axes.annotate(f"{name} {value:.2f}", (1, value), (4, 0), where, "offset points", color=MUTED, va=align)
+
+
+def _mark_steps(axes: Axes, history: RunHistory) -> None:
+    marks = [(step, one_line(label)[:40], MUTED) for step, label in history.marks()]
+    if history.status.diverged_at is not None:
+        marks.append((history.status.diverged_at, "diverged", BAD))
+    where = axes.get_xaxis_transform()
+    for step, label, ink in marks:
+        axes.axvline(step, color=ink, lw=0.9, ls="dotted")
+        look: dict[str, Any] = {"color": ink, "rotation": 90, "ha": "right", "va": "top", "bbox": HALO}
+        axes.annotate(label, (step, 1), (-3, -4), where, "offset points", in_layout=False, **look)

@@ -1,0 +1,89 @@
+"""Filling in the report's template."""
+
+import shlex
+from collections.abc import Sequence
+from datetime import date
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from engine.config import Config
+from engine.config.files import to_toml
+from engine.events import Sample
+from engine.probes.verdict import judge
+from engine.runs.folder import folder_name
+from tui_app.report import charts
+from tui_app.report.comparison import comparable_groups, course_of, differing_keys, spelled
+from tui_app.report.findings import Findings
+from tui_app.report.recipe import nearest_recipe
+from tui_app.text import duration, figure, one_line, visible
+
+WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r", "char": "character"}
+TOKENS = {"char": "characters", "word": "words", "bpe": "word pieces"}
+MOMENTS = 6
+
+
+def render(findings: Sequence[Findings], title: str) -> str:
+    pages = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        finalize=_plain,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"figure": figure, "duration": duration, "one_line": one_line, "setting": spelled}
+    pages.filters |= {"count": "{:,}".format, "metric": _metric, "quoted": shlex.quote, "toml": to_toml}
+    pages.filters |= {"data": _data, "model": _model, "spans": _spans, "moments": _moments}
+    pages.filters |= {
+        "file_name": folder_name,
+        "recipe": nearest_recipe,
+        "verdict": judge,
+        "course": course_of,
+    }
+    histories = [each.history for each in findings]
+    return pages.get_template("page.html").render(
+        title=title,
+        today=date.today().isoformat(),
+        version=metadata.version("nplm-tui"),
+        runs=findings,
+        groups=comparable_groups(histories),
+        differing=differing_keys([history.config for history in histories]),
+        charts=charts,
+    )
+
+
+def _plain(value: Any) -> Any:
+    """Escaping leaves control characters as they are, and those can hide or reorder the text around them."""
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+def _metric(name: str) -> str:
+    return " ".join(WORDS.get(word, word) for word in name.split("_"))
+
+
+def _data(config: Config) -> str:
+    labels = "the labels of " if config.data.kind == "labelled" else ""
+    return f"{labels}{Path(config.data.source).name}, read as {TOKENS[config.data.tokenizer]}"
+
+
+def _model(config: Config) -> str:
+    model = config.model
+    kind = {"bigram": "A bigram table", "mlp": "An MLP", "gpt": f"A GPT ({model.style})"}[model.type]
+    base = config.finetune.base if config.finetune else "none"
+    return kind if base == "none" else f"{kind} from {base if base.startswith('hf:') else Path(base).name}"
+
+
+def _spans(sample: Sample) -> list[tuple[str, bool]]:
+    """The sample's text in order, and whether each part was copied."""
+    edges = [0, *(edge for span in sample.copied_spans for edge in span), len(sample.text)]
+    return [(sample.text[edges[n] : edges[n + 1]], n % 2 == 1) for n in range(len(edges) - 1)]
+
+
+def _moments(timeline: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """A few, closer together at the start, where most changes."""
+    places = {round((len(timeline) - 1) * (n / (MOMENTS - 1)) ** 2) for n in range(MOMENTS)}
+    return [moment for place, moment in enumerate(timeline) if place in places]
