@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -86,19 +87,8 @@ class Sequences(Examples):
         self.length = int(self._lengths.max())
 
     def batch(self, indices: Indices) -> Batch:
-        return self._packed(self._starts[indices], self._lengths[indices])
-
-    def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
-        indices = draws.step(step, batch_size)
-        if self._tokenizer.boundary is not None:
-            return self.batch(indices[part])
-        # Running text can be cut anywhere, so each draw slides its piece along by a random amount.
-        slides = np.random.default_rng([draws.seed, step, 1]).integers(self.length, size=batch_size)
-        starts = (self._starts[indices] + slides)[part] % (self.targets - self.length + 1)
-        return self._packed(starts, np.full(len(starts), self.length))
-
-    def _packed(self, starts: Indices, lengths: Indices) -> Batch:
         """Short pieces share a row, which wastes far less than padding each to the longest."""
+        starts, lengths = self._starts[indices], self._lengths[indices]
         width, within = int(lengths.max()), _count_within(lengths)
         offsets = pack(lengths, width)
         places, source = np.repeat(offsets, lengths) + within, np.repeat(starts, lengths) + within
@@ -107,6 +97,24 @@ class Sequences(Examples):
         grid.reshape(3, -1)[:, places] = self.stream[source], self.stream[source + 1], within
         inputs, targets, positions = self._tensor(grid)
         return Batch(inputs, targets, None if lengths.min() == width else positions, len(within))
+
+    def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
+        indices = draws.step(step, batch_size)
+        if self._tokenizer.boundary is not None:
+            return self.batch(indices[part])
+        # Running text can be cut anywhere, so each draw slides its piece along by a random amount.
+        slides = np.random.default_rng([draws.seed, step, 1]).integers(self.length, size=batch_size)
+        starts = (self._starts[indices] + slides)[part] % (self.targets - self.length + 1)
+        places = self._tensor(starts)[:, None] + torch.arange(self.length + 1, device=self._device)
+        rows = self._resident[places].long()
+        return Batch(rows[:, :-1], rows[:, 1:], None, len(starts) * self.length)
+
+    @cached_property
+    def _resident(self) -> Tensor:
+        """The stream, on the device: a step then sends only where its pieces start."""
+        return torch.from_numpy(self.stream if self._device == "cpu" else self.stream.astype(np.int32)).to(
+            self._device
+        )
 
 
 def pack(lengths: Indices, width: int) -> Indices:

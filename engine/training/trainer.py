@@ -30,7 +30,11 @@ class Trainer:
         self.optimizer = Optimizer(objective, self.settings.optimizer, objective.runtime.precision == "bf16")
         self._ranks = ranks
         self._module = ranks.wrap(objective)
-        self._forward = torch.compile(self._module) if self.settings.compile else self._module
+        self._forward: Callable[[Any], Tensor] = self._module
+        if self.settings.compile:
+            # CUDA graphs replay a whole pass in one launch, but reuse its buffers, so only for one pass a step.
+            graphs = objective.runtime.device.startswith("cuda") and len(self._parts()) == 1
+            self._forward = torch.compile(self._module, mode="reduce-overhead" if graphs else None)
 
     def advance(self, rates: list[float]) -> NDArray[np.float32]:
         """One step at each rate. Returns a row of losses per step, fetched from the device only once."""

@@ -17,6 +17,8 @@ from engine.runs.history import RunHistory
 from engine.sampling.generate import generate
 from engine.training.opening import open_session
 from engine.training.session import finish
+from engine.training.setup import build_objective
+from engine.training.trainer import Trainer
 
 
 def sampling(run, n, max_tokens):
@@ -42,5 +44,20 @@ def memory():
     return result | {"open_seconds": time.perf_counter() - started}
 
 
+def fine_tuning(sentences, seed):
+    table = [f"data.source={sentences}", "data.text_columns=1", "data.label_column=2", "data.header=false"]
+    trainer = Trainer(
+        finish(build_objective(load_config("gpt1-classify", [*table, f"seed={seed}", "device=cpu"])))
+    )
+    trainer.advance([1e-5] * 2)
+    started = time.perf_counter()
+    trainer.advance([1e-5] * 8)
+    return {"per_second": 8 * trainer.settings.batch_size / (time.perf_counter() - started)}
+
+
 if __name__ == "__main__":
-    print(json.dumps({"sampling": sampling, "memory": memory}[sys.argv[1]](*sys.argv[2:])))
+    print(
+        json.dumps(
+            {each.__name__: each for each in (sampling, memory, fine_tuning)}[sys.argv[1]](*sys.argv[2:])
+        )
+    )

@@ -146,8 +146,34 @@ def sampling(path, count=1000):
     return {"tokens_per_second": count / (time.perf_counter() - started)}
 
 
+def fine_tuning(path, steps=3):
+    """GPT-1 in transformers: fp32, random batches of 32, and the paper's L2 + 0.5 L1."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    name = "openai-community/openai-gpt"
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(name).train(), AutoTokenizer.from_pretrained(name)
+    head = nn.Linear(768, 2)
+    optimizer = torch.optim.AdamW([*model.parameters(), *head.parameters()], 1e-5)
+    rows = [line.split("\t") for line in path.read_text().splitlines()]
+    for step in range(1 + steps):
+        if step == 1:
+            started = time.perf_counter()
+        chosen = [rows[index] for index in torch.randint(len(rows), (32,))]
+        # Any two tokens cost the same as a start and an extract token.
+        encoded = [torch.tensor([1, *tokenizer.encode(text), 2]) for text, _ in chosen]
+        labels = nn.utils.rnn.pad_sequence(encoded, batch_first=True, padding_value=-100)
+        output = model(labels.clamp(min=0), labels=labels, output_hidden_states=True)
+        logits = head(output.hidden_states[-1][range(32), [len(each) - 1 for each in encoded]])
+        (
+            F.cross_entropy(logits, torch.tensor([int(label) for _, label in chosen])) + output.loss / 2
+        ).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return {"per_second": 32 * steps / (time.perf_counter() - started)}
+
+
 if __name__ == "__main__":
     recipe, file, seed = sys.argv[1:]
     torch.manual_seed(int(seed))
-    recipes = {each.__name__: each for each in (classic, nanogpt, nanogpt_gpu, sampling)}
+    recipes = {each.__name__: each for each in (classic, nanogpt, nanogpt_gpu, sampling, fine_tuning)}
     print(json.dumps(recipes[recipe](Path(file))))

@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from tests.benchmarks import terminal
+
 ROOT = Path(__file__).parents[2]
 # Imitates a laptop with neither AVX-512 nor bf16.
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -22,6 +24,7 @@ class Track:
     folder: Path
     names: Path
     shakespeare: Path
+    sentences: Path | None
     seeds: list[int]
     peers: dict = field(default_factory=dict)
 
@@ -50,7 +53,7 @@ class Track:
     def peer(self, recipe, env=None):
         key = recipe, bool(env)
         if key not in self.peers:
-            file = self.names if recipe == "classic" else self.shakespeare
+            file = {"classic": self.names, "fine_tuning": self.sentences}.get(recipe, self.shakespeare)
             self.peers[key] = [
                 self.timed("tests.benchmarks.peers", recipe, file, seed, env=env) for seed in self.seeds
             ]
@@ -86,23 +89,27 @@ def sampling(track):
 
 
 def playground(track):
-    lines = []
+    shares = []
     for preset, steps in (("mlp-classic", 100_000), ("gpt-names", 400)):
-        option = f"--set=train.steps={steps}"
-        shown = track.timed("tests.benchmarks.terminal", preset, *track.data(preset), option)
-        headless = track.timed("tests.benchmarks.terminal", "--headless", preset, *track.data(preset), option)
-        lines.append(
-            f"{preset} trains at {shown['steps_per_second'] / headless['steps_per_second']:.0%} of headless speed"
-        )
-    return "; ".join(lines)
+        options = (*track.data(preset), f"--set=train.steps={steps}")
+        speeds = [
+            terminal.speed_share(track.folder, preset, *options, f"--set=seed={n}") for n in track.seeds
+        ]
+        shares.append(f"{preset} {median(speeds):.0%}")
+    return f"{', '.join(shares)} of headless speed, at 140x40"
 
 
 def keys(track):
-    result = track.timed("tests.benchmarks.terminal", "--keys", "mlp-classic", "--set=train.steps=10000000")
-    return (
-        f"first frame in {result['first_frame']:.2f} s; 95% of keys drawn within {result['early_ms']:.0f} ms, "
-        f"and {result['late_ms']:.0f} ms after a million steps; quit in {result['quit']:.2f} s"
-    )
+    return terminal.responsiveness(track.folder)
+
+
+def fine_tuning(track):
+    if track.sentences is None:
+        return "skipped: give --sentences"
+    theirs = middle(track.peer("fine_tuning"), "per_second")
+    results = [track.timed("tests.benchmarks.inner", "fine_tuning", track.sentences, n) for n in track.seeds]
+    ours = middle(results, "per_second")
+    return f"{ours:.1f} examples/s against {theirs:.1f}, {ours / theirs:.1f} times"
 
 
 def memory(track):
@@ -122,6 +129,7 @@ ROWS = {
     "shakespeare-quick-avx2": partial(race, "shakespeare-quick", "nanogpt", env=AVX2),
     "shakespeare-best": partial(race, "shakespeare-best", "nanogpt"),
     "sampling": sampling,
+    "fine-tuning": fine_tuning,
     "playground": playground,
     "keys": keys,
     "memory": memory,

@@ -34,6 +34,12 @@ def test_a_gpu_follows_the_cpu(device, model, optimizer, kind):
     assert len(command("sample", run.path, "-n", 3, "--json").json["samples"]) == 3
 
 
+def test_a_compiled_run_follows_the_plain_one(device):
+    config = tiny("gpt", {"device": device, "model.dropout": 0.0, "data.kind": "text"})
+    compiled = train(config.with_values({"train.compile": True}))
+    assert val_loss(compiled) == pytest.approx(val_loss(train(config)), abs=0.01)
+
+
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_resuming_on_a_gpu_and_off_it(device, precision):
     config = tiny("gpt", {"device": device}, precision=precision)

@@ -47,9 +47,10 @@ def test_packed_pieces_neither_overlap_nor_cross_rows(lengths):
     assert all(offset % 10 + length <= 10 for offset, length in zip(offsets, lengths, strict=True))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "int32"])
 @pytest.mark.parametrize("length", [2, 5, 9, 40])
-def test_running_text_is_drawn_as_true_stretches_however_short(length):
-    examples = Sequences(np.arange(length), TEXT, 8, "cpu")
+def test_running_text_is_drawn_as_true_stretches_however_short(length, dtype):
+    examples = Sequences(np.arange(length, dtype=dtype), TEXT, 8, "cpu")
     batch = examples.draw(Draws(examples.size, 1, "random"), 0, 200, slice(None))
     assert (batch.targets == batch.inputs + 1).all()
     assert set(batch.targets.flatten().tolist()) == set(range(1, length))
