@@ -1,5 +1,6 @@
 """The playground's open run, and how it is being trained."""
 
+import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -61,7 +62,9 @@ class Bench:
 
     def train(self, steps: int | None) -> Job[None]:
         session = yield from self._take(self.require_run())
-        self._goal = float("inf") if steps is None else session.step + steps
+        # Single steps that are asked for faster than they are taken add up.
+        promised = self._goal if self._goal is not None and self._goal < math.inf else session.step
+        self._goal = math.inf if steps is None else promised + steps
         self._training, self._due = None, 0.0
 
     def adjust(self, values: Mapping[str, Any]) -> Job[None]:

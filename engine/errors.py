@@ -25,7 +25,9 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     # torch reports a failed allocation as a RuntimeError, worded differently on each device.
-    wordings = ("out of memory", "can't allocate memory", "not enough memory")
+    wordings = ("out of memory", "can't allocate memory", "not enough memory", "std::bad_alloc")
     if isinstance(error, MemoryError) or any(wording in str(error) for wording in wordings):
         return "Out of memory. Lower train.batch_size, raise train.accumulate, or use a smaller model."
+    if "No working C++ compiler" in str(error):
+        return "train.compile needs a C++ compiler, and none was found. Use --set train.compile=false."
     return None

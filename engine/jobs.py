@@ -19,7 +19,9 @@ from engine.probes.neighbours import nearest_words
 from engine.probes.overfit import check_overfit
 from engine.probes.speed import measure
 from engine.runs.checkpoint import Checkpoint, read_checkpoint, read_header
+from engine.runs.folder import RunFolder
 from engine.sampling.generate import Speaker, explain, generate
+from engine.sampling.novelty import marker
 from engine.sweeps.run import sweep
 from engine.training.objective import Job
 from engine.training.opening import restored
@@ -59,7 +61,9 @@ class Jobs:
             case commands.Pace(steps_per_second):
                 bench.set_pace(steps_per_second)
             case commands.Generate(settings):
-                yield from generate(self._speaker(), settings, _marker(bench.require_run().checkpoint_file()))
+                run = bench.require_run()
+                mark = _marker(run.path, read_header(run.checkpoint_file()).data_digest)
+                yield from generate(self._speaker(), settings, mark)
             case commands.Explain(text):
                 yield from explain(self._speaker(), text)
             case commands.Inspect(text):
@@ -132,6 +136,5 @@ def _stored_predictor(path: Path, modified: int) -> Predictor:
 
 
 @lru_cache(maxsize=1)
-def _marker(path: Path) -> Callable[[str], Sample]:
-    header = read_header(path)
-    return stored.marker(header.config, header.data_digest)
+def _marker(run_dir: Path, digest: str) -> Callable[[str], Sample]:
+    return marker(RunFolder(run_dir), digest)

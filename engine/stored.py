@@ -1,13 +1,10 @@
 """Using a run's checkpoint without training it. None of this takes the run's lock."""
 
-from collections.abc import Callable
-
 from engine.config import Config
-from engine.data.corpus import load_corpus
 from engine.data.marked import MarkedTokenizer
 from engine.data.tokenizers import restore_tokenizer
 from engine.errors import UserError
-from engine.events import Sample, Scored, TaskResults
+from engine.events import Scored, TaskResults
 from engine.finetune.head import Head
 from engine.finetune.predict import NOT_FINE_TUNED, Predictor
 from engine.finetune.pretrained import blank_model
@@ -17,8 +14,8 @@ from engine.models.gpt import GPT
 from engine.models.sizes import parameter_count
 from engine.runs.checkpoint import Checkpoint, read_checkpoint
 from engine.runs.folder import RunFolder, Which
+from engine.runs.relocation import relocated, require_data
 from engine.sampling.generate import Speaker
-from engine.sampling.novelty import Novelty
 from engine.training.objective import Job, Objective
 from engine.training.runtime import choose_runtime
 from engine.training.setup import build_objective
@@ -26,7 +23,7 @@ from engine.training.setup import build_objective
 
 def portable_config(checkpoint: Checkpoint) -> Config:
     """A run from a GPU server can be looked at on a laptop."""
-    config = checkpoint.header.config
+    config = relocated(checkpoint.header.config, RunFolder(checkpoint.path.parent))
     return config if config.device == "cpu" else config.with_values({"device": "auto"})
 
 
@@ -43,7 +40,9 @@ def load_speaker(checkpoint: Checkpoint) -> Speaker:
 
 
 def load_objective(checkpoint: Checkpoint) -> Job[Objective]:
-    return (yield from build_objective(portable_config(checkpoint), checkpoint))
+    config = portable_config(checkpoint)
+    require_data(config, RunFolder(checkpoint.path.parent))
+    return (yield from build_objective(config, checkpoint))
 
 
 def load_predictor(checkpoint: Checkpoint) -> Predictor:
@@ -62,15 +61,6 @@ def load_predictor(checkpoint: Checkpoint) -> Predictor:
 def stored_results(checkpoint: Checkpoint) -> Job[TaskResults]:
     objective = yield from load_objective(checkpoint)
     return (yield from task_results(objective, checkpoint.header.status.step))
-
-
-def marker(config: Config, digest: str) -> Callable[[str], Sample]:
-    """Marks samples as new or copied, if the training data is still there."""
-    try:
-        corpus = load_corpus(config.data) if config.data.kind != "labelled" else None
-    except (UserError, OSError):
-        corpus = None
-    return Novelty(corpus).mark if corpus and corpus.digest == digest else Sample
 
 
 def score(run: RunFolder, split: str, which: Which = "latest") -> Job[Scored]:

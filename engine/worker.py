@@ -14,6 +14,7 @@ from engine import commands
 from engine.commands import Command
 from engine.errors import explain
 from engine.events import Event, Failed
+from engine.runs import unsaved
 from engine.runs.folder import RUNS
 
 if TYPE_CHECKING:
@@ -30,14 +31,17 @@ class _WarmUp(Command):
 
 
 class Engine:
-    """A context manager: leaving it, for whatever reason, saves the open run and joins the thread."""
+    """A context manager: leaving it, for whatever reason, saves the open run and joins the thread.
+
+    A thread that is stuck in an import or a large file, with nothing to save, is left to end by itself.
+    """
 
     def __init__(self, runs_root: Path = RUNS) -> None:
         self._runs_root = runs_root
         self._commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._work, name="engine")
+        self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
         self._active: dict[type[Command], Generator[Event, None, Any]] = {}
         self._steering: list[tuple[Command, Generator[Event, None, Any]]] = []
 
@@ -48,7 +52,9 @@ class Engine:
     def __exit__(self, *exception: object) -> None:
         self._stopping.set()
         self._commands.put(None)
-        self._thread.join()
+        self._thread.join(unsaved.GRACE_SECONDS)
+        while self._thread.is_alive() and unsaved.RUNS_IN_MEMORY:
+            self._thread.join(unsaved.GRACE_SECONDS)
 
     def send(self, command: Command) -> None:
         self._commands.put(command)
@@ -73,10 +79,10 @@ class Engine:
                 self._take_turns()
                 self._accept_waiting()
         finally:
-            for job in [*self._active.values(), *(job for _, job in self._steering)]:
-                self._guarded(commands.Cancel, job.close)
             if "_jobs" in vars(self):
                 self._finish(commands.Pause, self._jobs.bench.close())
+            for job in [*self._active.values(), *(job for _, job in self._steering)]:
+                self._guarded(commands.Cancel, job.close)
 
     def _accept_waiting(self) -> None:
         wait = 0 if self._active or self._steering else self._jobs.bench.idle_seconds()

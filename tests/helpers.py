@@ -115,7 +115,8 @@ class Outcome:
     @property
     def refusal(self) -> str:
         """The message of a command that turned its input down."""
-        assert (self.status, self.out) == (2, ""), self
+        assert self.status == 2, self
+        assert not self.out or set(self.json) == {"error"}
         assert "Traceback" not in self.err
         return self.err
 

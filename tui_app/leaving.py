@@ -1,10 +1,12 @@
 """Stopping on a signal, and saying how to come back."""
 
+import os
 import shlex
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 # Windows has no SIGHUP.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -25,5 +27,24 @@ def on_stop_signals(callback: Callable[[int], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def dying_on_signals() -> Iterator[None]:
+    """For a wait inside a library, during which no Python handler would get to run."""
+    with on_stop_signals(lambda _: None):
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
+        yield
+
+
+def exit_at_once(signal_number: int) -> NoReturn:
+    """An exception raised into the middle of torch's import can abort the process instead."""
+    os._exit(128 + signal_number)
+
+
 def resume_hint(run_dir: Path) -> str:
-    return f"Saved. To go on: nplm-tui resume {shlex.quote(str(run_dir))}"
+    return f"Saved. {resume_command(run_dir)}"
+
+
+def resume_command(run_dir: Path) -> str:
+    return f"To go on: nplm-tui resume {shlex.quote(str(run_dir))}"

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 from engine.config.section import Section, Usage, When
 from engine.errors import near_miss
 
+BOUNDS = ("gt", "ge", "lt", "le")
 # What other tools call the same things.
 OTHER_NAMES = {
     "learning_rate": "train.lr",
@@ -33,6 +34,7 @@ class Setting:
     types: frozenset[Any]  # of the value, or of a list's items
     choices: tuple[Any, ...]
     is_list: bool
+    bounds: dict[str, float]  # by pydantic's names: gt, ge, lt, le
 
     @property
     def optional(self) -> bool:
@@ -57,7 +59,9 @@ class Setting:
         if self.types & {int, float}:
             with suppress(ValueError):
                 number = float(text)
-                return int(number) if int in self.types and number.is_integer() else number
+                if int in self.types and number.is_integer():
+                    return int(number)
+                return text if str in self.types else number  # a column may be called "nan" or "1.5"
         return text
 
 
@@ -86,6 +90,7 @@ def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
                 frozenset(leaves),
                 choices,
                 is_list=list in leaves,
+                bounds={n: getattr(rule, n) for rule in field.metadata for n in BOUNDS if hasattr(rule, n)},
             )
         elif list not in leaves:
             settings |= describe(leaves[0], f"{name}.")

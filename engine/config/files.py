@@ -12,8 +12,9 @@ import webencodings
 
 from engine.config.data import BUILT_IN_SOURCES
 from engine.config.fields import unknown_key
-from engine.config.root import SETTINGS, Config, merged, validated
+from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, near_miss
+from engine.runs.status import FORMAT_VERSION, require_known_format
 from presets import preset_files
 
 SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
@@ -44,7 +45,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not valid TOML: {error}.") from None
+        hint = "" if path.suffix == ".toml" else f" To train on it: nplm-tui run mlp --set data.source={path}"
+        raise UserError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
 def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -52,27 +54,16 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     if path.resolve() in extended_by:
         raise UserError(f"{path} extends itself.")
     tables = read_toml(path)
+    require_known_format(tables.pop("format", FORMAT_VERSION), path)  # a run's config.toml has one
     tables.pop("lesson", None)
     inherited = {}
     if "extends" in tables:
         parent = find_preset(str(tables.pop("extends")), path.parent)
         inherited = read_values(parent, (*extended_by, path.resolve()))
-    if isinstance(tables.get("train"), dict) and "steps" in tables["train"]:
-        inherited.pop("train.epochs", None)
     for name in {key.partition(".")[0] for key in SETTINGS if "." in key}:
         if not isinstance(tables.get(name, {}), dict):
             raise UserError(f"{path}: {name} is a section. Write [{name}], with its settings below it.")
-    return inherited | with_absolute_paths(dotted(tables), path.parent)
-
-
-def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
-    values = {}
-    for name, value in tables.items():
-        if isinstance(value, dict):
-            values |= {f"{name}.{key}": inner for key, inner in value.items()}
-        else:
-            values[name] = value
-    return values
+    return inherited | with_one_length(with_absolute_paths(dotted(tables), path.parent))
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -110,11 +101,12 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, An
 
 def to_toml(config: Config, *, everything: bool = False) -> str:
     """Commented TOML that `run` accepts. A stored run keeps `everything`, in case a default changes."""
+    defaults = validated({"finetune": {}} if config.finetune else {})
     keys = [
         key
         for key in SETTINGS
         if config.get(key) is not None
-        and (everything or config.uses(key) or config.get(key) != SETTINGS[key].default)
+        and (everything or config.uses(key) or config.get(key) != defaults.get(key))
     ]
     lines = []
     for section, members in groupby(keys, key=lambda key: key.rpartition(".")[0]):

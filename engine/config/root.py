@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
-from pydantic import ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
 from engine.config.data import DataSettings
@@ -20,8 +20,18 @@ AnySection = TypeVar("AnySection", bound=Section)
 class Change(Section):
     """Settings that take effect once `step` steps are done."""
 
-    step: int
+    step: int = Field(ge=0)
     set: dict[str, Any]
+
+    @field_validator("set")
+    @classmethod
+    def _by_dotted_key(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return dotted(values)  # TOML reads a bare train.lr as a table
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """TOML has no null, so a change spells "unset" as an empty string."""
+        return {key: None if value == "" else value for key, value in self.set.items()}
 
 
 class Config(Section):
@@ -49,8 +59,7 @@ class Config(Section):
             for key in change.set:
                 if key not in SETTINGS or SETTINGS[key].when != "live":
                     raise ValueError(f"changes: {key} is not a setting that can change during a run.")
-        if self.changes:
-            self.at(max(change.step for change in self.changes))
+            self.model_copy(update={"changes": []}).with_values(change.values)
         return self
 
     @property
@@ -71,8 +80,7 @@ class Config(Section):
         if not self.changes:
             return self
         due = sorted((change for change in self.changes if change.step <= step), key=lambda c: c.step)
-        # TOML has no null, so a change spells "unset" as an empty string.
-        values = {key: None if value == "" else value for c in due for key, value in c.set.items()}
+        values = {key: value for change in due for key, value in change.values.items()}
         return self.with_values(values | {"changes": []})
 
     def changed(self, step: int, values: Mapping[str, Any]) -> "Config":
@@ -94,12 +102,27 @@ class Config(Section):
 SETTINGS: dict[str, Setting] = describe(Config)
 
 
+def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in tables.items():
+        if isinstance(value, dict):
+            values |= {f"{name}.{key}": inner for key, inner in value.items()}
+        else:
+            values[name] = value
+    return values
+
+
+def with_one_length(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Minutes outrank epochs, and both outrank steps. So setting a lower one clears those set earlier."""
+    if "train.steps" in values:
+        return {"train.minutes": None, "train.epochs": None, **values}
+    return {"train.minutes": None, **values} if values.get("train.epochs") else dict(values)
+
+
 def merged(tables: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables with dotted keys laid over them."""
     result = dict(tables)
-    if "train.steps" in values:  # which would have no effect beside an earlier train.epochs
-        values = {"train.epochs": None, **values}
-    for key, value in values.items():
+    for key, value in with_one_length(values).items():
         section, _, name = key.rpartition(".")
         if section:
             result[section] = {**(result.get(section) or {}), name: value}
@@ -121,6 +144,8 @@ def check(section: type[AnySection], values: Mapping[str, Any]) -> AnySection:
 
 def _sentence(problem: ErrorDetails) -> str:
     key = ".".join(str(part) for part in problem["loc"][:2])
+    if key.startswith("changes.") and problem["type"] != "value_error":
+        return 'Each of [[changes]] has a step from 0, and a table such as set = { "train.lr" = 0.01 }.'
     if problem["type"] == "extra_forbidden":
         return unknown_key(key, SETTINGS)
     if problem["type"] == "value_error":

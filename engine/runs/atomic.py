@@ -1,6 +1,7 @@
 """Replacing a file so that a kill or a full disk leaves the old one whole."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,17 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def copy(source: Path, path: Path) -> None:
+    with replacing(path) as partial:
+        shutil.copyfile(source, partial)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Half-written files from a kill, ours and safetensors'. Only the folder's writer may do this."""
+    for path in (*folder.glob(".*.partial"), *folder.glob(".tmp??????")):
+        path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

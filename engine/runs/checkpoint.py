@@ -13,8 +13,7 @@ from safetensors import SafetensorError, safe_open
 from engine.config import Config
 from engine.errors import UserError
 from engine.runs.atomic import replacing
-from engine.runs.folder import require_known_format
-from engine.runs.status import RunStatus
+from engine.runs.status import RunStatus, require_known_format
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -57,10 +56,13 @@ def save_checkpoint(checkpoint: Checkpoint) -> None:
     groups = {"weights": checkpoint.weights, "optimizer": checkpoint.optimizer}
     tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
     with replacing(checkpoint.path) as partial:
+        partial.touch()
+        usual_mode = partial.stat().st_mode  # safetensors makes a file that only its owner can read
         try:
             save_file(tensors, partial, {HEADER_KEY: checkpoint.header.model_dump_json()})
         except SafetensorError as error:
             raise UserError(f"Could not save {checkpoint.path}; the previous one is kept. {error}") from None
+        partial.chmod(usual_mode)
 
 
 def read_header(path: Path) -> Header:

@@ -3,8 +3,8 @@
 import itertools
 import json
 import re
-import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -14,12 +14,16 @@ from filelock import BaseFileLock, FileLock, Timeout
 from engine.config import Config
 from engine.config.files import load_config, to_toml
 from engine.errors import UserError
-from engine.runs.atomic import write_text
-from engine.runs.status import FORMAT_VERSION, RunStatus
+from engine.runs.atomic import copy, write_text
+from engine.runs.checkpoint import read_header
+from engine.runs.status import FORMAT_VERSION, RunStatus, require_known_format
 
 Which = Literal["latest", "best"]
 RUNS = Path("runs")
-CONFIG_HEADER = "# A record of this run. Running this file repeats it; to alter the run, use resume --set.\n"
+CONFIG_HEADER = f"""\
+# A record of this run. Running this file repeats it; to alter the run, use resume --set.
+format = {FORMAT_VERSION}
+"""
 
 
 class RunBusyError(UserError):
@@ -64,10 +68,29 @@ class RunFolder:
     def discard_if_unstarted(self) -> None:
         """Removes a run that was refused before its first checkpoint, and holds only its settings."""
         if not self.checkpoint_file().exists():
-            shutil.rmtree(self.path, ignore_errors=True)
+            self.discard()
+
+    def discard(self) -> None:
+        """Removes a run's own files. The folder stays if it holds others, or the user is standing in it."""
+        with suppress(RunBusyError, OSError):
+            with self.lock():
+                checkpoints = (self.checkpoint_file("best"), self.checkpoint_file())
+                logs = (self.steps_file, self.log_file, self.test_scores_file)
+                for file in (self.config_file, self.status_file, *checkpoints, *logs):
+                    file.unlink(missing_ok=True)
+            self.lock_file.unlink(missing_ok=True)
+            if not self.path.samefile(Path.cwd()):
+                self.path.rmdir()
 
     def checkpoint_file(self, which: Which = "latest") -> Path:
         return self.path / f"{which}.safetensors"
+
+    def promote_newer_best(self) -> None:
+        """After a kill or a divergence, the best checkpoint may be the most recent one."""
+        best, latest = self.checkpoint_file("best"), self.checkpoint_file()
+        with suppress(UserError):
+            if read_header(best).status.step > read_header(latest).status.step:
+                copy(best, latest)
 
     def lock(self, timeout: float = 0.5) -> BaseFileLock:
         """Become the run's one writer. The wait outlasts a reader's `is_locked`."""
@@ -76,7 +99,8 @@ class RunFolder:
             lock.acquire(timeout=timeout)
         except Timeout:
             raise RunBusyError(
-                f"Another process is training {self.path}. To watch it: nplm-tui open {self.path}"
+                f"Another process is training {self.path}, or has it paused. "
+                f"To watch it: nplm-tui open {self.path}"
             ) from None
         return lock
 
@@ -90,11 +114,11 @@ class RunFolder:
         return False
 
     def config(self) -> Config:
-        self.status()  # a newer format is named as such, not as unknown settings
         try:
             return load_config(str(self.config_file))
         except UserError as error:
-            raise UserError(f"{self.config_file}: {error}") from None
+            named = str(error).startswith(str(self.config_file))
+            raise UserError(str(error) if named else f"{self.config_file}: {error}") from None
 
     def write_config(self, config: Config) -> None:
         write_text(self.config_file, CONFIG_HEADER + to_toml(config, everything=True))
@@ -105,9 +129,10 @@ class RunFolder:
             require_known_format(values.get("format"), self.path)
             status = RunStatus.model_validate(values)
         except FileNotFoundError:
-            return RunStatus()
+            latest = self.checkpoint_file()
+            status = read_header(latest).status if latest.exists() else RunStatus()
         except (ValueError, TypeError):
-            raise UserError(f"{self.status_file} is damaged. Delete it, and resume rebuilds it.") from None
+            raise UserError(f"{self.status_file} is damaged. Delete it: the checkpoint has a copy.") from None
         if status.status == "training" and not self.is_locked():
             return status.model_copy(update={"status": "stopped"})
         return status
@@ -122,15 +147,6 @@ class RunFolder:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         with self.test_scores_file.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"time": now, **entry}) + "\n")
-
-
-def require_known_format(version: object, path: Path) -> None:
-    if not isinstance(version, int):
-        raise UserError(f"{path} was not written by nplm-tui.")
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} is from a newer nplm-tui (format {version}; this reads {FORMAT_VERSION}). Upgrade it."
-        )
 
 
 def folder_name(name: str) -> str:

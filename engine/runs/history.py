@@ -1,5 +1,6 @@
 """Reading a run's logs as they grow. A live run, a past one and another process's all come through here."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from engine.config.fields import show
 from engine.runs.folder import RunFolder
+from engine.runs.log import read_entries
 from engine.runs.log import read_entries
 
 Floats = NDArray[np.float64]
@@ -35,18 +37,20 @@ class RunHistory:
         self.entries: list[dict[str, Any]] = []  # step, metrics, samples
         self.step = 0  # logged so far, which is ahead of the checkpoint
         self._stamps: dict[Path, tuple[int, int]] = {}
+        self._log_offset, self._last_line = 0, b""
         self._forget_steps()
         self.refresh()
 
     def refresh(self) -> bool:
         """Take in what has been written since the last call, and say whether there was anything."""
         run, before = self.run, (self.status, self.step, self.config, len(self.entries))
+        RunFolder.open(run.path)  # it may have been deleted
         if self._touched(run.status_file) or self.status.status == "training":
             self.status = run.status()
         if self._touched(run.config_file):
             self.config = run.config()
         if self._touched(run.log_file):
-            self.entries = read_entries(run.log_file.read_bytes())
+            self._read_new_entries()
         if self._touched(run.steps_file):
             self._read_new_steps()
         return before != (self.status, self.step, self.config, len(self.entries))
@@ -61,7 +65,7 @@ class RunHistory:
         start, index = max(0, min(start, end)), self.columns.index(column)
         if end - start < 4 * points * self._stride:
             stride = 1
-            means = singles = self._rows(start, end)[:, index]
+            means = singles = self.rows(start, end)[:, index]
         else:
             stride, start = self._stride, start - start % self._stride
             means, singles = (a[start // stride : end // stride, index] for a in (self._means, self._singles))
@@ -98,15 +102,26 @@ class RunHistory:
         previous, self._stamps[path] = self._stamps.get(path), (stat.st_mtime_ns, stat.st_size)
         return previous != self._stamps[path]
 
-    def _rows(self, start: int, end: int) -> Floats:
+    def rows(self, start: int, end: int) -> Floats:
         width = len(self.columns)
         data = b""
         if end > start:
-            with self.run.steps_file.open("rb") as file:
+            with suppress(FileNotFoundError), self.run.steps_file.open("rb") as file:
                 file.seek(4 * width * start)
                 data = file.read(4 * width * (end - start))
         values = np.frombuffer(data, "<f4", len(data) // (4 * width) * width)
         return values.reshape(-1, width).astype(np.float64)
+
+    def _read_new_entries(self) -> None:
+        with self.run.log_file.open("rb") as file:
+            file.seek(self._log_offset - len(self._last_line))
+            if file.read(len(self._last_line)) != self._last_line:  # a resumed run has rewound the log
+                self.entries, self._log_offset, self._last_line = [], file.seek(0), b""
+            lines = [line for line in file.read().splitlines(keepends=True) if line.endswith(b"\n")]
+        if lines:
+            self.entries = self.entries + read_entries(b"".join(lines))
+            self._log_offset += sum(map(len, lines))
+            self._last_line = lines[-1]
 
     def _forget_steps(self) -> None:
         self._stride = 1
@@ -115,7 +130,7 @@ class RunHistory:
 
     def _read_new_steps(self) -> None:
         # A resumed run rewrites the steps after its checkpoint.
-        rewritten = self._rows(max(0, self.step - 1), self.step).tobytes() != self._last_row
+        rewritten = self.rows(max(0, self.step - 1), self.step).tobytes() != self._last_row
         if rewritten or self._means.shape[1] != len(self.columns):
             self._forget_steps()
         self.step = self.run.steps_file.stat().st_size // (4 * len(self.columns))
@@ -127,10 +142,10 @@ class RunHistory:
         stride = self._stride
         while True:
             start = len(self._means) * stride
-            rows = self._rows(start, min(self.step, start + max(stride, READ_ROWS)))
+            rows = self.rows(start, min(self.step, start + max(stride, READ_ROWS)))
             if len(rows) < stride:
                 break
             buckets = rows[: len(rows) // stride * stride].reshape(-1, stride, rows.shape[1])
             self._means = np.concatenate([self._means, np.einsum("bsc->bc", buckets) / stride])
             self._singles = np.concatenate([self._singles, buckets[:, 0]])
-        self._last_row = self._rows(max(0, self.step - 1), self.step).tobytes()
+        self._last_row = self.rows(max(0, self.step - 1), self.step).tobytes()

@@ -21,7 +21,7 @@ def read_entries(data: bytes) -> list[dict[str, Any]]:
     for line in data.split(b"\n")[:-1]:
         try:
             entry = json.loads(line)
-            entries.append({"step": int(entry["step"]), "metrics": dict(entry["metrics"])} | entry)
+            entries.append(entry | {"step": int(entry["step"]), "metrics": dict(entry["metrics"])})
         except (ValueError, KeyError, TypeError):
             continue
     return entries
@@ -35,7 +35,10 @@ class RunLog:
     def rewind(self, step: int) -> list[dict[str, Any]]:
         """Drop what was logged after the checkpoint at `step`, which training is about to redo."""
         with self._run.steps_file.open("ab") as file:
-            file.truncate(step * self._row_bytes)
+            kept_rows = min(step, file.tell() // self._row_bytes)
+            file.truncate(kept_rows * self._row_bytes)
+            # Rows that were lost are unknown, not zero.
+            file.write(np.full((step - kept_rows) * self._row_bytes // 4, np.nan, "<f4").tobytes())
         logged = self._run.log_file.read_bytes() if self._run.log_file.exists() else b""
         kept = [entry for entry in read_entries(logged) if entry["step"] <= step]
         text = "".join(map(_line, kept))

@@ -1,10 +1,28 @@
 """Is a sample new, or copied from the training data?"""
 
-from engine.data.corpus import Corpus
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from engine.data.corpus import Corpus, load_corpus
+from engine.errors import UserError
 from engine.events import Sample
+from engine.runs.folder import RunFolder
 
 SPAN = 24  # characters; shorter matches are just the language's own phrases
 STRIDE = SPAN // 2
+MAX_BYTES = 50_000_000  # reading and searching more would keep a sample waiting for seconds
+
+
+def marker(run: RunFolder, digest: str) -> Callable[[str], Sample]:
+    """Marks samples as new or copied, if the data with this digest is still there."""
+    with suppress(UserError, OSError):
+        data = run.config().data
+        source = Path(data.source)
+        size = sum(file.stat().st_size for file in (source, *source.rglob("*")) if file.is_file())
+        if data.kind != "labelled" and size <= MAX_BYTES and (corpus := load_corpus(data)).digest == digest:
+            return Novelty(corpus).mark
+    return Sample
 
 
 class Novelty:

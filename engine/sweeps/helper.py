@@ -8,22 +8,22 @@ from contextlib import closing
 from pathlib import Path
 
 from engine.runs.folder import RunFolder
+from engine.runs.unsaved import RUNS_IN_MEMORY
 
 
 def main() -> None:
     runs = [RunFolder(Path(path)) for path in json.loads(sys.stdin.readline())]
-    started, stop = threading.Event(), threading.Event()
+    stop = threading.Event()
 
     def watch_input() -> None:
         os.read(sys.stdin.fileno(), 1)
-        if not started.is_set():
-            os._exit(0)  # still importing torch, with nothing to save
         stop.set()
+        if not RUNS_IN_MEMORY:
+            os._exit(0)  # still importing torch or reading the data
 
     threading.Thread(target=watch_input, daemon=True).start()
     from engine.sweeps.run import train_free_runs
 
-    started.set()
     with closing(train_free_runs(runs)) as job:
         for _ in job:
             if stop.is_set():

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import math
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -43,10 +44,13 @@ def grid(vary: Iterable[str]) -> Variants:
         raise UserError("Say what to vary, as in model.block_size=1,3,5.")
     _require_size(math.prod(map(len, axes.values())))
     variants = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    return tuple(
-        (", ".join(f"{key.rpartition('.')[2]}={show(v) or 'none'}" for key, v in settings.items()), settings)
-        for settings in variants
-    )
+    return tuple((", ".join(map(_label, settings.items())), settings) for settings in variants)
+
+
+def _label(setting: tuple[str, Any]) -> str:
+    key, value = setting
+    shown = show(value).removeprefix(os.path.join(Path.cwd(), ""))  # noqa: PTH118 (it ends in a separator)
+    return f"{key.rpartition('.')[2]}={shown or 'none'}"
 
 
 def _require_size(runs: int) -> None:
@@ -66,9 +70,12 @@ def lay_out(config: Config, name: str, variants: Variants, seeds: int, root: Pat
         runs = []
         for seed in range(each.seed, each.seed + seeds):
             run = RunFolder(folder / f"{number}-{folder_name(label)}-seed{seed}")
-            runs.append(
-                run if run.config_file.exists() else run.create(each.with_values({"seed": seed}), run.path)
-            )
+            try:
+                RunFolder.create(each.with_values({"seed": seed}), run.path)
+            except UserError:
+                if not run.config_file.exists():  # from an earlier start of this sweep, or a parallel one
+                    raise
+            runs.append(run)
         arms.append(Arm(label, settings, tuple(runs)))
     return folder, arms
 

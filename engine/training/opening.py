@@ -1,7 +1,7 @@
 """Opening a run to train it."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,52 +10,81 @@ from engine.config.root import SETTINGS
 from engine.errors import UserError
 from engine.events import Notice
 from engine.probes.speed import measure
+from engine.runs.atomic import remove_leftovers
 from engine.runs.checkpoint import Checkpoint, read_checkpoint
 from engine.runs.folder import RunFolder
+from engine.runs.relocation import RELOCATABLE, relocated, require_data
+from engine.runs.status import RunStatus
 from engine.training.objective import Job, Objective
 from engine.training.ranks import ALONE, Ranks
 from engine.training.session import Session, finish
 from engine.training.setup import build_objective
 from engine.training.trainer import Trainer
 
-# A moved file is the same data, which its digest confirms.
-RELOCATABLE = ("data.source", "data.val_source", "data.test_source", "data.encoding")
-
 
 def open_session(
     run: RunFolder, values: Mapping[str, Any] | None = None, ranks: Ranks = ALONE
 ) -> Job[Session]:
     """Take the run's lock and load its latest checkpoint, if it has one yet. `values` change its settings."""
+    values = values or {}
     with ExitStack() as on_failure:
         lock = run.lock()
         on_failure.callback(lock.release)
-        checkpoint, live = None, {}
-        if run.checkpoint_file().exists():
-            checkpoint = read_checkpoint(run.checkpoint_file(), optimizer=True)
-            config = checkpoint.header.config
-            current = config.at(checkpoint.header.status.step)
-            wanted = current.differences(current.with_values(values or {}))
-            elsewhere = {k: v for k, v in wanted.items() if SETTINGS[k].when == "resume" or k in RELOCATABLE}
-            live = {key: value for key, value in wanted.items() if key not in elsewhere}
-            config = config.with_values(elsewhere)
+        remove_leftovers(run.path)
+        checkpoint = _latest_checkpoint(run)
+        if checkpoint:
+            config, live = _resumed_settings(run, checkpoint, values)
         else:
-            if run.status().step:
-                raise UserError(f"{run.checkpoint_file()} is missing. Try: nplm-tui fork --checkpoint best")
-            config = run.config().with_values(values or {})
+            config, live = run.config().with_values(values), {}
         if config.train.minutes and not checkpoint:
             steps = (yield from measure(config)).steps
             yield Notice(f"{config.train.minutes:g} minutes is about {steps:,} steps here.")
-            config = config.with_values({"train.minutes": None, "train.steps": steps})
+            config = config.with_values({"train.steps": steps})
         objective = yield from build_objective(config, checkpoint)
-        ranks.require_shareable(objective.config)
-        ranks.share((objective.config, checkpoint and checkpoint.path))
-        session = Session(
-            run, lock, restored(objective, checkpoint, ranks), checkpoint and checkpoint.header.status
-        )
+        saved = _standing(run, checkpoint.header.status) if checkpoint else None
+        ranks.require_shareable(objective.config.at(saved.step if saved else 0).with_values(live))
+        ranks.share((objective.config, checkpoint.path if checkpoint else None))
+        session = Session(run, lock, restored(objective, checkpoint, ranks), saved)
+        on_failure.callback(session.close)
         if notice := session.adjust(live):
             yield notice
         on_failure.pop_all()
     return session
+
+
+def _latest_checkpoint(run: RunFolder) -> Checkpoint | None:
+    latest, has_best = run.checkpoint_file(), run.checkpoint_file("best").exists()
+    way_out = f" To go on from the best one: nplm-tui fork {run.path} --checkpoint best" * has_best
+    if not latest.exists():
+        if has_best or run.status().step:
+            raise UserError(f"{latest} is missing.{way_out}")
+        return None
+    run.promote_newer_best()
+    try:
+        return read_checkpoint(latest, optimizer=True)
+    except UserError as error:
+        raise UserError(f"{error}{way_out}") from None
+
+
+def _resumed_settings(
+    run: RunFolder, checkpoint: Checkpoint, values: Mapping[str, Any]
+) -> tuple[Config, dict[str, Any]]:
+    """The config to load with, and those of `values` that are changes to the training itself."""
+    config = relocated(checkpoint.header.config, run)
+    current = config.at(checkpoint.header.status.step)
+    wanted = current.differences(current.with_values(values))
+    elsewhere = {k: v for k, v in wanted.items() if SETTINGS[k].when == "resume" or k in RELOCATABLE}
+    config = config.with_values(elsewhere)
+    require_data(config, run)
+    return config, {key: value for key, value in wanted.items() if key not in elsewhere}
+
+
+def _standing(run: RunFolder, saved: RunStatus) -> RunStatus:
+    """A kill can leave status.json behind the checkpoint, but only status.json knows of a divergence."""
+    with suppress(UserError):
+        if (announced := run.status()).status == "diverged" and announced.step == saved.step:
+            return announced
+    return saved.model_copy(update={"status": "stopped"}) if saved.status == "training" else saved
 
 
 def follow(ranks: Ranks) -> None:
@@ -65,7 +94,6 @@ def follow(ranks: Ranks) -> None:
         config, path = orders
         checkpoint = read_checkpoint(path, optimizer=True) if path else None
         objective = finish(build_objective(config, checkpoint))
-        assert objective
         restored(objective, checkpoint, ranks).follow()
 
 
@@ -74,7 +102,18 @@ def restored(objective: Objective, checkpoint: Checkpoint | None, ranks: Ranks) 
     if checkpoint:
         trainer.step = checkpoint.header.status.step
         device = objective.runtime.device
+        _require_fitting_state(trainer, checkpoint)
         trainer.optimizer.state = {
             name: value.to(device, copy=True) for name, value in checkpoint.optimizer.items()
         }
     return trainer
+
+
+def _require_fitting_state(trainer: Trainer, checkpoint: Checkpoint) -> None:
+    """The optimizer's fused kernels would write past the end of a tensor that is too short."""
+    for name, value in checkpoint.optimizer.items():
+        kind, _, owner = name.partition(".")
+        if (weight := trainer.optimizer.parameters.get(owner)) is None:
+            continue
+        if (value.shape, value.dtype) != (() if kind == "steps" else weight.shape, weight.dtype):
+            raise UserError(f"{checkpoint.path} is damaged: its optimizer state does not fit its weights.")

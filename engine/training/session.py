@@ -3,8 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import astuple
+from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,26 +13,23 @@ from engine.config.root import SETTINGS
 from engine.config.sampling import SamplingSettings
 from engine.errors import UserError
 from engine.events import Notice, Progress, RunState, Working
-from engine.runs.checkpoint import Checkpoint, Header, read_header, save_checkpoint
-from engine.runs.folder import RunFolder, Which
-from engine.runs.log import RunLog
+from engine.runs.checkpoint import read_checkpoint, read_header
+from engine.runs.folder import RunFolder
 from engine.runs.status import RunStatus
+from engine.runs.unsaved import RUNS_IN_MEMORY
 from engine.sampling.generate import Speaker, generate
 from engine.training.bursts import Bursts
+from engine.training.divergence import DivergedError, Guard
 from engine.training.objective import Job
+from engine.training.saver import Saver
 from engine.training.schedules import learning_rate
 from engine.training.setup import require_fit
 from engine.training.trainer import Trainer
-from engine.training.validation import next_validation, sample_tokens
+from engine.training.validation import is_due, next_validation, sample_tokens
 
 Result = TypeVar("Result")
-DIVERGED = 100  # times the loss of guessing
-STOP_SCORING_SECONDS = 0.4
-
-
-class DivergedError(Exception):
-    def __init__(self, step: int) -> None:
-        self.step = step
+# How long to try to score the checkpoint of a run that did not finish.
+STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
 
 
 class Session:
@@ -42,62 +38,52 @@ class Session:
     def __init__(self, run: RunFolder, lock: BaseFileLock, trainer: Trainer, saved: RunStatus | None) -> None:
         self.run = run
         self.trainer = trainer
-        self.objective = objective = trainer.objective
-        self.config = objective.config
+        self.objective = trainer.objective
+        self.config = self.objective.config
+        self.usable = True  # False once the weights in memory must not be saved
         self._lock = lock
-        self._saved = saved or RunStatus(
-            parameters=objective.parameter_count(),
-            series=objective.series,
-            baselines=objective.baselines(),
-            yardstick=objective.yardstick(),
-        )
-        self._seconds = self._saved.train_seconds
-        self._saved_at = time.monotonic()
-        self._sound = True  # False once the weights in memory must not be saved
         self._bursts = Bursts()
-        self._log = RunLog(run, len(objective.series))
-        self._entry = next(reversed(self._log.rewind(self.step)), None)
-        self._best_loss = math.inf
-        with suppress(UserError):  # a missing or damaged best is simply replaced
-            best = read_header(run.checkpoint_file("best")).sample_loss
-            self._best_loss = math.inf if best is None else best
+        self._guard = Guard(trainer)
+        self._saver = Saver(run, trainer, saved)
+        entries = self._saver.log.rewind(self.step)
+        self._entry = entries[-1] if entries else None
+        if self.step or entries:
+            self._guard.calibrate(entries[0]["metrics"]["val_loss"] if entries else 0.0)
         self._follow_config()
         run.write_config(self.config)
         if saved is None:
-            self._save("stopped")
+            self._saver.save(self.config, "stopped")
+        else:
+            self._saver.announce()
+        RUNS_IN_MEMORY.add(run.path)
 
     @property
     def step(self) -> int:
         return self.trainer.step
 
-    @property
-    def usable(self) -> bool:
-        return self._sound
-
     def state(self) -> RunState:
-        return RunState(self.run.path, self._saved)
+        return RunState(self.run.path, self._saver.status)
 
     def speaker(self) -> Speaker:
         return Speaker(self.objective.model, self.objective.tokenizer, self.step)
 
     def train(self, until: float = math.inf) -> Job[None]:
         """To the end of the run, which it scores and saves, or only to step `until`."""
-        if self._saved.status == "finished" and self.step >= self._total:
+        if self._finished:
             yield self.state()
             return
-        if self._saved.status != "training":
-            self._write_status(status="training", diverged_at=None)
+        if not self._training:
+            self._saver.announce(status="training", diverged_at=None)
             yield self.state()
         try:
             yield from self._train(until)
         except DivergedError as error:
-            self._diverge(error.step)
+            yield from self._diverge(error.step, DIVERGED_SCORING_SECONDS)
             yield self.state()
 
     def adjust(self, values: Mapping[str, Any]) -> Notice | None:
         """Change live settings from this step on."""
-        current = self.config.at(self.step)
-        values = current.differences(current.with_values(values))
+        values = self._current.differences(self._current.with_values(values))
         if not values:
             return None
         for key in values:
@@ -112,50 +98,58 @@ class Session:
         self.config = changed
         self._follow_config()
         self._bursts = Bursts()
-        if self._saved.status == "training":
+        if self._training:
             self.pause()
         else:
-            over = self._saved.status == "finished" and self.step >= self._total
-            self._save("finished" if over else "stopped", self._saved.metrics)
-        self.run.write_config(self.config)
+            state = "finished" if self._finished else "stopped"
+            self._saver.save(self.config, state, self._saver.status.metrics)
+        if self.usable:
+            self.run.write_config(self.config)
         listed = ", ".join(f"{key} = {value}" for key, value in values.items())
         return Notice(f"From step {self.step:,}: {listed}.")
 
     def pause(self) -> None:
         """Save now. The splits are scored too if that is quick, since someone is waiting."""
-        if not self._sound or self._saved.status != "training":
+        if not self.usable or not self._training:
             return
         try:
-            self._require_sound()
-            metrics = finish(self.objective.final_metrics(), STOP_SCORING_SECONDS) or {}
-            self._require_finite(metrics)
-            self._save("stopped", metrics)
+            self._guard.check_last_step()
+            metrics = finish(within(STOP_SCORING_SECONDS, self.objective.final_metrics())) or {}
+            self._guard.check_scores(metrics)
+            self._saver.save(self.config, "stopped", metrics)
         except DivergedError as error:
-            self._diverge(error.step)
+            finish(self._diverge(error.step, STOP_SCORING_SECONDS))
 
     def close(self) -> None:
         try:
             self.pause()
         finally:
             self._lock.release()
+            RUNS_IN_MEMORY.discard(self.run.path)
+
+    @property
+    def _training(self) -> bool:
+        return self._saver.status.status == "training"
+
+    @property
+    def _finished(self) -> bool:
+        return self._saver.status.status == "finished" and self.step >= self._total
 
     def _train(self, until: float) -> Job[None]:
         while True:
             scored = self._entry is not None and self._entry["step"] == self.step
-            if not scored and next_validation(self._current, self.step) == self.step:
+            if not scored and is_due(self.config, self._current, self.step):
                 yield from self._validate()
             if self.step >= self._total:
                 break
             if self.step >= until:
                 return
             yield self._advance(int(min(until, self._next_stop())))
-            if time.monotonic() - self._saved_at >= self.config.train.checkpoint_seconds:
-                self._checkpoint()
-        if time.monotonic() - self._saved_at > 5:  # scoring a large split takes a while too
-            self._checkpoint()
+            self._save_after(self.config.train.checkpoint_seconds)
+        self._save_after(5)  # scoring a large split takes a while too
         metrics = yield from self.objective.final_metrics()
-        self._require_finite(metrics)
-        self._save("finished", metrics)
+        self._guard.check_scores(metrics)
+        self._saver.save(self.config, "finished", metrics)
         yield self.state()
 
     def _follow_config(self) -> None:
@@ -170,16 +164,16 @@ class Session:
     def _advance(self, stop: int) -> Progress:
         first, train = self.step, self._current.train
         rates = [learning_rate(train, step) for step in range(first, min(stop, first + self._bursts.size))]
-        self._sound = False  # an error part-way leaves weights that belong to no step
+        self.usable = False  # an error part-way leaves weights that belong to no step
         with self._bursts.timing(len(rates)):
             losses = self.trainer.lead(rates)
-        self._seconds += self._bursts.last_seconds
-        bad = np.flatnonzero(~(losses[:, 0] < self._ceiling))
+        self._saver.train_seconds += self._bursts.last_seconds
+        bad = np.flatnonzero(~(losses[:, 0] < self._guard.ceiling))
         good = bad[0] if len(bad) else len(rates)
-        self._log.add_steps(rates[: good + 1], losses[: good + 1])
+        self._saver.log.add_steps(rates[: good + 1], losses[: good + 1])
         if len(bad):
             raise DivergedError(first + int(good) + 1)
-        self._sound = True
+        self.usable = True
         if any(change.step == self.step for change in self.config.changes):
             self._follow_config()
         val_loss = self._entry["metrics"]["val_loss"] if self._entry else None
@@ -190,7 +184,9 @@ class Session:
 
     def _validate(self) -> Job[None]:
         scores = yield from self.objective.score("val", sample_tokens(self.objective))
-        self._require_finite(scores)
+        self._guard.check_scores(scores)
+        if self.step == 0:
+            self._guard.calibrate(scores["loss"])
         samples = []
         if self.objective.series == ("loss",):
             running = self.objective.tokenizer.boundary is None
@@ -198,72 +194,49 @@ class Session:
             for event in generate(self.speaker(), settings):
                 samples = [sample.text for sample in getattr(event, "samples", ())]
                 yield Working("sampling")
-        if scores["loss"] < self._best_loss:
-            self._save_file("best", self._status("stopped", {}), scores["loss"])
-            self._best_loss = scores["loss"]
+        self._saver.save_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}
         self._entry = {"step": self.step, "metrics": metrics, "samples": samples}
-        self._log.add_entry(self._entry)
+        self._saver.log.add_entry(self._entry)
 
-    @property
-    def _ceiling(self) -> float:
-        return DIVERGED * max(1.0, self.objective.guessing_loss())
+    def _save_after(self, seconds: float) -> None:
+        if self._saver.unsaved_seconds >= seconds:
+            self._guard.check_last_step()
+            self._saver.save(self.config, "training")
 
-    def _require_finite(self, metrics: Mapping[str, float]) -> None:
-        if not all(value < self._ceiling for name, value in metrics.items() if name.endswith("loss")):
-            raise DivergedError(self.step)
-
-    def _require_sound(self) -> None:
-        """The last step may have ruined the weights without any loss showing it yet."""
-        finite = all(bool(weight.sum().isfinite()) for weight in self.objective.parameters())
-        self._require_finite({"loss": self.trainer.next_loss() if finite else math.inf})
-
-    def _checkpoint(self) -> None:
-        self._require_sound()
-        self._save("training")
-
-    def _diverge(self, step: int) -> None:
-        self._sound = False
-        self._write_status(status="diverged", diverged_at=step)
-
-    def _status(self, state: str, metrics: dict[str, float]) -> RunStatus:
-        now = {"status": state, "step": self.step, "total_steps": self._total, "metrics": metrics}
-        cost = {"train_seconds": round(self._seconds, 3), "device": self.objective.runtime.device}
-        return self._saved.model_copy(update=now | cost | {"diverged_at": None})
-
-    def _save(self, state: str, metrics: dict[str, float] | None = None) -> None:
-        status = self._status(state, metrics or {})
-        self._log.flush()
-        self._save_file("latest", status)
-        self._saved, self._saved_at = status, time.monotonic()
-        self._write_status()
-
-    def _save_file(self, which: Which, status: RunStatus, sample_loss: float | None = None) -> None:
-        objective = self.objective
-        header = Header(
-            status=status,
-            config=self.config,
-            tokenizer=objective.tokenizer.state(),
-            data_digest=objective.digest,
-            runtime=astuple(objective.runtime),
-            sample_loss=sample_loss,
-            extras=objective.extras(),
-        )
-        path = self.run.checkpoint_file(which)
-        save_checkpoint(Checkpoint(path, header, objective.state_dict(), self.trainer.optimizer.state))
-
-    def _write_status(self, **changes: Any) -> None:
-        self._saved = self._saved.model_copy(update=changes)
-        self.run.write_status(self._saved)
+    def _diverge(self, step: int, scoring_seconds: float) -> Job[None]:
+        """Falls back on the last good checkpoint, which is what the run's results then describe."""
+        self.usable = False
+        self.run.promote_newer_best()
+        latest = self.run.checkpoint_file()
+        self._saver.status = read_header(latest).status
+        self._saver.announce(status="diverged", diverged_at=step)
+        if not self._saver.status.metrics:
+            read_checkpoint(latest).load_into(self.objective)
+            metrics = yield from within(scoring_seconds, self.objective.final_metrics())
+            if metrics and all(map(math.isfinite, metrics.values())):
+                self._saver.announce(metrics=metrics)
 
 
-def finish(job: Job[Result], seconds: float = math.inf) -> Result | None:
-    """A job's result, with its events ignored. None if it takes longer than `seconds`."""
+def within(seconds: float, job: Job[Result]) -> Job[Result | None]:
+    """A job that is given up, with no result, if it takes longer than `seconds`."""
     deadline = time.monotonic() + seconds
-    try:
+    with closing(job):
         while time.monotonic() < deadline:
+            try:
+                event = next(job)
+            except StopIteration as end:
+                result: Result = end.value
+                return result
+            yield event
+    return None
+
+
+def finish(job: Job[Result]) -> Result:
+    """A job's result, with its events ignored."""
+    try:
+        while True:
             next(job)
     except StopIteration as end:
         result: Result = end.value
         return result
-    return None

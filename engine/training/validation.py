@@ -18,6 +18,13 @@ def next_validation(config: Config, step: int) -> int:
     return max(step, min(-(-step // every) * every, *early, config.total_steps))
 
 
+def is_due(config: Config, current: Config, step: int) -> bool:
+    """A run that was changed at this step may have been scored just before, so its replay is too."""
+    changed = any(change.step == step for change in config.changes)
+    schedules = (config.at(step - 1), current) if changed else (current,)
+    return any(next_validation(each, step) == step for each in schedules)
+
+
 def sample_tokens(objective: Objective) -> int:
     """Enough for a steady figure, at a few percent of the training time. It is fixed for the whole run."""
     config = objective.config

@@ -16,6 +16,7 @@ def presets(
 ) -> None:
     """List the built-in presets, or print one to edit.
 
+    \b
     Example: nplm-tui presets gpt-names > preset.toml
     """
     from dataclasses import asdict
@@ -47,6 +48,7 @@ def open_playground(
 ) -> None:
     """Open the playground on something. A run that is training elsewhere is followed live.
 
+    \b
     Example: nplm-tui open runs/mlp-1
     """
     from tui_app.playground import launch

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -12,54 +12,70 @@ from engine.events import Event
 from engine.runs.folder import RunFolder
 from tui_app.cli.summary import show_result
 from tui_app.cli.watch import InterruptedJobError, Watcher
-from tui_app.leaving import on_stop_signals
+from tui_app.leaving import dying_on_signals, on_stop_signals, resume_command
+
+if TYPE_CHECKING:
+    from engine.training.ranks import Ranks
 
 
-def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, is_new: bool = False) -> None:
+def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, is_new: bool = False) -> None:
+    """A run that `is_new` is removed again if it cannot be started."""
     if _under_torchrun() and int(os.environ["RANK"]):
         return _follow()
     values = parse_assignments(assignments)
     with Watcher() as watcher, suppress(InterruptedJobError):
         run = find()  # before torch is imported, so that there is a run to resume from the first moment
-        try:
-            watcher.watch(_lead(run, values, watcher))
-        except InterruptedJobError:
-            raise
-        except Exception:
-            if is_new:
-                run.discard_if_unstarted()
-            raise
+        watcher.farewell = lambda: show_result(run, json)
+        watcher.watch(_lead(run, values, watcher, is_new))
     status = run.status().status
-    show_result(run, json)
-    raise typer.Exit(128 + (watcher.signal or 0) if status == "stopped" else int(status == "diverged"))
+    with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
+        show_result(run, json)
+    raise typer.Exit(
+        int(status == "diverged") if status in ("finished", "diverged") else 128 + (watcher.signal or 0)
+    )
 
 
 def _under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
-def _lead(run: RunFolder, values: dict[str, Any], watcher: Watcher) -> Generator[Event, None, None]:
+def _lead(
+    run: RunFolder, values: dict[str, Any], watcher: Watcher, is_new: bool
+) -> Generator[Event, None, None]:
     from engine.training.opening import open_session
-    from engine.training.ranks import ALONE, Ranks
+    from engine.training.ranks import ALONE
 
-    ranks = Ranks.join() if _under_torchrun() else ALONE
-    with closing(ranks), closing((yield from open_session(run, values, ranks))) as session:
-        status = session.state().status
-        watcher.tell(f"{run.path}: {status.parameters:,} parameters on {status.device}")
-        if status.status == "finished":
-            watcher.tell("It has finished already. To train further, raise train.steps with --set.")
-        for event in session.train():
-            watcher.signal = watcher.signal or ranks.signal or None
-            yield event
+    with closing(_join_ranks() if _under_torchrun() else ALONE) as ranks:
+        try:
+            session = yield from open_session(run, values, ranks)
+        except Exception:
+            if is_new:
+                run.discard()
+            raise
+        try:
+            with closing(session):
+                status = session.state().status
+                watcher.tell(f"{run.path}: {status.parameters:,} parameters on {status.device}")
+                if status.status == "finished":
+                    watcher.tell("It has finished already. To train further, raise train.steps with --set.")
+                for event in session.train():
+                    watcher.signal = watcher.signal or ranks.signal or None
+                    yield event
+        except Exception as error:
+            error.add_note(f"Step {session.state().status.step:,} is saved. {resume_command(run.path)}")
+            raise
+
+
+def _join_ranks() -> "Ranks":
+    from engine.training.ranks import Ranks
+
+    with dying_on_signals():  # the others may have been stopped before they got this far
+        return Ranks.join()
 
 
 def _follow() -> None:
-    signals: list[int] = []
-    with on_stop_signals(signals.append):
-        from engine.training.opening import follow
-        from engine.training.ranks import Ranks
+    from engine.training.opening import follow
 
-        ranks = Ranks.join()
-        ranks.signal = max(signals, default=0)
-        with closing(ranks), on_stop_signals(lambda number: setattr(ranks, "signal", number)):
-            follow(ranks)
+    ranks = _join_ranks()
+    with on_stop_signals(lambda number: setattr(ranks, "signal", number)), closing(ranks):
+        follow(ranks)

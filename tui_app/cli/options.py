@@ -1,11 +1,15 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from presets import preset_files
+
+if TYPE_CHECKING:
+    from engine.config import Config
 
 
 def _preset_names(incomplete: str) -> list[str]:
@@ -25,3 +29,20 @@ Out = Annotated[Path | None, typer.Option(help="The folder to create. Default: a
 CheckpointChoice = Annotated[
     Literal["latest", "best"], typer.Option("--checkpoint", help="best: the lowest validation loss.")
 ]
+
+
+def preset_config(
+    preset: str, assignments: list[str] | None, variants: Sequence[dict[str, Any]] = ({},)
+) -> "Config":
+    """Warns of a setting that was asked for, and that neither the preset nor any variant of it uses."""
+    from engine.config.files import load_config, parse_assignments
+    from engine.config.root import SETTINGS
+    from tui_app.cli.output import tell
+
+    config = load_config(preset, assignments or [])
+    configs = [config.with_values(settings) for settings in variants]
+    for key in parse_assignments(assignments or []) | variants[0]:
+        if not any(each.uses(key) for each in configs):
+            needs = (f"{other} is {' or '.join(values)}" for other, values in SETTINGS[key].only.items())
+            tell(f"Warning: {key} has no effect unless {' and '.join(needs)}.")
+    return config

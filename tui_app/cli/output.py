@@ -1,5 +1,6 @@
 """Standard output and error. A closed pipe or a vanished terminal never interrupts a run."""
 
+import errno
 import json
 import math
 import os
@@ -29,8 +30,10 @@ class SafeStream:
         try:
             stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
             stream.flush()
-        except OSError:
+        except OSError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            if self._name == "stdout" and error.errno == errno.ENOSPC:
+                raise  # someone does want this result, and has not got it
 
     def flush(self) -> None:
         """Every write is flushed already."""
@@ -43,7 +46,10 @@ def console(name: str = "stdout") -> Console:
 
 def say(message: RenderableType) -> None:
     """Part of a command's result."""
-    console().print(visible(message) if isinstance(message, str) else message)
+    if isinstance(message, str):
+        SafeStream("stdout").write("\t".join(map(visible, message.split("\t"))) + "\n")
+    else:
+        console().print(message)
 
 
 def tell(message: str) -> None:

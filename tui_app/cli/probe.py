@@ -6,33 +6,33 @@ from typing import Annotated
 
 import typer
 
-from tui_app.cli.options import Json, Preset, Set
+from tui_app.cli.options import Json, Preset, Set, preset_config
 
 
 def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
     """Check a preset's data, and train nothing.
 
+    \b
     Example: nplm-tui data mlp --set data.source=words.txt
     """
-    from engine.config.files import load_config
     from engine.data.describe import describe_data
     from tui_app.cli.output import say_json, say_table
     from tui_app.cli.watch import watch
 
-    summary = watch(describe_data(load_config(preset, assignments or [])))
+    summary = watch(describe_data(preset_config(preset, assignments)))
     return say_json(asdict(summary)) if json else say_table(("", ""), summary.rows())
 
 
 def lr_find(preset: Preset, assignments: Set = None, json: Json = False) -> None:
     """Try ever higher learning rates, and suggest one.
 
+    \b
     Example: nplm-tui lr-find mlp-classic
     """
-    from engine.config.files import load_config
     from tui_app.cli.output import chart_size, say, say_json
     from tui_app.cli.watch import watch
 
-    config = load_config(preset, assignments or [])
+    config = preset_config(preset, assignments)
     from engine.probes.lr_finder import find_lr
 
     curve = watch(find_lr(config))
@@ -50,14 +50,14 @@ def lr_find(preset: Preset, assignments: Set = None, json: Json = False) -> None
 def overfit(preset: Preset, assignments: Set = None, json: Json = False) -> None:
     """Check that the model can memorise 32 examples.
 
+    \b
     Example: nplm-tui overfit gpt-names --set probe.overfit_examples=64
     """
-    from engine.config.files import load_config
     from tui_app.cli.output import say, say_json, say_table
     from tui_app.cli.watch import watch
     from tui_app.text import one_line, token_label
 
-    config = load_config(preset, assignments or [])
+    config = preset_config(preset, assignments)
     from engine.probes.overfit import check_overfit
 
     report = watch(check_overfit(config))
@@ -90,15 +90,16 @@ def sweep(
 ) -> None:
     """Train a grid of settings and compare them. The same command continues an interrupted sweep.
 
+    \b
     Example: nplm-tui sweep mlp --vary model.block_size=1,3,5 --seeds 2
     """
-    from engine.config.files import load_config
     from engine.sweeps import grid
     from tui_app.cli.output import say, say_json, say_table, tell
     from tui_app.cli.watch import InterruptedJobError, watch
     from tui_app.text import figure
 
-    config, variants = load_config(preset, assignments or []), grid(vary)
+    variants = grid(vary)
+    config = preset_config(preset, assignments, [settings for _, settings in variants])
     from engine.sweeps.run import sweep
 
     try:

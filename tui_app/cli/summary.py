@@ -22,11 +22,11 @@ def show_result(run: RunFolder, json: bool) -> None:
 
         say(loss_chart(history, *size))
     step = status.diverged_at if status.status == "diverged" else status.step
-    say(
-        f"{run.path}: {status.status} at step {step or 0:,} after {duration(status.train_seconds)} of training"
-    )
+    spent = duration(status.train_seconds)
+    say(f"{run.path}: {status.status} at step {step or 0:,} after {spent} of training")
     if status.metrics:
-        say("  ".join(f"{name} {figure(value, 4)}" for name, value in status.metrics.items()))
+        scores = "  ".join(f"{name} {figure(value, 4)}" for name, value in status.metrics.items())
+        say(f"At step {status.step:,}: {scores}" if status.status == "diverged" else scores)
     if history.entries:
         _show_verdict(history, json)
     if status.status == "finished" and (timeline := history.timeline()):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_app.cli.options import CheckpointChoice, Json, Out, Preset, Run, Set
+from tui_app.cli.options import CheckpointChoice, Json, Out, Preset, Run, Set, preset_config
 
 if TYPE_CHECKING:
     from engine.runs.folder import RunFolder
@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 def run(preset: Preset, out: Out = None, assignments: Set = None, json: Json = False) -> None:
     """Train a preset without the playground.
 
+    \b
     Example: nplm-tui run mlp --set data.source=words.txt
     """
 
     def create() -> "RunFolder":
-        from engine.config.files import load_config
         from engine.runs.folder import RunFolder, reserve_folder
 
-        config = load_config(preset, assignments or [])
+        config = preset_config(preset, assignments)
         return RunFolder.create(config, out or reserve_folder(Path(preset).stem))
 
     from tui_app.cli.headless import train
@@ -30,6 +30,7 @@ def run(preset: Preset, out: Out = None, assignments: Set = None, json: Json = F
 def resume(run: Run, assignments: Set = None, json: Json = False) -> None:
     """Continue a run from its latest checkpoint.
 
+    \b
     Example: nplm-tui resume runs/mlp-1 --set train.steps=5000
     """
     from engine.runs.folder import RunFolder
@@ -47,10 +48,11 @@ def fork(
 ) -> None:
     """Continue from a run's checkpoint in a new folder, leaving the run as it is.
 
+    \b
     Example: nplm-tui fork runs/mlp-1 --checkpoint best --set train.lr=0.001
     """
     from engine.runs.folder import RunFolder
     from engine.runs.fork import fork
     from tui_app.cli.headless import train
 
-    train(lambda: fork(RunFolder.open(run), checkpoint, out), assignments or [], json)
+    train(lambda: fork(RunFolder.open(run), checkpoint, out), assignments or [], json, is_new=True)

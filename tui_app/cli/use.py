@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -23,6 +23,7 @@ def sample(
 ) -> None:
     """Generate text from a run.
 
+    \b
     Example: nplm-tui sample runs/mlp-1 --prompt em -n 20
     """
     from engine.config.sampling import sampling_settings
@@ -40,13 +41,14 @@ def sample(
         max_tokens=max_tokens,
         seed=seed,
     )
-    path = RunFolder.open(run).checkpoint_file(checkpoint)
+    folder = RunFolder.open(run)
     from engine import stored
     from engine.sampling.generate import generate
+    from engine.sampling.novelty import marker
 
-    saved = read_checkpoint(path)
+    saved = read_checkpoint(folder.checkpoint_file(checkpoint))
     speaker = stored.load_speaker(saved)
-    mark = stored.marker(saved.header.config, saved.header.data_digest)
+    mark = marker(folder, saved.header.data_digest)
     result = watch(generate(speaker, settings, mark))
     if json:
         return say_json({"step": result.step, "samples": [asdict(each) for each in result.samples]})
@@ -64,6 +66,7 @@ def evaluate(
 ) -> None:
     """Score a whole split.
 
+    \b
     Example: nplm-tui eval runs/mlp-1 --split test
     """
     from engine.runs.folder import RunFolder
@@ -90,6 +93,7 @@ def runs(
 ) -> None:
     """List runs, newest first.
 
+    \b
     Example: nplm-tui runs
     """
     from engine.errors import UserError, explain
@@ -97,15 +101,15 @@ def runs(
     from tui_app.cli.output import say, say_json, say_table, tell
     from tui_app.text import figure
 
-    listed = []
+    listed: list[dict[str, Any]] = []
     for run in find_runs(folder):
         try:
-            config, status = run.config(), run.status()
+            status, config, test_scores = run.status(), run.config(), run.test_scores()
         except (UserError, OSError) as error:
             tell(f"Skipped: {explain(error)}")
             continue
         what = {"model": config.model.type, "data": config.data.source, "yardstick": status.yardstick}
-        listed.append({"run_dir": run.path, "test_scores": run.test_scores()} | what | status.result())
+        listed.append({"run_dir": run.path, "test_scores": test_scores} | what | status.result())
     if json:
         return say_json({"runs": listed})
     if not listed:

@@ -1,7 +1,8 @@
 """Running a job in the foreground: a progress bar on a terminal, calm plain lines elsewhere."""
 
+import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from typing import Self, TypeVar
 
@@ -9,8 +10,9 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
 from engine.events import Event, Notice, Progress, Working
+from engine.runs import unsaved
 from tui_app.cli.output import console, tell
-from tui_app.leaving import on_stop_signals
+from tui_app.leaving import exit_at_once, on_stop_signals
 from tui_app.text import compact, duration, figure, one_line, visible
 
 Result = TypeVar("Result")
@@ -24,10 +26,16 @@ class InterruptedJobError(Exception):
 
 
 class Watcher:
-    """While it is open, a signal stops the job at its next event instead of killing the process."""
+    """While it is open, a signal stops the job at its next event instead of killing the process.
+
+    If no event comes and there is nothing to save, the process ends after calling `farewell`.
+    """
 
     def __init__(self) -> None:
         self.signal: int | None = None
+        self.farewell: Callable[[], None] = lambda: None
+        self._countdown = threading.Timer(unsaved.GRACE_SECONDS, self._abandon)
+        self._last_line = ""
         self._stack = ExitStack()
         self._bar: Bar | None = None
         self._progress_at = self._shown_at = self._started = time.monotonic()
@@ -51,6 +59,9 @@ class Watcher:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._countdown.cancel()
+        if self._countdown.is_alive():
+            self._countdown.join()  # it may be saying farewell already
         self._stack.close()
 
     def watch(self, job: Generator[Event, None, Result]) -> Result:
@@ -70,7 +81,18 @@ class Watcher:
             tell(message)
 
     def _signalled(self, number: int) -> None:
-        self.signal = number
+        if self.signal is None:
+            self.signal = number
+            self._countdown.start()
+
+    def _abandon(self) -> None:
+        if self.signal and not unsaved.RUNS_IN_MEMORY:
+            try:
+                if self._bar:
+                    self._bar.stop()
+                self.farewell()
+            finally:
+                exit_at_once(self.signal)
 
     def _show(self, event: Event) -> None:
         now = time.monotonic()
@@ -86,13 +108,15 @@ class Watcher:
             fraction, text = event.step / event.total_steps, _describe(event)
         elif isinstance(event, Working) and now - self._progress_at > 1:
             fraction, text = event.fraction or 0, one_line(event.activity)
+            text += f"  {fraction:.0%}" if fraction else ""
         else:
             return
         self._shown_at = now
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=fraction, description=text, refresh=True)
-        else:
+        elif text != self._last_line:
             tell(text)
+        self._last_line = text
 
 
 def _describe(progress: Progress) -> str:
