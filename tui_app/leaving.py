@@ -47,4 +47,4 @@ def resume_hint(run_dir: Path) -> str:
 
 
 def resume_command(run_dir: Path) -> str:
-    return f"To go on: nplm-tui resume {shlex.quote(str(run_dir))}"
+    return f"To go on: nplm-tui resume {shlex.quote(run_dir.as_posix())}"

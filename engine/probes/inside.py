@@ -37,7 +37,7 @@ def look_inside(trainer: Trainer, text: str) -> Inside:
     common = counts.argsort(descending=True, stable=True)
     tokens = speaker.prompt_tokens(text) if text else _first_example(speaker, stream)
     with looking(objective):
-        embeddings = _embeddings(speaker, common[:MOST_POINTS])
+        embeddings = embedding_map(speaker, common[:MOST_POINTS])
         histograms = tuple(_histograms(speaker, stream))
         if isinstance(model, GPT):
             heatmaps = tuple(_attention(speaker, tokens[:, -min(ATTENTION_TOKENS, model.context) :]))
@@ -53,7 +53,7 @@ def _first_example(speaker: Speaker, stream: Tensor) -> Tensor:
     return stream[None, : ids.index(boundary, 1) if boundary in ids[1:] else len(ids)]
 
 
-def _embeddings(speaker: Speaker, ids: Tensor) -> tuple[tuple[str, float, float], ...]:
+def embedding_map(speaker: Speaker, ids: Tensor) -> tuple[tuple[str, float, float], ...]:
     if not isinstance(speaker.model, MLP | GPT):
         return ()
     points = speaker.model.embedding.weight[ids].float().cpu().nan_to_num()

@@ -1,5 +1,6 @@
 """A checkpoint is one safetensors file: tensors, and JSON in its header. Loading it runs no code."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from engine.runs.status import RunStatus, require_known_format
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+
+    from engine.data.tokenizers import Tokenizer
 
 HEADER_KEY = "nplm-tui"
 
@@ -39,6 +42,14 @@ class Checkpoint:
     header: Header
     weights: dict[str, "Tensor"]
     optimizer: dict[str, "Tensor"]
+
+    def tokenizer(self) -> "Tokenizer":
+        from engine.data.tokenizers import restore_tokenizer
+
+        try:
+            return restore_tokenizer(self.header.tokenizer)
+        except (KeyError, TypeError, ValueError):
+            raise UserError(f"{self.path} is damaged: its tokenizer cannot be read.") from None
 
     def load_into(self, module: "nn.Module", prefix: str = "") -> None:
         weights = {
@@ -76,7 +87,9 @@ def read_checkpoint(path: Path, *, optimizer: bool = False) -> Checkpoint:
 
         def group(prefix: str) -> dict[str, "Tensor"]:
             names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (not a dict)
-            return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+            # These map the file, and Windows would not let the next save replace it while they live.
+            mapped = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+            return {name: tensor.clone() for name, tensor in mapped.items()} if os.name == "nt" else mapped
 
         return Checkpoint(path, header, group("weights/"), group("optimizer/") if optimizer else {})
 

@@ -96,6 +96,7 @@ class _Helpers:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,  # a run that it fails on falls to this process, which reports why
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same, on Windows
         )
         self._processes.append(process)
         assert process.stdin

@@ -4,13 +4,15 @@ from typing import Annotated
 
 import typer
 
-from tui_app.cli.options import Json, Set
+from tui_app.cli.options import Json, Set, preset_names
 
 Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
 
 
 def presets(
-    name: Annotated[str | None, typer.Argument(help="Print this one as TOML.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="Print this one as TOML.", autocompletion=preset_names)
+    ] = None,
     assignments: Set = None,
     json: Json = False,
 ) -> None:
@@ -41,7 +43,10 @@ def presets(
 
 def open_playground(
     target: Annotated[
-        str | None, typer.Argument(help="A preset, a TOML file, a run, or a folder of lessons.")
+        str | None,
+        typer.Argument(
+            help="A preset, a TOML file, a run, or a folder of lessons.", autocompletion=preset_names
+        ),
     ] = None,
     assignments: Set = None,
     ascii_only: Ascii = False,

@@ -24,6 +24,7 @@ def predict(
 ) -> None:
     """Ask a fine-tuned model.
 
+    \b
     Example: nplm-tui predict runs/finetune-names-1 marianna
     """
     from engine.runs.checkpoint import read_checkpoint
@@ -60,6 +61,7 @@ def predict(
 def results(run: Run, checkpoint: CheckpointChoice = "latest", json: Json = False) -> None:
     """A fine-tuned model's scores, confusion matrix and worst mistakes, on validation.
 
+    \b
     Example: nplm-tui results runs/finetune-names-1
     """
     from engine.runs.checkpoint import read_checkpoint
@@ -98,6 +100,7 @@ def neighbours(
 ) -> None:
     """List the tokens whose embeddings are nearest to a word's.
 
+    \b
     Example: nplm-tui neighbours runs/bengio-words-1 function
     """
     from engine.runs.checkpoint import read_checkpoint

@@ -12,17 +12,26 @@ if TYPE_CHECKING:
     from engine.config import Config
 
 
-def _preset_names(incomplete: str) -> list[str]:
+def preset_names(incomplete: str) -> list[str]:
     files = [path.name for path in Path().glob("*.toml")]
     return [name for name in [*preset_files(), *files] if name.startswith(incomplete)]
 
 
+def _setting_keys(incomplete: str) -> list[str]:
+    from engine.config.root import SETTINGS
+
+    return [f"{key}=" for key in SETTINGS if key.startswith(incomplete)]
+
+
 Preset = Annotated[
-    str, typer.Argument(help="A built-in preset's name, or a TOML file.", autocompletion=_preset_names)
+    str, typer.Argument(help="A built-in preset's name, or a TOML file.", autocompletion=preset_names)
 ]
 Run = Annotated[Path, typer.Argument(help="A run folder.")]
 Set = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeat for more.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change a setting. Repeat for more.", autocompletion=_setting_keys
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to create. Default: a new one under runs/.")]

@@ -28,7 +28,7 @@ def launch(target: str | None, assignments: list[str], ascii_only: bool = False)
 
     def should_leave() -> bool:
         if terminal_is_gone():
-            signals.append(signal.SIGHUP)
+            signals.append(getattr(signal, "SIGHUP", signal.SIGTERM))  # Windows has no SIGHUP
         return bool(signals)
 
     app = Playground(

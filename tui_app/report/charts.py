@@ -170,10 +170,11 @@ def _finite(values: Any) -> Any:
 def _line(axes: Axes, xs: Any, ys: Any, **look: Any) -> Any:
     """Returns the points that could be drawn, as two rows."""
     points = np.array([xs, _finite(ys)], dtype=float)
-    if len(xs) == 1:
+    drawn = np.isfinite(points[1])
+    if drawn.sum() == 1:
         look["marker"] = "o"
     axes.plot(*points, **look)
-    return points[:, np.isfinite(points[1])]
+    return points[:, drawn]
 
 
 def _scores(axes: Axes, history: RunHistory, metric: str, **look: Any) -> Any:
