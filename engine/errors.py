@@ -18,6 +18,14 @@ def near_miss(word: str, known: Iterable[str]) -> str:
     return ""
 
 
+def require_utf8_name(path: object) -> None:
+    """TOML and safetensors cannot spell any other."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        raise UserError(f"The name {path} is not UTF-8. Rename it, or use a UTF-8 locale.") from None
+
+
 def explain(error: BaseException) -> str | None:
     """A message for a failure that is no bug of ours; None for any other."""
     if isinstance(error, UserError):

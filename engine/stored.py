@@ -2,7 +2,6 @@
 
 from engine.config import Config
 from engine.data.marked import MarkedTokenizer
-from engine.data.tokenizers import restore_tokenizer
 from engine.errors import UserError
 from engine.events import Scored, TaskResults
 from engine.finetune.head import Head
@@ -29,7 +28,7 @@ def portable_config(checkpoint: Checkpoint) -> Config:
 
 def load_speaker(checkpoint: Checkpoint) -> Speaker:
     """Needs nothing but the checkpoint, so it works after the data is gone."""
-    config, tokenizer = portable_config(checkpoint), restore_tokenizer(checkpoint.header.tokenizer)
+    config, tokenizer = portable_config(checkpoint), checkpoint.tokenizer()
     parameters = parameter_count(config.model, len(tokenizer))
     runtime = choose_runtime(config, 10 * parameters)
     runtime.require_memory(4 * parameters, f"The model in {checkpoint.path}", "")

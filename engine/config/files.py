@@ -13,7 +13,7 @@ import webencodings
 from engine.config.data import BUILT_IN_SOURCES
 from engine.config.fields import unknown_key
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
-from engine.errors import UserError, near_miss
+from engine.errors import UserError, near_miss, require_utf8_name
 from engine.runs.status import FORMAT_VERSION, require_known_format
 from presets import preset_files
 
@@ -93,10 +93,12 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, An
             return not (value == "none" or value.startswith("hf:") or value in preset_files())
         return key in SOURCE_KEYS and value not in BUILT_IN_SOURCES
 
-    return {
-        key: str((folder / expanduser(value)).resolve()) if is_path(key, value) else value
-        for key, value in values.items()
-    }
+    def absolute(name: str) -> str:
+        path = (folder / expanduser(name)).resolve()
+        require_utf8_name(path)
+        return str(path)
+
+    return {key: absolute(value) if is_path(key, value) else value for key, value in values.items()}
 
 
 def to_toml(config: Config, *, everything: bool = False) -> str:

@@ -12,7 +12,7 @@ from engine.config.root import check
 from engine.data.corpus import load_corpus
 from engine.data.marked import MarkedTokenizer
 from engine.data.sources import cache_folder
-from engine.data.tokenizers import Tokenizer, fit_tokenizer, restore_tokenizer
+from engine.data.tokenizers import Tokenizer, fit_tokenizer
 from engine.errors import UserError, near_miss
 from engine.events import Notice, Progress, Working
 from engine.finetune.pretrained import Pretrained
@@ -70,7 +70,7 @@ def _load(config: Config, weights: bool) -> Job[Pretrained | None]:
         )
     prefix = "model."
     own = {name.removeprefix(prefix): w for name, w in checkpoint.weights.items() if name.startswith(prefix)}
-    return Pretrained(source, header.config.model, restore_tokenizer(header.tokenizer), own)
+    return Pretrained(source, header.config.model, checkpoint.tokenizer(), own)
 
 
 def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:

@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from engine.config import Config
 from engine.config.files import load_config, to_toml
-from engine.errors import UserError
+from engine.errors import UserError, require_utf8_name
 from engine.runs.atomic import copy, write_text
 from engine.runs.checkpoint import read_header
 from engine.runs.status import FORMAT_VERSION, RunStatus, require_known_format
@@ -51,6 +51,7 @@ class RunFolder:
     @classmethod
     def create(cls, config: Config, path: Path) -> "RunFolder":
         """A run with only its config can already be resumed."""
+        require_utf8_name(path)
         run = cls(path)
         path.mkdir(parents=True, exist_ok=True)
         run._require_empty()

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from engine.config.fields import show
 from engine.runs.folder import RunFolder
 from engine.runs.log import read_entries
-from engine.runs.log import read_entries
 
 Floats = NDArray[np.float64]
 MAX_BUCKETS = 8192

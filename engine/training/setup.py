@@ -10,7 +10,7 @@ from engine.data.corpus import load_corpus
 from engine.data.dataset import Dataset, tokenize
 from engine.data.labelled import load_labelled
 from engine.data.marked import MarkedTokenizer
-from engine.data.tokenizers import Tokenizer, restore_tokenizer
+from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
 from engine.events import Notice, Working
 from engine.finetune.bases import starting_point
@@ -69,7 +69,7 @@ def build_objective(config: Config, checkpoint: Checkpoint | None = None) -> Job
 def _origin(config: Config, texts: dict[str, list[str]], checkpoint: Checkpoint | None) -> Job[Origin]:
     """`texts` are each split's, for the tokenizer to cover. A checkpoint no longer needs its base."""
     if checkpoint:
-        return Origin(config, restore_tokenizer(checkpoint.header.tokenizer), checkpoint)
+        return Origin(config, checkpoint.tokenizer(), checkpoint)
     config, tokenizer, base = yield from starting_point(config, texts)
     return Origin(config, tokenizer, base=base)
 
