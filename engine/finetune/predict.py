@@ -59,7 +59,7 @@ class Predictor:
         return outputs.cpu()
 
     def typed(self, texts: Sequence[str]) -> list[Row]:
-        """Each text is a row for a classifier. The other shapes take one row: its parts, or "one | another"."""
+        """A classifier takes a row per text. The other shapes take one row: its parts, or "a | b"."""
         task = self.head.task
         if task.shape != "classify" and len(texts) == 1:
             texts = texts[0].split("|")

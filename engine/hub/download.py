@@ -1,6 +1,7 @@
 """Fetching a model's files from huggingface.co, with progress."""
 
 import io
+import logging
 import threading
 from concurrent.futures import Future, wait
 from pathlib import Path
@@ -18,13 +19,15 @@ def download(repository: str, name: str) -> Job[Path]:
     import huggingface_hub
     from huggingface_hub.utils.tqdm import tqdm
 
-    huggingface_hub.logging.set_verbosity_error()  # it would write over the playground's screen
+    logging.getLogger("huggingface_hub").setLevel(
+        logging.ERROR
+    )  # it would write over the playground's screen
     bars: list[Any] = []
     path: Future[str] = Future()
 
     class SilentBar(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs | {"file": io.StringIO(), "disable": False})
+            super().__init__(*args, **kwargs | {"file": io.StringIO(), "disable": False})  # type: ignore[no-untyped-call]
             bars.append(self)
 
     def fetch() -> None:

@@ -1,0 +1,110 @@
+import json
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from engine.data.pieces import PieceTokenizer
+from engine.errors import UserError
+from engine.events import Working
+from engine.hub.load import load_hub_model
+from engine.hub.names import to_hub
+from engine.training.session import finish
+from engine.training.setup import build_objective
+from tests.engine.finetune.tables import task
+from tests.helpers import command, tiny, train, wait_for
+
+KINDS = {
+    "gpt1": ("openai-gpt", {}),
+    "gpt2": ("gpt2", {}),
+    "gpt2-untied": ("gpt2", {"tie_word_embeddings": False, "activation_function": "gelu", "n_inner": 24}),
+}
+
+
+def saved(kind: str = "gpt2") -> transformers.PreTrainedModel:
+    """A tiny random model in the folder `model`, with no weight left at a value that would hide a mix-up."""
+    tokenizer = PieceTokenizer.fit(["bada kimo bada kimo"], True, 262)
+    model_type, extra = KINDS[kind]
+    sizes = {"vocab_size": len(tokenizer), "n_positions": 24, "n_embd": 16, "n_layer": 2, "n_head": 2}
+    config = transformers.AutoConfig.for_model(model_type, bos_token_id=0, eos_token_id=0, **sizes, **extra)
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    for weight in model.parameters():
+        weight.add_(0.3 * torch.randn_like(weight))
+    model.save_pretrained("model")
+    Path("model/tokenizer.json").write_text(tokenizer.definition, "utf-8")
+    return model
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_our_logits_match_transformers_and_the_names_lead_back(kind):
+    theirs = saved(kind)
+    objective = finish(build_objective(tiny("gpt", {"finetune.base": "model"})))
+    tokens = torch.randint(len(objective.tokenizer), (3, 24))
+    torch.testing.assert_close(objective.model.eval()(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)
+    returned = to_hub(objective.model.state_dict(), objective.config.model)
+    assert all(torch.equal(returned[name], weight) for name, weight in theirs.named_parameters())
+
+
+def test_a_hub_model_is_trained_further_sampled_and_fine_tuned():
+    saved("gpt1")
+    folder = str(Path("model").resolve())
+    weights = load_file("model/model.safetensors")
+    bare = {name.removeprefix("transformer."): weight.clone() for name, weight in weights.items()}
+    save_file(bare | {"h.0.attn.bias": torch.ones(1, 1, 24, 24)}, "model/model.safetensors")  # as on the hub
+    further = train(
+        tiny("gpt", {"finetune.base": folder, "finetune.context": 6, "data.kind": "text"}, steps=2)
+    )
+    assert (further.config().model.block_size, further.config().data.tokenizer) == (6, "bpe")
+    assert command("sample", further.path, "--prompt", "李", "--max-tokens", 9).out.startswith("李")
+    tuned = train(task(values={"finetune.base": folder}, steps=2))
+    assert command("predict", tuned.path, "李明", "--json").json["label"] in "aeo"
+
+
+def test_a_download_reports_progress_and_a_failure_names_the_model(monkeypatch):
+    saved()
+    events = []
+
+    def fetch(repository, name, tqdm_class):
+        if repository != "some/one":
+            raise OSError("no such model")
+        with tqdm_class(total=4_000_000) as bar:
+            bar.update(1_000_000)
+            wait_for(lambda: Working("downloading some/one (4 MB)", 0.25) in events)
+        return f"model/{name}"
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fetch)
+    for event in load_hub_model("hf:some/one"):
+        events.append(event)
+    assert events
+    with pytest.raises(UserError, match=r"hf:no/one.*no such model"):
+        finish(load_hub_model("hf:no/one"))
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("config.json", {"model_type": "llama"}, "type 'llama'"),
+        ("config.json", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+        ("config.json", {"n_layer": 3}, "lacks the weight"),
+        ("config.json", {"n_embd": 32}, "do not fit"),
+        ("config.json", b"[", "not a model's configuration"),
+        ("tokenizer.json", b"{}", "not a tokenizer"),
+        ("model.safetensors", b"short", "cut short"),
+        ("model.safetensors", None, "has no model.safetensors"),
+    ],
+)
+def test_a_folder_that_cannot_load_says_why(name, change, message):
+    saved()
+    path = Path("model", name)
+    if isinstance(change, dict):
+        change = json.dumps(json.loads(path.read_text()) | change).encode()
+    path.unlink()
+    if change:
+        path.write_bytes(change)
+    with pytest.raises(UserError, match=message):
+        finish(build_objective(tiny("gpt", {"finetune.base": "model"})))

@@ -1,0 +1,75 @@
+import math
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from engine.data.trigram import Trigram
+from engine.data.words import WordTokenizer
+from engine.training.session import finish
+from engine.training.setup import build_objective
+from tests.helpers import assert_same_run, command, resume, tiny, train
+
+
+def sentences(count: int, seed: int = 0) -> str:
+    pick = random.Random(seed).choice
+    animals, verbs, places = ["cat", "dog"], ["sat", "ran", "hid"], ["here", "there"]
+    return "".join(f"the {pick(animals)} {pick(verbs)} {pick(places)} .\n" for _ in range(count))
+
+
+def word_model(tokenizer: str = "word", kind: str = "text", model: str = "mlp", **train):
+    Path("prose.txt").write_text(sentences(300))
+    data = {"data.source": str(Path("prose.txt").resolve()), "data.kind": kind, "data.tokenizer": tokenizer}
+    return tiny(model, data | {"data.split": "ordered"}, **train)
+
+
+@pytest.mark.parametrize("context", ["the cat", "cat the", "unknown words"])
+def test_the_trigram_is_a_distribution_after_any_context(context):
+    tokenizer = WordTokenizer.fit([sentences(50)], bounded=False, min_count=1)
+    trigram = Trigram(tokenizer.encode(sentences(50)), tokenizer.encode(sentences(20, 1)), tokenizer)
+    each = [trigram.probabilities(np.append(tokenizer.encode(context), t))[-1] for t in range(len(tokenizer))]
+    assert min(each) > 0
+    assert sum(each) == pytest.approx(1)
+
+
+def test_the_trigram_trusts_the_order_that_helps():
+    tokenizer = WordTokenizer.fit(["a b c d"], bounded=False, min_count=1)
+    pattern = tokenizer.encode("a b a c " * 100)  # only two words of context tell what follows a
+    assert Trigram(pattern, pattern, tokenizer).probabilities(pattern)[2:].min() > 0.95
+    noise = np.random.default_rng(0).integers(2, 6, (2, 2000))
+    assert -np.log(Trigram(noise[0, :60], noise[1], tokenizer).probabilities(noise[1])).mean() < math.log(4.6)
+
+
+@pytest.mark.parametrize("kind", ["text", "lines"])
+def test_the_mixture_averages_the_two_models_word_by_word(kind):
+    objective = finish(build_objective(word_model(kind=kind)))
+    streams, scores = objective.dataset.streams, finish(objective.score("test"))
+    batch = objective.examples("test").batch(np.arange(objective.tokens("test")))
+    network = objective.model(batch.inputs)[:, 0].softmax(-1).gather(1, batch.targets)[:, 0].detach().numpy()
+    trigram = Trigram(streams["train"], streams["val"], objective.tokenizer).probabilities(streams["test"])
+    for name, probabilities in {
+        "": network,
+        "trigram_": trigram,
+        "mixture_": (network + trigram) / 2,
+    }.items():
+        assert scores[f"{name}perplexity"] == pytest.approx(np.exp(-np.log(probabilities).mean()), rel=1e-4)
+    assert objective.baselines()["trigram"] == pytest.approx(math.log(12) / 6, abs=0.06)
+
+
+def test_words_used_alike_become_neighbours():
+    run = train(word_model(steps=150, optimizer="adamw", lr=0.1, weight_decay=0.5, eval_every=150)).path
+    assert command("neighbours", run, "cat", "-n", 1, "--json").json["neighbours"][0]["word"] == "dog"
+    assert "Did you mean there?" in command("neighbours", run, "theere").refusal
+
+
+@pytest.mark.parametrize(("tokenizer", "model"), [("word", "gpt"), ("bpe", "mlp")])
+def test_a_run_keeps_its_tokenizer_and_reports_bits_per_character(tokenizer, model):
+    config = word_model(tokenizer, model=model)
+    run = resume(train(config, until=7))
+    assert_same_run(run, train(config))
+    data, metrics = finish(build_objective(config)).dataset, run.status().metrics
+    bits = metrics["val_loss"] * data.targets("val") / math.log(2)
+    assert metrics["val_bits_per_char"] == pytest.approx(bits / data.characters["val"])
+    Path("prose.txt").unlink()
+    assert command("sample", run.path, "--prompt", "the cat", "--max-tokens", 5).out.startswith("the cat")
