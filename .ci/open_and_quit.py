@@ -35,7 +35,7 @@ def main() -> None:
         return set(Path("runs").glob("*/latest.safetensors"))
 
     before = checkpoints()
-    wait_for("drew its first screen", lambda: b"mlp-classic" in screen)
+    wait_for("drew its first screen", lambda: b"space" in screen)
     os.write(ours, b" ")
     wait_for("started a run", lambda: checkpoints() - before)
     os.write(ours, b"q")
