@@ -15,7 +15,7 @@ from tui_app.text import figure, one_line
 Series = list[tuple[float, float]]
 REFERENCES = {"uniform": "uniform guess", "bigram": "bigram"}
 # Fine-tuning logs the two parts of its loss as well. Marked points tell them apart without colour.
-PARTS = {"task_loss": ("task L2", "2", GOOD), "lm_loss": ("text L1", "1", ACCENT)}
+PARTS = {"task_loss": ("L2 task", "2", GOOD), "lm_loss": ("L1 text", "1", ACCENT)}
 SPIKE_SHARE, SPIKE_HEIGHT = 0.1, 10  # a spike is this early in the run, or this many times the median
 RUN_SYMBOLS = "123456789abcdefghijklmnopqrstuvwxyz"
 
@@ -69,8 +69,11 @@ def loss_chart(
     at = history.step if cursor is None else cursor
     legend = [] if cursor is None else [(f"step {cursor:,}", "bold")]
     legend.append((f"⠒⠒ {'L3' if parts else 'train'} {figure(_near(train, at))}", TRAIN))
-    legend.append((f"● validation {figure(_near(scores, at))}", VALIDATION))
-    legend += [(f"{PARTS[n][0]} {figure(_near(points, at))}", PARTS[n][2]) for n, points in parts.items()]
+    legend.append((f"● {'val' if parts else 'validation'} {figure(_near(scores, at))}", VALIDATION))
+    legend += [
+        (f"{PARTS[n][0][: 2 if width < 70 else None]} {figure(_near(points, at), 2)}", PARTS[n][2])
+        for n, points in parts.items()
+    ]
     if cursor and len(rates := history.curve("lr", 1, cursor - 1, cursor).mean):
         legend.append((f"lr {rates[0]:.3g}", ACCENT))
     legend.append(("· one batch", MUTED))
@@ -93,7 +96,7 @@ def score_chart(history: RunHistory, metric: str, width: int, height: int) -> Te
     plot.dots(scores, "●", VALIDATION)
     for level in levels:
         plot.name_level(level, f"commonest label {figure(level, 2)}", REFERENCE)
-    name = metric.replace("val_", "validation ")
+    name = metric.removeprefix("val_")
     plot.legend([(f"● {name} {figure(_near(scores, history.step))}", VALIDATION)])
     return plot.text()
 

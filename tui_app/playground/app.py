@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import ClassVar
 
-from textual import events
+from textual import events, on
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.command import CommandPalette
@@ -101,11 +101,12 @@ class Playground(App[None]):
             await self.screen.ready()
         self.redraw()
 
-    def on_mouse_up(self) -> None:
-        self.set_timer(TICK_SECONDS / 2, self.redraw)
-
-    def on_input_changed(self) -> None:
-        self.redraw()
+    @on(events.Click)
+    @on(events.MouseScrollUp)
+    @on(events.MouseScrollDown)
+    @on(Field.Changed)  # by a paste, say
+    def _redraw_soon(self) -> None:
+        self._stale, self._drawn_at = True, 0.0
 
     def action_switch_theme(self) -> None:
         self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
@@ -123,6 +124,8 @@ class Playground(App[None]):
             drawing.repaint()
 
     def _tick(self) -> None:
+        if not self.screen_stack:  # closing
+            return
         if self._should_leave():
             self.exit()
             return
@@ -130,7 +133,7 @@ class Playground(App[None]):
             self._stale |= self.session.poll() | self.main.pane.tick()
         rest = min(LONGEST_REST, (time.thread_time() - self._cpu_at_draw) / SHARE_OF_TIME)
         due = self._stale and time.monotonic() >= self._drawn_at + rest
-        if self.screen is self.main and (due or self._drawn_notice is not self.session.notice):
+        if due or self._drawn_notice is not self.session.notice:
             self.redraw()
 
     def _attempt(self, act: Callable[[], object]) -> None:

@@ -1,5 +1,6 @@
 """A terminal driver that outlives garbage input and a vanished terminal. Textual's own dies or hangs."""
 
+import os
 import sys
 from contextlib import suppress
 from typing import Any, TextIO
@@ -29,6 +30,11 @@ class SturdyDriver(LinuxDriver):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._file = ForgivingOutput(sys.__stderr__)  # type: ignore[arg-type, assignment]
+
+    def resume_application_mode(self) -> None:
+        """A hang-up comes with SIGCONT, on which Textual would start a second input thread."""
+        if os.isatty(self.fileno):
+            super().resume_application_mode()
 
     def run_input_thread(self) -> None:
         while not self.exit_event.is_set():

@@ -224,10 +224,10 @@ class MainScreen(Screen[None]):
             typing = [*self.pane.FIELD_KEYS, ("esc", "leave the field")]
             return [chrome.keys_line(typing, [("ctrl+c", "quit")], width)]
         word, state = self.pane.space()[0], self.session.state
-        first = [("space", word)] if word else [("n", "next lesson")] * bool(self.session.experiment.lesson)
+        first = [("space", word)] if word else [("n", "next lesson")]
         if self.pane.ID == "train":
             first += chrome.STEERING_HINTS.get(state, [])
         folded = self.session.experiment.lesson and not self.reading and self.has_class("narrow")
         rest = [*[("m", "text")] * bool(folded), ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
-        last = [("n/p", "lesson"), ("?", "help"), ("q", "quit")]
+        last = [*[("n/p", "lesson")] * bool(word), ("?", "help"), ("q", "quit")]
         return [chrome.keys_line([*first, *own, *rest], last, width)]

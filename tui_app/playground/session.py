@@ -116,6 +116,7 @@ class Session:
 
     def start(self, config: Config | None = None, *, paused: bool = False) -> None:
         self._leave_run()
+        self._seen = {path for path in self._seen if path.exists()}  # a deleted run's name is used again
         self.config = config or self.config
         self._wants_new_run, self._wants_training, self._steered = True, not paused, True
         self.engine.send(commands.Start(self.config, self.experiment.name, paused))

@@ -118,7 +118,7 @@ class RunsPane(OverlayPane):
         for key in differing:
             if any(config.uses(key) for config in configs.values()):
                 values = [
-                    Text.assemble(mark(index), " ", one_line(show(config.get(key))) or "unset")
+                    Text.assemble(mark(index), ": ", one_line(show(config.get(key))) or "unset")
                     for index, config in configs.items()
                 ]
                 lines.append(Text("   ").join([Text(key.ljust(20), MUTED), *values]))

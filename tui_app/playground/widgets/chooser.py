@@ -47,8 +47,6 @@ class Chooser(Drawing, Generic[Item]):
 
     def scroll_lines(self, rows: int) -> None:
         self.index = max(0, min(self.index + rows, len(self.items) - 1))
-        for drawing in self.screen.query(Drawing):
-            drawing.repaint()
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) and offset.y > 0:

@@ -60,7 +60,6 @@ class Drawing(Widget):
 
     def scroll_lines(self, rows: int) -> None:
         self.top += rows
-        self.repaint()
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         if self._painted_for != (width, viewport.height):

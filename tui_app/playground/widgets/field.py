@@ -26,5 +26,9 @@ class Field(Input):
         # Input would send a pasted escape byte straight to the terminal.
         super().replace(one_line(text)[: max(0, MOST_CHARACTERS - len(self.value))], start, end)
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """One line has nothing to scroll, and the pane around it has uses for those keys."""
+        return not action.startswith(("scroll_", "page_"))
+
     async def action_submit(self) -> None:
         self._submit()

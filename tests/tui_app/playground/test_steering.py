@@ -1,0 +1,146 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from engine.config.files import load_config
+from engine.runs.folder import RunFolder
+from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
+from tui_app.playground.panes.train import TrainPane
+
+FIRST, SECOND = RunFolder(Path("runs/tiny-1")), RunFolder(Path("runs/tiny-2"))
+
+
+@in_event_loop
+async def test_stepping_pausing_and_pacing():
+    async with playing(None, ENDLESS) as player:
+        await player.press("[", "[", ".")
+        await player.sees("‖ paused 1/")
+        await player.press(".")
+        await player.sees("‖ paused 2/")
+        await player.press("space")
+        await player.sees("▶ training", "pace 300/s", "uniform guess")
+        await player.until(lambda: player.session.step > 10)
+        await player.press("space")
+        await player.until(lambda: FIRST.status().status == "stopped")
+        assert FIRST.status().step > 10
+
+
+@in_event_loop
+async def test_a_live_change_is_logged_and_a_new_model_starts_a_new_run():
+    async with playing(None, ENDLESS) as player:
+        await player.press("space")
+        await player.until(lambda: player.session.step)
+        await player.press("+")
+        await player.sees("┊", "lr 0.3")
+        await player.set("model.block_size", "5")
+        await player.sees("runs/tiny-1 is kept", "runs/tiny-2")
+    assert [change.set for change in FIRST.config().changes] == [{"train.lr": 0.3}]
+    assert (SECOND.config().model.block_size, SECOND.config().train.lr) == (5, 0.3)
+    assert FIRST.status().step > 0
+
+
+@in_event_loop
+async def test_divergence_is_explained_and_a_restart_can_undo_the_change():
+    async with playing(None, ENDLESS) as player:
+        await player.press(".")
+        await player.sees("‖ paused 1/")
+        await player.set("train.lr", "1e30")
+        await player.press("space")
+        await player.sees("✗ diverged", "blew up")
+        await player.press("x")
+        await player.sees("as it began", "train.lr = 0.1")
+        await player.press("enter")
+        await player.sees("runs/tiny-2", "▶ training")
+    assert SECOND.config().train.lr == 0.1
+
+
+@in_event_loop
+async def test_training_further_scoring_the_test_split_and_forking():
+    async with playing() as player:
+        await player.train_to_end()
+        await player.press("u")
+        await player.sees("✓ finished 300/300")
+        await player.press("!", "down", "enter")
+        assert FIRST.test_scores() == 0
+        await player.press("!", "enter")
+        await player.sees("Scored once")
+        await player.press("k", "enter")
+        await player.until(lambda: player.session.history.run.path != FIRST.path)
+        assert player.session.step == 300
+    assert FIRST.test_scores() == 1
+
+
+@in_event_loop
+async def test_the_form_checks_as_you_type_and_saves_a_preset():
+    async with playing() as player:
+        await player.press("e")
+        await player.sees("parameters", "steps in about")
+        await player.press("enter", *"-1")
+        await player.sees("train.lr = -1.0: should be")
+        await player.press("enter", "escape")
+        assert player.session.config.train.lr == 0.1
+        await player.press("enter", "up", "enter", "down", *"75", "enter", "ctrl+s")
+        await player.fill("tiny.toml")
+        await player.sees("File exists")
+        await player.press("ctrl+u")
+        await player.fill("mine.toml")
+    assert load_config("mine.toml") == load_config("tiny.toml", ["train.lr=0.3", "train.steps=75"])
+
+
+@in_event_loop
+async def test_another_process_is_followed_and_left_alone():
+    async with playing(None, ENDLESS) as trainer:
+        await trainer.press("[", "space")
+        await trainer.until(lambda: trainer.session.step)
+        async with playing(str(FIRST.path)) as watcher:
+            await watcher.sees("▶ following")
+            seen = watcher.session.step
+            await watcher.until(lambda: watcher.session.step > seen)
+            await watcher.press("space")
+            await watcher.sees("Another process")
+        assert FIRST.status().status == "training"
+
+
+@in_event_loop
+async def test_a_run_deleted_under_the_playground_leaves_it_up():
+    async with playing(None, ENDLESS) as player:
+        await player.press("space")
+        await player.until(lambda: player.session.step)
+        FIRST.path.rename("gone")
+        shutil.rmtree("gone")
+        await player.until(lambda: not player.session.training)
+        await player.press("x")
+        await player.sees("▶ training")
+
+
+@in_event_loop
+async def test_a_crash_in_the_interface_still_saves(monkeypatch):
+    monkeypatch.setattr(TrainPane, "action_log", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        async with playing(None, ENDLESS) as player:
+            await player.press("space")
+            await player.until(lambda: player.session.step)
+            reached = player.session.step
+            await player.press("g")
+    assert FIRST.status().step >= reached
+
+
+@in_event_loop
+async def test_a_teachers_lessons_step_in_order_and_leaving_one_saves_it():
+    for name, more in (("a", ""), ("b", 'vary = ["model.block_size=1,2"]')):
+        lesson = (
+            f'[lesson]\ntitle = "Title {name}"\nquestion = "Why?"\ntext = "So."\nlook_for = "It."\n{more}'
+        )
+        tiny_preset(f"course/{name}.toml", lesson)
+    async with playing("course", ENDLESS) as player:
+        await player.sees("Lesson 1 of 2 · Title a", "Why?", "So.", "Look for: It.", "space train")
+        await player.press("space")
+        await player.until(lambda: player.session.step)
+        await player.press("n")
+        await player.sees("Title b", "space compare")
+        await player.until(lambda: RunFolder(Path("runs/a-1")).status().step)
+        await player.press("n")
+        await player.sees("the last lesson")
+        await player.press("p")
+        await player.sees("Title a", "● ready")
