@@ -29,13 +29,28 @@ def portable_config(checkpoint: Checkpoint) -> Config:
 def load_speaker(checkpoint: Checkpoint) -> Speaker:
     """Needs nothing but the checkpoint, so it works after the data is gone."""
     config, tokenizer = portable_config(checkpoint), checkpoint.tokenizer()
-    parameters = parameter_count(config.model, len(tokenizer))
-    runtime = choose_runtime(config, 10 * parameters)
-    runtime.require_memory(4 * parameters, f"The model in {checkpoint.path}", "")
-    runtime.activate()
+    device = _sampling_device(config, len(tokenizer), str(checkpoint.path))
     model = blank_model(config.model, len(tokenizer))
     checkpoint.load_into(model, "model.")
-    return Speaker(model.to(runtime.device), tokenizer, checkpoint.header.status.step)
+    return Speaker(model.to(device), tokenizer, checkpoint.header.status.step)
+
+
+def hub_speaker(source: str) -> Job[Speaker]:
+    """A hub model as it was published, continuing running text."""
+    from engine.hub.load import load_hub_model
+
+    base = yield from load_hub_model(source)
+    tokenizer = base.tokenizer.adapted([], bounded=False)
+    device = _sampling_device(Config(model=base.settings), len(tokenizer), source)
+    return Speaker(base.model(base.settings, tokenizer).to(device), tokenizer, 0)
+
+
+def _sampling_device(config: Config, vocab_size: int, source: str) -> str:
+    parameters = parameter_count(config.model, vocab_size)
+    runtime = choose_runtime(config, 10 * parameters)
+    runtime.require_memory(4 * parameters, f"The model in {source}", "")
+    runtime.activate()
+    return runtime.device
 
 
 def load_objective(checkpoint: Checkpoint) -> Job[Objective]:

@@ -16,6 +16,7 @@ from engine.data.tokenizers import Tokenizer, fit_tokenizer
 from engine.errors import UserError, near_miss
 from engine.events import Notice, Progress, Working
 from engine.finetune.pretrained import Pretrained
+from engine.hub import is_hub_model
 from engine.runs.checkpoint import read_checkpoint
 from engine.runs.folder import RunBusyError, RunFolder, folder_name
 from engine.runs.status import FORMAT_VERSION
@@ -51,7 +52,7 @@ def _load(config: Config, weights: bool) -> Job[Pretrained | None]:
         if not weights:
             return Pretrained(source, recipe.model, fit_tokenizer(recipe.data, corpus.splits), {})
         run = yield from _trained_once(source, recipe, corpus.digest, config.device)
-    elif source.startswith("hf:") or os.path.isfile(f"{source}/config.json"):  # noqa: PTH113
+    elif is_hub_model(source):
         from engine.hub.load import load_hub_model
 
         return (yield from load_hub_model(source, weights))

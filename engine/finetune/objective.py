@@ -71,7 +71,8 @@ class TaskObjective(Objective):
         self._lm_weight = config.finetune.lm_weight
         self._frozen = config.finetune.freeze == "all"
         self._remembered: dict[tuple[str, bytes], tuple[Tensor, Tensor]] = {}
-        self._draws = Draws(len(encoded["train"]), config.seed, config.train.order)
+        order = "epochs" if self._frozen else config.train.order
+        self._draws = Draws(len(encoded["train"]), config.seed, order)
         self.tokens_per_example = self.tokens("train") / len(encoded["train"])
         if model.output is not None and not self._lm_weight:
             model.output.requires_grad_(False)  # only L1 reaches it

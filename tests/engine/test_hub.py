@@ -55,6 +55,7 @@ def test_a_hub_model_is_trained_further_sampled_and_fine_tuned():
     weights = load_file("model/model.safetensors")
     bare = {name.removeprefix("transformer."): weight.clone() for name, weight in weights.items()}
     save_file(bare | {"h.0.attn.bias": torch.ones(1, 1, 24, 24)}, "model/model.safetensors")  # as on the hub
+    assert command("sample", folder, "--prompt", "bada", "--max-tokens", 3).out.startswith("bada")
     further = train(
         tiny("gpt", {"finetune.base": folder, "finetune.context": 6, "data.kind": "text"}, steps=2)
     )

@@ -21,12 +21,13 @@ def sample(
     checkpoint: CheckpointChoice = "latest",
     json: Json = False,
 ) -> None:
-    """Generate text from a run.
+    """Generate text from a run, or from hf:OWNER/MODEL.
 
     \b
     Example: nplm-tui sample runs/mlp-1 --prompt em -n 20
     """
     from engine.config.sampling import sampling_settings
+    from engine.hub import is_hub_model
     from engine.runs.checkpoint import read_checkpoint
     from engine.runs.folder import RunFolder
     from tui_app.cli.output import say, say_json, tell
@@ -41,15 +42,18 @@ def sample(
         max_tokens=max_tokens,
         seed=seed,
     )
-    folder = RunFolder.open(run)
+    folder = None if is_hub_model(run.as_posix()) else RunFolder.open(run)
     from engine import stored
     from engine.sampling.generate import generate
     from engine.sampling.novelty import marker
 
-    saved = read_checkpoint(folder.checkpoint_file(checkpoint))
-    speaker = stored.load_speaker(saved)
-    mark = marker(folder, saved.header.data_digest)
-    result = watch(generate(speaker, settings, mark))
+    if folder:
+        saved = read_checkpoint(folder.checkpoint_file(checkpoint))
+        speaker = stored.load_speaker(saved)
+        result = watch(generate(speaker, settings, marker(folder, saved.header.data_digest)))
+    else:
+        speaker = watch(stored.hub_speaker(run.as_posix()))
+        result = watch(generate(speaker, settings))
     if json:
         return say_json({"step": result.step, "samples": [asdict(each) for each in result.samples]})
     running = speaker.tokenizer.boundary is None

@@ -1,0 +1,46 @@
+"""Compares our GPT with transformers on the real weights. It downloads 1.4 GB, so it is not in the suite.
+
+python -m tests.benchmarks.hub_parity
+"""
+
+import sys
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from engine.hub.load import load_hub_model
+from engine.training.session import finish
+
+MODELS = ("openai-community/openai-gpt", "openai-community/gpt2", "distilbert/distilgpt2")
+TEXT = "It wasn't long before the café closed, and Åsa walked home through the rain, counting 42 lamps."
+TOLERANCE = 1e-4
+
+
+@torch.no_grad()
+def largest_differences(name: str) -> tuple[float, float, float]:
+    """In the logits: ours against theirs in fp32 and in fp64, and theirs against itself on a prefix."""
+    base = finish(load_hub_model(f"hf:{name}"))
+    assert base
+    ours = base.model(base.settings, base.tokenizer).eval()
+    # The plain form of attention, which is the one that ours computes.
+    theirs = AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager").eval()
+    tokens = torch.tensor([base.tokenizer.encode(TEXT).tolist()])
+    assert tokens.tolist() == [AutoTokenizer.from_pretrained(name)(TEXT).input_ids], "the tokens differ"
+    rounding = float((theirs(tokens).logits[:, :3] - theirs(tokens[:, :3]).logits).abs().max())
+    single, double = (
+        float((ours.to(kind)(tokens) - theirs.to(kind)(tokens).logits).abs().max())
+        for kind in (torch.float32, torch.float64)
+    )
+    return single, double, rounding
+
+
+if __name__ == "__main__":
+    worst = 0.0
+    for model in MODELS:
+        single, double, rounding = largest_differences(model)
+        print(
+            f"{model:30} fp32 {single:.1e}  fp64 {double:.1e}  theirs against itself {rounding:.1e}",
+            flush=True,
+        )
+        worst = max(worst, single)
+    sys.exit(worst > TOLERANCE)
