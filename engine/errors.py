@@ -13,7 +13,8 @@ def near_miss(word: str, known: Iterable[str]) -> str:
 
     A mapping gives, for each known word, the one to suggest.
     """
-    for match in get_close_matches(word, list(known), n=1):
+    words = list(known)
+    for match in get_close_matches(word, words, n=1) or get_close_matches(word.lower(), words, n=1):
         return f" Did you mean {known[match] if isinstance(known, Mapping) else match}?"
     return ""
 

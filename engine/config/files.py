@@ -54,6 +54,8 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     if path.resolve() in extended_by:
         raise UserError(f"{path} extends itself.")
     tables = read_toml(path)
+    if not tables:  # as a failed `presets NAME > file` leaves it
+        raise UserError(f"{path} holds no settings. To start one: nplm-tui presets mlp > {path}")
     require_known_format(tables.pop("format", FORMAT_VERSION), path)  # a run's config.toml has one
     tables.pop("lesson", None)
     inherited = {}

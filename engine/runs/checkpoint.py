@@ -72,7 +72,7 @@ def save_checkpoint(checkpoint: Checkpoint) -> None:
         try:
             save_file(tensors, partial, {HEADER_KEY: checkpoint.header.model_dump_json()})
         except SafetensorError as error:
-            raise UserError(f"Could not save {checkpoint.path}; the previous one is kept. {error}") from None
+            raise UserError(f"Could not save {checkpoint.path}; any previous one is kept. {error}.") from None
         partial.chmod(usual_mode)
 
 

@@ -86,7 +86,9 @@ class Watcher:
             self._countdown.start()
 
     def _abandon(self) -> None:
-        if self.signal and not unsaved.RUNS_IN_MEMORY:
+        if unsaved.RUNS_IN_MEMORY:
+            self.tell("Saving, as soon as this step is done.")
+        elif self.signal:
             try:
                 if self._bar:
                     self._bar.stop()

@@ -42,6 +42,8 @@ def test_a_bad_assignment_is_named(assignments, words):
     ("text", "words"),
     [
         ("[train]\nlearning_rat = 0.1", ["train.learning_rat", "train.lr"]),
+        ("", ["mine.toml", "no settings"]),
+        ('[data]\nsource = "NAMES"', ["Did you mean names?"]),
         ("[trian]\nlr = 0.1", ["trian", "[train]"]),
         ("[train]\nlr = inf", ["train.lr"]),
         ("[train]\nlr = 0.1\nlr = 0.2\n", ["mine.toml", "line 3"]),

@@ -154,7 +154,7 @@ def test_a_run_killed_again_and_again_ends_where_an_unbroken_one_does(model):
         with child("resume", run.path, "--json") as process:
             if KILLS and pick.random() < 0.3:
                 time.sleep(pick.uniform(0, 2))  # somewhere in the start
-                expected = {128 + number, -number}
+                expected = {128 + number, -number, 1}  # 1: interrupted in Python's own start-up
             else:
                 wait_for(lambda goal=goal: logged_steps(run) > goal)
                 time.sleep(pick.uniform(0, 0.1))
