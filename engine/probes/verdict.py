@@ -66,7 +66,7 @@ def judge(history: RunHistory) -> Verdict:
         return Verdict(
             "plateau",
             f"The loss has stopped falling. {standing}",
-            "Try the lr finder: the rate may be too low." if stuck else "Try a lower rate, or more context.",
+            "The rate may be far off: try the lr finder." if stuck else "Try a lower rate, or more context.",
         )
     finished = status.status == "finished"
     advice = "More steps, more context or a larger model may gain more." if finished else "Keep training."

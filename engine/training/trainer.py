@@ -32,7 +32,7 @@ class Trainer:
         self._module = ranks.wrap(objective)
         self._forward: Callable[[Any], Tensor] = self._module
         if self.settings.compile:
-            # CUDA graphs replay a whole pass in one launch, but reuse its buffers, so only for one pass a step.
+            # CUDA graphs replay a whole pass in one launch, but reuse its buffers: one pass a step only.
             graphs = objective.runtime.device.startswith("cuda") and len(self._parts()) == 1
             self._forward = torch.compile(self._module, mode="reduce-overhead" if graphs else None)
 

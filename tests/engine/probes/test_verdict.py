@@ -17,7 +17,7 @@ SCALED = ["model.init=scaled", "train.schedule=constant", "train.steps=2000"]
         ("plateau", "mlp-classic", [*SCALED, "train.lr=1e-8"], math.inf),
         ("plateau", "bigram", [], math.inf),
         ("overfitting", "mlp", ["data.limit=100", "train.steps=200"], math.inf),
-        ("oscillating", "mlp-classic", [*SCALED, "train.lr=1.5"], math.inf),
+        ("oscillating", "mlp-classic", [*SCALED, "train.lr=2"], math.inf),
         ("diverged", "mlp-classic", ["train.lr=1e30"], math.inf),
         ("overconfident", "mlp-classic", [], 100),
         ("waiting", "mlp", [], 2),
