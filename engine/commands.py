@@ -154,3 +154,7 @@ class Sweep(Command):
 @dataclass(frozen=True)
 class Cancel(Command):
     command: type[Command]
+
+
+# Their answers mean nothing once another run is open.
+ABOUT_THE_OPEN_RUN = (Generate, Explain, Inspect, ScoreTest, Results, Predict, Neighbours)

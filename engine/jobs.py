@@ -30,16 +30,6 @@ from engine.training.trainer import Trainer
 
 
 class Jobs:
-    ABOUT_THE_OPEN_RUN = (
-        commands.Generate,
-        commands.Explain,
-        commands.Inspect,
-        commands.ScoreTest,
-        commands.Results,
-        commands.Predict,
-        commands.Neighbours,
-    )
-
     def __init__(self, runs_root: Path) -> None:
         self.bench = Bench(runs_root)
 

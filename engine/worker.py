@@ -98,7 +98,7 @@ class Engine:
             return
         if isinstance(command, STEERING):
             if isinstance(command, commands.Start | commands.Open | commands.Fork):
-                self._cancel(*self._jobs.ABOUT_THE_OPEN_RUN)
+                self._cancel(*commands.ABOUT_THE_OPEN_RUN)
                 self._drop_steering()
             self._steering.append((command, self._jobs.start(command)))
         elif isinstance(command, commands.Cancel):
@@ -127,7 +127,7 @@ class Engine:
         else:
             self._finish(commands.Train, self._jobs.bench.train_a_little())
         for kind, job in list(self._active.items()):
-            waits = self._steering and kind in self._jobs.ABOUT_THE_OPEN_RUN
+            waits = self._steering and kind in commands.ABOUT_THE_OPEN_RUN
             if not waits and not self._stopping.is_set() and not self._turn(kind, job):
                 del self._active[kind]
 

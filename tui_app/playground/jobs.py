@@ -23,15 +23,6 @@ COMMAND_FOR: dict[type[Event], type[Command]] = {
     events.DataDescribed: commands.DescribeData,
     events.SweepReport: commands.Sweep,
 }
-ABOUT_THE_RUN = (
-    commands.Generate,
-    commands.Explain,
-    commands.Inspect,
-    commands.ScoreTest,
-    commands.Results,
-    commands.Predict,
-    commands.Neighbours,
-)
 LEAST_REST = 0.3  # seconds between repeats of a job that follows training
 REST_PER_SECOND_OF_WORK = 8
 

@@ -14,7 +14,7 @@ from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
 from engine.training.schedules import learning_rate
 from engine.worker import Engine
-from tui_app.playground.jobs import ABOUT_THE_RUN, COMMAND_FOR, Jobs, is_final
+from tui_app.playground.jobs import COMMAND_FOR, Jobs, is_final
 
 NOTICE_SECONDS = 7
 BRIEF_SECONDS = 0.3
@@ -265,7 +265,7 @@ class Session:
         self.config = history.config.at(history.step).model_copy(update={"probe": self.config.probe})
 
     def _leave_run(self) -> None:
-        self.jobs.forget(*ABOUT_THE_RUN)
+        self.jobs.forget(*commands.ABOUT_THE_OPEN_RUN)
         self.history = self.progress = None
         self._wants_training = self._ended = self._steered = False
 
