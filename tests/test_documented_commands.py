@@ -29,9 +29,12 @@ START = re.compile(
     r"(?:(?:\S*/)?nplm-tui|torchrun .*?(?:-m tui_app|nplm-tui))(?= |$)"
 )
 PLACEHOLDER = re.compile(r"[A-Z_|]+(\.\.\.|=.*)?|\.\.\.|…|\[.*|section\.key=.*")
+TWO_STEPS = ["train.minutes=none", "train.epochs=none", "train.steps=2", "data.fractions=0.99,0.005,0.005"]
 SHORTER = {
-    "run": ["train.steps=2", "data.fractions=0.99,0.005,0.005"],
-    "sweep": ["train.steps=2", "data.fractions=0.99,0.005,0.005"],
+    "resume": ["train.steps=3"],
+    "fork": ["train.steps=3"],
+    "run": TWO_STEPS,
+    "sweep": TWO_STEPS,
     "lr-find": ["probe.lr_steps=20", "train.batch_size=4"],
     "overfit": ["probe.overfit_examples=2"],
 }
@@ -184,7 +187,7 @@ def test_the_commands_of_a_page_run_in_order(page):
 def shortening(name: str, values: dict) -> list[str]:
     if name == "report":
         return ["--lr-seconds", "0"]
-    assignments = {"resume": ["train.steps=3"], "fork": ["train.steps=3"]}.get(name) or SHORTER.get(name, [])
+    assignments = SHORTER.get(name, [])
     with suppress(KeyError):
         config = load_config(values["preset"], values["assignments"] or ())
         if config.finetune and config.finetune.base != "none":  # which would be pre-trained in full

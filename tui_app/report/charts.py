@@ -98,7 +98,7 @@ def loss_chart(axes: Axes, history: RunHistory) -> None:
 def score_chart(axes: Axes, history: RunHistory, metric: str) -> None:
     _scores(axes, history, metric, color=VALIDATION, marker="o")
     if (majority := history.status.baselines.get("majority_accuracy")) is not None:
-        _level(axes, "commonest label", majority)
+        _level(axes, "commonest\nlabel", majority)
     _step_axis(axes, [history])
     axes.set_ylabel(metric.replace("val_", "validation "))
     axes.margins(y=0.1)
@@ -148,7 +148,7 @@ def embedding_chart(axes: Axes, points: Sequence[tuple[str, float, float]]) -> N
     axes.autoscale_view()
     for label, x, y in points:
         vowel = label.lower() in ("a", "e", "i", "o", "u")
-        size = 11 if max(map(len, labels)) == 1 else 7.5
+        size = 11 if len(label) == 1 else 7.5
         look = {"color": VALIDATION if vowel else TRAIN, "fontsize": size, "in_layout": False}
         axes.text(x, y, token_label(label)[:20], look, ha="center", va="center")
 

@@ -19,7 +19,7 @@ class Recipe:
 
     @property
     def assignments(self) -> list[str]:
-        return [f"{key}={show(value)}" for key, (_, value) in self.changed.items()]
+        return [f"{key}={show(value) or 'none'}" for key, (_, value) in self.changed.items()]
 
     @property
     def command(self) -> str:

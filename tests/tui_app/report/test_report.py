@@ -162,7 +162,7 @@ def test_a_fine_tuning_run_is_shown_and_its_text_stays_text():
     assert page.all("h1")[0].text == "</title><i>{{ 1 }}\\x07"
     assert not page.all("script") and not page.all("i")
     loss, accuracy, embeddings = (chart.text for chart in page.all("svg"))
-    assert "task, L2" in loss and "commonest label" in accuracy
+    assert "task, L2" in loss and "commonest" in accuracy
     assert all(token in embeddings for token in ("李明", "$", "<rare>", "\\x1bab"))
     assert label in page.all("table", "confusion")[0].text and "Worst mistakes" in page.text
     assert not {"\x1b", "\u202e", "\x07"} & set(page.text)
