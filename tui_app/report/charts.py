@@ -142,8 +142,7 @@ def lr_chart(axes: Axes, curve: LrCurve, used: float) -> None:
 
 @chart(HALF)
 def embedding_chart(axes: Axes, points: Sequence[tuple[str, float, float]]) -> None:
-    labels, xs, ys = zip(*points, strict=True)
-    axes.update_datalim(list(zip(xs, ys, strict=True)))
+    axes.update_datalim([(x, y) for _, x, y in points])
     axes.margins(0.08)
     axes.autoscale_view()
     for label, x, y in points:
