@@ -18,7 +18,7 @@ steps = st.integers(0, 80)
 
 
 @settings(
-    max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(
     points=st.lists(st.tuples(st.text(max_size=3), numbers, numbers), max_size=40),

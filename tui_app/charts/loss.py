@@ -17,6 +17,7 @@ REFERENCES = {"uniform": "uniform guess", "bigram": "bigram"}
 # Fine-tuning logs the two parts of its loss as well. Marked points tell them apart without colour.
 PARTS = {"task_loss": ("L2 task", "2", GOOD), "lm_loss": ("L1 text", "1", ACCENT)}
 SPIKE_SHARE, SPIKE_HEIGHT = 0.1, 10  # a spike is this early in the run, or this many times the median
+SMOOTHING = 3
 RUN_SYMBOLS = "123456789abcdefghijklmnopqrstuvwxyz"
 
 
@@ -26,7 +27,7 @@ def loss_chart(
     height: int,
     *,
     log: bool = False,
-    smoothing: int = 5,
+    smoothing: int = SMOOTHING,
     window: tuple[int, int] | None = None,
     cursor: int | None = None,
 ) -> Text:
@@ -123,7 +124,7 @@ def _overlaid(history: RunHistory, end: int, width: int, validation: bool) -> Se
     final = history.status.metrics.get("val_loss" if validation else "train_loss")
     if history.config.model.type == "bigram":  # counting takes one step, and its loss is a level to beat
         return [] if final is None else [(0, final), (end, final)]
-    return list(history.scores()) if validation else _series(history, "loss", width // 2, 5)
+    return list(history.scores()) if validation else _series(history, "loss", width // 2, SMOOTHING)
 
 
 def run_mark(index: int) -> tuple[str, str]:
@@ -155,12 +156,11 @@ def _series(
 
 
 def _smoothed(steps: Floats, values: Floats, smoothing: int) -> Series:
-    """A centred mean. It narrows towards the start, so that the first steps' spike is not smeared."""
+    """A trailing mean. It narrows towards the start, so that the first steps' spike is not smeared."""
     numbers = values.tolist()
     points = []
     for index, step in enumerate(steps.tolist()):
-        reach = min(smoothing // 2, index // 3)
-        near = numbers[index - reach : index + reach + 1]
+        near = numbers[index - min(smoothing - 1, index // 4) : index + 1]
         points.append((step, sum(near) / len(near)))
     return points
 

@@ -1,30 +1,22 @@
 """The Textual app: the clock that polls and redraws, the order of keys, and the look."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import ClassVar
 
 from textual import events, on
-from textual.app import App, SystemCommand
-from textual.binding import Binding, BindingType
-from textual.command import CommandPalette
+from textual.app import App
 from textual.driver import Driver
 from textual.filter import LineFilter
-from textual.screen import Screen
 
 from engine.errors import UserError, explain
 from engine.lessons import Lesson
-from tui_app.playground import keys, themes
+from tui_app.playground import themes
 from tui_app.playground.dialogs import Dialog
-from tui_app.playground.help import key_name
-from tui_app.playground.menus import experiment_choices
 from tui_app.playground.screen import MainScreen
 from tui_app.playground.session import Session
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
-from tui_app.text import one_line
 
 TICK_SECONDS = 0.1
 # The interface holds the GIL while it works, so whatever share of the time it takes, training loses.
@@ -35,7 +27,9 @@ LONGEST_REST = 1.0
 class Playground(App[None]):
     TITLE = "nplm-tui"
     CSS_PATH = "playground.tcss"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
+    ENABLE_COMMAND_PALETTE = (
+        False  # ours is a Menu: Textual's reads names as markup, and can crash on page-up
+    )
 
     def __init__(
         self,
@@ -65,23 +59,12 @@ class Playground(App[None]):
         filters = super().get_line_filters()
         return [*filters, self.ascii_filter] if self.ascii_filter.enabled else filters
 
-    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for key in (key for _, section in keys.SECTIONS for key in section):
-            action = partial(self.simulate_key, key.key.partition(",")[0])
-            yield SystemCommand(key.description, f"key: {key_name(key)}", action)
-        for choice in experiment_choices(self.lessons, self.main.load):
-            # The palette reads markup, and no escaping is safe from it.
-            name = f"Open {choice.name}: {choice.about}"
-            yield SystemCommand(
-                one_line(name).replace("[", "("), "", partial(self._attempt, choice.act), discover=False
-            )
-
     def on_ready(self) -> None:
         self.session.engine.warm_up()
         self.set_interval(TICK_SECONDS, self._tick)
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key) or event.is_forwarded or isinstance(self.screen, CommandPalette):
+        if not isinstance(event, events.Key) or event.is_forwarded:
             await super().on_event(event)
             return
         # Textual lets a key bubble while the next is already being routed, so fast typing after a key that
@@ -89,7 +72,7 @@ class Playground(App[None]):
         self.session.notice = None
         screen, focused = self.screen, self.focused
         with self._errors_shown():
-            if event.key == "ctrl+c":
+            if event.key in ("ctrl+c", "ctrl+q"):
                 self.exit()
             elif isinstance(focused, Field) and event.is_printable and event.character:
                 focused.replace(event.character, *focused.selection)
@@ -135,11 +118,6 @@ class Playground(App[None]):
         due = self._stale and time.monotonic() >= self._drawn_at + rest
         if due or self._drawn_notice is not self.session.notice:
             self.redraw()
-
-    def _attempt(self, act: Callable[[], object]) -> None:
-        with self._errors_shown():
-            act()
-        self._stale = True
 
     @contextmanager
     def _errors_shown(self) -> Iterator[None]:

@@ -27,7 +27,7 @@ STATES = {
 STEERING_HINTS = {
     "training": [("+/-", "rate"), ("[/]", "pace")],
     "paused": [(".", "step"), ("+/-", "rate")],
-    "finished": [("u", "further"), ("x", "again")],
+    "finished": [("u", "further"), ("x", "again"), ("!", "test")],
     "diverged": [("-", "lower rate"), ("x", "again"), ("k", "fork")],
     "following": [("k", "fork")],
 }

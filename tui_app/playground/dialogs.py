@@ -94,7 +94,7 @@ class Menu(Dialog):
         super().__init__(heading, about)
         self.choices = choices
         self.field = Field(self.accept, "type to narrow the list")
-        self.list: Chooser[Choice] = Chooser(self._paint_choices, self.accept)
+        self.list: Chooser[Choice] = Chooser(self._paint_choices)
         self.list.items = choices
         self._listed_for = ""
 
@@ -107,7 +107,7 @@ class Menu(Dialog):
 
     def matching(self, typed: str) -> Sequence[Choice]:
         typed = typed.lower()
-        found = [choice for choice in self.choices if typed in f"{choice.name} {choice.about}".lower()]
+        found = [c for c in self.choices if all(w in f"{c.name} {c.about}".lower() for w in typed.split())]
         return sorted(found, key=lambda choice: not choice.name.lower().startswith(typed))
 
     def on_input_changed(self) -> None:
@@ -129,8 +129,7 @@ class Menu(Dialog):
     def accept(self) -> None:
         self.action_move(0)
         if choice := self.list.current:
-            self.dismiss()
-            choice.act()
+            self.attempt(choice.act)
 
     def _paint_choices(self, choices: Sequence[Choice], width: int) -> Lines:
         rows = [(one_line(choice.name), Text(one_line(choice.about), MUTED)) for choice in choices]

@@ -32,6 +32,7 @@ class Jobs:
         self._send = send
         self._asked: dict[type[Command], tuple[Command, int]] = {}  # and at which step
         self._started: dict[type[Command], float] = {}  # those under way
+        self._wanted: set[type[Command]] = set()  # those not cancelled
         self._rested: dict[type[Command], float] = {}
         self._reports: dict[type[Command], Event] = {}
         self._failures: dict[type[Command], str] = {}
@@ -40,6 +41,7 @@ class Jobs:
         kind = type(command)
         self._asked[kind], self._started[kind] = (command, step), time.monotonic()
         self._failures.pop(kind, None)
+        self._wanted.add(kind)
         self._send(command)
 
     def keep_fresh(self, command: Command, step: int = 0) -> None:
@@ -51,7 +53,9 @@ class Jobs:
             self.start(command, step)
 
     def cancel(self, kind: type[Command]) -> None:
-        if self._started.pop(kind, None) is not None:
+        self._started.pop(kind, None)
+        if kind in self._wanted:
+            self._wanted.remove(kind)
             self._send(commands.Cancel(kind))
 
     def forget(self, *kinds: type[Command]) -> None:
@@ -85,8 +89,10 @@ class Jobs:
             kind = next((kind for kind in COMMAND_FOR.values() if kind.__name__ == event.command), None)
         else:
             kind = COMMAND_FOR.get(type(event))
-        if kind is None or not self.running(kind):
+        if kind is None or kind not in self._wanted:
             return kind is not None
+        # The last word of a job that was replaced may have made this one look finished.
+        self._started.setdefault(kind, time.monotonic())
         if isinstance(event, events.Failed):
             self._failures[kind] = event.message
             self._reports.pop(kind, None)

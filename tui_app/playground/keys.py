@@ -51,7 +51,7 @@ SHOWING = [_key(pane.KEY, f"summon('{pane.ID}')", f"{pane.LABEL}: {pane.ABOUT}")
 LOOKING = [
     _key("ctrl+t", "app.switch_theme", "Light or dark theme"),
     _key("ctrl+g", "app.switch_ascii", "ASCII-only graphics on or off"),
-    _key("ctrl+p", "app.command_palette", "Command palette"),
+    _key("ctrl+p", "palette", "Command palette"),
 ]
 UNLISTED = [Binding("shift+tab", "cycle(-1)", show=False), Binding("escape", "leave_field", show=False)]
 SECTIONS = (("Getting around", GOING), ("Steering a run", STEERING), ("Panes", SHOWING), ("Look", LOOKING))

@@ -10,6 +10,8 @@ from engine.lessons import Lesson
 from engine.runs.folder import RunFolder
 from tui_app.playground.dialogs import Choice, Menu
 from tui_app.playground.experiments import from_lesson, from_preset
+from tui_app.playground.help import key_name
+from tui_app.playground.keys import SECTIONS
 from tui_app.playground.session import Experiment, Session
 from tui_app.playground.values import shown
 
@@ -39,6 +41,16 @@ def experiment_choices(lessons: Sequence[Lesson], load: Load) -> list[Choice]:
 
 def experiments_menu(lessons: Sequence[Lesson], load: Load) -> Menu:
     return Menu("Open a preset or a lesson", experiment_choices(lessons, load))
+
+
+def palette(press: Callable[[str], None], lessons: Sequence[Lesson], load: Load) -> Menu:
+    """Everything that has a key, and everything that can be opened."""
+    commands = [
+        Choice(key_name(key), key.description, partial(press, key.key.partition(",")[0]))
+        for _, section in SECTIONS
+        for key in section
+    ]
+    return Menu("Commands", commands + experiment_choices(lessons, load))
 
 
 def kind_menu(path: Path, config: Config, load: Load) -> Menu:

@@ -76,8 +76,7 @@ class MainScreen(Screen[None]):
 
     def load(self, experiment: Experiment) -> None:
         self.session.load(experiment)
-        lesson = experiment.lesson
-        self.show(lesson.pane if lesson and lesson.pane in self.panes else "train")
+        self.show(self.pane.home)
         self.reading = True
 
     def show(self, pane_id: str) -> None:
@@ -113,7 +112,7 @@ class MainScreen(Screen[None]):
         if isinstance(self.focused, Field):
             self.set_focus(self.pane)
         else:
-            self.show("train")
+            self.show(self.pane.home)
 
     def action_space(self) -> None:
         self.reading = False
@@ -135,6 +134,9 @@ class MainScreen(Screen[None]):
 
     def action_browse(self) -> None:
         self.app.push_screen(menus.experiments_menu(self.lessons, self.load))
+
+    def action_palette(self) -> None:
+        self.app.push_screen(menus.palette(self.app.simulate_key, self.lessons, self.load))
 
     def action_pick_file(self) -> None:
         def use(experiment: Experiment) -> None:

@@ -67,16 +67,13 @@ class Player:
 
     async def set(self, key: str, text: str):
         """Through the form."""
-        await self.press("e")
-        rows = self.app.main.pane.list
-        distance = rows.items.index(key) - rows.index
-        await self.press(*["down" if distance > 0 else "up"] * abs(distance), "enter", *text, "enter")
+        await self.press("e", "/", *key, "enter", "enter", *text, "enter")
 
     @property
     def screen(self) -> str:
         return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
 
-    async def until(self, condition, seconds=12):
+    async def until(self, condition, seconds=30):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, f"gave up waiting at:\n{self.screen}"

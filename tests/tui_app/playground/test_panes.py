@@ -82,6 +82,17 @@ async def test_a_sweep_is_ranked_and_its_runs_can_be_compared_and_opened():
 
 
 @in_event_loop
+async def test_a_report_never_replaces_a_file():
+    Path("tiny-1-report.html").write_text("mine")
+    async with playing() as player:
+        await player.train_to_end()
+        await player.press("w")
+        await player.sees("Wrote tiny-1-report-2.html")
+    assert Path("tiny-1-report.html").read_text() == "mine"
+    assert "<html" in Path("tiny-1-report-2.html").read_text("utf-8")
+
+
+@in_event_loop
 async def test_a_picked_file_is_described_and_an_error_leads_to_its_setting():
     Path("mine").mkdir()
     Path("mine/old.txt").write_bytes("\n".join(["åsa", *NAMES]).encode("latin-1"))
@@ -137,7 +148,7 @@ async def test_hostile_text_is_shown_as_text():
         player.app.main.pane.prompt.insert_text_at_cursor("\x1b[2J")
         await check("\\x1b[2J")
         await player.press("escape", "ctrl+p", *"lesson 1")
-        await check("Open lesson 1")
+        await check("Commands", "lesson 1")
 
 
 @in_event_loop
@@ -166,12 +177,10 @@ async def test_the_mouse_and_the_palette_reach_what_keys_do():
     async with playing() as player:
         await player.pilot.click("#tabs", offset=(9, 0))
         await player.sees("train.batch_size")
-        await player.pilot.click("Chooser", offset=(5, 2))
+        await player.pilot.click("#settings Chooser", offset=(5, 2))
         await player.sees("❯ train.steps")
-        await player.press("ctrl+p", *"Open mlp-2d")
-        await player.sees("Open mlp-2d:")
-        await player.press("enter")
-        await player.until(lambda: player.session.experiment.name == "mlp-2d")
+        await player.press("ctrl+p", *"mlp-2d", "enter", "ctrl+p", *"raise rate", "enter")
+        await player.sees("nplm-tui mlp-2d", "The learning rate is now")
 
 
 @pytest.mark.parametrize(

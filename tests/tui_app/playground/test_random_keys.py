@@ -13,16 +13,16 @@ from engine.config import catalogue
 from engine.events import Failed
 from engine.worker import Engine
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
-from tui_app.playground import menus
+from tui_app.playground import menus, screen
 from tui_app.playground.files import FilePicker
 from tui_app.playground.panes.settings import SettingsPane
 
-# Without / and ~, no typed path leaves the test's folder. Without w, no report process starts.
-CHARACTERS = "tesilocrdanpmbfuxkvg?+-[].!0123李"
+# Without / and ~, no typed path leaves the test's folder.
+CHARACTERS = "tesilocrdanpmbfuxkvgw?+-[].!0123李"
 KEYS = [
     *CHARACTERS,
     *["space", "enter", "escape", "up", "down"] * 4,
-    *("left", "right", "tab", "shift+tab", "pagedown", "pageup", "backspace", "home"),
+    *("left", "right", "tab", "shift+tab", "pagedown", "pageup", "backspace", "slash"),
     *("ctrl+s", "ctrl+t", "ctrl+g", "ctrl+p"),
 ]
 LESSON = '[lesson]\ntitle = "t"\nquestion = "q"\ntext = "x"\nlook_for = "l"\n'
@@ -42,6 +42,7 @@ class WatchedEngine(Engine):
 def keep_it_small_and_local(monkeypatch):
     offline = [preset for preset in catalogue.catalogue() if preset.name in ("bigram", "mlp-2d")]
     monkeypatch.setattr(menus, "catalogue", lambda: offline)
+    monkeypatch.setattr(screen, "write_report", lambda *_: asyncio.sleep(0))
     listing, edit = FilePicker.matching, SettingsPane.action_edit
 
     def listing_within(picker, typed):

@@ -43,7 +43,7 @@ class ComparePane(OverlayPane):
     grid_text = EXAMPLE
 
     def compose(self) -> ComposeResult:
-        self.rows: Chooser[SweepRow] = Chooser(self._paint_rows, self.action_open, classes="fit")
+        self.rows: Chooser[SweepRow] = Chooser(self._paint_rows, classes="fit")
         yield Drawing(self._paint_chart)
         yield self.rows
         yield Drawing(self._paint_verdict, classes="fit")

@@ -14,6 +14,7 @@ from tui_app.playground.widgets.lines import Lines, centred
 from tui_app.text import visible
 
 Action = tuple[str, Callable[[], object]]  # a word for the footer, and the deed
+WATCHING = ("inside", "sample", "results")  # the panes besides "train" that follow a run
 SPACE_WORDS = {"ready": "train", "starting": "pause", "training": "pause", "paused": "continue"}
 
 
@@ -34,6 +35,12 @@ class Pane(Widget, can_focus=True):
     @classmethod
     def own_keys(cls) -> list[Binding]:
         return [key for key in cls.BINDINGS if isinstance(key, Binding) and key.description]
+
+    @property
+    def home(self) -> str:
+        """The pane in which the experiment takes place."""
+        lesson = self.session.experiment.lesson
+        return lesson.pane if lesson else "train"
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         """A pane looks the same either way, and restyling it would take a quarter of a key press."""
@@ -64,7 +71,7 @@ class Pane(Widget, can_focus=True):
         def act() -> None:
             toggle()
             if self.session.training:
-                self.show("train")
+                self.show(self.home if self.home in WATCHING else "train")
 
         return word, act
 

@@ -36,7 +36,7 @@ class RunsPane(OverlayPane):
     pinned: tuple[Path, ...] = ()
 
     def compose(self) -> ComposeResult:
-        self.runs: Chooser[Path] = Chooser(self._paint_runs, self.action_open, classes="fit")
+        self.runs: Chooser[Path] = Chooser(self._paint_runs, classes="fit")
         yield self.runs
         yield Drawing(self._paint_chart)
         yield Drawing(self._paint_differences, classes="fit")

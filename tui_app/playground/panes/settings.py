@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from functools import partial
 from os.path import expanduser
 from pathlib import Path
 from typing import ClassVar
@@ -22,7 +23,7 @@ from engine.errors import UserError
 from engine.events import Estimate
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
-from tui_app.playground.dialogs import Question
+from tui_app.playground.dialogs import Choice, Menu, Question
 from tui_app.playground.files import unused_path
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.values import form_keys, neighbour, shown
@@ -42,7 +43,7 @@ class SettingsPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         *move_keys("choose"),
         Binding("enter", "edit", "edit", tooltip="Edit it, or just type a number; ↑↓ then step the value"),
-        Binding("escape", "back", "back", show=False),
+        Binding("slash", "find", "find", key_display="/", tooltip="Find a setting by its name or meaning"),
         Binding("ctrl+s", "save", "save TOML", tooltip="Save the settings as a file that run accepts"),
     ]
 
@@ -51,7 +52,7 @@ class SettingsPane(Pane):
     _typed_at = 0.0
 
     def compose(self) -> ComposeResult:
-        self.list: Chooser[str] = Chooser(self._paint_list, self.action_edit)
+        self.list: Chooser[str] = Chooser(self._paint_list)
         self.editor, self.editor_label = Field(self._commit), Label()
         self.editor_row = Horizontal(self.editor_label, self.editor, classes="fields", id="editor")
         with Horizontal():
@@ -61,8 +62,11 @@ class SettingsPane(Pane):
 
     def arrive(self) -> None:
         self.tick()
-        # An error that names a setting leads straight to it.
-        named = re.findall(r"\w+\.\w+", self.jobs.failure(DescribeData) or "")
+        # An error or a lesson that names a setting leads straight to it.
+        lesson = self.session.experiment.lesson
+        named = re.findall(
+            r"\w+\.\w+", self.jobs.failure(DescribeData) or (lesson.look_for if lesson else "")
+        )
         if key := next((key for key in named if key in self.list.items), None):
             self.list.index = self.list.items.index(key)
 
@@ -110,11 +114,12 @@ class SettingsPane(Pane):
         self.editor.fill(show(self.session.config.get(self.key)))
         self.screen.set_focus(self.editor)
 
-    def action_back(self) -> None:
-        if self.editing:
-            self.screen.set_focus(self)
-        else:
-            self.show("train")
+    def action_find(self) -> None:
+        def point_at(key: str) -> None:
+            self.list.index = self.list.items.index(key)
+
+        choices = [Choice(key, SETTINGS[key].help, partial(point_at, key)) for key in self.list.items]
+        self.app.push_screen(Menu("Find a setting", choices))
 
     def action_save(self) -> None:
         suggested = unused_path(f"my-{self.session.experiment.name}", ".toml")

@@ -10,14 +10,14 @@ from engine.commands import ScoreTest
 from engine.events import Scored
 from engine.probes.verdict import judge
 from engine.runs.history import RunHistory
-from tui_app.charts.loss import horizon, loss_chart, score_chart
+from tui_app.charts.loss import SMOOTHING, horizon, loss_chart, score_chart
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, fitted, split, wrap
 from tui_app.text import figure, one_line, visible
 
-SMOOTHINGS = (5, 15, 45, 1)
+SMOOTHINGS = (SMOOTHING, 9, 27, 1)
 CURSOR_STOPS = 40
 VERDICT_STYLES = {"waiting": MUTED, "learning": GOOD, "diverged": BAD}
 TASK_METRICS = ("val_accuracy", "val_pearson")

@@ -26,19 +26,12 @@ def move_keys(description: str) -> list[BindingType]:
 
 
 class Chooser(Drawing, Generic[Item]):
-    def __init__(
-        self,
-        rows: Callable[[Sequence[Item], int], Lines],
-        choose: Callable[[], object],
-        *,
-        id: str | None = None,
-        classes: str | None = None,
-    ) -> None:
-        """`rows` gives a heading and then a line for each item; `choose` is what a second click does."""
-        super().__init__(self._paint_rows, id=id, classes=classes)
+    def __init__(self, rows: Callable[[Sequence[Item], int], Lines], *, classes: str | None = None) -> None:
+        """`rows` gives a heading and then a line for each item."""
+        super().__init__(self._paint_rows, classes=classes)
         self.items: Sequence[Item] = ()
         self.index = 0
-        self._rows, self._choose = rows, choose
+        self._rows = rows
         self._first = 0
 
     @property
@@ -53,7 +46,7 @@ class Chooser(Drawing, Generic[Item]):
             if distance := self._first + offset.y - 1 - self.index:
                 self.scroll_lines(distance)
             else:
-                self._choose()
+                self.app.simulate_key("enter")
 
     def _paint_rows(self, width: int, height: int) -> Lines:
         if not self.items:
