@@ -108,7 +108,9 @@ def overlay_chart(
     """Each run's line carries `run_mark` of its position. None keeps a place for a run yet to start."""
     end = max([1, *(horizon(history) for history in histories if history)])
     lines = [_overlaid(history, end, width, validation) if history else [] for history in histories]
-    plot = Plot(width, height, Axis([0, end]), _loss_axis(lines, [], log=False, whole=False))
+    finals = [line[-1][1] for line in lines if len(line) > 1] or [1]
+    far_apart = max(finals) > 3 * min(finals)  # the worst run would flatten the others
+    plot = Plot(width, height, Axis([0, end]), _loss_axis(lines, [], log=far_apart, whole=False))
     for index, points in enumerate(lines):
         plot.line(points, run_mark(index)[1])
     for index, (history, points) in enumerate(zip(histories, lines, strict=True)):

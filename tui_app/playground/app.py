@@ -60,7 +60,7 @@ class Playground(App[None]):
         return [*filters, self.ascii_filter] if self.ascii_filter.enabled else filters
 
     def on_ready(self) -> None:
-        self.session.engine.warm_up()
+        self.call_after_refresh(self.session.engine.warm_up)
         self.set_interval(TICK_SECONDS, self._tick)
 
     async def on_event(self, event: events.Event) -> None:

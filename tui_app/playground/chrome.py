@@ -74,7 +74,7 @@ def sidebar_lines(session: Session, width: int, height: int) -> Lines:
             spread(Text("Settings", "bold"), with_keys("`e` edits"), width)
         ]
         for key in sorted(keys, key=lambda key: key not in ALWAYS_SUMMARISED)[:room]:
-            value = shown(config, key).rpartition("/")[2][: width // 2]
+            value = shown(config, key)[: width // 2]
             lines.append(spread(Text(key, MUTED), Text(value, TRAIN), width))
     return lines
 

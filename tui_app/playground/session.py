@@ -104,15 +104,18 @@ class Session:
 
     def look_at(self, history: RunHistory | None) -> None:
         """Leave the open run, which the engine saves, for this one."""
+        # Any command has the engine import torch, which would hold up the first frame.
+        if history or self.history or self._wants_new_run:
+            self.engine.send(commands.Open(history.run.path if history else None))
         self._leave_run()
         self._wants_new_run = False
-        self.engine.send(commands.Open(history.run.path if history else None))
         if history:
             self._adopt(history)
 
     def set_pace(self, steps_per_second: float | None) -> None:
-        self.pace = steps_per_second
-        self.engine.send(commands.Pace(steps_per_second))
+        if self.pace != steps_per_second:
+            self.pace = steps_per_second
+            self.engine.send(commands.Pace(steps_per_second))
 
     def start(self, config: Config | None = None, *, paused: bool = False) -> None:
         self._leave_run()

@@ -1,6 +1,7 @@
 """Stepping a setting's value up and down, and showing it."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 from engine.config import Config
@@ -37,6 +38,8 @@ def shown(config: Config, key: str) -> str:
             config.model.hidden_units if name == "hidden_size" else getattr(config.model.switches, name, None)
         )
         return "–" if implied is None else f"({show(implied)})"
+    if isinstance(value, str) and Path(value).is_absolute():
+        return one_line(f"…/{Path(value).name}")
     return f"{value:,}" if type(value) is int else one_line(show(value))
 
 

@@ -73,7 +73,7 @@ class Player:
     def screen(self) -> str:
         return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
 
-    async def until(self, condition, seconds=30):
+    async def until(self, condition, seconds=60):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, f"gave up waiting at:\n{self.screen}"

@@ -112,7 +112,7 @@ async def test_fine_tuning_shows_its_answers_and_labels_typed_text():
         await player.train_to_end()
         await player.sees("● accuracy", "L3", "L2", "L1")
         await player.press("a")
-        await player.sees("truth ↓", "commonest label")
+        await player.sees("truth \\ answer", "commonest label")
         await player.press("enter", *"mala")
         await player.sees("answer", "True", "False")
 

@@ -63,7 +63,7 @@ def _confusion(results: TaskResults, width: int) -> Lines:
         [Text(name), *(Text(f"{n:,}", GOOD if i == j else BAD if n else FAINT) for j, n in enumerate(counts))]
         for i, (name, counts) in enumerate(zip(names, results.confusion, strict=True))
     ]
-    return [Text(), *table(("truth ↓  answer →", *names), rows, "<" + ">" * len(names), width)]
+    return [Text(), *table(("truth \\ answer", *names), rows, "<" + ">" * len(names), width)]
 
 
 def _mistakes(results: TaskResults, width: int) -> Lines:

@@ -166,6 +166,8 @@ class SamplePane(Pane):
         heading = f"at step {report.step:,}"
         if any(sample.copied_spans for sample in report.samples):
             return f"{heading}; underlined text is copied from the training data"
+        if self.session.config.data.kind == "text":
+            return heading
         if known := [sample.copied for sample in report.samples if sample.copied is not None]:
             return f"{heading}: {known.count(False)} new, {known.count(True)} copied from training"
         return heading
