@@ -7,7 +7,6 @@ from torch.nn import functional as F
 from engine.finetune.sequences import Packed
 from engine.finetune.task import Task
 from engine.models.gpt import GPT
-from engine.training.batches import IGNORED
 
 
 class Head(nn.Module):
@@ -45,5 +44,5 @@ def extract_features(states: Tensor, batch: Packed) -> Tensor:
 
 def language_loss(model: GPT, states: Tensor, batch: Packed) -> Tensor:
     """L1. Logits are the largest tensor of a step, so padding gets none."""
-    real = batch.next_tokens != IGNORED
-    return F.cross_entropy(model.logits(states[real]).float(), batch.next_tokens[real])
+    logits = model.logits(states.flatten(0, 1)[batch.predicting])
+    return F.cross_entropy(logits.float(), batch.next_tokens.flatten()[batch.predicting])

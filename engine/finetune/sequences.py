@@ -16,13 +16,14 @@ from torch import Tensor
 from engine.data.labelled import Row
 from engine.data.marked import MarkedTokenizer
 from engine.errors import UserError
-from engine.training.batches import IGNORED, pack
+from engine.training.batches import IGNORED
 from engine.training.draws import Indices
+from engine.training.packing import pack, rounded_up, rows_for
 
 SHORTEST_CONTEXT = 5  # three marks, and a token of each text
 # Row widths to try, in units of the longest sequence. Wider rows pack tighter, but attention costs more.
 WIDTHS = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
-TIGHT = 1.05
+TIGHT = 1.06
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ class Packed:
     inputs: Tensor  # (B, T)
     positions: Tensor  # (B, T)
     next_tokens: Tensor  # (B, T); IGNORED at padding and at each extract token
+    predicting: Tensor  # places in the flattened grid: all that have a next token, and few others
     extracts: Tensor  # (rows, sequences of a row): where each extract token is, in the flattened grid
 
 
@@ -71,7 +73,7 @@ def packed(rows: Sequence[Encoded], device: str | torch.device) -> Packed:
     sequences = [sequence for row in rows for sequence in row.sequences]
     lengths = np.array([len(sequence) for sequence in sequences])
     width, offsets = _tightest(lengths)
-    grid = np.zeros((3, (offsets.max() // width + 1) * width), np.int64)
+    grid = np.zeros((3, rows_for(offsets, width) * width), np.int64)
     grid[2] = IGNORED
     for sequence, offset in zip(sequences, offsets.tolist(), strict=True):
         end = offset + len(sequence)
@@ -80,15 +82,17 @@ def packed(rows: Sequence[Encoded], device: str | torch.device) -> Packed:
         grid[2, offset : end - 1] = sequence[1:]
     inputs, positions, next_tokens = torch.from_numpy(grid).view(3, -1, width).to(device)
     extracts = torch.from_numpy(offsets + lengths - 1).view(len(rows), -1).to(device)
-    return Packed(inputs, positions, next_tokens, extracts)
+    wanted = rounded_up(int((lengths - 1).sum()), bits=6)
+    predicting = torch.from_numpy(np.argsort(grid[2] == IGNORED, kind="stable")[:wanted]).to(device)
+    return Packed(inputs, positions, next_tokens, predicting, extracts)
 
 
 def _tightest(lengths: Indices) -> tuple[int, Indices]:
     tried = []
     for factor in WIDTHS:
-        width = int(min(factor * lengths.max(), lengths.sum()))
+        width = int(min(rounded_up(int(factor * lengths.max()), bits=3), lengths.sum()))
         offsets = pack(lengths, width)
-        tried.append(((offsets.max() // width + 1) * width, width, offsets))
+        tried.append((rows_for(offsets, width) * width, width, offsets))
         if tried[-1][0] <= TIGHT * lengths.sum():
             break
     _, width, offsets = min(tried, key=lambda attempt: attempt[0])

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from engine.data.tokenizers import Tokenizer, Tokens
 from engine.training.draws import Draws, Indices
+from engine.training.packing import pack, rounded_up, rows_for
 
 IGNORED = -100  # a target that is only padding; cross_entropy's default
 
@@ -67,7 +68,7 @@ class Windows(Examples):
         if self._chunk_key != (number, batch_size, part):
             indices = draws.chunk(number, batch_size)[:, part]
             whole, each = self.batch(indices.ravel()), indices.shape[1]
-            pairs = zip(whole.inputs.split(each), whole.targets.split(each), strict=True)
+            pairs = zip(torch.split(whole.inputs, each), torch.split(whole.targets, each), strict=True)
             self._chunk = [Batch(inputs, targets, None, each) for inputs, targets in pairs]
             self._chunk_key = (number, batch_size, part)
         return self._chunk[row]
@@ -89,14 +90,16 @@ class Sequences(Examples):
     def batch(self, indices: Indices) -> Batch:
         """Short pieces share a row, which wastes far less than padding each to the longest."""
         starts, lengths = self._starts[indices], self._lengths[indices]
-        width, within = int(lengths.max()), _count_within(lengths)
+        width, within = min(self.length, rounded_up(int(lengths.max()), bits=1)), _count_within(lengths)
         offsets = pack(lengths, width)
+        full = lengths.min() == width
+        rows = len(lengths) if full else rows_for(offsets, width)
         places, source = np.repeat(offsets, lengths) + within, np.repeat(starts, lengths) + within
-        grid = np.zeros((3, offsets.max() // width + 1, width), np.int64)
+        grid = np.zeros((3, rows, width), np.int64)
         grid[1] = IGNORED
         grid.reshape(3, -1)[:, places] = self.stream[source], self.stream[source + 1], within
         inputs, targets, positions = self._tensor(grid)
-        return Batch(inputs, targets, None if lengths.min() == width else positions, len(within))
+        return Batch(inputs, targets, None if full else positions, len(within))
 
     def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
         indices = draws.step(step, batch_size)
@@ -115,25 +118,6 @@ class Sequences(Examples):
         return torch.from_numpy(self.stream if self._device == "cpu" else self.stream.astype(np.int32)).to(
             self._device
         )
-
-
-def pack(lengths: Indices, width: int) -> Indices:
-    """Each piece's offset in rows of `width`: longest first, into the fullest row that has room."""
-    if lengths.min() == width:
-        return np.arange(len(lengths)) * width
-    offsets = np.empty(len(lengths), np.int64)
-    ends_by_room: dict[int, list[int]] = {}
-    rows = 0
-    order = np.argsort(-lengths, kind="stable")
-    for piece, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
-        room = min((room for room, ends in ends_by_room.items() if ends and room >= length), default=0)
-        if room:
-            offset = ends_by_room[room].pop()
-        else:
-            offset, room, rows = rows * width, width, rows + 1
-        offsets[piece] = offset
-        ends_by_room.setdefault(room - length, []).append(offset + length)
-    return offsets
 
 
 def _count_within(sizes: Indices) -> Indices:

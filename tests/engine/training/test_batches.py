@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.data.tokenizers import CharTokenizer
-from engine.training.batches import IGNORED, Sequences, Windows, pack
+from engine.training.batches import IGNORED, Sequences, Windows
 from engine.training.draws import Draws
+from engine.training.packing import pack
 
 LINES, TEXT = CharTokenizer("abc", bounded=True), CharTokenizer("abc", bounded=False)
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -61,3 +62,12 @@ def test_an_epoch_sees_each_example_once():
     first, second = np.concatenate([draws.step(step, 4) for step in range(15)]).reshape(2, 30).tolist()
     assert sorted(first) == sorted(second) == list(range(30))
     assert first != second
+
+
+def test_items_of_many_lengths_make_few_shapes_and_little_padding():
+    lengths = np.random.default_rng(0).integers(2, 13, 5000)
+    examples = Sequences(LINES.encode_items(["a" * n for n in lengths]), LINES, 16, "cpu")
+    draws = Draws(examples.size, 1, "random")
+    batches = [examples.draw(draws, step, 128, slice(None)) for step in range(100)]
+    assert len({batch.inputs.shape for batch in batches}) <= 8
+    assert sum(batch.inputs.numel() for batch in batches) < 1.15 * sum(batch.count for batch in batches)

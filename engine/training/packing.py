@@ -1,0 +1,37 @@
+"""Fitting sequences of many lengths into a grid with little padding."""
+
+import numpy as np
+
+from engine.training.draws import Indices
+
+
+def pack(lengths: Indices, width: int) -> Indices:
+    """Each piece's offset in rows of `width`: longest first, into the fullest row that has room."""
+    if lengths.min() == width:
+        return np.arange(len(lengths)) * width
+    offsets = np.empty(len(lengths), np.int64)
+    ends_by_room: dict[int, list[int]] = {}
+    rows = 0
+    order = np.argsort(-lengths, kind="stable")
+    for piece, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
+        room = min((room for room, ends in ends_by_room.items() if ends and room >= length), default=0)
+        if room:
+            offset = ends_by_room[room].pop()
+        else:
+            offset, room, rows = rows * width, width, rows + 1
+        offsets[piece] = offset
+        ends_by_room.setdefault(room - length, []).append(offset + length)
+    return offsets
+
+
+def rows_for(offsets: Indices, width: int) -> int:
+    return rounded_up(int(offsets.max()) // width + 1, bits=5)
+
+
+def rounded_up(size: int, bits: int) -> int:
+    """To that many leading binary digits, so that batches come in few shapes.
+
+    torch compiles its bf16 kernels anew for each shape, which takes as long as a small model's whole step.
+    """
+    unit = 1 << max(0, size.bit_length() - bits)
+    return -(-size // unit) * unit
