@@ -81,8 +81,8 @@ class Residual(nn.Module):
         inputs = self.norm(x) if self.norm_first else x
         if self.shift is not None:
             inputs = self.shift(inputs, layout)
-        x = x + self.dropout(self.layer(inputs, layout))
-        return x if self.norm_first else self.norm(x)
+        total: Tensor = x + self.dropout(self.layer(inputs, layout))
+        return total if self.norm_first else self.norm(total)
 
 
 class Block(nn.Module):
@@ -92,9 +92,9 @@ class Block(nn.Module):
         self.mlp = Residual(FeedForward(settings), settings)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        x = self.attention(x, layout)  # positions talk to each other
-        x = self.mlp(x, layout)  # each thinks over what it heard
-        return x
+        heard: Tensor = self.attention(x, layout)  # positions talk to each other
+        thought: Tensor = self.mlp(heard, layout)  # each thinks over what it heard
+        return thought
 
 
 class GPT(LanguageModel):
@@ -130,8 +130,8 @@ class GPT(LanguageModel):
         x = self.dropout(x)
         for block in self.blocks:
             x = block(x, layout)
-        x = self.norm(x)
-        return x
+        states: Tensor = self.norm(x)
+        return states
 
     def logits(self, states: Tensor) -> Tensor:
         return F.linear(states, (self.output or self.embedding).weight)

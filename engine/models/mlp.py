@@ -31,9 +31,9 @@ class MLP(LanguageModel):
             nn.init.normal_(parameter)
         if settings.init == "scaled":
             with torch.no_grad():
-                self.hidden.weight /= inputs**0.5  # keeps tanh out of its flat tails
-                self.hidden.bias *= 0.01
-                self.output.weight *= 0.01  # logits near zero: every token starts equally likely
+                self.hidden.weight.div_(inputs**0.5)  # keeps tanh out of its flat tails
+                self.hidden.bias.mul_(0.01)
+                self.output.weight.mul_(0.01)  # logits near zero: every token starts equally likely
                 self.output.bias.zero_()
                 if self.direct is not None:
                     self.direct.weight.zero_()

@@ -50,7 +50,8 @@ def smooth(values: Floats, window: int) -> Floats:
     """A centred mean: a trailing one would shift the minimum to a higher rate."""
     sums, index = np.append(0, np.cumsum(values)), np.arange(len(values))
     first, last = (index - window).clip(min=0), (index + window + 1).clip(max=len(values))
-    return (sums[last] - sums[first]) / (last - first)
+    means: Floats = (sums[last] - sums[first]) / (last - first)
+    return means
 
 
 def _divergence(losses: Floats, window: int) -> int | None:

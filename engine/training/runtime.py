@@ -66,7 +66,7 @@ def find_device(name: str) -> str:
 
 def has_fast_bf16(device: str) -> bool:
     if device.startswith("cuda"):
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     # Emulated bf16 is over ten times slower than fp32.
     vectorised = torch.backends.cpu.get_cpu_capability() == "AVX512"
     return device == "cpu" and vectorised and torch.cpu._is_avx512_bf16_supported()
