@@ -7,11 +7,13 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+from engine.memory import keep_freed_memory
 from engine.runs.folder import RunFolder
 from engine.runs.unsaved import RUNS_IN_MEMORY
 
 
 def main() -> None:
+    keep_freed_memory()
     runs = [RunFolder(Path(path)) for path in json.loads(sys.stdin.readline())]
     stop = threading.Event()
 
