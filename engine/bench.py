@@ -87,7 +87,8 @@ class Bench:
         self._goal = self._training = None
         if session:
             session.close()
-            yield session.state()
+            if session.run.exists():
+                yield session.state()
 
     def idle_seconds(self) -> float | None:
         """How long until there is training to do. None: not until a command comes."""
@@ -108,7 +109,8 @@ class Bench:
             # Out of memory or disk. What can still be saved is, and the run reopens from its checkpoint.
             with suppress(Exception):
                 finish(self.close())
-            yield RunState(session.run.path, session.run.status())
+            if session.run.exists():  # the next run takes a deleted one's name
+                yield RunState(session.run.path, session.run.status())
             raise
         if isinstance(event, RunState) and event.status.status in ("finished", "diverged"):
             yield from self.close()

@@ -43,7 +43,7 @@ class RunFolder:
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         run = cls(path)
-        if not run.config_file.is_file():
+        if not run.exists():
             problem = "it has no config.toml" if path.is_dir() else "there is no such folder"
             raise UserError(f"{path} is not a run: {problem}. See: nplm-tui runs")
         return run
@@ -60,8 +60,11 @@ class RunFolder:
             run.write_config(config)
         return run
 
+    def exists(self) -> bool:
+        return self.config_file.is_file()
+
     def _require_empty(self) -> None:
-        if self.config_file.exists():
+        if self.exists():
             raise UserError(f"{self.path} already holds a run. To go on with it: nplm-tui resume {self.path}")
         if any(entry.name not in (".lock", ".config.toml.partial") for entry in self.path.iterdir()):
             raise UserError(f"{self.path} is not empty. Give a new folder.")

@@ -73,7 +73,7 @@ def lay_out(config: Config, name: str, variants: Variants, seeds: int, root: Pat
             try:
                 RunFolder.create(each.with_values({"seed": seed}), run.path)
             except UserError:
-                if not run.config_file.exists():  # from an earlier start of this sweep, or a parallel one
+                if not run.exists():  # from an earlier start of this sweep, or a parallel one
                     raise
             runs.append(run)
         arms.append(Arm(label, settings, tuple(runs)))

@@ -237,6 +237,8 @@ class Session:
 
     def _fail(self, event: events.Failed) -> None:
         self.say(event.message, is_error=True)
+        if self._wants_new_run and self.history is None and event.command not in ("Start", "Fork"):
+            return  # it was about the run before
         if event.command in ("Start", "Train"):
             self._wants_training = self._steered = False
         if self.history:

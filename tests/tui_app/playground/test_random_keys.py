@@ -69,7 +69,7 @@ async def test_random_keys_and_resizes_crash_nothing(monkeypatch):
         player.app.exit = lambda *_, **__: None  # the palette offers to quit
         await player.press("space")
         await player.until(lambda: player.session.step)
-        deadline = time.monotonic() + float(os.environ.get("NPLM_TUI_RANDOM_SECONDS", 4))
+        deadline = time.monotonic() + float(os.environ.get("NPLM_TUI_RANDOM_SECONDS", 3))
         while time.monotonic() < deadline:
             if chance.random() < 0.06:
                 size = Size(

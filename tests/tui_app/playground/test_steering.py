@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from engine.config.files import load_config
+from engine.events import Failed
 from engine.runs.folder import RunFolder
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tui_app.playground.panes.train import TrainPane
@@ -112,6 +113,15 @@ async def test_a_run_deleted_under_the_playground_leaves_it_up():
         await player.until(lambda: not player.session.training)
         await player.press("x")
         await player.sees("▶ training")
+
+
+@in_event_loop
+async def test_a_late_failure_of_the_last_run_is_not_blamed_on_the_next():
+    async with playing(None, ENDLESS) as player:
+        player.session.engine._events.put(Failed("Train", "The disk is full."))
+        player.session.start()
+        await player.until(lambda: player.session.step)
+        await player.sees("▶ training", "The disk is full.")
 
 
 @in_event_loop
