@@ -21,6 +21,7 @@ from engine.finetune.task import find_task
 from engine.models.base import LanguageModel
 from engine.models.build import build_model
 from engine.models.gpt import GPT
+from engine.models.mlp import MLP
 from engine.models.sizes import floats_per_token, parameter_count
 from engine.runs.checkpoint import Checkpoint
 from engine.training.language import LanguageObjective
@@ -46,8 +47,13 @@ class Origin:
         torch.default_generator.manual_seed(config.seed)
         if self.base:
             model = self.base.model(config.model, self.tokenizer)
+        elif self.checkpoint:
+            model = blank_model(config.model, len(self.tokenizer))
         else:
-            model = (blank_model if self.checkpoint else build_model)(config.model, len(self.tokenizer))
+            model = build_model(config.model, len(self.tokenizer))
+            if isinstance(model, MLP) and (config.data.tokenizer, config.model.init) == ("word", "scaled"):
+                # Most words are too rare to outgrow a large random start, which hides their neighbours.
+                model.embedding.weight.detach().mul_(0.1)
         freeze(model, config)
         return model
 
