@@ -17,7 +17,7 @@ def main():
     parser.add_argument("--names", type=Path, help="makemore's names.txt; downloaded if not given")
     parser.add_argument("--shakespeare", type=Path, help="tiny Shakespeare; downloaded if not given")
     parser.add_argument("--sentences", type=Path, help="SST-2's train split: text, tab, label")
-    parser.add_argument("--seeds", default="11,12,13", help="the presets were tuned on seed 1")
+    parser.add_argument("--seeds", default="11,12,13", help="the presets were tuned on seeds 1 to 4")
     parser.add_argument("--gpu", action="store_true")
     options = parser.parse_args()
     names = (options.names or downloaded("makemore-names")).resolve()
