@@ -71,7 +71,7 @@ class Attention(nn.Module):
         B, T, C = x.shape
         D = C // self.heads
         qkv = self.qkv(x).view(B, T, 3, self.heads, D).permute(2, 0, 3, 1, 4).contiguous()
-        qk, v = qkv.split(2)  # (2, B, H, T, D) and (1, B, H, T, D)
+        qk, v = qkv.split_with_sizes([2, 1])  # (2, B, H, T, D) and (1, B, H, T, D)
         if self.qk_norm:
             qk = F.layer_norm(qk, (D,))
         if layout.rotation:
@@ -85,7 +85,10 @@ class Attention(nn.Module):
             layout.memory[self] = kv
             k, v = kv.unbind()  # (B, H, S, D)
 
-        if x.is_cuda and self.training:  # the same sum in one fused kernel; on a CPU that one is slower
+        # The same sum in one fused kernel. On a CPU that is slower, except for the one new token of sampling.
+        if T == 1 and layout.memory is not None:
+            y = F.scaled_dot_product_attention(q, k, v)
+        elif x.is_cuda and self.training:
             mask = None if layout.triangular else layout.mask.to(q.dtype)
             y = F.scaled_dot_product_attention(q, k, v, mask, self.dropout.p, is_causal=layout.triangular)
         else:

@@ -65,7 +65,7 @@ def generate(
         rows: list[list[int]] = [[] for _ in range(size)]
         growing = list(range(size))
         for _ in range(settings.max_tokens):
-            with looking(model):
+            with looking(model), torch.inference_mode():
                 tokens = choose(continuation.logits(), settings, generator)
             drawn = tokens.tolist()
             growing = [row for row in growing if drawn[row] != boundary]

@@ -59,4 +59,5 @@ def choose(logits: Tensor, settings: SamplingSettings, generator: torch.Generato
         ranked, order = probabilities.sort(-1, descending=True)
         needless = ranked.cumsum(-1) - ranked >= max(settings.top_p, 1e-30)
         probabilities = probabilities.scatter(-1, order, ranked.masked_fill(needless, 0))
-    return torch.multinomial(probabilities, 1, generator=generator)[:, 0]
+    # A race of exponential clocks, which is torch.multinomial without its slow checks.
+    return (probabilities / torch.empty_like(probabilities).exponential_(generator=generator)).argmax(-1)
