@@ -1,7 +1,5 @@
 """Models, data, training and stored runs. Nothing here knows about terminals."""
 
-import os
+from engine.spinning import choose_spin_count
 
-# torch's threads spin for milliseconds while they wait for each other. When anything else wants a core,
-# that makes small models many times slower. OpenMP reads this once, as torch is imported.
-os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+choose_spin_count()
