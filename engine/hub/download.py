@@ -19,9 +19,8 @@ def download(repository: str, name: str) -> Job[Path]:
     import huggingface_hub
     from huggingface_hub.utils.tqdm import tqdm
 
-    logging.getLogger("huggingface_hub").setLevel(
-        logging.ERROR
-    )  # it would write over the playground's screen
+    # Its warnings would be written over the playground's screen.
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     bars: list[Any] = []
     path: Future[str] = Future()
 

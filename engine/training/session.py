@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from filelock import BaseFileLock
@@ -20,14 +20,13 @@ from engine.runs.unsaved import RUNS_IN_MEMORY
 from engine.sampling.generate import Speaker, generate
 from engine.training.bursts import Bursts
 from engine.training.divergence import DivergedError, Guard
-from engine.training.objective import Job
+from engine.training.objective import Job, Result
 from engine.training.saver import Saver
 from engine.training.schedules import learning_rate
 from engine.training.setup import require_fit
 from engine.training.trainer import Trainer
 from engine.training.validation import is_due, next_validation, sample_tokens
 
-Result = TypeVar("Result")
 # How long to try to score the checkpoint of a run that did not finish.
 STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
 
@@ -218,8 +217,8 @@ class Session:
                 self._saver.announce(metrics=metrics)
 
 
-def within(seconds: float, job: Job[Result]) -> Job[Result | None]:
-    """A job that is given up, with no result, if it takes longer than `seconds`."""
+def within(seconds: float, job: Job[Result], shown: Working | None = None) -> Job[Result | None]:
+    """A job that is given up, with no result, after `seconds`. `shown` stands in for its events."""
     deadline = time.monotonic() + seconds
     with closing(job):
         while time.monotonic() < deadline:
@@ -228,7 +227,7 @@ def within(seconds: float, job: Job[Result]) -> Job[Result | None]:
             except StopIteration as end:
                 result: Result = end.value
                 return result
-            yield event
+            yield shown or event
     return None
 
 

@@ -1,8 +1,9 @@
 """What a report learns from a run's checkpoint and data. Each part may be missing; the run is only read."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,8 @@ from engine.runs.history import RunHistory
 from engine.runs.log import read_entries
 from engine.sampling.generate import generate
 from engine.sampling.novelty import marker
-from engine.training.objective import Job, Objective, Result, looking
+from engine.training.objective import Job, Objective, looking
+from engine.training.session import within
 
 MOST_TOKENS_DRAWN = 100
 FEWEST_LR_STEPS = 120
@@ -54,14 +56,13 @@ def examine_all(histories: Sequence[RunHistory], lr_seconds: float) -> Job[list[
         log = history.run.test_scores_file
         found = Findings(history, read_entries(log.read_bytes()) if log.exists() else [])
         working = Working(f"examining {history.run.path.name}", number / len(histories))
-        has_data = yield from _quietly(_examine(found), working)
+        has_data = yield from within(math.inf, _examine(found), working)
         examined.append(found)
         if has_data and history.config.model.type != "bigram" and lr_seconds:
             with_gradients.append(found)
     deadline = time.monotonic() + lr_seconds
-    for found in sorted(
-        with_gradients, key=_seconds_per_step
-    ):  # so that a slow one cannot crowd out the rest
+    with_gradients.sort(key=_seconds_per_step)  # so that a slow one cannot crowd out the rest
+    for found in with_gradients:
         yield from _add_lr_curve(found, examined, deadline)
     return examined
 
@@ -109,19 +110,6 @@ def _add_lr_curve(found: Findings, everyone: list[Findings], deadline: float) ->
         if time.monotonic() + steps * _seconds_per_step(found) < deadline:
             anywhere = config if config.device == "cpu" else config.with_values({"device": "auto"})
             working = Working(f"lr finder for {found.history.run.path.name}")
-            found.lr_curve = yield from _quietly(find_lr(anywhere), working, deadline)
+            found.lr_curve = yield from within(deadline - time.monotonic(), find_lr(anywhere), working)
         if found.lr_curve is None:
             found.left_out.append("The lr finder is left out. It needs more time than --lr-seconds allows.")
-
-
-def _quietly(job: Job[Result], working: Working, deadline: float = float("inf")) -> Job[Result | None]:
-    """The job's result, or None if time runs out. Its own events would only confuse."""
-    with closing(job):
-        while time.monotonic() < deadline:
-            yield working
-            try:
-                next(job)
-            except StopIteration as end:
-                result: Result = end.value
-                return result
-    return None

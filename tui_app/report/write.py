@@ -58,7 +58,7 @@ def _runs_in(path: Path) -> list[RunFolder]:
     def by_number(run: RunFolder) -> list[str]:
         return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", str(run.path))]
 
-    inside = [] if RunFolder(path).config_file.is_file() else find_runs(path)
+    inside = [] if RunFolder(path).exists() else find_runs(path)
     return sorted(inside, key=by_number) or [RunFolder.open(path)]
 
 
