@@ -107,7 +107,7 @@ class Playground(App[None]):
             drawing.repaint()
 
     def _tick(self) -> None:
-        if not self.screen_stack:  # closing
+        if not self.is_running:  # closing, and the panes may be detached already
             return
         if self._should_leave():
             self.exit()

@@ -125,6 +125,21 @@ async def test_a_late_failure_of_the_last_run_is_not_blamed_on_the_next():
 
 
 @in_event_loop
+async def test_a_tick_while_the_app_closes_leaves_the_detached_panes_alone():
+    ticked = []
+    async with playing() as player:
+        app, close_all = player.app, player.app._close_all
+
+        async def tick_then_close():
+            app.main.pane.tick = lambda: ticked.append(True) or False
+            app._tick()
+            await close_all()
+
+        app._close_all = tick_then_close
+    assert not ticked
+
+
+@in_event_loop
 async def test_a_crash_in_the_interface_still_saves(monkeypatch):
     monkeypatch.setattr(TrainPane, "action_log", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
