@@ -43,6 +43,6 @@ def extract_features(states: Tensor, batch: Packed) -> Tensor:
 
 
 def language_loss(model: GPT, states: Tensor, batch: Packed) -> Tensor:
-    """L1. Logits are the largest tensor of a step, so padding gets none."""
+    """L1. Logits are the largest tensor of a step, so little of the padding gets any."""
     logits = model.logits(states.flatten(0, 1)[batch.predicting])
     return F.cross_entropy(logits.float(), batch.next_tokens.flatten()[batch.predicting])

@@ -35,7 +35,7 @@ def from_run(path: Path) -> Experiment:
 def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment, list[Lesson]]:
     """What to open first, and the lessons that n and p step through."""
     folder = Path(expanduser(target)) if target and target not in preset_files() else None
-    if folder and RunFolder(folder).config_file.is_file():
+    if folder and RunFolder(folder).exists():
         if assignments:
             raise UserError(f"--set does not apply to a run here. Press e, or use: nplm-tui resume {target}")
         return from_run(folder), load_lessons()
