@@ -26,6 +26,13 @@ class Notice(Event):
 
 
 @dataclass(frozen=True)
+class DataNotes(Event):
+    """Data was read. The notes say what was skipped, cut or taken in a way that its owner should know."""
+
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Failed(Event):
     command: str  # the class name of the command whose job failed
     message: str
@@ -37,6 +44,14 @@ class RunState(Event):
 
     run_dir: Path
     status: RunStatus
+
+
+@dataclass(frozen=True)
+class RunMoved(Event):
+    """Someone moved the folder of the run that is being trained, and training goes on there."""
+
+    run_dir: Path
+    moved_from: Path
 
 
 @dataclass(frozen=True)
@@ -77,8 +92,9 @@ class DataDescribed(Event):
 @dataclass(frozen=True)
 class Sample:
     text: str  # the prompt included
-    copied: bool | None = None  # None: not known yet, or the training data is gone
-    copied_spans: tuple[tuple[int, int], ...] = ()  # running text: character ranges found in train
+    copied: bool | None = None  # None: not known yet, or the data is gone
+    copied_spans: tuple[tuple[int, int], ...] = ()  # running text: character ranges found in the data
+    cut: bool = False  # an item that reached the length limit before its end
 
 
 @dataclass(frozen=True)
@@ -105,6 +121,7 @@ class Prediction:
     label: str | None = None
     probabilities: dict[str, float] | None = None
     score: float | None = None
+    line: int | None = None  # in the file that the text came from
 
 
 @dataclass(frozen=True)

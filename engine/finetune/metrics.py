@@ -17,7 +17,10 @@ def task_metrics(task: Task, outputs: Floats, targets: Floats) -> dict[str, floa
     named = np.bincount(truth, minlength=size) + np.bincount(predicted, minlength=size)
     # Macro F1: every class that occurs counts the same, however rare.
     f1 = (2 * hits[named > 0] / named[named > 0]).mean()
-    return {"accuracy": float(hits.sum() / len(truth)), "f1": float(f1)}
+    metrics = {"accuracy": float(hits.sum() / len(truth)), "f1": float(f1)}
+    if len(set(predicted)) == 1 < len(set(truth)):  # which can look accurate, where one class is common
+        metrics["one_answer"] = 1.0
+    return metrics
 
 
 def pearson(first: Floats, second: Floats) -> float:

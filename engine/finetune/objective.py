@@ -152,10 +152,12 @@ class TaskObjective(Objective):
         train, val = self._targets["train"], self._targets["val"]
         if not self.task.classes:
             return {"uniform": float(np.square(val).mean())}  # always answering the mean
-        commonest = np.bincount(train.astype(np.int64)).argmax()
+        counts = np.bincount(train.astype(np.int64), minlength=len(self.task.classes))
+        shares = counts.clip(min=0.5) / counts.clip(min=0.5).sum()  # no class is impossible
         return {
             "uniform": math.log(len(self.task.classes)),
-            "majority_accuracy": float((val == commonest).mean()),
+            "class_shares": float(-np.log(shares[val.astype(np.int64)]).mean()),
+            "majority_accuracy": float((val == counts.argmax()).mean()),
         }
 
     def guessing_loss(self) -> float:

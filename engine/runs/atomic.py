@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # Windows will not replace a file while anyone has it open, and readers take no lock.
@@ -25,6 +25,26 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """Yields a hidden folder to fill, which then takes the place of `folder`: a new or an empty one."""
+    folder = folder.resolve()
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)  # from a kill
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if folder == Path.cwd():  # a shell that stands in a replaced folder would see nothing in it
+            for path in partial.iterdir():
+                path.rename(folder / path.name)
+        else:
+            with suppress(FileNotFoundError):
+                folder.rmdir()
+            partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _replace(partial: Path, path: Path) -> None:

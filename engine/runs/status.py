@@ -27,6 +27,13 @@ class RunStatus(BaseModel):
     baselines: dict[str, float] = {}  # uniform and bigram losses, and others by name
     yardstick: str = ""  # losses are comparable only between runs with the same one
 
+    @property
+    def levels(self) -> dict[str, float]:
+        """The losses that a model has to beat, by the name to show. To guess a class is to know its share."""
+        known = self.baselines
+        levels = {"guessing": known.get("class_shares", known.get("uniform")), "bigram": known.get("bigram")}
+        return {name: loss for name, loss in levels.items() if loss is not None}
+
     def result(self) -> dict[str, Any]:
         """What `run` and `resume` report."""
         shown = {"status", "step", "total_steps", "parameters", "train_seconds", "device", "diverged_at"}

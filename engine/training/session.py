@@ -20,10 +20,10 @@ from engine.runs.unsaved import RUNS_IN_MEMORY
 from engine.sampling.generate import Speaker, generate
 from engine.training.bursts import Bursts
 from engine.training.divergence import DivergedError, Guard
+from engine.training.fitting import require_room_to_change
 from engine.training.objective import Job, Result
 from engine.training.saver import Saver
 from engine.training.schedules import learning_rate
-from engine.training.setup import require_fit
 from engine.training.trainer import Trainer
 from engine.training.validation import is_due, next_validation, sample_tokens
 
@@ -91,9 +91,7 @@ class Session:
         if values.get("train.steps", self.step) < self.step:
             raise UserError(f"train.steps must be at least {self.step:,}: that many are done.")
         changed = self.config.changed(self.step, values)
-        objective = self.objective
-        length = math.ceil(objective.tokens_per_example)
-        require_fit(changed.at(self.step), objective.runtime, len(objective.tokenizer), length)
+        require_room_to_change(self.objective, changed.at(self.step))
         self.config = changed
         self._follow_config()
         self._bursts = Bursts()

@@ -7,12 +7,12 @@ import torch
 
 from engine.config import Config
 from engine.data.corpus import load_corpus
-from engine.data.dataset import Dataset, tokenize
+from engine.data.dataset import tokenize
 from engine.data.labelled import load_labelled
 from engine.data.marked import MarkedTokenizer
 from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
-from engine.events import Notice, Working
+from engine.events import DataNotes, Working
 from engine.finetune.bases import starting_point
 from engine.finetune.objective import TaskObjective
 from engine.finetune.pretrained import Pretrained, blank_model
@@ -22,15 +22,11 @@ from engine.models.base import LanguageModel
 from engine.models.build import build_model
 from engine.models.gpt import GPT
 from engine.models.mlp import MLP
-from engine.models.sizes import floats_per_token, parameter_count
 from engine.runs.checkpoint import Checkpoint
+from engine.training.fitting import runtime_for_rows, runtime_for_stream
 from engine.training.language import LanguageObjective
 from engine.training.objective import Job, Objective
-from engine.training.runtime import Runtime, choose_runtime
 from engine.training.words import WordObjective
-
-# Copies of each weight: itself, its gradient, and the optimizer's state.
-COPIES = {"sgd": 2, "adamw": 4, "muon": 4}
 
 
 @dataclass(frozen=True)
@@ -82,29 +78,27 @@ def _origin(config: Config, texts: dict[str, list[str]], checkpoint: Checkpoint 
 
 def _language_objective(config: Config, checkpoint: Checkpoint | None) -> Job[Objective]:
     corpus = load_corpus(config.data)
+    yield DataNotes(corpus.notes)
     require_same_data(config, corpus.digest, checkpoint)
     origin = yield from _origin(config, corpus.splits, checkpoint)
-    yield Working("building the model")
     config, dataset = origin.config, tokenize(corpus, origin.tokenizer)
-    runtime = fitting_runtime(config, len(origin.tokenizer), _tokens_per_example(config, dataset), checkpoint)
+    runtime = yield from runtime_for_stream(config, dataset, checkpoint)
     kind = WordObjective if config.data.tokenizer == "word" else LanguageObjective
     return kind(config, origin.model(), dataset, runtime, corpus.digest)
 
 
 def _task_objective(config: Config, checkpoint: Checkpoint | None) -> Job[Objective]:
     corpus = load_labelled(config.data)
+    yield DataNotes(corpus.notes)
     require_same_data(config, corpus.digest, checkpoint)
     task = find_task(config, corpus.splits)  # before the base, which may take minutes to get
     origin = yield from _origin(config, table_texts(corpus), checkpoint)
     config, tokenizer = origin.config, origin.tokenizer
     assert isinstance(tokenizer, MarkedTokenizer)
     encoded, notes = yield from encode_table(config, corpus, tokenizer)
-    if not checkpoint:
-        for note in notes:
-            yield Notice(note)
-    yield Working("building the model")
-    length = math.ceil(sum(row.tokens for row in encoded["train"]) / len(encoded["train"]))
-    runtime = fitting_runtime(config, len(tokenizer), length, checkpoint)
+    yield DataNotes(tuple(notes))
+    row_tokens = {split: [row.tokens for row in rows] for split, rows in encoded.items()}
+    runtime = yield from runtime_for_rows(config, len(tokenizer), row_tokens, checkpoint)
     model = origin.model()
     assert isinstance(model, GPT)
     return TaskObjective(config, model, tokenizer, runtime, corpus, task, encoded)
@@ -116,34 +110,3 @@ def require_same_data(config: Config, digest: str, checkpoint: Checkpoint | None
             f"{config.data.source} has changed since this run started, so the run cannot go on or be scored. "
             "Sampling still works. If the original is elsewhere: resume --set data.source=PATH"
         )
-
-
-def fitting_runtime(config: Config, vocab_size: int, length: int, checkpoint: Checkpoint | None) -> Runtime:
-    """Chooses the runtime for examples of about `length` tokens, and refuses what cannot fit in it."""
-    parameters = parameter_count(config.model, vocab_size)
-    tokens = config.train.batch_size * length
-    work = 0 if config.model.type == "bigram" else parameters * tokens
-    runtime = choose_runtime(config, work, Runtime(*checkpoint.header.runtime) if checkpoint else None)
-    require_fit(config, runtime, vocab_size, length)
-    runtime.activate()
-    return runtime
-
-
-def require_fit(config: Config, runtime: Runtime, vocab_size: int, length: int) -> None:
-    parameters = parameter_count(config.model, vocab_size)
-    weights = 4 * COPIES[config.train.optimizer] * parameters
-    runtime.require_memory(weights, f"A model of {parameters:,} parameters", "Choose smaller [model] sizes.")
-    tokens = -(-config.train.batch_size // config.train.accumulate) * length
-    runtime.require_memory(
-        weights + 4 * tokens * floats_per_token(config.model, vocab_size, length),
-        f"A batch of {config.train.batch_size:,}",
-        "Lower train.batch_size or model.block_size, or raise train.accumulate.",
-    )
-
-
-def _tokens_per_example(config: Config, dataset: Dataset) -> int:
-    if config.model.type != "gpt":
-        return 1
-    stream, boundary = dataset.streams["train"], dataset.tokenizer.boundary
-    items = 1 if boundary is None else int((stream[1:] == boundary).sum())
-    return min(config.model.block_size, -(-dataset.targets("train") // items))

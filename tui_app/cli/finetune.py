@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from engine.errors import UserError
-from tui_app.cli.options import CheckpointChoice, Json, Run
+from tui_app.cli.options import CheckpointChoice, Json, Run, chosen_checkpoint
 
 
 def predict(
@@ -19,7 +19,7 @@ def predict(
     file: Annotated[
         Path | None, typer.Option(help="Rows to predict, with the training table's columns.")
     ] = None,
-    checkpoint: CheckpointChoice = "latest",
+    checkpoint: CheckpointChoice = "auto",
     json: Json = False,
 ) -> None:
     """Ask a fine-tuned model.
@@ -34,7 +34,8 @@ def predict(
 
     if bool(texts) == bool(file):
         raise UserError("Give either texts or --file, as in: nplm-tui predict RUN marianna")
-    path = RunFolder.open(run).checkpoint_file(checkpoint)
+    folder = RunFolder.open(run)
+    path = folder.checkpoint_file(chosen_checkpoint(folder, checkpoint))
     from engine.data.labelled import read_rows
     from engine.stored import load_predictor
 
@@ -58,7 +59,7 @@ def predict(
     say_table(("label", "probability", "text"), table)
 
 
-def results(run: Run, checkpoint: CheckpointChoice = "latest", json: Json = False) -> None:
+def results(run: Run, checkpoint: CheckpointChoice = "auto", json: Json = False) -> None:
     """A fine-tuned model's scores, confusion matrix and worst mistakes, on validation.
 
     \b
@@ -70,7 +71,8 @@ def results(run: Run, checkpoint: CheckpointChoice = "latest", json: Json = Fals
     from tui_app.cli.watch import watch
     from tui_app.text import figure
 
-    path = RunFolder.open(run).checkpoint_file(checkpoint)
+    folder = RunFolder.open(run)
+    path = folder.checkpoint_file(chosen_checkpoint(folder, checkpoint))
     from engine.stored import stored_results
 
     found = watch(stored_results(read_checkpoint(path)))
@@ -95,7 +97,7 @@ def neighbours(
     run: Run,
     word: Annotated[str, typer.Argument(help="A word, or any other single token.")],
     n: Annotated[int, typer.Option("-n", min=1, help="How many.")] = 10,
-    checkpoint: CheckpointChoice = "latest",
+    checkpoint: CheckpointChoice = "auto",
     json: Json = False,
 ) -> None:
     """List the tokens whose embeddings are nearest to a word's.
@@ -108,7 +110,8 @@ def neighbours(
     from tui_app.cli.output import say_json, say_table
     from tui_app.text import token_label
 
-    path = RunFolder.open(run).checkpoint_file(checkpoint)
+    folder = RunFolder.open(run)
+    path = folder.checkpoint_file(chosen_checkpoint(folder, checkpoint))
     from engine.probes.neighbours import nearest_words
     from engine.stored import load_speaker
 

@@ -12,6 +12,7 @@ import typer
 from engine.errors import explain
 from engine.memory import keep_freed_memory
 from tui_app.cli import browse, finetune, probe, share, train, use
+from tui_app.cli.notes import NOTES
 from tui_app.leaving import exit_at_once, on_stop_signals
 
 BAD_INPUT = 2
@@ -58,6 +59,7 @@ def playground(
 
 def execute(arguments: list[str]) -> int:
     """Runs a command, and returns its exit status."""
+    NOTES.clear()
     try:
         app(arguments, prog_name="nplm-tui")
     except SystemExit as ending:
@@ -85,6 +87,7 @@ def _answer(arguments: list[str], result: dict[str, str]) -> None:
     if "--json" in arguments:
         from tui_app.cli.output import say_json
 
+        NOTES.clear()
         say_json(result)
 
 

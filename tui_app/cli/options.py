@@ -10,6 +10,8 @@ from presets import preset_files
 
 if TYPE_CHECKING:
     from engine.config import Config
+    from engine.runs.choice import Choice
+    from engine.runs.folder import RunFolder, Which
 
 
 def preset_names(incomplete: str) -> list[str]:
@@ -36,8 +38,21 @@ Set = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to create. Default: a new one under runs/.")]
 CheckpointChoice = Annotated[
-    Literal["latest", "best"], typer.Option("--checkpoint", help="best: the lowest validation loss.")
+    Literal["auto", "latest", "best"],
+    typer.Option(
+        "--checkpoint", help="best: the lowest validation loss. auto: that, if the latest is clearly worse."
+    ),
 ]
+
+
+def chosen_checkpoint(run: "RunFolder", choice: "Choice") -> "Which":
+    from engine.runs.choice import choose_checkpoint
+    from tui_app.cli.output import tell
+
+    which, notice = choose_checkpoint(run, choice)
+    if notice:
+        tell(f"{notice.text} For the last step: --checkpoint latest")
+    return which
 
 
 def preset_config(

@@ -13,6 +13,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from tui_app.cli.notes import NOTES
 from tui_app.text import one_line, visible
 
 
@@ -58,7 +59,7 @@ def tell(message: str) -> None:
 
 
 def say_json(result: dict[str, Any]) -> None:
-    SafeStream("stdout").write(json.dumps(_strict(result), allow_nan=False) + "\n")
+    SafeStream("stdout").write(json.dumps(_strict(NOTES.as_json() | result), allow_nan=False) + "\n")
 
 
 def _strict(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tui_app.cli.options import CheckpointChoice, Json, Run
+from tui_app.cli.options import CheckpointChoice, Json, Run, chosen_checkpoint
 
 
 def report(
@@ -38,7 +38,7 @@ def report(
 def export(
     run: Run,
     to: Annotated[Path, typer.Option(help="A new or empty folder.")],
-    checkpoint: CheckpointChoice = "latest",
+    checkpoint: CheckpointChoice = "auto",
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write its event files.")] = False,
     json: Json = False,
 ) -> None:
@@ -54,7 +54,7 @@ def export(
     folder = RunFolder.open(run)
     from engine.export.folder import export_run
 
-    exported = watch(export_run(folder, to, checkpoint, tensorboard))
+    exported = watch(export_run(folder, to, chosen_checkpoint(folder, checkpoint), tensorboard))
     if json:
         return say_json({"folder": to} | asdict(exported))
     say(f"Wrote step {exported.step:,} to {to}: {', '.join(exported.files)}")

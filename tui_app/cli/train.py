@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_app.cli.options import CheckpointChoice, Json, Out, Preset, Run, Set, preset_config
+from tui_app.cli.options import (
+    CheckpointChoice,
+    Json,
+    Out,
+    Preset,
+    Run,
+    Set,
+    chosen_checkpoint,
+    preset_config,
+)
 
 if TYPE_CHECKING:
     from engine.runs.folder import RunFolder
@@ -55,4 +64,8 @@ def fork(
     from engine.runs.fork import fork
     from tui_app.cli.headless import train
 
-    train(lambda: fork(RunFolder.open(run), checkpoint, out), assignments or [], json, is_new=True)
+    def create() -> RunFolder:
+        original = RunFolder.open(run)
+        return fork(original, chosen_checkpoint(original, checkpoint), out)
+
+    train(create, assignments or [], json, is_new=True)

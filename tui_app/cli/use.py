@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from tui_app.cli.options import CheckpointChoice, Json, Run
+from tui_app.cli.options import CheckpointChoice, Json, Run, chosen_checkpoint
 
 
 def sample(
@@ -18,7 +18,7 @@ def sample(
     top_p: Annotated[float, typer.Option(help="Draw only from the likeliest that add up to this.")] = 1.0,
     max_tokens: Annotated[int, typer.Option(help="The most tokens in one sample.")] = 300,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same samples.")] = None,
-    checkpoint: CheckpointChoice = "latest",
+    checkpoint: CheckpointChoice = "auto",
     json: Json = False,
 ) -> None:
     """Generate text from a run, or from hf:OWNER/MODEL.
@@ -48,7 +48,7 @@ def sample(
     from engine.sampling.novelty import marker
 
     if folder:
-        saved = read_checkpoint(folder.checkpoint_file(checkpoint))
+        saved = read_checkpoint(folder.checkpoint_file(chosen_checkpoint(folder, checkpoint)))
         speaker = stored.load_speaker(saved)
         result = watch(generate(speaker, settings, marker(folder, saved.header.data_digest)))
     else:
@@ -65,7 +65,7 @@ def sample(
 def evaluate(
     run: Run,
     split: Annotated[Literal["train", "val", "test"], typer.Option(help="Scoring test is recorded.")] = "val",
-    checkpoint: CheckpointChoice = "latest",
+    checkpoint: CheckpointChoice = "auto",
     json: Json = False,
 ) -> None:
     """Score a whole split.
@@ -81,7 +81,7 @@ def evaluate(
     folder = RunFolder.open(run)
     from engine.stored import score
 
-    scored = watch(score(folder, split, checkpoint))
+    scored = watch(score(folder, split, chosen_checkpoint(folder, checkpoint)))
     if split == "test" and scored.test_scores > 1:
         tell(f"Test has now been scored {scored.test_scores} times. Choose settings on validation instead.")
     if json:

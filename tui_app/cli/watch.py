@@ -9,8 +9,9 @@ from typing import Self, TypeVar
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from engine.events import Event, Notice, Progress, Working
+from engine.events import DataNotes, Event, Notice, Progress, RunMoved, Working
 from engine.runs import unsaved
+from tui_app.cli.notes import NOTES
 from tui_app.cli.output import console, tell
 from tui_app.leaving import exit_at_once, on_stop_signals
 from tui_app.text import compact, duration, figure, one_line, visible
@@ -100,6 +101,11 @@ class Watcher:
         now = time.monotonic()
         if isinstance(event, Notice):
             self.tell(event.text)
+        if isinstance(event, DataNotes):
+            for note in NOTES.add(event.notes):
+                self.tell(f"Note: {note}")
+        if isinstance(event, RunMoved):
+            self.tell(f"{event.moved_from} was moved. Training goes on in {event.run_dir}")
         if isinstance(event, Progress):
             self._progress_at = now
         # Lines come further apart as a run goes on, so that a night's log stays readable.

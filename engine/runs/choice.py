@@ -1,0 +1,45 @@
+"""Which of a run's two checkpoints to use."""
+
+from contextlib import suppress
+from typing import Literal
+
+from engine.errors import UserError
+from engine.events import Notice
+from engine.runs.checkpoint import read_header
+from engine.runs.folder import RunFolder, Which
+from engine.runs.log import read_entries
+
+Choice = Literal["auto", "latest", "best"]
+# Validation loss wanders by less than this between scores: a share of it, and at least these nats.
+CLEAR_SHARE, CLEAR_NATS = 0.02, 0.02
+
+
+def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, Notice | None]:
+    """auto is the latest, unless the best is clearly better. The notice says so, if it is."""
+    if choice != "auto":
+        return choice, None
+    with suppress(UserError, OSError):  # with no sound best or no log, there is nothing to prefer
+        best = read_header(run.checkpoint_file("best")).status.step
+        entries = read_entries(run.log_file.read_bytes())
+        scores = {entry["step"]: entry["metrics"] for entry in entries if "val_loss" in entry["metrics"]}
+        last = max(scores, default=0)
+        # Step 0 has learned nothing, so it is never what someone who trained a model is asking for.
+        if 0 < best < last and best in scores and _clearly_better(scores[best], scores[last]):
+            return "best", Notice(
+                f"Using step {best:,}, where validation was best: {scores[best]['val_loss']:.2f}, "
+                f"against {scores[last]['val_loss']:.2f} at step {last:,}."
+            )
+    return "latest", None
+
+
+def best_step(run: RunFolder) -> int | None:
+    with suppress(UserError):
+        return read_header(run.checkpoint_file("best")).status.step
+    return None
+
+
+def _clearly_better(earlier: dict[str, float], later: dict[str, float]) -> bool:
+    """A classifier's loss can rise from overconfidence while it still gets more answers right."""
+    margin = max(CLEAR_NATS, CLEAR_SHARE * earlier["val_loss"])
+    as_accurate = earlier.get("val_accuracy", 0) >= later.get("val_accuracy", 0)
+    return later["val_loss"] - earlier["val_loss"] > margin and as_accurate
