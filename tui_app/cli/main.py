@@ -11,7 +11,7 @@ import typer
 
 from engine.errors import explain
 from engine.memory import keep_freed_memory
-from tui_app.cli import browse, finetune, probe, share, train, use
+from tui_app.cli import browse, finetune, probe, share, sweep, train, use
 from tui_app.cli.notes import NOTES
 from tui_app.leaving import exit_at_once, on_stop_signals
 
@@ -36,7 +36,7 @@ app.command()(use.runs)
 app.command()(probe.data)
 app.command()(probe.lr_find)
 app.command()(probe.overfit)
-app.command()(probe.sweep)
+app.command()(sweep.sweep)
 app.command()(share.report)
 app.command()(share.export)
 
