@@ -4,14 +4,12 @@ import hashlib
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
+from engine.data.baselines import bigram_loss
 from engine.data.corpus import Corpus
-from engine.data.tokenizers import Tokenizer, Tokens
+from engine.data.tokenizers import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
 
 MAX_VOCABULARY = 200_000
-BASELINE_TOKENS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -32,22 +30,18 @@ class Dataset:
 
     def yardstick(self) -> str:
         """Equal for two runs exactly when their validation losses measure the same thing."""
-        digest = hashlib.sha256(self.streams["val"][:BASELINE_TOKENS].astype("<u4").tobytes())
+        digest, val = hashlib.sha256(), self.streams["val"]
+        for start in range(0, len(val), CHUNK):
+            digest.update(val[start : start + CHUNK].astype("<u4").tobytes())
         digest.update(f"{self.targets('val')} {len(self.tokenizer)}".encode())
         return digest.hexdigest()[:16]
 
     def baselines(self) -> dict[str, float]:
         """Validation loss of uniform guessing, and of an add-one count bigram."""
         size = len(self.tokenizer)
-        train, val = (self.streams[split][:BASELINE_TOKENS].astype(np.int64) for split in ("train", "val"))
-        seen, counts = np.unique(train[:-1] * size + train[1:], return_counts=True)
-        asked, weights = np.unique(val[:-1] * size + val[1:], return_counts=True)
-        at = np.searchsorted(seen, asked).clip(max=len(seen) - 1)
-        pairs = np.where(seen[at] == asked, counts[at], 0) + 1
-        totals = np.bincount(train[:-1], minlength=size)[asked // size] + size
         return {
             "uniform": math.log(size),
-            "bigram": float(np.average(np.log(totals / pairs), weights=weights)),
+            "bigram": bigram_loss(self.streams["train"], self.streams["val"], size),
         }
 
 

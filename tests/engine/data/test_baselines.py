@@ -1,0 +1,48 @@
+"""The bigram line and the yardstick cover the whole of the data."""
+
+import hashlib
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from engine.data import baselines
+from engine.data.baselines import bigram_loss
+from engine.data.dataset import Dataset
+from engine.data.tokenizers import CharTokenizer
+from tests.helpers import tiny, train
+
+
+@pytest.mark.parametrize("vocab_size", [1, 7, 16, 256, 65_536, 200_000])
+def test_counting_in_chunks_gives_the_textbook_loss(vocab_size, monkeypatch):
+    monkeypatch.setattr(baselines, "CHUNK", 64)
+    tokens = vocab_size - 1 - np.random.default_rng(0).zipf(1.5, 1400) % vocab_size
+    seen, asked = tokens[:1025].tolist(), tokens[1025:].tolist()
+    pairs, rows = Counter(pairwise(seen)), Counter(seen[:-1])
+    losses = [np.log((rows[a] + vocab_size) / (pairs[a, b] + 1)) for a, b in pairwise(asked)]
+    assert bigram_loss(np.array(seen), np.array(asked), vocab_size) == pytest.approx(np.mean(losses))
+
+
+def test_the_line_is_what_the_bigram_scores_on_millions_of_tokens():
+    text = Path("long.txt").resolve()
+    text.write_text("ab" * 2_100_000 + "aabc" * 100_000)
+    data = {"data.source": str(text), "data.kind": "text", "data.fractions": [0.999, 0.001, 0.0]}
+    status = train(tiny("bigram", data)).status()
+    assert status.baselines["bigram"] == pytest.approx(status.metrics["val_loss"], abs=1e-5)
+
+
+def yardstick(val):
+    return Dataset(CharTokenizer("ab", bounded=False), {"val": val}, {}).yardstick()
+
+
+def test_the_yardstick_sees_the_last_token():
+    val = np.zeros(4_100_000, np.uint8)
+    assert yardstick(val) != yardstick(np.append(val[:-1], 1))
+
+
+def test_the_yardstick_stays_the_one_that_stored_runs_hold():
+    val = np.arange(3_000_000) % 2
+    whole = hashlib.sha256(val.astype("<u4").tobytes() + b"2999999 2")
+    assert yardstick(val) == whole.hexdigest()[:16]
