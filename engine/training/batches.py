@@ -13,6 +13,7 @@ from engine.training.draws import Draws, Indices
 from engine.training.packing import pack, rounded_up, rows_for
 
 IGNORED = -100  # a target that is only padding; cross_entropy's default
+CHUNK_TOKENS = 32_768  # of windows that are cut at once
 
 
 @dataclass(slots=True)
@@ -43,7 +44,11 @@ class Examples(ABC):
         return self.batch(draws.step(step, batch_size)[part])
 
     def _tensor(self, values: Tokens) -> Tensor:
-        return torch.from_numpy(values.astype(np.int64, copy=False)).to(self._device, non_blocking=True)
+        # CUDA has read the array when `to` returns. MPS would read it later, after it has been freed.
+        non_blocking = self._device.startswith("cuda")
+        return torch.from_numpy(values.astype(np.int64, copy=False)).to(
+            self._device, non_blocking=non_blocking
+        )
 
 
 class Windows(Examples):
@@ -64,9 +69,11 @@ class Windows(Examples):
         return Batch(self._tensor(inputs), self._tensor(self.stream[indices + 1, None]), None, len(indices))
 
     def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
-        number, row = divmod(step, draws.steps_per_chunk(batch_size))
+        """Cuts the windows of several steps together, which is much faster."""
+        steps = max(1, CHUNK_TOKENS // (batch_size * self._context))
+        number, row = divmod(step, steps)
         if self._chunk_key != (number, batch_size, part):
-            indices = draws.chunk(number, batch_size)[:, part]
+            indices = draws.steps(range(number * steps, (number + 1) * steps), batch_size)[:, part]
             whole, each = self.batch(indices.ravel()), indices.shape[1]
             pairs = zip(torch.split(whole.inputs, each), torch.split(whole.targets, each), strict=True)
             self._chunk = [Batch(inputs, targets, None, each) for inputs, targets in pairs]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 CHUNK_EXAMPLES = 8192
+MOST_EPOCHS_A_STEP = 8  # in a batch that holds more, their order no longer matters
 MOST_SHUFFLED = 2**24  # shuffling more takes seconds and gigabytes
 
 
@@ -20,26 +21,26 @@ class Draws:
         self._order = order
         self._shuffled: tuple[int, Indices] = (-1, np.empty(0, np.int64))
 
-    @staticmethod
-    def steps_per_chunk(batch_size: int) -> int:
-        return max(1, CHUNK_EXAMPLES // batch_size)
-
-    def chunk(self, number: int, batch_size: int) -> Indices:
-        """The examples of several consecutive steps, a row each: drawing them together is much faster."""
-        count = self.steps_per_chunk(batch_size) * batch_size
-        if self._order == "random":
-            drawn = np.random.default_rng([self.seed, number]).integers(self.population, size=count)
-        else:
-            epochs, places = np.divmod(np.arange(number * count, (number + 1) * count), self.population)
-            cuts = np.flatnonzero(np.diff(epochs)) + 1
-            parts = zip(epochs[np.append(0, cuts)], np.split(places, cuts), strict=True)
-            drawn = np.concatenate([self._in_epoch(int(epoch), part) for epoch, part in parts])
-        return drawn.reshape(-1, batch_size)
-
     def step(self, step: int, batch_size: int) -> Indices:
-        number, row = divmod(step, self.steps_per_chunk(batch_size))
-        drawn: Indices = self.chunk(number, batch_size)[row]
+        drawn: Indices = self.steps(range(step, step + 1), batch_size)[0]
         return drawn
+
+    def steps(self, steps: range, batch_size: int) -> Indices:
+        """A row for each step. The steps read on through one endless series of epochs, or of chunks."""
+        random = self._order == "random"
+        period = max(1, CHUNK_EXAMPLES // batch_size) * batch_size if random else self.population
+        first, stop = steps.start * batch_size, steps.stop * batch_size
+        if not random and batch_size > MOST_EPOCHS_A_STEP * self.population:
+            return np.arange(first, stop).reshape(-1, batch_size) % self.population
+        drawn = []
+        for number in range(first // period, -(-stop // period)):
+            places = np.arange(max(0, first - number * period), min(period, stop - number * period))
+            drawn.append(self._chunk(number, period)[places] if random else self._in_epoch(number, places))
+        return np.concatenate(drawn).reshape(-1, batch_size)
+
+    def _chunk(self, number: int, size: int) -> Indices:
+        """One generator serves many steps, since making one takes as long as a small model's step."""
+        return np.random.default_rng([self.seed, number]).integers(self.population, size=size)
 
     def _in_epoch(self, epoch: int, places: Indices) -> Indices:
         if self.population <= MOST_SHUFFLED:

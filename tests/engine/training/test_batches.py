@@ -1,7 +1,10 @@
+import tracemalloc
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -71,3 +74,35 @@ def test_items_of_many_lengths_make_few_shapes_and_little_padding():
     batches = [examples.draw(draws, step, 128, slice(None)) for step in range(100)]
     assert len({batch.inputs.shape for batch in batches}) <= 8
     assert sum(batch.inputs.numel() for batch in batches) < 1.15 * sum(batch.count for batch in batches)
+
+
+@pytest.mark.parametrize("order", ["random", "epochs"])
+@pytest.mark.parametrize("batch_size", [7, 3000, 9000])
+def test_steps_drawn_together_are_the_steps_drawn_alone(order, batch_size):
+    alone = [Draws(500, 1, order).step(step, batch_size) for step in range(1, 8)]
+    assert np.array_equal(Draws(500, 1, order).steps(range(1, 8), batch_size), alone)
+
+
+@pytest.mark.parametrize(("batch_size", "shuffles"), [(16, 4), (512, 0)])
+def test_a_step_on_tiny_data_shuffles_few_epochs(batch_size, shuffles, monkeypatch):
+    monkeypatch.setattr(np.random, "default_rng", generators := Mock(wraps=np.random.default_rng))
+    drawn = Draws(4, 1, "epochs").step(5, batch_size)
+    assert np.bincount(drawn).tolist() == [batch_size // 4] * 4
+    assert generators.call_count == shuffles
+
+
+def test_long_windows_are_not_cut_far_ahead():
+    examples = Windows(LINES.encode_items(["abc"] * 50), LINES, 4096, "cpu")
+    tracemalloc.start()
+    batch = examples.draw(Draws(examples.size, 1, "random"), 0, 8, slice(None))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 5 * batch.inputs.nbytes
+
+
+@pytest.mark.parametrize(("device", "waits"), [("mps", True), ("cuda:1", False)])
+def test_only_cuda_copies_a_batch_without_waiting(device, waits, monkeypatch):
+    waited = set()
+    monkeypatch.setattr(torch.Tensor, "to", lambda _, device, non_blocking: waited.add(not non_blocking))
+    everything(Windows(LINES.encode_items(["ab"]), LINES, 3, device))
+    assert waited == {waits}

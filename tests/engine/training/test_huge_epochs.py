@@ -8,7 +8,7 @@ from engine.training.draws import Draws
 
 def test_it_still_sees_everything_once_and_in_a_new_order(monkeypatch):
     monkeypatch.setattr(draws, "MOST_SHUFFLED", 100)
-    first, second = Draws(3000, 1, "epochs").chunk(0, 8).ravel()[:6000].reshape(2, -1)
+    first, second = Draws(3000, 1, "epochs").steps(range(750), 8).reshape(2, -1)
     assert sorted(first) == sorted(second) == list(range(3000))
     assert first.tolist() != second.tolist()
 
