@@ -5,9 +5,13 @@ from typing import Literal
 
 import numpy as np
 
+from engine.probes.standing import train_loss, validation_metrics
 from engine.runs.history import RunHistory
 
-Name = Literal["waiting", "learning", "plateau", "overfitting", "oscillating", "diverged", "overconfident"]
+Name = Literal[
+    "waiting", "learning", "plateau", "overfitting", "oscillating", "diverged", "overconfident", "one-answer"
+]
+LEAST_FALL = 0.002  # as a share of the loss; any less is a plateau
 
 
 @dataclass(frozen=True)
@@ -27,42 +31,50 @@ def judge(history: RunHistory) -> Verdict:
         )
     if not scores or not status.baselines:
         return Verdict("waiting", "Nothing has been scored yet.", "Start the run.")
-    uniform, first = status.baselines["uniform"], scores[0][1]
-    val = status.metrics.get("val_loss", scores[-1][1]) if status.step >= scores[-1][0] else scores[-1][1]
-    standing = _standing(val, status.baselines)
+    metrics = validation_metrics(history)
+    guessing, first, val = status.levels["guessing"], scores[0][1], metrics["val_loss"]
+    validation = _with_overlap(val, status.metrics.get("val_overlap", metrics.get("val_overlap")))
+    standing = _one_answer(validation, metrics, guessing) or _standing(validation, val, status.levels)
     if history.config.model.type == "bigram":
         return Verdict("plateau", f"{standing} Counting is done in one step.", "An MLP sees more context.")
+    too_early = len(scores) < 2 or history.step < 8
+    if "val_one_answer" in metrics and not too_early:
+        return Verdict("one-answer", standing, "Try more steps, another train.lr, or more of the rarer rows.")
+
+    scale = status.baselines["uniform"]  # of the losses on this data; it grows with the vocabulary
     fall, zigzag = _recent_movement(scores)
     shaking = zigzag > 0.03 or zigzag > max(0.004, 2 * fall)
-    if first > 2 * uniform and uniform < val <= first and not shaking:
+    if first > 2 * scale and guessing < val <= first and not shaking:
         return Verdict(
             "overconfident",
-            f"It began at {first:.1f}, where guessing gives {uniform:.2f}: sure of itself, and wrong.",
+            f"It began at {first:.1f}, where guessing gives {guessing:.2f}: sure of itself, and wrong.",
             'These steps only shrink the weights. model.init = "scaled" skips them.',
         )
-    if len(scores) < 2 or history.step < 8:
+    if too_early:
         return Verdict("waiting", f"{standing} It is too early to say more.", "Keep training.")
 
-    series = "task_loss" if "task_loss" in history.columns else "loss"
-    recent = history.curve(series, 16, start=history.step * 9 // 10).mean
-    train = status.metrics.get("train_loss", float(recent.mean()) if len(recent) else val)
+    train = train_loss(history)
     best_step, best = min(scores, key=lambda score: score[1])
-    turned = scores[-1][1] > best + 0.02 * uniform
-    if val - train > (0.05 if turned else 0.12) * uniform and train < uniform and not shaking:
-        since = f" It was best at step {best_step:,}." if turned else ""
-        return Verdict(
-            "overfitting",
-            f"Train is at {train:.2f} but validation at {val:.2f}: it is memorising.{since}",
-            "Try more data, fewer steps, a smaller model, dropout or weight decay.",
-        )
-    if shaking or (val > max(first, uniform) * 1.02 and history.step >= 50):
+    turned = scores[-1][1] > best + 0.02 * scale
+    stalled = scores[-1][1] > best and fall < LEAST_FALL
+    if train is not None and train < guessing and val - train > (0.05 if turned else 0.12) * scale:
+        # A gap alone is no harm while validation falls, and validation may simply be the harder text.
+        if (turned or stalled) and not shaking:
+            since = f" It was best at step {best_step:,}." if turned else ""
+            return Verdict(
+                "overfitting",
+                f"Train is at {train:.2f} but validation at {validation}: it is memorising.{since}",
+                "Try more data, fewer steps, a smaller model, dropout or weight decay.",
+            )
+        standing += f" Train is far lower, at {train:.2f}."
+    if shaking or (val > max(first, guessing) * 1.02 and history.step >= 50):
         return Verdict(
             "oscillating",
             f"The loss jumps about instead of settling. {standing}",
             "Lower train.lr, let it decay, or use a larger batch.",
         )
-    if fall < 0.002:
-        stuck = val > status.baselines.get("bigram", 0.95 * uniform)
+    if fall < LEAST_FALL:
+        stuck = val > status.levels.get("bigram", 0.95 * guessing)
         return Verdict(
             "plateau",
             f"The loss has stopped falling. {standing}",
@@ -73,16 +85,34 @@ def judge(history: RunHistory) -> Verdict:
     return Verdict("learning", standing, advice)
 
 
-def _standing(val: float, baselines: dict[str, float]) -> str:
-    uniform, bigram = baselines["uniform"], baselines.get("bigram")
+def _with_overlap(val: float, overlap: float | None) -> str:
+    """The validation loss as it is quoted. Text that was trained on flatters it."""
+    if not overlap:
+        return f"{val:.2f}"
+    share = f"{overlap:.0%}" if overlap >= 0.01 else "under 1%"
+    return f"{val:.2f} (flattered: {share} of it is also in train)"
+
+
+def _one_answer(validation: str, metrics: dict[str, float], guessing: float) -> str | None:
+    """Such a model has learned at most the class shares, however its loss compares with theirs."""
+    if "val_one_answer" not in metrics:
+        return None
+    return (
+        f"It gives one answer, the same for every row, so its {metrics['val_accuracy']:.0%} accuracy is "
+        f"only that answer's share. Validation is {validation}; guessing gives {guessing:.2f}."
+    )
+
+
+def _standing(validation: str, val: float, levels: dict[str, float]) -> str:
+    guessing, bigram = levels["guessing"], levels.get("bigram")
     if bigram is not None and abs(val - bigram) < 0.005:
-        return f"Validation {val:.2f} is what counting pairs gives; guessing gives {uniform:.2f}."
-    if bigram is not None and val < min(bigram, uniform):
-        return f"Validation {val:.2f} beats the bigram's {bigram:.2f}."
-    if val < uniform - 0.005:
+        return f"Validation {validation} is what counting pairs gives; guessing gives {guessing:.2f}."
+    if bigram is not None and val < min(bigram, guessing):
+        return f"Validation {validation} beats the bigram's {bigram:.2f}."
+    if val < guessing - 0.005:
         but = "" if bigram is None else f", but not the bigram's {bigram:.2f}"
-        return f"Validation {val:.2f} beats guessing ({uniform:.2f}){but}."
-    return f"Validation {val:.2f} is no better than guessing ({uniform:.2f})."
+        return f"Validation {validation} beats guessing ({guessing:.2f}){but}."
+    return f"Validation {validation} is no better than guessing ({guessing:.2f})."
 
 
 def _recent_movement(scores: list[tuple[int, float]]) -> tuple[float, float]:

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from tests.tui_app.stored import falling_run
+from engine.probes.verdict import judge
+from tests.tui_app.stored import falling_run, stored_run
 from tui_app.charts import loss_chart
 from tui_app.text import to_ascii, token_label, visible
 
@@ -40,6 +41,22 @@ def test_the_cursor_reads_the_values_at_its_step():
     legend = loss_chart(history, 100, 20, cursor=3000).plain.splitlines()[0]
     assert "step 3,000" in legend and "lr 0.1" in legend
     assert f"validation {dict(history.scores())[3000]:.3f}" in legend
+
+
+@pytest.mark.parametrize(("saved_at", "train", "val"), [(100, "1.25", "2.95"), (50, "1.50", "2.90")])
+def test_the_legend_and_the_verdict_quote_the_same_newest_losses(saved_at, train, val):
+    saved = {"step": saved_at, "metrics": {"train_loss": 1.25, "val_loss": 2.95}}
+    scores = [(0, 3.3), (40, 2.5), (100, 2.9)]
+    history = stored_run(Path("run"), [1.5] * 100, scores, baselines={"uniform": 3.3}, **saved)
+    legend = loss_chart(history, 100, 20).plain.splitlines()[0]
+    assert f"train {train}" in legend and f"validation {val}" in legend
+    assert f"Train is at {train} but validation at {val}" in judge(history).sentence
+
+
+def test_a_classifier_is_drawn_against_the_class_shares():
+    baselines = {"uniform": 0.69, "class_shares": 0.45}
+    chart = loss_chart(stored_run(Path("run"), [0.6] * 20, [(20, 0.6)], baselines=baselines), 80, 20).plain
+    assert "class shares 0.45" in chart and "uniform" not in chart
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from rich.text import Text
 
+from engine.probes.standing import train_loss, validation_metrics
 from engine.runs.history import Floats, RunHistory
 from tui_app.charts.axis import Axis, round_up
 from tui_app.charts.palette import ACCENT, FAINT, GOOD, MUTED, REFERENCE, SERIES, TRAIN, VALIDATION
@@ -13,7 +14,6 @@ from tui_app.charts.plot import Plot
 from tui_app.text import figure, one_line
 
 Series = list[tuple[float, float]]
-REFERENCES = {"uniform": "uniform guess", "bigram": "bigram"}
 # Fine-tuning logs the two parts of its loss as well. Marked points tell them apart without colour.
 PARTS = {"task_loss": ("L2 task", "2", GOOD), "lm_loss": ("L1 text", "1", ACCENT)}
 SPIKE_SHARE, SPIKE_HEIGHT = 0.1, 10  # a spike is this early in the run, or this many times the median
@@ -41,7 +41,7 @@ def loss_chart(
         if name in history.columns
     }
     scores: Series = [(step, loss) for step, loss in history.scores() if start <= step <= end]
-    levels = {name: value for name, value in history.status.baselines.items() if name in REFERENCES}
+    levels = history.status.levels
     shown = [train, scores, *parts.values()]
     y = _loss_axis(shown, [] if window else list(levels.values()), log=log, whole=log or start > 0)
     plot = Plot(width, height, Axis([start, end]), y)
@@ -64,16 +64,20 @@ def loss_chart(
     plot.dots(scores, "●", VALIDATION)
     for step, label in marks:
         plot.name_upright(step, label, ACCENT)
+    guess = "class shares" if "class_shares" in history.status.baselines else "uniform guess"
     for name, level in levels.items():
-        plot.name_level(level, f"{REFERENCES[name]} {figure(level, 2)}", REFERENCE)
+        plot.name_level(level, f"{guess if name == 'guessing' else name} {figure(level, 2)}", REFERENCE)
 
     at = history.step if cursor is None else cursor
+    values = {name: _near(points, at) for name, points in ({"loss": train, "val": scores} | parts).items()}
+    if cursor is None:  # the figures that the verdict quotes
+        values["task_loss" if parts else "loss"] = train_loss(history)
+        values["val"] = validation_metrics(history).get("val_loss")
     legend = [] if cursor is None else [(f"step {cursor:,}", "bold")]
-    legend.append((f"⠒⠒ {'L3' if parts else 'train'} {figure(_near(train, at))}", TRAIN))
-    legend.append((f"● {'val' if parts else 'validation'} {figure(_near(scores, at))}", VALIDATION))
+    legend.append((f"⠒⠒ {'L3' if parts else 'train'} {figure(values['loss'])}", TRAIN))
+    legend.append((f"● {'val' if parts else 'validation'} {figure(values['val'])}", VALIDATION))
     legend += [
-        (f"{PARTS[n][0][: 2 if width < 70 else None]} {figure(_near(points, at), 2)}", PARTS[n][2])
-        for n, points in parts.items()
+        (f"{PARTS[n][0][: 2 if width < 70 else None]} {figure(values[n], 2)}", PARTS[n][2]) for n in parts
     ]
     if cursor and len(rates := history.curve("lr", 1, cursor - 1, cursor).mean):
         legend.append((f"lr {rates[0]:.3g}", ACCENT))

@@ -50,8 +50,11 @@ class ResultsPane(Pane):
         scores = [
             Text.assemble((f"{METRIC_NAMES.get(name, name)} ", MUTED), (figure(value), "bold"))
             for name, value in results.metrics.items()
+            if name != "one_answer"
         ]
         lines = wrap(Text("  ").join([*scores, Text(f"at step {results.step:,}", MUTED)]), width)
+        if "one_answer" in results.metrics:
+            lines += wrap("It gives the same answer for every row.", width, BAD)
         return lines + _confusion(results, width) + _mistakes(results, width)
 
 
