@@ -1,7 +1,20 @@
 """Failures that the user can put right."""
 
+import re
+import shlex
+import sys
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+
+# How torch, Triton and Apple's stand-in for clang say that there is nothing to compile with.
+NO_COMPILER = re.compile(
+    r"No working C\+\+ compiler|Compiler: .* is not found|Failed to find C compiler"
+    r"|invalid active developer path|No developer tools were found"
+)
+# How gcc, clang and MSVC say that a part of their own installation is missing.
+NO_HEADER = re.compile(
+    r"fatal error(?: C1083)?: (?:Cannot open include file: )?'?([\w./]+)'?:? (?:No such|file not)"
+)
 
 
 class UserError(Exception):
@@ -17,6 +30,17 @@ def near_miss(word: str, known: Iterable[str]) -> str:
     for match in get_close_matches(word, words, n=1) or get_close_matches(word.lower(), words, n=1):
         return f" Did you mean {known[match] if isinstance(known, Mapping) else match}?"
     return ""
+
+
+def shell_quoted(word: object) -> str:
+    """One word of a command that we suggest, as this platform's shells read it."""
+    text = str(word)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w./\\:=+-]+", text):
+        return text
+    # cmd knows only double quotes, and a backslash before one would escape it.
+    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", text).replace('"', '""') + '"'
 
 
 def require_utf8_name(path: object) -> None:
@@ -37,6 +61,16 @@ def explain(error: BaseException) -> str | None:
     wordings = ("out of memory", "can't allocate memory", "not enough memory", "std::bad_alloc")
     if isinstance(error, MemoryError) or any(wording in str(error) for wording in wordings):
         return "Out of memory. Lower train.batch_size, raise train.accumulate, or use a smaller model."
-    if "No working C++ compiler" in str(error):
-        return "train.compile needs a C++ compiler, and none was found. Use --set train.compile=false."
+    if lacking := _compiler_lacks(str(error)):
+        return f"train.compile needs {lacking}. Use --set train.compile=false."
+    return None
+
+
+def _compiler_lacks(complaint: str) -> str | None:
+    if NO_COMPILER.search(complaint):
+        return "a C++ compiler, and none was found"
+    if header := NO_HEADER.search(complaint):
+        return f"the header {header[1]}, which the C++ compiler could not find"
+    if "Cannot find a working triton installation" in complaint:
+        return "the Triton compiler on a GPU, and it is not installed"
     return None

@@ -1,15 +1,17 @@
 """Stopping on a signal, and saying how to come back."""
 
 import os
-import shlex
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
-# Windows has no SIGHUP.
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+from engine.errors import shell_quoted
+
+# Windows has no SIGHUP, and only Windows has SIGBREAK, for Ctrl+Break.
+STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+STOP_SIGNALS = [getattr(signal, name) for name in STOP_NAMES if hasattr(signal, name)]
 
 
 @contextmanager
@@ -47,4 +49,4 @@ def resume_hint(run_dir: Path) -> str:
 
 
 def resume_command(run_dir: Path) -> str:
-    return f"To go on: nplm-tui resume {shlex.quote(run_dir.as_posix())}"
+    return f"To go on: nplm-tui resume {shell_quoted(run_dir.as_posix())}"

@@ -10,6 +10,7 @@ from engine.config.section import Section, Usage, When
 from engine.errors import near_miss
 
 BOUNDS = ("gt", "ge", "lt", "le")
+PATH_KEYS = ("data.source", "data.val_source", "data.test_source", "finetune.base")
 # What other tools call the same things.
 OTHER_NAMES = {
     "learning_rate": "train.lr",
@@ -43,8 +44,11 @@ class Setting:
     def parse(self, text: str) -> Any:
         """The value that a person means by `text`. Whether it is allowed is for validation to say."""
         text = text.strip()
-        if self.optional and text.lower() in ("", "none"):
+        # Among choices, "none" would read as one more: no norm at all, say, and not the style's own.
+        if self.optional and (not text or (text.lower() == "none" and not self.choices)):
             return None
+        if self.key in PATH_KEYS:
+            return unquoted(text)
         if text.startswith(('"', "'")) or (self.is_list and text.startswith("[")):
             with suppress(tomllib.TOMLDecodeError):
                 value = tomllib.loads(f"value = {text}")["value"]
@@ -63,6 +67,12 @@ class Setting:
                     return int(number)
                 return text if str in self.types else number  # a column may be called "nan" or "1.5"
         return text
+
+
+def unquoted(path: str) -> str:
+    """A path as a file manager copies it. Its backslashes are no escapes: C:\\temp holds no tab."""
+    is_quoted = len(path) > 1 and path[0] == path[-1] and path[0] in "\"'"
+    return path[1:-1] if is_quoted else path
 
 
 def show(value: Any) -> str:

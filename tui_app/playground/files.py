@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from engine.config.fields import unquoted
 from engine.runs.folder import folder_name
 from tui_app.playground.dialogs import Choice, Menu
 from tui_app.text import compact
@@ -33,7 +34,7 @@ class FilePicker(Menu):
         self.add_class("tall")
 
     def matching(self, typed: str) -> Sequence[Choice]:
-        prefix, start = typed[: typed.rfind("/") + 1], typed[typed.rfind("/") + 1 :]
+        prefix, start = os.path.split(_as_meant(typed))
         folder = Path(os.path.expanduser(prefix))
         try:
             with os.scandir(folder) as entries:
@@ -44,9 +45,9 @@ class FilePicker(Menu):
         found.sort(key=lambda entry: (entry.name != start, entry.name.lower()))
         choices = [self._choice(folder / entry.name, prefix) for entry in found[:MOST_LISTED]]
         if not start:
-            above = os.path.normpath(prefix + "..") if prefix != "~/" else str(folder.parent)
+            above = os.path.normpath(_folder(str(folder) if prefix == "~" else prefix, os.pardir))
             choices.append(Choice("./", "this whole folder, as running text", partial(self._pick, folder)))
-            choices.append(Choice("../", "the folder above", partial(self._enter, above.rstrip("/") + "/")))
+            choices.append(Choice("../", "the folder above", partial(self._enter, _folder(above))))
         return choices
 
     def accept(self) -> None:
@@ -57,7 +58,7 @@ class FilePicker(Menu):
     def _choice(self, path: Path, prefix: str) -> Choice:
         try:
             if path.is_dir():
-                return Choice(f"{path.name}/", "", partial(self._enter, f"{prefix}{path.name}/"))
+                return Choice(f"{path.name}/", "", partial(self._enter, _folder(prefix, path.name)))
             size = f"{compact(float(f'{path.stat().st_size:.2g}'))}B"
         except OSError as error:
             size = error.strerror or ""
@@ -70,6 +71,17 @@ class FilePicker(Menu):
     def _pick(self, path: Path) -> None:
         self.dismiss()
         self._use(path)
+
+
+def _as_meant(typed: str) -> str:
+    """A path that is pasted, or dropped on the terminal, comes in quotes or with its spaces escaped."""
+    path = unquoted(typed.strip())
+    return path.replace("\\ ", " ") if os.path.sep == "/" else path
+
+
+def _folder(*parts: str) -> str:
+    """With the separator at its end that has its contents listed, and that a Path would drop."""
+    return os.path.join(*parts, "")  # noqa: PTH118
 
 
 def _matches(name: str, typed: str) -> bool:
