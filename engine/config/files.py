@@ -14,6 +14,7 @@ from engine.config.data import BUILT_IN_SOURCES
 from engine.config.fields import unknown_key
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, near_miss, require_utf8_name
+from engine.escapes import unicode_escape
 from engine.runs.status import FORMAT_VERSION, require_known_format
 from presets import preset_files
 
@@ -125,4 +126,7 @@ def to_toml(config: Config, *, everything: bool = False) -> str:
 
 
 def _toml_line(name: str, value: Any) -> str:
-    return tomli_w.dumps({name: value}, indent=0).replace(",\n]", "]").replace(",\n", ", ").replace("\n", "")
+    """What cannot be seen is written as an escape, so that the line is safe to print."""
+    lines = tomli_w.dumps({name: value}, indent=0)
+    line = lines.replace(",\n]", "]").replace(",\n", ", ").replace("\n", "")
+    return "".join(each if each.isprintable() else unicode_escape(each) for each in line)

@@ -26,7 +26,7 @@ def presets(
     from engine.config.catalogue import catalogue
     from engine.config.files import find_preset, load_config, to_toml
     from presets import preset_files
-    from tui_app.cli.output import SafeStream, say_json, say_table
+    from tui_app.cli.output import say, say_json, say_table
 
     if name is None:
         if json:
@@ -38,7 +38,7 @@ def presets(
     text = find_preset(name).read_text("utf-8") if as_written else to_toml(config)
     if json:
         return say_json({"name": name, "toml": text, "settings": config.model_dump()})
-    SafeStream("stdout").write(text)
+    say(text.removesuffix("\n"))
 
 
 def open_playground(

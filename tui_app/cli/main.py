@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 import threading
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +12,7 @@ from engine.errors import explain
 from engine.memory import keep_freed_memory
 from tui_app.cli import browse, finetune, probe, share, sweep, train, use
 from tui_app.cli.notes import NOTES
+from tui_app.cli.streams import guard_streams
 from tui_app.leaving import exit_at_once, on_stop_signals
 
 BAD_INPUT = 2
@@ -51,7 +51,9 @@ def playground(
     if version:
         from importlib import metadata
 
-        print(f"nplm-tui {metadata.version('nplm-tui')}")
+        from tui_app.cli.output import say
+
+        say(f"nplm-tui {metadata.version('nplm-tui')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         browse.open_playground(ascii_only=ascii_only)
@@ -95,9 +97,7 @@ def main() -> None:
     # Importing torch makes a million objects that never die; walking them again and again is wasted time.
     gc.set_threshold(100_000, 50, 100)
     keep_freed_memory()
-    for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # closed by whoever started us
-            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115 (for the life of the process)
+    guard_streams()
     with on_stop_signals(exit_at_once):  # whatever has something to save takes the signals over
         status = execute(sys.argv[1:])
         if any(thread.name == "engine" for thread in threading.enumerate()):

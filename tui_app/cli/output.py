@@ -1,54 +1,38 @@
-"""Standard output and error. A closed pipe or a vanished terminal never interrupts a run."""
+"""Everything that a command prints. No text can carry a control character to the terminal from here."""
 
-import errno
 import json
 import math
-import os
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
 from tui_app.cli.notes import NOTES
-from tui_app.text import one_line, visible
+from tui_app.cli.streams import safe_stream
+from tui_app.text import visible
 
 
-class SafeStream:
-    """Drops what cannot be written."""
+class SafeConsole(Console):
+    """Its own colours and cursor moves are the only escape sequences that it writes."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __getattr__(self, attribute: str) -> Any:
-        return getattr(getattr(sys, self._name), attribute)
-
-    def write(self, text: str) -> None:
-        stream = getattr(sys, self._name)
-        try:
-            stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
-            stream.flush()
-        except OSError as error:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            if self._name == "stdout" and error.errno == errno.ENOSPC:
-                raise  # someone does want this result, and has not got it
-
-    def flush(self) -> None:
-        """Every write is flushed already."""
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        for text, style, control in super().render(renderable, options):
+            yield Segment(text if control else visible(text), style, control)
 
 
 def console(name: str = "stdout") -> Console:
-    stream: Any = SafeStream(name)
-    return Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    stream: Any = safe_stream(name).raw
+    return SafeConsole(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(message: RenderableType) -> None:
     """Part of a command's result."""
     if isinstance(message, str):
-        SafeStream("stdout").write("\t".join(map(visible, message.split("\t"))) + "\n")
+        safe_stream("stdout").write(message + "\n")
     else:
         console().print(message)
 
@@ -59,7 +43,7 @@ def tell(message: str) -> None:
 
 
 def say_json(result: dict[str, Any]) -> None:
-    SafeStream("stdout").write(json.dumps(_strict(NOTES.as_json() | result), allow_nan=False) + "\n")
+    say(json.dumps(_strict(NOTES.as_json() | result), allow_nan=False))
 
 
 def _strict(value: Any) -> Any:
@@ -75,15 +59,20 @@ def _strict(value: Any) -> Any:
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=None, pad_edge=False, show_header=any(headings))
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(_cell(heading), overflow="fold")
     for row in rows:
-        table.add_row(*(Text("\n".join(map(one_line, cell.split("\n")))) for cell in row))
+        table.add_row(*map(_cell, row))
     out = console()
     if not out.is_terminal:
         out.width = 1000  # a pipe has no edge to wrap at
     with out.capture() as captured:
         out.print(table, soft_wrap=False)
     out.file.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+
+
+def _cell(text: str) -> Text:
+    """Spelled out before the columns are measured, so that they line up."""
+    return Text(visible(text))
 
 
 def chart_size() -> tuple[int, int] | None:

@@ -12,6 +12,7 @@ from textual.filter import LineFilter
 from engine.errors import UserError, explain
 from engine.lessons import Lesson
 from tui_app.playground import themes
+from tui_app.playground.controls import ControlsFilter
 from tui_app.playground.dialogs import Dialog
 from tui_app.playground.screen import MainScreen
 from tui_app.playground.session import Session
@@ -40,6 +41,7 @@ class Playground(App[None]):
         should_leave: Callable[[], bool] = lambda: False,
         driver: type[Driver] | None = None,
     ) -> None:
+        self._controls_filter = ControlsFilter()
         self.ascii_filter = themes.AsciiFilter(enabled=ascii_only)
         super().__init__(driver_class=driver)
         self.session, self.lessons, self._should_leave = session, lessons, should_leave
@@ -56,7 +58,7 @@ class Playground(App[None]):
         return self.main
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        filters = super().get_line_filters()
+        filters = [self._controls_filter, *super().get_line_filters()]
         return [*filters, self.ascii_filter] if self.ascii_filter.enabled else filters
 
     def on_ready(self) -> None:
@@ -64,9 +66,15 @@ class Playground(App[None]):
         self.set_interval(TICK_SECONDS, self._tick)
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key) or event.is_forwarded:
+        if isinstance(event, events.Paste):
+            if isinstance(self.focused, Field):
+                self.focused.paste(event.text)
+        elif isinstance(event, events.Key) and not event.is_forwarded:
+            await self._press(event)
+        else:
             await super().on_event(event)
-            return
+
+    async def _press(self, event: events.Key) -> None:
         # Textual lets a key bubble while the next is already being routed, so fast typing after a key that
         # moves the focus would land in the wrong place. Here each key has its whole effect before the next.
         self.session.notice = None

@@ -1,11 +1,18 @@
 """A terminal driver that outlives garbage input and a vanished terminal. Textual's own dies or hangs."""
 
+import codecs
 import os
+import select
 import sys
 from contextlib import suppress
 from typing import Any, TextIO
 
 from textual.drivers.linux_driver import LinuxDriver
+
+from tui_app.playground.paste import PasteParser
+
+POLL_SECONDS = 0.1
+READ_BYTES = 1 << 16
 
 
 class ForgivingOutput:
@@ -37,10 +44,14 @@ class SturdyDriver(LinuxDriver):
             super().resume_application_mode()
 
     def run_input_thread(self) -> None:
-        while not self.exit_event.is_set():
-            try:
-                super().run_input_thread()
-            except UnicodeDecodeError:  # stray bytes, as after a tmux reattach
-                continue
-            except OSError:  # the app sees for itself that the terminal is gone
-                return
+        parser = PasteParser()
+        decoder = codecs.getincrementaldecoder("utf-8")("ignore")  # stray bytes, as after a tmux reattach
+        with suppress(OSError):  # the app sees for itself that the terminal is gone
+            while not self.exit_event.is_set():
+                if select.select([self.fileno], [], [], POLL_SECONDS)[0]:
+                    if not (data := os.read(self.fileno, READ_BYTES)):
+                        return
+                    for message in parser.feed(decoder.decode(data)):
+                        self.process_message(message)
+                for message in parser.tick():  # an escape that nothing followed is the key of that name
+                    self.process_message(message)

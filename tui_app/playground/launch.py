@@ -8,12 +8,12 @@ from contextlib import suppress
 from engine.errors import UserError
 from engine.runs.folder import RUNS, RunFolder
 from engine.worker import Engine
+from tui_app.cli.output import tell
 from tui_app.leaving import on_stop_signals, resume_hint
 from tui_app.playground.app import Playground
 from tui_app.playground.experiments import resolve
 from tui_app.playground.session import Session
 from tui_app.playground.terminal import discard_dead_output, sturdy_driver, terminal_is_gone
-from tui_app.text import visible
 
 
 def launch(target: str | None, assignments: list[str], ascii_only: bool = False) -> int:
@@ -39,9 +39,9 @@ def launch(target: str | None, assignments: list[str], ascii_only: bool = False)
     discard_dead_output()
     session.poll()  # a run that was only just starting, or a last save that failed
     if session.notice and session.notice.is_error:
-        print(visible(session.notice.text), file=sys.stderr)
+        tell(session.notice.text)
     for run_dir in session.trained[-1:]:
         with suppress(UserError, OSError):
             if RunFolder.open(run_dir).status().status == "stopped":
-                print(resume_hint(run_dir), file=sys.stderr)
+                tell(resume_hint(run_dir))
     return 128 + signals[0] if signals else app.return_code or 0

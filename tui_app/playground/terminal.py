@@ -5,6 +5,8 @@ import sys
 
 from textual.driver import Driver
 
+from tui_app.playground.paste import PasteParser
+
 
 def terminal_is_gone() -> bool:
     """A terminal that has hung up no longer answers as one."""
@@ -23,6 +25,9 @@ def discard_dead_output() -> None:
 def sturdy_driver() -> type[Driver] | None:
     """None leaves the choice to Textual."""
     if sys.platform == "win32":
+        from textual.drivers import win32
+
+        win32.XTermParser = PasteParser  # its input thread offers no other way to choose one
         return None
     from tui_app.playground.driver import SturdyDriver
 

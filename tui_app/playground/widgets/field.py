@@ -22,6 +22,11 @@ class Field(Input):
         if selected:
             self.select_all()
 
+    def paste(self, text: str) -> None:
+        """Its first line: a copied path often brings a line break along."""
+        if lines := text.lstrip("\r\n").splitlines():
+            self.replace(lines[0], *self.selection)
+
     def replace(self, text: str, start: int, end: int) -> None:
         # Input would send a pasted escape byte straight to the terminal.
         super().replace(one_line(text)[: max(0, MOST_CHARACTERS - len(self.value))], start, end)
