@@ -1,7 +1,6 @@
 """The form: one list generated from the settings, and one field that edits the row at the pointer."""
 
 import re
-import time
 from collections.abc import Sequence
 from functools import partial
 from os.path import expanduser
@@ -14,26 +13,23 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Label
 
-from engine.commands import DescribeData, Measure
+from engine.commands import DescribeData, Measure, Sweep
 from engine.config import Config
-from engine.config.fields import show
+from engine.config.fields import show, unquoted
 from engine.config.files import parse_value, to_toml
 from engine.config.root import SETTINGS
-from engine.errors import UserError
-from engine.events import Estimate
-from tui_app.charts.inside import bar
+from engine.errors import UserError, shell_quoted
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Choice, Menu, Question
+from tui_app.playground.estimate import estimate_lines
 from tui_app.playground.files import unused_path
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.values import form_keys, neighbour, shown
 from tui_app.playground.widgets.chooser import Chooser, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
-from tui_app.playground.widgets.lines import Lines, fitted, table, wrap
-from tui_app.text import duration
+from tui_app.playground.widgets.lines import Lines, fitted, wrap
 
-SETTLE_SECONDS = 0.4  # measuring builds a model, so it waits for a pause in the typing
 KEY_WIDTH = max(map(len, SETTINGS)) + 1
 
 
@@ -48,8 +44,6 @@ class SettingsPane(Pane):
     ]
 
     FIELD_KEYS: ClassVar = [("enter", "apply"), ("↑↓", "step the value")]
-
-    _typed_at = 0.0
 
     def compose(self) -> ComposeResult:
         self.list: Chooser[str] = Chooser(self._paint_list)
@@ -84,9 +78,16 @@ class SettingsPane(Pane):
         if changed:
             self.list.items, self.list.index = keys, keys.index(key) if key in keys else 0
         self.editor_row.display = self.editing
-        if time.monotonic() > self._typed_at + SETTLE_SECONDS:
-            self.jobs.keep_fresh(Measure(self._candidate()[0]))
+        # Measuring builds a model and takes steps: never for a half-typed value, or at a run's expense.
+        if self.session.training or self.jobs.running(Sweep):
+            self.jobs.forget(Measure)
+        elif not self.editing:
+            self.jobs.keep_fresh(Measure(self.session.config))
         return changed
+
+    def on_hide(self) -> None:
+        if self.jobs.running(Measure):
+            self.jobs.forget(Measure)
 
     def space(self) -> Action:
         return self.train_there()
@@ -95,9 +96,6 @@ class SettingsPane(Pane):
         if character.isdecimal():
             self.action_edit()
             self.editor.fill(character, selected=False)
-
-    def on_input_changed(self) -> None:
-        self._typed_at = time.monotonic()
 
     def action_move(self, rows: int) -> None:
         if self.editing:
@@ -125,12 +123,12 @@ class SettingsPane(Pane):
         suggested = unused_path(f"my-{self.session.experiment.name}", ".toml")
         self.app.push_screen(Question("Save the settings as", str(suggested), self._save))
 
-    def _save(self, name: str) -> None:
-        if not name.strip():
+    def _save(self, typed: str) -> None:
+        if not (name := unquoted(typed.strip())):
             raise UserError("Give a file name.")
         with Path(expanduser(name)).open("x", encoding="utf-8", errors="backslashreplace") as file:
             file.write(to_toml(self.session.config))
-        self.session.say(f"Saved. To train it without the playground: nplm-tui run {name}")
+        self.session.say(f"Saved. To train it without the playground: nplm-tui run {shell_quoted(name)}")
 
     def _commit(self) -> None:
         candidate, problem = self._candidate()
@@ -172,22 +170,4 @@ class SettingsPane(Pane):
         elif setting.when == "live":
             lines += wrap("Can change mid-run; the curve marks it.", width, GOOD)
         lines += [Text()] * max(1, (5 if height < 20 else 7) - len(lines))
-        return lines + self._estimate_lines(width, height - len(lines))
-
-    def _estimate_lines(self, width: int, height: int) -> Lines:
-        if failure := self.jobs.failure(Measure):
-            return wrap(failure, width, BAD)
-        if (estimate := self.jobs.latest(Estimate)) is None:
-            return [Text("Measuring size and speed…", MUTED)]
-        layers = list(estimate.layers)
-        total, room = sum(count for _, count in layers), max(1, height - 2)
-        if len(layers) > room:
-            rest = layers[room - 1 :]
-            layers[room - 1 :] = [(f"{len(rest)} more", sum(count for _, count in rest))]
-        rows = [(name, f"{n:,}", Text(bar(n / max(1, total), width // 4), TRAIN)) for name, n in layers]
-        time_taken = duration(estimate.seconds_per_step * estimate.steps)
-        return [
-            Text(f"{estimate.steps:,} steps in about {time_taken}", "bold"),
-            Text(f"{total:,} parameters", "bold"),
-            *table(("", "", ""), rows, "<><", width)[1:],
-        ]
+        return lines + estimate_lines(self.session, candidate, width, height - len(lines))
