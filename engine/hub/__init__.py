@@ -4,5 +4,5 @@ import os
 
 
 def is_hub_model(source: str) -> bool:
-    """hf:OWNER/MODEL, or a folder of the same form."""
+    """hf:OWNER/MODEL, hf:OWNER/MODEL@REVISION, or a folder of the same form."""
     return source.startswith("hf:") or os.path.isfile(f"{source}/config.json")  # noqa: PTH113 (never raises)

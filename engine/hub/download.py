@@ -14,13 +14,17 @@ from engine.training.objective import Job
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
 
-def download(repository: str, name: str) -> Job[Path]:
-    """A file that is in huggingface_hub's cache is used without asking the network."""
+def download(model: str, name: str) -> Job[Path]:
+    """`model` is OWNER/MODEL, perhaps with @REVISION. A cached file is used without asking the network."""
     import huggingface_hub
     from huggingface_hub.utils.tqdm import tqdm
 
+    from engine.hub.failures import download_failure
+
     # Its warnings would be written over the playground's screen.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    repository, _, revision = model.partition("@")
+    revision = revision or "main"
     bars: list[Any] = []
     path: Future[str] = Future()
 
@@ -31,23 +35,19 @@ def download(repository: str, name: str) -> Job[Path]:
 
     def fetch() -> None:
         try:
-            cached = huggingface_hub.try_to_load_from_cache(repository, name)
-            if not isinstance(cached, str):
-                cached = huggingface_hub.hf_hub_download(repository, name, tqdm_class=SilentBar)
-            path.set_result(cached)
+            file = huggingface_hub.try_to_load_from_cache(repository, name, revision=revision)
+            if not isinstance(file, str):
+                file = huggingface_hub.hf_hub_download(
+                    repository, name, revision=revision, tqdm_class=SilentBar
+                )
+            path.set_result(file)
         except Exception as error:
-            path.set_exception(error)
+            path.set_exception(UserError(download_failure(error, repository, revision, name)))
 
     # A daemon, so that quitting never waits for the network.
     threading.Thread(target=fetch, daemon=True).start()
     while not wait([path], timeout=0.05).done:
         total = bars[0].total if bars else None
         size = f" ({total / 1e6:,.0f} MB)" if total and total > 1e6 else ""
-        yield Working(f"downloading {repository}{size}", bars[0].n / total if total else None)
-    if error := path.exception():
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise UserError(
-            f"Could not get {name} of hf:{repository}. Check finetune.base and the network, "
-            f"or name a folder that holds {', '.join(FILES)}. The hub's client said: {reason}"
-        )
+        yield Working(f"downloading {model}{size}", bars[0].n / total if total else None)
     return Path(path.result())

@@ -44,5 +44,7 @@ def _file(source: str, name: str) -> Job[Path]:
     if source.startswith("hf:"):
         return (yield from download(source.removeprefix("hf:"), name))
     if not (path := Path(source, name)).is_file():
-        raise UserError(f"{source} has no {name}. A model's folder needs {', '.join(FILES)}.")
+        from engine.hub.failures import missing_file
+
+        raise UserError(missing_file(source, name, lambda other: Path(source, other).is_file()))
     return path

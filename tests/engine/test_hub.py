@@ -65,11 +65,21 @@ def test_a_hub_model_is_trained_further_sampled_and_fine_tuned():
     assert command("predict", tuned.path, "李明", "--json").json["label"] in "aeo"
 
 
+@pytest.mark.parametrize(
+    ("name", "cause"), [("pytorch_model.bin", r"\.bin file"), ("model.safetensors.index.json", "shards")]
+)
+def test_a_folder_with_its_weights_in_another_form_says_which(name, cause):
+    saved()
+    Path("model/model.safetensors").rename(Path("model", name))
+    with pytest.raises(UserError, match=cause):
+        finish(load_hub_model("model"))
+
+
 def test_a_download_reports_progress_and_a_failure_names_the_model(monkeypatch):
     saved()
     events = []
 
-    def fetch(repository, name, tqdm_class):
+    def fetch(repository, name, revision, tqdm_class):
         if repository != "some/one":
             raise OSError("no such model")
         with tqdm_class(total=4_000_000) as bar:
@@ -77,7 +87,7 @@ def test_a_download_reports_progress_and_a_failure_names_the_model(monkeypatch):
             wait_for(lambda: Working("downloading some/one (4 MB)", 0.25) in events)
         return f"model/{name}"
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", fetch)
     for event in load_hub_model("hf:some/one"):
         events.append(event)
