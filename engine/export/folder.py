@@ -1,9 +1,6 @@
 """An exported run: one new folder, written whole or not at all."""
 
 import json
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +9,12 @@ from safetensors.torch import save
 from torch import Tensor
 
 from engine.config.files import to_toml
-from engine.errors import UserError
 from engine.events import Working
 from engine.export.metrics import require_tensorboard, write_csv, write_tensorboard
 from engine.export.model import obstacles, transformers_form
+from engine.export.names import ShortNames
 from engine.export.tokenizer import library_tokenizer, tokenizer_config
+from engine.runs.atomic import building
 from engine.runs.checkpoint import Checkpoint, read_checkpoint
 from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
@@ -37,14 +35,15 @@ def export_run(run: RunFolder, to: Path, which: Which = "latest", tensorboard: b
         require_tensorboard()
     checkpoint, history = read_checkpoint(run.checkpoint_file(which)), RunHistory(run)
     header = checkpoint.header
-    with _filling(to):
+    settings = ShortNames([header.config]).config(header.config)
+    with building(to) as folder:
         yield Working("writing the model")
-        architecture = _write_model(checkpoint, to)
-        (to / "settings.toml").write_text(to_toml(header.config), "utf-8")
-        yield from write_csv(history, to)
+        architecture = _write_model(checkpoint, folder)
+        (folder / "settings.toml").write_text(to_toml(settings), "utf-8")
+        yield from write_csv(history, folder)
         if tensorboard:
-            yield from write_tensorboard(history, to / "tensorboard")
-    files = tuple(sorted(path.name for path in to.iterdir()))
+            yield from write_tensorboard(history, folder / "tensorboard")
+        files = tuple(sorted(path.name for path in folder.iterdir()))
     return Exported(header.status.step, architecture, obstacles(header.config.model), files)
 
 
@@ -82,20 +81,3 @@ def _write_json(path: Path, values: dict[str, Any]) -> None:
 
 def _write_weights(path: Path, weights: dict[str, Tensor]) -> None:
     path.write_bytes(save({name: weight.contiguous() for name, weight in weights.items()}, {"format": "pt"}))
-
-
-@contextmanager
-def _filling(folder: Path) -> Iterator[None]:
-    """A folder that is new or empty, and is so again after a failure."""
-    existed = folder.exists()
-    if existed and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} is not an empty folder. Give --to a new one.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield
-    except BaseException:
-        for path in folder.iterdir():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        if not existed:
-            folder.rmdir()
-        raise

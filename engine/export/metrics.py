@@ -68,3 +68,5 @@ def write_tensorboard(history: RunHistory, folder: Path) -> Job[None]:
         for entry in history.entries:
             for name, value in entry["metrics"].items():
                 writer.add_scalar(name.replace("val_", "val/", 1), value, entry["step"])
+    (events,) = folder.iterdir()
+    events.rename(folder / "events.out.tfevents.nplm-tui")  # the library names it after this computer

@@ -1,11 +1,16 @@
 """Replacing a file so that a kill or a full disk leaves the old one whole."""
 
+import json
 import os
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from engine.errors import UserError
 
 # Windows will not replace a file while anyone has it open, and readers take no lock.
 READER_WAIT_SECONDS = 5.0 if os.name == "nt" else 0.0
@@ -29,22 +34,65 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def building(folder: Path) -> Iterator[Path]:
-    """Yields a hidden folder to fill, which then takes the place of `folder`: a new or an empty one."""
-    folder = folder.resolve()
-    partial = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)  # from a kill
-    partial.mkdir(parents=True)
-    try:
-        yield partial
-        if folder == Path.cwd():  # a shell that stands in a replaced folder would see nothing in it
-            for path in partial.iterdir():
-                path.rename(folder / path.name)
-        else:
+    """Yields a hidden folder to fill, which then takes the place of `folder`: a new or an empty one.
+
+    What a kill leaves behind is cleared by the next attempt.
+    """
+    target = folder.resolve()
+    is_fixed = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
+    site = (target if is_fixed else target.parent) / f".{target.name}.building"
+    contents, moving = site / "contents", site / "moving.json"
+
+    def start_over() -> None:
+        for name in json.loads(moving.read_bytes()) if moving.exists() else ():
             with suppress(FileNotFoundError):
-                folder.rmdir()
-            partial.rename(folder)
+                (target / name).rename(contents / name)
+        moving.unlink(missing_ok=True)
+        shutil.rmtree(contents, ignore_errors=True)
+
+    with _sole_use(site, folder):
+        start_over()
+        if target.exists() and (not target.is_dir() or set(target.iterdir()) - {site}):
+            raise UserError(f"{folder} is not an empty folder. Give a new one.")
+        contents.mkdir()
+        try:
+            yield contents
+            if is_fixed or target == Path.cwd():  # a shell that stands in a replaced folder sees nothing
+                names = sorted(path.name for path in contents.iterdir())
+                write_text(moving, json.dumps(names))
+                for name in names:
+                    (contents / name).rename(target / name)
+                moving.unlink()
+            else:
+                _replace_folder(contents, target)
+        finally:
+            start_over()
+
+
+@contextmanager
+def _sole_use(site: Path, folder: Path) -> Iterator[None]:
+    """`site` exists, for this process alone, until the block ends."""
+    try:
+        site.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(site / "lock", thread_local=False).acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another process is writing {folder}.") from None
+    except OSError as error:
+        error.filename = str(folder)  # the hidden name would mean nothing to the user
+        raise
+    try:
+        with lock:
+            yield
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(site, ignore_errors=True)
+
+
+def _replace_folder(partial: Path, folder: Path) -> None:
+    if folder.exists():
+        shutil.copymode(folder, partial)  # a private folder stays private
+        if os.name == "nt":  # which will not rename onto a folder, even an empty one
+            folder.rmdir()
+    _replace(partial, folder)
 
 
 def _replace(partial: Path, path: Path) -> None:
