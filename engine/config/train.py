@@ -63,11 +63,19 @@ class TrainSettings(Section):
         1, "Work through each batch in this many parts, to save memory.", when="live", only=NEURAL, ge=1
     )
     checkpoint_seconds: float = setting(20.0, "Time between saves.", when="resume", only=NEURAL, ge=0)
-    precision: Literal["auto", "fp32", "bf16"] = setting(
-        "auto", "auto: bf16 for larger models, where the hardware has it.", when="resume", only=NEURAL
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto",
+        "auto: for larger models bf16, or else fp16, where the hardware has it.",
+        when="resume",
+        only=NEURAL,
     )
     threads: int | None = setting(
-        None, "CPU threads. Unset: chosen by the model's size.", when="resume", only=NEURAL, ge=1, le=1024
+        None,
+        "CPU threads, at most one a CPU. Unset: chosen by the model's size.",
+        when="resume",
+        only=NEURAL,
+        ge=1,
+        le=1024,
     )
     compile: bool = setting(
         False, "Use torch.compile: slow to start, and needs a C++ compiler.", when="resume", only=NEURAL

@@ -22,6 +22,7 @@ from engine.finetune.sequences import Encoded, Packed, in_batches, packed
 from engine.finetune.task import Task
 from engine.models.gpt import GPT
 from engine.training.draws import Draws, Indices
+from engine.training.lengths import row_lengths
 from engine.training.objective import Job, Objective, looking
 from engine.training.runtime import Runtime
 
@@ -32,8 +33,8 @@ FEWEST_SCORED = 250  # rows; the accuracy of fewer is mostly noise
 class TaskBatch:
     grid: Packed
     targets: Tensor  # (rows,)
-    key: tuple[str, bytes]  # which rows these are
     count: int
+    frozen_reading: tuple[Tensor, Tensor] | None = None  # what `_read` gives, if the model never changes
 
 
 @dataclass(frozen=True)
@@ -73,28 +74,22 @@ class TaskObjective(Objective):
         self._remembered: dict[tuple[str, bytes], tuple[Tensor, Tensor]] = {}
         order = "epochs" if self._frozen else config.train.order
         self._draws = Draws(len(encoded["train"]), config.seed, order)
+        self.lengths = row_lengths({split: [row.tokens for row in rows] for split, rows in encoded.items()})
         self.tokens_per_example = self.tokens("train") / len(encoded["train"])
         if model.output is not None and not self._lm_weight:
             model.output.requires_grad_(False)  # only L1 reaches it
 
     def forward(self, batch: TaskBatch) -> Tensor:
-        features, lm_loss = self._read(batch)
+        features, lm_loss = batch.frozen_reading or self._read(batch.grid)
         task_loss = self.head.loss(self.head(features), batch.targets)
         return torch.stack([task_loss + self._lm_weight * lm_loss, task_loss, lm_loss])
 
-    def _read(self, batch: TaskBatch) -> tuple[Tensor, Tensor]:
-        """The states at the extract tokens, and L1. A frozen model reads each batch only once."""
-        if batch.key in self._remembered:
-            return self._remembered[batch.key]
-        if self._frozen:
-            self.model.eval()
-        states = self.model.states(batch.grid.inputs, batch.grid.positions)
+    def _read(self, grid: Packed) -> tuple[Tensor, Tensor]:
+        """The states at the extract tokens, and L1."""
+        states = self.model.states(grid.inputs, grid.positions)
         with torch.set_grad_enabled(torch.is_grad_enabled() and self._lm_weight > 0):
-            lm_loss = language_loss(self.model, states, batch.grid)
-        read = extract_features(states, batch.grid), lm_loss
-        if self._frozen:
-            self._remembered[batch.key] = read
-        return read
+            lm_loss = language_loss(self.model, states, grid)
+        return extract_features(states, grid), lm_loss
 
     def draw(self, step: int, batch_size: int, part: slice) -> TaskBatch:
         if self._frozen:
@@ -109,7 +104,15 @@ class TaskObjective(Objective):
         device = self.runtime.device
         grid = packed([self._encoded[split][index] for index in indices], device)
         targets = torch.from_numpy(self._targets[split][indices]).to(device)
-        return TaskBatch(grid, targets, (split, indices.tobytes()), len(indices))
+        reading = self._read_once((split, indices.tobytes()), grid) if self._frozen else None
+        return TaskBatch(grid, targets, len(indices), reading)
+
+    def _read_once(self, rows: tuple[str, bytes], grid: Packed) -> tuple[Tensor, Tensor]:
+        """Not part of `forward`, which would then be compiled anew for each batch."""
+        if rows not in self._remembered:
+            with looking(self.model), self.runtime.autocast():
+                self._remembered[rows] = self._read(grid)
+        return self._remembered[rows]
 
     def read(self, split: str, limit: int | None = None) -> Job[Reading]:
         rows = self._encoded[split]
@@ -122,10 +125,10 @@ class TaskObjective(Objective):
         outputs, lm_total, lm_count = [], 0.0, 0
         for part in in_batches([rows[index] for index in indices], reading_tokens(self.model)):
             yield Working(f"scoring {split}", part.start / wanted)
-            batch = self._batch(split, indices[part])
             self.runtime.activate()
+            batch = self._batch(split, indices[part])
             with looking(self), self.runtime.autocast():
-                features, lm_loss = self._read(batch)
+                features, lm_loss = batch.frozen_reading or self._read(batch.grid)
                 outputs.append(self.head(features).cpu())
             predictions = int((batch.grid.next_tokens >= 0).sum())
             lm_total, lm_count = lm_total + float(lm_loss) * predictions, lm_count + predictions

@@ -24,6 +24,7 @@ SHORTEST_CONTEXT = 5  # three marks, and a token of each text
 # Row widths to try, in units of the longest sequence. Wider rows pack tighter, but attention costs more.
 WIDTHS = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
 TIGHT = 1.06
+WIDEST = 1024  # for a row that is widened; beyond it attention takes far more memory than padding does
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,9 +89,11 @@ def packed(rows: Sequence[Encoded], device: str | torch.device) -> Packed:
 
 
 def _tightest(lengths: Indices) -> tuple[int, Indices]:
-    tried = []
+    tried: list[tuple[int, int, Indices]] = []
     for factor in WIDTHS:
         width = int(min(rounded_up(int(factor * lengths.max()), bits=3), lengths.sum()))
+        if tried and width > WIDEST:
+            break
         offsets = pack(lengths, width)
         tried.append((rows_for(offsets, width) * width, width, offsets))
         if tried[-1][0] <= TIGHT * lengths.sum():

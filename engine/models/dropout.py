@@ -15,7 +15,7 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.p):
             return x
-        if not x.is_cpu:
+        if not x.is_cpu or torch.compiler.is_compiling():
             return F.dropout(x, self.p)
         # torch's CPU kernel draws a number per element, which can take longer than the layer itself.
         # One 64-bit draw here decides four elements.

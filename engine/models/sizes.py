@@ -35,6 +35,12 @@ def parameter_count(settings: ModelSettings, vocab_size: int) -> int:
 def floats_per_token(settings: ModelSettings, vocab_size: int, length: int) -> int:
     """Roughly how many activations a training step holds for each prediction, in sequences of `length`."""
     width, hidden = settings.embedding_dim, settings.hidden_units
-    if settings.type == "gpt":
-        return settings.layers * (16 * width + 3 * hidden + 2 * settings.heads * length) + 3 * vocab_size
-    return 3 * vocab_size + (2 * settings.block_size * (width + 2) + 3 * hidden) * (settings.type == "mlp")
+    logits = 3 * vocab_size
+    if settings.type == "bigram":
+        return logits
+    if settings.type == "mlp":
+        return settings.block_size * (3 * width + 6) + 8 * hidden + logits
+    scores = settings.heads * length
+    kept = 16 * width + 3 * hidden + scores * (3 if settings.dropout else 1)  # by each block, for backward
+    passing = 3 * scores + 4 * length  # in one block at a time, and in the mask
+    return settings.layers * kept + passing + logits

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 from statistics import fmean
 
-from engine.config import Config
+from engine.config import Config, TrainSettings
 from engine.events import OverfitReport
 from engine.probes.lr_finder import require_gradients
 from engine.training.bursts import Bursts
+from engine.training.fitting import require_room_to_step
 from engine.training.objective import Job, Objective
 from engine.training.setup import build_objective
 from engine.training.trainer import Trainer
@@ -29,6 +30,8 @@ def check_overfit(config: Config) -> Job[OverfitReport]:
 def memorise(objective: Objective) -> Job[OverfitReport]:
     config = objective.config
     count = config.probe.overfit_examples
+    rows = count if config.data.kind == "labelled" else math.ceil(count / objective.tokens_per_example)
+    require_room_to_step(objective, TrainSettings(batch_size=rows))
     batch = objective.overfit_batch(count)
     # Equal contexts with different targets cannot all be right, so the floor is above zero.
     floor = _mean_loss(answer.best_possible for answer in objective.overfit_answers(count))

@@ -86,10 +86,7 @@ class Sequences(Examples):
 
     def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
         super().__init__(stream, tokenizer, context, device)
-        firsts = [0] if tokenizer.boundary is None else np.flatnonzero(stream[:-1] == tokenizer.boundary)
-        edges = np.append(firsts, self.targets)
-        pieces = -(-np.diff(edges) // context)
-        self._starts = np.repeat(edges[:-1], pieces) + context * _count_within(pieces)
+        self._starts = piece_starts(stream, tokenizer, context)
         self._lengths = np.diff(self._starts, append=self.targets)
         self.size = len(self._starts)
         self.length = int(self._lengths.max())
@@ -125,6 +122,15 @@ class Sequences(Examples):
         return torch.from_numpy(self.stream if self._device == "cpu" else self.stream.astype(np.int32)).to(
             self._device
         )
+
+
+def piece_starts(stream: Tokens, tokenizer: Tokenizer, context: int) -> Indices:
+    """Where each item starts, and each further piece of one that is longer than the context."""
+    firsts = [0] if tokenizer.boundary is None else np.flatnonzero(stream[:-1] == tokenizer.boundary)
+    edges = np.append(firsts, len(stream) - 1)
+    pieces = -(-np.diff(edges) // context)
+    starts: Indices = np.repeat(edges[:-1], pieces) + context * _count_within(pieces)
+    return starts
 
 
 def _count_within(sizes: Indices) -> Indices:

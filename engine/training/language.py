@@ -16,6 +16,7 @@ from engine.models.sizes import floats_per_token
 from engine.sampling.predict import next_logits
 from engine.training.batches import Batch, Examples, Sequences, Windows
 from engine.training.draws import Draws, Indices
+from engine.training.lengths import stream_lengths
 from engine.training.objective import Job, Objective, looking
 from engine.training.runtime import Runtime
 
@@ -30,6 +31,7 @@ class LanguageObjective(Objective):
         self._examples: dict[str, Examples] = {}
         train = self.examples("train")
         self._draws = Draws(train.size, config.seed, config.train.order)
+        self.lengths = stream_lengths(config.model, dataset)
         self.tokens_per_example = train.targets / train.size
 
     def examples(self, split: str) -> Examples:

@@ -1,6 +1,7 @@
 """Backpropagation through the MLP, written out by hand.
 
-With batches this small, autograd's bookkeeping costs more than the arithmetic. A test holds this to autograd.
+With batches this small, autograd's bookkeeping costs more than the arithmetic.
+mlp_check.py holds this to autograd before it is used.
 """
 
 from functools import cache
@@ -21,8 +22,8 @@ MOST_PARAMETERS = 500_000  # beyond this the arithmetic dominates, and torch doe
 
 
 def applies(objective: Objective, train: TrainSettings) -> bool:
-    model, runtime = objective.model, objective.runtime
-    plain_model = type(model) is MLP and model.direct is None and not model.dropout.p
+    model, runtime = objective.config.model, objective.runtime
+    plain_model = type(objective.model) is MLP and not (model.direct or model.dropout)
     plain_sgd = train.optimizer == "sgd" and not (train.clip or train.weight_decay or train.compile)
     plain_runtime = (runtime.device, runtime.precision) == ("cpu", "fp32")
     small = objective.parameter_count() <= MOST_PARAMETERS and runtime.threads == 1

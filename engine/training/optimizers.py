@@ -4,6 +4,7 @@ These call torch's functional kernels: building any torch.optim.Optimizer import
 takes longer than the quick presets train.
 """
 
+import copy
 from collections import defaultdict
 
 import torch
@@ -28,6 +29,22 @@ class Optimizer:
         for name, parameter in self.parameters.items():
             matrix = parameter.dim() > 1
             self._groups[_rule(kind, name, matrix), matrix].append(name)
+
+    def gradients(self) -> list[Tensor]:
+        return [weight.grad for weight in self.parameters.values() if weight.grad is not None]
+
+    def preview(self, name: str, train: TrainSettings, lr: float) -> Tensor:
+        """What a step would add to one parameter. Only that one is copied, since memory may be short."""
+        weight = self.parameters[name].detach()
+        trial = copy.copy(self)
+        trial.parameters = {name: weight.clone()}
+        trial.parameters[name].grad = self.parameters[name].grad
+        trial.state = {
+            key: value.clone() for key, value in self.state.items() if key.partition(".")[2] == name
+        }
+        trial._groups = {kind: [name] for kind, members in self._groups.items() if name in members}
+        trial.step(train, lr)
+        return trial.parameters[name] - weight
 
     @torch.no_grad()
     def step(self, train: TrainSettings, lr: float) -> None:

@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from engine.config import Config
 from engine.errors import UserError
+from engine.training.devices import usable_cards
 
 Message = TypeVar("Message")
 
@@ -23,10 +24,11 @@ class Ranks:
 
     @classmethod
     def join(cls) -> "Ranks":
-        """Gloo carries messages and CPU tensors; NCCL carries those on a GPU."""
-        if torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+        """Gloo carries messages and CPU tensors; NCCL carries those on a GPU, except on Windows."""
+        if cards := usable_cards():
+            torch.cuda.set_device(cards[int(os.environ["LOCAL_RANK"]) % len(cards)])
+        nccl = cards and distributed.is_nccl_available()
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo")
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     def close(self) -> None:

@@ -1,19 +1,23 @@
 """Where and how a model computes: device, precision and threads. All three change the numbers slightly."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
 import torch
 
 from engine.config import Config
+from engine.data.reading import counted
 from engine.errors import UserError
+from engine.memory import free_memory, release_freed_memory
+from engine.training.devices import cpu_count, fast_precisions, find_device, unusable_cards
 
 ALL_THREADS = torch.get_num_threads()
-# Multiply-adds in one forward pass that make another thread, or bf16, worth its overhead.
+# Multiply-adds in one forward pass that make another thread, or 16 bits, worth its overhead.
 WORK_PER_THREAD = 20_000_000
-WORK_FOR_BF16 = 20_000_000
+WORK_FOR_16_BITS = 20_000_000
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,9 @@ class Runtime:
     device: str
     precision: str
     threads: int
+
+    def __str__(self) -> str:
+        return f"{self.precision} on {self.device} with {counted(self.threads, 'thread')}"
 
     def activate(self) -> None:
         """Jobs take turns on one thread, so each sets its own thread count before it computes."""
@@ -30,7 +37,7 @@ class Runtime:
     def autocast(self) -> AbstractContextManager[Any]:
         if self.precision == "fp32":
             return nullcontext()
-        return torch.autocast(torch.device(self.device).type, torch.bfloat16)
+        return torch.autocast(torch.device(self.device).type, DTYPES[self.precision])
 
     def seed(self, seed: int) -> None:
         """Seeds the generator that dropout draws from on this device."""
@@ -43,37 +50,24 @@ class Runtime:
                 torch.cuda.manual_seed(seed)
 
     def require_memory(self, needed: int, what: str, advice: str) -> None:
-        if self.device.startswith("cuda"):
-            free = torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)
-        else:
-            free = psutil.virtual_memory().available
-        if needed > free:
+        if needed <= self._free_memory():
+            return
+        release_freed_memory()
+        if needed > (free := self._free_memory()):
             raise UserError(
                 f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {self.device} has "
                 f"{free / 1e9:,.1f} GB free. {advice}"
             )
 
-
-def find_device(name: str) -> str:
-    gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
-    if name == "auto":
-        return "cuda" if gpus else "mps" if torch.backends.mps.is_available() else "cpu"
-    missing_gpu = name.startswith("cuda") and int(name.partition(":")[2] or 0) >= gpus
-    if missing_gpu or (name == "mps" and not torch.backends.mps.is_available()):
-        raise UserError(f'device = "{name}", but torch finds no such GPU here. Use --set device=auto.')
-    return name
-
-
-def has_fast_bf16(device: str) -> bool:
-    if device.startswith("cuda"):
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    # Emulated bf16 is over ten times slower than fp32.
-    vectorised = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return device == "cpu" and vectorised and torch.cpu._is_avx512_bf16_supported()
+    def _free_memory(self) -> int:
+        if not self.device.startswith("cuda"):
+            return free_memory()
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached
 
 
 def choose_runtime(config: Config, work: int, recorded: Runtime | None = None) -> Runtime:
-    """A run keeps what it `recorded`, so that it resumes exactly, unless a setting or the device says no.
+    """A run keeps what it `recorded`, so that it resumes exactly, unless a setting or the machine says no.
 
     The choice never depends on the machine's load, or one seed would give different results.
     """
@@ -81,10 +75,28 @@ def choose_runtime(config: Config, work: int, recorded: Runtime | None = None) -
     # A GPU spends longer launching a tiny model's kernels than a CPU spends running them.
     on_cpu = config.device == "auto" and (recorded.device == "cpu" if recorded else small)
     device = find_device("cpu" if on_cpu else config.device)
-    precision = "bf16" if work >= WORK_FOR_BF16 and has_fast_bf16(device) else "fp32"
-    threads = min(ALL_THREADS, 1 + work // WORK_PER_THREAD)
+    fast = fast_precisions(device)
+    precision = fast[0] if work >= WORK_FOR_16_BITS else "fp32"
+    threads = 1 + work // WORK_PER_THREAD
     if recorded and recorded.device == device:
-        precision, threads = recorded.precision, recorded.threads
+        precision = recorded.precision if recorded.precision in fast else precision
+        threads = recorded.threads
     if config.train.precision != "auto":
         precision = config.train.precision
-    return Runtime(device, precision, config.train.threads or threads)
+    threads = min(config.train.threads, cpu_count()) if config.train.threads else min(threads, ALL_THREADS)
+    return Runtime(device, precision, threads)
+
+
+def runtime_notes(config: Config, work: int, runtime: Runtime, recorded: Runtime | None) -> Iterator[str]:
+    """Where the runtime is not what the settings, or the run so far, lead one to expect."""
+    if recorded and recorded != runtime:
+        yield f"This run last used {recorded}. Here it uses {runtime}, so the last digits may differ."
+    elif config.train.threads and config.train.threads > runtime.threads:
+        yield f"train.threads = {config.train.threads} is more than the CPUs here, so it uses {runtime}."
+    if runtime.precision not in fast_precisions(runtime.device):
+        yield (
+            f"{runtime.precision} can be ten times slower than fp32 on this {runtime.device}. "
+            "To avoid it: --set train.precision=auto"
+        )
+    if config.device == "auto" and runtime.device == "cpu" and work >= WORK_PER_THREAD:
+        yield from unusable_cards()

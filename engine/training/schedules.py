@@ -19,3 +19,9 @@ def learning_rate(train: TrainSettings, step: int) -> float:
     else:
         left = (1 + math.cos(math.pi * progress)) / 2
     return train.lr * (train.final_lr_ratio + (1 - train.final_lr_ratio) * left)
+
+
+def lr_share(train: TrainSettings, step: int) -> float:
+    """The coming step's rate over `lr`; where none is coming, that of the last one that moved the weights."""
+    # Only a step down to zero reaches zero within the run, and it comes straight from `lr`.
+    return learning_rate(train, min(step, train.steps - 1)) / train.lr or 1.0

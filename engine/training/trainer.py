@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from torch import Tensor, nn
 from engine.config import TrainSettings
 from engine.models.bigram import Bigram
 from engine.models.mlp import MLP
-from engine.training import mlp_step
+from engine.training import loss_scale, mlp_step
+from engine.training.fitting import require_room_to_step
 from engine.training.language import LanguageObjective
+from engine.training.mlp_check import agrees_with_autograd
 from engine.training.objective import Objective, looking
 from engine.training.optimizers import Optimizer
 from engine.training.ranks import ALONE, Ranks
@@ -30,11 +33,9 @@ class Trainer:
         self.optimizer = Optimizer(objective, self.settings.optimizer, objective.runtime.precision == "bf16")
         self._ranks = ranks
         self._module = ranks.wrap(objective)
-        self._forward: Callable[[Any], Tensor] = self._module
-        if self.settings.compile:
-            # CUDA graphs replay a whole pass in one launch, but reuse its buffers: one pass a step only.
-            graphs = objective.runtime.device.startswith("cuda") and len(self._parts()) == 1
-            self._forward = torch.compile(self._module, mode="reduce-overhead" if graphs else None)
+        self._compiled: dict[str, Callable[[Any], Tensor]] = {}
+        self._fitting: tuple[int, int] | None = None  # the batch size and parts that are known to fit
+        self._scales_loss = objective.runtime.precision == "fp16"
 
     def advance(self, rates: list[float]) -> NDArray[np.float32]:
         """One step at each rate. Returns a row of losses per step, fetched from the device only once."""
@@ -43,8 +44,9 @@ class Trainer:
         steps = range(self.step, self.step + len(rates))
         if isinstance(objective.model, Bigram):
             losses = self._count(objective.model)
-        elif len(self._parts()) == self._ranks.count == 1 and mlp_step.applies(objective, train):
+        elif self.steps_by_hand():
             assert isinstance(objective.model, MLP)
+            self._require_room()
             [part] = self._parts()
             batches = [self.draw(step, train.batch_size, part) for step in steps]
             losses = mlp_step.sgd_steps(objective.model, batches, rates)
@@ -53,6 +55,14 @@ class Trainer:
             losses = torch.stack([self._step(step, rate) for step, rate in zip(steps, rates, strict=True)])
         self.step = steps.stop
         return self._ranks.sum(losses).cpu().numpy()
+
+    def steps_by_hand(self) -> bool:
+        whole = len(self._parts()) == self._ranks.count == 1
+        return whole and mlp_step.applies(self.objective, self.settings) and self._hand_step_agrees
+
+    @cached_property
+    def _hand_step_agrees(self) -> bool:
+        return agrees_with_autograd(self.objective)
 
     def lead(self, rates: list[float]) -> NDArray[np.float32]:
         """Advance, with any other ranks following."""
@@ -76,11 +86,13 @@ class Trainer:
     def gradient(self, step: int) -> Tensor:
         """Leaves a step's gradient on the parameters, and returns this rank's share of the loss."""
         objective, ranks = self.objective, self._ranks
+        self._require_room()
         for parameter in self.optimizer.parameters.values():
             parameter.grad = None
         batches = [self.draw(step, self.settings.batch_size, part) for part in self._parts()]
         total = sum(batch.count for batch in batches)
         mine = list(enumerate(batches))[ranks.rank :: ranks.count]
+        scale = loss_scale.current(self.optimizer) if self._scales_loss else 1
         shares = []
         for number, batch in mine:
             if objective.config.model.dropout or objective.config.finetune:
@@ -91,16 +103,41 @@ class Trainer:
                 with objective.runtime.autocast():
                     share = self._forward(batch) * (batch.count / total)
                 if share.requires_grad:
-                    (share[0] * ranks.count).backward()  # ranks average their gradients
+                    (share[0] * (ranks.count * scale)).backward()  # ranks average their gradients
             shares.append(share.detach())
+        if self._scales_loss:
+            loss_scale.unscale(self.optimizer)
         return shares[0] if len(shares) == 1 else torch.stack(shares).sum(0)
+
+    def clip(self) -> None:
+        if self.settings.clip:
+            nn.utils.clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip, foreach=None)
 
     def _step(self, step: int, rate: float) -> Tensor:
         losses = self.gradient(step)
-        if self.settings.clip:
-            nn.utils.clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip, foreach=None)
-        self.optimizer.step(self.settings, rate)
+        if not self._scales_loss or loss_scale.update(self.optimizer):
+            self.clip()
+            self.optimizer.step(self.settings, rate)
         return losses
+
+    def _forward(self, batch: Any) -> Tensor:
+        losses: Tensor = (self._compiled_module() if self.settings.compile else self._module)(batch)
+        return losses
+
+    def _compiled_module(self) -> Callable[[Any], Tensor]:
+        # CUDA graphs replay a whole pass in one launch, but reuse its buffers: one pass a step only.
+        # Each shape is recorded anew, and a table's rows come in too many.
+        on_cuda = self.objective.runtime.device.startswith("cuda")
+        graphs = on_cuda and len(self._parts()) == 1 and self.objective.config.data.kind != "labelled"
+        mode = "reduce-overhead" if graphs else "default"
+        if mode not in self._compiled:
+            self._compiled[mode] = torch.compile(self._module, mode=mode)
+        return self._compiled[mode]
+
+    def _require_room(self) -> None:
+        if (batch := (self.settings.batch_size, self.settings.accumulate)) != self._fitting:
+            require_room_to_step(self.objective, self.settings)
+            self._fitting = batch
 
     def _parts(self) -> list[slice]:
         """The batch, shared out between ranks and between rounds of accumulation."""

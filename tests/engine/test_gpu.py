@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from tests.engine.finetune.tables import task
 from tests.helpers import command, resume, tiny, train
 
 DEVICES = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
@@ -40,7 +41,15 @@ def test_a_compiled_run_follows_the_plain_one(device):
     assert val_loss(compiled) == pytest.approx(val_loss(train(config)), abs=0.01)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("freeze", ["none", "all"])
+def test_a_compiled_task_follows_the_plain_one(device, freeze):
+    plain = {"device": device, "model.dropout": 0.0, "finetune.head_dropout": 0.0, "finetune.freeze": freeze}
+    config = task(values=plain, steps=40)
+    compiled = train(config.with_values({"train.compile": True}))
+    assert val_loss(compiled) == pytest.approx(val_loss(train(config)), abs=0.01)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_resuming_on_a_gpu_and_off_it(device, precision):
     config = tiny("gpt", {"device": device}, precision=precision)
     unbroken = val_loss(train(config))

@@ -1,0 +1,99 @@
+"""Which devices can be used here, and what each is fast at."""
+
+import os
+
+import psutil
+import torch
+from torch import distributed
+
+from engine.errors import UserError
+
+
+def find_device(name: str) -> str:
+    """What the `device` setting stands for in this process."""
+    if name == "cpu":
+        return name
+    if distributed.is_available() and distributed.is_initialized():
+        return _device_of_this_rank(name)
+    cards = usable_cards()
+    if name in ("auto", "cuda") and cards:
+        return f"cuda:{cards[0]}" if cards[0] else "cuda"
+    if name in ("auto", "mps") and torch.backends.mps.is_available():
+        return "mps"
+    if name == "auto":
+        return "cpu"
+    if name not in (f"cuda:{card}" for card in cards):
+        raise _unusable(name)
+    return name
+
+
+def _device_of_this_rank(name: str) -> str:
+    """Under torchrun, "cuda" is the card that the rank took when it joined."""
+    if name not in ("auto", "cuda"):
+        raise UserError(f'Ranks cannot share device = "{name}". Under torchrun, use --set device=auto.')
+    cards, ranks = len(usable_cards()), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if not cards:
+        if name == "cuda":
+            raise _unusable(name)
+        return "cpu"
+    if cards < ranks:
+        raise UserError(f"Each rank needs a GPU. Use --nproc-per-node {cards}, or --set device=cpu.")
+    return "cuda"
+
+
+def _unusable(name: str) -> UserError:
+    card = int(name.partition(":")[2] or 0)
+    if name.startswith("cuda") and card in _cards():
+        return UserError(f"{_no_kernels(card)} Or use --set device=auto.")
+    return UserError(f'device = "{name}", but torch finds no such GPU here. Use --set device=auto.')
+
+
+def usable_cards() -> list[int]:
+    return [card for card in _cards() if _has_kernels(card)]
+
+
+def unusable_cards() -> list[str]:
+    """What is wrong with each of the others."""
+    return [_no_kernels(card) for card in _cards() if not _has_kernels(card)]
+
+
+def _cards() -> range:
+    return range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+
+
+def _has_kernels(card: int) -> bool:
+    """Code for sm_80 runs from compute capability 8.0 to 8.9, and code for compute_80 on any from 8.0."""
+    if torch.version.hip or not (targets := torch.cuda.get_arch_list()):
+        return True
+    capability = torch.cuda.get_device_capability(card)
+    for target in targets:
+        kind, _, number = target.partition("_")
+        major, minor = divmod(int(number.rstrip("af")), 10)
+        if capability >= (major, minor) and (kind == "compute" or capability[0] == major):
+            return True
+    return False
+
+
+def _no_kernels(card: int) -> str:
+    major, minor = torch.cuda.get_device_capability(card)
+    return (
+        f"This build of torch cannot run on cuda:{card}, which has compute capability {major}.{minor}. "
+        "Install a build that can, from pytorch.org."
+    )
+
+
+def fast_precisions(device: str) -> list[str]:
+    """Those that the hardware has, the best first. An emulated one is over ten times slower than fp32."""
+    if device.startswith("cuda"):
+        major, _ = torch.cuda.get_device_capability(device)
+        return ["bf16", "fp16", "fp32"] if major >= 8 else ["fp16", "fp32"] if major == 7 else ["fp32"]
+    vectorised = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if device == "cpu" and vectorised and torch.cpu._is_avx512_bf16_supported():
+        return ["bf16", "fp32"]
+    return ["fp32"]
+
+
+def cpu_count() -> int:
+    """How many CPUs this process may run on."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1

@@ -1,0 +1,90 @@
+"""The hand-derived step stands aside for a model that someone has edited."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from engine.config.files import load_config
+from engine.models import mlp
+from engine.training import mlp_step, trainer
+from engine.training.language import LanguageObjective
+from engine.training.session import finish
+from engine.training.setup import build_objective
+from tests.helpers import assert_same_run, resume, tiny, train
+
+
+def trainer_of(config):
+    return trainer.Trainer(finish(build_objective(config)))
+
+
+def activation(function):
+    return lambda monkeypatch: monkeypatch.setattr(mlp, "tanh", function)
+
+
+def after_logits(function, make_layer=lambda size: nn.Identity()):
+    def edit(monkeypatch):
+        init, forward = mlp.MLP.__init__, mlp.MLP.forward
+
+        def new_init(self, settings, vocab_size):
+            init(self, settings, vocab_size)
+            self.added = make_layer(vocab_size)
+
+        def new_forward(self, tokens, positions=None):
+            return function(self.added(forward(self, tokens)[:, 0]))[:, None]
+
+        monkeypatch.setattr(mlp.MLP, "__init__", new_init)
+        monkeypatch.setattr(mlp.MLP, "forward", new_forward)
+
+    return edit
+
+
+def smoothed_loss(self, batch):
+    return F.cross_entropy(self.model(batch.inputs)[:, 0], batch.targets[:, 0], label_smoothing=0.1)[None]
+
+
+EDITS = {
+    "relu": activation(F.relu),
+    "hardtanh": activation(F.hardtanh),
+    "only the gradient": activation(lambda a: a + (a.tanh() - a).detach()),
+    "dropout": activation(lambda a: F.dropout(a.tanh(), 0.05)),
+    "a layer": after_logits(lambda x: x, lambda size: nn.Linear(size, size)),
+    "batch norm": after_logits(lambda x: x, nn.BatchNorm1d),
+    "clamped logits": after_logits(lambda x: x.clamp(-10, 10)),
+    "a bias less": lambda monkeypatch: monkeypatch.setattr(
+        mlp, "layers", lambda x, H, d, U, b, act: (h := act(x @ H), h @ U + b)
+    ),
+    "torch only": lambda monkeypatch: monkeypatch.setattr(
+        mlp_step, "layers", lambda x, H, d, U, b, act: (h := act(torch.addmm(d, x, H)), h @ U + b)
+    ),
+    "the loss": lambda monkeypatch: monkeypatch.setattr(LanguageObjective, "forward", smoothed_loss),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_model_is_trained_by_autograd(edit, monkeypatch):
+    EDITS[edit](monkeypatch)
+    checked = trainer_of(tiny())
+    losses = checked.advance([0.1] * 5)
+    assert not checked.steps_by_hand()
+    monkeypatch.setattr(mlp_step, "applies", lambda *_: False)
+    automatic = trainer_of(tiny())
+    assert losses.tobytes() == automatic.advance([0.1] * 5).tobytes()
+    torch.testing.assert_close(
+        checked.objective.state_dict(), automatic.objective.state_dict(), atol=0, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("context", "width", "hidden"),
+    [(3, 10, 200), (1, 1, 1), (1, 2, 5), (8, 100, 300), (2000, 1, 8), (3, 2, 9000)],
+)
+def test_the_model_as_written_is_trained_by_hand(context, width, hidden):
+    sizes = [f"model.block_size={context}", f"model.embedding_dim={width}", f"model.hidden_size={hidden}"]
+    assert trainer_of(load_config("mlp-classic", [*sizes, "data.limit=200"])).steps_by_hand()
+
+
+def test_the_check_changes_no_bit_of_a_run(monkeypatch):
+    checked = resume(train(tiny(), until=7))
+    monkeypatch.setattr(trainer, "agrees_with_autograd", lambda objective: True)
+    assert_same_run(checked, train(tiny()))
