@@ -1,7 +1,6 @@
 """Looking inside a model: embeddings, activations, gradients and what it attends to."""
 
-import copy
-from collections import defaultdict
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -16,13 +15,13 @@ from engine.models.mlp import MLP
 from engine.sampling.generate import Speaker
 from engine.sampling.predict import next_logits
 from engine.training.objective import looking
-from engine.training.optimizers import Optimizer
-from engine.training.schedules import learning_rate
+from engine.training.schedules import lr_share
 from engine.training.trainer import Trainer
 
 MOST_POINTS = 200
 MOST_ROWS = 64
 ATTENTION_TOKENS = 24
+MOST_WINDOW_TOKENS = 2**18
 BINS = 40
 
 
@@ -79,7 +78,8 @@ def _histograms(speaker: Speaker, stream: Tensor) -> Iterator[Histogram]:
         values = torch.cat(hidden)
         yield _histogram("hidden units, before the activation", values, f"{_share(values > 0)} are active")
     else:
-        windows = nn.functional.pad(stream[:256], (model.context - 1, 0), value=speaker.tokenizer.start)
+        some = stream[: min(256, max(2, MOST_WINDOW_TOKENS // model.context))]
+        windows = nn.functional.pad(some, (model.context - 1, 0), value=speaker.tokenizer.start)
         windows = windows.unfold(0, model.context, 1)
         logits = model(windows)
         if isinstance(model, MLP):
@@ -122,22 +122,23 @@ def _attention(speaker: Speaker, tokens: Tensor) -> Iterator[Heatmap]:
 
 
 def _layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
-    """Takes the coming step on copies of the weights. The next real step clears the gradients."""
+    """Tries the coming step on copies of the weights; a finished run repeats its last one.
+
+    The next real step clears the gradients.
+    """
+    train = trainer.settings
     trainer.objective.train()
-    trainer.gradient(trainer.step)
-    real = trainer.optimizer
-    trial: Optimizer = copy.copy(real)
-    trial.state = {name: value.clone() for name, value in real.state.items()}
-    trial.parameters = {name: weight.detach().clone() for name, weight in real.parameters.items()}
-    for name, weight in real.parameters.items():
-        trial.parameters[name].grad = weight.grad
-    trial.step(trainer.settings, learning_rate(trainer.settings, trainer.step))
-    layers: dict[str, list[Tensor]] = defaultdict(list)
-    for name, weight in real.parameters.items():
-        if weight.dim() > 1 and weight.grad is not None:
-            before = weight.detach()
-            parts = weight.grad, trial.parameters[name] - before, before
-            layer = name.removeprefix("model.").removesuffix(".weight").replace(".layer.", ".")
-            layers[layer] = [part.square().mean().sqrt().nan_to_num() for part in parts]
-    for layer, (gradient, update, size) in layers.items():
-        yield LayerHealth(layer, float(gradient), float(update / size) if size else 0.0)
+    trainer.gradient(min(trainer.step, train.steps - 1))
+    matrices = {name: weight for name, weight in trainer.optimizer.parameters.items() if weight.dim() > 1}
+    gradients = {name: _rms(weight.grad) for name, weight in matrices.items() if weight.grad is not None}
+    trainer.clip()
+    for name, gradient in gradients.items():
+        # Taken at the full rate and scaled down, since a tiny update would be lost in rounding.
+        update = _rms(trainer.optimizer.preview(name, train, train.lr)) * lr_share(train, trainer.step)
+        size = _rms(matrices[name])
+        layer = name.removeprefix("model.").removesuffix(".weight").replace(".layer.", ".")
+        yield LayerHealth(layer, gradient, update / size if size else math.inf)
+
+
+def _rms(values: Tensor) -> float:
+    return float(values.detach().square().mean().sqrt().nan_to_num())

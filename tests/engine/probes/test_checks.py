@@ -11,10 +11,12 @@ from engine.probes.inside import look_inside
 from engine.probes.lr_finder import find_lr, suggest
 from engine.probes.overfit import check_overfit, memorise
 from engine.training.language import LanguageObjective
+from engine.training.schedules import learning_rate, lr_share
 from engine.training.session import finish
 from engine.training.setup import build_objective
 from engine.training.trainer import Trainer
 from tests.helpers import tiny, train
+from tui_app.playground.panes.inside import pace
 
 SMALL_GPT = ["model.layers=1", "model.embedding_dim=32", "model.heads=2", "train.threads=1"]
 
@@ -130,3 +132,35 @@ def test_classic_initialisation_shows_as_saturation():
         return int(look_inside(Trainer(objective), "").histograms[0].note.partition("%")[0])
 
     assert saturated("classic") > 50 > 5 > saturated("scaled")
+
+
+@pytest.mark.parametrize(("schedule", "last_update"), [("linear", 299), ("cosine", 299), ("step", 149)])
+def test_a_finished_run_shows_its_last_real_update(schedule, last_update):
+    config = tiny(optimizer="adamw", lr=0.02, steps=300, schedule=schedule, final_lr_ratio=0.0)
+    trainer = Trainer(finish(build_objective(config)))
+    rates, weight = (
+        [learning_rate(config.train, s) for s in range(300)],
+        trainer.objective.model.hidden.weight,
+    )
+    trainer.advance(rates[:last_update])
+    before = weight.detach().clone()
+    trainer.advance(rates[last_update:])
+    real = float((weight.detach() - before).norm() / before.norm())
+    layers = {layer.name: layer for layer in look_inside(trainer, "").layers}
+    assert real / 2 < layers["hidden"].update_ratio < 2 * real
+    assert {pace(layer, lr_share(config.train, 300))[0] for layer in layers.values()} == {""}
+
+
+def test_the_update_shown_is_the_clipped_one():
+    trainer = Trainer(finish(build_objective(tiny("mlp", {"model.init": "classic"}, clip=0.1))))
+    weight = trainer.objective.model.output.weight
+    before, shown = weight.detach().clone(), look_inside(trainer, "").layers[-1]
+    trainer.advance([trainer.settings.lr])
+    assert shown.update_ratio == pytest.approx(float((weight.detach() - before).norm() / before.norm()), 1e-3)
+
+
+def test_layers_that_start_at_zero_are_not_called_slow():
+    inside = look_inside(Trainer(finish(build_objective(tiny("gpt")))), "")
+    words = {layer.name: pace(layer, 1.0)[0] for layer in inside.layers}
+    assert (words["output"], words["embedding"]) == ("all zero", "no signal")
+    assert "slow" not in words.values()

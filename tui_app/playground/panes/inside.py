@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 
 from engine.commands import Inspect, Neighbours
 from engine.events import Inside, LayerHealth, NearestWords
+from engine.training.schedules import lr_share
 from tui_app.charts.inside import bar, heatmap_chart, histogram_chart, scatter_chart, shade_key
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Question
@@ -112,7 +113,8 @@ class InsidePane(Pane):
         if self.view == "activations" and inside.histograms:
             return _histograms(inside, width, height)
         if self.view == "gradients" and inside.layers:
-            return _layers(inside, width)
+            run = self.session.history or self.session
+            return _layers(inside, lr_share(run.config.at(inside.step).train, inside.step), width)
         if self.view == "heatmaps" and inside.heatmaps:
             index = self.heatmap % len(inside.heatmaps)
             heatmap = inside.heatmaps[index]
@@ -136,21 +138,31 @@ def _histograms(inside: Inside, width: int, height: int) -> Lines:
     return lines
 
 
-def _layers(inside: Inside, width: int) -> Lines:
-    rows = [_layer_row(layer, max(4, min(24, (width - 56) // 2))) for layer in inside.layers]
+def _layers(inside: Inside, share_of_lr: float, width: int) -> Lines:
+    rows = [_layer_row(layer, share_of_lr, max(4, min(24, (width - 62) // 2))) for layer in inside.layers]
     note = "Bars are logarithmic. An update of about 1e-3 of the weights is healthy."
-    return table(("layer", "gradient", "", "update/weights", "", ""), rows, "<><><<", width) + wrap(
-        note, width, MUTED
-    )
+    if share_of_lr < 0.5:
+        note += f" Here the schedule scales it by {share_of_lr:.2g}."
+    heading = ("layer", "gradient", "", "update/weights", "", "")
+    return table(heading, rows, "<><><<", width) + wrap(note, width, MUTED)
 
 
-def _layer_row(layer: LayerHealth, bar_width: int) -> tuple[str | Text, ...]:
+def _layer_row(layer: LayerHealth, share_of_lr: float, bar_width: int) -> tuple[str | Text, ...]:
     def log_bar(value: float, style: str) -> Text:
         return Text(bar(1 + math.log10(value) / 7 if value > 0 else 0, bar_width), style)
 
-    ratio = layer.update_ratio
-    word, style = ("slow", VALIDATION) if ratio < SMALL_UPDATE else ("", GOOD)
-    if not ratio <= LARGE_UPDATE:
-        word, style = "fast", BAD
+    ratio, (word, style) = layer.update_ratio, pace(layer, share_of_lr)
     gradient = (f"{layer.gradient_rms:.1e}", log_bar(layer.gradient_rms, TRAIN))
-    return (one_line(layer.name), *gradient, f"{ratio:.1e}", log_bar(ratio, style), Text(word, style))
+    update = ("", "") if math.isinf(ratio) else (f"{ratio:.1e}", log_bar(ratio, style))
+    return (one_line(layer.name), *gradient, *update, Text(word, style))
+
+
+def pace(layer: LayerHealth, share_of_lr: float) -> tuple[str, str]:
+    """A word for the size of a layer's update, and its style. What the schedule slows down is not slow."""
+    if math.isinf(layer.update_ratio):
+        return "all zero", MUTED
+    if not layer.gradient_rms:  # as behind a layer that is all zero
+        return "no signal", MUTED
+    if layer.update_ratio < SMALL_UPDATE * share_of_lr:
+        return "slow", VALIDATION
+    return ("", GOOD) if layer.update_ratio <= LARGE_UPDATE else ("fast", BAD)
