@@ -100,7 +100,7 @@ class ProbeSettings(Section):
     lr_max: float = setting(10.0, "The lr finder's highest rate.", when="resume", only=NEURAL, gt=0)
     lr_steps: int | None = setting(
         None,
-        "Rates that the lr finder tries. Unset: by model size.",
+        "Rates that the lr finder tries. Unset: by the run's length and the model's size.",
         when="resume",
         only=NEURAL,
         ge=20,

@@ -12,8 +12,10 @@ from engine.training.setup import build_objective
 from engine.training.trainer import Trainer
 
 Floats = NDArray[np.float64]
-# The lowest loss comes where training is about to break, and a whole run needs more room than that.
-SAFETY = 3.0
+# The bottom of the curve is flat, noisy, and close to where training breaks. The end of the descent is none
+# of these: it is where the loss has made this share of its fall.
+DESCENT = 0.93
+RUN_STEPS_PER_RATE = 8
 
 
 def require_gradients(config: Config) -> None:
@@ -42,8 +44,11 @@ def find_lr(config: Config) -> Job[LrCurve]:
 
 
 def _steps(objective: Objective) -> int:
-    work = objective.parameter_count() * objective.config.train.batch_size * objective.tokens_per_example
-    return objective.config.probe.lr_steps or int(np.clip(1e10 / work, 120, 1000))
+    """More for a longer run: it wants a lower rate, and a slower climb bottoms out at one."""
+    train = objective.config.train
+    affordable = 1e10 / (objective.parameter_count() * train.batch_size * objective.tokens_per_example)
+    wanted = min(train.steps / RUN_STEPS_PER_RATE, affordable)
+    return objective.config.probe.lr_steps or int(np.clip(wanted, 120, 1000))
 
 
 def smooth(values: Floats, window: int) -> Floats:
@@ -73,11 +78,9 @@ def suggest(rates: Floats, losses: Floats, window: int, diverged: bool) -> LrCur
     if len(curve) <= window or curve[0] - curve.min() <= max(0.02 * curve[0], 6 * noise):
         advice = "Lower probe.lr_min." if diverged else "Raise probe.lr_max, or run the overfit check."
         return LrCurve(*shown, True, None, f"The loss did not fall at any rate tried. {advice}")
-    # The floor of the valley is flat and noisy; its middle is steadier than its lowest point.
-    floor = np.flatnonzero(curve <= curve.min() + 0.05 * (curve[0] - curve.min()))
-    lowest = float(np.exp(np.log(rates[floor]).mean()))
-    suggestion = float(f"{lowest / SAFETY:.2g}")
-    message = f"The loss is lowest near {lowest:.2g}. A third of that, {suggestion:g}, leaves room to spare."
+    floor = np.flatnonzero(curve <= curve[0] - DESCENT * (curve[0] - curve.min()))
+    suggestion = float(f"{rates[floor[0]]:.2g}")
+    message = f"The loss stops falling steeply at {suggestion:g}. Higher rates gain little, and then break."
     if floor[-1] == len(curve) - 1 and not diverged:
-        message += " It had not turned yet: a higher probe.lr_max may find a better rate."
+        message = f"The loss had not turned yet. A higher probe.lr_max may improve on {suggestion:g}."
     return LrCurve(*shown, True, suggestion, message)

@@ -38,6 +38,22 @@ def test_five_seeds_agree_on_a_rate_that_trains_well():
     assert loss_at(rates[0]) < min(loss_at(rates[0] / 10), loss_at(rates[0] * 10))
 
 
+def test_the_suggestion_trains_as_well_as_the_tuned_rate_and_owes_it_nothing():
+    tuned = load_config("mlp", ["train.eval_every=1000"])
+    rate = finish(find_lr(tuned)).suggested_lr
+    assert finish(find_lr(tuned.with_values({"train.lr": 1e-6}))).suggested_lr == rate
+    found, best = (
+        train(c).status().metrics["val_loss"] for c in (tuned.with_values({"train.lr": rate}), tuned)
+    )
+    assert found < best + 0.03
+
+
+def test_a_second_valley_does_not_draw_the_suggestion_up():
+    rates = np.geomspace(1e-5, 10, 121)
+    losses = np.interp(np.log10(rates), [-3, -1.5, -1, 0, 1], [4.5, 2.5, 2.7, 2.45, 6])
+    assert 0.02 < suggest(rates, losses, 1, diverged=True).suggested_lr < 0.035
+
+
 def test_a_flat_curve_gets_no_suggestion():
     noise = 3 + 0.2 * np.random.default_rng(0).standard_normal(300)
     assert suggest(np.geomspace(1e-5, 1, 300), noise, 11, diverged=False).suggested_lr is None
