@@ -13,6 +13,7 @@ def report(
     runs: Annotated[list[Path], typer.Argument(help="Run folders, or the folder of a sweep.")],
     to: Annotated[Path, typer.Option(help="The HTML file. Only an earlier report is ever replaced.")],
     title: Annotated[str | None, typer.Option(help="The heading. Default: from the runs' names.")] = None,
+    checkpoint: CheckpointChoice = "auto",
     lr_seconds: Annotated[
         float, typer.Option(min=0, help="The most time to spend on lr finders. 0 leaves them out.")
     ] = 15,
@@ -27,7 +28,7 @@ def report(
     from tui_app.cli.watch import watch
     from tui_app.report import write_report
 
-    written = write_report(runs, to, title=title, lr_seconds=lr_seconds, watch=watch)
+    written = write_report(runs, to, title=title, checkpoint=checkpoint, lr_seconds=lr_seconds, watch=watch)
     if json:
         return say_json({"file": to} | asdict(written))
     for omission in written.left_out:

@@ -27,7 +27,6 @@ DASHES = ("solid", "dashed", "dotted", "dashdot")
 TRAIN, VALIDATION, TASK, TEXT = COLOURS[:4]
 INK, MUTED, RULE, BAD = "#1f2933", "#66727f", "#e4e7eb", "#c0262d"
 WIDE, HALF = (9.4, 3.7), (4.7, 3.5)
-BASELINES = {"uniform": "guessing", "bigram": "bigram"}
 PARTS = {"task_loss": ("task, L2", TASK), "lm_loss": ("text, L1", TEXT)}
 POINTS = 400
 STYLE = {
@@ -89,7 +88,7 @@ def loss_chart(axes: Axes, history: RunHistory) -> None:
         lines.append(_line(axes, curve.steps, curve.mean, color=colour, label=label))
     label = "validation, L2" if parts else "validation"
     lines.append(_scores(axes, history, "val_loss", color=VALIDATION, marker="o", label=label))
-    _frame(axes, [history], "loss", lines, _baselines(history))
+    _frame(axes, [history], "loss", lines, history.status.levels)
     _mark_steps(axes, history)
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
 
@@ -116,7 +115,7 @@ def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
                 lines.append(_line(axes, ends, [history.scores()[-1][1]] * 2, **look))
             else:
                 lines.append(_scores(axes, history, "val_loss", marker="o", markersize=2.5, **look))
-    _frame(axes, histories, "validation loss", lines, _baselines(histories[0]))
+    _frame(axes, histories, "validation loss", lines, histories[0].status.levels)
     lengths = [history.step for history in histories if history.status.step > 1]
     if lengths and max(lengths) > 20 * min(lengths):  # the shorter runs would be a blot in the corner
         axes.set_xscale("symlog", linthresh=10, linscale=0.3)
@@ -182,10 +181,6 @@ def _scores(axes: Axes, history: RunHistory, metric: str, **look: Any) -> Any:
     shown += scores[-1:] if shown[-1:] != scores[-1:] else []
     look |= {"marker": ""} if len(shown) > 60 else {}
     return _line(axes, [step for step, _ in shown], [score for _, score in shown], **look)
-
-
-def _baselines(history: RunHistory) -> dict[str, float]:
-    return {BASELINES[name]: loss for name, loss in history.status.baselines.items() if name in BASELINES}
 
 
 def _frame(

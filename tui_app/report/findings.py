@@ -1,20 +1,21 @@
 """What a report learns from a run's checkpoint and data. Each part may be missing; the run is only read."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from engine import stored
 from engine.config.sampling import SamplingSettings
 from engine.errors import explain
-from engine.events import LrCurve, Sample, TaskResults, Working
+from engine.events import DataNotes, LrCurve, Notice, Sample, TaskResults, Working
 from engine.finetune.results import task_results
 from engine.probes.inside import embedding_map
 from engine.probes.lr_finder import find_lr
 from engine.runs.checkpoint import Checkpoint, read_checkpoint
+from engine.runs.choice import Choice, choose_checkpoint
+from engine.runs.folder import Which
 from engine.runs.history import RunHistory
 from engine.runs.log import read_entries
 from engine.sampling.generate import generate
@@ -32,6 +33,11 @@ LR_FINDER_IGNORES = {"seed", "train.lr", "train.steps", "train.schedule", "train
 class Findings:
     history: RunHistory
     tests: list[dict[str, Any]]  # step and metrics, each time the test split was scored
+    which: Which  # the checkpoint that is examined
+    why_earlier: Notice | None
+    step: int | None = None  # of that checkpoint, if it could be read
+    has_data: bool = False  # as it was when the run started
+    notes: list[str] = field(default_factory=list)  # about the data
     sampling: SamplingSettings | None = None
     samples: tuple[Sample, ...] = ()
     embeddings: tuple[tuple[str, float, float], ...] = ()
@@ -49,16 +55,21 @@ class Findings:
             self.left_out.append(f"{what} left out. {reason}")
 
 
-def examine_all(histories: Sequence[RunHistory], lr_seconds: float) -> Job[list[Findings]]:
+def examine_all(histories: Sequence[RunHistory], choice: Choice, lr_seconds: float) -> Job[list[Findings]]:
     examined: list[Findings] = []
     with_gradients: list[Findings] = []
     for number, history in enumerate(histories):
         log = history.run.test_scores_file
-        found = Findings(history, read_entries(log.read_bytes()) if log.exists() else [])
+        tests = read_entries(log.read_bytes()) if log.exists() else []
+        found = Findings(history, tests, *choose_checkpoint(history.run, choice))
+        if found.why_earlier:
+            yield Notice(
+                f"{history.run.path}: {found.why_earlier.text} For the last step: --checkpoint latest"
+            )
         working = Working(f"examining {history.run.path.name}", number / len(histories))
-        has_data = yield from within(math.inf, _examine(found), working)
+        yield from _keeping_notes(found, _examine(found), working)
         examined.append(found)
-        if has_data and history.config.model.type != "bigram" and lr_seconds:
+        if found.has_data and history.config.model.type != "bigram" and lr_seconds:
             with_gradients.append(found)
     deadline = time.monotonic() + lr_seconds
     with_gradients.sort(key=_seconds_per_step)  # so that a slow one cannot crowd out the rest
@@ -67,18 +78,27 @@ def examine_all(histories: Sequence[RunHistory], lr_seconds: float) -> Job[list[
     return examined
 
 
-def _examine(found: Findings) -> Job[bool]:
-    """Says whether the run's data is still as it was."""
+def _keeping_notes(found: Findings, job: Job[None], shown: Working) -> Job[None]:
+    """`shown` stands in for all the job's other events."""
+    with closing(job):
+        for event in job:
+            if isinstance(event, DataNotes):
+                found.notes += event.notes
+            yield event if isinstance(event, DataNotes) else shown
+
+
+def _examine(found: Findings) -> Job[None]:
     objective, config = None, found.history.config
     with found.attempting("Samples, embeddings and the lr finder are"):
-        checkpoint = read_checkpoint(found.history.run.checkpoint_file())
+        checkpoint = read_checkpoint(found.history.run.checkpoint_file(found.which))
+        found.step = checkpoint.header.status.step
         labelled = config.data.kind == "labelled"
         with found.attempting("The mistakes and the lr finder are" if labelled else "The lr finder is"):
             objective = yield from stored.load_objective(checkpoint)
+            found.has_data = True
             if labelled:
-                found.task = yield from task_results(objective, checkpoint.header.status.step)
+                found.task = yield from task_results(objective, found.step)
         yield from _ask_the_model(found, checkpoint, objective)
-    return objective is not None
 
 
 def _ask_the_model(found: Findings, checkpoint: Checkpoint, objective: Objective | None) -> Job[None]:

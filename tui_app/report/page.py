@@ -1,18 +1,19 @@
 """Filling in the report's template."""
 
-import shlex
 from collections.abc import Sequence
 from datetime import date
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from engine.config import Config
 from engine.config.files import to_toml
+from engine.errors import shell_quoted
 from engine.events import Sample
+from engine.export.names import ShortNames
 from engine.probes.verdict import judge
 from engine.runs.folder import folder_name
 from tui_app.report import charts
@@ -22,11 +23,34 @@ from tui_app.report.recipe import nearest_recipe
 from tui_app.text import duration, figure, one_line, visible
 
 WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r", "char": "character"}
+PHRASES = {"val_overlap": "validation also in train", "val_one_answer": "one answer for all rows"}
 TOKENS = {"char": "characters", "word": "words", "bpe": "word pieces"}
 MOMENTS = 6
 
 
-def render(findings: Sequence[Findings], title: str) -> str:
+def render(findings: Sequence[Findings], folders: Sequence[Path], title: str | None) -> str:
+    """`folders` are those that were asked for: runs, or folders of them."""
+    histories = [each.history for each in findings]
+    run_dirs = [history.run.path for history in histories]
+    names = ShortNames([history.config for history in histories], [*folders, *run_dirs])
+    asked_for = (
+        " and ".join(map(names.text, folders)) if len(folders) < 3 else f"{len(findings)} runs compared"
+    )
+    return _template().render(
+        title=title or asked_for,
+        today=date.today().isoformat(),
+        version=metadata.version("nplm-tui"),
+        runs=findings,
+        names=names,
+        configs=[names.config(history.config) for history in histories],
+        toml_files=_toml_files([names.text(path) for path in run_dirs]),
+        groups=comparable_groups(histories),
+        differing=differing_keys([history.config for history in histories]),
+        charts=charts,
+    )
+
+
+def _template() -> Template:
     pages = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -36,24 +60,17 @@ def render(findings: Sequence[Findings], title: str) -> str:
         lstrip_blocks=True,
     )
     pages.filters |= {"figure": figure, "duration": duration, "one_line": one_line, "setting": spelled}
-    pages.filters |= {"count": "{:,}".format, "metric": _metric, "quoted": shlex.quote, "toml": to_toml}
+    pages.filters |= {"count": "{:,}".format, "metric": _metric, "quoted": shell_quoted, "toml": to_toml}
     pages.filters |= {"data": _data, "model": _model, "spans": _spans, "moments": _moments}
-    pages.filters |= {
-        "file_name": folder_name,
-        "recipe": nearest_recipe,
-        "verdict": judge,
-        "course": course_of,
-    }
-    histories = [each.history for each in findings]
-    return pages.get_template("page.html").render(
-        title=title,
-        today=date.today().isoformat(),
-        version=metadata.version("nplm-tui"),
-        runs=findings,
-        groups=comparable_groups(histories),
-        differing=differing_keys([history.config for history in histories]),
-        charts=charts,
-    )
+    pages.filters |= {"score": _score, "recipe": nearest_recipe, "verdict": judge, "course": course_of}
+    return pages.get_template("page.html")
+
+
+def _toml_files(run_names: list[str]) -> list[str]:
+    """A name for each run's settings, numbered if two would be spelled alike."""
+    stems = [folder_name(name) for name in run_names]
+    alike = len(set(stems)) < len(stems)
+    return [f"{number}-{stem}.toml" if alike else f"{stem}.toml" for number, stem in enumerate(stems, 1)]
 
 
 def _plain(value: Any) -> Any:
@@ -62,19 +79,25 @@ def _plain(value: Any) -> Any:
 
 
 def _metric(name: str) -> str:
-    return " ".join(WORDS.get(word, word) for word in name.split("_"))
+    return PHRASES.get(name) or " ".join(WORDS.get(word, word) for word in name.split("_"))
+
+
+def _score(value: float, name: str) -> str:
+    if name == "val_one_answer":
+        return "yes" if value else "no"
+    return f"{value:.1%}" if name.endswith("overlap") else figure(value)
 
 
 def _data(config: Config) -> str:
     labels = "the labels of " if config.data.kind == "labelled" else ""
-    return f"{labels}{Path(config.data.source).name}, read as {TOKENS[config.data.tokenizer]}"
+    return f"{labels}{config.data.source}, read as {TOKENS[config.data.tokenizer]}"
 
 
 def _model(config: Config) -> str:
     model = config.model
     kind = {"bigram": "A bigram table", "mlp": "An MLP", "gpt": f"A GPT ({model.style})"}[model.type]
     base = config.finetune.base if config.finetune else "none"
-    return kind if base == "none" else f"{kind} from {base if base.startswith('hf:') else Path(base).name}"
+    return kind if base == "none" else f"{kind} from {base}"
 
 
 def _spans(sample: Sample) -> list[tuple[str, bool]]:

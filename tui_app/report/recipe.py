@@ -1,14 +1,13 @@
 """The shortest command that repeats a run."""
 
-import shlex
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from engine.config import Config
 from engine.config.fields import show
 from engine.config.files import load_config
-from engine.errors import UserError
+from engine.errors import UserError, shell_quoted
+from engine.export.names import ShortNames
 from presets import preset_files
 
 
@@ -19,12 +18,19 @@ class Recipe:
 
     @property
     def assignments(self) -> list[str]:
-        return [f"{key}={show(value) or 'none'}" for key, (_, value) in self.changed.items()]
+        return [f"{key}={show(value)}" for key, (_, value) in self.changed.items()]
 
     @property
     def command(self) -> str:
         options = (word for assignment in self.assignments for word in ("--set", assignment))
-        return shlex.join(["nplm-tui", "run", self.preset, *options])
+        return " ".join(map(shell_quoted, ["nplm-tui", "run", self.preset, *options]))
+
+    def shortened(self, names: ShortNames) -> "Recipe":
+        changed = {
+            key: (names.value(key, theirs), names.value(key, ours))
+            for key, (theirs, ours) in self.changed.items()
+        }
+        return Recipe(self.preset, changed)
 
 
 def nearest_recipe(config: Config) -> Recipe | None:
@@ -36,9 +42,16 @@ def nearest_recipe(config: Config) -> Recipe | None:
         if "train.epochs" in changed:  # a run records them as steps, and setting those unsets them
             del changed["train.epochs"]
             changed["train.steps"] = None, config.train.steps
-        recipes.append(Recipe(name, changed))
-    for recipe in sorted(recipes, key=lambda recipe: len(recipe.changed)):
-        with suppress(UserError):
-            if not load_config(recipe.preset, recipe.assignments).differences(config):
-                return recipe
-    return None
+        recipes.append(Recipe(name, {key: values for key, values in changed.items() if config.uses(key)}))
+    recipes.sort(key=lambda recipe: len(recipe.changed))
+    return next((recipe for recipe in recipes if _repeats(recipe, config)), None)
+
+
+def _repeats(recipe: Recipe, config: Config) -> bool:
+    if not recipe.command.isprintable():  # it could not be copied from the page
+        return False
+    try:
+        result = load_config(recipe.preset, recipe.assignments)
+    except UserError:
+        return False
+    return not any(result.uses(key) or config.uses(key) for key in result.differences(config))

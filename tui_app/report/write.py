@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import UserError
 from engine.runs.atomic import write_text
+from engine.runs.choice import Choice
 from engine.runs.folder import RunFolder, find_runs
 from engine.runs.history import RunHistory
 
@@ -20,6 +21,7 @@ SIGNATURE = b'<meta name="generator" content="nplm-tui report">'
 @dataclass(frozen=True)
 class Written:
     run_dirs: tuple[Path, ...]
+    steps: tuple[int | None, ...]  # of the checkpoint that was examined in each
     left_out: tuple[str, ...]  # what could not be made, and why
 
 
@@ -28,30 +30,31 @@ def write_report(
     to: Path,
     *,
     title: str | None = None,
+    checkpoint: Choice = "auto",
     lr_seconds: float = 15,
     watch: "Callable[[Job[Any]], Any] | None" = None,
 ) -> Written:
     """A folder of runs stands for the runs in it. `watch` runs the slow part, and returns its result."""
     _require_replaceable(to)
     runs = {run.path.resolve(): run for path in run_dirs for run in _runs_in(path)}
-    histories = [RunHistory(run) for run in runs.values()]
+    # By their full paths, which can be found in a message and shortened.
+    histories = [RunHistory(RunFolder(path)) for path in runs]
 
     # Only now, so that bad input is refused without waiting for torch and matplotlib.
     from engine.training.session import finish
     from tui_app.report.findings import examine_all
     from tui_app.report.page import render
 
-    findings = (watch or finish)(examine_all(histories, lr_seconds))
+    findings = (watch or finish)(examine_all(histories, checkpoint, lr_seconds))
     assert findings
-    names = [path.resolve().name for path in run_dirs]
-    html = render(
-        findings, title or (" and ".join(names) if len(names) < 3 else f"{len(runs)} runs compared")
-    )
+    html = render(findings, list(dict.fromkeys(path.resolve() for path in run_dirs)), title)
     _require_replaceable(to)
     to.parent.mkdir(parents=True, exist_ok=True)
     write_text(to, html)
-    left_out = tuple(f"{each.history.run.path}: {note}" for each in findings for note in each.left_out)
-    return Written(tuple(run.path for run in runs.values()), left_out)
+    left_out = tuple(
+        f"{runs[each.history.run.path].path}: {note}" for each in findings for note in each.left_out
+    )
+    return Written(tuple(run.path for run in runs.values()), tuple(each.step for each in findings), left_out)
 
 
 def _runs_in(path: Path) -> list[RunFolder]:

@@ -9,10 +9,12 @@ import pytest
 
 from engine.config.catalogue import catalogue
 from engine.config.files import load_config
+from engine.events import Sample, Samples, Working
+from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder
-from tests.helpers import assert_same_run, command, resume, tiny, train
+from tests.helpers import assert_same_run, command, resume, tiny, train, write_words
 from tui_app.report import write_report
-from tui_app.report.recipe import nearest_recipe
+from tui_app.report.recipe import Recipe, nearest_recipe
 
 
 @dataclass
@@ -97,8 +99,15 @@ def test_its_command_repeats_the_run(change):
 
 def test_a_recipe_starts_from_the_nearest_preset():
     for preset in catalogue():
-        recipe = nearest_recipe(load_config(preset.name, ["seed=7", "train.steps=77"]))
-        assert recipe.command == f"nplm-tui run {preset.name} --set seed=7 --set train.steps=77"
+        config = load_config(preset.name).with_values({"seed": 7, "train.steps": 77})
+        steps = " --set train.steps=77" * config.uses("train.steps")
+        assert nearest_recipe(config).command == f"nplm-tui run {preset.name} --set seed=7{steps}"
+
+
+def test_a_recipe_leaves_out_what_has_no_effect_and_unsets_with_an_empty_value():
+    unused = load_config("mlp").with_values({"model.layers": 5, "seed": 7})
+    assert nearest_recipe(unused).command == "nplm-tui run mlp --set seed=7"
+    assert Recipe("mlp", {"model.norm": ("pre", None)}).command == "nplm-tui run mlp --set model.norm="
 
 
 def test_only_runs_with_one_yardstick_are_ranked_or_overlaid():
@@ -166,6 +175,79 @@ def test_a_fine_tuning_run_is_shown_and_its_text_stays_text():
     assert all(token in embeddings for token in ("李明", "$", "<rare>", "\\x1bab"))
     assert label in page.all("table", "confusion")[0].text and "Worst mistakes" in page.text
     assert not {"\x1b", "\u202e", "\x07"} & set(page.text)
+
+
+def trained_in(folder, config=None):
+    Path(folder).parent.mkdir(parents=True, exist_ok=True)
+    return resume(RunFolder.create(config or tiny(), Path(folder).resolve()))
+
+
+def test_runs_of_one_name_are_told_apart():
+    page = report(trained_in("li/a-1"), trained_in("wang/a-1", tiny(lr=0.5)))
+    assert page.all("h1")[0].text == "li/a-1 and wang/a-1"
+    assert [heading.text.split()[1] for heading in page.all("h2")[1:]] == ["li/a-1", "wang/a-1"]
+    assert [row.all("td")[1].text.split()[1] for row in page.all("tr")[1:3]] == ["li/a-1", "wang/a-1"]
+    assert [each.all("code")[0].text for each in page.all("summary")] == ["li-a-1.toml", "wang-a-1.toml"]
+
+
+def test_no_folder_above_a_file_is_named():
+    secret = Path("Jo Private").resolve()
+    base = trained_in(secret / "base", tiny("gpt"))
+    sources = {
+        "data.source": write_words(secret / "a.txt"),
+        "data.val_source": write_words(secret / "b.txt", seed=1),
+    }
+    values = {key: str(path) for key, path in (sources | {"finetune.base": base.path}).items()}
+    tuned = trained_in(secret / "tuned", tiny("gpt", values))
+    sources["data.source"].unlink()
+    base.checkpoint_file().write_bytes(b"cut")
+    page = report(base, tuned, checkpoint="latest")
+    notes = " ".join(note.text for note in page.all("p", "note"))
+    assert "latest.safetensors" in notes and "a.txt" in notes and "A GPT (modern) from base" in page.text
+    html = Path("report.html").read_text("utf-8")
+    assert "Private" not in html and Path.cwd().name not in html
+
+
+def test_an_overfitted_run_is_shown_at_its_best_and_says_so():
+    write_words(count=30)
+    run = train(tiny(steps=400, lr=0.3))
+    best = read_header(run.checkpoint_file("best")).status.step
+    for choice, step in (("auto", best), ("best", best), ("latest", 400)):
+        page = report(run, checkpoint=choice)
+        assert f"From step {step}," in page.text and f"tokens at step {step}" in page.text
+        assert ("an earlier checkpoint" in page.text) == (choice != "latest")
+        options = ("-n", 30, "--seed", 0, "--checkpoint", choice, "--json")
+        samples = command("sample", run.path, *options).json["samples"]
+        assert [item.text for item in page.all("li")] == [sample["text"] or "(empty)" for sample in samples]
+    outcome = command("report", run.path, "--to", "report.html", "--lr-seconds", 0, "--json")
+    assert outcome.json["steps"] == [best] and f"Using step {best}," in outcome.err
+
+
+def test_the_notes_about_the_data_reach_the_page_and_the_json():
+    Path("words.txt").write_text(
+        "".join(f"{word} {n}\n" for n, word in enumerate(write_words().read_text().split()))
+    )
+    result = command("report", train(tiny()).path, "--to", "report.html", "--lr-seconds", 0, "--json").json
+    shown = [note.text for note in report(RunFolder(Path(result["run_dirs"][0]))).all("p", "note")]
+    assert result["notes"] and shown == [f"The data. {note}" for note in result["notes"]]
+
+
+def test_cut_samples_shares_and_the_baseline_of_classes_are_put_in_words(monkeypatch):
+    run = train(tiny())
+    metrics = run.status().metrics | {"val_overlap": 0.25, "val_one_answer": 1.0}
+    baselines = {"uniform": 2.9, "class_shares": 2.34}
+    run.write_status(run.status().model_copy(update={"metrics": metrics, "baselines": baselines}))
+
+    def generate(*_):
+        yield Working("sampling")
+        return Samples((Sample("long", cut=True), Sample("bake", copied=True)), 20, done=True)
+
+    monkeypatch.setattr("tui_app.report.findings.generate", generate)
+    page = report(run)
+    assert [item.text for item in page.all("li")] == ["long…", "bake"]
+    assert "is in the data." in page.text and "were cut at" in page.text
+    assert "validation also in train25.0%" in page.text and "one answer for all rowsyes" in page.text
+    assert "guessing 2.34" in page.all("svg")[0].text
 
 
 def test_dollars_in_a_chart_are_not_mathematics():
