@@ -223,7 +223,7 @@ class Inside(Event):
 class SweepRow:
     label: str
     settings: dict[str, Any]
-    run_dirs: tuple[Path, ...]  # one per seed
+    run_dirs: tuple[Path, ...]  # one per seed, but for those that failed
     finished: int
     diverged: int
     val_loss_mean: float | None
@@ -231,8 +231,13 @@ class SweepRow:
     train_loss_mean: float | None
     val_accuracy_mean: float | None
     parameters: int
-    yardstick: str  # rows are ranked only against rows with the same one
+    yardstick: str  # losses are comparable only between rows with the same one
     comparison: str  # with the best row, in words: "best", "within seed noise", ...
+    val_bits_per_char_mean: float | None = None  # None where the tokenizer loses text, which flatters it
+    val_bits_per_char_std: float | None = None
+    rank: int | None = None  # from 1, among the rows that it can be compared with, if there are any
+    ranked_by: str | None = None  # val_loss, or val_bits_per_char where those rows' tokens differ
+    error: str | None = None  # why some or all of its runs are missing
 
 
 @dataclass(frozen=True)

@@ -1,59 +1,152 @@
 """A sweep's rows: mean, spread, and a comparison with the best."""
 
-from dataclasses import replace
+import json
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 from statistics import fmean, stdev
 
+from engine.errors import UserError
 from engine.events import SweepRow
+from engine.runs.checkpoint import read_header
+from engine.runs.status import RunStatus
+from engine.sweeps.noise import beyond_seed_noise
 from engine.sweeps.plan import Arm
 
-# Student's t for 95% two-sided confidence, by degrees of freedom.
-T_95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 8: 2.31, 12: 2.18, 20: 2.09, 60: 2.0}
+LOSS, BITS = "val_loss", "val_bits_per_char"
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    """What an arm's runs have come to so far."""
+
+    arm: Arm
+    statuses: list[RunStatus]
+
+    @property
+    def yardstick(self) -> str:
+        return max((status.yardstick for status in self.statuses), default="")
+
+    @property
+    def diverged(self) -> int:
+        return sum(status.status == "diverged" for status in self.statuses)
+
+    def scores(self, metric: str) -> list[float]:
+        """One for each finished seed that has it."""
+        finished = (status.metrics for status in self.statuses if status.status == "finished")
+        return [metrics[metric] for metrics in finished if metric in metrics]
+
+    @property
+    def has_true_bits(self) -> bool:
+        """Whether its bits per character are the price of the whole validation text."""
+        runs = zip(self.arm.runs, self.statuses, strict=True)
+        finished = [run for run, status in runs if status.status == "finished"]
+        return bool(self.scores(BITS)) and _keeps_every_character(
+            finished[0].checkpoint_file(), self.yardstick
+        )
 
 
 def rows(arms: list[Arm]) -> tuple[SweepRow, ...]:
-    measured = [_measure(arm) for arm in arms]
-    return tuple(replace(row, comparison=compare(row, measured)) for row in measured)
+    outcomes = [_Outcome(arm, [run.status() for run in arm.runs]) for arm in arms]
+    groups = _comparable_groups([outcome for outcome in outcomes if outcome.scores(LOSS)])
+    group_of = {outcome: group for group in groups for outcome in group}
+    return tuple(_row(outcome, group_of.get(outcome, []), groups) for outcome in outcomes)
 
 
-def _measure(arm: Arm) -> SweepRow:
-    statuses = [run.status() for run in arm.runs]
-    finished = [status.metrics for status in statuses if status.status == "finished"]
+def _comparable_groups(scored: list[_Outcome]) -> list[list[_Outcome]]:
+    """Those that were scored on the same tokens, or on every character of the same text. The best first."""
+    groups = defaultdict(list)
+    for outcome in scored:
+        groups[(outcome.has_true_bits and outcome.arm.val_digest) or outcome.yardstick].append(outcome)
+    for group in groups.values():
+        metric = _metric(group)
+        group.sort(key=lambda outcome: fmean(outcome.scores(metric)))
+    return list(groups.values())
 
-    def mean(metric: str) -> float | None:
-        return fmean(metrics[metric] for metrics in finished) if finished and metric in finished[0] else None
 
+def _metric(group: list[_Outcome]) -> str:
+    """A loss is per token, and a longer token is harder to guess."""
+    return BITS if len({outcome.yardstick for outcome in group}) > 1 else LOSS
+
+
+def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]]) -> SweepRow:
+    arm, losses = outcome.arm, outcome.scores(LOSS)
+    bits = outcome.scores(BITS) if outcome.has_true_bits else []
+    is_ranked = len(peers) > 1
+    if losses:
+        comparison = _comparison(outcome, peers, groups) + _caveats(outcome)
+    else:
+        comparison = f"failed: {arm.error}" if arm.error else "diverged" if outcome.diverged else ""
     return SweepRow(
         label=arm.label,
         settings=arm.settings,
         run_dirs=tuple(run.path for run in arm.runs),
-        finished=len(finished),
-        diverged=sum(status.status == "diverged" for status in statuses),
-        val_loss_mean=mean("val_loss"),
-        val_loss_std=stdev(metrics["val_loss"] for metrics in finished) if len(finished) > 1 else None,
-        train_loss_mean=mean("train_loss"),
-        val_accuracy_mean=mean("val_accuracy"),
-        parameters=statuses[0].parameters,
-        yardstick=max(status.yardstick for status in statuses),
-        comparison="",
+        finished=len(losses),
+        diverged=outcome.diverged,
+        val_loss_mean=_mean(losses),
+        val_loss_std=_spread(losses),
+        train_loss_mean=_mean(outcome.scores("train_loss")),
+        val_accuracy_mean=_mean(outcome.scores("val_accuracy")),
+        parameters=max((status.parameters for status in outcome.statuses), default=0),
+        yardstick=outcome.yardstick,
+        comparison=comparison.strip(),
+        val_bits_per_char_mean=_mean(bits),
+        val_bits_per_char_std=_spread(bits),
+        rank=peers.index(outcome) + 1 if is_ranked else None,
+        ranked_by=_metric(peers) if is_ranked else None,
+        error=arm.error,
     )
 
 
-def compare(row: SweepRow, everyone: list[SweepRow]) -> str:
-    if row.val_loss_mean is None:
-        return "diverged" if row.diverged else ""
-    scored = [other for other in everyone if other.val_loss_mean is not None]
-    peers = [other for other in scored if other.yardstick == row.yardstick]
+def _comparison(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]]) -> str:
+    outsiders = [other for group in groups if group is not peers for other in group]
     if len(peers) == 1:
-        return "other data or tokens: not ranked" if len(scored) > 1 else ""
-    best = min(peers, key=lambda other: other.val_loss_mean or 0)
-    caveat = f" ({row.diverged} diverged)" if row.diverged else ""
-    if best is row:
-        return ("best" if len(peers) == len(scored) else "best on this data") + caveat
-    gap = row.val_loss_mean - (best.val_loss_mean or 0)
-    if row.val_loss_std is None or best.val_loss_std is None:
-        return f"+{gap:.3f}, seed noise unknown{caveat}"
-    freedom = row.finished + best.finished - 2
-    pooled = ((row.finished - 1) * row.val_loss_std**2 + (best.finished - 1) * best.val_loss_std**2) / freedom
-    error = (pooled * (1 / row.finished + 1 / best.finished)) ** 0.5
-    beyond = gap > error * T_95[max(known for known in T_95 if known <= freedom)]
-    return f"+{gap:.3f}, {'beyond' if beyond else 'within'} seed noise{caveat}"
+        return "other data or tokens: not ranked" if outsiders else ""
+    best, metric = peers[0], _metric(peers)
+    if outcome is best:
+        if any(other.arm.val_digest == best.arm.val_digest for other in outsiders):
+            return "best by bits/char" if metric == BITS else "best with these tokens"
+        return "best on this data" if outsiders else "best"
+    scores, best_scores = outcome.scores(metric), best.scores(metric)
+    gap = f"+{fmean(scores) - fmean(best_scores):.3f}{' bits' if metric == BITS else ''}"
+    if min(len(scores), len(best_scores)) < 2:
+        return f"{gap}, seed noise unknown"
+    pairs = sum(math.comb(len(group), 2) for group in groups)
+    return f"{gap}, {'beyond' if beyond_seed_noise(scores, best_scores, pairs) else 'within'} seed noise"
+
+
+def _caveats(outcome: _Outcome) -> str:
+    """What a row's mean hides."""
+    caveats = []
+    if outcome.diverged:
+        caveats.append(f"{outcome.diverged} diverged")
+    if one_answer := len(outcome.scores("val_one_answer")):
+        caveats.append(f"one answer in {one_answer} of {len(outcome.scores(LOSS))}")
+    if outcome.arm.error:
+        caveats.append(f"a seed is left out: {outcome.arm.error}")
+    return f" ({'; '.join(caveats)})" if caveats else ""
+
+
+def _mean(scores: list[float]) -> float | None:
+    return fmean(scores) if scores else None
+
+
+def _spread(scores: list[float]) -> float | None:
+    return stdev(scores) if len(scores) > 1 else None
+
+
+@lru_cache(maxsize=1024)
+def _keeps_every_character(checkpoint: Path, yardstick: str) -> bool:
+    """Words lose spacing and all that is rare, and a normaliser such as GPT-1's loses case.
+
+    Rows are measured twice a second, so the answer is kept for as long as `yardstick` stays the same.
+    """
+    try:
+        tokenizer = read_header(checkpoint).tokenizer
+    except UserError:
+        return False
+    if tokenizer["type"] == "bpe":
+        return not json.loads(tokenizer["definition"]).get("normalizer")
+    return bool(tokenizer["type"] == "char")

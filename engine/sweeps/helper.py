@@ -7,6 +7,9 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+# Before any thread reads the input. On Windows, loading NumPy waits for that read to end.
+import numpy  # noqa: F401
+
 from engine.memory import keep_freed_memory
 from engine.runs.folder import RunFolder
 from engine.runs.unsaved import RUNS_IN_MEMORY
@@ -15,22 +18,29 @@ from engine.runs.unsaved import RUNS_IN_MEMORY
 def main() -> None:
     keep_freed_memory()
     runs = [RunFolder(Path(path)) for path in json.loads(sys.stdin.readline())]
-    stop = threading.Event()
+    pipe, stop = _take_input(), threading.Event()
 
     def watch_input() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        os.read(pipe, 1)
         stop.set()
         if not RUNS_IN_MEMORY:
             os._exit(0)  # still importing torch or reading the data
 
     threading.Thread(target=watch_input, daemon=True).start()
-    from engine.sweeps.run import train_free_runs
+    from engine.sweeps.queue import RunQueue
 
-    with closing(train_free_runs(runs)) as job:
+    with closing(RunQueue(runs).train_free_runs()) as job:
         for _ in job:
             if stop.is_set():
                 break
     os._exit(0)  # tearing torch down takes a while, and the sweep is waiting
+
+
+def _take_input() -> int:
+    """Moves the pipe off standard input, where a library that loads later could wait for it likewise."""
+    pipe = os.dup(sys.stdin.fileno())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    return pipe
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Training a sweep's runs.
-
-Every process walks the same list and trains whichever run it can lock, so they need no other coordination.
-"""
+"""A sweep from start to end, with helper processes on the idle cores."""
 
 import json
 import subprocess
@@ -12,12 +9,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from engine.config import Config
-from engine.events import Notice, Progress, SweepReport, Working
-from engine.runs.folder import RunBusyError, RunFolder
+from engine.errors import UserError
+from engine.events import DataNotes, Notice, Progress, SweepReport, SweepRow, Working
+from engine.runs.folder import RunFolder
 from engine.sweeps.compare import rows
-from engine.sweeps.plan import Variants, lay_out
+from engine.sweeps.layout import lay_out
+from engine.sweeps.notes import kept_notes
+from engine.sweeps.plan import Variants
+from engine.sweeps.queue import RunQueue
 from engine.training.objective import Job
-from engine.training.opening import open_session
 from engine.training.runtime import ALL_THREADS, Runtime
 
 REPORT_SECONDS = 0.5
@@ -26,56 +26,65 @@ HELPER_SAVING_SECONDS = 1.0
 
 
 def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path) -> Job[SweepReport]:
-    yield Working("planning the sweep")
-    folder, arms = lay_out(config, name, variants, seeds, root)
-    runs = [arm.runs[seed] for seed in range(seeds) for arm in arms]  # every variant shows up early
-    with closing(_Helpers(runs)) as helpers:
+    """A variant that is refused costs only its own row. If they all are, so is the sweep."""
+    folder, slots = yield from lay_out(config, name, variants, seeds, root)
+    seed_by_seed = zip(*(slot.runs.values() for slot in slots if slot.runs), strict=True)
+    queue = RunQueue([run for runs in seed_by_seed for run in runs])  # every variant shows up early
+
+    def report(*, done: bool = False) -> SweepReport:
+        return SweepReport(folder, rows([slot.arm(queue.failures) for slot in slots]), done)
+
+    yield from _train(queue, report)
+    yield DataNotes(kept_notes(folder))
+    for path in queue.failures:
+        RunFolder(path).discard_if_unstarted()
+    for run in (run for slot in slots for run in slot.altered_runs()):
+        queue.failures.setdefault(run.path, f"{run.path.name} was changed meanwhile. Repeat the sweep.")
+    final = report(done=True)
+    if not any(row.run_dirs for row in final.rows):
+        with suppress(OSError):  # unless it holds something
+            folder.rmdir()
+        raise UserError(_causes(final.rows))
+    yield final
+    return final
+
+
+def _train(queue: RunQueue, report: Callable[[], SweepReport]) -> Job[None]:
+    total = len(queue.runs)
+    with closing(_Helpers(queue)) as helpers:
         report_at, done, under_way = 0.0, 0, 0.0
-        while any(map(_unfinished, runs)):
-            with closing(train_free_runs(runs, helpers.use_idle_cores)) as job:
+        while queue.waiting():
+            with closing(queue.train_free_runs(helpers.use_idle_cores)) as job:
                 for event in job:
                     if (now := time.monotonic()) >= report_at:
-                        counted, done = done, sum(not _unfinished(run) for run in runs)
+                        counted, done = done, total - queue.waiting()
                         under_way *= done == counted
-                        yield SweepReport(folder, rows(arms), done=False)
-                        report_at = now + max(REPORT_SECONDS, len(runs) / 200)
+                        yield report()
+                        report_at = now + max(REPORT_SECONDS, total / 200)
                     if isinstance(event, Progress):
                         under_way = max(under_way, event.step / event.total_steps)
-                    elif isinstance(event, Notice):
+                    elif isinstance(event, Notice | DataNotes):
                         yield event
-                    fraction = min(1.0, (done + under_way) / len(runs))
-                    yield Working(f"sweep: {done} of {len(runs)} runs done", fraction)
+                    yield Working(f"sweep: {done} of {total} runs done", min(1.0, (done + under_way) / total))
             time.sleep(0.02)  # any that are left belong to other processes
-    report = SweepReport(folder, rows(arms), done=True)
-    yield report
-    return report
 
 
-def train_free_runs(runs: list[RunFolder], opened: Callable[[Runtime], None] = lambda _: None) -> Job[None]:
-    for run in filter(_unfinished, runs):
-        yield Working("looking for a free run")
-        if run.is_locked():
-            continue
-        with suppress(RunBusyError), closing((yield from open_session(run))) as session:
-            opened(session.objective.runtime)
-            if session.state().status.status != "diverged":  # as it may have since the look above
-                yield from session.train()
-
-
-def _unfinished(run: RunFolder) -> bool:
-    return run.status().status not in ("finished", "diverged")
+def _causes(failed: tuple[SweepRow, ...]) -> str:
+    if len({row.error for row in failed}) == 1:
+        return str(failed[0].error)
+    return "\n".join(["No variant could be trained.", *(f"{row.label}: {row.error}" for row in failed)])
 
 
 class _Helpers:
     """Processes that stop when their input closes, which it also does if this one is killed."""
 
-    def __init__(self, runs: list[RunFolder]) -> None:
-        self._runs = runs
+    def __init__(self, queue: RunQueue) -> None:
+        self._queue = queue
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def use_idle_cores(self, runtime: Runtime) -> None:
         if runtime.device == "cpu" and not self._processes:
-            waiting = sum(map(_unfinished, self._runs)) - 1
+            waiting = self._queue.waiting() - 1
             for _ in range(min(MOST_HELPERS, ALL_THREADS // runtime.threads - 1, waiting)):
                 self._start()
 
@@ -101,4 +110,4 @@ class _Helpers:
         self._processes.append(process)
         assert process.stdin
         with suppress(BrokenPipeError):
-            process.stdin.write(json.dumps([str(run.path) for run in self._runs]).encode() + b"\n")
+            process.stdin.write(json.dumps([str(run.path) for run in self._queue.runs]).encode() + b"\n")

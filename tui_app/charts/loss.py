@@ -18,6 +18,11 @@ Series = list[tuple[float, float]]
 PARTS = {"task_loss": ("L2 task", "2", GOOD), "lm_loss": ("L1 text", "1", ACCENT)}
 SPIKE_SHARE, SPIKE_HEIGHT = 0.1, 10  # a spike is this early in the run, or this many times the median
 SMOOTHING = 3
+OVERLAID = {
+    "train_loss": "training loss",
+    "val_loss": "validation loss",
+    "val_bits_per_char": "validation bits per character",
+}
 RUN_SYMBOLS = "123456789abcdefghijklmnopqrstuvwxyz"
 
 
@@ -107,11 +112,20 @@ def score_chart(history: RunHistory, metric: str, width: int, height: int) -> Te
 
 
 def overlay_chart(
-    histories: Sequence[RunHistory | None], width: int, height: int, *, validation: bool = True
+    histories: Sequence[RunHistory | None],
+    width: int,
+    height: int,
+    *,
+    validation: bool = True,
+    bits: bool = False,
 ) -> Text:
-    """Each run's line carries `run_mark` of its position. None keeps a place for a run yet to start."""
+    """Each run's line carries `run_mark` of its position. None keeps a place for a run yet to start.
+
+    With `bits`, validation is drawn in bits per character, which different tokenizers have in common.
+    """
+    metric = "train_loss" if not validation else "val_bits_per_char" if bits else "val_loss"
     end = max([1, *(horizon(history) for history in histories if history)])
-    lines = [_overlaid(history, end, width, validation) if history else [] for history in histories]
+    lines = [_overlaid(history, end, width, metric) if history else [] for history in histories]
     finals = [line[-1][1] for line in lines if len(line) > 1] or [1]
     far_apart = max(finals) > 3 * min(finals)  # the worst run would flatten the others
     plot = Plot(width, height, Axis([0, end]), _loss_axis(lines, [], log=far_apart, whole=False))
@@ -122,15 +136,17 @@ def overlay_chart(
         _mark_line(plot, points, symbol, style, (index + 1) / (len(lines) + 1))
         if history and history.status.diverged_at is not None:
             plot.name_upright(history.status.diverged_at, f"{symbol} diverged", f"bold {style}")
-    plot.legend([(f"{'validation' if validation else 'training'} loss by step", MUTED)])
+    plot.legend([(f"{OVERLAID[metric]} by step", MUTED)])
     return plot.text()
 
 
-def _overlaid(history: RunHistory, end: int, width: int, validation: bool) -> Series:
-    final = history.status.metrics.get("val_loss" if validation else "train_loss")
+def _overlaid(history: RunHistory, end: int, width: int, metric: str) -> Series:
+    final = history.status.metrics.get(metric)
     if history.config.model.type == "bigram":  # counting takes one step, and its loss is a level to beat
         return [] if final is None else [(0, final), (end, final)]
-    return list(history.scores()) if validation else _series(history, "loss", width // 2, SMOOTHING)
+    if metric == "train_loss":
+        return _series(history, "loss", width // 2, SMOOTHING)
+    return list(history.scores(metric))
 
 
 def run_mark(index: int) -> tuple[str, str]:

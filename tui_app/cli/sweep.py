@@ -1,5 +1,6 @@
 """sweep: several variants of a preset, trained and compared."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +11,7 @@ from tui_app.cli.options import Json, Preset, Set, preset_config
 
 if TYPE_CHECKING:
     from engine.config import Config
+    from engine.events import SweepRow
     from engine.sweeps.plan import Variants
 
 
@@ -26,19 +28,21 @@ def sweep(
     \b
     Example: nplm-tui sweep mlp --vary model.block_size=1,3,5 --seeds 2
     """
-    from engine.sweeps import grid
+    from engine.config.files import load_config
+    from engine.sweeps.plan import grid, is_compatible
 
-    variants = grid(vary)
-    config = preset_config(preset, assignments, [settings for _, settings in variants])
+    variants, common = grid(vary), load_config(preset, assignments or [])
+    # One whose settings clash gets a row that says so, unless they all do.
+    compatible = [settings for _, settings in variants if is_compatible(common, settings)]
+    config = preset_config(preset, assignments, compatible or [settings for _, settings in variants])
     run_sweep(config, Path(preset).stem, variants, seeds, out, json)
 
 
 def run_sweep(config: "Config", name: str, variants: "Variants", seeds: int, out: Path, json: bool) -> None:
     """Trains the variants in a folder under `out`, and prints how they compare."""
     from engine.sweeps.run import sweep
-    from tui_app.cli.output import say, say_json, say_table, tell
+    from tui_app.cli.output import say, say_json, tell
     from tui_app.cli.watch import InterruptedJobError, watch
-    from tui_app.text import figure
 
     try:
         report = watch(sweep(config, name, variants, seeds, out))
@@ -47,17 +51,28 @@ def run_sweep(config: "Config", name: str, variants: "Variants", seeds: int, out
         raise
     if json:
         return say_json({"sweep_dir": report.sweep_dir, "rows": [asdict(row) for row in report.rows]})
-    accuracy = any(row.val_accuracy_mean is not None for row in report.rows)
-    rows = (
-        (
-            row.label,
-            f"{row.parameters:,}",
-            figure(row.train_loss_mean),
-            figure(row.val_loss_mean) + ("" if row.val_loss_std is None else f" ± {row.val_loss_std:.3f}"),
-            *[figure(row.val_accuracy_mean)] * accuracy,
-            row.comparison,
-        )
-        for row in report.rows
-    )
-    say_table(("settings", "parameters", "train", "validation", *["accuracy"] * accuracy, ""), rows)
+    _say_rows(report.rows)
     say(f"The runs are in {report.sweep_dir}")
+
+
+def _say_rows(rows: Sequence["SweepRow"]) -> None:
+    from tui_app.cli.output import say_table
+    from tui_app.text import figure
+
+    def with_spread(mean: float | None, spread: float | None) -> str:
+        return figure(mean) + ("" if spread is None else f" ± {spread:.3f}")
+
+    columns = {
+        "settings": [row.label for row in rows],
+        "parameters": [f"{row.parameters:,}" if row.parameters else "–" for row in rows],
+        "train": [figure(row.train_loss_mean) for row in rows],
+        "validation": [with_spread(row.val_loss_mean, row.val_loss_std) for row in rows],
+    }
+    if any(row.val_accuracy_mean is not None for row in rows):
+        columns["accuracy"] = [figure(row.val_accuracy_mean) for row in rows]
+    if any(row.ranked_by == "val_bits_per_char" for row in rows):
+        columns["bits/char"] = [
+            with_spread(row.val_bits_per_char_mean, row.val_bits_per_char_std) for row in rows
+        ]
+    columns[""] = [row.comparison for row in rows]
+    say_table(list(columns), zip(*columns.values(), strict=True))

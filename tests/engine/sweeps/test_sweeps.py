@@ -1,5 +1,7 @@
 """Grids of runs: what they are made of, how they continue, and what they dare to rank."""
 
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -7,19 +9,13 @@ import psutil
 import pytest
 
 from engine.errors import UserError
-from engine.events import SweepRow, Working
+from engine.events import Working
 from engine.runs.folder import find_runs
 from engine.sweeps import grid
 from engine.sweeps import run as sweep_module
-from engine.sweeps.compare import compare
 from engine.sweeps.run import sweep
 from engine.training.session import finish
 from tests.helpers import assert_same_run, command, tiny, train, wait_for, write_preset, write_words
-
-
-@pytest.fixture(autouse=True)
-def _one_core(monkeypatch):
-    monkeypatch.setattr(sweep_module, "ALL_THREADS", 1)
 
 
 def rows(*options):
@@ -71,12 +67,65 @@ def test_losses_on_other_data_or_tokens_are_not_ranked(vary):
     assert [row["comparison"] for row in rows("--vary", vary)] == ["other data or tokens: not ranked"] * 2
 
 
+def test_characters_and_pieces_are_ranked_by_bits_per_character_and_words_are_not():
+    sweep_of = ("sweep", write_preset(tiny(values={"data.vocab_size": 300, "data.min_count": 1})), "--vary")
+    char, bpe, word = command(*sweep_of, "data.tokenizer=char,bpe,word", "--json").json["rows"]
+    best, other = sorted((char, bpe), key=lambda row: row["val_bits_per_char_mean"])
+    gap = other["val_bits_per_char_mean"] - best["val_bits_per_char_mean"]
+    assert (best["rank"], best["comparison"], best["ranked_by"]) == (
+        1,
+        "best by bits/char",
+        "val_bits_per_char",
+    )
+    assert (other["rank"], other["comparison"]) == (2, f"+{gap:.3f} bits, seed noise unknown")
+    assert (word["rank"], word["val_bits_per_char_mean"]) == (None, None)
+    table = command(*sweep_of, "data.tokenizer=char,bpe,word").out
+    assert "bits/char" in table.splitlines()[0] and f"{best['val_bits_per_char_mean']:.3f}" in table
+
+
 @pytest.mark.parametrize(
-    ("spread", "words"), [(0.001, "beyond seed noise"), (0.2, "within seed noise"), (None, "noise unknown")]
+    ("vary", "words"),
+    [
+        ("model.embedding_dim=65536,8", "A model of"),
+        ("model.embedding_dim=1000000,8", "less than or equal"),
+        ("model.heads=3,2", "model.heads"),
+        ("data.source=missing.txt,words.txt", "missing.txt does not exist"),
+        ("finetune.base=missing,none", "is not a run folder"),
+    ],
 )
-def test_a_gap_is_judged_against_the_spread(spread, words):
-    best, other = (SweepRow("", {}, (), 3, 0, loss, spread, None, None, 0, "same", "") for loss in (2.0, 2.1))
-    assert words in compare(other, [best, other])
+def test_a_variant_that_is_refused_costs_only_its_row(vary, words):
+    options = ("sweep", write_preset(tiny("gpt")), "--vary", vary, "--seeds", 2)
+    refused, fine = command(*options, "--json").json["rows"]
+    assert words in refused["error"] and refused["run_dirs"] == []
+    assert (fine["finished"], fine["error"]) == (2, None)
+    assert len(find_runs()) == 2
+    again = command(*options)
+    assert again.status == 0 and words in again.out.splitlines()[1]
+
+
+@pytest.mark.parametrize(
+    ("vary", "words"),
+    [
+        ("model.embedding_dim=65536,64000", "embedding_dim=64000: A model of"),
+        ("model.heads=3,5", "model.heads"),
+        ("data.source=missing.txt", "missing.txt does not exist"),
+    ],
+)
+def test_a_sweep_with_no_variant_left_is_refused(vary, words):
+    assert words in command("sweep", write_preset(tiny("gpt")), "--vary", vary).refusal
+    assert not list(Path().glob("runs/*"))
+
+
+def test_the_notes_are_shown_also_when_every_run_had_finished():
+    Path("rows.csv").write_text(
+        "text,label\n,a\n" + "".join(f"a long row {n},{'ab'[n % 2]}\n" for n in range(40))
+    )
+    table = {"data.kind": "labelled", "data.source": "rows.csv", "data.text_columns": ["text"]}
+    config = tiny("gpt", table | {"data.label_column": "label", "finetune.base": "none"}, steps=2)
+    first, again = (command("sweep", write_preset(config), "--vary", "seed=1,2", "--json") for _ in range(2))
+    assert [note.split()[0] for note in first.json["notes"]] == ["Skipped", "Truncated"]
+    assert again.json["notes"] == first.json["notes"]
+    assert all(again.err.count(note) == 1 for note in first.json["notes"])
 
 
 def test_an_interrupted_sweep_continues_where_it_stopped():
@@ -125,3 +174,14 @@ def test_a_helper_shares_the_work_then_saves_and_leaves_with_the_sweep(monkeypat
     wait_for(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
     assert theirs.status().status == "stopped"
     assert theirs.status().step == theirs.steps_file.stat().st_size // 8
+
+
+def test_a_helper_loads_numpy_before_it_waits_on_its_input():
+    """On Windows, the other order hangs."""
+    script = """
+import os, sys, threading
+from engine.sweeps import helper
+threading.Thread.start = lambda _: os._exit(0 if "numpy" in sys.modules else 1)
+helper.main()
+"""
+    assert subprocess.run([sys.executable, "-c", script], input=b"[]\n").returncode == 0

@@ -14,6 +14,7 @@ from engine.events import SweepReport, SweepRow
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.sweeps import grid
+from engine.sweeps.compare import BITS
 from tui_app.charts.palette import BAD, GOOD, MUTED
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import CURVE_KEY, OverlayPane, mark
@@ -21,7 +22,7 @@ from tui_app.playground.panes.pane import Action
 from tui_app.playground.panes.train import verdict_lines
 from tui_app.playground.widgets.chooser import Chooser, move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.lines import Lines, table
+from tui_app.playground.widgets.lines import Lines, table, wrap
 from tui_app.text import compact, figure, one_line
 
 EXAMPLE = "model.block_size=1,3,5 seeds=2"
@@ -68,11 +69,14 @@ class ComparePane(OverlayPane):
         report = self.jobs.latest(SweepReport)
         if report and self.jobs.asked(sweep):
             if report.done:
-                return "", lambda: self.session.say(
-                    "All done. Enter opens a row's run; n is the next lesson."
-                )
+                return "", lambda: self._repeat(sweep)
             return "continue", lambda: self.jobs.start(sweep)
         return "compare", lambda: self.jobs.start(sweep)
+
+    def _repeat(self, sweep: Sweep) -> None:
+        """It trains nothing, unless a run has failed or has been changed since."""
+        self.session.say("All done. Enter opens a row's run; n is the next lesson.")
+        self.jobs.start(sweep)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action == "ask_grid" or bool(self.rows.items)
@@ -95,10 +99,7 @@ class ComparePane(OverlayPane):
             raise UserError("seeds must be a whole number from 1 to 999.")
         if not (vary := [part for part in parts if part and not part.startswith("seeds=")]):
             raise UserError(f"Name a setting and its values, as in {EXAMPLE}.")
-        variants = grid(vary)
-        for _, values in variants:
-            self.session.config.with_values(values)
-        self.variants, self.seeds, self.grid_text = variants, int(seeds), text
+        self.variants, self.seeds, self.grid_text = grid(vary), int(seeds), text
         self.jobs.forget(Sweep)
         self.jobs.start(self._sweep())
 
@@ -111,8 +112,9 @@ class ComparePane(OverlayPane):
         return Sweep(self._base, experiment.name, self.variants, self.seeds)
 
     def _paint_chart(self, width: int, height: int) -> Lines:
-        if self.rows.items:
-            return self.overlay([row.run_dirs[0] for row in self.rows.items], width, height)
+        if rows := self.rows.items:
+            first_runs = [row.run_dirs[0] if row.run_dirs else None for row in rows]
+            return self.overlay(first_runs, width, height, bits=_one_ranking_by_bits(rows))
         hint = "Press `v` to choose settings to vary, such as the context."
         if self.variants:
             labels = "; ".join(one_line(label).replace("`", "'") for label, _ in self.variants[:12])
@@ -120,37 +122,50 @@ class ComparePane(OverlayPane):
         return self.waiting(Sweep, hint, width, height)
 
     def _paint_rows(self, rows: Sequence[SweepRow], width: int) -> Lines:
-        accuracy = any(row.val_accuracy_mean is not None for row in self.rows.items)
-        headings = ("", "variant", "validation", "accuracy" if accuracy else "train", "params", "")
-        cells = [
-            (
-                mark(self.rows.items.index(row)),
-                one_line(row.label),
-                Text.assemble((figure(row.val_loss_mean), "bold"), (_spread(row), MUTED)),
-                figure(row.val_accuracy_mean if accuracy else row.train_loss_mean),
-                compact(row.parameters) if row.parameters else "–",
-                _standing(row, width),
-            )
-            for row in rows
+        losses = [_with_spread(row.val_loss_mean, row.val_loss_std) for row in rows]
+        # The figure that ranks the rows comes first, then the most telling other one.
+        figures: dict[str, Sequence[str | Text]]
+        if any(row.ranked_by == BITS for row in self.rows.items):
+            bits = [_with_spread(row.val_bits_per_char_mean, row.val_bits_per_char_std) for row in rows]
+            figures = {"bits/char": bits, "loss": [figure(row.val_loss_mean) for row in rows]}
+        elif any(row.val_accuracy_mean is not None for row in self.rows.items):
+            figures = {"validation": losses, "accuracy": [figure(row.val_accuracy_mean) for row in rows]}
+        else:
+            figures = {"validation": losses, "train": [figure(row.train_loss_mean) for row in rows]}
+        columns: list[Sequence[str | Text]] = [
+            [mark(self.rows.items.index(row)) for row in rows],
+            [one_line(row.label) for row in rows],
+            *figures.values(),
+            [compact(row.parameters) if row.parameters else "–" for row in rows],
+            [_standing(row, width) for row in rows],
         ]
-        return table(headings, cells, "><>>><", width)
+        return table(("", "variant", *figures, "params", ""), zip(*columns, strict=True), "><>>><", width)
 
     def _paint_verdict(self, width: int, screen_height: int) -> Lines:
-        if (row := self.rows.current) is None or (screen_height < 30 and len(self.rows.items) > 4):
+        row = self.rows.current
+        if row and row.error:
+            lines = wrap(row.error, width, BAD)[:4]
+        elif row and (screen_height >= 30 or len(self.rows.items) <= 4):
+            history = self._histories.get(row.run_dirs[0])
+            lines = verdict_lines(history, width)[:2] if history else []
+        else:
             return []
-        history = self._histories.get(row.run_dirs[0])
-        lines = verdict_lines(history, width)[:2] if history else []
         return [Text()] * (screen_height >= 32) + lines + [Text()] * (2 - len(lines))
 
 
-def _spread(row: SweepRow) -> str:
-    return "" if row.val_loss_std is None else f" ±{figure(row.val_loss_std)}"
+def _one_ranking_by_bits(rows: Sequence[SweepRow]) -> bool:
+    scored = [row for row in rows if row.finished]
+    return any(row.ranked_by == BITS and row.rank == len(scored) for row in scored)
+
+
+def _with_spread(mean: float | None, spread: float | None) -> Text:
+    return Text.assemble((figure(mean), "bold"), ("" if spread is None else f" ±{figure(spread)}", MUTED))
 
 
 def _standing(row: SweepRow, width: int) -> Text:
     if (ended := row.finished + row.diverged) < len(row.run_dirs):
         return Text(f"{ended}/{len(row.run_dirs)} done", MUTED)
-    style = BAD if row.diverged else f"bold {GOOD}" if row.comparison == "best" else ""
+    style = BAD if row.diverged or row.error else f"bold {GOOD}" if row.comparison == "best" else ""
     words = row.comparison
     if width < 90:
         words = words.replace(", seed noise unknown", " (one seed)").replace("seed noise", "noise")

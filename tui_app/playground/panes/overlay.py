@@ -28,10 +28,10 @@ class OverlayPane(Pane):
     def action_switch_curves(self) -> None:
         self.shows_validation = not self.shows_validation
 
-    def histories(self, run_dirs: Sequence[Path]) -> list[RunHistory | None]:
-        """None for a run that cannot be read. Only the latest call's are kept."""
-        self._histories = {path: self._histories.get(path) or _read(path) for path in run_dirs}
-        return [self._histories[path] for path in run_dirs]
+    def histories(self, run_dirs: Sequence[Path | None]) -> list[RunHistory | None]:
+        """None where there is no run, or one that cannot be read. Only the latest call's are kept."""
+        self._histories = {path: self._histories.get(path) or _read(path) for path in run_dirs if path}
+        return [self._histories[path] if path else None for path in run_dirs]
 
     def tick(self) -> bool:
         if time.monotonic() < self._refreshed + REFRESH_SECONDS:
@@ -43,12 +43,18 @@ class OverlayPane(Pane):
             self._histories = {}
             return True
 
-    def overlay(self, run_dirs: Sequence[Path], width: int, height: int) -> Lines:
+    def overlay(
+        self, run_dirs: Sequence[Path | None], width: int, height: int, *, bits: bool = False
+    ) -> Lines:
+        """`bits` says that these runs can all be compared in bits per character."""
         histories = self.histories(run_dirs[:MOST_DRAWN])
         warning: Lines = []
-        if len({history.status.yardstick for history in histories if history} - {""}) > 1:
+        yardsticks = {history.status.yardstick for history in histories if history} - {""}
+        if len(yardsticks) > 1 and not (bits and self.shows_validation):
             warning = wrap("Different data or tokens: these losses cannot be ranked.", width, VALIDATION)
-        chart = overlay_chart(histories, width, height - len(warning), validation=self.shows_validation)
+        chart = overlay_chart(
+            histories, width, height - len(warning), validation=self.shows_validation, bits=bits
+        )
         return split(chart) + warning
 
 

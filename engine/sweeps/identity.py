@@ -1,0 +1,126 @@
+"""Everything that a variant's results depend on, and whether a run is still that experiment."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from engine.config import Config
+from engine.config.files import load_config
+from engine.config.finetune import FinetuneSettings
+from engine.config.root import SETTINGS
+from engine.data.corpus import Corpus
+from engine.data.loading import load_data
+from engine.data.splits import digest
+from engine.errors import UserError
+from engine.hub import is_hub_model
+from engine.runs.checkpoint import read_header
+from engine.runs.choice import choose_checkpoint
+from engine.runs.folder import RunFolder
+from engine.runs.relocation import RELOCATABLE
+from presets import preset_files
+
+MODEL_FILE_ENDINGS = (".json", ".safetensors", ".bin")
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    digest: str
+    val_digest: str  # of the validation text alone; a table's rows have none
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A variant's experiment, with its data and its base as they are now."""
+
+    config: Config
+    varied: frozenset[str]  # the keys that its label stands for
+    data: DataFacts
+    base_digest: str
+
+    @property
+    def identity(self) -> str:
+        return self.config.model_dump_json() + self.data.digest + self.base_digest
+
+
+class Recipes:
+    """Makes the recipes of one sweep. Data or a base that its variants share is read once."""
+
+    def __init__(self, common: Config) -> None:
+        self._common = common
+        self._data: dict[str, DataFacts] = {}
+        self._base_digest = cache(_base_digest)
+
+    def of(self, settings: dict[str, Any]) -> Recipe:
+        config = self._common.with_values(settings)
+        if overruled := sorted(settings.keys() & _decided_by_base(config)):
+            raise UserError(f"The base decides {', '.join(overruled)}, so varying it would change nothing.")
+        key = config.model_dump_json(include={"data", "finetune"})
+        if key not in self._data:
+            self._data[key] = _data_facts(config)
+        return Recipe(config, frozenset(settings), self._data[key], self._base_digest(config.finetune))
+
+
+def _data_facts(config: Config) -> DataFacts:
+    data = load_data(config)
+    val_digest = digest({data.kind: data.splits["val"]}) if isinstance(data, Corpus) else ""
+    return DataFacts(data.digest, val_digest, data.notes)
+
+
+def _base_digest(finetune: FinetuneSettings | None) -> str:
+    """Changes with what the base would load. A published model is known by its name."""
+    if finetune is None or (source := finetune.base) == "none" or source.startswith("hf:"):
+        return ""
+    path = Path(source)
+    if source in preset_files() or path.is_file():
+        preset = load_config(source)
+        return preset.model_dump_json() + load_data(preset).digest
+    if is_hub_model(source):
+        files = sorted(file for file in path.glob("*") if file.suffix in MODEL_FILE_ENDINGS)
+    else:
+        run = RunFolder(path)
+        files = [run.checkpoint_file(choose_checkpoint(run, "auto")[0])]
+    return "".join(_file_digest(file) for file in files if file.is_file())
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
+    """False once it was resumed with changes, or can no longer be read."""
+    planned = recipe.config.with_values({"seed": seed})
+    try:
+        run.status()  # raises if it is damaged
+        if run.checkpoint_file().exists():  # it says what was trained, whatever became of config.toml
+            header = read_header(run.checkpoint_file())
+            actual, data_digest = header.config, header.data_digest
+        else:
+            actual, data_digest = run.config(), recipe.data.digest
+    except UserError:
+        return False
+    differing = planned.differences(actual).keys() - _settled_on_opening(planned)
+    # Where a run executes and finds its data is no part of the experiment, unless the label names it.
+    incidental = {key for key in differing if SETTINGS[key].when == "resume" or key in RELOCATABLE}
+    return (
+        differing <= incidental - recipe.varied
+        and actual.changes == planned.changes
+        and data_digest == recipe.data.digest
+    )
+
+
+def _settled_on_opening(planned: Config) -> set[str]:
+    """The settings that a run fills in by itself, before its first step."""
+    timed = planned.train.minutes or planned.train.epochs
+    return _decided_by_base(planned) | ({"train.steps", "train.epochs", "train.minutes"} if timed else set())
+
+
+def _decided_by_base(config: Config) -> set[str]:
+    if config.finetune is None or config.finetune.base == "none":
+        return set()
+    return {key for key in SETTINGS if key.startswith("model.") and key != "model.dropout"} | {
+        "data.tokenizer"
+    }

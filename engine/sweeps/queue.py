@@ -1,0 +1,56 @@
+"""Training a sweep's runs.
+
+Every process walks the same list and trains whichever run it can lock, so they need no other coordination.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from engine.errors import explain
+from engine.events import DataNotes, Working
+from engine.runs.folder import RunBusyError, RunFolder
+from engine.sweeps.notes import keep_notes
+from engine.training.objective import Job
+from engine.training.opening import open_session
+from engine.training.runtime import Runtime
+
+
+class RunQueue:
+    def __init__(self, runs: list[RunFolder]) -> None:
+        self.runs = runs
+        self.failures: dict[Path, str] = {}  # only in memory, so the next start tries them again
+
+    def waiting(self) -> int:
+        return sum(map(self._is_waiting, self.runs))
+
+    def train_free_runs(self, opened: Callable[[Runtime], None] = lambda _: None) -> Job[None]:
+        for run in filter(self._is_waiting, self.runs):
+            yield Working("looking for a free run")
+            if not run.is_locked():
+                yield from self._attempt(run, _train(run, opened))
+
+    def _attempt(self, run: RunFolder, job: Job[None]) -> Job[None]:
+        """Passes on the job's events. If the run is refused, that is recorded and ends only this job."""
+        with closing(job):
+            try:
+                for event in job:
+                    if isinstance(event, DataNotes):
+                        keep_notes(run.path.parent, event.notes)
+                    yield event
+            except RunBusyError:
+                return  # another process was quicker
+            except Exception as error:
+                if (message := explain(error)) is None:
+                    raise
+                self.failures[run.path] = message
+
+    def _is_waiting(self, run: RunFolder) -> bool:
+        return run.path not in self.failures and run.status().status not in ("finished", "diverged")
+
+
+def _train(run: RunFolder, opened: Callable[[Runtime], None]) -> Job[None]:
+    with closing((yield from open_session(run))) as session:
+        opened(session.objective.runtime)
+        if session.state().status.status != "diverged":  # as it may have since it was last looked at
+            yield from session.train()
