@@ -9,7 +9,8 @@ from typing import Any
 
 from engine.config import Config
 from engine.errors import UserError
-from engine.events import RunState
+from engine.events import Adjusted, RunState
+from engine.runs.claim import RunLostError
 from engine.runs.folder import RunFolder, Which, reserve_folder
 from engine.runs.fork import fork
 from engine.training.objective import Job
@@ -29,6 +30,10 @@ class Bench:
         self._goal: float | None = None  # the step to train up to; None while paused
         self._training: Job[None] | None = None
         self._due = 0.0
+
+    @property
+    def is_training(self) -> bool:
+        return self._goal is not None
 
     def require_run(self) -> RunFolder:
         if self.run is None:
@@ -72,6 +77,8 @@ class Bench:
         self._training = None
         if notice := session.adjust(values):
             yield notice
+        yield from session.locate()
+        yield Adjusted()
         if self._goal is None:
             yield session.state()
 
@@ -79,6 +86,7 @@ class Bench:
         self._goal = self._training = None
         if self.session:
             self.session.pause()
+            yield from self.session.locate()
             yield self.session.state()
 
     def close(self) -> Job[None]:
@@ -86,7 +94,11 @@ class Bench:
         session, self.session = self.session, None
         self._goal = self._training = None
         if session:
+            moves = []
+            with suppress(RunLostError):
+                moves = list(session.locate())
             session.close()
+            yield from moves
             if session.run.exists():
                 yield session.state()
 
@@ -107,8 +119,12 @@ class Bench:
             event = next(self._training, None)
         except Exception:
             # Out of memory or disk. What can still be saved is, and the run reopens from its checkpoint.
-            with suppress(Exception):
+            try:
                 finish(self.close())
+            except RunLostError:
+                raise  # which says where the steps were saved
+            except Exception:
+                pass
             if session.run.exists():  # the next run takes a deleted one's name
                 yield RunState(session.run.path, session.run.status())
             raise

@@ -6,6 +6,7 @@ from typing import Any
 
 from engine.config import Config
 from engine.config.sampling import SamplingSettings
+from engine.runs.choice import Choice
 from engine.runs.folder import Which
 
 
@@ -59,6 +60,13 @@ class Adjust(Command):
     """Change live settings of the open run, by dotted key. Raising train.steps trains further."""
 
     values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class UseCheckpoint(Command):
+    """Which of the open run's models to sample and look into. While it trains, auto is the live one."""
+
+    choice: Choice
 
 
 @dataclass(frozen=True)

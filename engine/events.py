@@ -47,6 +47,11 @@ class RunState(Event):
 
 
 @dataclass(frozen=True)
+class Adjusted(Event):
+    """The engine has dealt with one Adjust command."""
+
+
+@dataclass(frozen=True)
 class RunMoved(Event):
     """Someone moved the folder of the run that is being trained, and training goes on there."""
 

@@ -11,6 +11,7 @@ from engine.config.files import load_config, read_toml, with_absolute_paths
 from engine.config.root import check, dotted
 from engine.config.section import Section
 from engine.errors import UserError
+from engine.runs.choice import Choice
 from engine.sweeps.plan import Variants, grid
 from presets import LESSONS
 
@@ -34,6 +35,7 @@ class _Table(Section):
     vary: list[str] = Field(default_factory=list)
     compare: list[_Variant] = Field(default_factory=list)
     seeds: int = Field(1, ge=1)
+    checkpoint: Choice = "auto"
 
 
 class _File(Section):
@@ -53,6 +55,7 @@ class Lesson:
     pace: float | None
     variants: Variants
     seeds: int
+    checkpoint: Choice
 
     def config(self) -> Config:
         return load_config(str(self.path))
@@ -72,6 +75,8 @@ def load_lesson(path: Path) -> Lesson:
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     variants += tuple((v.label, with_absolute_paths(dotted(v.set), path.parent)) for v in table.compare)
+    if table.seeds > 1 and not variants:
+        variants = (("as it is", {}),)
     return Lesson(
         path=path,
         name=path.stem.lstrip("0123456789-") or path.stem,
@@ -84,6 +89,7 @@ def load_lesson(path: Path) -> Lesson:
         pace=table.pace,
         variants=variants,
         seeds=table.seeds,
+        checkpoint=table.checkpoint,
     )
 
 

@@ -80,7 +80,7 @@ def stored_results(checkpoint: Checkpoint) -> Job[TaskResults]:
 def score(run: RunFolder, split: str, which: Which = "latest") -> Job[Scored]:
     checkpoint = read_checkpoint(run.checkpoint_file(which))
     objective = yield from load_objective(checkpoint)
-    metrics = yield from objective.score(split)
+    metrics = yield from objective.score_whole(split)
     step = checkpoint.header.status.step
     if split == "test":
         run.record_test_score({"step": step, "metrics": metrics})

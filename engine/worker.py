@@ -103,6 +103,8 @@ class Engine:
             self._steering.append((command, self._jobs.start(command)))
         elif isinstance(command, commands.Cancel):
             self._cancel(command.command)
+        elif isinstance(command, commands.UseCheckpoint):  # before any question that follows it
+            self._finish(commands.UseCheckpoint, self._jobs.start(command))
         else:
             self._cancel(type(command))
             self._active[type(command)] = self._jobs.start(command)

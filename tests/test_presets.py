@@ -29,7 +29,7 @@ def first_loss(config: Config) -> float:
     values = {"device": "cpu", "train.threads": 1, "train.batch_size": 2, "train.compile": False}
     values["model.layers"] = min(2, config.model.layers)
     if config.data.kind != "labelled":
-        values["data.source"] = str(write_words(count=400))
+        values |= {"data.source": str(write_words(count=400)), "data.max_unknown": 1.0}
     else:
         words = write_words().read_text().split()
         Path("table.csv").write_text("".join(f"{word},{'ab'[word < 'm']}\n" for word in words))

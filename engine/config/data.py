@@ -9,22 +9,38 @@ from engine.config.section import Section, setting
 BUILT_IN_SOURCES = ("names", "python-docs", "shakespeare", "makemore-names")
 DOWNLOADED_SOURCES = ("shakespeare", "makemore-names")
 
+LISTS: dict[str, tuple[str, ...]] = {"data.kind": ("lines",)}
+LABELLED: dict[str, tuple[str, ...]] = {"data.kind": ("labelled",)}
+ITEMS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "labelled")}
+
 Column = int | str
 
 
 class DataSettings(Section):
     source: str = setting(
-        "names", f"A file, a folder of texts, or one of: {', '.join(BUILT_IN_SOURCES)}.", min_length=1
+        "names",
+        f"A file, a folder, a pattern such as notes/**/*.md, or one of: {', '.join(BUILT_IN_SOURCES)}.",
+        min_length=1,
     )
     kind: Literal["lines", "text", "labelled"] = setting(
         "lines", "lines: one item a line. text: running text. labelled: rows of a table."
     )
     encoding: str = setting("utf-8", "How the file's bytes spell text, such as latin-1 or gbk.")
+    files: Literal["auto", "all"] = setting(
+        "auto", "Of a folder. auto: its prose or its tables, each once. all: every plain-text file in it."
+    )
+    items: Literal["auto", "lines", "bullets", "paragraphs", "commas", "words"] = setting(
+        "auto",
+        "What an item is: a whole line, the text after a bullet or a number, the lines up to a blank one, "
+        "or what commas or spaces separate.",
+        only=LISTS,
+    )
     split: Literal["grouped", "shuffled", "ordered"] = setting(
         "grouped",
         "grouped: equal items stay on one side. shuffled: makemore's split. ordered: file order.",
-        only={"data.kind": ("lines", "labelled")},
+        only=ITEMS,
     )
+    stratify: bool = setting(True, "Move rows so that no class misses train or validation.", only=LABELLED)
     fractions: list[float] = setting(
         [0.8, 0.1, 0.1], "Shares for train, validation and test.", min_length=3, max_length=3
     )
@@ -33,17 +49,25 @@ class DataSettings(Section):
     )
     val_source: str | None = setting(None, "A separate validation file.")
     test_source: str | None = setting(None, "A separate test file.")
+    allow_overlap: bool = setting(False, "Accept validation or test data that the run or its base trains on.")
     text_columns: list[Column] | None = setting(
         None, "A table's text columns: header names, or numbers from 1 if it has no header.", min_length=1
     )
     choice_columns: list[Column] | None = setting(
-        None, "The candidate answers of a multiple-choice table.", only={"data.kind": ("labelled",)}
+        None, "The candidate answers of a multiple-choice table.", only=LABELLED
     )
-    label_column: Column | None = setting(None, "The column to predict.", only={"data.kind": ("labelled",)})
+    label_column: Column | None = setting(None, "The column to predict.", only=LABELLED)
     delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space", "none"] = setting(
         "auto", "What separates a table's columns. none: the file is no table, so take whole lines."
     )
-    header: bool | None = setting(None, "Whether a table whose columns are given by number has a header row.")
+    header: bool | None = setting(None, "Whether a list, or a table with numbered columns, has a header row.")
+    sheet: str | None = setting(None, "Which sheet of a workbook, by name.")
+    line_breaks: Literal["keep", "space"] = setting(
+        "keep", "What becomes of a line break inside a cell.", only=ITEMS
+    )
+    verbatim: bool = setting(
+        False, "Take cells as spelt: labels 1 and 1.0 differ, NaN is a class, and so is a list of tags."
+    )
     tokenizer: Literal["char", "word", "bpe"] = setting(
         "char", "What a token is: a character, a word, or a learned piece of a word."
     )
@@ -52,6 +76,12 @@ class DataSettings(Section):
     )
     min_count: int = setting(
         4, "Words seen less often than this become one token.", only={"data.tokenizer": ("word",)}, ge=1
+    )
+    special_tokens: bool = setting(
+        True, "Among words or pieces, a mark such as <unk> or <|endoftext|> is a single token."
+    )
+    max_unknown: float = setting(
+        0.7, "Refuse data of which a larger share of the words has no token of its own.", gt=0, le=1
     )
 
     @model_validator(mode="after")

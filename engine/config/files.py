@@ -12,6 +12,7 @@ import webencodings
 
 from engine.config.data import BUILT_IN_SOURCES
 from engine.config.fields import unknown_key
+from engine.config.migration import migrated
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, near_miss, require_utf8_name
 from engine.escapes import unicode_escape
@@ -57,7 +58,9 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     tables = read_toml(path)
     if not tables:  # as a failed `presets NAME > file` leaves it
         raise UserError(f"{path} holds no settings. To start one: nplm-tui presets mlp > {path}")
-    require_known_format(tables.pop("format", FORMAT_VERSION), path)  # a run's config.toml has one
+    version = tables.pop("format", FORMAT_VERSION)  # a run's config.toml has one
+    require_known_format(version, path)
+    tables = migrated(tables, version)
     tables.pop("lesson", None)
     inherited = {}
     if "extends" in tables:

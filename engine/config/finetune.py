@@ -2,9 +2,8 @@
 
 from typing import Any, Literal
 
+from engine.config.data import LABELLED
 from engine.config.section import Section, setting
-
-LABELLED: dict[str, tuple[str, ...]] = {"data.kind": ("labelled",)}
 
 # The GPT-1 paper's recipe. The usual defaults, plain SGD at 0.1, would wreck a trained model.
 PAPER_TRAIN = {
@@ -24,14 +23,27 @@ SMALL_GPT = {"type": "gpt", "block_size": 128, "embedding_dim": 64}
 class FinetuneSettings(Section):
     base: str = setting(
         "none",
-        "A run folder, a preset, hf:OWNER/MODEL or its folder, or none for a random start.",
+        "A run folder, a preset, hf:OWNER/MODEL[@REVISION] or its folder, or none for a random start.",
         min_length=1,
+    )
+    checkpoint: Literal["auto", "latest", "best"] = setting(
+        "auto", "Of a base that is a run. auto: the latest, unless the best is clearly better."
+    )
+    prepare_text: bool = setting(
+        True, "For the published GPT-1: plain punctuation, and don't as do n't, as in its pre-training."
     )
     task: Literal["classify", "entail", "similarity", "choice"] = setting(
         "classify", "The shape of the labelled task.", only=LABELLED
     )
     labels: Literal["auto", "classes", "score"] = setting(
-        "auto", "auto: numbers are a score if they have fractions or grade a similarity.", only=LABELLED
+        "auto",
+        "auto: numbers are a score if they have fractions or grade a similarity.",
+        only=LABELLED | {"finetune.task": ("classify", "entail", "similarity")},
+    )
+    answers: Literal["auto", "from-1", "from-0", "letter", "column", "text", "mixed"] = setting(
+        "auto",
+        "How a label names the right choice. mixed: by position where it could be one, else by text.",
+        only=LABELLED | {"finetune.task": ("choice",)},
     )
     lm_weight: float = setting(0.5, "Lambda in L3 = L2 + lambda * L1.", only=LABELLED, ge=0, le=1e6)
     freeze: Literal["none", "blocks", "all"] = setting(

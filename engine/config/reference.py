@@ -17,7 +17,10 @@ INTRODUCTION = """\
 <!-- Generated from engine/config by `make settings`. Edit the declarations there. -->
 
 Write a setting in a TOML file, or give it as `--set section.key=value`, where a string needs no quotes and
-`none` unsets. A file that starts with `extends = "mlp"` lists only what it changes. A path is relative to
+an empty value unsets. So does `none`, unless the setting has choices. A setting given by `--set` that would
+have no effect is refused.
+
+A file that starts with `extends = "mlp"` lists only what it changes. A path is relative to
 the file that names it, or to the working folder when given by `--set`. A preset's values replace the
 defaults below.
 

@@ -1,12 +1,12 @@
 """A whole experiment's settings, and the changes made to them during a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
-from engine.config.data import DataSettings
+from engine.config.data import BUILT_IN_SOURCES, DataSettings
 from engine.config.fields import Setting, describe, unknown_key
 from engine.config.finetune import FinetuneSettings, with_paper_defaults
 from engine.config.model import ModelSettings
@@ -15,6 +15,12 @@ from engine.config.train import ProbeSettings, TrainSettings
 from engine.errors import UserError
 
 AnySection = TypeVar("AnySection", bound=Section)
+ABOUT_THE_BASE = ("finetune.checkpoint", "finetune.prepare_text", "finetune.context")
+ABOUT_TOKENS = ("data.tokenizer", "data.vocab_size", "data.min_count")
+ABOUT_FILES = (
+    *("data.encoding", "data.files", "data.items", "data.delimiter", "data.header", "data.sheet"),
+    *("data.line_breaks", "data.verbatim"),
+)
 
 
 class Change(Section):
@@ -67,6 +73,10 @@ class Config(Section):
         """Counting takes a single step."""
         return 1 if self.model.type == "bigram" else self.train.steps
 
+    @property
+    def decided_by_base(self) -> frozenset[str]:
+        return DECIDED_BY_BASE if self.finetune and self.finetune.base != "none" else frozenset()
+
     def get(self, key: str) -> Any:
         section, _, name = key.rpartition(".")
         return getattr(getattr(self, section) if section else self, name, None)
@@ -90,9 +100,22 @@ class Config(Section):
 
     def uses(self, key: str) -> bool:
         """Whether the setting has any effect, given the others."""
+        return self.why_unused(key) is None
+
+    def why_unused(self, key: str) -> str | None:
         if key.startswith("finetune.") and self.finetune is None:
-            return False
-        return all(self.get(other) in values for other, values in SETTINGS[key].only.items())
+            return "there is no [finetune] section"
+        if key in ABOUT_THE_BASE and not self.decided_by_base:
+            return "finetune.base is none"
+        if key in self.decided_by_base:
+            return "the base decides the model and its tokens; finetune.context shortens its context"
+        sources = (self.data.source, self.data.val_source, self.data.test_source)
+        if key in ABOUT_FILES and all(source in (None, *BUILT_IN_SOURCES) for source in sources):
+            return f"{self.data.source} is built in, and always read the same way"
+        for other, values in SETTINGS[key].only.items():
+            if self.get(other) not in values:
+                return f"{other} is {self.get(other)}, and it applies to {' and '.join(values)}"
+        return None
 
     def differences(self, other: "Config") -> dict[str, Any]:
         """The other config's value for every setting in which it differs from this one."""
@@ -100,6 +123,20 @@ class Config(Section):
 
 
 SETTINGS: dict[str, Setting] = describe(Config)
+DECIDED_BY_BASE = frozenset(
+    {*ABOUT_TOKENS, *(k for k in SETTINGS if k.startswith("model."))} - {"model.dropout"}
+)
+
+
+def require_used(values: Mapping[str, Any], configs: Sequence[Config]) -> None:
+    """Someone who asks for a setting that has no effect would believe that it had one."""
+    for key in values:
+        reasons = [config.why_unused(key) for config in configs]
+        if all(reasons):
+            raise UserError(f"{key} would have no effect: {reasons[0]}.")
+    lengths = [key for key in ("train.steps", "train.epochs", "train.minutes") if values.get(key)]
+    if len(lengths) > 1:
+        raise UserError(f"{' and '.join(lengths)} each say how long to train. Give one of them.")
 
 
 def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
@@ -152,4 +189,6 @@ def _sentence(problem: ErrorDetails) -> str:
         return str(problem["ctx"]["error"])
     if problem["type"] == "string_pattern_mismatch":
         return f"{key} = {problem['input']!r}: should be {SETTINGS[key].help}"
-    return f"{key} = {problem['input']!r}: {problem['msg'].removeprefix('Input ')}."
+    meant_to_unset = problem["input"] == "none" and key in SETTINGS and SETTINGS[key].optional
+    unset = f" To unset it, leave the value out: {key}=" * meant_to_unset
+    return f"{key} = {problem['input']!r}: {problem['msg'].removeprefix('Input ')}.{unset}"

@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 from engine.config import DataSettings
+from engine.data.formats import from_fasttext, is_fasttext
+from engine.data.headers import headings_for
 from engine.data.layout import TABLE_SUFFIXES
-from engine.data.reading import Document, counted, plain_spaces
-from engine.data.sources import open_source, with_known_columns
-from engine.data.splits import count_duplicates, digest, separate_sources, split_items, split_text
-from engine.data.tables import Table, columns_of, one_line
+from engine.data.lists import find_form, is_only_like_a_table, read_list
+from engine.data.manifest import Manifest
+from engine.data.overlap import overlap_notes, overlaps
+from engine.data.reading import Document
+from engine.data.sources import Sources, with_known_columns
+from engine.data.splits import count_duplicates, digest, held_out, split_items, split_text
+from engine.data.tables import Table, cell_text, columns_of
 from engine.errors import UserError
-
-HEADINGS = ("name", "names", "first name", "surname", "word", "words", "text", "title", "item")
 
 
 @dataclass(frozen=True)
@@ -19,31 +22,40 @@ class Corpus:
     splits: dict[str, list[str]]  # train, val and test; of running text, one string or none
     items: int  # as read, repeats included; of running text, characters
     duplicates: int
+    overlap: dict[str, float]  # the share of a held-out split that is also in train
     notes: tuple[str, ...]  # what was cut or skipped
     digest: str
+    manifest: Manifest
 
 
-def load_corpus(settings: DataSettings) -> Corpus:
+def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Corpus:
+    """A run's `manifest` makes it the data that the run started with."""
     if settings.kind == "labelled":
         raise UserError('This needs data.kind = "lines" or "text", not a labelled table.')
-    notes: list[str] = []
-    main = _read(settings.source, settings, notes)
-    separate = {split: _read(source, settings, notes) for split, source in separate_sources(settings).items()}
-    parts = [main, *separate.values()]
-    if settings.kind == "text":
+    sources = Sources(settings, manifest)
+    separate = {split: _read(sources, split) for split in sources.by_split}
+    parts, notes, running = list(separate.values()), sources.notes, settings.kind == "text"
+    main = separate.pop("train")
+    if running:
         items, duplicates = sum(len(piece) for part in parts for piece in part), 0
         splits = split_text(main, separate, settings, notes)
     else:
         items, duplicates = sum(map(len, parts)), count_duplicates(parts, str)
         splits = split_items(main, separate, settings, str, notes)
-    return Corpus(settings.kind, splits, items, duplicates, tuple(notes), digest(splits))
+    apart = not running and settings.split == "grouped"
+    overlap = {} if apart else overlaps(splits["train"], held_out(splits), running)
+    notes += overlap_notes(overlap, "train")
+    return Corpus(
+        settings.kind, splits, items, duplicates, overlap, tuple(notes), digest(splits), sources.manifest
+    )
 
 
-def _read(source: str, settings: DataSettings, notes: list[str]) -> list[str]:
+def _read(sources: Sources, split: str) -> list[str]:
     """A source's items, or the pieces of its text."""
-    settings = with_known_columns(source, settings)
+    source, notes = sources.by_split[split], sources.notes
+    settings = with_known_columns(source, sources.settings)
     found: list[str] = []
-    for document in open_source(source, settings, notes):
+    for document in sources.documents(split):
         if settings.kind == "lines":
             found += _items(document, settings, notes)
         else:
@@ -57,32 +69,40 @@ def _read(source: str, settings: DataSettings, notes: list[str]) -> list[str]:
 
 
 def _items(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
+    form: str = settings.items
+    undecided = form == "auto" and settings.delimiter == "auto" and not settings.text_columns
+    if undecided and is_fasttext(document):
+        document, settings = from_fasttext(document), settings.model_copy(update={"text_columns": ["text"]})
+    elif undecided:
+        form = find_form(document) or "auto"
+    if form not in ("auto", "lines"):
+        if settings.text_columns or document.delimiter:
+            raise UserError(f'data.items = "{form}" is for plain text. In a table, each row is an item.')
+        return read_list(document, form, notes)[bool(settings.header) :]
+
+    said_to_be_one = settings.delimiter != "auto" or settings.text_columns or document.delimiter
+    if not (said_to_be_one or settings.verbatim) and is_only_like_a_table(document):
+        return read_list(document, form, notes)[bool(settings.header) :]
     table = Table(document, settings)
-    name = document.path.name
-    if (
-        table.is_list
-        and not settings.text_columns
-        and settings.header is None
-        and table.starts_with(HEADINGS)
-    ):
+    # Numbers after a space may be part of the items, which the reader of lists looks into.
+    is_plain = table.delimiter == "none" or (table.delimiter == "space" and settings.delimiter == "auto")
+    lone_column = table.is_list and settings.text_columns in (None, [1]) and form == "auto"
+    headed = lone_column and settings.header is None and table.starts_with(headings_for(document.path))
+    if headed:
         notes.append(
-            f"The first line of {name} counts as an item. If it is a header, set data.header = true."
+            f"Took the first line of {document.path.name} for a header. data.header = false keeps it."
         )
-    if table.delimiter == "space" and settings.delimiter == "auto" and not settings.text_columns:
-        # Too many real items end in a number to refuse them.
-        notes.append(f"The lines of {name} end in numbers. If those are columns, set data.text_columns.")
-    elif settings.text_columns or settings.header or table.delimiter != "none":
-        return [one_line(text) for text in _column_texts(table, settings, notes)]
-    lines = [line for piece in document.pieces for line in map(str.strip, plain_spaces(piece).splitlines())]
-    items = list(filter(None, lines))
-    if blank := len(lines) - len(items):
-        notes.append(f"Skipped {counted(blank, 'blank line')} in {name}.")
-    return items
+    if is_plain and not settings.text_columns and not (settings.header and table.is_list):
+        items = read_list(document, "lines" if settings.delimiter == "none" else form, notes)
+        headed |= bool(settings.header)
+    else:
+        items = [cell_text(text, settings) for text in _column_texts(table, settings, notes)]
+    return items[1:] if headed else items
 
 
 def _text(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
     # Anything may be running text, verse and source code too, so only a file named as a table is doubted.
-    if settings.text_columns or document.path.suffix.lower() in TABLE_SUFFIXES:
+    if settings.text_columns or document.ending in TABLE_SUFFIXES:
         table = Table(document, settings)
         if settings.text_columns or table.delimiter != "none":
             return [f"{text}\n" for text in _column_texts(table, settings, notes)]
@@ -91,9 +111,12 @@ def _text(document: Document, settings: DataSettings, notes: list[str]) -> list[
 
 def _column_texts(table: Table, settings: DataSettings, notes: list[str]) -> list[str]:
     if not settings.text_columns and not table.is_list:
+        commas = ' If each cell is an item, set data.items = "commas".' * (table.delimiter == "comma")
         raise UserError(
             f"{table.document.path} {table.describe()}. Choose what to learn with data.text_columns: "
             'header names, or numbers from 1. To take whole lines instead, set data.delimiter = "none".'
+            + commas
+            * (settings.kind == "lines" and table.document.ending not in TABLE_SUFFIXES)
         )
     wanted = columns_of("data.text_columns", settings.text_columns or [1])
-    return [" ".join(cells) for cells in table.select(wanted, notes)]
+    return [" ".join(cells) for _, cells in table.select(wanted, notes)]

@@ -4,38 +4,48 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from engine.config import Config
-from engine.data.corpus import load_corpus
+from engine.data.corpus import Corpus
+from engine.data.coverage import require_known_words
 from engine.data.dataset import tokenize
-from engine.data.labelled import load_labelled
+from engine.data.labelled import LabelledCorpus
+from engine.data.loading import load_data
 from engine.data.marked import MarkedTokenizer
 from engine.data.summary import DataSummary, summarize, summarize_labelled
 from engine.data.tokenizers import fit_tokenizer
 from engine.events import Event, Working
+from engine.finetune.leaks import base_overlap_notes
 
 
 def describe_data(config: Config) -> Generator[Event, None, DataSummary]:
     """A base is needed for its tokenizer and context alone, so none is trained and no weights are fetched."""
     yield Working("reading the data")
-    if config.data.kind == "labelled":
-        return (yield from _describe_table(config))
-    corpus = load_corpus(config.data)
+    data = load_data(config)
+    if isinstance(data, LabelledCorpus):
+        summary = yield from _describe_table(config, data)
+    else:
+        summary = yield from _describe_text(config, data)
+    return replace(summary, notes=[*summary.notes, *base_overlap_notes(data.manifest.base_overlap)])
+
+
+def _describe_text(config: Config, corpus: Corpus) -> Generator[Event, None, DataSummary]:
     if config.finetune:
         from engine.finetune.bases import starting_point  # which imports torch
 
-        config, tokenizer, _ = yield from starting_point(config, corpus.splits, weights=False)
+        config, tokenizer, _ = yield from starting_point(config, corpus, weights=False)
     else:
         tokenizer = fit_tokenizer(config.data, corpus.splits)
-    return summarize(corpus, tokenize(corpus, tokenizer), config.model.context)
+    dataset = tokenize(corpus, tokenizer)
+    require_known_words(config, tokenizer, dataset.streams)
+    return summarize(corpus, dataset, config.model.context)
 
 
-def _describe_table(config: Config) -> Generator[Event, None, DataSummary]:
+def _describe_table(config: Config, table: LabelledCorpus) -> Generator[Event, None, DataSummary]:
     from engine.finetune.bases import starting_point
-    from engine.finetune.setup import encode_table, table_texts
+    from engine.finetune.setup import encode_table
     from engine.finetune.task import find_task
 
-    table = load_labelled(config.data)
-    find_task(config, table.splits)  # refuses what training would
-    config, tokenizer, _ = yield from starting_point(config, table_texts(table), weights=False)
+    find_task(config, table)  # refuses what training would
+    config, tokenizer, _ = yield from starting_point(config, table, weights=False)
     assert isinstance(tokenizer, MarkedTokenizer)
     encoded, notes = yield from encode_table(config, table, tokenizer)
     summary = summarize_labelled(table, len(tokenizer))

@@ -1,106 +1,182 @@
 """Rows of a table with something to predict, read and split."""
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from operator import attrgetter
 
-from engine.config import DataSettings
-from engine.data.reading import Document
-from engine.data.sources import open_source, with_known_columns
-from engine.data.splits import count_duplicates, digest, separate_sources, split_items
-from engine.data.tables import Table, columns_of, one_line
+from engine.config import DataSettings, FinetuneSettings
+from engine.data.folders import root_of
+from engine.data.formats import from_classes, from_fasttext, is_fasttext
+from engine.data.labels import (
+    MANY_NUMBERS,
+    are_scores,
+    is_number,
+    missing_labels,
+    plain_number,
+    refuse_tag_lists,
+    usual_spellings,
+)
+from engine.data.layout import TABLE_SUFFIXES, TIGHT_SEPARATOR
+from engine.data.manifest import Manifest
+from engine.data.overlap import overlap_notes, overlaps
+from engine.data.reading import Document, counted
+from engine.data.sources import Sources, with_known_columns
+from engine.data.splits import count_duplicates, digest, held_out, split_items
+from engine.data.tables import Table, cell_text, columns_of
 from engine.errors import UserError
 
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
+TEXT_AND_LABEL = {"text_columns": ["text"], "label_column": "label"}
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """No part holds a line end."""
-
     texts: tuple[str, ...]
     choices: tuple[str, ...]
-    label: str  # as the file spells it: a class, a score, or the right choice
+    label: str  # a class, a score, or the right choice
+    line: int | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class LabelledCorpus:
     splits: dict[str, list[Row]]  # train, val and test
+    has_scores: bool  # and not classes or choices
     items: int  # rows as read, repeats included
     duplicates: int  # rows that repeat an earlier row's texts, whatever their label
+    overlap: dict[str, float]  # the share of a held-out split that is also in train
     notes: tuple[str, ...]  # what was cut or skipped
     digest: str
+    manifest: Manifest
 
 
-def load_labelled(settings: DataSettings) -> LabelledCorpus:
-    notes: list[str] = []
-    main = read_rows(settings.source, settings, labelled=True, notes=notes)
-    separate = {
-        split: read_rows(source, settings, labelled=True, notes=notes)
-        for split, source in separate_sources(settings).items()
-    }
-    parts = [main, *separate.values()]
-    notes += _like_labels({row.label for part in parts for row in part})
-    items, duplicates = sum(map(len, parts)), count_duplicates(parts, _inputs)
-    splits = split_items(main, separate, settings, _inputs, notes)
-    lines = {split: [f"{_inputs(row)}\0{row.label}" for row in rows] for split, rows in splits.items()}
-    return LabelledCorpus(splits, items, duplicates, tuple(notes), digest(lines))
+def load_labelled(
+    settings: DataSettings, finetune: FinetuneSettings | None = None, manifest: Manifest | None = None
+) -> LabelledCorpus:
+    """A run's `manifest` makes it the data that the run started with."""
+    sources, finetune = Sources(settings, manifest), finetune or FinetuneSettings()
+    notes, is_choice = sources.notes, bool(settings.choice_columns)
+    separate = {split: read_rows(sources, split) for split in sources.by_split}
+    if not settings.verbatim:
+        separate = _with_tidy_labels(separate, is_choice, notes)
+    parts = list(separate.values())
+    labels = {row.label for part in parts for row in part}
+    has_scores = not is_choice and are_scores(labels, finetune)
+    has_classes = not is_choice and not has_scores
+    if (
+        has_classes
+        and finetune.labels == "auto"
+        and len(labels) > MANY_NUMBERS
+        and all(map(is_number, labels))
+    ):
+        notes.append(
+            f'The labels are {len(labels):,} classes. If they are amounts, set finetune.labels = "score".'
+        )
+
+    items, duplicates = sum(map(len, parts)), count_duplicates(parts, inputs)
+    stratified = has_classes and settings.stratify and settings.split != "ordered"
+    main = separate.pop("train")
+    splits = split_items(main, separate, settings, inputs, notes, attrgetter("label") if stratified else None)
+    if has_classes:
+        notes += _absent_classes(splits, labels)
+    asked = {split: list(map(inputs, rows)) for split, rows in splits.items()}
+    overlap = overlaps(asked["train"], held_out(asked), running=False)
+    notes += overlap_notes(overlap, "train")
+    lines = {split: [f"{inputs(row)}\0{row.label}" for row in rows] for split, rows in splits.items()}
+    return LabelledCorpus(
+        splits, has_scores, items, duplicates, overlap, tuple(notes), digest(lines), sources.manifest
+    )
 
 
-def read_rows(
-    source: str, settings: DataSettings, *, labelled: bool, notes: list[str] | None = None
-) -> list[Row]:
-    """Rows in file order. What was skipped is added to `notes`."""
-    notes = [] if notes is None else notes
-    settings = with_known_columns(source, settings)
-    rows = [
-        row
-        for document in open_source(source, settings, notes)
-        for row in _rows(document, settings, labelled, notes)
-    ]
+def read_rows(sources: Sources, split: str = "train") -> list[Row]:
+    """In file order."""
+    source = sources.by_split[split]
+    settings = with_known_columns(source, sources.settings)
+    documents = list(sources.documents(split))
+    unnamed = settings.text_columns in (None, ["text"]) and settings.label_column in (None, "label")
+    is_folder = len(documents) > 1 and settings.files == "auto"
+    if unnamed and all(map(is_fasttext, documents)):
+        documents, settings = list(map(from_fasttext, documents)), settings.model_copy(update=TEXT_AND_LABEL)
+    elif unnamed and is_folder and not any(_is_table(each, settings) for each in documents[:3]):
+        documents = [from_classes(root_of(source), documents)]
+        settings = settings.model_copy(update=TEXT_AND_LABEL)
+    rows = [row for each in documents for row in table_rows(Table(each, settings), sources.notes)]
     if not rows:
-        raise UserError(" ".join([f"{source} is empty: it has 0 rows.", *notes]))
+        raise UserError(" ".join([f"{source} is empty: it has 0 rows.", *sources.notes]))
     return rows
 
 
-def _rows(document: Document, settings: DataSettings, labelled: bool, notes: list[str]) -> Iterator[Row]:
-    table = Table(document, settings)
+def table_rows(table: Table, notes: list[str], *, labelled: bool = True) -> Iterator[Row]:
+    settings = table.settings
     texts = columns_of("data.text_columns", settings.text_columns)
     choices = columns_of("data.choice_columns", settings.choice_columns)
     label_column = settings.label_column if labelled else None
     labels = [] if label_column is None else [("data.label_column", label_column)]
-    headed = table.starts_with(column for _, column in texts if isinstance(column, str))
-    if not labelled and len(texts + choices) <= 1 and table.is_list and not headed:
-        # Texts to predict may come as a plain list, whatever table the model learned from.
-        table = Table(document, settings.model_copy(update={"header": False}))
-        texts = columns_of("data.text_columns", [1])
     if not texts or (labelled and not labels):
         missing = ["data.text_columns"] * (not texts) + ["data.label_column"] * (labelled and not labels)
         raise UserError(
-            f"{document.path} {table.describe()}. "
+            f"{table.document.path} {table.describe()}. "
             f"Set {' and '.join(missing)}: header names, or numbers from 1."
         )
-    for cells in table.select([*texts, *choices, *labels], notes):
-        cells = list(map(one_line, cells))
+    for line, cells in table.select([*texts, *choices, *labels], notes):
+        cells = [cell_text(cell, settings) for cell in cells]
         label = cells.pop() if labelled else ""
         # Spreadsheets separate with semicolons where the comma is the decimal sign.
         if table.delimiter == "semicolon" and DECIMAL_COMMA.fullmatch(label):
             label = label.replace(",", ".")
-        yield Row(tuple(cells[: len(texts)]), tuple(cells[len(texts) :]), label)
+        if not (settings.verbatim or choices):
+            label = plain_number(label)
+        yield Row(tuple(cells[: len(texts)]), tuple(cells[len(texts) :]), label, line)
 
 
-def _inputs(row: Row) -> str:
+def inputs(row: Row) -> str:
     """For a single text, the text itself: a name then has the same split as a row and as a line."""
     return "\0".join(row.texts + row.choices)
 
 
-def _like_labels(labels: set[str]) -> list[str]:
-    spellings = defaultdict(list)
-    for label in sorted(labels):
-        spellings[label.casefold()].append(label)
-    return [
-        f"The labels {' and '.join(map(repr, alike))} differ only in letter case, and count as different."
-        for alike in spellings.values()
-        if len(alike) > 1
-    ][:3]
+def _is_table(document: Document, settings: DataSettings) -> bool:
+    if document.ending in TABLE_SUFFIXES or document.delimiter or settings.delimiter != "auto":
+        return True
+    # A review may hold commas and quotes, so it takes more than those to make a table.
+    top = [line.strip() for line in islice(filter(str.strip, document.lines()), 6)]
+    cells = ({cell.strip('" ') for cell in re.split(r"[,;|\t]", line.lower())} for line in top)
+    named = any({"text", "label"} <= row for row in cells)
+    separated = len(top) > 1 and all(TIGHT_SEPARATOR.search(line) for line in top)
+    return named or separated or "".join(top).startswith("{")
+
+
+def _with_tidy_labels(parts: dict[str, list[Row]], is_choice: bool, notes: list[str]) -> dict[str, list[Row]]:
+    counts = Counter(row.label for rows in parts.values() for row in rows)
+    missing = missing_labels(counts)
+    if is_choice:  # where a label may be the text of an answer, and any text can be right
+        missing -= {row.label for rows in parts.values() for row in rows if row.label in row.choices}
+    if missing:
+        skipped = sum(counts.pop(label) for label in missing)
+        notes.append(
+            f"Skipped {counted(skipped, 'row')} whose label is missing: {', '.join(sorted(missing))}."
+        )
+    usual = {label: label for label in counts} if is_choice else usual_spellings(counts, notes)
+    if not is_choice:
+        refuse_tag_lists(set(usual.values()))
+    tidy = {
+        split: [
+            row if usual[row.label] == row.label else replace(row, label=usual[row.label])
+            for row in rows
+            if row.label in usual
+        ]
+        for split, rows in parts.items()
+    }
+    if empty := next((split for split, rows in tidy.items() if not rows), None):
+        raise UserError(f"No {empty} row has a label. Check data.label_column.")
+    return tidy
+
+
+def _absent_classes(splits: dict[str, list[Row]], labels: set[str]) -> list[str]:
+    notes = []
+    for split, name in (("train", "training"), ("val", "validation")):
+        if absent := sorted(labels - {row.label for row in splits[split]}):
+            more = f" and {len(absent) - 8:,} more" * (len(absent) > 8)
+            notes.append(f"No {name} row has these labels: {', '.join(absent[:8])}{more}.")
+    return notes

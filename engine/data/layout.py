@@ -7,14 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from engine.data.formats import WORKBOOK_ENDINGS
 from engine.data.reading import Document
 from engine.errors import UserError
 
 # In order of preference: prose has commas of its own, but rarely tabs.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", *WORKBOOK_ENDINGS)
 SAMPLE_LINES = 300
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
+# Writers put a space after a comma, and spreadsheets do not.
+TIGHT_SEPARATOR = re.compile(r"\t|[;|]\S|\D,[^\s\"”]|,[^\s\d\"”]|\",\"|[^\s\"],\"\w")
 
 Record = tuple[int, list[str]]  # the line it starts on, and its cells
 
@@ -28,7 +31,7 @@ def find_delimiter(document: Document) -> str:
         return "json"
     if declared := re.fullmatch(r"sep=(.)\W*", lines[0]):  # Excel's way to say it
         return next((name for name, sign in DELIMITERS.items() if sign == declared[1]), "none")
-    suffix = document.path.suffix.lower()
+    suffix = document.ending
     if suffix == ".tsv" and "\t" in lines[0].strip():
         return "tab"
     # The name is weak evidence: plain lists are saved as .csv too.
@@ -123,7 +126,7 @@ def _regularity(lines: list[str], delimiter: str) -> tuple[float, int]:
 
 def _is_json(document: Document) -> bool:
     first = next(filter(str.strip, document.lines())).strip()
-    suffix = document.path.suffix.lower()
+    suffix = document.ending
     if suffix in (".jsonl", ".ndjson") or (suffix == ".json" and first.startswith(("{", "["))):
         return True
     try:

@@ -1,5 +1,6 @@
 """Byte-pair encoding: pieces of words, learned from the training split or brought by a hub model."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,24 +13,33 @@ END_OF_TEXT = "<|endoftext|>"
 # GPT-1 has no end-of-text token, but its tokenizer never produces its line end.
 BOUNDARIES = (END_OF_TEXT, "\n</w>")
 CHUNK = 100_000  # characters; the library keeps about a hundred bytes for each token it returns
+# Byte-level pieces spell a printable byte as itself, and the others, in order, as the characters from 256 on.
+PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+BYTES = {chr(byte): byte for byte in PRINTABLE} | {
+    chr(256 + number): byte for number, byte in enumerate(sorted(set(range(256)) - set(PRINTABLE)))
+}
 
 
 class PieceTokenizer(Tokenizer):
-    def __init__(self, definition: str, bounded: bool) -> None:
+    def __init__(self, definition: str, bounded: bool, special_tokens: bool = True) -> None:
         """`definition` is the text of a tokenizer.json."""
         self.definition = definition
+        self.special_tokens = special_tokens
         self._pieces = pieces = tokenizers.Tokenizer.from_str(definition)
         pieces.no_padding()
         pieces.no_truncation()
         if all(pieces.token_to_id(name) is None for name in BOUNDARIES):
             pieces.add_special_tokens([END_OF_TEXT])
-        pieces.encode_special_tokens = True  # a text that spells one out is only text
+        pieces.encode_special_tokens = not special_tokens  # the library's word for cutting them up
         self.start = next(token for token in map(pieces.token_to_id, BOUNDARIES) if token is not None)
         self.boundary = self.start if bounded else None
+        self.unknown = pieces.token_to_id(getattr(pieces.model, "unk_token", None) or "")
         self._size: int = pieces.get_vocab_size()
 
     @classmethod
-    def fit(cls, texts: Sequence[str], bounded: bool, vocab_size: int) -> "PieceTokenizer":
+    def fit(
+        cls, texts: Sequence[str], bounded: bool, vocab_size: int, special_tokens: bool = True
+    ) -> "PieceTokenizer":
         """Starts from the 256 bytes, so no text is ever unknown."""
         pieces = tokenizers.Tokenizer(tokenizers.models.BPE())
         pieces.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -41,15 +51,23 @@ class PieceTokenizer(Tokenizer):
             initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
             show_progress=False,
         )
+        if special_tokens:
+            texts = [part for text in texts for part in text.split(END_OF_TEXT)]
         pieces.train_from_iterator((chunk for text in texts for chunk in _chunks(text)), trainer)
-        return cls(pieces.to_str(), bounded)
+        return cls(pieces.to_str(), bounded, special_tokens)
 
     def __len__(self) -> int:
         return self._size
 
     def encode(self, text: str) -> Tokens:
-        parts = (self._pieces.encode(chunk, add_special_tokens=False).ids for chunk in _chunks(text))
-        return np.fromiter((token for part in parts for token in part), np.int32)
+        tokens = array("i")
+        # Cut here, since a base may have another name for its end token, as GPT-1 has.
+        for number, part in enumerate(text.split(END_OF_TEXT) if self.special_tokens else [text]):
+            if number:
+                tokens.append(self.start)
+            for chunk in _chunks(part):
+                tokens.extend(self._pieces.encode(chunk, add_special_tokens=False).ids)
+        return np.array(tokens, np.int32)
 
     def decode(self, ids: Sequence[int]) -> str:
         kept = [int(token) for token in ids if token != self.boundary]
@@ -59,14 +77,20 @@ class PieceTokenizer(Tokenizer):
         if token == self.boundary:
             return "<end>"
         text = self.decode([token])
-        # A piece may be only some of a character's bytes.
-        return str(self._pieces.id_to_token(token)) if "\ufffd" in text else text
+        spelling = self._pieces.id_to_token(token) or ""
+        if "\ufffd" not in text or not set(spelling) <= BYTES.keys():
+            return text
+        # A piece may be only some of a character's bytes, which are then shown as \xe2.
+        return bytes(BYTES[character] for character in spelling).decode(errors="backslashreplace")
 
     def adapted(self, texts: Sequence[str], bounded: bool) -> "PieceTokenizer":
-        return self if bounded == (self.boundary is not None) else PieceTokenizer(self.definition, bounded)
+        if bounded == (self.boundary is not None):
+            return self
+        return PieceTokenizer(self.definition, bounded, self.special_tokens)
 
     def state(self) -> dict[str, Any]:
-        return {"type": "bpe", "definition": self.definition, "bounded": self.boundary is not None}
+        switches = {"bounded": self.boundary is not None, "special_tokens": self.special_tokens}
+        return {"type": "bpe", "definition": self.definition, **switches}
 
 
 def _chunks(text: str) -> Iterator[str]:

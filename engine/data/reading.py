@@ -1,11 +1,16 @@
-"""From a file or a folder to clean text: one kind of line end, composed accents, no byte-order marks."""
+"""From a file to clean text: one kind of line end, composed accents, no byte-order marks."""
 
+import bz2
 import codecs
+import gzip
+import lzma
 import re
 import unicodedata
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import webencodings
 
@@ -14,6 +19,7 @@ from engine.errors import UserError, near_miss
 # A list or a table costs more memory per byte than running text, since each item is an object.
 MAX_BYTES = {"text": 4 * 10**9, "lines": 10**9, "labelled": 10**9}
 PIECE = 1 << 16
+PACKED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -27,33 +33,41 @@ class Document:
 
     path: Path
     pieces: list[str]
+    delimiter: str | None = None  # known, where another format was turned into this text
+
+    @property
+    def ending(self) -> str:
+        return ending(self.path)
 
     def lines(self) -> Iterator[str]:
         for piece in self.pieces:
             yield from piece.removesuffix("\n").split("\n")
 
 
-def read_documents(path: Path, encoding: str, kind: str, notes: list[str]) -> Iterator[Document]:
-    """The file, or every text file below the folder in the order of their names."""
-    files = _files(path)
-    size = sum(file.stat().st_size for file in files)
+def read_document(path: Path, encoding: str, kind: str) -> Document:
+    return as_document(path, _decode(path, _read_bytes(path, kind), encoding))
+
+
+def as_document(path: Path, text: str, delimiter: str | None = None) -> Document:
+    return Document(path, [clean(piece) for piece in _pieces(text)], delimiter)
+
+
+def ending(path: Path) -> str:
+    """.csv for both data.csv and data.csv.gz, and nothing for Apache-2.0"""
+    suffix = unpacked(path).suffix.lower()
+    return "" if suffix[1:].isdigit() else suffix
+
+
+def unpacked(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in PACKED else path
+
+
+def require_size(path: Path | str, size: int, kind: str) -> None:
     if size > MAX_BYTES[kind]:
         raise UserError(
-            f"{path} holds {size / 1e9:.2f} GB, and the limit is {MAX_BYTES[kind] / 1e9:g} GB "
+            f"{path} holds at least {size / 1e9:.2f} GB, and the limit is {MAX_BYTES[kind] / 1e9:g} GB "
             f'for data.kind = "{kind}". Use a part of it.'
         )
-    skipped = []
-    for file in files:
-        try:
-            yield Document(file, [clean(piece) for piece in _pieces(_decode(file, encoding))])
-        except NotTextError:
-            if file == path:
-                raise
-            skipped.append(file.name)
-    if len(skipped) == len(files):
-        raise UserError(f"The folder {path} holds no text files.")
-    if skipped:
-        notes.append(f"Skipped {counted(len(skipped), 'file')} without text, such as {skipped[0]}.")
 
 
 def clean(text: str) -> str:
@@ -76,28 +90,23 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def _files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        visible = (file for file in path.rglob("*") if not _hidden(file.relative_to(path)))
-        return sorted((file for file in visible if file.is_file()), key=lambda file: file.parts)
-    if path.exists():
-        raise UserError(f"{path} is a pipe or a device. Save it as a file, so that a run can read it again.")
-    neighbours = [file.name for file in path.parent.glob("*")]
-    raise UserError(f"{path} does not exist.{near_miss(path.name, neighbours)}")
-
-
-def _hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
-
-
-def _decode(path: Path, encoding: str) -> str:
+def _read_bytes(path: Path, kind: str) -> bytes:
     try:
-        data = path.read_bytes()
+        if (unpack := PACKED.get(path.suffix.lower())) is None:
+            return path.read_bytes()
+        chunks: list[bytes] = []
+        with unpack(path) as file:
+            while chunk := file.read(1 << 24):  # a small file can unpack to any size
+                chunks.append(chunk)
+                require_size(path, sum(map(len, chunks)), kind)
+        return b"".join(chunks)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _decode(path: Path, data: bytes, encoding: str) -> str:
+    try:
         text: str = webencodings.decode(data, _codec(encoding), "strict")[0]
-    except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         if error.encoding[:6] != "utf-16" and (b"\0" in data or data.startswith(b"%PDF")):
             raise NotTextError(f"{path} is not a text file. Unpack it, or save it as text or CSV.") from None

@@ -1,20 +1,30 @@
 """What a source's name stands for: embedded data, a download, or the user's own files."""
 
+import filecmp
+import hashlib
 import os
 import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import presets
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
-from engine.data.reading import Document, clean, read_documents
+from engine.data.folders import find_files, is_missing, root_of
+from engine.data.formats import WORKBOOK_ENDINGS, from_json, from_markdown_table, read_workbook
+from engine.data.manifest import Manifest
+from engine.data.reading import Document, NotTextError, clean, counted, ending, read_document, require_size
 from engine.errors import UserError, near_miss
 
 NAMES_TABLE = Path(presets.__file__).parent / "data" / "names.csv"
 DOWNLOAD_TIMEOUT = 15
+
+
+class DataChangedError(UserError):
+    """A run's data is not what it started with."""
 
 
 @dataclass(frozen=True)
@@ -37,16 +47,99 @@ DOWNLOADS = {
 }
 
 
-def open_source(source: str, settings: DataSettings, notes: list[str]) -> Iterator[Document]:
-    if source == "python-docs":
-        return iter([Document(Path(source), [clean(_python_docs())])])
-    if source in BUILT_IN_SOURCES:
-        path = NAMES_TABLE if source == "names" else downloaded(source)
-        return read_documents(path, "utf-8", settings.kind, notes)
-    path = Path(source)
-    if not os.path.exists(source) and not path.suffix and (hint := near_miss(path.name, BUILT_IN_SOURCES)):  # noqa: PTH110 (never raises)
-        raise UserError(f"{source} is neither a file nor a built-in source.{hint}")
-    return read_documents(path, settings.encoding, settings.kind, notes)
+class Sources:
+    """Opens a run's sources, and gathers what is to be said about them and what is to be remembered."""
+
+    def __init__(self, settings: DataSettings, manifest: Manifest | None = None) -> None:
+        self.settings = settings
+        self.manifest = manifest.model_copy(deep=True) if manifest else Manifest()
+        self.notes: list[str] = []
+        named = {"train": settings.source, "val": settings.val_source, "test": settings.test_source}
+        self.by_split = {split: source for split, source in named.items() if source}
+        if not settings.allow_overlap:
+            self._require_distinct()
+
+    def documents(self, split: str) -> Iterator[Document]:
+        source = self.by_split[split]
+        if source == "python-docs":
+            self.manifest.python_docs = self.manifest.python_docs or clean(_python_docs())
+            return iter([Document(Path(source), [self.manifest.python_docs])])
+        if source in BUILT_IN_SOURCES:
+            path = NAMES_TABLE if source == "names" else downloaded(source)
+            return iter([read_document(path, "utf-8", self.settings.kind)])
+        path = Path(source)
+        if os.path.isfile(source):  # noqa: PTH113 (never raises)
+            require_size(path, path.stat().st_size, self.settings.kind)
+            return iter([self._read(path)])
+        if is_missing(source) and not path.suffix and (hint := near_miss(path.name, BUILT_IN_SOURCES)):
+            raise UserError(f"{source} is neither a file nor a built-in source.{hint}")
+        return self._folder(split)
+
+    def _folder(self, split: str) -> Iterator[Document]:
+        source, root = self.by_split[split], root_of(self.by_split[split])
+        files = self._files(split)
+        require_size(source, sum(file.stat().st_size for file in files), self.settings.kind)
+        # A row that is repeated stays on one side of the split, but a repeated text would be cut across it.
+        once = self.settings.files == "auto" and self.settings.kind != "labelled"
+        read: dict[object, Path] = {}
+        repeated, not_text = [], []
+        for file in files:
+            try:
+                document = self._read(file)
+            except NotTextError:
+                not_text.append(file.name)
+                continue
+            if read.setdefault(_fingerprint(document) if once else file, file) == file:
+                yield document
+            else:
+                repeated.append(file.name)
+        if not read:
+            raise UserError(" ".join([f"{source} holds no text files.", *self.notes]))
+        for names, why in ((not_text, "without text"), (repeated, "with the same text as another")):
+            if names:
+                self.notes.append(f"Skipped {counted(len(names), 'file')} {why}, such as {names[0]}.")
+        self.manifest.files[split] = [file.relative_to(root).as_posix() for file in read.values()]
+
+    def _files(self, split: str) -> list[Path]:
+        source = self.by_split[split]
+        if split not in self.manifest.files:
+            held_out = [Path(other) for name, other in self.by_split.items() if name not in ("train", split)]
+            return find_files(source, self.settings, held_out, self.notes)
+        files = [root_of(source) / name for name in self.manifest.files[split]]
+        if missing := next((file for file in files if not file.is_file()), None):
+            raise DataChangedError(f"{missing} was read when this run started, and is gone.")
+        return files
+
+    def _read(self, path: Path) -> Document:
+        if ending(path) in WORKBOOK_ENDINGS:
+            return read_workbook(path, self.settings.sheet)
+        document = read_document(path, self.settings.encoding, self.settings.kind)
+        settings = self.settings
+        if settings.delimiter != "auto":
+            return document
+        start = "".join(document.pieces[:1]).lstrip()
+        if document.ending == ".json" and (start.startswith(("[", "{")) or not settings.verbatim):
+            return from_json(document)
+        if settings.verbatim:
+            return document
+        if start.startswith("{\\rtf"):
+            raise NotTextError(f"{path} is rich text (RTF). Save it as plain text.")
+        if settings.kind == "text" and not settings.text_columns:
+            return document
+        return from_markdown_table(from_json(document))
+
+    def _require_distinct(self) -> None:
+        for (_, first), (split, second) in combinations(self.by_split.items(), 2):
+            both_files = os.path.isfile(first) and os.path.isfile(second)  # noqa: PTH113
+            if first == second or (both_files and filecmp.cmp(first, second, shallow=False)):
+                raise UserError(
+                    f"data.{split}_source is the same data as {first}, so its score would mean nothing. "
+                    f"Unset it, and data.fractions holds a part out."
+                )
+
+
+def _fingerprint(document: Document) -> bytes:
+    return hashlib.sha256("".join(document.pieces).strip().encode()).digest()
 
 
 def with_known_columns(source: str, settings: DataSettings) -> DataSettings:

@@ -3,6 +3,7 @@
 import hashlib
 import random
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import TypeVar
@@ -16,12 +17,11 @@ from engine.errors import UserError
 Item = TypeVar("Item")
 SPLITS = ("train", "val", "test")
 COURSE_SEED = 42
+FEWEST_TO_VALIDATE = 3  # items of a class; fewer are all needed to learn it
 
 
-def separate_sources(settings: DataSettings) -> dict[str, str]:
-    """The splits that come from files of their own."""
-    sources = {"val": settings.val_source, "test": settings.test_source}
-    return {split: source for split, source in sources.items() if source}
+def held_out(splits: Mapping[str, list[Item]]) -> dict[str, list[Item]]:
+    return {split: part for split, part in splits.items() if split != "train"}
 
 
 def split_items(
@@ -30,11 +30,12 @@ def split_items(
     settings: DataSettings,
     key: Callable[[Item], str],
     notes: list[str],
+    class_of: Callable[[Item], str] | None = None,
 ) -> dict[str, list[Item]]:
     """Items with the same `key` count as equal. The `separate` splits are taken as they are."""
     if settings.split == "grouped":
-        held_out = {key(item) for part in separate.values() for item in part}
-        kept = [item for item in items if key(item) not in held_out] if held_out else items
+        taken = {key(item) for part in separate.values() for item in part}
+        kept = [item for item in items if key(item) not in taken] if taken else items
         if dropped := len(items) - len(kept):
             notes.append(f"Dropped {counted(dropped, 'training item')} also found in validation or test.")
         parts = _grouped(kept, settings, key)
@@ -44,7 +45,10 @@ def split_items(
             random.Random(COURSE_SEED).shuffle(items)
         first, second = _cuts(len(items), settings, "item", least=1)
         parts = [items[:first], items[first:second], items[second:]]
-    splits = dict(zip(SPLITS, parts, strict=True)) | dict(separate)
+    splits = dict(zip(SPLITS, parts, strict=True))
+    if class_of:
+        splits = _with_every_class(splits, settings, key, class_of)
+    splits |= separate
     del splits["train"][_limited(len(splits["train"]), settings, "item", notes) :]
     return splits
 
@@ -98,6 +102,33 @@ def _grouped(items: list[Item], settings: DataSettings, key: Callable[[Item], st
     shuffled = np.random.RandomState(0).permutation
     pool = np.fromiter(items, object, len(items))
     return [pool[shuffled(part)].tolist() for part in np.split(order, group_starts[list(cuts)])]
+
+
+def _with_every_class(
+    splits: dict[str, list[Item]],
+    settings: DataSettings,
+    key: Callable[[Item], str],
+    class_of: Callable[[Item], str],
+) -> dict[str, list[Item]]:
+    """Moves as few items as it must, so that the rest stay where they would be as a plain list."""
+    keys: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: {split: {} for split in SPLITS})
+    for split, items in splits.items():
+        for item in items:
+            keys[class_of(item)][split][key(item)] = None
+    moves = {}
+    for by_split in keys.values():
+        train, val, test = (list(by_split[split]) for split in SPLITS)
+        distinct = len({*train, *val, *test})
+        if not train and distinct > 1:
+            moves[(test or val).pop()] = "train"
+        spare = train[1:] + test
+        if not val and distinct >= FEWEST_TO_VALIDATE and not settings.val_source:
+            moves |= dict.fromkeys(spare[: max(1, round(settings.fractions[1] * distinct))], "val")
+    moved: dict[str, list[Item]] = {split: [] for split in SPLITS}
+    for split, items in splits.items():
+        for item in items:
+            moved[moves.get(key(item), split)].append(item)
+    return moved
 
 
 def _cuts(size: int, settings: DataSettings, unit: str, least: int) -> tuple[int, int]:

@@ -87,9 +87,7 @@ def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:
     texts = ["".join(row.texts + row.choices) for row in rows]
     alphabet, rare = _characters(texts)
     classes = Counter(row.label for row in rows)
-    scores = _scores(classes)
-    untaught = sorted(set(classes) - {row.label for row in corpus.splits["train"]})
-    notes = [f"No training row has these labels: {_first_few(untaught)}."] if untaught and not scores else []
+    scores = _scores(rows) if corpus.has_scores else {}
     return DataSummary(
         kind="labelled",
         items=corpus.items,
@@ -100,7 +98,7 @@ def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:
         alphabet=alphabet,
         rare_characters=rare,
         examples=[[_inputs(row), shortened(row.label, 20)] for row in corpus.splits["train"][:EXAMPLES]],
-        notes=[*corpus.notes, *notes],
+        notes=list(corpus.notes),
         classes={} if scores else dict(classes.most_common()),
         scores=scores,
     )
@@ -148,16 +146,9 @@ def _examples(dataset: Dataset, context: int) -> list[list[str]]:
     return examples
 
 
-def _scores(classes: Counter[str]) -> dict[str, float]:
-    """Many different numbers are scores, not classes."""
-    if len(classes) <= SHOWN:
-        return {}
-    try:
-        values = np.repeat([float(label) for label in classes], list(classes.values()))
-    except ValueError:
-        return {}
-    scores = {"min": float(values.min()), "median": float(np.median(values)), "max": float(values.max())}
-    return scores if np.isfinite(values).all() else {}
+def _scores(rows: list[Row]) -> dict[str, float]:
+    values = np.array([float(row.label) for row in rows])
+    return {"min": float(values.min()), "median": float(np.median(values)), "max": float(values.max())}
 
 
 def _inputs(row: Row) -> str:

@@ -4,22 +4,30 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, islice
 
 from engine.config import DataSettings
 from engine.config.data import Column
+from engine.data.formats import json_cell
+from engine.data.headers import looks_like_header
 from engine.data.layout import NUMBER, SAMPLE_LINES, Record, find_delimiter, read_records
 from engine.data.reading import Document, clean, counted, plain_spaces, shortened
 from engine.errors import UserError, near_miss
 
 Wanted = Sequence[tuple[str, Column]]  # each column, with the setting that asks for it
+TOTALS = {
+    *("total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt", "mittelwert", "somme"),
+    *("moyenne", "totale", "totaal", "suma", "media", "итого", "合计", "总计", "合計"),
+}
 
 
 class Table:
     def __init__(self, document: Document, settings: DataSettings) -> None:
         self.document = document
         self.settings = settings
-        self.delimiter = find_delimiter(document) if settings.delimiter == "auto" else settings.delimiter
+        chosen = None if settings.delimiter == "auto" else settings.delimiter
+        self.delimiter = document.delimiter or chosen or find_delimiter(document)
         # A single column from a spreadsheet has no delimiter to find, but may have quotes.
         if settings.delimiter == "auto" and self.delimiter == "none" and _is_quoted_column(document):
             self.delimiter = "comma"
@@ -33,7 +41,7 @@ class Table:
     def describe(self) -> str:
         """For a message that asks the user to choose columns."""
         if self.delimiter == "json":
-            return f"is JSON Lines with the fields {_listed(next(self._objects())[1])}"
+            return f"has the fields {_listed(next(self._objects())[1])}"
         if not self._sample:
             return "is empty"
         if self.is_list:
@@ -41,17 +49,22 @@ class Table:
         first_row = _listed(self._sample[self._top()][1])
         return f"is a {self.delimiter}-separated table whose first row is {first_row}"
 
+    def has_columns(self, names: Iterable[Column]) -> bool:
+        """Whether one of the first rows has all these names."""
+        wanted = {_folded(str(name)) for name in names}
+        return any(wanted <= set(map(_folded, cells)) for _, cells in self._sample[:10])
+
     def starts_with(self, names: Iterable[Column]) -> bool:
         """Whether the first cell is one of these column names."""
         return bool(self._sample) and _folded(self._sample[0][1][0]) in {_folded(str(name)) for name in names}
 
-    def select(self, wanted: Wanted, notes: list[str]) -> Iterator[list[str]]:
+    def select(self, wanted: Wanted, notes: list[str]) -> Iterator[Record]:
         """The wanted cells of each row that has them all."""
         rows = self._fields(wanted) if self.delimiter == "json" else self._cells(wanted, notes)
         incomplete = []
         for line, cells in rows:
             if all(cells):
-                yield cells
+                yield line, cells
             else:
                 incomplete.append(line)
         notes += self._skipped(incomplete, "with an empty cell")
@@ -68,13 +81,15 @@ class Table:
             notes.append(f"Skipped {counted(top, 'line')} above the table in {self.document.path.name}.")
         _, top_cells = self._sample[top]
         positions = [self._position(key, column, top_cells) for key, column in wanted]
-        has_header = named or self._has_header(top, positions)
+        has_header = named or self._has_header(top)
         width = len(top_cells) if has_header else max(_usual_width(self._sample[top:]), max(positions) + 1)
         # A row of one cell is a remark, unless rows are in the habit of leaving out their empty cells.
         wide = 2 * sum(len(cells) > 1 for _, cells in self._sample) > len(self._sample)
         remarks = []
         for line, cells in islice(self._records(), top + has_header, None):
-            if (len(cells) == 1 and wide) or (cells[0].lower() in ("total", "sum") and "" in cells[:width]):
+            if (len(cells) == 1 and wide) or (
+                cells[0].lower() in TOTALS and self._is_total(line, cells[:width])
+            ):
                 remarks.append(line)
                 continue
             if len(cells) != width:
@@ -89,6 +104,18 @@ class Table:
             if not (has_header and cells == top_cells):
                 yield line, [cells[position] for position in positions]
         notes += self._skipped(remarks, "with a remark or a total")
+
+    def _is_total(self, line: int, cells: list[str]) -> bool:
+        """Total is a word like any other, unless its row has gaps, or ends the table with numbers alone."""
+        if "" in cells and cells[0].lower() in ("total", "sum"):
+            return True
+        if self.settings.verbatim or len(cells) == 1:
+            return False
+        return line == self._last_line and all(map(NUMBER.fullmatch, filter(None, cells[1:])))
+
+    @cached_property
+    def _last_line(self) -> int:
+        return max(line for line, _ in self._records())
 
     def _skipped(self, lines: list[int], why: str) -> list[str]:
         what = f"{counted(len(lines), 'row')} of {self.document.path.name}"
@@ -133,20 +160,17 @@ class Table:
             )
         return matches[0]
 
-    def _has_header(self, top: int, positions: list[int]) -> bool:
+    def _has_header(self, top: int) -> bool:
         """Columns given by number imply that there is none, unless the first row stands out."""
         if self.settings.header is not None:
             return self.settings.header
         (line, first), *rest = self._sample[top:]
-        for at, cell in enumerate(first):
-            below = [cells[at] for _, cells in rest if at < len(cells) and cells[at]]
-            over_numbers = len(below) >= 3 and all(map(NUMBER.fullmatch, below))
-            over_classes = at in positions and cell not in below and 0 < 5 * len(set(below)) <= len(below)
-            if cell and not NUMBER.fullmatch(cell) and (over_numbers or over_classes):
-                raise UserError(
-                    f"{self.document.path}, line {line:,} looks like a header: {_listed(first)}. "
-                    "Give the columns by name, or set data.header to true or false."
-                )
+        # The reader of lists decides about a lone column.
+        if len(first) > 1 and looks_like_header(first, [cells for _, cells in rest]):
+            raise UserError(
+                f"{self.document.path}, line {line:,} looks like a header: {_listed(first)}. "
+                "Give the columns by name, or set data.header to true or false."
+            )
         return False
 
     def _objects(self) -> Iterator[tuple[int, dict[str, object]]]:
@@ -179,25 +203,19 @@ class Table:
                     f"{self.document.path}, line {line:,}: a chosen field holds a list or an object. "
                     "Each must be a text or a number."
                 )
-            yield line, [_as_cell(value) for value in values]
+            yield line, [json_cell(value) for value in values]
 
 
 def columns_of(key: str, columns: Iterable[Column] | None) -> list[tuple[str, Column]]:
     return [(key, column) for column in columns or ()]
 
 
-def one_line(cell: str) -> str:
-    """A quoted cell may hold line ends, which an item may not."""
+def cell_text(cell: str, settings: DataSettings) -> str:
+    """Each line of a cell is trimmed like an item."""
     if cell.isprintable():
         return cell
-    return " ".join(filter(None, map(str.strip, plain_spaces(cell).splitlines())))
-
-
-def _as_cell(value: object) -> str:
-    if not isinstance(value, str):
-        return "" if value is None else json.dumps(value)
-    # Escapes can spell what cleaning the file did not see, even half of an emoji.
-    return clean(value.encode(errors="replace").decode()).replace("\0", "").strip()
+    lines = map(str.strip, plain_spaces(cell).splitlines())
+    return "\n".join(lines) if settings.line_breaks == "keep" else " ".join(filter(None, lines))
 
 
 def _is_quoted_column(document: Document) -> bool:
@@ -205,7 +223,7 @@ def _is_quoted_column(document: Document) -> bool:
     lines = list(islice(document.lines(), SAMPLE_LINES))
     quoted = [line.lstrip().startswith('"') and line.rstrip().endswith('"') for line in lines]
     bare = (line for line, is_quoted in zip(lines, quoted, strict=True) if not is_quoted)
-    return document.path.suffix.lower() == ".csv" and any(quoted) and not any("," in line for line in bare)
+    return document.ending == ".csv" and any(quoted) and not any("," in line for line in bare)
 
 
 def _usual_width(records: list[Record]) -> int:

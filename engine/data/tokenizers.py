@@ -12,11 +12,14 @@ from engine.errors import UserError
 
 Tokens = NDArray[np.integer[Any]]
 CHUNK = 1 << 20
+# In a vocabulary for items, the line end is the boundary. This stands for a line break inside an item.
+LINE_BREAK = "\u2028"
 
 
 class Tokenizer(ABC):
     boundary: int | None  # the token before and after each item; running text has none
     start: int  # what a model is shown when there is no prompt
+    unknown: int | None = None  # what text without a token of its own becomes
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -50,7 +53,6 @@ class CharTokenizer(Tokenizer):
 
     def __init__(self, characters: str, bounded: bool) -> None:
         self.characters = characters
-        # No item holds a line end, so inside this class one can stand for the boundary.
         self._symbols = "\n" * (bounded and "\n" not in characters) + characters
         self.start = max(0, self._symbols.find("\n"))
         self.boundary = self.start if bounded else None
@@ -63,27 +65,36 @@ class CharTokenizer(Tokenizer):
         for text in texts:
             for points in _code_points(text):
                 seen[points] = True
-        seen[ord("\n")] &= not bounded
+        if bounded and seen[ord("\n")]:
+            seen[[ord("\n"), ord(LINE_BREAK)]] = False, True
         return cls("".join(map(chr, np.flatnonzero(seen))), bounded)
 
     def __len__(self) -> int:
         return len(self._symbols)
 
     def encode(self, text: str) -> Tokens:
+        return self._encode(text if self.boundary is None else text.replace("\n", LINE_BREAK))
+
+    def encode_items(self, items: Sequence[str]) -> Tokens:
+        if LINE_BREAK in self._symbols:
+            items = [item.replace("\n", LINE_BREAK) for item in items]
+        return self._encode("\n".join(["", *items, ""]))
+
+    def _encode(self, text: str) -> Tokens:
         ids = np.concatenate([self._ids[:0], *(self._ids[points] for points in _code_points(text))])
         if len(ids) and ids.max() == len(self):
-            unseen = text[int(ids.argmax())]
+            unseen = self._shown(text[int(ids.argmax())])
             raise UserError(f"The model has never seen the character {unseen!r} (U+{ord(unseen):04X}).")
         return ids
 
-    def encode_items(self, items: Sequence[str]) -> Tokens:
-        return self.encode("\n".join(["", *items, ""]))
+    def _shown(self, text: str) -> str:
+        return text if self.boundary is None else text.replace(LINE_BREAK, "\n")
 
     def decode(self, ids: Sequence[int]) -> str:
-        return "".join(self._symbols[token] for token in ids if token != self.boundary)
+        return self._shown("".join(self._symbols[token] for token in ids if token != self.boundary))
 
     def label(self, token: int) -> str:
-        return "." if token == self.boundary else self._symbols[token]
+        return "." if token == self.boundary else self._shown(self._symbols[token])
 
     def adapted(self, texts: Sequence[str], bounded: bool) -> "CharTokenizer":
         needed = set(CharTokenizer.fit(texts, bounded)._symbols)
@@ -104,13 +115,13 @@ def fit_tokenizer(settings: DataSettings, splits: dict[str, list[str]]) -> Token
     if settings.tokenizer == "word":
         from engine.data.words import WordTokenizer
 
-        return WordTokenizer.fit(splits["train"], bounded, settings.min_count)
+        return WordTokenizer.fit(splits["train"], bounded, settings.min_count, settings.special_tokens)
     if settings.tokenizer == "bpe":
         from engine.data.pieces import PieceTokenizer
 
-        return PieceTokenizer.fit(splits["train"], bounded, settings.vocab_size)
+        return PieceTokenizer.fit(splits["train"], bounded, settings.vocab_size, settings.special_tokens)
     # The alphabet comes from every split, so that any validation item can be scored.
-    return CharTokenizer.fit(["\n".join(items) for items in splits.values()], bounded)
+    return CharTokenizer.fit(["".join(items) for items in splits.values()], bounded)
 
 
 def restore_tokenizer(state: dict[str, Any]) -> Tokenizer:
@@ -121,9 +132,9 @@ def restore_tokenizer(state: dict[str, Any]) -> Tokenizer:
     if state["type"] == "word":
         from engine.data.words import WordTokenizer
 
-        return WordTokenizer(state["words"], state["bounded"])
+        return WordTokenizer(state["words"], state["bounded"], state["special_tokens"])
     if state["type"] == "bpe":
         from engine.data.pieces import PieceTokenizer
 
-        return PieceTokenizer(state["definition"], state["bounded"])
+        return PieceTokenizer(state["definition"], state["bounded"], state["special_tokens"])
     return CharTokenizer(state["characters"], state["bounded"])

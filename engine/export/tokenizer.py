@@ -8,7 +8,7 @@ from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, pro
 from engine.data.marked import MARKS, MarkedTokenizer
 from engine.data.pieces import END_OF_TEXT, PieceTokenizer
 from engine.data.tokenizers import Tokenizer
-from engine.data.words import FIRST_WORDS, NEEDLESS_SPACE, RARE, TOKEN, WordTokenizer
+from engine.data.words import FIRST_WORDS, NEEDLESS_SPACE, RARE, WordTokenizer
 
 
 def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
@@ -66,7 +66,7 @@ def _characters(ours: Tokenizer) -> tokenizers.Tokenizer:
 
 def _words(ours: WordTokenizer) -> tokenizers.Tokenizer:
     theirs = tokenizers.Tokenizer(models.WordLevel(_vocabulary(ours), FIRST_WORDS[RARE]))
-    theirs.pre_tokenizer = pre_tokenizers.Split(Regex(TOKEN.pattern), "removed", invert=True)
+    theirs.pre_tokenizer = pre_tokenizers.Split(Regex(ours.pattern.pattern), "removed", invert=True)
     # WordPiece puts a space before each token but those with its prefix, and no word starts with a space.
     spaced = decoders.WordPiece(prefix=" ", cleanup=False)
     theirs.decoder = decoders.Sequence(

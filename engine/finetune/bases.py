@@ -10,68 +10,99 @@ from engine.config import Config, ModelSettings
 from engine.config.files import load_config
 from engine.config.root import check
 from engine.data.corpus import load_corpus
+from engine.data.loading import Data, load_data, texts_of
 from engine.data.marked import MarkedTokenizer
 from engine.data.sources import cache_folder
 from engine.data.tokenizers import Tokenizer, fit_tokenizer
 from engine.errors import UserError, near_miss
-from engine.events import Notice, Progress, Working
+from engine.events import DataNotes, Notice, Progress, Working
+from engine.finetune.leaks import base_overlap, with_the_same_split
 from engine.finetune.pretrained import Pretrained
 from engine.hub import is_hub_model
-from engine.runs.checkpoint import read_checkpoint
+from engine.runs.checkpoint import Checkpoint, read_checkpoint
+from engine.runs.choice import choose_checkpoint
 from engine.runs.folder import RunBusyError, RunFolder, folder_name
+from engine.runs.relocation import relocated
 from engine.runs.status import FORMAT_VERSION
 from engine.training.objective import Job
 from presets import preset_files
 
 
 def starting_point(
-    config: Config, texts: dict[str, list[str]], weights: bool = True
+    config: Config, data: Data, weights: bool = True
 ) -> Job[tuple[Config, Tokenizer, Pretrained | None]]:
-    """The config to record, a tokenizer that covers each split's `texts`, and the base if there is one."""
-    base = yield from _load(config, weights)
+    """The config to record, a tokenizer that covers the data, and the base if there is one.
+
+    What the base has seen of the held-out splits goes into the data's manifest.
+    """
+    base, texts = (yield from _load(config, data, weights)), texts_of(data)
     if base:
         config = yield from _shaped_like(base, config)
-        joined = ["\n".join(items) for items in texts.values()]
-        tokenizer = base.tokenizer.adapted(joined, config.data.kind != "text")
+        tokenizer = base.tokenizer.adapted(list(map("".join, texts.values())), config.data.kind != "text")
     else:
         tokenizer = fit_tokenizer(config.data, texts)
     return config, MarkedTokenizer(tokenizer) if config.data.kind == "labelled" else tokenizer, base
 
 
-def _load(config: Config, weights: bool) -> Job[Pretrained | None]:
-    source = config.finetune.base if config.finetune else "none"
-    if source == "none":
+def _load(config: Config, data: Data, weights: bool) -> Job[Pretrained | None]:
+    if config.finetune is None or (source := config.finetune.base) == "none":
         return None
     if source in preset_files() or os.path.isfile(source):  # noqa: PTH113 (never raises)
-        recipe = load_config(source)
-        if recipe.finetune:
-            raise UserError(
-                f"finetune.base = {source} has a base of its own. Run it, and name its run folder."
-            )
-        corpus = load_corpus(recipe.data)
-        if not weights:
-            return Pretrained(source, recipe.model, fit_tokenizer(recipe.data, corpus.splits), {})
-        run = yield from _trained_once(source, recipe, corpus.digest, config.device)
-    elif is_hub_model(source):
+        return (yield from _from_preset(source, config, data, weights))
+    if is_hub_model(source):
         from engine.hub.load import load_hub_model
 
-        return (yield from load_hub_model(source, weights))
-    elif os.path.isfile(RunFolder(Path(source)).config_file):  # noqa: PTH113
-        run = RunFolder(Path(source))
+        reading = {"prepare_text": config.finetune.prepare_text, "special_tokens": config.data.special_tokens}
+        return (yield from load_hub_model(source, weights, **reading))
+    if os.path.isfile(RunFolder(Path(source)).config_file):  # noqa: PTH113
+        return (yield from _from_run(source, config, data))
+    raise UserError(
+        f"finetune.base = {source} is not a run folder, a preset, a model's folder, hf:OWNER/MODEL "
+        f"or none.{near_miss(Path(source).name, list(preset_files()))}"
+    )
+
+
+def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[Pretrained]:
+    recipe = with_the_same_split(load_config(source), config)
+    if recipe.finetune:
+        raise UserError(f"finetune.base = {source} has a base of its own. Run it, and name its run folder.")
+    corpus = load_corpus(recipe.data)
+    data.manifest.base_overlap = base_overlap(config, data, recipe, corpus)
+    if not weights:
+        return Pretrained(source, recipe.model, fit_tokenizer(recipe.data, corpus.splits), {})
+    run = yield from _trained_once(source, recipe, corpus.digest, config.device)
+    return _pretrained(source, (yield from _checkpoint(run, config)))
+
+
+def _from_run(source: str, config: Config, data: Data) -> Job[Pretrained]:
+    run = RunFolder(Path(source))
+    checkpoint = yield from _checkpoint(run, config)
+    theirs = relocated(checkpoint.header.config, run)
+    try:
+        their_data = load_data(theirs, checkpoint.header.manifest)
+    except UserError:
+        yield DataNotes(("The base's data is gone, so whether it overlaps with validation is unknown.",))
     else:
-        raise UserError(
-            f"finetune.base = {source} is not a run folder, a preset, a model's folder, hf:OWNER/MODEL "
-            f"or none.{near_miss(Path(source).name, list(preset_files()))}"
-        )
-    checkpoint = read_checkpoint(run.checkpoint_file())
-    header = checkpoint.header
-    if header.status.status != "finished":
-        yield Notice(
-            f"The base is unfinished: {header.status.step:,} of {header.status.total_steps:,} steps."
-        )
+        data.manifest.base_overlap = base_overlap(config, data, theirs, their_data)
+    return _pretrained(source, checkpoint)
+
+
+def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
+    assert config.finetune
+    which, notice = choose_checkpoint(run, config.finetune.checkpoint)
+    checkpoint = read_checkpoint(run.checkpoint_file(which))
+    status = checkpoint.header.status
+    if notice:
+        yield Notice(f'From the base: {notice.text} For its last step, set finetune.checkpoint = "latest".')
+    elif which == "latest" and status.status != "finished":
+        yield Notice(f"The base is unfinished: {status.step:,} of {status.total_steps:,} steps.")
+    return checkpoint
+
+
+def _pretrained(source: str, checkpoint: Checkpoint) -> Pretrained:
     prefix = "model."
     own = {name.removeprefix(prefix): w for name, w in checkpoint.weights.items() if name.startswith(prefix)}
-    return Pretrained(source, header.config.model, checkpoint.tokenizer(), own)
+    return Pretrained(source, checkpoint.header.config.model, checkpoint.tokenizer(), own)
 
 
 def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:

@@ -1,19 +1,20 @@
 """Asking a fine-tuned model."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch import Tensor
 
 from engine.config import DataSettings
 from engine.data.labelled import Row
 from engine.data.marked import MarkedTokenizer
-from engine.data.reading import counted
-from engine.data.tables import one_line
+from engine.data.questions import read_questions
+from engine.data.reading import clean, counted
+from engine.data.tables import cell_text
 from engine.data.tokenizers import CharTokenizer
 from engine.errors import UserError
-from engine.events import Notice, Predicted, Prediction, Working
+from engine.events import DataNotes, Predicted, Prediction, Working
 from engine.finetune.head import Head, extract_features
 from engine.finetune.sequences import Encoded, encode_row, in_batches, packed
 from engine.finetune.task import Task
@@ -34,10 +35,10 @@ def shown(row: Row) -> str:
 
 def prediction(task: Task, row: Row, outputs: Tensor) -> Prediction:
     if not task.classes:
-        return Prediction(shown(row), score=float(outputs[0]) * task.spread + task.mean)
+        return Prediction(shown(row), score=float(outputs[0]) * task.spread + task.mean, line=row.line)
     names = task.choice_names(len(outputs))
     probabilities = dict(zip(names, outputs.softmax(-1).tolist(), strict=True))
-    return Prediction(shown(row), names[int(outputs.argmax())], probabilities)
+    return Prediction(shown(row), names[int(outputs.argmax())], probabilities, line=row.line)
 
 
 @dataclass(frozen=True)
@@ -63,17 +64,23 @@ class Predictor:
         task = self.head.task
         if task.shape != "classify" and len(texts) == 1:
             texts = texts[0].split("|")
-        texts = [one_line(unicodedata.normalize("NFC", text)).strip() for text in texts]
+        texts = [cell_text(clean(text), self.data).strip() for text in texts]
         if not texts or not all(texts):
             raise UserError("There is nothing to predict from: a text is empty.")
         return [task.row([text]) for text in texts] if task.shape == "classify" else [task.row(texts)]
+
+    def predict_file(self, path: Path) -> Job[Predicted]:
+        notes: list[str] = []
+        rows = read_questions(path, self.data, self.head.task.shape == "classify", notes)
+        yield DataNotes(tuple(notes))
+        return (yield from self.predict(rows))
 
     def predict(self, rows: Sequence[Row]) -> Job[Predicted]:
         task, context = self.head.task, self.model.context
         readable = yield from self._readable(rows)
         encoded = [encode_row(row, task.shape, self.tokenizer, context) for row in readable]
         if cut := sum(row.truncated for row in encoded):
-            yield Notice(f"Cropped {counted(cut, 'row')} to the model's context of {context} tokens.")
+            yield DataNotes((f"Cropped {counted(cut, 'row')} to the model's context of {context} tokens.",))
         predictions: list[Prediction] = []
         for part in in_batches(encoded, reading_tokens(self.model) // 2):
             yield Working("predicting", part.start / len(rows))
@@ -88,16 +95,18 @@ class Predictor:
         inner = self.tokenizer.inner
         if not isinstance(inner, CharTokenizer):
             return rows
-        known = set(inner.characters)
+        known = {inner.label(token) for token in range(len(inner)) if token != inner.boundary}
         unseen = sorted({c for row in rows for text in row.texts + row.choices for c in text} - known)
         if not unseen:
             return rows
         lowered = {c: c.lower() for c in unseen if set(c.lower()) <= known}
         if lowered:
-            yield Notice(f"The model has never seen {_some(list(lowered))}, and reads lower case instead.")
+            yield DataNotes(
+                (f"The model has never seen {_some(list(lowered))}, and reads lower case instead.",)
+            )
         if dropped := [c for c in unseen if c not in lowered]:
-            yield Notice(f"The model has never seen {_some(dropped)}, and reads the text without.")
-        table = {ord(c): lowered.get(c) for c in unseen}
+            yield DataNotes((f"The model has never seen {_some(dropped)}, and reads the text without.",))
+        table = {ord(c): lowered.get(c, " " if c == "\n" and " " in known else None) for c in unseen}
 
         def cleaned(texts: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(text.translate(table) for text in texts)

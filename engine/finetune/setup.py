@@ -1,6 +1,9 @@
 """From a table and a base to what a fine-tuning objective is made of."""
 
+import numpy as np
+
 from engine.config import Config
+from engine.data.coverage import require_known_words
 from engine.data.labelled import LabelledCorpus
 from engine.data.marked import MarkedTokenizer
 from engine.data.reading import counted
@@ -11,13 +14,6 @@ from engine.models.base import LanguageModel
 from engine.training.objective import Job
 
 ROWS_PER_YIELD = 1000
-
-
-def table_texts(corpus: LabelledCorpus) -> dict[str, list[str]]:
-    """What a tokenizer has to cover."""
-    return {
-        split: [" ".join(row.texts + row.choices) for row in rows] for split, rows in corpus.splits.items()
-    }
 
 
 def encode_table(
@@ -34,6 +30,10 @@ def encode_table(
             if number % ROWS_PER_YIELD == 0:
                 yield Working(f"tokenizing {split}", number / len(rows))
             splits[split].append(encode_row(row, shape, tokenizer, context))
+    some = {
+        split: [token for row in rows[:1000] for token in row.sequences[0]] for split, rows in splits.items()
+    }
+    require_known_words(config, tokenizer, {split: np.array(tokens) for split, tokens in some.items()})
     cut = sum(row.truncated for rows in splits.values() for row in rows)
     note = (
         f"Truncated {counted(cut, 'row')} to the context of {context} tokens; each keeps its extract token."

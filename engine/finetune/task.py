@@ -1,18 +1,19 @@
 """What a table's labels mean: classes, a score, or the right one of several choices."""
 
-import math
+import re
 import statistics
-from collections.abc import Sequence
-from string import ascii_uppercase
+from collections.abc import Callable, Sequence
+from string import ascii_lowercase, ascii_uppercase
 from typing import Literal
 
 from pydantic import BaseModel
 
 from engine.config import Config
-from engine.data.labelled import Row
+from engine.data.labelled import LabelledCorpus, Row
+from engine.data.labels import is_number, meaning
 from engine.errors import UserError
 
-MAX_CLASSES = 1000
+CHOICE_MARK = re.compile(r"\(?(\w)[).:](\s|$)")  # C) or B. nice
 
 
 class Task(BaseModel, frozen=True):
@@ -20,6 +21,7 @@ class Task(BaseModel, frozen=True):
 
     shape: Literal["classify", "entail", "similarity", "choice"]
     classes: tuple[str, ...] = ()  # or the names of the choices; none for a score
+    answers: Literal["name", "text", "mixed"] = "name"  # how a label gives the right choice
     # A score is learned as (score - mean) / spread, so that its units need no other learning rate.
     mean: float = 0.0
     spread: float = 1.0
@@ -32,8 +34,21 @@ class Task(BaseModel, frozen=True):
         """Each row's class by number, or its standardised score."""
         if not self.classes:
             return [(float(row.label) - self.mean) / self.spread for row in rows]
+        if self.shape == "choice":
+            return [self.position(row) or 0 for row in rows]
         numbers = {name: number for number, name in enumerate(self.classes)}
-        return [numbers[row.label] if row.label in numbers else row.choices.index(row.label) for row in rows]
+        return [numbers[row.label] for row in rows]
+
+    def position(self, row: Row) -> int | None:
+        """Which choice the row's label gives, from 0."""
+        places = {"name": [self.classes], "text": [row.choices], "mixed": [self.classes, row.choices]}
+        ways: list[Callable[[str], object]] = [str, meaning]  # the very same spelling comes first
+        for same in ways:
+            for options in places[self.answers]:
+                if same(row.label) in (known := list(map(same, options))):
+                    return known.index(same(row.label))
+        mark = CHOICE_MARK.match(row.label) if self.answers == "name" else None
+        return self.classes.index(mark[1]) if mark and mark[1] in self.classes else None
 
     def row(self, texts: Sequence[str]) -> Row:
         """What someone typed, as a row without a label."""
@@ -53,35 +68,22 @@ class Task(BaseModel, frozen=True):
         return self.classes if count == len(self.classes) else tuple(str(n + 1) for n in range(count))
 
 
-def find_task(config: Config, splits: dict[str, list[Row]]) -> Task:
+def find_task(config: Config, corpus: LabelledCorpus) -> Task:
     assert config.finetune
-    shape, wanted = config.finetune.task, config.finetune.labels
-    rows = [row for part in splits.values() for row in part]
+    shape = config.finetune.task
+    rows = [row for part in corpus.splits.values() for row in part]
     _require_columns(shape, rows[0])
     if shape == "choice":
-        return Task(shape=shape, classes=_choice_names(config, rows))
+        return _choice_task(config, rows)
     labels = sorted({row.label for row in rows})
-    words = [label for label in labels if not _is_number(label)]
     if len(labels) < 2:
         raise UserError(f"Every row has the label {labels[0]!r}. Check data.label_column.")
-    if wanted == "score" and words:
-        raise UserError(f'finetune.labels = "score", but the label {words[0]!r} is not a number.')
-    graded = not words and len(labels) > 2
-    graded = graded and (shape == "similarity" or not all(float(label).is_integer() for label in labels))
-    if wanted == "score" or (wanted == "auto" and graded):
-        scores = [float(row.label) for row in splits["train"]]
+    if corpus.has_scores:
+        scores = [float(row.label) for row in corpus.splits["train"]]
         return Task(shape=shape, mean=statistics.fmean(scores), spread=statistics.pstdev(scores) or 1.0)
-    if wanted == "auto" and len(labels) > 12 and 0 < len(words) <= len(labels) / 10:
-        raise UserError(
-            f"The labels look like scores, but {words[0]!r} is not a number. "
-            'Correct it, or set finetune.labels = "classes".'
-        )
-    if wanted == "auto" and len(labels) > MAX_CLASSES:
-        raise UserError(
-            f"data.label_column has {len(labels):,} different values. If it is the right column, "
-            'set finetune.labels to "classes" or "score".'
-        )
-    return Task(shape=shape, classes=tuple(labels if words else sorted(labels, key=float)))
+    return Task(
+        shape=shape, classes=tuple(sorted(labels, key=float) if all(map(is_number, labels)) else labels)
+    )
 
 
 def _require_columns(shape: str, row: Row) -> None:
@@ -93,24 +95,38 @@ def _require_columns(shape: str, row: Row) -> None:
         raise UserError('data.choice_columns needs finetune.task = "choice".')
 
 
-def _choice_names(config: Config, rows: list[Row]) -> tuple[str, ...]:
-    """The first way of naming the choices that fits every label. A label may also repeat its choice."""
-    count = len(rows[0].choices)
+def _choice_task(config: Config, rows: list[Row]) -> Task:
+    """One way of naming the right choice has to fit the whole column."""
+    assert config.finetune
+    count, wanted = len(rows[0].choices), config.finetune.answers
     from_one, from_zero = (tuple(str(first + n) for n in range(count)) for first in (1, 0))
-    letters = ascii_uppercase[:count]
-    columns = tuple(map(str, config.data.choice_columns or ()))
-    labels = {row.label for row in rows if row.label not in row.choices}
-    for names in (from_one, from_zero, tuple(letters), tuple(letters.lower()), columns):
-        if len(names) == count and labels <= set(names):
-            return names
-    raise UserError(
-        f"The label {min(labels - set(from_one))!r} names none of the {count} choices. data.label_column "
-        "should hold the right one's number, its letter, its column's name or its text."
-    )
-
-
-def _is_number(label: str) -> bool:
-    try:
-        return math.isfinite(float(label))
-    except ValueError:
-        return False
+    capitals = any(re.match(r"\(?[A-Z]($|[).:])", row.label) for row in rows)
+    letters = ascii_uppercase if capitals else ascii_lowercase
+    names = {"from-1": from_one, "from-0": from_zero, "letter": tuple(letters[:count])}
+    names["column"] = tuple(map(str, config.data.choice_columns or ()))
+    if wanted == "mixed":
+        tasks = {form: Task(shape="choice", classes=each, answers="mixed") for form, each in names.items()}
+    else:
+        tasks = {form: Task(shape="choice", classes=each) for form, each in names.items()}
+        tasks["text"] = Task(shape="choice", classes=from_one, answers="text")
+        tasks = tasks if wanted == "auto" else {wanted: tasks[wanted]}
+    readings = {form: [task.position(row) for row in rows] for form, task in tasks.items()}
+    fitting = [
+        form for form, found in readings.items() if None not in found and len(tasks[form].classes) == count
+    ]
+    # Columns given by number are named like positions, which is what such a label then means.
+    fitting = [form for form in fitting if form != "column" or form == fitting[0]]
+    if not fitting:
+        misfit = rows[min(readings.values(), key=lambda found: found.count(None)).index(None)]
+        raise UserError(
+            f"The label {misfit.label!r} on line {misfit.line} names none of the {count} choices in the way "
+            "that the others do. data.label_column should hold the right one's number, its letter, "
+            "its column's name or its text, the same in every row. See finetune.answers."
+        )
+    rival = next((form for form in fitting if readings[form] != readings[fitting[0]]), None)
+    if rival and wanted == "auto":
+        raise UserError(
+            "The labels can name the right choice in two ways, and those disagree. "
+            f'Set finetune.answers to "{fitting[0]}" or "{rival}".'
+        )
+    return tasks[fitting[0]]

@@ -10,11 +10,14 @@ from engine.data.pieces import PieceTokenizer
 from engine.errors import UserError
 from engine.finetune.pretrained import Pretrained
 from engine.hub.download import FILES, download
+from engine.hub.gpt1_text import prepared
 from engine.hub.names import from_hub, model_settings
 from engine.training.objective import Job
 
 
-def load_hub_model(source: str, weights: bool = True) -> Job[Pretrained]:
+def load_hub_model(
+    source: str, weights: bool = True, *, prepare_text: bool = True, special_tokens: bool = True
+) -> Job[Pretrained]:
     """`source` is hf:OWNER/MODEL or a folder. The settings are checked before the large file is fetched."""
     config_name, tokenizer_name, weights_name = FILES
     path = yield from _file(source, config_name)
@@ -25,7 +28,8 @@ def load_hub_model(source: str, weights: bool = True) -> Job[Pretrained]:
 
     path = yield from _file(source, tokenizer_name)
     try:
-        tokenizer = PieceTokenizer(path.read_text("utf-8"), bounded=True)
+        definition = path.read_text("utf-8")
+        tokenizer = PieceTokenizer(prepared(definition) if prepare_text else definition, True, special_tokens)
     except Exception as error:  # the library raises nothing narrower
         raise UserError(f"{path} is not a tokenizer: {error}") from None
 

@@ -19,7 +19,7 @@ READER_WAIT_SECONDS = 5.0 if os.name == "nt" else 0.0
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which then takes the place of `path`."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
         with partial.open("r+b") as file:
@@ -105,11 +105,6 @@ def _replace(partial: Path, path: Path) -> None:
             if time.monotonic() >= deadline:
                 raise
             time.sleep(0.01)
-
-
-def copy(source: Path, path: Path) -> None:
-    with replacing(path) as partial:
-        shutil.copyfile(source, partial)
 
 
 def remove_leftovers(folder: Path) -> None:

@@ -1,7 +1,8 @@
 """A checkpoint is one safetensors file: tensors, and JSON in its header. Loading it runs no code."""
 
 import os
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,11 @@ from pydantic_core import from_json
 from safetensors import SafetensorError, safe_open
 
 from engine.config import Config
-from engine.errors import UserError
+from engine.config.migration import migrated
+from engine.data.manifest import Manifest
+from engine.errors import UserError, shell_quoted
 from engine.runs.atomic import replacing
-from engine.runs.status import RunStatus, require_known_format
+from engine.runs.status import FORMAT_VERSION, RunStatus, require_known_format
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from engine.data.tokenizers import Tokenizer
 
 HEADER_KEY = "nplm-tui"
+CHECKSUM_KEY = "crc32"  # of the header and the tensors; format 1 has none
 
 
 class Header(BaseModel):
@@ -31,6 +35,7 @@ class Header(BaseModel):
     config: Config
     tokenizer: dict[str, Any]
     data_digest: str
+    manifest: Manifest = Manifest()
     runtime: tuple[str, str, int]  # device, precision, threads
     sample_loss: float | None = None  # on the fixed validation sample by which `best` is chosen
     extras: dict[str, Any] = {}
@@ -62,18 +67,22 @@ class Checkpoint:
 
 
 def save_checkpoint(checkpoint: Checkpoint) -> None:
-    from safetensors.torch import save_file
-
     groups = {"weights": checkpoint.weights, "optimizer": checkpoint.optimizer}
-    tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
-    with replacing(checkpoint.path) as partial:
-        partial.touch()
-        usual_mode = partial.stat().st_mode  # safetensors makes a file that only its owner can read
-        try:
-            save_file(tensors, partial, {HEADER_KEY: checkpoint.header.model_dump_json()})
-        except SafetensorError as error:
-            raise UserError(f"Could not save {checkpoint.path}; any previous one is kept. {error}.") from None
-        partial.chmod(usual_mode)
+    arrays = {
+        f"{group}/{name}": tensor.cpu().contiguous().numpy()
+        for group, named in groups.items()
+        for name, tensor in named.items()
+    }
+    _write(checkpoint.path, checkpoint.header, arrays)
+
+
+def copy_checkpoint(source: Path, path: Path, change: Callable[[Header], Header] | None = None) -> Header:
+    """Refuses a damaged one. Needs no torch."""
+    with _opened(source, "numpy") as (file, header):
+        arrays = _checked_tensors(file)
+    header = change(header) if change else header
+    _write(path, header, arrays)
+    return header
 
 
 def read_header(path: Path) -> Header:
@@ -84,24 +93,82 @@ def read_header(path: Path) -> Header:
 
 def read_checkpoint(path: Path, *, optimizer: bool = False) -> Checkpoint:
     with _opened(path, "pt") as (file, header):
+        tensors = _checked_tensors(file)
 
-        def group(prefix: str) -> dict[str, "Tensor"]:
-            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (not a dict)
-            # These map the file, and Windows would not let the next save replace it while they live.
-            mapped = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
-            return {name: tensor.clone() for name, tensor in mapped.items()} if os.name == "nt" else mapped
+    def group(prefix: str) -> dict[str, "Tensor"]:
+        # These map the file, and Windows would not let the next save replace it while they live.
+        mapped = {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+        return {name: tensor.clone() for name, tensor in mapped.items()} if os.name == "nt" else mapped
 
-        return Checkpoint(path, header, group("weights/"), group("optimizer/") if optimizer else {})
+    return Checkpoint(path, header, group("weights/"), group("optimizer/") if optimizer else {})
+
+
+def _write(path: Path, header: Header, arrays: dict[str, Any]) -> None:
+    from safetensors.numpy import save_file
+
+    status = header.status.model_copy(update={"format": FORMAT_VERSION})
+    text = header.model_copy(update={"status": status}).model_dump_json()
+    with replacing(path) as partial:
+        partial.touch()
+        usual_mode = partial.stat().st_mode  # safetensors makes a file that only its owner can read
+        try:
+            save_file(arrays, partial, {HEADER_KEY: text, CHECKSUM_KEY: _checksum(text, arrays)})
+        except SafetensorError as error:
+            raise UserError(f"Could not save {path}; any previous one is kept. {error}.") from None
+        partial.chmod(usual_mode)
+
+
+def _checksum(header: str, tensors: dict[str, Any]) -> str:
+    import numpy as np
+
+    crc = zlib.crc32(header.encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(np.asarray(tensors[name]).data, zlib.crc32(name.encode(), crc))
+    return f"{crc:08x}"
+
+
+def _checked_tensors(file: Any) -> dict[str, Any]:
+    tensors, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata()  # noqa: SIM118
+    if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != _checksum(metadata[HEADER_KEY], tensors):
+        raise _ChecksumError
+    return tensors
+
+
+class _ChecksumError(Exception):
+    pass
 
 
 @contextmanager
 def _opened(path: Path, framework: str) -> Iterator[tuple[Any, Header]]:
     if not path.exists():
-        raise UserError(f"{path} does not exist yet. To train the run: nplm-tui resume {path.parent}")
+        resume = f"nplm-tui resume {shell_quoted(path.parent)}"
+        raise UserError(f"{path} does not exist yet. To train the run: {resume}")
     try:
         with safe_open(path, framework) as file:
             values = from_json((file.metadata() or {}).get(HEADER_KEY, '{"status": {}}'))
             require_known_format(values["status"].get("format"), path)
-            yield file, Header.model_validate(values)
+            yield file, Header.model_validate(_migrated(values))
+    except _ChecksumError:
+        raise UserError(f"{path} is damaged: it no longer matches its checksum.{way_out(path)}") from None
     except (SafetensorError, ValidationError, ValueError, KeyError, TypeError, AttributeError):
-        raise UserError(f"{path} is cut short, damaged, or not an nplm-tui checkpoint.") from None
+        raise UserError(
+            f"{path} is cut short, damaged, or not an nplm-tui checkpoint.{way_out(path)}"
+        ) from None
+
+
+def way_out(path: Path) -> str:
+    """A sentence that offers the run's other checkpoint, if it has one."""
+    other = "best" if path.stem == "latest" else "latest"
+    if not path.with_stem(other).exists():
+        return ""
+    return (
+        f" To use the {other} one instead, add --checkpoint {other}. "
+        f"To train on from it: nplm-tui fork {shell_quoted(path.parent)} --checkpoint {other}"
+    )
+
+
+def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    version = header["status"]["format"]
+    if version < 2 and header["tokenizer"]:
+        header["tokenizer"].get("inner", header["tokenizer"])["special_tokens"] = False
+    return header | {"config": migrated(header["config"], version)}

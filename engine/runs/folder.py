@@ -12,10 +12,11 @@ from typing import Any, Literal
 from filelock import BaseFileLock, FileLock, Timeout
 
 from engine.config import Config
-from engine.config.files import load_config, to_toml
-from engine.errors import UserError, require_utf8_name
-from engine.runs.atomic import copy, write_text
-from engine.runs.checkpoint import read_header
+from engine.config.files import SOURCE_KEYS, load_config, to_toml
+from engine.data.folders import is_missing
+from engine.errors import UserError, require_utf8_name, shell_quoted
+from engine.runs.atomic import write_text
+from engine.runs.checkpoint import copy_checkpoint, read_header
 from engine.runs.status import FORMAT_VERSION, RunStatus, require_known_format
 
 Which = Literal["latest", "best"]
@@ -32,6 +33,9 @@ class RunBusyError(UserError):
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
+        self.point_at(path)
+
+    def point_at(self, path: Path) -> None:
         self.path = path
         self.config_file = path / "config.toml"
         self.status_file = path / "status.json"
@@ -63,10 +67,15 @@ class RunFolder:
     def exists(self) -> bool:
         return self.config_file.is_file()
 
-    def _require_empty(self) -> None:
+    def require_no_run(self) -> None:
         if self.exists():
-            raise UserError(f"{self.path} already holds a run. To go on with it: nplm-tui resume {self.path}")
-        if any(entry.name not in (".lock", ".config.toml.partial") for entry in self.path.iterdir()):
+            resume = f"nplm-tui resume {shell_quoted(self.path)}"
+            raise UserError(f"{self.path} already holds a run. To go on with it: {resume}")
+
+    def _require_empty(self) -> None:
+        self.require_no_run()
+        ours = {self.lock_file, *self.path.glob(".config.toml*.partial")}
+        if set(self.path.iterdir()) - ours:
             raise UserError(f"{self.path} is not empty. Give a new folder.")
 
     def discard_if_unstarted(self) -> None:
@@ -94,7 +103,7 @@ class RunFolder:
         best, latest = self.checkpoint_file("best"), self.checkpoint_file()
         with suppress(UserError):
             if read_header(best).status.step > read_header(latest).status.step:
-                copy(best, latest)
+                copy_checkpoint(best, latest)
 
     def lock(self, timeout: float = 0.5) -> BaseFileLock:
         """Become the run's one writer. The wait outlasts a reader's `is_locked`."""
@@ -104,7 +113,7 @@ class RunFolder:
         except Timeout:
             raise RunBusyError(
                 f"Another process is training {self.path}, or has it paused. "
-                f"To watch it: nplm-tui open {self.path}"
+                f"To watch it: nplm-tui open {shell_quoted(self.path)}"
             ) from None
         return lock
 
@@ -118,6 +127,16 @@ class RunFolder:
         return False
 
     def config(self) -> Config:
+        """What was trained. From the first checkpoint on, config.toml only says where data has moved to."""
+        written = self.written_config()
+        try:
+            trained = read_header(self.checkpoint_file()).config
+        except UserError:
+            return written
+        gone = (key for key in SOURCE_KEYS if is_missing(trained.get(key)))
+        return trained.with_values({key: written.get(key) for key in gone})
+
+    def written_config(self) -> Config:
         try:
             return load_config(str(self.config_file))
         except UserError as error:
@@ -142,6 +161,7 @@ class RunFolder:
         return status
 
     def write_status(self, status: RunStatus) -> None:
+        status = status.model_copy(update={"format": FORMAT_VERSION})
         write_text(self.status_file, status.model_dump_json(indent=2) + "\n")
 
     def test_scores(self) -> int:
@@ -177,5 +197,5 @@ def find_runs(root: Path = RUNS) -> list[RunFolder]:
         yield from root.glob("*/config.toml")
         yield from root.glob("*/*/config.toml")
 
-    found = [file for file in candidates() if file.is_file()]
+    found = [file for file in candidates() if file.is_file() and file.parent.parent.suffix != ".building"]
     return [RunFolder(file.parent) for file in sorted(found, key=lambda f: -f.parent.stat().st_mtime_ns)]

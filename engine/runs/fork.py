@@ -1,30 +1,63 @@
 """Branching a run."""
 
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from engine.errors import UserError
-from engine.runs import atomic
-from engine.runs.checkpoint import read_header
+from engine.errors import UserError, require_utf8_name
+from engine.runs.atomic import building
+from engine.runs.changes import continued, with_live_change
+from engine.runs.checkpoint import Header, copy_checkpoint, read_header
 from engine.runs.folder import RUNS, RunFolder, Which, reserve_folder
 from engine.runs.log import RunLog
-from engine.runs.relocation import relocated
+from engine.runs.relocation import RELOCATABLE, relocated
 
 
-def fork(run: RunFolder, which: Which, to: Path | None = None, root: Path = RUNS) -> RunFolder:
-    """A new run that continues from one of `run`'s checkpoints."""
+def fork(
+    run: RunFolder,
+    which: Which,
+    to: Path | None = None,
+    root: Path = RUNS,
+    values: Mapping[str, Any] | None = None,
+) -> RunFolder:
+    """A new run that continues from one of `run`'s checkpoints. It appears whole, with `values` in force."""
+    target = RunFolder(to or reserve_folder(f"{run.path.name}-fork", root))
+    require_utf8_name(target.path)
+    target.require_no_run()
+    try:
+        with building(target.path) as partial:
+            _copy(run, which, RunFolder(partial), values or {})
+    except BaseException:
+        if to is None:
+            target.path.rmdir()
+        raise
+    return target
+
+
+def _copy(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str, Any]) -> None:
     source = run.checkpoint_file(which)
-    config = relocated(read_header(source).config, run)
-    copy = RunFolder.create(config, to or reserve_folder(f"{run.path.name}-fork", root))
+    header = copy_checkpoint(source, copy.checkpoint_file(), lambda header: _changed(header, values))
+    status = header.status
+    with suppress(UserError):  # a missing or damaged best is left behind
+        if read_header(best := run.checkpoint_file("best")).status.step <= status.step:
+            copy_checkpoint(best, copy.checkpoint_file("best"))
     for log in (run.steps_file, run.log_file, run.test_scores_file):
         if log.exists():
             shutil.copyfile(log, copy.path / log.name)
-    atomic.copy(source, copy.checkpoint_file())
-    status = read_header(copy.checkpoint_file()).status
-    with suppress(UserError):  # a missing or damaged best is left behind
-        if read_header(best := run.checkpoint_file("best")).status.step <= status.step:
-            atomic.copy(best, copy.checkpoint_file("best"))
     RunLog(copy, len(status.series)).rewind(status.step)
+    places = {key: value for key, value in values.items() if key in RELOCATABLE}
+    copy.write_config(relocated(header.config, run).with_values(places))
     copy.write_status(status)
-    return copy
+
+
+def _changed(header: Header, values: Mapping[str, Any]) -> Header:
+    """A new place for the data stays out of it, until the data there has proved to be the same."""
+    step = header.status.step
+    config, live = continued(header.config, step, {k: v for k, v in values.items() if k not in RELOCATABLE})
+    config = with_live_change(config, step, live)
+    total = config.at(step).total_steps
+    state = header.status.status if step >= total else "stopped"
+    status = header.status.model_copy(update={"status": state, "total_steps": total})
+    return header.model_copy(update={"config": config, "status": status})

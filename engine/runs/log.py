@@ -1,4 +1,4 @@
-"""Writing a run's two append-only logs.
+"""A run's two append-only logs.
 
 steps.f32 holds one row of little-endian float32 per step: the rate, then each series.
 log.jsonl holds one object per validation score: step, metrics and samples.
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from engine.runs.atomic import write_text
 from engine.runs.folder import RunFolder
+from engine.runs.status import RunStatus
 
 
 def read_entries(data: bytes) -> list[dict[str, Any]]:
@@ -25,6 +26,17 @@ def read_entries(data: bytes) -> list[dict[str, Any]]:
         except (ValueError, KeyError, TypeError):
             continue
     return entries
+
+
+def live_status(run: RunFolder) -> RunStatus:
+    """status.json describes the latest checkpoint. While a run trains, its logs are ahead of that."""
+    status = run.status()
+    if status.status != "training" or not run.steps_file.exists():
+        return status
+    width = 1 + len(status.series)
+    step = run.steps_file.stat().st_size // (4 * width)
+    entries = read_entries(run.log_file.read_bytes()) if run.log_file.exists() else []
+    return status.model_copy(update={"step": step, "metrics": entries[-1]["metrics"] if entries else {}})
 
 
 class RunLog:

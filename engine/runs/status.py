@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from engine.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class RunStatus(BaseModel):

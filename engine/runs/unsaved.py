@@ -4,7 +4,5 @@ A stop is heeded between a job's events, but importing torch or reading a large 
 A run's files survive a kill, so that is worth waiting for only while there are steps to save.
 """
 
-from pathlib import Path
-
 GRACE_SECONDS = 0.5  # for a job to stop by itself, before it is abandoned
-RUNS_IN_MEMORY: set[Path] = set()
+RUNS_IN_MEMORY: set[object] = set()  # the sessions that are open

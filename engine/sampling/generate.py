@@ -37,9 +37,9 @@ class Speaker:
 
 
 def generate(
-    speaker: Speaker, settings: SamplingSettings, mark: Callable[[str], Sample] = Sample
+    speaker: Speaker, settings: SamplingSettings, mark: Callable[[Sample], Sample] = lambda sample: sample
 ) -> Job[Samples]:
-    """Streams the samples as they grow. `mark` is given each finished text."""
+    """Streams the samples as they grow. `mark` is given each finished one."""
     model, tokenizer, boundary = speaker.model, speaker.tokenizer, speaker.tokenizer.boundary
     prompt = speaker.prompt_tokens(settings.prompt)
     shown = prompt[0, boundary is not None or not settings.prompt :].tolist()
@@ -77,7 +77,8 @@ def generate(
             if time.monotonic() - reported > REPORT_SECONDS:
                 yield Samples((*finished, *map(Sample, texts(rows))), speaker.step, done=False)
                 reported = time.monotonic()
-        finished += map(mark, texts(rows))
+        cut = set(growing) if boundary is not None else set()  # running text has no end to reach
+        finished += (mark(Sample(text, cut=row in cut)) for row, text in enumerate(texts(rows)))
     result = Samples(tuple(finished), speaker.step, done=True)
     yield result
     return result

@@ -55,7 +55,7 @@ class Recipes:
 
     def of(self, settings: dict[str, Any]) -> Recipe:
         config = self._common.with_values(settings)
-        if overruled := sorted(settings.keys() & _decided_by_base(config)):
+        if overruled := sorted(settings.keys() & config.decided_by_base):
             raise UserError(f"The base decides {', '.join(overruled)}, so varying it would change nothing.")
         key = config.model_dump_json(include={"data", "finetune"})
         if key not in self._data:
@@ -81,7 +81,7 @@ def _base_digest(finetune: FinetuneSettings | None) -> str:
         files = sorted(file for file in path.glob("*") if file.suffix in MODEL_FILE_ENDINGS)
     else:
         run = RunFolder(path)
-        files = [run.checkpoint_file(choose_checkpoint(run, "auto")[0])]
+        files = [run.checkpoint_file(choose_checkpoint(run, finetune.checkpoint)[0])]
     return "".join(_file_digest(file) for file in files if file.is_file())
 
 
@@ -112,15 +112,7 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
     )
 
 
-def _settled_on_opening(planned: Config) -> set[str]:
+def _settled_on_opening(planned: Config) -> frozenset[str]:
     """The settings that a run fills in by itself, before its first step."""
     timed = planned.train.minutes or planned.train.epochs
-    return _decided_by_base(planned) | ({"train.steps", "train.epochs", "train.minutes"} if timed else set())
-
-
-def _decided_by_base(config: Config) -> set[str]:
-    if config.finetune is None or config.finetune.base == "none":
-        return set()
-    return {key for key in SETTINGS if key.startswith("model.") and key != "model.dropout"} | {
-        "data.tokenizer"
-    }
+    return planned.decided_by_base | ({"train.steps", "train.epochs", "train.minutes"} if timed else set())

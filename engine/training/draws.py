@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 CHUNK_EXAMPLES = 8192
-MOST_EPOCHS_A_STEP = 8  # in a batch that holds more, their order no longer matters
+MOST_EPOCHS_A_STEP = 1024  # shuffling each of more would take longer than the step
 MOST_SHUFFLED = 2**24  # shuffling more takes seconds and gigabytes
 
 

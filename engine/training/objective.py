@@ -9,11 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from engine.config import Config
+from engine.data.manifest import Manifest
 from engine.data.tokenizers import Tokenizer
 from engine.events import Event, OverfitExample
 from engine.models.base import LanguageModel
 from engine.training.runtime import Runtime
 
+FEWEST_TRAIN_TOKENS = 4096  # to score; the loss of fewer is mostly chance
 Result = TypeVar("Result")
 # A job yields events, and can be dropped at any yield.
 Job = Generator[Event, None, Result]
@@ -34,6 +36,8 @@ class Objective(nn.Module, ABC):
     model: LanguageModel
     series: tuple[str, ...] = ("loss",)  # what `forward` returns; the first is minimised
     tokens_per_example: float
+    manifest: Manifest
+    overlap: dict[str, float]  # the share of a held-out split that this run or its base trains on
 
     def __init__(self, config: Config, tokenizer: Tokenizer, runtime: Runtime, digest: str) -> None:
         super().__init__()
@@ -41,6 +45,7 @@ class Objective(nn.Module, ABC):
         self.tokenizer = tokenizer
         self.runtime = runtime
         self.digest = digest  # of the data
+        self.manifest, self.overlap = Manifest(), {}
 
     @abstractmethod
     def forward(self, batch: Any) -> Tensor:
@@ -73,9 +78,14 @@ class Objective(nn.Module, ABC):
     def overfit_answers(self, examples: int) -> list[OverfitExample]:
         """What the model says to each of them, asked one by one as a user would, not through that batch."""
 
+    def score_whole(self, split: str) -> Job[dict[str, float]]:
+        """With any overlap beside the loss that it flatters."""
+        metrics = yield from self.score(split)
+        return metrics | ({"overlap": self.overlap[split]} if split in self.overlap else {})
+
     def final_metrics(self) -> Job[dict[str, float]]:
-        val = yield from self.score("val")
-        train = yield from self.score("train", self.tokens("val"))
+        val = yield from self.score_whole("val")
+        train = yield from self.score("train", max(FEWEST_TRAIN_TOKENS, self.tokens("val")))
         return {"train_loss": train["loss"]} | {f"val_{name}": value for name, value in val.items()}
 
     def some_tokens(self, count: int) -> Tensor:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from engine.config import Config
-from engine.config.root import SETTINGS
 from engine.errors import UserError
 from engine.events import Notice
 from engine.probes.speed import measure
-from engine.runs.atomic import remove_leftovers
-from engine.runs.checkpoint import Checkpoint, read_checkpoint
+from engine.runs.changes import continued
+from engine.runs.checkpoint import Checkpoint, read_checkpoint, way_out
+from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder
-from engine.runs.relocation import RELOCATABLE, relocated, require_data
+from engine.runs.relocation import relocated, require_data
 from engine.runs.status import RunStatus
 from engine.training.objective import Job, Objective
 from engine.training.ranks import ALONE, Ranks
@@ -28,23 +28,25 @@ def open_session(
     """Take the run's lock and load its latest checkpoint, if it has one yet. `values` change its settings."""
     values = values or {}
     with ExitStack() as on_failure:
-        lock = run.lock()
-        on_failure.callback(lock.release)
-        remove_leftovers(run.path)
+        claim = Claim(run)
+        on_failure.callback(claim.release)
         checkpoint = _latest_checkpoint(run)
         if checkpoint:
-            config, live = _resumed_settings(run, checkpoint, values)
+            header = checkpoint.header
+            config, live = continued(relocated(header.config, run), header.status.step, values)
+            require_data(config, run)
         else:
             config, live = run.config().with_values(values), {}
         if config.train.minutes and not checkpoint:
-            steps = (yield from measure(config)).steps
+            steps = (yield from measure(config, patient=True)).steps
             yield Notice(f"{config.train.minutes:g} minutes is about {steps:,} steps here.")
             config = config.with_values({"train.steps": steps})
         objective = yield from build_objective(config, checkpoint)
+        claim.follow()
         saved = _standing(run, checkpoint.header.status) if checkpoint else None
         ranks.require_shareable(objective.config.at(saved.step if saved else 0).with_values(live))
-        ranks.share((objective.config, checkpoint.path if checkpoint else None))
-        session = Session(run, lock, restored(objective, checkpoint, ranks), saved)
+        ranks.share((objective.config, run.checkpoint_file() if checkpoint else None))
+        session = Session(claim, restored(objective, checkpoint, ranks), saved)
         on_failure.callback(session.close)
         if notice := session.adjust(live):
             yield notice
@@ -53,30 +55,13 @@ def open_session(
 
 
 def _latest_checkpoint(run: RunFolder) -> Checkpoint | None:
-    latest, has_best = run.checkpoint_file(), run.checkpoint_file("best").exists()
-    way_out = f" To go on from the best one: nplm-tui fork {run.path} --checkpoint best" * has_best
+    latest = run.checkpoint_file()
     if not latest.exists():
-        if has_best or run.status().step:
-            raise UserError(f"{latest} is missing.{way_out}")
+        if run.checkpoint_file("best").exists() or run.status().step:
+            raise UserError(f"{latest} is missing.{way_out(latest)}")
         return None
     run.promote_newer_best()
-    try:
-        return read_checkpoint(latest, optimizer=True)
-    except UserError as error:
-        raise UserError(f"{error}{way_out}") from None
-
-
-def _resumed_settings(
-    run: RunFolder, checkpoint: Checkpoint, values: Mapping[str, Any]
-) -> tuple[Config, dict[str, Any]]:
-    """The config to load with, and those of `values` that are changes to the training itself."""
-    config = relocated(checkpoint.header.config, run)
-    current = config.at(checkpoint.header.status.step)
-    wanted = current.differences(current.with_values(values))
-    elsewhere = {k: v for k, v in wanted.items() if SETTINGS[k].when == "resume" or k in RELOCATABLE}
-    config = config.with_values(elsewhere)
-    require_data(config, run)
-    return config, {key: value for key, value in wanted.items() if key not in elsewhere}
+    return read_checkpoint(latest, optimizer=True)
 
 
 def _standing(run: RunFolder, saved: RunStatus) -> RunStatus:

@@ -7,14 +7,12 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
-from filelock import BaseFileLock
 
-from engine.config.root import SETTINGS
 from engine.config.sampling import SamplingSettings
-from engine.errors import UserError
-from engine.events import Notice, Progress, RunState, Working
+from engine.events import Notice, Progress, RunMoved, RunState, Working
+from engine.runs.changes import with_live_change
 from engine.runs.checkpoint import read_checkpoint, read_header
-from engine.runs.folder import RunFolder
+from engine.runs.claim import Claim, RunLostError
 from engine.runs.status import RunStatus
 from engine.runs.unsaved import RUNS_IN_MEMORY
 from engine.sampling.generate import Speaker, generate
@@ -34,27 +32,30 @@ STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
 class Session:
     """Holds the run's lock until closed. Its jobs can be dropped at any yield, and started again."""
 
-    def __init__(self, run: RunFolder, lock: BaseFileLock, trainer: Trainer, saved: RunStatus | None) -> None:
-        self.run = run
+    def __init__(self, claim: Claim, trainer: Trainer, saved: RunStatus | None) -> None:
+        self.run = claim.run
         self.trainer = trainer
         self.objective = trainer.objective
         self.config = self.objective.config
         self.usable = True  # False once the weights in memory must not be saved
-        self._lock = lock
+        self._claim = claim
+        self._reported_path = claim.run.path
         self._bursts = Bursts()
         self._guard = Guard(trainer)
-        self._saver = Saver(run, trainer, saved)
-        entries = self._saver.log.rewind(self.step)
+        self._saver = Saver(claim, trainer, saved)
+        entries = self._saver.rewind_logs()
         self._entry = entries[-1] if entries else None
         if self.step or entries:
             self._guard.calibrate(entries[0]["metrics"]["val_loss"] if entries else 0.0)
         self._follow_config()
-        run.write_config(self.config)
+        if self.config.changes:
+            require_room_to_change(self.objective, self._current)
+        self._saver.write_config(self.config)
         if saved is None:
             self._saver.save(self.config, "stopped")
         else:
             self._saver.announce()
-        RUNS_IN_MEMORY.add(run.path)
+        RUNS_IN_MEMORY.add(self)
 
     @property
     def step(self) -> int:
@@ -68,6 +69,7 @@ class Session:
 
     def train(self, until: float = math.inf) -> Job[None]:
         """To the end of the run, which it scores and saves, or only to step `until`."""
+        yield from self.locate()
         if self._finished:
             yield self.state()
             return
@@ -80,17 +82,19 @@ class Session:
             yield from self._diverge(error.step, DIVERGED_SCORING_SECONDS)
             yield self.state()
 
+    def locate(self) -> Job[None]:
+        """Reports it if the run's folder has been moved."""
+        self._claim.follow()
+        if self.run.path != self._reported_path:
+            moved_from, self._reported_path = self._reported_path, self.run.path
+            yield RunMoved(self.run.path, moved_from)
+
     def adjust(self, values: Mapping[str, Any]) -> Notice | None:
         """Change live settings from this step on."""
         values = self._current.differences(self._current.with_values(values))
         if not values:
             return None
-        for key in values:
-            if SETTINGS[key].when != "live":
-                raise UserError(f"{key} cannot change during a run. Start a new run with it.")
-        if values.get("train.steps", self.step) < self.step:
-            raise UserError(f"train.steps must be at least {self.step:,}: that many are done.")
-        changed = self.config.changed(self.step, values)
+        changed = with_live_change(self.config, self.step, values)
         require_room_to_change(self.objective, changed.at(self.step))
         self.config = changed
         self._follow_config()
@@ -101,7 +105,7 @@ class Session:
             state = "finished" if self._finished else "stopped"
             self._saver.save(self.config, state, self._saver.status.metrics)
         if self.usable:
-            self.run.write_config(self.config)
+            self._saver.write_config(self.config)
         listed = ", ".join(f"{key} = {value}" for key, value in values.items())
         return Notice(f"From step {self.step:,}: {listed}.")
 
@@ -120,9 +124,13 @@ class Session:
     def close(self) -> None:
         try:
             self.pause()
+        except RunLostError as error:
+            if self.step > self._saver.status.step:
+                self._saver.save_elsewhere(self.config)
+                raise RunLostError(f"{error} Step {self.step:,} is saved in {self.run.path}") from None
         finally:
-            self._lock.release()
-            RUNS_IN_MEMORY.discard(self.run.path)
+            self._claim.release()
+            RUNS_IN_MEMORY.discard(self)
 
     @property
     def _training(self) -> bool:
@@ -141,7 +149,9 @@ class Session:
                 break
             if self.step >= until:
                 return
-            yield self._advance(int(min(until, self._next_stop())))
+            progress = self._advance(int(min(until, self._next_stop())))
+            yield from self.locate()
+            yield progress
             self._save_after(self.config.train.checkpoint_seconds)
         self._save_after(5)  # scoring a large split takes a while too
         metrics = yield from self.objective.final_metrics()
@@ -167,10 +177,14 @@ class Session:
         self._saver.train_seconds += self._bursts.last_seconds
         bad = np.flatnonzero(~(losses[:, 0] < self._guard.ceiling))
         good = bad[0] if len(bad) else len(rates)
-        self._saver.log.add_steps(rates[: good + 1], losses[: good + 1])
+        self.usable = not len(bad)
+        try:
+            self._saver.log_steps(rates[: good + 1], losses[: good + 1])
+        except OSError:
+            self.usable = False  # a checkpoint must not be ahead of its log
+            raise
         if len(bad):
             raise DivergedError(first + int(good) + 1)
-        self.usable = True
         if any(change.step == self.step for change in self.config.changes):
             self._follow_config()
         val_loss = self._entry["metrics"]["val_loss"] if self._entry else None
@@ -194,7 +208,7 @@ class Session:
         self._saver.save_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}
         self._entry = {"step": self.step, "metrics": metrics, "samples": samples}
-        self._saver.log.add_entry(self._entry)
+        self._saver.log_scores(self._entry)
 
     def _save_after(self, seconds: float) -> None:
         if self._saver.unsaved_seconds >= seconds:
@@ -204,7 +218,7 @@ class Session:
     def _diverge(self, step: int, scoring_seconds: float) -> Job[None]:
         """Falls back on the last good checkpoint, which is what the run's results then describe."""
         self.usable = False
-        self.run.promote_newer_best()
+        self._claim.write(self.run.promote_newer_best)
         latest = self.run.checkpoint_file()
         self._saver.status = read_header(latest).status
         self._saver.announce(status="diverged", diverged_at=step)

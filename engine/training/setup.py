@@ -6,23 +6,26 @@ from dataclasses import dataclass
 import torch
 
 from engine.config import Config
-from engine.data.corpus import load_corpus
+from engine.data.corpus import Corpus
+from engine.data.coverage import require_known_words
 from engine.data.dataset import tokenize
-from engine.data.labelled import load_labelled
+from engine.data.labelled import LabelledCorpus
+from engine.data.loading import Data, load_data
 from engine.data.marked import MarkedTokenizer
 from engine.data.tokenizers import Tokenizer
-from engine.errors import UserError
 from engine.events import DataNotes, Working
 from engine.finetune.bases import starting_point
+from engine.finetune.leaks import base_overlap_notes
 from engine.finetune.objective import TaskObjective
 from engine.finetune.pretrained import Pretrained, blank_model
-from engine.finetune.setup import encode_table, freeze, table_texts
+from engine.finetune.setup import encode_table, freeze
 from engine.finetune.task import find_task
 from engine.models.base import LanguageModel
 from engine.models.build import build_model
 from engine.models.gpt import GPT
 from engine.models.mlp import MLP
 from engine.runs.checkpoint import Checkpoint
+from engine.runs.same_data import data_of
 from engine.training.fitting import runtime_for_rows, runtime_for_stream
 from engine.training.language import LanguageObjective
 from engine.training.objective import Job, Objective
@@ -57,8 +60,18 @@ class Origin:
 def build_objective(config: Config, checkpoint: Checkpoint | None = None) -> Job[Objective]:
     """A new objective, or the one in `checkpoint`. Its `config` is the one to record."""
     yield Working("reading the data")
-    build = _task_objective if config.data.kind == "labelled" else _language_objective
-    objective = yield from build(config, checkpoint)
+    data = (yield from data_of(config, checkpoint.header)) if checkpoint else load_data(config)
+    yield DataNotes(data.notes)
+    if isinstance(data, LabelledCorpus):
+        objective = yield from _task_objective(config, data, checkpoint)
+    else:
+        objective = yield from _language_objective(config, data, checkpoint)
+    by_base = data.manifest.base_overlap
+    yield DataNotes(tuple(base_overlap_notes(by_base)))
+    objective.manifest = data.manifest
+    objective.overlap = {
+        split: data.overlap.get(split, 0) + by_base.get(split, 0) for split in data.overlap | by_base
+    }
     if checkpoint:
         checkpoint.load_into(objective)
     if epochs := config.train.epochs:
@@ -68,31 +81,26 @@ def build_objective(config: Config, checkpoint: Checkpoint | None = None) -> Job
     return objective.to(objective.runtime.device)
 
 
-def _origin(config: Config, texts: dict[str, list[str]], checkpoint: Checkpoint | None) -> Job[Origin]:
-    """`texts` are each split's, for the tokenizer to cover. A checkpoint no longer needs its base."""
+def _origin(config: Config, data: Data, checkpoint: Checkpoint | None) -> Job[Origin]:
+    """A checkpoint no longer needs its base."""
     if checkpoint:
         return Origin(config, checkpoint.tokenizer(), checkpoint)
-    config, tokenizer, base = yield from starting_point(config, texts)
+    config, tokenizer, base = yield from starting_point(config, data)
     return Origin(config, tokenizer, base=base)
 
 
-def _language_objective(config: Config, checkpoint: Checkpoint | None) -> Job[Objective]:
-    corpus = load_corpus(config.data)
-    yield DataNotes(corpus.notes)
-    require_same_data(config, corpus.digest, checkpoint)
-    origin = yield from _origin(config, corpus.splits, checkpoint)
+def _language_objective(config: Config, corpus: Corpus, checkpoint: Checkpoint | None) -> Job[Objective]:
+    origin = yield from _origin(config, corpus, checkpoint)
     config, dataset = origin.config, tokenize(corpus, origin.tokenizer)
+    require_known_words(config, dataset.tokenizer, dataset.streams)
     runtime = yield from runtime_for_stream(config, dataset, checkpoint)
     kind = WordObjective if config.data.tokenizer == "word" else LanguageObjective
     return kind(config, origin.model(), dataset, runtime, corpus.digest)
 
 
-def _task_objective(config: Config, checkpoint: Checkpoint | None) -> Job[Objective]:
-    corpus = load_labelled(config.data)
-    yield DataNotes(corpus.notes)
-    require_same_data(config, corpus.digest, checkpoint)
-    task = find_task(config, corpus.splits)  # before the base, which may take minutes to get
-    origin = yield from _origin(config, table_texts(corpus), checkpoint)
+def _task_objective(config: Config, corpus: LabelledCorpus, checkpoint: Checkpoint | None) -> Job[Objective]:
+    task = find_task(config, corpus)  # before the base, which may take minutes to get
+    origin = yield from _origin(config, corpus, checkpoint)
     config, tokenizer = origin.config, origin.tokenizer
     assert isinstance(tokenizer, MarkedTokenizer)
     encoded, notes = yield from encode_table(config, corpus, tokenizer)
@@ -102,11 +110,3 @@ def _task_objective(config: Config, checkpoint: Checkpoint | None) -> Job[Object
     model = origin.model()
     assert isinstance(model, GPT)
     return TaskObjective(config, model, tokenizer, runtime, corpus, task, encoded)
-
-
-def require_same_data(config: Config, digest: str, checkpoint: Checkpoint | None) -> None:
-    if checkpoint and digest != checkpoint.header.data_digest:
-        raise UserError(
-            f"{config.data.source} has changed since this run started, so the run cannot go on or be scored. "
-            "Sampling still works. If the original is elsewhere: resume --set data.source=PATH"
-        )

@@ -4,6 +4,8 @@ from engine.config import Config
 from engine.training.objective import Objective
 
 SCORES_PER_RUN = 20
+# Most of the change is early, and on little data so is the best checkpoint.
+EARLY_STEPS = [10, 20, 30, *(multiple * 10**n for n in range(2, 12) for multiple in (1, 3))]
 
 
 def interval(config: Config) -> int:
@@ -13,8 +15,7 @@ def interval(config: Config) -> int:
 def next_validation(config: Config, step: int) -> int:
     """The first step, from `step` on, after which the run is scored."""
     every = interval(config)
-    # Most of the change is early, so an automatic interval also looks at 10, 100, 1,000...
-    early = (10**n for n in range(1, 12) if step <= 10**n < every / 2 and not config.train.eval_every)
+    early = (at for at in EARLY_STEPS if step <= at < 0.7 * every and not config.train.eval_every)
     return max(step, min(-(-step // every) * every, *early, config.total_steps))
 
 

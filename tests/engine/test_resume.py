@@ -188,7 +188,7 @@ def test_moved_data_is_named_once_and_found_from_then_on():
     whole, run = train(tiny()), train(tiny(), until=5)
     Path("words.txt").rename("moved.txt")
     write_words("other.txt", seed=1)
-    assert "has changed" in command("resume", run.path, "--set", "data.source=other.txt").refusal
+    assert "not the data" in command("resume", run.path, "--set", "data.source=other.txt").refusal
     for each in (run, whole):
         assert command("resume", each.path, "--set", "data.source=moved.txt").status == 0
         assert command("eval", each.path, "--checkpoint", "best").status == 0

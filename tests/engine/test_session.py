@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 import pytest
-import safetensors.torch
+import safetensors.numpy
 import torch
 from safetensors import SafetensorError
 
@@ -77,7 +77,7 @@ def half_a_checkpoint(_tensors, path, _header):
 @pytest.mark.parametrize(
     ("owner", "name", "fail", "words"),
     [
-        (safetensors.torch, "save_file", half_a_checkpoint, "No space left"),
+        (safetensors.numpy, "save_file", half_a_checkpoint, "No space left"),
         (RunLog, "add_steps", disk_full, "No space left"),
         (RunLog, "add_entry", disk_full, "No space left"),
         (Trainer, "advance", lambda *_: torch.empty(2**50), "Out of memory"),

@@ -47,8 +47,10 @@ def loss_chart(
     }
     scores: Series = [(step, loss) for step, loss in history.scores() if start <= step <= end]
     levels = history.status.levels
+    # However far validation climbs above train, it stays on the scale: that is overfitting.
+    in_view = [*(() if window else levels.values()), *(loss for _, loss in scores[1:][-1:])]
     shown = [train, scores, *parts.values()]
-    y = _loss_axis(shown, [] if window else list(levels.values()), log=log, whole=log or start > 0)
+    y = _loss_axis(shown, in_view, log=log, whole=log or start > 0)
     plot = Plot(width, height, Axis([start, end]), y)
 
     marks = [(step, one_line(label)) for step, label in history.marks()]

@@ -2,12 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from engine.errors import UserError
 from tui_app.cli.options import CheckpointChoice, Json, Run, chosen_checkpoint
+
+if TYPE_CHECKING:
+    from engine.events import Prediction
 
 
 def predict(
@@ -17,7 +20,7 @@ def predict(
         typer.Argument(help="Texts to label; or the two texts of a pair; or a context, then its choices."),
     ] = None,
     file: Annotated[
-        Path | None, typer.Option(help="Rows to predict, with the training table's columns.")
+        Path | None, typer.Option(help="A text a line, or a table with the training table's columns.")
     ] = None,
     checkpoint: CheckpointChoice = "auto",
     json: Json = False,
@@ -29,34 +32,33 @@ def predict(
     """
     from engine.runs.checkpoint import read_checkpoint
     from engine.runs.folder import RunFolder
-    from tui_app.cli.output import say_json, say_table, tell
+    from tui_app.cli.output import say_json, say_table
     from tui_app.cli.watch import watch
 
     if bool(texts) == bool(file):
         raise UserError("Give either texts or --file, as in: nplm-tui predict RUN marianna")
     folder = RunFolder.open(run)
     path = folder.checkpoint_file(chosen_checkpoint(folder, checkpoint))
-    from engine.data.labelled import read_rows
     from engine.stored import load_predictor
 
-    predictor = load_predictor(read_checkpoint(path))
-    notes: list[str] = []
-    if file:
-        rows = read_rows(str(file.absolute()), predictor.data, labelled=False, notes=notes)
-    else:
-        rows = predictor.typed(texts or [])
-    for note in notes:
-        tell(note)
-    answers = watch(predictor.predict(rows)).predictions
+    saved = read_checkpoint(path)
+    predictor = load_predictor(saved)
+    job = predictor.predict_file(file.absolute()) if file else predictor.predict(predictor.typed(texts or []))
+    answers = watch(job).predictions
     if json:
         listed: list[dict[str, Any]] = [
             {k: v for k, v in asdict(a).items() if v is not None} for a in answers
         ]
-        return say_json(listed[0] | {"predictions": listed})
-    if answers[0].score is not None:
-        return say_table(("score", "text"), ((f"{a.score:.4g}", a.text) for a in answers))
-    table = ((str(a.label), f"{max((a.probabilities or {}).values()):.3f}", a.text) for a in answers)
-    say_table(("label", "probability", "text"), table)
+        return say_json(listed[0] | {"step": saved.header.status.step, "predictions": listed})
+    headings = ("label", "probability") if answers[0].score is None else ("score",)
+    rows = ((*[f"{a.line}"] * bool(file), *_answer_cells(a), a.text) for a in answers)
+    say_table((*["line"] * bool(file), *headings, "text"), rows)
+
+
+def _answer_cells(answer: "Prediction") -> tuple[str, ...]:
+    if answer.probabilities is None:
+        return (f"{answer.score:.4g}",)
+    return str(answer.label), f"{max(answer.probabilities.values()):.3f}"
 
 
 def results(run: Run, checkpoint: CheckpointChoice = "auto", json: Json = False) -> None:
@@ -115,8 +117,9 @@ def neighbours(
     from engine.probes.neighbours import nearest_words
     from engine.stored import load_speaker
 
-    found = nearest_words(load_speaker(read_checkpoint(path)), word, n).neighbours
+    speaker = load_speaker(read_checkpoint(path))
+    found = nearest_words(speaker, word, n).neighbours
     if json:
         listed = [{"word": label, "similarity": similarity} for label, similarity in found]
-        return say_json({"word": word, "neighbours": listed})
+        return say_json({"word": word, "step": speaker.step, "neighbours": listed})
     say_table(("word", "cosine"), ((token_label(label), f"{similarity:.3f}") for label, similarity in found))

@@ -9,6 +9,7 @@ import typer
 
 from engine.config.files import parse_assignments
 from engine.events import Event
+from engine.runs.claim import RunLostError
 from engine.runs.folder import RunFolder
 from tui_app.cli.summary import show_result
 from tui_app.cli.watch import InterruptedJobError, Watcher
@@ -62,7 +63,8 @@ def _lead(
                     watcher.signal = watcher.signal or ranks.signal or None
                     yield event
         except Exception as error:
-            error.add_note(f"Step {session.state().status.step:,} is saved. {resume_command(run.path)}")
+            if not isinstance(error, RunLostError):
+                error.add_note(f"Step {session.state().status.step:,} is saved. {resume_command(run.path)}")
             raise
 
 

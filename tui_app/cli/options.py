@@ -1,11 +1,13 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from engine.errors import UserError
 from presets import preset_files
 
 if TYPE_CHECKING:
@@ -58,15 +60,18 @@ def chosen_checkpoint(run: "RunFolder", choice: "Choice") -> "Which":
 def preset_config(
     preset: str, assignments: list[str] | None, variants: Sequence[dict[str, Any]] = ({},)
 ) -> "Config":
-    """Warns of a setting that was asked for, and that neither the preset nor any variant of it uses."""
+    """Refuses a setting that was asked for, and that neither the preset nor any variant of it uses."""
     from engine.config.files import load_config, parse_assignments
-    from engine.config.root import SETTINGS
-    from tui_app.cli.output import tell
+    from engine.config.root import require_used
 
-    config = load_config(preset, assignments or [])
-    configs = [config.with_values(settings) for settings in variants]
-    for key in parse_assignments(assignments or []) | variants[0]:
-        if not any(each.uses(key) for each in configs):
-            needs = (f"{other} is {' or '.join(values)}" for other, values in SETTINGS[key].only.items())
-            tell(f"Warning: {key} has no effect unless {' and '.join(needs)}.")
+    config, asked = load_config(preset, assignments or []), parse_assignments(assignments or [])
+    for key in asked:
+        if all(key in settings for settings in variants):
+            raise UserError(f"--set {key} would have no effect: every variant has its own value for it.")
+    configs = []
+    for settings in variants:
+        with suppress(UserError):  # a sweep says so in that variant's row
+            configs.append(config.with_values(settings))
+    require_used(asked, configs or [config])
+    require_used(dict.fromkeys(variants[0]), configs or [config])
     return config

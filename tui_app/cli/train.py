@@ -1,8 +1,11 @@
 """run, resume and fork."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from engine.errors import UserError, shell_quoted
+from tui_app.cli import probe
 from tui_app.cli.options import (
     CheckpointChoice,
     Json,
@@ -13,25 +16,31 @@ from tui_app.cli.options import (
     chosen_checkpoint,
     preset_config,
 )
+from tui_app.cli.sweep import run_sweep
 
-if TYPE_CHECKING:
-    from engine.runs.folder import RunFolder
+PROBES = {"lr": probe.lr_find, "overfit": probe.overfit}  # by the pane that a lesson takes place in
 
 
 def run(preset: Preset, out: Out = None, assignments: Set = None, json: Json = False) -> None:
-    """Train a preset without the playground.
+    """Train a preset without the playground, or run a lesson's experiment.
 
     \b
     Example: nplm-tui run mlp --set data.source=words.txt
     """
-
-    def create() -> "RunFolder":
-        from engine.runs.folder import RunFolder, reserve_folder
-
-        config = preset_config(preset, assignments)
-        return RunFolder.create(config, out or reserve_folder(Path(preset).stem))
-
+    from engine.config.files import find_preset
+    from engine.lessons import is_lesson, load_lesson
+    from engine.runs.folder import RUNS, RunFolder, reserve_folder
     from tui_app.cli.headless import train
+
+    lesson = load_lesson(path) if is_lesson(path := find_preset(preset)) else None
+    if lesson and lesson.variants:
+        config = preset_config(preset, assignments, [settings for _, settings in lesson.variants])
+        return run_sweep(config, lesson.name, lesson.variants, lesson.seeds, out or RUNS, json)
+    if lesson and lesson.pane in PROBES:
+        return PROBES[lesson.pane](preset, assignments, json)
+
+    def create() -> RunFolder:
+        return RunFolder.create(preset_config(preset, assignments), out or reserve_folder(Path(preset).stem))
 
     train(create, [], json, is_new=True)
 
@@ -45,7 +54,8 @@ def resume(run: Run, assignments: Set = None, json: Json = False) -> None:
     from engine.runs.folder import RunFolder
     from tui_app.cli.headless import train
 
-    train(lambda: RunFolder.open(run), assignments or [], json)
+    with _offering_new_data(run, assignments or []):
+        train(lambda: RunFolder.open(run), assignments or [], json)
 
 
 def fork(
@@ -60,12 +70,34 @@ def fork(
     \b
     Example: nplm-tui fork runs/mlp-1 --checkpoint best --set train.lr=0.001
     """
+    from engine.config.files import parse_assignments
     from engine.runs.folder import RunFolder
     from engine.runs.fork import fork
     from tui_app.cli.headless import train
 
     def create() -> RunFolder:
-        original = RunFolder.open(run)
-        return fork(original, chosen_checkpoint(original, checkpoint), out)
+        original, values = RunFolder.open(run), parse_assignments(assignments or [])
+        return fork(original, chosen_checkpoint(original, checkpoint), out, values=values)
 
-    train(create, assignments or [], json, is_new=True)
+    with _offering_new_data(run, assignments or []):
+        train(create, [], json, is_new=True)
+
+
+@contextmanager
+def _offering_new_data(run: Path, assignments: list[str]) -> Iterator[None]:
+    """Someone who points a run at other data wants one of two things, and neither is to continue it."""
+    from engine.data.sources import DataChangedError
+    from engine.runs.folder import RunFolder
+
+    try:
+        yield
+    except DataChangedError as error:
+        if not any(assignment.strip().startswith("data.source") for assignment in assignments):
+            raise
+        options = "".join(f" --set {shell_quoted(assignment)}" for assignment in assignments)
+        command = f"nplm-tui run {shell_quoted(RunFolder(run).config_file)}{options}"
+        offers = [str(error), f"For a new model on this data: {command}"]
+        if RunFolder(run).config().uses("train.lr"):
+            base = shell_quoted(f"finetune.base={run}")
+            offers.append(f"To train this one further on it: {command} --set {base}")
+        raise UserError("\n".join(offers)) from None

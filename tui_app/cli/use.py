@@ -50,14 +50,21 @@ def sample(
     if folder:
         saved = read_checkpoint(folder.checkpoint_file(chosen_checkpoint(folder, checkpoint)))
         speaker = stored.load_speaker(saved)
-        result = watch(generate(speaker, settings, marker(folder, saved.header.data_digest)))
+        result = watch(generate(speaker, settings, marker(folder, saved.header)))
     else:
         speaker = watch(stored.hub_speaker(run.as_posix()))
         result = watch(generate(speaker, settings))
+    cut = sum(each.cut for each in result.samples)
+    notes = [f"{cut:,} of the samples were cut at --max-tokens {max_tokens:,}."] * bool(cut)
+    for note in notes:
+        tell(note)
     if json:
-        return say_json({"step": result.step, "samples": [asdict(each) for each in result.samples]})
+        return say_json(
+            {"step": result.step, "notes": notes, "samples": [asdict(each) for each in result.samples]}
+        )
     running = speaker.tokenizer.boundary is None
-    say(("\n---\n" if running else "\n").join(each.text for each in result.samples))
+    several_lines = any("\n" in each.text for each in result.samples)
+    say(("\n---\n" if running or several_lines else "\n").join(each.text for each in result.samples))
     if not running and result.samples[0].copied is not None:
         tell(f"{sum(not each.copied for each in result.samples):,} of {len(result.samples):,} are new.")
 
@@ -102,13 +109,14 @@ def runs(
     """
     from engine.errors import UserError, explain
     from engine.runs.folder import find_runs
+    from engine.runs.log import live_status
     from tui_app.cli.output import say, say_json, say_table, tell
     from tui_app.text import figure
 
     listed: list[dict[str, Any]] = []
     for run in find_runs(folder):
         try:
-            status, config, test_scores = run.status(), run.config(), run.test_scores()
+            status, config, test_scores = live_status(run), run.config(), run.test_scores()
         except (UserError, OSError) as error:
             tell(f"Skipped: {explain(error)}")
             continue

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from engine.config.catalogue import catalogue
 from engine.config.files import find_preset, load_config, parse_assignments
+from engine.config.root import require_used
 from engine.errors import UserError
 from engine.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.runs.folder import RunFolder
@@ -44,4 +45,7 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
     else:
         lessons = load_lessons()
     experiment = from_lesson(lessons[0]) if target is None else from_preset(target)
-    return replace(experiment, config=experiment.config.with_values(parse_assignments(assignments))), lessons
+    asked = parse_assignments(assignments)
+    config = experiment.config.with_values(asked)
+    require_used(asked, [config])
+    return replace(experiment, config=config), lessons

@@ -45,6 +45,7 @@ STEERING = [
     _key("u", "further", "Train further: half as many steps again"),
     _key("x", "restart", "Start again, as a new run"),
     _key("k", "fork", "Fork a new run from a checkpoint"),
+    _key("y", "pick_checkpoint", "Sample and look into the latest or the best checkpoint"),
     _key("exclamation_mark", "score_test", "Score the test split", "!"),
 ]
 SHOWING = [_key(pane.KEY, f"summon('{pane.ID}')", f"{pane.LABEL}: {pane.ABOUT}") for pane in PANES]

@@ -1,12 +1,15 @@
 """The menus that the common keys open."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from engine.config import Config, DataSettings
 from engine.config.catalogue import catalogue
+from engine.config.root import ABOUT_TOKENS
 from engine.lessons import Lesson
+from engine.runs.choice import best_step
 from engine.runs.folder import RunFolder
 from tui_app.playground.dialogs import Choice, Menu
 from tui_app.playground.experiments import from_lesson, from_preset
@@ -53,19 +56,40 @@ def palette(press: Callable[[str], None], lessons: Sequence[Lesson], load: Load)
     return Menu("Commands", commands + experiment_choices(lessons, load))
 
 
-def kind_menu(path: Path, config: Config, load: Load) -> Menu:
-    """The model and training settings stay; those that described the old data go."""
+def kind_menu(path: Path, config: Config, use: Callable[[Experiment], None]) -> Menu:
+    """The settings of the model, its tokens and its training stay; those that described the old data go."""
 
-    def use(kind: str) -> None:
+    def choose(kind: str) -> None:
         values = {f"data.{name}": value for name, value in DataSettings().model_dump().items()}
+        values |= {key: config.get(key) for key in ABOUT_TOKENS}
         values |= {"data.source": str(path.resolve()), "data.kind": kind, "changes": []}
         if config.data.kind == "labelled" and kind != "labelled":
             values["finetune"] = None
-        load(Experiment(path.resolve().stem, config.with_values(values)))
+        use(Experiment(path.resolve().stem, config.with_values(values)))
 
-    kinds = ["text"] if path.is_dir() else ["labelled"] * bool(config.finetune) + ["lines", "text"]
-    choices = [Choice(kind, KINDS[kind], partial(use, kind)) for kind in kinds]
-    return Menu(f"What is in {path.resolve().name}?", choices, "The model and its training stay as they are.")
+    kinds = ["labelled"] * bool(config.finetune) + (["text", "lines"] if path.is_dir() else ["lines", "text"])
+    choices = [Choice(kind, KINDS[kind], partial(choose, kind)) for kind in kinds]
+    return Menu(f"What is in {path.resolve().name}?", choices, "The settings of the model stay as they are.")
+
+
+def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:
+    """For new data, while a trained run is open."""
+    further = replace(fresh, config=fresh.config.with_values({"finetune.base": str(run.path.resolve())}))
+    choices = [
+        Choice("a new model", "the same settings, with nothing learned yet", partial(load, fresh)),
+        Choice("this one, further", f"what {run.path.name} has learned is the start", partial(load, further)),
+    ]
+    return Menu(f"Which model should learn {fresh.name}?", choices, f"Either way, {run.path} is kept.")
+
+
+def checkpoint_menu(session: Session) -> Menu:
+    best, use = best_step(session.require_run().run) or 0, session.use_checkpoint
+    choices = [
+        Choice("auto", "the latest, unless the best is clearly better", partial(use, "auto")),
+        Choice("latest", f"step {session.step:,}, where the run is now", partial(use, "latest")),
+        Choice("best", f"step {best:,}, where validation loss was lowest", partial(use, "best")),
+    ]
+    return Menu("Sample, score and look into which checkpoint?", choices, f"It is now {session.checkpoint}.")
 
 
 def restart_menu(session: Session) -> Menu | None:

@@ -49,6 +49,7 @@ class MainScreen(Screen[None]):
         self.lesson_index = -1  # where n and p go on from
         self.reading = True  # the whole lesson shows, at the pane's expense
         self._experiment: Experiment | None = None
+        self._own_rate: float | None = None  # one that is not round, for + and - to come back to
 
     def compose(self) -> ComposeResult:
         session = self.session
@@ -81,7 +82,7 @@ class MainScreen(Screen[None]):
 
     def show(self, pane_id: str) -> None:
         if self._experiment is not self.session.experiment:
-            self._experiment = self.session.experiment
+            self._experiment, self._own_rate = self.session.experiment, None
             if self._experiment.lesson in self.lessons:
                 self.lesson_index = self.lessons.index(self._experiment.lesson)
             for pane in self.panes.values():
@@ -143,8 +144,15 @@ class MainScreen(Screen[None]):
             self.load(experiment)
             self.show("data")
 
+        def ask_start(experiment: Experiment) -> None:
+            history = self.session.history
+            if history and history.step and history.config.uses("train.lr"):
+                self.app.call_later(self.app.push_screen, menus.start_menu(experiment, history.run, use))
+            else:
+                use(experiment)
+
         def ask_kind(path: Path) -> None:
-            self.app.push_screen(menus.kind_menu(path, self.session.config, use))
+            self.app.push_screen(menus.kind_menu(path, self.session.config, ask_start))
 
         self.app.push_screen(FilePicker(ask_kind))
 
@@ -153,7 +161,7 @@ class MainScreen(Screen[None]):
         if isinstance(self.pane, RunsPane) and self.pane.drawn:
             run_dirs = self.pane.drawn
         elif self.pane.ID == "compare" and sweep:
-            run_dirs = [row.run_dirs[0] for row in sweep.rows]
+            run_dirs = [run_dir for row in sweep.rows for run_dir in row.run_dirs]
         else:
             run_dirs = [self.session.require_run().run.path]
         if not any(worker.group == "report" for worker in self.workers):
@@ -167,7 +175,12 @@ class MainScreen(Screen[None]):
         config = self.session.config
         if not config.uses("train.lr"):
             raise UserError("A table of counts has no learning rate.")
-        rate = next_round(config.train.lr, direction)
+        now = config.train.lr
+        if next_round(next_round(now, 1), -1) != now:
+            self._own_rate = now
+        rate = next_round(now, direction)
+        if self._own_rate and min(now, rate) < self._own_rate < max(now, rate):
+            rate = self._own_rate
         self.session.say(f"The learning rate is now {rate:g}.")
         self.session.edit({"train.lr": rate})
 
@@ -198,6 +211,9 @@ class MainScreen(Screen[None]):
     def action_fork(self) -> None:
         self.session.require_run()
         self.app.push_screen(menus.fork_menu(self.session))
+
+    def action_pick_checkpoint(self) -> None:
+        self.app.push_screen(menus.checkpoint_menu(self.session))
 
     def action_score_test(self) -> None:
         def score() -> None:

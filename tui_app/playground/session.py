@@ -10,6 +10,7 @@ from engine.config import Config
 from engine.config.root import SETTINGS
 from engine.errors import UserError, explain
 from engine.lessons import Lesson
+from engine.runs.choice import Choice
 from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
 from engine.training.schedules import learning_rate
@@ -46,9 +47,12 @@ class Session:
         self.progress: events.Progress | None = None
         self.notice: Notice | None = None
         self.pace: float | None = None
+        self.checkpoint: Choice = "auto"
         self.trained: list[Path] = []
         self._working: tuple[events.Working, float] | None = None  # and since when
         self._seen: set[Path] = set()
+        self._notes_seen: set[str] = set()
+        self._adjusting: list[dict[str, Any]] = []  # sent to the engine, which has yet to answer
         self._wants_new_run = False
         self._wants_training = False
         self._ended = False  # the engine's latest word was "finished" or "diverged"
@@ -100,6 +104,7 @@ class Session:
         self.jobs.forget(*COMMAND_FOR.values())
         self.experiment, self.config = experiment, experiment.config
         self.set_pace(experiment.lesson.pace if experiment.lesson else None)
+        self.use_checkpoint(experiment.lesson.checkpoint if experiment.lesson else "auto")
         self.look_at(history)
 
     def look_at(self, history: RunHistory | None) -> None:
@@ -117,10 +122,16 @@ class Session:
             self.pace = steps_per_second
             self.engine.send(commands.Pace(steps_per_second))
 
+    def use_checkpoint(self, choice: Choice) -> None:
+        if self.checkpoint != choice:
+            self.checkpoint = choice
+            self.jobs.forget(*commands.ABOUT_THE_OPEN_RUN)
+            self.engine.send(commands.UseCheckpoint(choice))
+
     def start(self, config: Config | None = None, *, paused: bool = False) -> None:
         self._leave_run()
         self._seen = {path for path in self._seen if path.exists()}  # a deleted run's name is used again
-        self.config = config or self.config
+        self.config, self._notes_seen = config or self.config, set()
         self._wants_new_run, self._wants_training, self._steered = True, not paused, True
         self.engine.send(commands.Start(self.config, self.experiment.name, paused))
 
@@ -191,6 +202,7 @@ class Session:
                 self.say(f"{kept}Space starts a new run with this setting.")
         elif self.history and (live := {k: v for k, v in values.items() if SETTINGS[k].when == "live"}):
             self._wants_training = self.training
+            self._adjusting.append(live)
             self.engine.send(commands.Adjust(live))
 
     def require_run(self) -> RunHistory:
@@ -212,8 +224,11 @@ class Session:
                 if self.state == "following":
                     self._take_run_settings(self.history)
         except (UserError, OSError) as error:  # the folder was deleted or damaged under us
+            if self.training:  # or moved: the engine is about to say which
+                return changed
             self.look_at(None)
-            self.say(explain(error) or "", is_error=True)
+            if not (self.notice and self.notice.is_error):
+                self.say(explain(error) or "", is_error=True)
             return True
         return changed
 
@@ -226,6 +241,12 @@ class Session:
             return
         if isinstance(event, events.Notice):
             self.say(event.text)
+        elif isinstance(event, events.DataNotes):
+            self._show_notes(event.notes)
+        elif isinstance(event, events.Adjusted):
+            del self._adjusting[:1]
+        elif isinstance(event, events.RunMoved):
+            self._follow_move(event)
         elif isinstance(event, events.Failed):
             self._fail(event)
         elif isinstance(event, events.RunState):
@@ -235,7 +256,22 @@ class Session:
             if event.run_dir not in self.trained:
                 self.trained.append(event.run_dir)
 
+    def _show_notes(self, notes: tuple[str, ...]) -> None:
+        """Every probe reads the data again, so each note is shown once a run."""
+        if new := [note for note in notes if note not in self._notes_seen]:
+            self._notes_seen.update(new)
+            self.notice = Notice(" ".join(new), False, float("inf"))
+
+    def _follow_move(self, event: events.RunMoved) -> None:
+        self._seen.add(event.run_dir)
+        self.trained = [event.run_dir if path == event.moved_from else path for path in self.trained]
+        if self.history and self.history.run.path == event.moved_from:
+            self._adopt(RunHistory(RunFolder.open(event.run_dir)))
+            self.say(f"The run was moved to {event.run_dir}, and goes on there.")
+
     def _fail(self, event: events.Failed) -> None:
+        if event.command == "Adjust":
+            del self._adjusting[:1]
         self.say(event.message, is_error=True)
         if self._wants_new_run and self.history is None and event.command not in ("Start", "Fork"):
             return  # it was about the run before
@@ -268,10 +304,13 @@ class Session:
 
     def _take_run_settings(self, history: RunHistory) -> None:
         self.config = history.config.at(history.step).model_copy(update={"probe": self.config.probe})
+        for values in self._adjusting:  # or the next key would step from a value that is out of date
+            self.config = self.config.with_values(values)
 
     def _leave_run(self) -> None:
         self.jobs.forget(*commands.ABOUT_THE_OPEN_RUN)
         self.history = self.progress = None
+        self._adjusting = []
         self._wants_training = self._ended = self._steered = False
 
     def _require_control(self) -> None:

@@ -25,8 +25,8 @@ from engine.training.session import within
 
 MOST_TOKENS_DRAWN = 100
 FEWEST_LR_STEPS = 120
-# The lr finder sets its own rate and length, so runs that differ only in these share one.
-LR_FINDER_IGNORES = {"seed", "train.lr", "train.steps", "train.schedule", "train.warmup_steps"}
+# The lr finder sets its own rate, so runs that differ only in these share one.
+LR_FINDER_IGNORES = {"seed", "train.lr", "train.schedule", "train.warmup_steps"}
 
 
 @dataclass
@@ -110,7 +110,7 @@ def _ask_the_model(found: Findings, checkpoint: Checkpoint, objective: Objective
     if config.data.kind != "labelled":
         running = speaker.tokenizer.boundary is None
         found.sampling = SamplingSettings(n=1 if running else 30, seed=0)
-        mark = marker(found.history.run, checkpoint.header.data_digest)
+        mark = marker(found.history.run, checkpoint.header)
         found.samples = (yield from generate(speaker, found.sampling, mark)).samples
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from engine.config.files import load_config
-from tests.helpers import command
+from tests.helpers import command, tiny, train
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_bad_assignment_is_named(assignments, words):
             "changes = [{ step = 5, set = { train.lr = -1 } }, { step = 9, set = { train.lr = 1 } }]",
             ["train.lr = -1"],
         ),
-        ("format = 2\n[train]\nwarp = 9", ["mine.toml", "newer"]),
+        ("format = 99\n[train]\nwarp = 9", ["mine.toml", "newer"]),
     ],
 )
 def test_a_bad_file_is_explained(text, words):
@@ -76,10 +76,36 @@ def test_a_misspelt_preset_gets_its_near_miss():
     assert "Did you mean gpt-names?" in command("run", "gpt_names").refusal
 
 
-def test_a_setting_that_does_nothing_is_pointed_out():
-    result = command("data", "mlp", "--set", "model.layers=4", "--set", "data.limit=9")
-    assert result.status == 0
-    assert result.err == "Warning: model.layers has no effect unless model.type is gpt.\n"
+@pytest.mark.parametrize(
+    ("preset", "assignments", "why"),
+    [
+        ("mlp", ["model.layers=5"], "model.type is mlp"),
+        ("bigram", ["train.lr=1"], "model.type is bigram"),
+        ("mlp", ["train.schedule=constant", "train.decay_start=0.5"], "train.schedule is constant"),
+        ("mlp", ["data.min_count=2"], "data.tokenizer is char"),
+        ("mlp", ["data.encoding=gbk"], "names is built in"),
+        ("mlp", ["train.steps=5", "train.epochs=1"], "each say how long"),
+        ("finetune-names", ["model.layers=1"], "the base decides"),
+        ("finetune-names", ["data.tokenizer=bpe"], "the base decides"),
+        ("finetune-names", ["finetune.base=none", "finetune.context=8"], "finetune.base is none"),
+    ],
+)
+@pytest.mark.parametrize("name", ["run", "data", "lr-find", "overfit", "open"])
+def test_a_setting_that_would_do_nothing_is_refused(name, preset, assignments, why):
+    options = [word for assignment in assignments for word in ("--set", assignment)]
+    assert why in command(name, preset, *options).refusal
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("name", ["resume", "fork"])
+def test_a_run_refuses_a_setting_that_would_do_nothing(name):
+    run = train(tiny(), until=5)
+    assert "train.optimizer is sgd" in command(name, run.path, "--set", "train.beta1=0.5").refusal
+    assert list(Path("runs").iterdir()) == [run.path]
+
+
+def test_a_setting_that_every_variant_overrides_is_refused():
+    assert "no effect" in command("sweep", "mlp", "--vary", "train.lr=1,2", "--set", "train.lr=3").refusal
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,10 @@ def test_classes_are_counted_and_untaught_ones_noted(tmp_path):
     summary = summary_of(tmp_path, content, kind="labelled", text_columns=[1], label_column=2)
     assert (summary.vocab_size, summary.classes) == (9, {"yes": 3, "no": 1, "maybe": 1})
     assert summary.examples[0] == ["a", "yes"]
-    assert summary.notes == ["No training row has these labels: maybe."]
+    assert summary.notes == [
+        "No training row has these labels: maybe.",
+        "No validation row has these labels: no, yes.",
+    ]
 
 
 def test_many_numbers_are_scores(tmp_path):

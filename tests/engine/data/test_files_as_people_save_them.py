@@ -190,7 +190,7 @@ def test_a_folder_is_its_visible_texts_in_order(tmp_path):
         (tmp_path / name).write_bytes(content)
     text = load_corpus(DataSettings(source=str(tmp_path), kind="text"))
     assert "".join(everything(text)) == "first\nsecond\nthird\n"
-    assert text.notes == ("Skipped 1 file without text, such as cover.jpg.",)
+    assert "Read 2 files (1 .md, 1 .txt)" in text.notes[0] and "left out 1 file (1 .jpg)" in text.notes[0]
     lines = load_corpus(DataSettings(source=str(tmp_path), split="ordered"))
     assert everything(lines) == ["first", "second", "third"]
 

@@ -106,5 +106,5 @@ def test_separate_files_stay_whole_and_out_of_train(tmp_path):
     assert load_corpus(DataSettings(**paths, kind="text")).splits["val"] == ["\n".join(WORDS[100:110])]
     without_test_file = load_corpus(DataSettings(**paths | {"test_source": None}))
     assert [len(part) for part in without_test_file.splits.values()] == [90, 10, 10]
-    with pytest.raises(UserError, match="0 distinct items, which is too few"):
+    with pytest.raises(UserError, match="is the same data"):
         load_corpus(DataSettings(source=paths["source"], val_source=paths["source"]))

@@ -3,12 +3,15 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
 
 from engine.config import DataSettings
 from engine.data.corpus import load_corpus
 from engine.data.labelled import Row, load_labelled, read_rows
+from engine.data.questions import read_questions
+from engine.data.sources import Sources
 from engine.errors import UserError
 
 HEADER = ["id", "text", "label"]
@@ -41,9 +44,9 @@ FORMS = {
     "padded title": written([["text", "", ""], ["", "", ""], HEADER, *BODY], delimiter=";"),
     "sep line": "sep=;\n" + written([HEADER, *BODY], delimiter=";"),
     "footer": written([HEADER, *BODY, ["Total", "4", ""], ["Source: us"]]),
+    "sum": written([HEADER, *BODY, ["Average", "4", "2.5"]]),
     "repeated header": written([HEADER, *BODY[:2], HEADER, *BODY[2:]]),
     "trailing delimiters": written([HEADER, *([*row, ""] for row in BODY)]),
-    "line end in a cell": written([HEADER, *BODY]).replace("good, ", "good,\r\n"),
     "json lines": "\n".join(json.dumps({"Text": text, "label": label}) for _, text, label in BODY),
 }
 
@@ -58,7 +61,11 @@ def save(tmp_path):
 
 
 def rows_of(settings, labelled=True):
-    return read_rows(settings.source, settings, labelled=labelled)
+    return (
+        read_rows(Sources(settings))
+        if labelled
+        else read_questions(Path(settings.source), settings, True, [])
+    )
 
 
 def items_of(settings):
@@ -122,20 +129,31 @@ def test_one_column_from_a_spreadsheet_loses_its_quotes(save):
     assert items_of(save('ana\n"Doe, Jo"\nrui\n')) == ["ana", "Doe, Jo", "rui"]
 
 
-def test_a_lone_columns_header_is_pointed_out(save):
-    content = "Name\nana\nrui\n"
-    assert "data.header = true" in load_corpus(save(content)).notes[0]
-    assert (
-        items_of(save(content, header=True))
-        == items_of(save(content, text_columns=["name"]))
-        == ["ana", "rui"]
-    )
+@pytest.mark.parametrize(
+    "settings", [{}, {"header": True}, {"text_columns": ["name"]}, {"text_columns": [1]}]
+)
+def test_a_lone_columns_header_is_no_item(save, settings):
+    assert items_of(save("Name\nana\nrui\n", **settings)) == ["ana", "rui"]
+    assert items_of(save("Name\nana\nrui\n", header=False)) == ["Name", "ana", "rui"]
 
 
-def test_counts_after_a_space_are_pointed_out(save):
-    content = "ana 120\nrui 95\neva 7\n"
-    assert "data.text_columns" in load_corpus(save(content, "counts.txt")).notes[0]
-    assert items_of(save(content, "counts.txt", text_columns=[1])) == ["ana", "rui", "eva"]
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("dish", "side"), *((f"soup{'p' * n}", "ns"[n % 2]) for n in range(20))],
+        [("name", "river"), ("ana", "tejo"), ("rui", "douro")],
+        [("place", "river"), *((f"Fa{'r' * n}o", f"Te{'j' * n}o") for n in range(20))],
+    ],
+)
+def test_a_header_over_a_numbered_column_is_never_an_item(save, rows):
+    with pytest.raises(UserError, match=r"data\.header"):
+        items_of(save(written(rows), text_columns=[1]))
+
+
+def test_line_breaks_in_a_cell_are_kept(save):
+    content = written([["poem", "id"], ["a b \r\n\r\n c", 1], ["d\ne", 2]])
+    assert items_of(save(content, text_columns=["poem"])) == ["a b\n\nc", "d\ne"]
+    assert items_of(save(content, text_columns=["poem"], line_breaks="space")) == ["a b c", "d e"]
 
 
 def test_stray_quotes_do_not_merge_tab_separated_rows(save):
@@ -190,7 +208,8 @@ def test_what_is_skipped_or_doubtful_is_noted(save):
     assert corpus.notes == (
         "Skipped 1 line above the table in table.csv.",
         "Skipped 2 rows of table.csv with an empty cell, the first on line 4.",
-        "The labels 'Yes' and 'yes' differ only in letter case, and count as different.",
+        "The labels 'Yes' and 'yes' count as one.",
+        "No validation row has these labels: no.",
     )
 
 
@@ -205,12 +224,34 @@ def test_json_values_are_cleaned_like_text(save):
     content = (
         '{"text": " e\\u0301\\r\\nx\\ud83d", "label": 0}\n{"text": "b", "label": true}\n{"text": null}\n'
     )
-    assert rows_of(save(content, **BY_NAME)) == [Row(("é x?",), (), "0"), Row(("b",), (), "true")]
+    assert rows_of(save(content, **BY_NAME)) == [Row(("é\nx?",), (), "0"), Row(("b",), (), "true")]
 
 
 @pytest.mark.parametrize("content", ["id,text\n1,up\n2,down\n", "Text\nup\ndown\n", "up\ndown\n"])
 def test_rows_to_predict_need_no_label(save, content):
     assert rows_of(save(content, **BY_NAME), labelled=False) == [Row(("up",), (), ""), Row(("down",), (), "")]
+
+
+@pytest.mark.parametrize("columns", [BY_NAME, {"text_columns": [1]}, {"text_columns": [2]}])
+@pytest.mark.parametrize("name", ["ask.txt", "ask.csv", "ask.tsv"])
+def test_each_line_of_plain_text_is_a_row_to_predict(save, columns, name):
+    lines = [
+        "well, the awful kettle",
+        "total",
+        "",
+        "1. sadly, no",
+        '"yes", it is 5',
+        "text, he said; 1,000 of it",
+    ]
+    rows = rows_of(save("\n".join(lines), name, **columns), labelled=False)
+    assert [(row.line, *row.texts) for row in rows] == [(n, line) for n, line in enumerate(lines, 1) if line]
+
+
+@pytest.mark.parametrize(("name", "sign"), [("ask.tsv", "\t"), ("ask.csv", ",")])
+def test_a_table_to_predict_is_read_by_the_numbered_columns(save, name, sign):
+    content = written([["no", "well, no"], ["yes", "fine"]], delimiter=sign)
+    rows = rows_of(save(content, name, text_columns=[2], label_column=1), labelled=False)
+    assert [row.texts for row in rows] == [("well, no",), ("fine",)]
 
 
 def test_the_digest_follows_the_labels_and_not_the_form(save):

@@ -9,7 +9,7 @@ from engine.data import pieces
 from engine.data.marked import MarkedTokenizer
 from engine.data.pieces import PieceTokenizer
 from engine.data.tokenizers import CharTokenizer, fit_tokenizer, restore_tokenizer
-from engine.data.words import RARE, WordTokenizer, split_words
+from engine.data.words import RARE, WordTokenizer, token_pattern
 
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 PROSE = "the cat sat on the mat, and the cat's hat sat too.\n" * 5
@@ -19,11 +19,10 @@ lines = st.text(st.characters(codec="utf-8", exclude_characters="\n"))
 
 @quick
 @given(st.text())
-def test_bpe_returns_any_text_and_never_finds_a_boundary_in_it(text):
-    text += "<|endoftext|>"
-    ids = BPE.encode(text).tolist()
+def test_bpe_returns_any_text_and_finds_a_boundary_only_where_one_is_spelled(text):
+    ids = BPE.encode(text + "<|endoftext|>").tolist()
     assert BPE.decode(ids) == text
-    assert BPE.boundary not in ids
+    assert ids.index(BPE.boundary) == len(ids) - 1
 
 
 @quick
@@ -47,7 +46,7 @@ def test_words_lose_nothing_but_spacing(text):
 
 def test_what_counts_as_a_word():
     words = ["``", "It's", "well-known", "...", "नमस्ते", ",", "x_1", "\n", "''"]
-    assert list(split_words("``It's well-known... नमस्ते, x_1\n''")) == words
+    assert [match[0] for match in token_pattern(True).finditer("``It's well-known... नमस्ते, x_1\n''")] == words
 
 
 def test_words_and_pieces_are_learned_from_train_alone():

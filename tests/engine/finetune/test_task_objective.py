@@ -182,9 +182,9 @@ def test_labels_are_classes_or_a_score(shape, labels, classes):
     [
         ("classify", ["same"], {}, "Every row has the label 'same'"),
         ("classify", ["1", "x"], {"finetune.labels": "score"}, "'x' is not a number"),
-        ("similarity", [*map(str, range(20)), "n/a"], {}, "'n/a' is not a number"),
+        ("similarity", [*map(str, range(20)), "high"], {}, "'high' is not a number"),
         ("entail", ["1", "2"], {"data.text_columns": ["a"]}, "needs two data.text_columns"),
-        ("choice", ["1", "3"], {}, "'3' names none of the 2 choices"),
+        ("choice", ["1", "3"], {}, "'3' on line .* names none of the 2 choices"),
         ("choice", ["1", "2"], {"data.choice_columns": None}, "two or more data.choice_columns"),
         ("classify", ["1", "2"], {"model.type": "mlp"}, 'needs model.type = "gpt"'),
         ("classify", ["1", "2"], {"model.block_size": 3}, "model.block_size"),

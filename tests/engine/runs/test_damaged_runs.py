@@ -32,14 +32,25 @@ def rewritten(change):
     return harm
 
 
+def overwritten(place):
+    def harm(path):
+        data = path.read_bytes()
+        at = place(data)
+        path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+
+    return harm
+
+
 HARMS = {
+    "a bit of a weight": (overwritten(lambda data: len(data) - 9), "checksum"),
+    "a bit of its settings": (overwritten(lambda data: data.index(b'seed\\":1') + 7), "checksum"),
     "empty": (lambda path: path.write_bytes(b""), "cut short"),
     "cut in its header": (lambda path: path.write_bytes(path.read_bytes()[:100]), "cut short"),
     "cut in its tensors": (lambda path: path.write_bytes(path.read_bytes()[:-9]), "cut short"),
     "pickle": (lambda path: path.write_bytes(pickle.dumps(Trap())), "not an nplm-tui checkpoint"),
     "torch.save": (lambda path: torch.save(Trap(), path), "not an nplm-tui checkpoint"),
     "foreign": (lambda path: save_file({"w": torch.ones(2)}, path), "not written by nplm-tui"),
-    "newer": (rewritten(lambda header, _: header["status"].update(format=2)), "newer"),
+    "newer": (rewritten(lambda header, _: header["status"].update(format=99)), "newer"),
     "no config": (rewritten(lambda header, _: header.pop("config")), "damaged"),
     "no tokenizer": (rewritten(lambda header, _: header["tokenizer"].clear()), "damaged"),
     "other sizes": (rewritten(lambda header, _: header["config"]["model"].update(hidden_size=3)), "damaged"),
@@ -57,6 +68,25 @@ def test_a_bad_checkpoint_is_refused_by_name(kind):
     assert run.checkpoint_file().read_bytes() == before
     assert not Path("sprung").exists()
     assert command("sample", run.path, "--checkpoint", "best").status == 0
+
+
+@pytest.mark.parametrize("name", ["sample", "eval", "resume", "fork"])
+def test_a_damaged_checkpoint_offers_the_other(name):
+    run = train(tiny(optimizer="adamw"), until=15)
+    overwritten(lambda data: len(data) - 3000)(run.checkpoint_file())  # in the optimizer's state
+    assert "--checkpoint best" in command(name, run.path).refusal
+    assert list(Path("runs").iterdir()) == [run.path]
+    assert command("fork", run.path, "--checkpoint", "best", "--json").json["step"] == 20
+
+
+def test_a_damaged_best_never_replaces_the_latest():
+    run = train(tiny(), until=5)
+    early = run.checkpoint_file().read_bytes()
+    resume(run, until=15).checkpoint_file().write_bytes(early)  # as a kill would leave it
+    overwritten(lambda data: len(data) - 9)(run.checkpoint_file("best"))
+    assert (
+        command("resume", run.path, "--json").json["val_loss"] == train(tiny()).status().metrics["val_loss"]
+    )
 
 
 def test_optimizer_state_of_the_wrong_size_never_reaches_a_kernel():
@@ -112,8 +142,8 @@ def test_bad_folders_do_not_break_the_list():
     bad = {
         "cut-status": ("status.json", "{"),
         "foreign-status": ("status.json", "[1]"),
-        "newer-status": ("status.json", '{"format": 2}'),
-        "newer-config": ("config.toml", "format = 2\nwarp = 9"),
+        "newer-status": ("status.json", '{"format": 99}'),
+        "newer-config": ("config.toml", "format = 99\nwarp = 9"),
         "foreign-config": ("config.toml", "[tool.other]"),
     }
     for name, (file, text) in bad.items():

@@ -64,11 +64,14 @@ def test_rows_hold_the_mean_and_spread_of_ordinary_runs():
 @pytest.mark.parametrize("vary", ["data.source=words.txt,other.txt", "data.tokenizer=char,word"])
 def test_losses_on_other_data_or_tokens_are_not_ranked(vary):
     write_words("other.txt", seed=1)
-    assert [row["comparison"] for row in rows("--vary", vary)] == ["other data or tokens: not ranked"] * 2
+    assert [row["comparison"] for row in rows("--vary", vary, "--set", "data.max_unknown=1")] == [
+        "other data or tokens: not ranked"
+    ] * 2
 
 
 def test_characters_and_pieces_are_ranked_by_bits_per_character_and_words_are_not():
-    sweep_of = ("sweep", write_preset(tiny(values={"data.vocab_size": 300, "data.min_count": 1})), "--vary")
+    values = {"data.vocab_size": 300, "data.min_count": 1, "data.max_unknown": 1.0}
+    sweep_of = ("sweep", write_preset(tiny(values=values)), "--vary")
     char, bpe, word = command(*sweep_of, "data.tokenizer=char,bpe,word", "--json").json["rows"]
     best, other = sorted((char, bpe), key=lambda row: row["val_bits_per_char_mean"])
     gap = other["val_bits_per_char_mean"] - best["val_bits_per_char_mean"]

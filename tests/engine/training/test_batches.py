@@ -83,7 +83,7 @@ def test_steps_drawn_together_are_the_steps_drawn_alone(order, batch_size):
     assert np.array_equal(Draws(500, 1, order).steps(range(1, 8), batch_size), alone)
 
 
-@pytest.mark.parametrize(("batch_size", "shuffles"), [(16, 4), (512, 0)])
+@pytest.mark.parametrize(("batch_size", "shuffles"), [(16, 4), (512, 128), (8192, 0)])
 def test_a_step_on_tiny_data_shuffles_few_epochs(batch_size, shuffles, monkeypatch):
     monkeypatch.setattr(np.random, "default_rng", generators := Mock(wraps=np.random.default_rng))
     drawn = Draws(4, 1, "epochs").step(5, batch_size)

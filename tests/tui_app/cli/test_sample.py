@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from engine.sampling.novelty import SPAN, copied_spans
+from engine.events import Sample
+from engine.runs.checkpoint import read_header
+from engine.sampling.novelty import SPAN, copied_spans, marker
 from tests.helpers import command, tiny, train
 
 
@@ -57,7 +59,58 @@ def test_samples_are_marked_as_new_or_copied():
     Path("words.txt").write_text("ab\nba\naa\nbb\n")
     run = train(tiny("bigram", {"data.split": "ordered", "data.fractions": [0.5, 0.5, 0.0]}))
     samples = command("sample", run.path, "-n", 300, "--seed", 0, "--json").json["samples"]
-    assert {each["text"] for each in samples if each["copied"]} == {"ab", "ba"}
+    assert {each["text"] for each in samples if each["copied"]} == {"ab", "ba", "aa", "bb"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cut", "copied"),
+    [
+        ("st. john", False, True),
+        ("st . John", False, True),  # as a word model spaces it
+        ("zoe", False, True),  # in the test split
+        ("bo", False, True),  # beyond data.limit
+        ("st. jo", True, True),
+        ("st. jo", False, False),
+        ("st. ja", True, False),
+        ("", False, False),
+    ],
+)
+def test_new_means_nowhere_in_the_data(text, cut, copied):
+    Path("words.txt").write_text("st. john\nana\nbo\nivo\nzoe\n")
+    values = {"data.split": "ordered", "data.fractions": [0.6, 0.2, 0.2], "data.limit": 2}
+    run = train(tiny("bigram", values))
+    assert marker(run, read_header(run.checkpoint_file()))(Sample(text, cut=cut)).copied is copied
+
+
+def test_what_a_base_run_learned_is_not_new_either():
+    base, learned = train(tiny()), Path("words.txt").read_text().split()[0]
+    Path("other.txt").write_text("x\ny\nz\n")
+    run = train(
+        tiny(
+            values={
+                "data.source": str(Path("other.txt").absolute()),
+                "finetune.base": str(base.path.absolute()),
+            }
+        )
+    )
+    assert marker(run, read_header(run.checkpoint_file()))(Sample(learned)).copied
+
+
+def test_copied_running_text_is_found_however_it_is_spaced():
+    Path("words.txt").write_text("".join(f"line {n}: the kettle, the ladder.\n" for n in range(50)))
+    run = train(tiny("bigram", {"data.kind": "text"}))
+    text = "zzz 49 : the kettle , the ladder . zzz"
+    [(start, end)] = marker(run, read_header(run.checkpoint_file()))(Sample(text)).copied_spans
+    assert text[start:end] == text[4:-4]
+
+
+def test_a_cut_sample_says_so():
+    result = command("sample", train(tiny("bigram")).path, "-n", 50, "--max-tokens", 4, "--seed", 0, "--json")
+    assert {(len(each["text"]) == 4, each["cut"]) for each in result.json["samples"]} == {
+        (True, True),
+        (False, False),
+    }
+    assert "cut at --max-tokens 4" in result.err
 
 
 def test_running_text_is_printed_with_its_tabs_and_line_ends():

@@ -21,7 +21,7 @@ async def test_the_console_samples_while_training():
         await player.until(lambda: player.session.step)
         await player.press("s")
         await player.fill("ma")
-        await player.sees("surprise ma", "copied from training", "next")
+        await player.sees("surprise ma", "copied from the data", "next")
         await player.until(lambda: player.session.jobs.latest(Samples).samples[0].text.startswith("ma"))
         await player.press("q")
         await player.sees("'q'")
@@ -54,7 +54,7 @@ async def test_probes_change_nothing_until_the_rate_is_applied():
 )
 @in_event_loop
 async def test_looking_inside(model, views):
-    async with playing(None, f"model.type={model}", "train.steps=5") as player:
+    async with playing(None, f"model.type={model}", *["train.steps=5"] * (model != "bigram")) as player:
         await player.press("i")
         await player.train_to_end()
         for expected in views:

@@ -234,7 +234,7 @@ def test_the_notes_about_the_data_reach_the_page_and_the_json():
 
 def test_cut_samples_shares_and_the_baseline_of_classes_are_put_in_words(monkeypatch):
     run = train(tiny())
-    metrics = run.status().metrics | {"val_overlap": 0.25, "val_one_answer": 1.0}
+    metrics = run.status().metrics | {"val_overlap": 0.25, "val_one_answer": 1.0, "val_accuracy": 0.8}
     baselines = {"uniform": 2.9, "class_shares": 2.34}
     run.write_status(run.status().model_copy(update={"metrics": metrics, "baselines": baselines}))
 

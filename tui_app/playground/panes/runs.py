@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from engine.config.fields import show
 from engine.errors import UserError, explain
 from engine.runs.folder import RunFolder, find_runs
+from engine.runs.log import live_status
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN
 from tui_app.playground.experiments import from_run
 from tui_app.playground.panes.overlay import CURVE_KEY, MOST_DRAWN, OverlayPane, mark
@@ -86,7 +87,7 @@ class RunsPane(OverlayPane):
         name = one_line(str(path.relative_to(self.session.runs_root)))
         symbol = mark(self.drawn.index(path)) if path in self.drawn else " "
         try:
-            status = RunFolder(path).status()
+            status = live_status(RunFolder(path))
         except (UserError, OSError):
             return (symbol, name, Text("unreadable", BAD), "", "", "", "")
         return (

@@ -43,6 +43,7 @@ class SamplePane(Pane):
         Binding("enter", "sample", "sample", tooltip="Sample again; tab moves between the fields"),
         Binding("escape", "cancel", "cancel", tooltip="Stop sampling"),
         Binding("v", "timeline", "timeline", tooltip="One seed's samples at each stage of training"),
+        Binding("y", "screen.pick_checkpoint", "checkpoint", tooltip="Sample the latest or the best"),
         *move_keys("scroll"),
     ]
 
@@ -153,7 +154,10 @@ class SamplePane(Pane):
             return stages if len(stages) > 1 else centred("Press `enter` to sample.", width, height)
         if report is None:
             return self.waiting(Generate, "", width, height)
-        lines = [Text(self._heading(report), MUTED), *_sample_lines(report, width)]
+        lines = [
+            Text(self._heading(report), MUTED),
+            *_sample_lines(report, width, self.session.config.data.kind == "text"),
+        ]
         if self.jobs.running(Generate) and len(report.samples) == 1:
             self.output.top = len(lines)  # follow the stream
         if (room := height - len(lines) - 2) >= 4 and len(stages) > 1:
@@ -165,11 +169,11 @@ class SamplePane(Pane):
             return "sampling…" if self.jobs.running(Generate) else "cancelled"
         heading = f"at step {report.step:,}"
         if any(sample.copied_spans for sample in report.samples):
-            return f"{heading}; underlined text is copied from the training data"
+            return f"{heading}; underlined text is copied from the data"
         if self.session.config.data.kind == "text":
             return heading
         if known := [sample.copied for sample in report.samples if sample.copied is not None]:
-            return f"{heading}: {known.count(False)} new, {known.count(True)} copied from training"
+            return f"{heading}: {known.count(False)} new, {known.count(True)} copied from the data"
         return heading
 
 
@@ -188,15 +192,16 @@ def _surprise_style(nats: float) -> str:
     return next((style for most, _, style in SURPRISES if nats <= most), SURPRISES[-1][2])
 
 
-def _sample_lines(report: Samples, width: int) -> Lines:
+def _sample_lines(report: Samples, width: int, running: bool) -> Lines:
     lines: Lines = []
     shown = report.samples[:MOST_SAMPLES_SHOWN]
     for sample in shown:
         text = _with_copies_marked(sample, MOST_CHARACTERS_SHOWN // len(shown))
-        if sample.copied_spans or "\n" in sample.text or (len(shown) == 1 and text.cell_len > width):
+        if running:
             lines += [*wrap(text, width), Text()]
         else:
             word, style = {True: ("copied", VALIDATION), False: ("new", GOOD), None: ("", "")}[sample.copied]
+            text.append(" … cut" * sample.cut, MUTED)
             lines += hanging(Text(word.ljust(8), style), text or Text("(empty)", MUTED), width)
     if hidden := len(report.samples) - len(shown):
         lines.append(Text(f"and {hidden:,} more", MUTED))

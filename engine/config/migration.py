@@ -1,0 +1,37 @@
+"""Settings from a stored run of an earlier format, as today's settings that mean the same."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from engine.config.data import BUILT_IN_SOURCES
+
+
+def migrated(tables: Mapping[str, Any], version: int) -> dict[str, Any]:
+    return _from_format_1(tables) if version < 2 else dict(tables)
+
+
+def _from_format_1(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 read its data with none of the care that is now the default, so each piece is turned off."""
+    data, finetune = tables.get("data", {}), tables.get("finetune")
+    if not isinstance(data, dict):
+        return dict(tables)  # for validation to refuse
+    kind, separate = data.get("kind", "lines"), [data.get("val_source"), data.get("test_source")]
+    explicit: dict[str, Any] = {}
+    if any(source not in (None, *BUILT_IN_SOURCES) for source in (data.get("source"), *separate)):
+        explicit |= {"files": "all", "verbatim": True}
+        if kind == "lines":
+            explicit["items"] = "lines"
+        if kind != "text":
+            explicit["line_breaks"] = "space"
+        if data.get("header") is None:
+            explicit["header"] = False
+    if kind == "labelled":
+        explicit["stratify"] = False
+    if finetune is not None or any(separate):
+        explicit["allow_overlap"] = True
+    if data.get("tokenizer", "char") != "char":
+        explicit |= {"special_tokens": False, "max_unknown": 1.0}
+    result = {**tables, "data": data | explicit}
+    if isinstance(finetune, dict):
+        result["finetune"] = {"checkpoint": "latest", "prepare_text": False, "answers": "mixed"} | finetune
+    return result

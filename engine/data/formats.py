@@ -1,0 +1,144 @@
+"""Workbooks, JSON arrays, Markdown tables, fastText files and folders of classes, each as a plain table."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from engine.data.reading import Document, as_document, clean, unpacked
+from engine.errors import UserError
+
+WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
+FASTTEXT_LABEL = "__label__"
+SPLIT_NAME = re.compile(r"(?<![a-z])(train|training|dev|val|valid|validation|test)(?![a-z])", re.IGNORECASE)
+MARKDOWN_RULE = re.compile(r"\s*\|?( *:?-+:? *\|)+( *:?-+:?)?\s*")
+
+
+def read_workbook(path: Path, sheet: str | None) -> Document:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            filled = [name for name, cells in sheets.items() if cells.start is not None]
+            if sheet not in sheets and (sheet or len(filled) > 1):
+                listed = ", ".join(map(repr, filled))
+                raise UserError(f"{path} has the sheets {listed}. Choose one with data.sheet.")
+            rows = _unmerged(sheets[sheet or filled[0]]) if sheet or filled else []
+    except (CalamineError, OSError) as error:
+        raise UserError(f"{path} cannot be read as a workbook: {error}.") from None
+    return _as_csv(path, ([_as_shown(cell) for cell in row] for row in rows))
+
+
+def from_json(document: Document) -> Document:
+    """An array of texts or of objects, which may be the only array in an object. Any other file stays."""
+    top = [line.strip() for line in islice(filter(str.strip, document.lines()), 5)]
+    named_json = document.ending == ".json"
+    # Below a comment or a Markdown fence, it is still meant as JSON.
+    first = next((line for line in top[: 5 if named_json else 1] if line.startswith(("[", "{"))), "")
+    if not first.startswith(("[", "{") if named_json else "["):
+        return document
+    try:
+        value = json.loads("".join(document.pieces))
+    except (ValueError, RecursionError) as error:
+        if named_json and (first.startswith("[") or first == "{"):  # so it is not JSON Lines either
+            raise UserError(f"{document.path} is not valid JSON: {error}.") from None
+        return document
+    if isinstance(value, dict):
+        arrays = [entry for entry in value.values() if isinstance(entry, list)]
+        value = arrays[0] if len(arrays) == 1 else None
+    if isinstance(value, list) and all(isinstance(entry, dict) for entry in value):
+        return _as_json_lines(document.path, value)
+    if isinstance(value, list) and not any(isinstance(entry, list | dict) for entry in value):
+        return _as_csv(document.path, ([json_cell(entry)] for entry in value))
+    raise UserError(f"{document.path} should hold one JSON array, either of texts or of objects.")
+
+
+def json_cell(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else json.dumps(value)
+    # Escapes can spell what cleaning the file did not see, even half of an emoji.
+    return clean(value.encode(errors="replace").decode()).replace("\0", "").strip()
+
+
+def is_fasttext(document: Document) -> bool:
+    lines = list(islice(filter(str.strip, document.lines()), 20))
+    return bool(lines) and all(line.lstrip().startswith(FASTTEXT_LABEL) for line in lines)
+
+
+def from_fasttext(document: Document) -> Document:
+    """__label__good the text"""
+    rows = []
+    for number, line in enumerate(document.lines(), 1):
+        label, text = [*line.split(maxsplit=1), "", ""][:2]
+        if text.startswith(FASTTEXT_LABEL) or (label and not label.startswith(FASTTEXT_LABEL)):
+            raise UserError(
+                f"{document.path}, line {number:,} should start with exactly one {FASTTEXT_LABEL}: "
+                "a classifier gives one label to a text."
+            )
+        rows.append({"text": text, "label": label.removeprefix(FASTTEXT_LABEL)} if label else None)
+    return _as_json_lines(document.path, rows)
+
+
+def from_classes(root: Path, documents: Sequence[Document]) -> Document:
+    """Each class is a folder with a file for each text, or a file with a text on each line."""
+    paths = [unpacked(document.path.relative_to(root)) for document in documents]
+    if deep := next((path for path in paths if len(path.parts) > 2), None):
+        raise UserError(
+            f"{root} has folders inside folders, such as {deep.parent}. Set data.source to the one "
+            "that holds a folder for each class. data.val_source and data.test_source take others."
+        )
+    by_ending = len({path.stem for path in paths}) == 1  # reviews.pos and reviews.neg
+    rows: list[dict[str, str]] = []
+    for path, document in zip(paths, documents, strict=True):
+        in_folder = len(path.parts) > 1
+        label = path.parts[0] if in_folder else path.suffix[1:] if by_ending else path.stem
+        if SPLIT_NAME.search(label):
+            raise UserError(
+                f"{root / path.parts[0]} is named like a split, and not like a class. Set data.source to the "
+                "training data alone, and data.val_source and data.test_source to the rest."
+            )
+        texts = ["".join(document.pieces)] if in_folder else filter(str.strip, document.lines())
+        rows += ({"text": text, "label": label} for text in texts)
+    return _as_json_lines(root, rows)
+
+
+def from_markdown_table(document: Document) -> Document:
+    """Any other file stays as it is."""
+    if not any(map(MARKDOWN_RULE.fullmatch, islice(document.lines(), 20))):
+        return document
+
+    def cells(line: str) -> list[str]:
+        inner = re.sub(r"^\s*\||(?<!\\)\|\s*$", "", "" if MARKDOWN_RULE.fullmatch(line) else line)
+        return [cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", inner)]
+
+    return _as_csv(document.path, map(cells, document.lines()))
+
+
+def _unmerged(sheet: Any) -> list[list[Any]]:
+    """A merged cell is stored in its first place only."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _as_shown(cell: object) -> str:
+    """A workbook stores the 3 that someone typed as 3.0."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _as_csv(path: Path, rows: Iterable[list[str]]) -> Document:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return as_document(path, text.getvalue(), "comma")
+
+
+def _as_json_lines(path: Path, rows: Iterable[object]) -> Document:
+    """None keeps a line's place."""
+    return as_document(path, "\n".join("" if row is None else json.dumps(row) for row in rows), "json")

@@ -1,0 +1,68 @@
+"""A file of rows for a fine-tuned model to answer: a table like the one it learned from, or a text a line."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+from engine.config import DataSettings
+from engine.data.formats import from_fasttext, is_fasttext
+from engine.data.labelled import Row, table_rows
+from engine.data.layout import SAMPLE_LINES, TABLE_SUFFIXES, TIGHT_SEPARATOR
+from engine.data.reading import Document, ending
+from engine.data.sources import Sources, with_known_columns
+from engine.data.tables import Table, cell_text
+from engine.errors import UserError
+
+
+def read_questions(path: Path, trained_on: DataSettings, single: bool, notes: list[str]) -> list[Row]:
+    """`single` says that one text makes a whole row, so that a plain list will do."""
+    columns = with_known_columns(trained_on.source, trained_on).text_columns or ["text"]
+    own = {"source": str(path), "val_source": None, "test_source": None, "sheet": None, "files": "auto"}
+    settings = trained_on.model_copy(
+        update=own | {"text_columns": columns, "header": bool(trained_on.header)}
+    )
+    sources = Sources(settings)
+    rows: list[Row] = []
+    for document in sources.documents("train"):
+        if single and is_fasttext(document):
+            table = Table(from_fasttext(document), settings.model_copy(update={"text_columns": ["text"]}))
+        elif single and not _is_table(document, settings, ending(Path(trained_on.source))):
+            lines = ((number, line.strip()) for number, line in enumerate(document.lines(), 1))
+            rows += (Row((cell_text(line, settings),), (), "", number) for number, line in lines if line)
+            continue
+        else:
+            table = Table(document, settings)
+        if single and table.is_list and not table.has_columns(columns):
+            table = Table(document, settings.model_copy(update={"text_columns": [1], "header": False}))
+        wanted = [*(table.settings.text_columns or ()), *(settings.choice_columns or ())]
+        names = [column for column in wanted if isinstance(column, str)]
+        if names and table.delimiter != "json" and not table.has_columns(names):
+            raise UserError(
+                f"{document.path} {table.describe()}. The model reads the columns "
+                f"{', '.join(map(repr, names))}: name them so in a header row."
+            )
+        rows += table_rows(table, sources.notes, labelled=False)
+    notes += sources.notes
+    if not rows:
+        raise UserError(" ".join([f"{path} is empty: it has 0 rows.", *notes]))
+    return rows
+
+
+def _is_table(document: Document, settings: DataSettings, trained_ending: str) -> bool:
+    """Sentences have commas, so it takes more than those to cut a line up."""
+    lines = [line.strip() for line in islice(filter(str.strip, document.lines()), SAMPLE_LINES)]
+    names = [column for column in settings.text_columns or () if isinstance(column, str)]
+    if document.delimiter or document.ending in (".jsonl", ".ndjson", ".json"):
+        return True
+    separated = sum(bool(TIGHT_SEPARATOR.search(line)) for line in lines) > len(lines) / 2
+    if names and any(_mentions(line, names[0]) for line in lines[: 10 if separated else 1]):
+        table = Table(document, settings)
+        if table.delimiter == "json" or table.has_columns(names):
+            return True
+    if document.ending not in (*TABLE_SUFFIXES, trained_ending):
+        return not names and all("\t" in line for line in lines)
+    return separated or (document.ending == ".csv" and any(line[0] == line[-1] == '"' for line in lines))
+
+
+def _mentions(line: str, name: str) -> bool:
+    return re.sub(r"[\W_]", "", name.casefold()) in re.sub(r"[\W_]", "", line.casefold())

@@ -1,0 +1,39 @@
+"""Reading a run's data again, and making sure that it is the same."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+from engine.config import Config
+from engine.data.loading import Data, load_data
+from engine.data.sources import DataChangedError
+from engine.events import DataNotes, Event
+from engine.runs.checkpoint import Header
+
+OTHER_PYTHON = (
+    "This run is of format 1, which did not keep its copy of python-docs, so it goes on with this Python's. "
+    "The two differ a little, and so may its losses."
+)
+
+
+def data_of(config: Config, header: Header) -> Generator[Event, None, Data]:
+    """`config` is the header's, with the data where it is now."""
+    data = load_data(config, header.manifest)
+    if data.digest == header.data_digest:
+        return data
+    if (
+        header.manifest.python_docs is None
+        and config.data.source == header.config.data.source == "python-docs"
+    ):
+        yield DataNotes((OTHER_PYTHON,))
+        text, known = data.manifest.python_docs or "", header.tokenizer.get("characters")
+        text = "".join(c for c in text if c in known or c == "\n") if known else text
+        return load_data(config, data.manifest.model_copy(update={"python_docs": text}))
+    if Path(config.data.source).name != Path(header.config.data.source).name:
+        raise DataChangedError(
+            f"{config.data.source} is not the data that this run started with, which was "
+            f"{Path(header.config.data.source).name}."
+        )
+    raise DataChangedError(
+        f"{config.data.source} has changed since this run started, so the run cannot go on or be scored. "
+        "Sampling still works. If the original is elsewhere: resume --set data.source=PATH"
+    )
