@@ -6,10 +6,10 @@ import tempfile
 from pathlib import Path
 
 from engine.runs.folder import RUNS
-from engine.worker import Engine
+from engine.service.thread import Engine
 from tui_app.playground.app import Playground
 from tui_app.playground.experiments import resolve
-from tui_app.playground.session import Session
+from tui_app.playground.workspace import Workspace
 
 PICTURE = Path(__file__).resolve().with_name("screenshot.svg")
 SIZE = (128, 36)
@@ -19,13 +19,13 @@ SHARE_TRAINED = 0.85  # past the drop in the rate, and still running
 async def photograph() -> str:
     experiment, lessons = resolve(None, [])
     with Engine(RUNS) as engine:
-        session = Session(engine, RUNS, experiment)
-        app = Playground(session, lessons)
+        workspace = Workspace(engine, RUNS, experiment)
+        app = Playground(workspace, lessons)
         async with app.run_test(size=SIZE):
             app.simulate_key("space")
-            while session.step < SHARE_TRAINED * experiment.config.total_steps:
-                if session.notice and session.notice.is_error:
-                    raise SystemExit(session.notice.text)
+            while workspace.step < SHARE_TRAINED * experiment.config.total_steps:
+                if workspace.banner and workspace.banner.is_error:
+                    raise SystemExit(workspace.banner.text)
                 await asyncio.sleep(0.1)
             app.redraw()
             picture = app.export_screenshot(simplify=True)

@@ -1,10 +1,6 @@
 """Failures that the user can put right."""
 
 import re
-import shlex
-import sys
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 
 # How torch, Triton and Apple's stand-in for clang say that there is nothing to compile with.
 NO_COMPILER = re.compile(
@@ -19,28 +15,6 @@ NO_HEADER = re.compile(
 
 class UserError(Exception):
     """Its message names the cause, and is shown without a traceback."""
-
-
-def near_miss(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing when no known word is close.
-
-    A mapping gives, for each known word, the one to suggest.
-    """
-    words = list(known)
-    for match in get_close_matches(word, words, n=1) or get_close_matches(word.lower(), words, n=1):
-        return f" Did you mean {known[match] if isinstance(known, Mapping) else match}?"
-    return ""
-
-
-def shell_quoted(word: object) -> str:
-    """One word of a command that we suggest, as this platform's shells read it."""
-    text = str(word)
-    if sys.platform != "win32":
-        return shlex.quote(text)
-    if re.fullmatch(r"[\w./\\:=+-]+", text):
-        return text
-    # cmd knows only double quotes, and a backslash before one would escape it.
-    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", text).replace('"', '""') + '"'
 
 
 def require_utf8_name(path: object) -> None:

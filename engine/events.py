@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from engine.runs.status import RunStatus
+from typing import Any, dataclass_transform
 
 
-@dataclass(frozen=True)
-class Event:
+@dataclass_transform(frozen_default=True)
+class Message:
+    """What passes between threads. Every subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+class Event(Message):
     pass
 
 
-@dataclass(frozen=True)
 class Working(Event):
     """A job is busy with something other than training steps, and may be interrupted here."""
 
@@ -20,38 +24,26 @@ class Working(Event):
     fraction: float | None = None
 
 
-@dataclass(frozen=True)
 class Notice(Event):
     text: str
 
 
-@dataclass(frozen=True)
+class EarlierCheckpoint(Notice):
+    """The best checkpoint is used, since the latest is clearly worse."""
+
+
 class DataNotes(Event):
     """Data was read. The notes say what was skipped, cut or taken in a way that its owner should know."""
 
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Failed(Event):
-    command: str  # the class name of the command whose job failed
-    message: str
+class Unsaved(Event):
+    """Whether ending the process would lose steps from here on. If so, the job must be closed first."""
+
+    has_steps: bool
 
 
-@dataclass(frozen=True)
-class RunState(Event):
-    """A run was opened, paused, changed or ended. `status.status` says which state it is in now."""
-
-    run_dir: Path
-    status: RunStatus
-
-
-@dataclass(frozen=True)
-class Adjusted(Event):
-    """The engine has dealt with one Adjust command."""
-
-
-@dataclass(frozen=True)
 class RunMoved(Event):
     """Someone moved the folder of the run that is being trained, and training goes on there."""
 
@@ -59,7 +51,6 @@ class RunMoved(Event):
     moved_from: Path
 
 
-@dataclass(frozen=True)
 class Progress(Event):
     run_dir: Path
     step: int
@@ -74,7 +65,6 @@ class Progress(Event):
         return (self.total_steps - self.step) / self.steps_per_second
 
 
-@dataclass(frozen=True)
 class Scored(Event):
     split: str
     step: int
@@ -82,27 +72,28 @@ class Scored(Event):
     test_scores: int  # how often this run's test split has been scored
 
 
-@dataclass(frozen=True)
 class Estimate(Event):
     layers: tuple[tuple[str, int], ...]  # name, parameters
     seconds_per_step: float
     steps: int
+    vocab_size: int
 
 
-@dataclass(frozen=True)
+class LayerSizes(Event):
+    layers: tuple[tuple[str, int], ...]  # name, parameters
+
+
 class DataDescribed(Event):
     rows: tuple[tuple[str, str], ...]  # heading, text
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Message):
     text: str  # the prompt included
     copied: bool | None = None  # None: not known yet, or the data is gone
     copied_spans: tuple[tuple[int, int], ...] = ()  # running text: character ranges found in the data
     cut: bool = False  # an item that reached the length limit before its end
 
 
-@dataclass(frozen=True)
 class Samples(Event):
     """Everything generated so far."""
 
@@ -111,15 +102,13 @@ class Samples(Event):
     done: bool
 
 
-@dataclass(frozen=True)
 class Explained(Event):
     text: str
     surprise: tuple[tuple[str, float], ...]  # each token of the text, and its loss in nats
     next_tokens: tuple[tuple[str, float], ...]  # label and probability, likeliest first
 
 
-@dataclass(frozen=True)
-class Prediction:
+class Prediction(Message):
     """A label with its probabilities, or a score."""
 
     text: str
@@ -129,20 +118,17 @@ class Prediction:
     line: int | None = None  # in the file that the text came from
 
 
-@dataclass(frozen=True)
 class Predicted(Event):
     predictions: tuple[Prediction, ...]
 
 
-@dataclass(frozen=True)
-class Mistake:
+class Mistake(Message):
     text: str
     truth: str
     predicted: str
     confidence: float  # the probability given to the wrong label; for a score, how far off it is
 
 
-@dataclass(frozen=True)
 class TaskResults(Event):
     """A fine-tuned model on its whole validation split."""
 
@@ -153,13 +139,11 @@ class TaskResults(Event):
     mistakes: tuple[Mistake, ...]  # the most confident first
 
 
-@dataclass(frozen=True)
 class NearestWords(Event):
     word: str
     neighbours: tuple[tuple[str, float], ...]  # label and cosine similarity, nearest first
 
 
-@dataclass(frozen=True)
 class LrCurve(Event):
     """The lr finder's curve so far, smoothed and finite."""
 
@@ -170,8 +154,7 @@ class LrCurve(Event):
     message: str = ""
 
 
-@dataclass(frozen=True)
-class OverfitExample:
+class OverfitExample(Message):
     context: str
     target: str
     predicted: str
@@ -179,40 +162,39 @@ class OverfitExample:
     best_possible: float  # below 1 where equal contexts have different targets
 
 
-@dataclass(frozen=True)
 class OverfitReport(Event):
     losses: tuple[float, ...]  # one per step so far
     floor: float
     examples: tuple[OverfitExample, ...] = ()
     loss: float | None = None
     passed: bool | None = None  # None while it runs
-    message: str = ""
+    finding: str = ""
+
+    @property
+    def message(self) -> str:
+        return f"{'Passed' if self.passed else 'Failed'}: {self.finding}"
 
 
-@dataclass(frozen=True)
-class Histogram:
+class Histogram(Message):
     title: str
     edges: tuple[float, ...]
     counts: tuple[int, ...]
     note: str = ""
 
 
-@dataclass(frozen=True)
-class Heatmap:
+class Heatmap(Message):
     title: str
     rows: tuple[str, ...]
     columns: tuple[str, ...]
     values: tuple[tuple[float, ...], ...]  # probabilities; each row adds up to at most 1
 
 
-@dataclass(frozen=True)
-class LayerHealth:
+class LayerHealth(Message):
     name: str
     gradient_rms: float
-    update_ratio: float  # the size of the next update, over the size of the weights
+    update_ratio: float  # the size of an update, over the size of the weights; inf if those are all zero
 
 
-@dataclass(frozen=True)
 class Inside(Event):
     """A look inside the model. A part that the model lacks is empty."""
 
@@ -222,10 +204,10 @@ class Inside(Event):
     histograms: tuple[Histogram, ...]
     layers: tuple[LayerHealth, ...]
     heatmaps: tuple[Heatmap, ...]
+    shows_attention: bool  # in the heatmaps, for a text that can be chosen
 
 
-@dataclass(frozen=True)
-class SweepRow:
+class SweepRow(Message):
     label: str
     settings: dict[str, Any]
     run_dirs: tuple[Path, ...]  # one per seed, but for those that failed
@@ -242,11 +224,36 @@ class SweepRow:
     val_bits_per_char_std: float | None = None
     rank: int | None = None  # from 1, among the rows that it can be compared with, if there are any
     ranked_by: str | None = None  # val_loss, or val_bits_per_char where those rows' tokens differ
+    brief: str = ""  # the comparison, for a narrow screen
     error: str | None = None  # why some or all of its runs are missing
 
 
-@dataclass(frozen=True)
 class SweepReport(Event):
     sweep_dir: Path
     rows: tuple[SweepRow, ...]
     done: bool
+
+
+class Reply(Message):
+    """From the engine thread, with the id of the command that it answers."""
+
+    id: int  # training belongs to the last command that steered the run
+    event: Event
+
+
+class Done(Event):
+    """The last reply to a command that was not cancelled."""
+
+
+class Failed(Event):
+    message: str
+    settings: tuple[str, ...] = ()  # the keys that the message names
+
+
+class RunState(Event):
+    """Which run is open, and what is being done with it. Its steps and scores are in its folder."""
+
+    run_dir: Path | None = None
+    is_training: bool = False
+    is_writer: bool = False  # this process holds its lock
+    vocab_size: int = 0  # known while it does

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from engine.config import Config
+from engine.config.fields import Section
 from engine.config.files import load_config, read_toml, with_absolute_paths
 from engine.config.root import check, dotted
-from engine.config.section import Section
 from engine.errors import UserError
 from engine.runs.choice import Choice
 from engine.sweeps.plan import Variants, grid

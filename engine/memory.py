@@ -2,14 +2,16 @@
 
 import ctypes
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 CGROUP_LIMIT_FILES = {"memory": "memory.limit_in_bytes", "": "memory.max"}  # versions 1 and 2
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def keep_freed_memory() -> None:
@@ -60,3 +62,11 @@ def _read(path: Path) -> str:
         return path.read_text(errors="replace").strip()
     except OSError:
         return ""
+
+
+def with_roomy_stack(function: Function) -> Function:
+    """CPython maps and unmaps a 16 kB block of stack each time that calls cross its edge, and importing torch
+    may do so ten thousand times. One large frame gets a block with room to spare for all that it calls.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=2**16 + 1)
+    return function

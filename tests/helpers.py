@@ -73,12 +73,21 @@ def train(config: Config, until: float = float("inf")) -> RunFolder:
 
 
 def resume(run: RunFolder, values: Mapping[str, Any] | None = None, until: float = float("inf")) -> RunFolder:
-    from engine.training.opening import open_session
-    from engine.training.session import finish
+    from engine.experiment.opening import open_session
+    from engine.job import finish
 
     with closing(finish(open_session(run, values))) as session:
         finish(session.train(until))
     return run
+
+
+def replies(job: Iterator[Any]) -> list[Any]:
+    """A job's events, and then its result if it has one."""
+
+    def with_result() -> Iterator[Any]:
+        yield (yield from job)
+
+    return [each for each in with_result() if each is not None]
 
 
 def assert_same_run(run: RunFolder, other: RunFolder) -> None:
@@ -148,8 +157,8 @@ def child(
             process.kill()
 
 
-def outcome(process: subprocess.Popen[str]) -> Outcome:
-    out, err = process.communicate(timeout=PATIENCE)
+def outcome(process: subprocess.Popen[str], patience: float = PATIENCE) -> Outcome:
+    out, err = process.communicate(timeout=patience)
     return Outcome(process.returncode, out, err)
 
 

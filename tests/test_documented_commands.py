@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from engine.config.catalogue import catalogue
-from engine.config.files import load_config, parse_assignments
+from engine.config.files import catalogue, load_config, parse_assignments
 from engine.config.reference import reference
 from engine.errors import UserError
-from engine.sweeps import grid
+from engine.sweeps.plan import grid
 from presets import preset_files
 from tests.helpers import command, write_words
 from tui_app.cli.main import app

@@ -1,25 +1,38 @@
 """Who may import what."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from engine.config.families import FAMILIES
+
 ROOT = Path(__file__).parent.parent
 
 
-def importers(package: str, *wanted: str) -> set[str]:
-    """The files of a package that import any of these, at the top or inside a function."""
-    found = set()
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-            if any(name.partition(".")[0] in wanted for name in names):
-                found.add(path.relative_to(ROOT).as_posix())
-    return found
+def imports(path: Path) -> set[str]:
+    """At the top or inside a function. `from a import b` counts as a.b."""
+    names = set()
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names |= {f"{node.module}.{alias.name}" for alias in node.names}
+    return names
+
+
+def importers(package: str, *wanted: str) -> set[Path]:
+    files = (ROOT / package).rglob("*.py")
+    return {path for path in files if any(name.partition(".")[0] in wanted for name in imports(path))}
+
+
+def layers() -> list[str]:
+    listed = (ROOT / "docs/architecture.md").read_text("utf-8").split("```\n")[1]
+    return [name for line in listed.splitlines() for name in line.split("  ")[0].split()]
 
 
 def modules_after(code: str) -> set[str]:
@@ -31,6 +44,26 @@ def modules_after(code: str) -> set[str]:
 @pytest.mark.parametrize("package", ["engine", "presets"])
 def test_the_engine_knows_no_interface(package):
     assert not importers(package, "textual", "rich", "plotext", "typer", "tui_app")
+
+
+def test_each_layer_imports_only_those_above_it():
+    order = layers()
+    for path in (ROOT / "engine").rglob("*.py"):
+        layer = path.relative_to(ROOT / "engine").parts[0].removesuffix(".py")
+        used = {name.split(".")[1] for name in imports(path) if name.startswith("engine.")}
+        assert used <= set(order[: order.index("spinning" if layer == "__init__" else layer) + 1]), path
+
+
+def test_only_the_models_know_one_family_from_another():
+    family_files = tuple(f"engine.models.{family}." for family in FAMILIES)
+    type_test = re.compile(r"(model|settings)\.type (==|!=|in|not in) ")
+    weight_name = re.compile(r"""["'](blocks|embedding|position|output|hidden)\.""")
+    for path in [*(ROOT / "engine").rglob("*.py"), *(ROOT / "tui_app").rglob("*.py")]:
+        if path.parent != ROOT / "engine/models":
+            assert not [name for name in imports(path) if name.startswith(family_files)], path
+            assert not type_test.search(text := path.read_text("utf-8")) and not weight_name.search(text), (
+                path
+            )
 
 
 def test_the_interface_touches_no_tensors_and_one_file_knows_plotext():
@@ -47,15 +80,15 @@ def test_listing_and_the_first_frame_need_no_torch():
     loaded = modules_after("""
 import asyncio
 from engine.runs.folder import RUNS
-from engine.worker import Engine
+from engine.service.thread import Engine
 from tui_app.cli.main import execute
 from tui_app.playground.app import Playground
 from tui_app.playground.experiments import resolve
-from tui_app.playground.session import Session
+from tui_app.playground.workspace import Workspace
 
 async def first_frame():
     experiment, lessons = resolve(None, [])
-    app = Playground(Session(Engine(), RUNS, experiment), lessons)
+    app = Playground(Workspace(Engine(), RUNS, experiment), lessons)
     async with app.run_test():
         assert app.export_screenshot()
 

@@ -1,18 +1,20 @@
 """Every preset and lesson loads, and takes a step without the network."""
 
+import copy
 import math
 from pathlib import Path
 
 import pytest
 
 from engine.config import Config
-from engine.config.catalogue import catalogue
-from engine.config.files import load_config
+from engine.config.files import catalogue, load_config
+from engine.experiment.build import build_objective
+from engine.job import finish
 from engine.lessons import load_lessons
-from engine.training.session import finish
-from engine.training.setup import build_objective
-from engine.training.trainer import Trainer
+from engine.training.loop import Trainer
 from presets import preset_files
+from tests.engine.finetune.tables import COLUMNS, write_table
+from tests.engine.test_hub import saved
 from tests.helpers import tiny, train, write_words
 
 FIXED_NAMES = {
@@ -21,8 +23,8 @@ FIXED_NAMES = {
 }
 
 
-def first_loss(config: Config) -> float:
-    """Of one step on a small batch, through two blocks at most.
+def assert_it_steps(config: Config) -> None:
+    """On a small batch, through two blocks at most.
 
     Data and bases that take time to get are replaced by small ones.
     """
@@ -31,19 +33,19 @@ def first_loss(config: Config) -> float:
     if config.data.kind != "labelled":
         values |= {"data.source": str(write_words(count=400)), "data.max_unknown": 1.0}
     else:
-        words = write_words().read_text().split()
-        Path("table.csv").write_text("".join(f"{word},{'ab'[word < 'm']}\n" for word in words))
-        values |= {"data.source": "table.csv", "data.text_columns": [1], "data.label_column": 2}
-    if config.finetune and config.finetune.base != "none":
+        values |= {"data.source": str(write_table()), **COLUMNS[config.finetune.task]}
+    if config.finetune and config.finetune.base.startswith("hf:"):
+        saved(config.model.style, n_positions=config.model.block_size)
+        values["finetune.base"] = str(Path("model").resolve())
+    elif config.finetune and config.finetune.base != "none":
         assert config.finetune.base in preset_files()
         base = train(tiny("gpt", {"model.block_size": config.finetune.context or 16}), until=0)
         values["finetune.base"] = str(base.path)
     objective = finish(build_objective(config.with_values(values)))
-    return float(Trainer(objective).advance([config.train.lr])[0, 0])
-
-
-def from_the_hub(config: Config) -> bool:
-    return bool(config.finetune and config.finetune.base.startswith("hf:"))
+    before = copy.deepcopy(objective.state_dict())
+    loss = float(Trainer(objective).advance([config.train.lr])[0, 0])
+    assert math.isfinite(loss)
+    assert any(not weight.equal(before[name]) for name, weight in objective.state_dict().items())
 
 
 def test_the_fixed_names_are_there_and_described():
@@ -52,12 +54,10 @@ def test_the_fixed_names_are_there_and_described():
 
 @pytest.mark.parametrize("name", preset_files())
 def test_a_preset_steps(name):
-    config = load_config(name)
-    assert from_the_hub(config) or math.isfinite(first_loss(config))
+    assert_it_steps(load_config(name))
 
 
 @pytest.mark.parametrize("lesson", load_lessons(), ids=lambda lesson: lesson.name)
 def test_a_lesson_and_its_variants_step(lesson):
     for settings in [values for _, values in lesson.variants] or [{}]:
-        config = lesson.config().with_values(settings)
-        assert from_the_hub(config) or math.isfinite(first_loss(config))
+        assert_it_steps(lesson.config().with_values(settings))

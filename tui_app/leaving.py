@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
-from engine.errors import shell_quoted
+from engine.text import shell_quoted
 
 # Windows has no SIGHUP, and only Windows has SIGBREAK, for Ctrl+Break.
 STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")

@@ -4,14 +4,6 @@ from engine.config.data import DataSettings
 from engine.config.finetune import FinetuneSettings
 from engine.config.model import ModelSettings
 from engine.config.root import Config, validated
-from engine.config.train import ProbeSettings, TrainSettings
+from engine.config.train import TrainSettings
 
-__all__ = [
-    "Config",
-    "DataSettings",
-    "FinetuneSettings",
-    "ModelSettings",
-    "ProbeSettings",
-    "TrainSettings",
-    "validated",
-]
+__all__ = ["Config", "DataSettings", "FinetuneSettings", "ModelSettings", "TrainSettings", "validated"]

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from engine.config.section import Section, setting
+from engine.config.fields import Section, setting
 
 BUILT_IN_SOURCES = ("names", "python-docs", "shakespeare", "makemore-names")
 DOWNLOADED_SOURCES = ("shakespeare", "makemore-names")

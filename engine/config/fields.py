@@ -1,4 +1,4 @@
-"""Settings as data: what the form, --set and the reference page need to know about each."""
+"""How a setting is declared, and what the form, --set and the reference page learn from that."""
 
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
-from engine.config.section import Section, Usage, When
-from engine.errors import near_miss
+from pydantic import BaseModel, ConfigDict, Field
+
+from engine.text import near_miss
 
 BOUNDS = ("gt", "ge", "lt", "le")
 PATH_KEYS = ("data.source", "data.val_source", "data.test_source", "finetune.base")
@@ -23,6 +24,31 @@ OTHER_NAMES = {
     "path": "data.source",
     "file": "data.source",
 }
+# live: changes mid-run, and is logged. resume: says where or how a run executes. new: needs a new run.
+When = Literal["live", "resume", "new"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Usage:
+    when: When
+    only: dict[str, tuple[str, ...]]  # the setting matters only while these keys have these values
+
+
+def setting(
+    default: object,
+    help: str,
+    *,
+    when: When = "new",
+    only: dict[str, tuple[str, ...]] | None = None,
+    **bounds: Any,
+) -> Any:
+    field: Any = Field(default, description=help, **bounds)
+    field.metadata.append(Usage(when, only or {}))
+    return field
 
 
 @dataclass(frozen=True)

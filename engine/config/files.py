@@ -1,7 +1,8 @@
-"""Settings to and from TOML files and --set options."""
+"""Settings to and from presets, TOML files and --set options."""
 
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from itertools import groupby
 from os.path import expanduser
 from pathlib import Path
@@ -10,13 +11,12 @@ from typing import Any
 import tomli_w
 import webencodings
 
-from engine.config.data import BUILT_IN_SOURCES
+from engine.config.data import BUILT_IN_SOURCES, DOWNLOADED_SOURCES
 from engine.config.fields import unknown_key
-from engine.config.migration import migrated
+from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
-from engine.errors import UserError, near_miss, require_utf8_name
-from engine.escapes import unicode_escape
-from engine.runs.status import FORMAT_VERSION, require_known_format
+from engine.errors import UserError, require_utf8_name
+from engine.text import near_miss, unicode_escape
 from presets import preset_files
 
 SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
@@ -133,3 +133,20 @@ def _toml_line(name: str, value: Any) -> str:
     lines = tomli_w.dumps({name: value}, indent=0)
     line = lines.replace(",\n]", "]").replace(",\n", ", ").replace("\n", "")
     return "".join(each if each.isprintable() else unicode_escape(each) for each in line)
+
+
+@dataclass(frozen=True)
+class PresetInfo:
+    name: str
+    description: str  # the file's first line
+    needs_download: bool
+
+
+def catalogue() -> list[PresetInfo]:
+    presets = []
+    for name, path in preset_files().items():
+        values = read_values(path)
+        downloads = values.get("data.source") in DOWNLOADED_SOURCES
+        downloads |= values.get("finetune.base", "").startswith("hf:")
+        presets.append(PresetInfo(name, path.read_text("utf-8").partition("\n")[0].lstrip("# "), downloads))
+    return presets

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from engine.config.data import LABELLED
-from engine.config.section import Section, setting
+from engine.config.fields import Section, setting
 
 # The GPT-1 paper's recipe. The usual defaults, plain SGD at 0.1, would wreck a trained model.
 PAPER_TRAIN = {

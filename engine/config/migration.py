@@ -1,9 +1,13 @@
 """Settings from a stored run of an earlier format, as today's settings that mean the same."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from engine.config.data import BUILT_IN_SOURCES
+from engine.errors import UserError
+
+FORMAT_VERSION = 2  # of the run folder
 
 
 def migrated(tables: Mapping[str, Any], version: int) -> dict[str, Any]:
@@ -35,3 +39,12 @@ def _from_format_1(tables: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(finetune, dict):
         result["finetune"] = {"checkpoint": "latest", "prepare_text": False, "answers": "mixed"} | finetune
     return result
+
+
+def require_known_format(version: object, path: Path) -> None:
+    if not isinstance(version, int):
+        raise UserError(f"{path} was not written by nplm-tui.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} is from a newer nplm-tui (format {version}; this reads {FORMAT_VERSION}). Upgrade it."
+        )

@@ -2,14 +2,12 @@
 
 import json
 import sys
-from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 
 from engine.config.fields import Setting
 from engine.config.finetune import PAPER_TRAIN, SMALL_GPT
-from engine.config.model import STYLES
-from engine.config.root import SETTINGS
+from engine.config.root import SETTINGS, model_settings
 
 INTRODUCTION = """\
 # Settings
@@ -47,14 +45,19 @@ def reference() -> str:
             _table(["key", "default", "values", "meaning", "only for", "changes"], [*map(_row, settings)])
         )
         if section == "model":
-            switches = [asdict(style) for style in STYLES.values()]
-            rows = [[f"`{name}`", *(_code(style[name]) for style in switches)] for name in switches[0]]
-            parts += ["A switch that is unset follows `style`:\n", _table(["switch", *STYLES], rows)]
+            parts += ["A GPT's switch that is unset follows `style`:\n", _styles()]
         if section == "finetune":
             defaults = {"train": PAPER_TRAIN, "model": SMALL_GPT}
             rows = [[f"`{s}.{key}`", _code(v)] for s, values in defaults.items() for key, v in values.items()]
             parts += ["With this section, other defaults change too:\n", _table(["key", "default"], rows)]
     return "\n".join(parts)
+
+
+def _styles() -> str:
+    styles = SETTINGS["model.style"].choices
+    implied = [model_settings(type="gpt", style=style, heads=1).implied() for style in styles]
+    switches = (name for name in implied[0] if name != "hidden_size")
+    return _table(["switch", *styles], [[f"`{n}`", *(_code(each[n]) for each in implied)] for n in switches])
 
 
 def _row(setting: Setting) -> list[str]:

@@ -1,16 +1,17 @@
 """A whole experiment's settings, and the changes made to them during a run."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeVar
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
 from engine.config.data import BUILT_IN_SOURCES, DataSettings
-from engine.config.fields import Setting, describe, unknown_key
+from engine.config.families import described, section_for
+from engine.config.fields import Section, Setting, describe, setting, unknown_key
 from engine.config.finetune import FinetuneSettings, with_paper_defaults
 from engine.config.model import ModelSettings
-from engine.config.section import Section, setting
 from engine.config.train import ProbeSettings, TrainSettings
 from engine.errors import UserError
 
@@ -46,7 +47,7 @@ class Config(Section):
         "auto", "auto, cpu, cuda, cuda:N or mps.", when="resume", pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$"
     )
     data: DataSettings = DataSettings()
-    model: ModelSettings = ModelSettings()
+    model: SerializeAsAny[ModelSettings] = section_for({})()
     train: TrainSettings = TrainSettings()
     finetune: FinetuneSettings | None = None
     probe: ProbeSettings = ProbeSettings()
@@ -56,6 +57,11 @@ class Config(Section):
     @classmethod
     def _finetuning_defaults(cls, tables: Any) -> Any:
         return with_paper_defaults(tables)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _as_its_family_declares(cls, values: Any) -> Any:
+        return section_for(values).model_validate(values) if isinstance(values, dict) else values
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -71,7 +77,7 @@ class Config(Section):
     @property
     def total_steps(self) -> int:
         """Counting takes a single step."""
-        return 1 if self.model.type == "bigram" else self.train.steps
+        return self.train.steps if self.model.learns_by_gradient else 1
 
     @property
     def decided_by_base(self) -> frozenset[str]:
@@ -84,6 +90,10 @@ class Config(Section):
     def with_values(self, values: Mapping[str, Any]) -> "Config":
         """A validated copy, with these dotted keys set."""
         return validated(merged(self.model_dump(), values))
+
+    def on_any_device(self) -> "Config":
+        """So that a run from a GPU server can be looked at on a laptop."""
+        return self if self.device == "cpu" else self.with_values({"device": "auto"})
 
     def at(self, step: int) -> "Config":
         """The settings in force once `step` steps are done."""
@@ -122,10 +132,17 @@ class Config(Section):
         return {key: other.get(key) for key in SETTINGS if other.get(key) != self.get(key)}
 
 
-SETTINGS: dict[str, Setting] = describe(Config)
+SETTINGS: dict[str, Setting] = describe(Config) | described()
+SETTINGS = dict(
+    sorted(SETTINGS.items(), key=lambda each: list(Config.model_fields).index(each[0].split(".")[0]))
+)
 DECIDED_BY_BASE = frozenset(
     {*ABOUT_TOKENS, *(k for k in SETTINGS if k.startswith("model."))} - {"model.dropout"}
 )
+
+
+def mentioned_settings(text: str) -> tuple[str, ...]:
+    return tuple(key for key in re.findall(r"\w+\.\w+", text) if key in SETTINGS)
 
 
 def require_used(values: Mapping[str, Any], configs: Sequence[Config]) -> None:
@@ -192,3 +209,7 @@ def _sentence(problem: ErrorDetails) -> str:
     meant_to_unset = problem["input"] == "none" and key in SETTINGS and SETTINGS[key].optional
     unset = f" To unset it, leave the value out: {key}=" * meant_to_unset
     return f"{key} = {problem['input']!r}: {problem['msg'].removeprefix('Input ')}.{unset}"
+
+
+def model_settings(**values: Any) -> ModelSettings:
+    return check(section_for(values), values)

@@ -1,85 +1,69 @@
 """The [train] and [probe] sections."""
 
 import math
+from functools import partial
 from typing import Literal, Self
 
 from pydantic import model_validator
 
-from engine.config.model import NEURAL
-from engine.config.section import Section, setting
+from engine.config.families import BY_GRADIENT
+from engine.config.fields import Section, setting
 
-ADAM = NEURAL | {"train.optimizer": ("adamw", "muon")}
-MUON = NEURAL | {"train.optimizer": ("muon",)}
-DECAYING = NEURAL | {"train.schedule": ("step", "linear", "cosine")}
+ADAM = BY_GRADIENT | {"train.optimizer": ("adamw", "muon")}
+MUON = BY_GRADIENT | {"train.optimizer": ("muon",)}
+DECAYING = BY_GRADIENT | {"train.schedule": ("step", "linear", "cosine")}
+# By when a setting can change. None of them applies to a model that only counts.
+live = partial(setting, when="live", only=BY_GRADIENT)
+on_resume = partial(setting, when="resume", only=BY_GRADIENT)
+fixed = partial(setting, when="new", only=BY_GRADIENT)
 
 
 class TrainSettings(Section):
-    lr: float = setting(0.1, "Learning rate: how far each step moves.", when="live", only=NEURAL, gt=0)
-    steps: int = setting(10_000, "How many batches to learn from.", when="live", only=NEURAL, ge=1, le=10**12)
-    minutes: float | None = setting(
-        None, "Train for about this long; measured once, then recorded as steps.", only=NEURAL, gt=0, le=1e6
+    lr: float = live(0.1, "Learning rate: how far each step moves.", gt=0)
+    steps: int = live(10_000, "How many batches to learn from.", ge=1, le=10**12)
+    minutes: float | None = fixed(
+        None, "Train for about this long; measured once, then recorded as steps.", gt=0, le=1e6
     )
-    epochs: float | None = setting(
-        None, "Train for this many passes over the data; recorded as steps.", only=NEURAL, gt=0, le=1e6
+    epochs: float | None = fixed(
+        None, "Train for this many passes over the data; recorded as steps.", gt=0, le=1e6
     )
-    batch_size: int = setting(
-        32, "Examples per step; sequences, for a GPT.", when="live", only=NEURAL, ge=1, le=10**9
+    batch_size: int = live(32, "Examples per step; sequences, for a GPT.", ge=1, le=10**9)
+    optimizer: Literal["sgd", "adamw", "muon"] = fixed(
+        "sgd", "sgd follows the gradient; adamw scales it per weight; muon, per matrix."
     )
-    optimizer: Literal["sgd", "adamw", "muon"] = setting(
-        "sgd", "sgd follows the gradient; adamw scales it per weight; muon, per matrix.", only=NEURAL
+    schedule: Literal["constant", "step", "linear", "cosine"] = live(
+        "constant", "How the rate falls as the run goes on."
     )
-    schedule: Literal["constant", "step", "linear", "cosine"] = setting(
-        "constant", "How the rate falls as the run goes on.", when="live", only=NEURAL
-    )
-    decay_start: float | None = setting(
+    decay_start: float | None = live(
         None,
         "Share of the run before the rate falls. Unset: half for step, else right after warm-up.",
-        when="live",
         only=DECAYING,
         ge=0,
         le=1,
     )
-    final_lr_ratio: float = setting(
-        0.1, "The last rate, as a share of lr.", when="live", only=DECAYING, ge=0, le=1
+    final_lr_ratio: float = live(0.1, "The last rate, as a share of lr.", only=DECAYING, ge=0, le=1)
+    warmup_steps: int = live(0, "Steps over which the rate rises to lr.", ge=0)
+    weight_decay: float = live(0.0, "Pulls matrices towards zero.", ge=0)
+    clip: float = live(0.0, "Largest gradient norm; 0 for no limit.", ge=0)
+    beta1: float = live(0.9, "Memory of past gradients (momentum).", only=ADAM, ge=0, lt=1)
+    beta2: float = live(0.99, "Memory of past gradient sizes.", only=ADAM, ge=0, lt=1)
+    adam_lr_ratio: float = live(
+        0.3, "Rate of the output layer, norms and biases, as a share of lr.", only=MUON, gt=0
     )
-    warmup_steps: int = setting(0, "Steps over which the rate rises to lr.", when="live", only=NEURAL, ge=0)
-    weight_decay: float = setting(0.0, "Pulls matrices towards zero.", when="live", only=NEURAL, ge=0)
-    clip: float = setting(0.0, "Largest gradient norm; 0 for no limit.", when="live", only=NEURAL, ge=0)
-    beta1: float = setting(0.9, "Memory of past gradients (momentum).", when="live", only=ADAM, ge=0, lt=1)
-    beta2: float = setting(0.99, "Memory of past gradient sizes.", when="live", only=ADAM, ge=0, lt=1)
-    adam_lr_ratio: float = setting(
-        0.3, "Rate of the output layer, norms and biases, as a share of lr.", when="live", only=MUON, gt=0
+    embedding_lr_ratio: float = live(3.0, "Rate of the embeddings, as a share of lr.", only=MUON, gt=0)
+    order: Literal["random", "epochs"] = fixed(
+        "random", "random: draw with replacement. epochs: see everything once, then reshuffle."
     )
-    embedding_lr_ratio: float = setting(
-        3.0, "Rate of the embeddings, as a share of lr.", when="live", only=MUON, gt=0
+    eval_every: int | None = live(None, "Steps between validation scores. Unset: 20 a run.", ge=1)
+    accumulate: int = live(1, "Work through each batch in this many parts, to save memory.", ge=1)
+    checkpoint_seconds: float = on_resume(20.0, "Time between saves.", ge=0)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = on_resume(
+        "auto", "auto: for larger models bf16, or else fp16, where the hardware has it."
     )
-    order: Literal["random", "epochs"] = setting(
-        "random", "random: draw with replacement. epochs: see everything once, then reshuffle.", only=NEURAL
+    threads: int | None = on_resume(
+        None, "CPU threads, at most one a CPU. Unset: chosen by the model's size.", ge=1, le=1024
     )
-    eval_every: int | None = setting(
-        None, "Steps between validation scores. Unset: 20 a run.", when="live", only=NEURAL, ge=1
-    )
-    accumulate: int = setting(
-        1, "Work through each batch in this many parts, to save memory.", when="live", only=NEURAL, ge=1
-    )
-    checkpoint_seconds: float = setting(20.0, "Time between saves.", when="resume", only=NEURAL, ge=0)
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
-        "auto",
-        "auto: for larger models bf16, or else fp16, where the hardware has it.",
-        when="resume",
-        only=NEURAL,
-    )
-    threads: int | None = setting(
-        None,
-        "CPU threads, at most one a CPU. Unset: chosen by the model's size.",
-        when="resume",
-        only=NEURAL,
-        ge=1,
-        le=1024,
-    )
-    compile: bool = setting(
-        False, "Use torch.compile: slow to start, and needs a C++ compiler.", when="resume", only=NEURAL
-    )
+    compile: bool = on_resume(False, "Use torch.compile: slow to start, and needs a C++ compiler.")
 
     @property
     def decay_step(self) -> int:
@@ -90,19 +74,13 @@ class TrainSettings(Section):
 
 
 class ProbeSettings(Section):
-    overfit_examples: int = setting(
-        32, "Examples that the overfit check memorises.", when="resume", only=NEURAL, ge=1, le=4096
-    )
-    overfit_steps: int = setting(
-        3000, "Steps before the overfit check gives up.", when="resume", only=NEURAL, ge=1, le=10**6
-    )
-    lr_min: float = setting(1e-5, "The lr finder's lowest rate.", when="resume", only=NEURAL, gt=0)
-    lr_max: float = setting(10.0, "The lr finder's highest rate.", when="resume", only=NEURAL, gt=0)
-    lr_steps: int | None = setting(
+    overfit_examples: int = on_resume(32, "Examples that the overfit check memorises.", ge=1, le=4096)
+    overfit_steps: int = on_resume(3000, "Steps before the overfit check gives up.", ge=1, le=10**6)
+    lr_min: float = on_resume(1e-5, "The lr finder's lowest rate.", gt=0)
+    lr_max: float = on_resume(10.0, "The lr finder's highest rate.", gt=0)
+    lr_steps: int | None = on_resume(
         None,
         "Rates that the lr finder tries. Unset: by the run's length and the model's size.",
-        when="resume",
-        only=NEURAL,
         ge=20,
         le=10**5,
     )

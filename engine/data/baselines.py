@@ -1,6 +1,7 @@
 """The loss of a count bigram, for streams too long and vocabularies too large to count in one table."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,45 +11,53 @@ from engine.data.tokenizers import CHUNK, Tokens
 Integers = NDArray[np.int64]
 
 
+class Counts:
+    """How often each number occurs. Only those that do are kept, in order."""
+
+    def __init__(self, keys: Integers) -> None:
+        if keys.max(initial=0) < len(keys):  # a table this small fills faster than the keys sort
+            table = np.bincount(keys)
+            self.keys, self.counts = np.flatnonzero(table), table[table > 0]
+        else:
+            distinct, self.counts = np.unique(keys, return_counts=True)
+            self.keys = distinct.astype(np.int64)
+
+    def add(self, other: "Counts") -> "Counts":
+        keys, counts = np.append(self.keys, other.keys), np.append(self.counts, other.counts)
+        order = keys.argsort(kind="stable")  # which only has to merge the two sorted parts
+        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        self.keys, self.counts = keys[order[firsts]], np.add.reduceat(counts[order], firsts)
+        return self
+
+    def find(self, keys: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+        """Where each one is, and whether it is there at all."""
+        at = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return at, self.keys[at] == keys
+
+    def of(self, keys: Integers) -> Integers:
+        at, found = self.find(keys)
+        return np.where(found, self.counts[at], 0)
+
+
 def bigram_loss(train: Tokens, val: Tokens, vocab_size: int) -> float:
     """The loss on `val` of an add-one bigram that has counted all of `train`.
 
     Only the pairs that `val` asks about are remembered, so memory does not grow with `train`.
     """
-    asked, times_asked = _distinct_pairs(val, vocab_size)
-    pair_counts = np.ones(len(asked), np.int64)
+    asked = reduce(Counts.add, _pairs_by_chunk(val, vocab_size))
+    pair_counts = np.ones(len(asked.keys), np.int64)
     row_totals = np.full(vocab_size, vocab_size, np.int64)
-    for pairs, counts in _pairs_by_chunk(train, vocab_size):
-        np.add.at(row_totals, pairs // vocab_size, counts)
-        at = np.searchsorted(asked, pairs).clip(max=len(asked) - 1)
-        is_asked = asked[at] == pairs
-        pair_counts[at[is_asked]] += counts[is_asked]
-    losses = np.log(row_totals[asked // vocab_size] / pair_counts)
-    return float(np.average(losses, weights=times_asked))
+    for pairs in _pairs_by_chunk(train, vocab_size):
+        np.add.at(row_totals, pairs.keys // vocab_size, pairs.counts)
+        at, is_asked = asked.find(pairs.keys)
+        pair_counts[at[is_asked]] += pairs.counts[is_asked]
+    losses = np.log(row_totals[asked.keys // vocab_size] / pair_counts)
+    return float(np.average(losses, weights=asked.counts))
 
 
-def _distinct_pairs(stream: Tokens, vocab_size: int) -> tuple[Integers, Integers]:
-    """The distinct pairs of a whole stream in order, and how often each occurs."""
-    pairs, counts = np.empty(0, np.int64), np.empty(0, np.int64)
-    for more_pairs, more_counts in _pairs_by_chunk(stream, vocab_size):
-        pairs, counts = np.append(pairs, more_pairs), np.append(counts, more_counts)
-        order = pairs.argsort(kind="stable")  # which only has to merge the two sorted parts
-        pairs, counts = pairs[order], counts[order]
-        firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
-        pairs, counts = pairs[firsts], np.add.reduceat(counts, firsts)
-    return pairs, counts
-
-
-def _pairs_by_chunk(stream: Tokens, vocab_size: int) -> Iterator[tuple[Integers, Integers]]:
-    """Each chunk's distinct pairs in order, and their counts. A pair is `first * vocab_size + second`."""
-    possible_pairs = vocab_size**2
-    narrowest = np.min_scalar_type(possible_pairs)  # narrow numbers are quicker to multiply and to sort
+def _pairs_by_chunk(stream: Tokens, vocab_size: int) -> Iterator[Counts]:
+    """A pair is `first * vocab_size + second`."""
+    narrowest = np.min_scalar_type(-(vocab_size**2) - 1)  # narrow numbers are quicker to multiply and to sort
     for start in range(0, len(stream) - 1, CHUNK):
         tokens = stream[start : start + CHUNK + 1].astype(narrowest)
-        pairs = tokens[:-1] * vocab_size + tokens[1:]
-        if possible_pairs <= CHUNK:  # a table this small fills faster than the chunk sorts
-            table = np.bincount(pairs)
-            distinct, counts = np.flatnonzero(table), table[table > 0]
-        else:
-            distinct, counts = np.unique(pairs, return_counts=True)
-        yield distinct.astype(np.int64), counts
+        yield Counts(tokens[:-1] * vocab_size + tokens[1:])

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 from engine.config import DataSettings
+from engine.data.delimiters import TABLE_SUFFIXES
 from engine.data.formats import from_fasttext, is_fasttext
 from engine.data.headers import headings_for
-from engine.data.layout import TABLE_SUFFIXES
 from engine.data.lists import find_form, is_only_like_a_table, read_list
-from engine.data.manifest import Manifest
 from engine.data.overlap import overlap_notes, overlaps
 from engine.data.reading import Document
-from engine.data.sources import Sources, with_known_columns
+from engine.data.sources import Manifest, Sources, with_known_columns
 from engine.data.splits import count_duplicates, digest, held_out, split_items, split_text
 from engine.data.tables import Table, cell_text, columns_of
 from engine.errors import UserError
@@ -37,7 +36,7 @@ def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Cor
     parts, notes, running = list(separate.values()), sources.notes, settings.kind == "text"
     main = separate.pop("train")
     if running:
-        items, duplicates = sum(len(piece) for part in parts for piece in part), 0
+        items, duplicates = sum(len(chunk) for part in parts for chunk in part), 0
         splits = split_text(main, separate, settings, notes)
     else:
         items, duplicates = sum(map(len, parts)), count_duplicates(parts, str)
@@ -51,7 +50,7 @@ def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Cor
 
 
 def _read(sources: Sources, split: str) -> list[str]:
-    """A source's items, or the pieces of its text."""
+    """A source's items, or the chunks of its text."""
     source, notes = sources.by_split[split], sources.notes
     settings = with_known_columns(source, sources.settings)
     found: list[str] = []
@@ -106,17 +105,17 @@ def _text(document: Document, settings: DataSettings, notes: list[str]) -> list[
         table = Table(document, settings)
         if settings.text_columns or table.delimiter != "none":
             return [f"{text}\n" for text in _column_texts(table, settings, notes)]
-    return document.pieces
+    return document.chunks
 
 
 def _column_texts(table: Table, settings: DataSettings, notes: list[str]) -> list[str]:
     if not settings.text_columns and not table.is_list:
-        commas = ' If each cell is an item, set data.items = "commas".' * (table.delimiter == "comma")
+        may_be_list = settings.kind == "lines" and table.document.ending not in TABLE_SUFFIXES
+        hint = ' If each cell is an item, set data.items = "commas".' * may_be_list
         raise UserError(
             f"{table.document.path} {table.describe()}. Choose what to learn with data.text_columns: "
             'header names, or numbers from 1. To take whole lines instead, set data.delimiter = "none".'
-            + commas
-            * (settings.kind == "lines" and table.document.ending not in TABLE_SUFFIXES)
+            + (hint if table.delimiter == "comma" else "")
         )
     wanted = columns_of("data.text_columns", settings.text_columns or [1])
     return [" ".join(cells) for _, cells in table.select(wanted, notes)]

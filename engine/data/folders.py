@@ -9,8 +9,9 @@ from pathlib import Path
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
 from engine.data.formats import WORKBOOK_ENDINGS
-from engine.data.reading import PACKED, counted, ending
-from engine.errors import UserError, near_miss
+from engine.data.reading import PACKED, ending
+from engine.errors import UserError
+from engine.text import counted, near_miss
 
 PROSE = {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".org", ".adoc", ".tex", ".qmd", ".rmd", ""}
 TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".json", *WORKBOOK_ENDINGS}

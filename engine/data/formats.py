@@ -43,7 +43,7 @@ def from_json(document: Document) -> Document:
     if not first.startswith(("[", "{") if named_json else "["):
         return document
     try:
-        value = json.loads("".join(document.pieces))
+        value = json.loads("".join(document.chunks))
     except (ValueError, RecursionError) as error:
         if named_json and (first.startswith("[") or first == "{"):  # so it is not JSON Lines either
             raise UserError(f"{document.path} is not valid JSON: {error}.") from None
@@ -102,7 +102,7 @@ def from_classes(root: Path, documents: Sequence[Document]) -> Document:
                 f"{root / path.parts[0]} is named like a split, and not like a class. Set data.source to the "
                 "training data alone, and data.val_source and data.test_source to the rest."
             )
-        texts = ["".join(document.pieces)] if in_folder else filter(str.strip, document.lines())
+        texts = ["".join(document.chunks)] if in_folder else filter(str.strip, document.lines())
         rows += ({"text": text, "label": label} for text in texts)
     return _as_json_lines(root, rows)
 

@@ -8,6 +8,7 @@ from itertools import islice
 from operator import attrgetter
 
 from engine.config import DataSettings, FinetuneSettings
+from engine.data.delimiters import TABLE_SUFFIXES, TIGHT_SEPARATOR
 from engine.data.folders import root_of
 from engine.data.formats import from_classes, from_fasttext, is_fasttext
 from engine.data.labels import (
@@ -19,14 +20,13 @@ from engine.data.labels import (
     refuse_tag_lists,
     usual_spellings,
 )
-from engine.data.layout import TABLE_SUFFIXES, TIGHT_SEPARATOR
-from engine.data.manifest import Manifest
 from engine.data.overlap import overlap_notes, overlaps
-from engine.data.reading import Document, counted
-from engine.data.sources import Sources, with_known_columns
+from engine.data.reading import Document
+from engine.data.sources import Manifest, Sources, with_known_columns
 from engine.data.splits import count_duplicates, digest, held_out, split_items
 from engine.data.tables import Table, cell_text, columns_of
 from engine.errors import UserError
+from engine.text import counted
 
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 TEXT_AND_LABEL = {"text_columns": ["text"], "label_column": "label"}

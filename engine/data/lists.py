@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from itertools import islice
 from statistics import median
 
-from engine.data.layout import SAMPLE_LINES
-from engine.data.reading import Document, counted, plain_spaces
+from engine.data.delimiters import SAMPLE_LINES
+from engine.data.reading import Document, plain_spaces
 from engine.errors import UserError
+from engine.text import counted
 
 SIGN = r"[-*+–—]\s+(?:\[[ xX]\]\s+)?|[•◦‣▪·●○■\uf0a7\uf0b7]\s*"  # a to-do's box; Word's own signs
 NUMBER = r"#\d+[.:]?\s+|\(?\d+(?:[.)](?:\s+|(?=[^\W\d]))|[、:]\s*(?=\D)|\s+[-–]\s+)"  # but not 3.5 or 9:30
@@ -39,7 +40,7 @@ def find_form(document: Document) -> str | None:
 def read_list(document: Document, form: str, notes: list[str]) -> list[str]:
     """`form` is a value of data.items."""
     name = document.path.name
-    lines = [line for piece in document.pieces for line in map(str.strip, plain_spaces(piece).splitlines())]
+    lines = [line for chunk in document.chunks for line in map(str.strip, plain_spaces(chunk).splitlines())]
     if form == "paragraphs":
         return [paragraph for paragraph in re.split(r"\n\n+", "\n".join(lines).strip()) if paragraph]
     items = list(filter(None, lines))
@@ -49,7 +50,7 @@ def read_list(document: Document, form: str, notes: list[str]) -> list[str]:
         return items
     if form == "bullets":
         return _without_counts(_after_bullets(_tidied(document.lines()), name, notes), name, notes)
-    if any(sign in piece for sign in ("# ", "```", ":\n", "\n---", "\n===") for piece in document.pieces):
+    if any(sign in chunk for sign in ("# ", "```", ":\n", "\n---", "\n===") for chunk in document.chunks):
         items = _without_headings(items, name, notes)
     items = _without_markup(items)
     if form == "words":

@@ -3,7 +3,7 @@
 from engine.config import Config
 from engine.data.corpus import Corpus, load_corpus
 from engine.data.labelled import LabelledCorpus, load_labelled
-from engine.data.manifest import Manifest
+from engine.data.sources import Manifest
 
 Data = Corpus | LabelledCorpus
 

@@ -14,11 +14,12 @@ from typing import Any
 
 import webencodings
 
-from engine.errors import UserError, near_miss
+from engine.errors import UserError
+from engine.text import near_miss
 
 # A list or a table costs more memory per byte than running text, since each item is an object.
 MAX_BYTES = {"text": 4 * 10**9, "lines": 10**9, "labelled": 10**9}
-PIECE = 1 << 16
+CHUNK = 1 << 16
 PACKED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 LINE_END = re.compile(r"\r\n?|\n")
 
@@ -29,10 +30,10 @@ class NotTextError(UserError):
 
 @dataclass(frozen=True)
 class Document:
-    """A file's text, in pieces of whole lines: one emoji makes a string take four bytes a character."""
+    """A file's text, in chunks of whole lines: one emoji makes a string take four bytes a character."""
 
     path: Path
-    pieces: list[str]
+    chunks: list[str]
     delimiter: str | None = None  # known, where another format was turned into this text
 
     @property
@@ -40,8 +41,8 @@ class Document:
         return ending(self.path)
 
     def lines(self) -> Iterator[str]:
-        for piece in self.pieces:
-            yield from piece.removesuffix("\n").split("\n")
+        for chunk in self.chunks:
+            yield from chunk.removesuffix("\n").split("\n")
 
 
 def read_document(path: Path, encoding: str, kind: str) -> Document:
@@ -49,7 +50,7 @@ def read_document(path: Path, encoding: str, kind: str) -> Document:
 
 
 def as_document(path: Path, text: str, delimiter: str | None = None) -> Document:
-    return Document(path, [clean(piece) for piece in _pieces(text)], delimiter)
+    return Document(path, [clean(chunk) for chunk in _chunks(text)], delimiter)
 
 
 def ending(path: Path) -> str:
@@ -80,14 +81,6 @@ def clean(text: str) -> str:
 def plain_spaces(text: str) -> str:
     """Items pasted from the web have no-break spaces, which look like any other."""
     return text.replace("\xa0", " ").replace("\u202f", " ")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def _read_bytes(path: Path, kind: str) -> bytes:
@@ -141,10 +134,10 @@ def _codec(label: str) -> object:
     return webencodings.lookup(codec.name) or webencodings.Encoding(codec.name, codec)
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _chunks(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
-        line_end = LINE_END.search(text, start + PIECE)
+        line_end = LINE_END.search(text, start + CHUNK)
         stop = line_end.end() if line_end else len(text)
         yield text[start:stop]
         start = stop

@@ -10,17 +10,27 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
+from pydantic import BaseModel
+
 import presets
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
 from engine.data.folders import find_files, is_missing, root_of
 from engine.data.formats import WORKBOOK_ENDINGS, from_json, from_markdown_table, read_workbook
-from engine.data.manifest import Manifest
-from engine.data.reading import Document, NotTextError, clean, counted, ending, read_document, require_size
-from engine.errors import UserError, near_miss
+from engine.data.reading import Document, NotTextError, clean, ending, read_document, require_size
+from engine.errors import UserError
+from engine.text import counted, near_miss
 
 NAMES_TABLE = Path(presets.__file__).parent / "data" / "names.csv"
 DOWNLOAD_TIMEOUT = 15
+
+
+class Manifest(BaseModel):
+    """What a run keeps about its data besides the settings, so that it reads the same data again."""
+
+    files: dict[str, list[str]] = {}  # for each source key that names a folder or a pattern: paths below it
+    python_docs: str | None = None  # which differs from one Python to the next
+    base_overlap: dict[str, float] = {}  # the share of each held-out split that the base trained on
 
 
 class DataChangedError(UserError):
@@ -117,7 +127,7 @@ class Sources:
         settings = self.settings
         if settings.delimiter != "auto":
             return document
-        start = "".join(document.pieces[:1]).lstrip()
+        start = "".join(document.chunks[:1]).lstrip()
         if document.ending == ".json" and (start.startswith(("[", "{")) or not settings.verbatim):
             return from_json(document)
         if settings.verbatim:
@@ -139,7 +149,7 @@ class Sources:
 
 
 def _fingerprint(document: Document) -> bytes:
-    return hashlib.sha256("".join(document.pieces).strip().encode()).digest()
+    return hashlib.sha256("".join(document.chunks).strip().encode()).digest()
 
 
 def with_known_columns(source: str, settings: DataSettings) -> DataSettings:

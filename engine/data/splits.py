@@ -11,8 +11,9 @@ from typing import TypeVar
 import numpy as np
 
 from engine.config import DataSettings
-from engine.data.reading import PIECE, counted
+from engine.data.reading import CHUNK
 from engine.errors import UserError
+from engine.text import counted
 
 Item = TypeVar("Item")
 SPLITS = ("train", "val", "test")
@@ -54,14 +55,14 @@ def split_items(
 
 
 def split_text(
-    pieces: list[str], separate: Mapping[str, list[str]], settings: DataSettings, notes: list[str]
+    chunks: list[str], separate: Mapping[str, list[str]], settings: DataSettings, notes: list[str]
 ) -> dict[str, list[str]]:
-    """Running text is cut in order. It comes in pieces, so that only each split is ever one string."""
-    length = sum(map(len, pieces))
+    """Running text is cut in order. It comes in chunks, so that only each split is ever one string."""
+    length = sum(map(len, chunks))
     # The first character of a split is context only.
     first, second = _cuts(length, settings, "character", least=2)
     spans = (0, _limited(first, settings, "character", notes)), (first, second), (second, length)
-    texts = {split: _slice(pieces, *span) for split, span in zip(SPLITS, spans, strict=True)}
+    texts = {split: _slice(chunks, *span) for split, span in zip(SPLITS, spans, strict=True)}
     texts |= {split: "".join(part) for split, part in separate.items()}
     return {split: [text] if text else [] for split, text in texts.items()}
 
@@ -78,10 +79,10 @@ def digest(splits: Mapping[str, list[str]]) -> str:
     sha256 = hashlib.sha256()
     for split, items in splits.items():
         sha256.update(f"\0{split}\0".encode())
-        for first in range(0, len(items), PIECE):
-            text = "\n".join(items[first : first + PIECE])
-            for start in range(0, len(text), PIECE):
-                sha256.update(text[start : start + PIECE].encode())
+        for first in range(0, len(items), CHUNK):
+            text = "\n".join(items[first : first + CHUNK])
+            for start in range(0, len(text), CHUNK):
+                sha256.update(text[start : start + CHUNK].encode())
             sha256.update(b"\n")
     return sha256.hexdigest()
 
@@ -163,9 +164,9 @@ def _limited(size: int, settings: DataSettings, unit: str, notes: list[str]) -> 
     return settings.limit
 
 
-def _slice(pieces: list[str], start: int, stop: int) -> str:
+def _slice(chunks: list[str], start: int, stop: int) -> str:
     parts = []
-    for piece in pieces:
-        parts.append(piece[max(start, 0) : max(stop, 0)])
-        start, stop = start - len(piece), stop - len(piece)
+    for chunk in chunks:
+        parts.append(chunk[max(start, 0) : max(stop, 0)])
+        start, stop = start - len(chunk), stop - len(chunk)
     return "".join(parts)

@@ -10,7 +10,7 @@ import numpy as np
 from engine.data.corpus import Corpus
 from engine.data.dataset import Dataset
 from engine.data.labelled import LabelledCorpus, Row
-from engine.data.reading import counted, shortened
+from engine.text import counted, shortened
 
 RARE_BELOW = 5
 SHOWN = 12

@@ -9,11 +9,12 @@ from itertools import chain, islice
 
 from engine.config import DataSettings
 from engine.config.data import Column
+from engine.data.delimiters import NUMBER, SAMPLE_LINES, Record, find_delimiter, read_records
 from engine.data.formats import json_cell
 from engine.data.headers import looks_like_header
-from engine.data.layout import NUMBER, SAMPLE_LINES, Record, find_delimiter, read_records
-from engine.data.reading import Document, clean, counted, plain_spaces, shortened
-from engine.errors import UserError, near_miss
+from engine.data.reading import Document, clean, plain_spaces
+from engine.errors import UserError
+from engine.text import counted, near_miss, shortened
 
 Wanted = Sequence[tuple[str, Column]]  # each column, with the setting that asks for it
 TOTALS = {

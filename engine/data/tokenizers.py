@@ -117,9 +117,9 @@ def fit_tokenizer(settings: DataSettings, splits: dict[str, list[str]]) -> Token
 
         return WordTokenizer.fit(splits["train"], bounded, settings.min_count, settings.special_tokens)
     if settings.tokenizer == "bpe":
-        from engine.data.pieces import PieceTokenizer
+        from engine.data.bpe import BpeTokenizer
 
-        return PieceTokenizer.fit(splits["train"], bounded, settings.vocab_size, settings.special_tokens)
+        return BpeTokenizer.fit(splits["train"], bounded, settings.vocab_size, settings.special_tokens)
     # The alphabet comes from every split, so that any validation item can be scored.
     return CharTokenizer.fit(["".join(items) for items in splits.values()], bounded)
 
@@ -134,7 +134,7 @@ def restore_tokenizer(state: dict[str, Any]) -> Tokenizer:
 
         return WordTokenizer(state["words"], state["bounded"], state["special_tokens"])
     if state["type"] == "bpe":
-        from engine.data.pieces import PieceTokenizer
+        from engine.data.bpe import BpeTokenizer
 
-        return PieceTokenizer(state["definition"], state["bounded"], state["special_tokens"])
+        return BpeTokenizer(state["definition"], state["bounded"], state["special_tokens"])
     return CharTokenizer(state["characters"], state["bounded"])

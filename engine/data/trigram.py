@@ -8,22 +8,13 @@ The weights depend on how often the context (u, v) was seen, and are fitted on t
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.data.baselines import Counts, Integers
 from engine.data.tokenizers import Tokenizer, Tokens
 
-Keys = NDArray[np.int64]
 Floats = NDArray[np.float64]
 BINS = 32
 FITTING_ROUNDS = 12
 FITTING_TOKENS = 250_000
-
-
-class Counts:
-    def __init__(self, keys: Keys) -> None:
-        self._keys, self._counts = np.unique(keys, return_counts=True)
-
-    def of(self, keys: Keys) -> Keys:
-        at = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
-        return np.where(self._keys[at] == keys, self._counts[at], 0)
 
 
 class Trigram:
@@ -44,7 +35,7 @@ class Trigram:
         mixed: Floats = (parts * self.weights[bins]).sum(1)
         return mixed
 
-    def _grams(self, stream: Tokens) -> list[tuple[Keys, Keys]]:
+    def _grams(self, stream: Tokens) -> list[tuple[Integers, Integers]]:
         """For 1-, 2- and 3-grams: each target's context as one number, and the context with the target."""
         size, boundary = len(self._tokenizer), self._tokenizer.boundary
         padded = np.append(self._tokenizer.start, stream).astype(np.int64)
@@ -53,7 +44,7 @@ class Trigram:
             u = np.where(v == boundary, boundary, u)  # an item sees nothing of the one before it
         return [(context, context * size + w) for context in (np.zeros_like(v), v, u * size + v)]
 
-    def _parts(self, stream: Tokens) -> tuple[Floats, Keys]:
+    def _parts(self, stream: Tokens) -> tuple[Floats, Integers]:
         """Each target's four probabilities, and the bin of its context."""
         parts = [np.full(len(stream) - 1, 1 / len(self._tokenizer))]
         for (contexts, grams), (context_counts, gram_counts) in zip(

@@ -1,7 +1,7 @@
 """An exported run: one new folder, written whole or not at all."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,14 @@ from torch import Tensor
 
 from engine.config.files import to_toml
 from engine.events import Working
+from engine.experiment.loaded import LoadedRun
 from engine.export.metrics import require_tensorboard, write_csv, write_tensorboard
-from engine.export.model import obstacles, transformers_form
 from engine.export.names import ShortNames
 from engine.export.tokenizer import library_tokenizer, tokenizer_config
+from engine.job import Job
+from engine.models.transformers_export import obstacles, transformers_form
 from engine.runs.atomic import building
-from engine.runs.checkpoint import Checkpoint, read_checkpoint
-from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
-from engine.stored import load_speaker
-from engine.training.objective import Job
 
 
 @dataclass(frozen=True)
@@ -30,15 +28,14 @@ class Exported:
     files: tuple[str, ...]
 
 
-def export_run(run: RunFolder, to: Path, which: Which = "latest", tensorboard: bool = False) -> Job[Exported]:
+def export_run(loaded: LoadedRun, to: Path, tensorboard: bool = False) -> Job[Exported]:
     if tensorboard:
         require_tensorboard()
-    checkpoint, history = read_checkpoint(run.checkpoint_file(which)), RunHistory(run)
-    header = checkpoint.header
+    header, history = loaded.checkpoint.header, RunHistory(loaded.run)
     settings = ShortNames([header.config]).config(header.config)
     with building(to) as folder:
         yield Working("writing the model")
-        architecture = _write_model(checkpoint, folder)
+        architecture = _write_model(loaded, folder)
         (folder / "settings.toml").write_text(to_toml(settings), "utf-8")
         yield from write_csv(history, folder)
         if tensorboard:
@@ -47,15 +44,13 @@ def export_run(run: RunFolder, to: Path, which: Which = "latest", tensorboard: b
     return Exported(header.status.step, architecture, obstacles(header.config.model), files)
 
 
-def _write_model(checkpoint: Checkpoint, to: Path) -> str | None:
-    header, settings = checkpoint.header, checkpoint.header.config.model
-    speaker = load_speaker(checkpoint)  # which checks that the weights fit the settings
-    tokenizer, weights = speaker.tokenizer, speaker.model.cpu().state_dict()
+def _write_model(loaded: LoadedRun, to: Path) -> str | None:
+    checkpoint, settings, tokenizer = loaded.checkpoint, loaded.config.model, loaded.tokenizer
+    header, weights = checkpoint.header, loaded.model.cpu().state_dict()
     ids = {"bos_token_id": tokenizer.start, "eos_token_id": tokenizer.boundary}
     config: dict[str, Any]
     if obstacles(settings):
-        switches = asdict(settings.switches) if settings.type == "gpt" else {}
-        config = {"model_type": "nplm-tui", "model": settings.model_dump() | switches}
+        config = {"model_type": "nplm-tui", "model": settings.resolved().model_dump()}
     else:
         config, weights = transformers_form(weights, settings)
         limits = {"max_length": settings.block_size, "pad_token_id": tokenizer.boundary}

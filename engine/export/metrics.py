@@ -11,8 +11,8 @@ import numpy as np
 
 from engine.errors import UserError
 from engine.events import Working
+from engine.job import Job
 from engine.runs.history import RunHistory
-from engine.training.objective import Job
 
 ROWS_AT_ONCE = 50_000
 TENSORBOARD_POINTS = 4096  # a series; TensorBoard itself shows 1,000

@@ -5,8 +5,8 @@ from typing import Any
 import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
+from engine.data.bpe import END_OF_TEXT, BpeTokenizer
 from engine.data.marked import MARKS, MarkedTokenizer
-from engine.data.pieces import END_OF_TEXT, PieceTokenizer
 from engine.data.tokenizers import Tokenizer
 from engine.data.words import FIRST_WORDS, NEEDLESS_SPACE, RARE, WordTokenizer
 
@@ -16,7 +16,7 @@ def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
     if isinstance(ours, MarkedTokenizer):
         theirs = library_tokenizer(ours.inner)
         theirs.add_special_tokens(list(MARKS))
-    elif isinstance(ours, PieceTokenizer):
+    elif isinstance(ours, BpeTokenizer):
         theirs = tokenizers.Tokenizer.from_str(ours.definition)
         theirs.no_padding()
         theirs.no_truncation()

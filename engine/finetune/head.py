@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from engine.finetune.sequences import Packed
 from engine.finetune.task import Task
-from engine.models.gpt import GPT
+from engine.models.base import SequenceModel
 
 
 class Head(nn.Module):
@@ -42,7 +42,7 @@ def extract_features(states: Tensor, batch: Packed) -> Tensor:
     return states.flatten(0, 1)[batch.extracts]  # (rows, sequences of a row, C)
 
 
-def language_loss(model: GPT, states: Tensor, batch: Packed) -> Tensor:
+def language_loss(model: SequenceModel, states: Tensor, batch: Packed) -> Tensor:
     """L1. Logits are the largest tensor of a step, so little of the padding gets any."""
     logits = model.logits(states.flatten(0, 1)[batch.predicting])
     return F.cross_entropy(logits.float(), batch.next_tokens.flatten()[batch.predicting])

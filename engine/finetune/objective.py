@@ -10,21 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.config import Config
 from engine.data.labelled import LabelledCorpus
 from engine.data.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import OverfitExample, Working
 from engine.finetune.head import Head, extract_features, language_loss
-from engine.finetune.metrics import task_metrics
 from engine.finetune.predict import Predictor, reading_tokens, shown
 from engine.finetune.sequences import Encoded, Packed, in_batches, packed
-from engine.finetune.task import Task
-from engine.models.gpt import GPT
+from engine.finetune.task import Task, task_metrics
+from engine.job import Job
+from engine.models.base import LanguageModel, SequenceModel, evaluating, parameters_of
 from engine.training.draws import Draws, Indices
-from engine.training.lengths import row_lengths
-from engine.training.objective import Job, Objective, looking
-from engine.training.runtime import Runtime
+from engine.training.objective import Objective, Plan
 
 FEWEST_SCORED = 250  # rows; the accuracy of fewer is mostly noise
 
@@ -47,24 +44,22 @@ class Reading:
 
 
 class TaskObjective(Objective):
-    model: GPT
+    model: SequenceModel
     tokenizer: MarkedTokenizer
     series = ("loss", "task_loss", "lm_loss")
 
     def __init__(
         self,
-        config: Config,
-        model: GPT,
-        tokenizer: MarkedTokenizer,
-        runtime: Runtime,
+        plan: Plan,
+        model: LanguageModel,
         corpus: LabelledCorpus,
         task: Task,
         encoded: dict[str, list[Encoded]],
     ) -> None:
-        super().__init__(config, tokenizer, runtime, corpus.digest)
+        super().__init__(plan, model)
+        config = plan.config
         assert config.finetune
-        self.model = model
-        self.head = Head(task, config.model.embedding_dim, config.finetune.head_dropout)
+        self.head = Head(task, self.model.state_width(), config.finetune.head_dropout)
         self.task = task
         self.rows = corpus.splits
         self._encoded = encoded
@@ -74,10 +69,9 @@ class TaskObjective(Objective):
         self._remembered: dict[tuple[str, bytes], tuple[Tensor, Tensor]] = {}
         order = "epochs" if self._frozen else config.train.order
         self._draws = Draws(len(encoded["train"]), config.seed, order)
-        self.lengths = row_lengths({split: [row.tokens for row in rows] for split, rows in encoded.items()})
-        self.tokens_per_example = self.tokens("train") / len(encoded["train"])
-        if model.output is not None and not self._lm_weight:
-            model.output.requires_grad_(False)  # only L1 reaches it
+        if not self._lm_weight:
+            for parameter in parameters_of(*model.parts().outputs):
+                parameter.requires_grad_(False)  # only L1 reaches it
 
     def forward(self, batch: TaskBatch) -> Tensor:
         features, lm_loss = batch.frozen_reading or self._read(batch.grid)
@@ -110,7 +104,7 @@ class TaskObjective(Objective):
     def _read_once(self, rows: tuple[str, bytes], grid: Packed) -> tuple[Tensor, Tensor]:
         """Not part of `forward`, which would then be compiled anew for each batch."""
         if rows not in self._remembered:
-            with looking(self.model), self.runtime.autocast():
+            with evaluating(self.model), self.runtime.autocast():
                 self._remembered[rows] = self._read(grid)
         return self._remembered[rows]
 
@@ -127,7 +121,7 @@ class TaskObjective(Objective):
             yield Working(f"scoring {split}", part.start / wanted)
             self.runtime.activate()
             batch = self._batch(split, indices[part])
-            with looking(self), self.runtime.autocast():
+            with evaluating(self), self.runtime.autocast():
                 features, lm_loss = batch.frozen_reading or self._read(batch.grid)
                 outputs.append(self.head(features).cpu())
             predictions = int((batch.grid.next_tokens >= 0).sum())

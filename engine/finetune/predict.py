@@ -10,7 +10,7 @@ from engine.config import DataSettings
 from engine.data.labelled import Row
 from engine.data.marked import MarkedTokenizer
 from engine.data.questions import read_questions
-from engine.data.reading import clean, counted
+from engine.data.reading import clean
 from engine.data.tables import cell_text
 from engine.data.tokenizers import CharTokenizer
 from engine.errors import UserError
@@ -18,14 +18,15 @@ from engine.events import DataNotes, Predicted, Prediction, Working
 from engine.finetune.head import Head, extract_features
 from engine.finetune.sequences import Encoded, encode_row, in_batches, packed
 from engine.finetune.task import Task
-from engine.models.gpt import GPT
-from engine.training.objective import Job, looking
+from engine.job import Job
+from engine.models.base import SequenceModel, evaluating
+from engine.text import counted
 
 READING_WORK = 4e10  # multiply-adds per batch: enough to keep the cores busy, few enough to stop promptly
 NOT_FINE_TUNED = "This run has no labels to predict. Fine-tune one first, as in: nplm-tui run finetune-names"
 
 
-def reading_tokens(model: GPT) -> int:
+def reading_tokens(model: SequenceModel) -> int:
     return int(min(4096, READING_WORK / sum(parameter.numel() for parameter in model.parameters())))
 
 
@@ -45,7 +46,7 @@ def prediction(task: Task, row: Row, outputs: Tensor) -> Prediction:
 class Predictor:
     """All that predicting needs, live or from a checkpoint."""
 
-    model: GPT
+    model: SequenceModel
     head: Head
     tokenizer: MarkedTokenizer
     data: DataSettings  # says how to read a file of rows
@@ -53,10 +54,9 @@ class Predictor:
     def outputs(self, rows: Sequence[Encoded]) -> Tensor:
         """In fp32, so that a row gets the same answer in any company."""
         grid = packed(rows, self.head.linear.weight.device)
-        with looking(self.model), looking(self.head):
-            outputs: Tensor = self.head(
-                extract_features(self.model.states(grid.inputs, grid.positions), grid)
-            )
+        with evaluating(self.model), evaluating(self.head):
+            states = self.model.states(grid.inputs, grid.positions)
+            outputs: Tensor = self.head(extract_features(states, grid))
         return outputs.cpu()
 
     def typed(self, texts: Sequence[str]) -> list[Row]:
@@ -86,9 +86,7 @@ class Predictor:
             yield Working("predicting", part.start / len(rows))
             answers = zip(rows[part], self.outputs(encoded[part]), strict=True)
             predictions += (prediction(task, row, outputs) for row, outputs in answers)
-        result = Predicted(tuple(predictions))
-        yield result
-        return result
+        return Predicted(tuple(predictions))
 
     def _readable(self, rows: Sequence[Row]) -> Job[Sequence[Row]]:
         """One strange character should not cost a file all its answers."""

@@ -6,7 +6,8 @@ from engine.errors import UserError
 from engine.events import Mistake, TaskResults
 from engine.finetune.objective import Reading, TaskObjective
 from engine.finetune.predict import NOT_FINE_TUNED, shown
-from engine.training.objective import Job, Objective
+from engine.job import Job
+from engine.training.objective import Objective
 
 MISTAKES = 20
 MOST_CLASSES = 200  # in a confusion matrix
@@ -23,9 +24,7 @@ def task_results(objective: Objective, step: int) -> Job[TaskResults]:
     if confusion.size:
         np.add.at(confusion, (reading.targets.long().numpy(), reading.outputs.argmax(1).numpy()), 1)
     counts = tuple(map(tuple, confusion.tolist()))
-    results = TaskResults(step, metrics, classes, counts, _mistakes(objective, reading))
-    yield results
-    return results
+    return TaskResults(step, metrics, classes, counts, _mistakes(objective, reading))
 
 
 def _mistakes(objective: TaskObjective, reading: Reading) -> tuple[Mistake, ...]:

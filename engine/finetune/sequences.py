@@ -13,18 +13,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.data.labelled import Row
+from engine.config import Config
+from engine.data.dataset import require_known_words
+from engine.data.labelled import LabelledCorpus, Row
 from engine.data.marked import MarkedTokenizer
 from engine.errors import UserError
-from engine.training.batches import IGNORED
+from engine.events import Working
+from engine.job import Job
+from engine.text import counted
 from engine.training.draws import Indices
-from engine.training.packing import pack, rounded_up, rows_for
+from engine.training.packing import IGNORED, pack, packed_grid, rounded_up, rows_for
 
 SHORTEST_CONTEXT = 5  # three marks, and a token of each text
 # Row widths to try, in units of the longest sequence. Wider rows pack tighter, but attention costs more.
 WIDTHS = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
 TIGHT = 1.06
 WIDEST = 1024  # for a row that is widened; beyond it attention takes far more memory than padding does
+ROWS_PER_YIELD = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,17 +79,13 @@ def packed(rows: Sequence[Encoded], device: str | torch.device) -> Packed:
     sequences = [sequence for row in rows for sequence in row.sequences]
     lengths = np.array([len(sequence) for sequence in sequences])
     width, offsets = _tightest(lengths)
-    grid = np.zeros((3, rows_for(offsets, width) * width), np.int64)
-    grid[2] = IGNORED
-    for sequence, offset in zip(sequences, offsets.tolist(), strict=True):
-        end = offset + len(sequence)
-        grid[0, offset:end] = sequence
-        grid[1, offset:end] = np.arange(len(sequence))
-        grid[2, offset : end - 1] = sequence[1:]
-    inputs, positions, next_tokens = torch.from_numpy(grid).view(3, -1, width).to(device)
+    tokens = np.concatenate(sequences)
+    following = np.concatenate([[*sequence[1:], IGNORED] for sequence in sequences])
+    grid = packed_grid(tokens, following, lengths, offsets, (rows_for(offsets, width), width))
+    inputs, next_tokens, positions = torch.from_numpy(grid).to(device)
     extracts = torch.from_numpy(offsets + lengths - 1).view(len(rows), -1).to(device)
     wanted = rounded_up(int((lengths - 1).sum()), bits=6)
-    predicting = torch.from_numpy(np.argsort(grid[2] == IGNORED, kind="stable")[:wanted]).to(device)
+    predicting = torch.from_numpy(np.argsort(grid[1].ravel() == IGNORED, kind="stable")[:wanted]).to(device)
     return Packed(inputs, positions, next_tokens, predicting, extracts)
 
 
@@ -110,3 +111,30 @@ def in_batches(rows: Sequence[Encoded], tokens: int) -> Iterator[slice]:
         if held >= tokens or number == len(rows):
             yield slice(first, number)
             first, held = number, 0
+
+
+def encode_table(
+    config: Config, corpus: LabelledCorpus, tokenizer: MarkedTokenizer
+) -> Job[tuple[dict[str, list[Encoded]], list[str]]]:
+    """Each split's rows as tokens, and a note if any were cut."""
+    assert config.finetune
+    if not config.model.sequential:
+        raise UserError(
+            f'A labelled task needs a model such as model.type = "gpt", not "{config.model.type}".'
+        )
+    shape, context = config.finetune.task, config.model.block_size
+    splits: dict[str, list[Encoded]] = {split: [] for split in corpus.splits}
+    for split, rows in corpus.splits.items():
+        for number, row in enumerate(rows):
+            if number % ROWS_PER_YIELD == 0:
+                yield Working(f"tokenizing {split}", number / len(rows))
+            splits[split].append(encode_row(row, shape, tokenizer, context))
+    some = {
+        split: [token for row in rows[:1000] for token in row.sequences[0]] for split, rows in splits.items()
+    }
+    require_known_words(config, tokenizer, {split: np.array(tokens) for split, tokens in some.items()})
+    cut = sum(row.truncated for rows in splits.values() for row in rows)
+    note = (
+        f"Truncated {counted(cut, 'row')} to the context of {context} tokens; each keeps its extract token."
+    )
+    return splits, [note] if cut else []

@@ -1,4 +1,4 @@
-"""What a table's labels mean: classes, a score, or the right one of several choices."""
+"""What a table's labels mean (classes, a score, or the right choice), and how good a model's answers are."""
 
 import re
 import statistics
@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from string import ascii_lowercase, ascii_uppercase
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from engine.config import Config
@@ -14,6 +16,7 @@ from engine.data.labels import is_number, meaning
 from engine.errors import UserError
 
 CHOICE_MARK = re.compile(r"\(?(\w)[).:](\s|$)")  # C) or B. nice
+Floats = NDArray[np.float32]
 
 
 class Task(BaseModel, frozen=True):
@@ -130,3 +133,25 @@ def _choice_task(config: Config, rows: list[Row]) -> Task:
             f'Set finetune.answers to "{fitting[0]}" or "{rival}".'
         )
     return tasks[fitting[0]]
+
+
+def task_metrics(task: Task, outputs: Floats, targets: Floats) -> dict[str, float]:
+    if not task.classes:
+        return {"pearson": pearson(outputs[:, 0], targets)}
+    truth, predicted = targets.astype(np.int64), outputs.argmax(1)
+    size = len(task.classes)
+    hits = np.bincount(truth[truth == predicted], minlength=size)
+    named = np.bincount(truth, minlength=size) + np.bincount(predicted, minlength=size)
+    # Macro F1: every class that occurs counts the same, however rare.
+    f1 = (2 * hits[named > 0] / named[named > 0]).mean()
+    metrics = {"accuracy": float(hits.sum() / len(truth)), "f1": float(f1)}
+    if len(set(predicted)) == 1 < len(set(truth)):  # which can look accurate, where one class is common
+        metrics["one_answer"] = 1.0
+    return metrics
+
+
+def pearson(first: Floats, second: Floats) -> float:
+    """0 where either is constant."""
+    a, b = (values - values.mean(dtype=np.float64) for values in (first.astype(np.float64), second))
+    scale = np.sqrt((a @ a) * (b @ b))
+    return float(a @ b / scale) if 0 < scale < np.inf else 0.0

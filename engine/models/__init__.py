@@ -1,1 +1,1 @@
-"""The bigram, the MLP and the GPT. Start with base.py, then read them in that order."""
+"""The models. Read bigram.py, mlp.py and gpt.py; base.py says what the rest of the engine asks of them."""

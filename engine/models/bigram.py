@@ -1,26 +1,42 @@
-"""The count bigram: how often does each token follow each other one?"""
+"""The count bigram: how often does each token follow each other one?
+
+P(next | previous) = count(previous, next) / count(previous, anything)
+
+Smoothing adds a little to every count, so that no pair is impossible.
+"""
 
 import torch
 from torch import Tensor, nn
 
-from engine.config import ModelSettings
+from engine.config.fields import setting
+from engine.config.model import ModelSettings
 from engine.models.base import LanguageModel
 
 
 class Bigram(LanguageModel):
-    """No gradients: training is counting."""
-
-    context = 1
-
-    def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
-        super().__init__()
+    def __init__(self, settings: "Settings", vocab_size: int) -> None:
+        super().__init__(settings, vocab_size)
         self.smoothing = settings.smoothing
-        self.counts = nn.Parameter(torch.zeros(vocab_size, vocab_size, dtype=torch.int64), False)
+        table = torch.zeros(vocab_size, vocab_size, dtype=torch.int64)  # a row for each previous token
+        self.counts = nn.Parameter(table, requires_grad=False)  # so that it is saved and counted
 
     def count(self, stream: Tensor) -> None:
         previous, following = stream[:-1], stream[1:]
-        self.counts.index_put_((previous, following), torch.ones_like(previous), accumulate=True)
+        self.counts.index_put_((previous, following), torch.ones_like(previous), accumulate=True)  # += 1
 
-    def forward(self, tokens: Tensor, positions: Tensor | None = None) -> Tensor:
-        # The softmax of log counts is each count over its row's total.
-        return (self.counts[tokens[:, -1:]] + self.smoothing).log()  # (B, 1, V)
+    def forward(self, tokens: Tensor) -> Tensor:
+        counts = self.counts[tokens[:, -1]] + self.smoothing  # (batch, vocabulary)
+        return counts.log()  # logits: the caller's softmax undoes the log, and divides by the row's total
+
+
+class Settings(ModelSettings):
+    name = "A bigram table"
+    about = "a table of counts"
+    learns_by_gradient = False
+    unused = frozenset({"block_size", "embedding_dim", "hidden_size", "dropout"})
+
+    smoothing: float = setting(1.0, "Added to every count.", gt=0, le=1e9)
+
+    @property
+    def context(self) -> int:
+        return 1

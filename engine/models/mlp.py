@@ -1,66 +1,73 @@
 """Bengio et al. 2003: look the context up in an embedding table, then one hidden layer.
 
-logits = b + U tanh(d + Hx) [+ Wx]        x: the context's embeddings, side by side
+x      = the embeddings of the last few tokens, side by side
+h      = tanh(Hx + d)
+logits = Uh + b                 with direct connections, + Wx
+
+Shapes: B batch, T tokens of context, C numbers in an embedding, V vocabulary.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from engine.config import ModelSettings
-from engine.models.base import LanguageModel
-from engine.models.dropout import Dropout
-
-Array = TypeVar("Array", bound=Any)
+from engine.config.fields import setting
+from engine.config.model import ModelSettings
+from engine.models.base import LanguageModel, Parts, View
 
 
 class MLP(LanguageModel):
-    def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
-        super().__init__()
-        self.context = settings.block_size
-        self.dropout = Dropout(settings.dropout)
-        inputs = settings.block_size * settings.embedding_dim
+    settings: "Settings"
+
+    def __init__(self, settings: "Settings", vocab_size: int) -> None:
+        super().__init__(settings, vocab_size)
+        inputs = self.context * settings.embedding_dim
         self.embedding = nn.Embedding(vocab_size, settings.embedding_dim)
-        self.hidden = nn.Linear(inputs, settings.hidden_units)  # H and d
-        self.output = nn.Linear(settings.hidden_units, vocab_size)  # U and b
+        self.hidden = nn.Linear(inputs, settings.hidden_size)  # H and d
+        self.activation = nn.Tanh()
+        self.dropout = nn.Dropout(settings.dropout)
+        self.output = nn.Linear(settings.hidden_size, vocab_size)  # U and b
         self.direct = nn.Linear(inputs, vocab_size, bias=False) if settings.direct else None  # W
 
-        for parameter in self.parameters():
-            nn.init.normal_(parameter)
-        if settings.init == "scaled":
-            with torch.no_grad():
-                self.hidden.weight.div_(inputs**0.5)  # keeps tanh out of its flat tails
-                self.hidden.bias.mul_(0.01)
-                self.output.weight.mul_(0.01)  # logits near zero: every token starts equally likely
-                self.output.bias.zero_()
-                if self.direct is not None:
-                    self.direct.weight.zero_()
-
-    def forward(self, tokens: Tensor, positions: Tensor | None = None) -> Tensor:
-        _, _, logits = self.activations(tokens)
-        return logits.unsqueeze(1)  # (B, 1, V)
-
-    def activations(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x = self.embedding(tokens).flatten(1)  # (B, T) -> (B, T, C) -> (B, T * C)
-        h, logits = layers(x, *self.weights(), lambda a: self.dropout(tanh(a)))
+    def forward(self, tokens: Tensor) -> Tensor:
+        x = self.embedding(tokens)  # (B, T) -> (B, T, C)
+        x = x.flatten(1)  # (B, T * C)
+        h = self.activation(self.hidden(x))  # (B, hidden)
+        logits = self.output(self.dropout(h))  # (B, V)
         if self.direct is not None:
             logits = logits + self.direct(x)
-        return x, h, logits
+        return logits
 
-    def weights(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        return self.hidden.weight.T, self.hidden.bias, self.output.weight.T, self.output.bias
+    @torch.no_grad()
+    def initialise(self, tokens_are_words: bool) -> None:
+        for parameter in self.parameters():
+            parameter.normal_()
+        if self.settings.init == "classic":
+            return
+        # A sum of n inputs is about sqrt(n) times as large as one, which would push tanh into its flat tails.
+        self.hidden.weight.div_(self.hidden.in_features**0.5)
+        self.hidden.bias.mul_(0.01)
+        # With logits near zero, every token starts out equally likely.
+        self.output.weight.mul_(0.01)
+        self.output.bias.zero_()
+        if self.direct is not None:
+            self.direct.weight.zero_()
+        if tokens_are_words:  # most words are too rare ever to outgrow a large random start
+            self.embedding.weight.mul_(0.1)
+
+    def parts(self) -> Parts:
+        return Parts(self.embedding, body=[self.hidden], outputs=[self.output, self.direct])
+
+    def views(self) -> list[View]:
+        return [View("hidden units, after tanh", [self.activation], "saturation")]
 
 
-def layers(
-    x: Array, H: Array, d: Array, U: Array, b: Array, activation: Callable[[Array], Array]
-) -> tuple[Array, Array]:
-    """The network itself. It runs on NumPy arrays too, which the hand-derived training step relies on."""
-    h = activation(x @ H + d)  # (B, hidden)
-    return h, h @ U + b  # (B, V)
+class Settings(ModelSettings):
+    name = "An MLP"
+    about = "Bengio's network"
 
-
-def tanh(x: Tensor) -> Tensor:
-    """The same function as torch.tanh, which is several times slower on some processors."""
-    return 2 * torch.sigmoid(2 * x.float()) - 1
+    init: Literal["classic", "scaled"] = setting(
+        "scaled", "classic: all weights from N(0, 1). scaled: starts out unsure, and learns sooner."
+    )
+    direct: bool = setting(False, "Bengio's direct connections from embeddings to logits.")

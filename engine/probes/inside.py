@@ -1,22 +1,21 @@
-"""Looking inside a model: embeddings, activations, gradients and what it attends to."""
+"""Looking inside a model: embeddings and their neighbours, activations, gradients and attention."""
 
 import math
+import unicodedata
 from collections.abc import Iterator
 from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from engine.events import Heatmap, Histogram, Inside, LayerHealth
-from engine.models.attention import Attention
-from engine.models.bigram import Bigram
-from engine.models.gpt import GPT, FeedForward
-from engine.models.mlp import MLP
-from engine.sampling.generate import Speaker
-from engine.sampling.predict import next_logits
-from engine.training.objective import looking
+from engine.errors import UserError
+from engine.events import Heatmap, Histogram, Inside, LayerHealth, NearestWords
+from engine.models.base import LanguageModel, View, evaluating
+from engine.sampling.generate import Sampler
+from engine.text import near_miss
+from engine.training.loop import Trainer
 from engine.training.schedules import lr_share
-from engine.training.trainer import Trainer
 
 MOST_POINTS = 200
 MOST_ROWS = 64
@@ -28,68 +27,73 @@ BINS = 40
 def look_inside(trainer: Trainer, text: str) -> Inside:
     objective = trainer.objective
     objective.runtime.activate()
-    speaker = Speaker(objective.model, objective.tokenizer, trainer.step)
-    model = speaker.model
+    sampler, model = Sampler(objective.model, objective.tokenizer, trainer.step), objective.model
     stream = objective.some_tokens(2048)
-    # The commonest tokens are the ones worth drawing.
-    counts = stream.bincount(minlength=len(speaker.tokenizer))
-    common = counts.argsort(descending=True, stable=True)
-    tokens = speaker.prompt_tokens(text) if text else _first_example(speaker, stream)
-    with looking(objective):
-        embeddings = embedding_map(speaker, common[:MOST_POINTS])
-        histograms = tuple(_histograms(speaker, stream))
-        if isinstance(model, GPT):
-            heatmaps = tuple(_attention(speaker, tokens[:, -min(ATTENTION_TOKENS, model.context) :]))
-        else:
-            heatmaps = (_next_token_table(speaker, common[:MOST_ROWS].sort().values),)
-    projected = objective.config.model.embedding_dim > 2
-    layers = () if isinstance(model, Bigram) else tuple(_layer_health(trainer))
-    return Inside(trainer.step, embeddings, projected, histograms, layers, heatmaps)
+    tokens = sampler.prompt_tokens(text) if text else _first_example(sampler, stream)
+    with evaluating(objective):
+        histograms = tuple(_histograms(sampler, stream))
+        attention = tuple(_attention(sampler, tokens[:, -min(ATTENTION_TOKENS, model.context) :]))
+        heatmaps = attention or (_next_token_table(sampler, stream),)
+    layers = tuple(_layer_health(trainer)) if model.settings.learns_by_gradient else ()
+    embeddings, projected = embedding_map(sampler, stream, MOST_POINTS), model.settings.embedding_dim > 2
+    return Inside(trainer.step, embeddings, projected, histograms, layers, heatmaps, bool(attention))
 
 
-def _first_example(speaker: Speaker, stream: Tensor) -> Tensor:
-    ids, boundary = stream[:ATTENTION_TOKENS].tolist(), speaker.tokenizer.boundary
+def _commonest(sampler: Sampler, stream: Tensor, count: int) -> Tensor:
+    """They are the ones worth drawing."""
+    return stream.bincount(minlength=len(sampler.tokenizer)).argsort(descending=True, stable=True)[:count]
+
+
+def _first_example(sampler: Sampler, stream: Tensor) -> Tensor:
+    ids, boundary = stream[:ATTENTION_TOKENS].tolist(), sampler.tokenizer.boundary
     return stream[None, : ids.index(boundary, 1) if boundary in ids[1:] else len(ids)]
 
 
-def embedding_map(speaker: Speaker, ids: Tensor) -> tuple[tuple[str, float, float], ...]:
-    if not isinstance(speaker.model, MLP | GPT):
+def embedding_map(
+    sampler: Sampler, stream: Tensor | None, count: int
+) -> tuple[tuple[str, float, float], ...]:
+    """The tokens that are commonest in `stream`, in two dimensions."""
+    if (embedding := sampler.model.parts().embedding) is None:
         return ()
-    points = speaker.model.embedding.weight[ids].float().cpu().nan_to_num()
+    ids = _commonest(sampler, (sampler.prompt_tokens("")[0] if stream is None else stream).cpu(), count)
+    points = embedding.weight.detach()[ids].float().cpu().nan_to_num()
     if points.shape[1] > 2:
         points = points - points.mean(0)
         axes = torch.linalg.svd(points, full_matrices=False).Vh[:2]
         # An axis has no sign of its own; fixing one keeps the picture from flipping between frames.
         points = points @ (axes * axes.sum(1, keepdim=True).sign()).T
     points = nn.functional.pad(points, (0, 2 - points.shape[1]))
-    labels = map(speaker.tokenizer.label, ids.tolist())
+    labels = map(sampler.tokenizer.label, ids.tolist())
     return tuple((label, x, y) for label, (x, y) in zip(labels, points.tolist(), strict=True))
 
 
-def _histograms(speaker: Speaker, stream: Tensor) -> Iterator[Histogram]:
-    model = speaker.model
-    if isinstance(model, GPT):
-        hidden: list[Tensor] = []
-        with ExitStack() as hooks:
-            for layer in (module for module in model.modules() if isinstance(module, FeedForward)):
-                hooks.enter_context(layer.up.register_forward_hook(lambda _, __, out: hidden.append(out)))
-            length = min(model.context, len(stream), 64)
-            logits = model(stream.unfold(0, length, length)[: 256 // length])
-        values = torch.cat(hidden)
-        yield _histogram("hidden units, before the activation", values, f"{_share(values > 0)} are active")
+def _histograms(sampler: Sampler, stream: Tensor) -> Iterator[Histogram]:
+    model = sampler.model
+    if model.settings.sequential:
+        length = min(model.context, len(stream), 64)
+        inputs = stream.unfold(0, length, length)[: 256 // length]
     else:
         some = stream[: min(256, max(2, MOST_WINDOW_TOKENS // model.context))]
-        windows = nn.functional.pad(some, (model.context - 1, 0), value=speaker.tokenizer.start)
-        windows = windows.unfold(0, model.context, 1)
-        logits = model(windows)
-        if isinstance(model, MLP):
-            h = model.activations(windows)[1]
-            yield _histogram("hidden units, after tanh", h, f"{_share(h.abs() > 0.99)} are saturated")
+        inputs = nn.functional.pad(some, (model.context - 1, 0), value=sampler.tokenizer.start)
+        inputs = inputs.unfold(0, model.context, 1)
+    for view in model.views():
+        if view.kind != "attention":
+            values = torch.cat([each.flatten() for each in _outputs(model, view, inputs)])
+            saturates = view.kind == "saturation"
+            share = (values.abs() > 0.99 if saturates else values > 0).float().mean()
+            yield _histogram(view.title, values, f"{share:.0%} are {'saturated' if saturates else 'active'}")
+    logits = model(inputs)
     yield _histogram("logits", logits, f"spread {logits.float().std():.2f}")
 
 
-def _share(chosen: Tensor) -> str:
-    return f"{chosen.float().mean():.0%}"
+def _outputs(model: LanguageModel, view: View, inputs: Tensor) -> list[Tensor]:
+    """What each of the view's layers gives while the model reads `inputs`."""
+    outputs: list[Tensor] = []
+    with ExitStack() as hooks:
+        for layer in view.layers:
+            hooks.enter_context(layer.register_forward_hook(lambda _, __, out: outputs.append(out)))
+        model(inputs)
+    return outputs
 
 
 def _histogram(title: str, values: Tensor, note: str) -> Histogram:
@@ -97,28 +101,23 @@ def _histogram(title: str, values: Tensor, note: str) -> Histogram:
     return Histogram(title, tuple(edges.tolist()), tuple(counts.long().tolist()), note)
 
 
-def _heatmap(speaker: Speaker, title: str, ids: Tensor, values: Tensor) -> Heatmap:
-    labels = tuple(map(speaker.tokenizer.label, ids.tolist()))
+def _heatmap(sampler: Sampler, title: str, ids: Tensor, values: Tensor) -> Heatmap:
+    labels = tuple(map(sampler.tokenizer.label, ids.tolist()))
     return Heatmap(title, labels, labels, tuple(map(tuple, values.float().nan_to_num().tolist())))
 
 
-def _next_token_table(speaker: Speaker, ids: Tensor) -> Heatmap:
-    logits = next_logits(speaker.model, ids[:, None], speaker.tokenizer.start)
-    title = "bigram table" if isinstance(speaker.model, Bigram) else "what follows each first token"
-    return _heatmap(speaker, title, ids, logits.softmax(-1)[:, ids])
+def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
+    ids = _commonest(sampler, stream, MOST_ROWS).sort().values
+    logits = sampler.model.next_logits(ids[:, None], sampler.tokenizer.start)
+    title = "bigram table" if sampler.model.context == 1 else "what follows each first token"
+    return _heatmap(sampler, title, ids, logits.softmax(-1)[:, ids])
 
 
-def _attention(speaker: Speaker, tokens: Tensor) -> Iterator[Heatmap]:
-    weights: list[Tensor] = []
-    with ExitStack() as hooks:
-        for layer in (module for module in speaker.model.modules() if isinstance(module, Attention)):
-            hooks.enter_context(
-                layer.softmax.register_forward_hook(lambda _, __, out: weights.append(out[0]))
-            )
-        speaker.model(tokens)
-    for block, heads in enumerate(weights, 1):
-        for head, values in enumerate(heads, 1):
-            yield _heatmap(speaker, f"attention, block {block} head {head}", tokens[0], values)
+def _attention(sampler: Sampler, tokens: Tensor) -> Iterator[Heatmap]:
+    for view in (view for view in sampler.model.views() if view.kind == "attention"):
+        for block, weights in enumerate(_outputs(sampler.model, view, tokens), 1):
+            for head, values in enumerate(weights[0], 1):
+                yield _heatmap(sampler, f"{view.title}, block {block} head {head}", tokens[0], values)
 
 
 def _layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
@@ -136,9 +135,30 @@ def _layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
         # Taken at the full rate and scaled down, since a tiny update would be lost in rounding.
         update = _rms(trainer.optimizer.preview(name, train, train.lr)) * lr_share(train, trainer.step)
         size = _rms(matrices[name])
-        layer = name.removeprefix("model.").removesuffix(".weight").replace(".layer.", ".")
+        layer = name.removeprefix("model.").removesuffix(".weight")
         yield LayerHealth(layer, gradient, update / size if size else math.inf)
 
 
 def _rms(values: Tensor) -> float:
     return float(values.detach().square().mean().sqrt().nan_to_num())
+
+
+def nearest_words(sampler: Sampler, word: str, count: int = 10) -> NearestWords:
+    if (embedding := sampler.model.parts().embedding) is None:
+        raise UserError(f"{sampler.model.settings.name} has no embeddings, so its tokens have no neighbours.")
+    token = _token(sampler, unicodedata.normalize("NFC", word))
+    table = embedding.weight.detach().float().nan_to_num()
+    similarity = (F.normalize(table, dim=1) @ F.normalize(table[token], dim=0)).cpu()
+    similarity[token] = -2
+    top = similarity.topk(min(count, len(table) - 1))
+    labels = map(sampler.tokenizer.label, top.indices.tolist())
+    return NearestWords(word, tuple(zip(labels, top.values.tolist(), strict=True)))
+
+
+def _token(sampler: Sampler, word: str) -> int:
+    labels = {sampler.tokenizer.label(token): token for token in range(len(sampler.tokenizer))}
+    # In GPT-2 a word usually carries the space before it, and GPT-1 knows only lower case.
+    for spelling in (f" {word}", word, word.lower()):
+        if spelling in labels:
+            return labels[spelling]
+    raise UserError(f"{word!r} is not one of the model's tokens.{near_miss(word, list(labels))}")

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from engine.config import Config
 from engine.errors import UserError
 from engine.events import LrCurve
-from engine.training.bursts import Bursts
-from engine.training.objective import Job, Objective
-from engine.training.setup import build_objective
-from engine.training.trainer import Trainer
+from engine.experiment.build import build_objective
+from engine.job import Job
+from engine.training.loop import Trainer
+from engine.training.objective import Objective
 
 Floats = NDArray[np.float64]
 # The bottom of the curve is flat, noisy, and close to where training breaks. The end of the descent is none
@@ -18,35 +18,32 @@ DESCENT = 0.93
 RUN_STEPS_PER_RATE = 8
 
 
-def require_gradients(config: Config) -> None:
-    if config.model.type == "bigram" and not config.finetune:
-        raise UserError("A count bigram does not learn by gradient, so this probe has nothing to test.")
+def fresh_objective(config: Config) -> Job[Objective]:
+    """For a probe, which sets its own learning rates."""
+    if not (config.model.learns_by_gradient or config.finetune):
+        raise UserError(f"{config.model.name} does not learn by gradient, so this probe has nothing to test.")
+    return (yield from build_objective(config.with_values({"changes": []})))
 
 
 def find_lr(config: Config) -> Job[LrCurve]:
-    require_gradients(config)
-    objective = yield from build_objective(config)
-    trainer, bursts = Trainer(objective), Bursts()
-    rates = np.geomspace(config.probe.lr_min, config.probe.lr_max, _steps(objective))
-    window = len(rates) // 30 + 1
+    objective = yield from fresh_objective(config)
+    trainer = Trainer(objective)
+    lrs = np.geomspace(config.probe.lr_min, config.probe.lr_max, _steps(objective))
+    window = len(lrs) // 30 + 1
     losses: Floats = np.empty(0)
-    while len(losses) < len(rates):
-        burst = rates[len(losses) : len(losses) + bursts.size]
-        with bursts.timing(len(burst)):
-            losses = np.append(losses, trainer.advance(burst.tolist())[:, 0])
+    while len(losses) < len(lrs):
+        losses = np.append(losses, trainer.burst(lrs.item, len(lrs))[1][:, 0])
         if (end := _divergence(losses, window)) is not None:
             losses = losses[:end]
             break
-        yield LrCurve(tuple(rates[: len(losses)].tolist()), tuple(smooth(losses, window).tolist()))
-    curve = suggest(rates[: len(losses)], losses, window, diverged=len(losses) < len(rates))
-    yield curve
-    return curve
+        yield LrCurve(tuple(lrs[: len(losses)].tolist()), tuple(smooth(losses, window).tolist()))
+    return suggest(lrs[: len(losses)], losses, window, diverged=len(losses) < len(lrs))
 
 
 def _steps(objective: Objective) -> int:
     """More for a longer run: it wants a lower rate, and a slower climb bottoms out at one."""
     train = objective.config.train
-    affordable = 1e10 / (objective.parameter_count() * train.batch_size * objective.tokens_per_example)
+    affordable = 1e10 / (objective.parameter_count() * train.batch_size * objective.plan.lengths.mean)
     wanted = min(train.steps / RUN_STEPS_PER_RATE, affordable)
     return objective.config.probe.lr_steps or int(np.clip(wanted, 120, 1000))
 
@@ -71,15 +68,15 @@ def _divergence(losses: Floats, window: int) -> int | None:
     return len(sound) if len(broken) else None
 
 
-def suggest(rates: Floats, losses: Floats, window: int, diverged: bool) -> LrCurve:
+def suggest(lrs: Floats, losses: Floats, window: int, diverged: bool) -> LrCurve:
     curve = smooth(losses, window)
-    shown = tuple(rates.tolist()), tuple(curve.tolist())
+    shown = tuple(lrs.tolist()), tuple(curve.tolist())
     noise = float(np.median(np.abs(losses - curve))) / window**0.5 if len(curve) else 0.0
     if len(curve) <= window or curve[0] - curve.min() <= max(0.02 * curve[0], 6 * noise):
         advice = "Lower probe.lr_min." if diverged else "Raise probe.lr_max, or run the overfit check."
         return LrCurve(*shown, True, None, f"The loss did not fall at any rate tried. {advice}")
     floor = np.flatnonzero(curve <= curve[0] - DESCENT * (curve[0] - curve.min()))
-    suggestion = float(f"{rates[floor[0]]:.2g}")
+    suggestion = float(f"{lrs[floor[0]]:.2g}")
     message = f"The loss stops falling steeply at {suggestion:g}. Higher rates gain little, and then break."
     if floor[-1] == len(curve) - 1 and not diverged:
         message = f"The loss had not turned yet. A higher probe.lr_max may improve on {suggestion:g}."

@@ -6,44 +6,40 @@ from statistics import fmean
 
 from engine.config import Config, TrainSettings
 from engine.events import OverfitReport
-from engine.probes.lr_finder import require_gradients
-from engine.training.bursts import Bursts
+from engine.job import Job
+from engine.probes.lr_finder import fresh_objective
 from engine.training.fitting import require_room_to_step
-from engine.training.objective import Job, Objective
-from engine.training.setup import build_objective
-from engine.training.trainer import Trainer
+from engine.training.loop import Trainer
+from engine.training.objective import Objective
 
 TOLERANCE = 0.1
 CLOSE_ENOUGH = 0.03
 
 
 def check_overfit(config: Config) -> Job[OverfitReport]:
-    require_gradients(config)
     # Whatever is there to prevent memorising is switched off.
     plain = {"model.dropout": 0.0, "train.weight_decay": 0.0, "train.accumulate": 1}
     if config.data.kind == "labelled":  # it is the labels that are to be memorised, not the texts
         plain |= {"finetune.lm_weight": 0.0, "finetune.head_dropout": 0.0}
-    objective = yield from build_objective(config.with_values(plain))
+    objective = yield from fresh_objective(config.with_values(plain))
     return (yield from memorise(objective))
 
 
 def memorise(objective: Objective) -> Job[OverfitReport]:
     config = objective.config
     count = config.probe.overfit_examples
-    rows = count if config.data.kind == "labelled" else math.ceil(count / objective.tokens_per_example)
+    rows = count if config.data.kind == "labelled" else math.ceil(count / objective.plan.lengths.mean)
     require_room_to_step(objective, TrainSettings(batch_size=rows))
     batch = objective.overfit_batch(count)
     # Equal contexts with different targets cannot all be right, so the floor is above zero.
     floor = _mean_loss(answer.best_possible for answer in objective.overfit_answers(count))
-    trainer, bursts = Trainer(objective), Bursts()
-    trainer.draw = lambda step, batch_size, part: batch
+    trainer = Trainer(objective, draw=lambda step, batch_size, part: batch)
     total = config.probe.overfit_steps
     losses: list[float] = []
     while len(losses) < total:
         # It ends on a multiple of 10, so the result does not depend on the size of the bursts.
-        steps = range(len(losses), min(total, len(losses) + min(bursts.size, 10 - len(losses) % 10)))
-        with bursts.timing(len(steps)):
-            losses += trainer.advance([config.train.lr * (1 - step / total) for step in steps])[:, 0].tolist()
+        until = min(total, len(losses) // 10 * 10 + 10)
+        losses += trainer.burst(lambda step: config.train.lr * (1 - step / total), until)[1][:, 0].tolist()
         settled = len(losses) % 10 == 0 and max(losses[-3:]) < floor + CLOSE_ENOUGH
         if settled or not math.isfinite(losses[-1]):
             break
@@ -51,14 +47,10 @@ def memorise(objective: Objective) -> Job[OverfitReport]:
     answers = tuple(objective.overfit_answers(count))
     loss = _mean_loss(answer.probability for answer in answers)
     passed = loss <= floor + TOLERANCE
-    if passed:
-        message = f"Passed: {loss:.3f} against a floor of {floor:.3f}, after {len(losses):,} steps."
-    else:
-        message = f"Failed: {loss:.3f} against a floor of {floor:.3f}. {_suspect(trainer, losses, floor)}"
+    finding = f"{loss:.3f} against a floor of {floor:.3f}"
+    finding += f", after {len(losses):,} steps." if passed else f". {_suspect(trainer, losses, floor)}"
     finite = tuple(filter(math.isfinite, losses))
-    report = OverfitReport(finite, floor, answers, loss if math.isfinite(loss) else None, passed, message)
-    yield report
-    return report
+    return OverfitReport(finite, floor, answers, loss if math.isfinite(loss) else None, passed, finding)
 
 
 def _mean_loss(probabilities: Iterable[float]) -> float:

@@ -1,11 +1,10 @@
-"""One plain reading of a run's curves."""
+"""One plain reading of a run's curves. The chart's legend quotes the same figures."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from engine.probes.standing import train_loss, validation_metrics
 from engine.runs.history import RunHistory
 
 Name = Literal[
@@ -35,7 +34,7 @@ def judge(history: RunHistory) -> Verdict:
     guessing, first, val = status.levels["guessing"], scores[0][1], metrics["val_loss"]
     validation = _with_overlap(val, status.metrics.get("val_overlap", metrics.get("val_overlap")))
     standing = _one_answer(validation, metrics, guessing) or _standing(validation, val, status.levels)
-    if history.config.model.type == "bigram":
+    if not history.config.model.learns_by_gradient:
         return Verdict("plateau", f"{standing} Counting is done in one step.", "An MLP sees more context.")
     too_early = len(scores) < 2 or history.step < 8
     if "val_one_answer" in metrics and not too_early:
@@ -128,3 +127,23 @@ def _recent_movement(scores: list[tuple[int, float]]) -> tuple[float, float]:
     zigzag = min(moves.clip(min=0).sum(), -moves.clip(max=0).sum()) / len(moves) if len(moves) > 2 else 0
     size = max(losses.mean(), 0.1)
     return float((losses[:half].mean() - losses[-half:].mean()) / size), float(zigzag / size)
+
+
+def train_loss(history: RunHistory) -> float | None:
+    """The saved score if it is of this very step, or else the mean batch of the last tenth of the steps."""
+    status = history.status
+    if status.step >= history.step and "train_loss" in status.metrics:
+        return status.metrics["train_loss"]
+    series = "task_loss" if "task_loss" in history.columns else "loss"
+    recent = history.curve(series, 16, start=history.step * 9 // 10).mean
+    with np.errstate(all="ignore"):  # a diverged run's losses may be anything
+        return float(recent.mean()) if len(recent) else None
+
+
+def validation_metrics(history: RunHistory) -> dict[str, float]:
+    """The newest. The saved ones are of the whole split, so they outrank a logged sample of the same step."""
+    status = history.status
+    logged = [entry for entry in history.entries if "val_loss" in entry["metrics"]]
+    if "val_loss" in status.metrics and (not logged or status.step >= logged[-1]["step"]):
+        return status.metrics
+    return dict(logged[-1]["metrics"]) if logged else {}

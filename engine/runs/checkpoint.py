@@ -13,11 +13,13 @@ from pydantic_core import from_json
 from safetensors import SafetensorError, safe_open
 
 from engine.config import Config
-from engine.config.migration import migrated
-from engine.data.manifest import Manifest
-from engine.errors import UserError, shell_quoted
+from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
+from engine.data.sources import Manifest
+from engine.errors import UserError
+from engine.models.released_names import with_todays_names
 from engine.runs.atomic import replacing
-from engine.runs.status import FORMAT_VERSION, RunStatus, require_known_format
+from engine.runs.status import RunStatus
+from engine.text import shell_quoted
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -56,12 +58,12 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError):
             raise UserError(f"{self.path} is damaged: its tokenizer cannot be read.") from None
 
+    def weights_under(self, prefix: str) -> dict[str, "Tensor"]:
+        return {name.removeprefix(prefix): w for name, w in self.weights.items() if name.startswith(prefix)}
+
     def load_into(self, module: "nn.Module", prefix: str = "") -> None:
-        weights = {
-            name.removeprefix(prefix): w for name, w in self.weights.items() if name.startswith(prefix)
-        }
         try:
-            module.load_state_dict(weights)
+            module.load_state_dict(self.weights_under(prefix))
         except RuntimeError:
             raise UserError(f"{self.path} is damaged: its weights do not fit its own settings.") from None
 
@@ -131,7 +133,7 @@ def _checked_tensors(file: Any) -> dict[str, Any]:
     tensors, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata()  # noqa: SIM118
     if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != _checksum(metadata[HEADER_KEY], tensors):
         raise _ChecksumError
-    return tensors
+    return with_todays_names(tensors)
 
 
 class _ChecksumError(Exception):

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Literal
 
 from engine.errors import UserError
-from engine.events import Notice
+from engine.events import EarlierCheckpoint
 from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder, Which
 from engine.runs.log import read_entries
@@ -14,7 +14,7 @@ Choice = Literal["auto", "latest", "best"]
 CLEAR_SHARE, CLEAR_NATS = 0.02, 0.02
 
 
-def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, Notice | None]:
+def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, EarlierCheckpoint | None]:
     """auto is the latest, unless the best is clearly better. The notice says so, if it is."""
     if choice != "auto":
         return choice, None
@@ -25,7 +25,7 @@ def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, Notice | N
         last = max(scores, default=0)
         # Step 0 has learned nothing, so it is never what someone who trained a model is asking for.
         if 0 < best < last and best in scores and _clearly_better(scores[best], scores[last]):
-            return "best", Notice(
+            return "best", EarlierCheckpoint(
                 f"Using step {best:,}, where validation was best: {scores[best]['val_loss']:.2f}, "
                 f"against {scores[last]['val_loss']:.2f} at step {last:,}."
             )

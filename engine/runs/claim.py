@@ -4,15 +4,13 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
 from engine.errors import UserError
+from engine.job import Result
 from engine.runs.atomic import remove_leftovers
 from engine.runs.folder import RunFolder, reserve_folder
-
-Result = TypeVar("Result")
 
 
 class RunLostError(UserError):

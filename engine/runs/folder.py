@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,11 +12,13 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from engine.config import Config
 from engine.config.files import SOURCE_KEYS, load_config, to_toml
+from engine.config.migration import FORMAT_VERSION, require_known_format
 from engine.data.folders import is_missing
-from engine.errors import UserError, require_utf8_name, shell_quoted
+from engine.errors import UserError, require_utf8_name
 from engine.runs.atomic import write_text
 from engine.runs.checkpoint import copy_checkpoint, read_header
-from engine.runs.status import FORMAT_VERSION, RunStatus, require_known_format
+from engine.runs.status import RunStatus
+from engine.text import shell_quoted
 
 Which = Literal["latest", "best"]
 RUNS = Path("runs")
@@ -192,10 +193,6 @@ def reserve_folder(name: str, root: Path = RUNS) -> Path:
 
 def find_runs(root: Path = RUNS) -> list[RunFolder]:
     """The runs in `root` and in its sweeps, newest first. Reading one may still raise UserError."""
-
-    def candidates() -> Iterator[Path]:
-        yield from root.glob("*/config.toml")
-        yield from root.glob("*/*/config.toml")
-
-    found = [file for file in candidates() if file.is_file() and file.parent.parent.suffix != ".building"]
+    files = [*root.glob("*/config.toml"), *root.glob("*/*/config.toml")]
+    found = [file for file in files if file.is_file() and file.parent.parent.suffix != ".building"]
     return [RunFolder(file.parent) for file in sorted(found, key=lambda f: -f.parent.stat().st_mtime_ns)]

@@ -1,5 +1,6 @@
 """Reading a run's logs as they grow. A live run, a past one and another process's all come through here."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,9 +80,14 @@ class RunHistory:
     def scores(self, metric: str = "val_loss") -> list[tuple[int, float]]:
         return [(e["step"], e["metrics"][metric]) for e in self.entries if metric in e["metrics"]]
 
-    def timeline(self) -> list[tuple[int, list[str]]]:
-        """One seed's samples at each validation score."""
-        return [(entry["step"], entry["samples"]) for entry in self.entries if entry.get("samples")]
+    def timeline(self, most: float = math.inf, until: int | None = None) -> list[tuple[int, list[str]]]:
+        """One seed's samples at a few steps. Early ones are favoured: that is where they change most."""
+        stages = [(entry["step"], entry["samples"]) for entry in self.entries if entry.get("samples")]
+        stages = [stage for stage in stages if until is None or stage[0] <= until]
+        if len(stages) <= most:
+            return stages
+        picks = [max(n, round((len(stages) - 1) * (n / (most - 1)) ** 2)) for n in range(int(most) - 1)]
+        return [stages[index] for index in (*picks, -1)]
 
     def marks(self) -> list[tuple[int, str]]:
         """Where settings changed, and where a step schedule drops the rate."""

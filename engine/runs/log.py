@@ -58,9 +58,9 @@ class RunLog:
             write_text(self._run.log_file, text)
         return kept
 
-    def add_steps(self, rates: list[float], losses: NDArray[np.float32]) -> None:
+    def add_steps(self, lrs: list[float], losses: NDArray[np.float32]) -> None:
         with self._run.steps_file.open("ab") as file, np.errstate(over="ignore"):
-            file.write(np.column_stack([rates, losses]).astype("<f4").tobytes())
+            file.write(np.column_stack([lrs, losses]).astype("<f4").tobytes())
 
     def flush(self) -> None:
         """Before a checkpoint, so that a power cut cannot leave the logs behind it."""

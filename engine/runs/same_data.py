@@ -1,21 +1,45 @@
-"""Reading a run's data again, and making sure that it is the same."""
+"""Finding a run's data again, wherever it has moved, and making sure by its digest that it is the same."""
 
-from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 
 from engine.config import Config
+from engine.config.files import SOURCE_KEYS
+from engine.data.folders import is_missing
 from engine.data.loading import Data, load_data
 from engine.data.sources import DataChangedError
-from engine.events import DataNotes, Event
+from engine.errors import UserError
+from engine.events import DataNotes
+from engine.job import Job
 from engine.runs.checkpoint import Header
+from engine.runs.folder import RunFolder
+from engine.text import shell_quoted
 
+RELOCATABLE = (*SOURCE_KEYS, "data.encoding")
 OTHER_PYTHON = (
     "This run is of format 1, which did not keep its copy of python-docs, so it goes on with this Python's. "
     "The two differ a little, and so may its losses."
 )
 
 
-def data_of(config: Config, header: Header) -> Generator[Event, None, Data]:
+def relocated(config: Config, run: RunFolder) -> Config:
+    """A checkpoint's config, with the data where the run last found it."""
+    with suppress(UserError):
+        recorded = run.written_config()
+        return config.with_values({key: recorded.get(key) for key in RELOCATABLE})
+    return config
+
+
+def require_data(config: Config, run: RunFolder) -> None:
+    for key in SOURCE_KEYS:
+        if is_missing(source := config.get(key)):
+            raise UserError(
+                f"{source} no longer exists, so the run cannot go on or be scored. Sampling still works. "
+                f"If it has moved: nplm-tui resume {shell_quoted(run.path)} --set {key}=PATH"
+            )
+
+
+def data_of(config: Config, header: Header) -> Job[Data]:
     """`config` is the header's, with the data where it is now."""
     data = load_data(config, header.manifest)
     if data.digest == header.data_digest:

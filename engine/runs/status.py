@@ -1,13 +1,10 @@
 """A run at a glance: status.json, which describes the latest checkpoint."""
 
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from engine.errors import UserError
-
-FORMAT_VERSION = 2
+from engine.config.migration import FORMAT_VERSION
 
 
 class RunStatus(BaseModel):
@@ -38,12 +35,3 @@ class RunStatus(BaseModel):
         """What `run` and `resume` report."""
         shown = {"status", "step", "total_steps", "parameters", "train_seconds", "device", "diverged_at"}
         return self.model_dump(include=shown) | {"train_loss": None, "val_loss": None} | self.metrics
-
-
-def require_known_format(version: object, path: Path) -> None:
-    if not isinstance(version, int):
-        raise UserError(f"{path} was not written by nplm-tui.")
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} is from a newer nplm-tui (format {version}; this reads {FORMAT_VERSION}). Upgrade it."
-        )

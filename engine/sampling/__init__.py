@@ -1,1 +1,4 @@
-"""Generating text, and asking a model what it expects."""
+"""Generating text, and asking a model what it expects. The defaults are here so that --help can show them."""
+
+DEFAULT_COUNT = {"items": 10, "text": 1}
+TEMPERATURE, TOP_P, MAX_TOKENS = 1.0, 1.0, 300

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import torch
 
-from engine.config.sampling import SamplingSettings
 from engine.data.tokenizers import Tokenizer
 from engine.events import Explained, Notice, Sample, Samples
-from engine.models.base import LanguageModel
-from engine.sampling.predict import Continuation, choose, next_logits
-from engine.training.objective import Job, looking
+from engine.job import Job
+from engine.models.base import LanguageModel, evaluating
+from engine.sampling import DEFAULT_COUNT
+from engine.sampling.predict import Continuation, choose
+from engine.sampling.settings import SamplingSettings
 
 REPORT_SECONDS = 0.05
 BATCH_TOKENS = 32_768  # of context, which bounds the key-value cache
@@ -21,7 +22,7 @@ EXPLAINED_TOKENS = 300
 
 
 @dataclass(frozen=True)
-class Speaker:
+class Sampler:
     """All that sampling needs, live or from a checkpoint."""
 
     model: LanguageModel
@@ -37,11 +38,11 @@ class Speaker:
 
 
 def generate(
-    speaker: Speaker, settings: SamplingSettings, mark: Callable[[Sample], Sample] = lambda sample: sample
+    sampler: Sampler, settings: SamplingSettings, mark: Callable[[Sample], Sample] = lambda sample: sample
 ) -> Job[Samples]:
     """Streams the samples as they grow. `mark` is given each finished one."""
-    model, tokenizer, boundary = speaker.model, speaker.tokenizer, speaker.tokenizer.boundary
-    prompt = speaker.prompt_tokens(settings.prompt)
+    model, tokenizer, boundary = sampler.model, sampler.tokenizer, sampler.tokenizer.boundary
+    prompt = sampler.prompt_tokens(settings.prompt)
     shown = prompt[0, boundary is not None or not settings.prompt :].tolist()
     if len(shown) > model.context:
         yield Notice(
@@ -50,7 +51,7 @@ def generate(
     generator = torch.Generator().manual_seed(
         secrets.randbits(63) if settings.seed is None else settings.seed
     )
-    wanted = settings.n or (1 if boundary is None else 10)
+    wanted = settings.n or DEFAULT_COUNT["text" if boundary is None else "items"]
     # Decoding the prompt's own tokens with the rest gives the right spacing where they meet.
     decoded_prompt = len(tokenizer.decode(shown))
     finished: list[Sample] = []
@@ -65,7 +66,7 @@ def generate(
         rows: list[list[int]] = [[] for _ in range(size)]
         growing = list(range(size))
         for _ in range(settings.max_tokens):
-            with looking(model), torch.inference_mode():
+            with evaluating(model), torch.inference_mode():
                 tokens = choose(continuation.logits(), settings, generator)
             drawn = tokens.tolist()
             growing = [row for row in growing if drawn[row] != boundary]
@@ -75,26 +76,24 @@ def generate(
                 rows[row].append(drawn[row])
             continuation.append(tokens)
             if time.monotonic() - reported > REPORT_SECONDS:
-                yield Samples((*finished, *map(Sample, texts(rows))), speaker.step, done=False)
+                yield Samples((*finished, *map(Sample, texts(rows))), sampler.step, done=False)
                 reported = time.monotonic()
         cut = set(growing) if boundary is not None else set()  # running text has no end to reach
         finished += (mark(Sample(text, cut=row in cut)) for row, text in enumerate(texts(rows)))
-    result = Samples(tuple(finished), speaker.step, done=True)
-    yield result
-    return result
+    return Samples(tuple(finished), sampler.step, done=True)
 
 
-def explain(speaker: Speaker, text: str) -> Job[None]:
+def explain(sampler: Sampler, text: str) -> Job[None]:
     """How surprised the model is by each token of a text, and what it expects next."""
-    model, tokenizer = speaker.model, speaker.tokenizer
-    tokens = speaker.prompt_tokens(text)[:, -EXPLAINED_TOKENS:]
+    model, tokenizer = sampler.model, sampler.tokenizer
+    tokens = sampler.prompt_tokens(text)[:, -EXPLAINED_TOKENS:]
     if tokenizer.boundary is None and text:
-        tokens = torch.cat([speaker.prompt_tokens(""), tokens], 1)
+        tokens = torch.cat([sampler.prompt_tokens(""), tokens], 1)
     ids = tokens[0].tolist()
-    with looking(model):
-        whole = min(len(ids), model.context) if model.sequential else 0
+    with evaluating(model):
+        whole = min(len(ids), model.context) if model.settings.sequential else 0
         rows = [*model(tokens[:, :whole])[0]] if whole else []
-        rows += [next_logits(model, tokens[:, : n + 1], tokenizer.start)[0] for n in range(whole, len(ids))]
+        rows += [model.next_logits(tokens[:, : n + 1], tokenizer.start)[0] for n in range(whole, len(ids))]
         log_probabilities = torch.stack(rows).float().log_softmax(-1).cpu()
     surprise = tuple((tokenizer.label(t), -float(log_probabilities[n, t])) for n, t in enumerate(ids[1:]))
     top = log_probabilities[-1].exp().topk(min(30, len(tokenizer)))

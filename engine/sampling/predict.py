@@ -4,45 +4,30 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from engine.config.sampling import SamplingSettings
-from engine.models.base import LanguageModel, Memory
-from engine.models.gpt import GPT
-
-
-def next_logits(model: LanguageModel, tokens: Tensor, padding: int) -> Tensor:
-    """(B, any length) -> (B, V), from as much as fits in the context."""
-    window = tokens[:, -model.context :]
-    if isinstance(model, GPT):
-        return model.logits(model.states(window)[:, -1])
-    logits: Tensor = model(F.pad(window, (model.context - window.shape[1], 0), value=padding))
-    return logits[:, -1]
+from engine.models.base import LanguageModel
+from engine.sampling.settings import SamplingSettings
 
 
 class Continuation:
-    """Next-token logits for sequences that grow a token at a time. A GPT computes only the new position."""
+    """Next-token logits for sequences that grow a token at a time."""
 
     def __init__(self, model: LanguageModel, tokens: Tensor, padding: int) -> None:
         self._model = model
         self._padding = padding
         self._window = tokens[:, -model.context :]
-        self._memory: Memory = {}
+        self._cache = model.new_cache()
 
     def logits(self) -> Tensor:
-        model = self._model
-        if not isinstance(model, GPT):
-            return next_logits(model, self._window, self._padding)
-        new = self._window[:, -1:] if self._memory else self._window
-        return model.logits(model.states(new, memory=self._memory)[:, -1])
+        return self._model.next_logits(self._window, self._padding, self._cache)
 
     def append(self, tokens: Tensor) -> None:
         self._window = torch.cat([self._window, tokens[:, None].to(self._window.device)], 1)
         context = self._model.context
         if self._window.shape[1] > context:
-            # Dropping a token shifts every position, so a GPT starts again with room for a quarter more.
-            keep = context - context // 4 if self._model.sequential else context
-            self._window, self._memory = self._window[:, -keep:], {}
+            # Dropping a token shifts every position, so a cache starts again with room for a quarter more.
+            keep = context - context // 4 if self._cache else context
+            self._window, self._cache = self._window[:, -keep:], self._model.new_cache()
 
 
 def choose(logits: Tensor, settings: SamplingSettings, generator: torch.Generator) -> Tensor:

@@ -76,9 +76,9 @@ def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]])
     bits = outcome.scores(BITS) if outcome.has_true_bits else []
     is_ranked = len(peers) > 1
     if losses:
-        comparison = _comparison(outcome, peers, groups) + _caveats(outcome)
+        comparison, brief = (words + _caveats(outcome) for words in _comparison(outcome, peers, groups))
     else:
-        comparison = f"failed: {arm.error}" if arm.error else "diverged" if outcome.diverged else ""
+        comparison = brief = f"failed: {arm.error}" if arm.error else "diverged" if outcome.diverged else ""
     return SweepRow(
         label=arm.label,
         settings=arm.settings,
@@ -96,25 +96,33 @@ def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]])
         val_bits_per_char_std=_spread(bits),
         rank=peers.index(outcome) + 1 if is_ranked else None,
         ranked_by=_metric(peers) if is_ranked else None,
+        brief=brief.strip(),
         error=arm.error,
     )
 
 
-def _comparison(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]]) -> str:
-    outsiders = [other for group in groups if group is not peers for other in group]
-    if len(peers) == 1:
-        return "other data or tokens: not ranked" if outsiders else ""
+def _comparison(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]]) -> tuple[str, str]:
+    """In full, and briefly."""
     best, metric = peers[0], _metric(peers)
     if outcome is best:
-        if any(other.arm.val_digest == best.arm.val_digest for other in outsiders):
-            return "best by bits/char" if metric == BITS else "best with these tokens"
-        return "best on this data" if outsiders else "best"
+        return (
+            _as_the_best(peers, [other for group in groups if group is not peers for other in group]),
+        ) * 2
     scores, best_scores = outcome.scores(metric), best.scores(metric)
     gap = f"+{fmean(scores) - fmean(best_scores):.3f}{' bits' if metric == BITS else ''}"
     if min(len(scores), len(best_scores)) < 2:
-        return f"{gap}, seed noise unknown"
+        return f"{gap}, seed noise unknown", f"{gap} (one seed)"
     pairs = sum(math.comb(len(group), 2) for group in groups)
-    return f"{gap}, {'beyond' if beyond_seed_noise(scores, best_scores, pairs) else 'within'} seed noise"
+    side = "beyond" if beyond_seed_noise(scores, best_scores, pairs) else "within"
+    return f"{gap}, {side} seed noise", f"{gap}, {side} noise"
+
+
+def _as_the_best(peers: list[_Outcome], outsiders: list[_Outcome]) -> str:
+    if len(peers) == 1:
+        return "other data or tokens: not ranked" if outsiders else ""
+    if any(other.arm.val_digest == peers[0].arm.val_digest for other in outsiders):
+        return "best by bits/char" if _metric(peers) == BITS else "best with these tokens"
+    return "best on this data" if outsiders else "best"
 
 
 def _caveats(outcome: _Outcome) -> str:

@@ -10,27 +10,30 @@ from pathlib import Path
 # Before any thread reads the input. On Windows, loading NumPy waits for that read to end.
 import numpy  # noqa: F401
 
+from engine.events import Unsaved
 from engine.memory import keep_freed_memory
 from engine.runs.folder import RunFolder
-from engine.runs.unsaved import RUNS_IN_MEMORY
 
 
 def main() -> None:
     keep_freed_memory()
     runs = [RunFolder(Path(path)) for path in json.loads(sys.stdin.readline())]
     pipe, stop = _take_input(), threading.Event()
+    has_unsaved_steps = False
 
     def watch_input() -> None:
         os.read(pipe, 1)
         stop.set()
-        if not RUNS_IN_MEMORY:
+        if not has_unsaved_steps:
             os._exit(0)  # still importing torch or reading the data
 
     threading.Thread(target=watch_input, daemon=True).start()
     from engine.sweeps.queue import RunQueue
 
     with closing(RunQueue(runs).train_free_runs()) as job:
-        for _ in job:
+        for event in job:
+            if isinstance(event, Unsaved):
+                has_unsaved_steps = event.has_steps
             if stop.is_set():
                 break
     os._exit(0)  # tearing torch down takes a while, and the sweep is waiting

@@ -14,11 +14,11 @@ from engine.data.corpus import Corpus
 from engine.data.loading import load_data
 from engine.data.splits import digest
 from engine.errors import UserError
-from engine.hub import is_hub_model
+from engine.pretrained import is_hub_model
 from engine.runs.checkpoint import read_header
 from engine.runs.choice import choose_checkpoint
 from engine.runs.folder import RunFolder
-from engine.runs.relocation import RELOCATABLE
+from engine.runs.same_data import RELOCATABLE
 from presets import preset_files
 
 MODEL_FILE_ENDINGS = (".json", ".safetensors", ".bin")
@@ -42,7 +42,8 @@ class Recipe:
 
     @property
     def identity(self) -> str:
-        return self.config.model_dump_json() + self.data.digest + self.base_digest
+        # Without defaults, so that a new setting does not send an interrupted sweep back to its start.
+        return self.config.model_dump_json(exclude_defaults=True) + self.data.digest + self.base_digest
 
 
 class Recipes:

@@ -3,17 +3,19 @@
 Every process walks the same list and trains whichever run it can lock, so they need no other coordination.
 """
 
-from collections.abc import Callable
-from contextlib import closing
+import json
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from pathlib import Path
 
 from engine.errors import explain
 from engine.events import DataNotes, Working
+from engine.experiment.opening import open_session
+from engine.job import Job
 from engine.runs.folder import RunBusyError, RunFolder
-from engine.sweeps.notes import keep_notes
-from engine.training.objective import Job
-from engine.training.opening import open_session
 from engine.training.runtime import Runtime
+
+FILE_NAME = "notes.jsonl"
 
 
 class RunQueue:
@@ -52,5 +54,21 @@ class RunQueue:
 def _train(run: RunFolder, opened: Callable[[Runtime], None]) -> Job[None]:
     with closing((yield from open_session(run))) as session:
         opened(session.objective.runtime)
-        if session.state().status.status != "diverged":  # as it may have since it was last looked at
+        if session.status.status != "diverged":  # as it may have since it was last looked at
             yield from session.train()
+
+
+def keep_notes(sweep_dir: Path, notes: Iterable[str]) -> None:
+    known = kept_notes(sweep_dir)
+    if lines := "".join(json.dumps(note) + "\n" for note in notes if note not in known):
+        with (sweep_dir / FILE_NAME).open("a", encoding="utf-8") as file:
+            file.write(lines)
+
+
+def kept_notes(sweep_dir: Path) -> tuple[str, ...]:
+    notes = []
+    with suppress(FileNotFoundError):
+        for line in (sweep_dir / FILE_NAME).read_bytes().splitlines():
+            with suppress(ValueError):  # a kill may have cut it short
+                notes.append(str(json.loads(line)))
+    return tuple(notes)

@@ -10,14 +10,13 @@ from pathlib import Path
 
 from engine.config import Config
 from engine.errors import UserError
-from engine.events import DataNotes, Notice, Progress, SweepReport, SweepRow, Working
+from engine.events import DataNotes, Notice, Progress, SweepReport, SweepRow, Unsaved, Working
+from engine.job import Job
 from engine.runs.folder import RunFolder
 from engine.sweeps.compare import rows
-from engine.sweeps.layout import lay_out
-from engine.sweeps.notes import kept_notes
+from engine.sweeps.members import lay_out
 from engine.sweeps.plan import Variants
-from engine.sweeps.queue import RunQueue
-from engine.training.objective import Job
+from engine.sweeps.queue import RunQueue, kept_notes
 from engine.training.runtime import ALL_THREADS, Runtime
 
 REPORT_SECONDS = 0.5
@@ -45,7 +44,6 @@ def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path)
         with suppress(OSError):  # unless it holds something
             folder.rmdir()
         raise UserError(_causes(final.rows))
-    yield final
     return final
 
 
@@ -63,7 +61,7 @@ def _train(queue: RunQueue, report: Callable[[], SweepReport]) -> Job[None]:
                         report_at = now + max(REPORT_SECONDS, total / 200)
                     if isinstance(event, Progress):
                         under_way = max(under_way, event.step / event.total_steps)
-                    elif isinstance(event, Notice | DataNotes):
+                    elif isinstance(event, Notice | DataNotes | Unsaved):
                         yield event
                     yield Working(f"sweep: {done} of {total} runs done", min(1.0, (done + under_way) / total))
             time.sleep(0.02)  # any that are left belong to other processes

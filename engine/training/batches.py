@@ -10,9 +10,8 @@ from torch import Tensor
 
 from engine.data.tokenizers import Tokenizer, Tokens
 from engine.training.draws import Draws, Indices
-from engine.training.packing import pack, rounded_up, rows_for
+from engine.training.packing import count_within, pack, packed_grid, rounded_up, rows_for
 
-IGNORED = -100  # a target that is only padding; cross_entropy's default
 CHUNK_TOKENS = 32_768  # of windows that are cut at once
 
 
@@ -45,14 +44,12 @@ class Examples(ABC):
 
     def _tensor(self, values: Tokens) -> Tensor:
         # CUDA has read the array when `to` returns. MPS would read it later, after it has been freed.
-        non_blocking = self._device.startswith("cuda")
-        return torch.from_numpy(values.astype(np.int64, copy=False)).to(
-            self._device, non_blocking=non_blocking
-        )
+        tensor = torch.from_numpy(values.astype(np.int64, copy=False))
+        return tensor.to(self._device, non_blocking=self._device.startswith("cuda"))
 
 
 class Windows(Examples):
-    """For the bigram and the MLP: the tokens just before each target."""
+    """For a model that predicts once: the tokens just before each target."""
 
     def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
         super().__init__(stream, tokenizer, context, device)
@@ -82,26 +79,24 @@ class Windows(Examples):
 
 
 class Sequences(Examples):
-    """For the GPT: each item, or the running text, in pieces no longer than the context."""
+    """For a sequential model: each item, or the running text, in segments no longer than the context."""
 
     def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
         super().__init__(stream, tokenizer, context, device)
-        self._starts = piece_starts(stream, tokenizer, context)
+        self._starts = segment_starts(stream, tokenizer, context)
         self._lengths = np.diff(self._starts, append=self.targets)
         self.size = len(self._starts)
         self.length = int(self._lengths.max())
 
     def batch(self, indices: Indices) -> Batch:
-        """Short pieces share a row, which wastes far less than padding each to the longest."""
+        """Short segments share a row, which wastes far less than padding each to the longest."""
         starts, lengths = self._starts[indices], self._lengths[indices]
-        width, within = min(self.length, rounded_up(int(lengths.max()), bits=1)), _count_within(lengths)
+        width, within = min(self.length, rounded_up(int(lengths.max()), bits=1)), count_within(lengths)
         offsets = pack(lengths, width)
         full = lengths.min() == width
         rows = len(lengths) if full else rows_for(offsets, width)
-        places, source = np.repeat(offsets, lengths) + within, np.repeat(starts, lengths) + within
-        grid = np.zeros((3, rows, width), np.int64)
-        grid[1] = IGNORED
-        grid.reshape(3, -1)[:, places] = self.stream[source], self.stream[source + 1], within
+        source = np.repeat(starts, lengths) + within
+        grid = packed_grid(self.stream[source], self.stream[source + 1], lengths, offsets, (rows, width))
         inputs, targets, positions = self._tensor(grid)
         return Batch(inputs, targets, None if full else positions, len(within))
 
@@ -109,7 +104,7 @@ class Sequences(Examples):
         indices = draws.step(step, batch_size)
         if self._tokenizer.boundary is not None:
             return self.batch(indices[part])
-        # Running text can be cut anywhere, so each draw slides its piece along by a random amount.
+        # Running text can be cut anywhere, so each draw slides its segment along by a random amount.
         slides = np.random.default_rng([draws.seed, step, 1]).integers(self.length, size=batch_size)
         starts = (self._starts[indices] + slides)[part] % (self.targets - self.length + 1)
         places = self._tensor(starts)[:, None] + torch.arange(self.length + 1, device=self._device)
@@ -118,21 +113,15 @@ class Sequences(Examples):
 
     @cached_property
     def _resident(self) -> Tensor:
-        """The stream, on the device: a step then sends only where its pieces start."""
-        return torch.from_numpy(self.stream if self._device == "cpu" else self.stream.astype(np.int32)).to(
-            self._device
-        )
+        """The stream, on the device: a step then sends only where its segments start."""
+        stream = self.stream if self._device == "cpu" else self.stream.astype(np.int32)
+        return torch.from_numpy(stream).to(self._device)
 
 
-def piece_starts(stream: Tokens, tokenizer: Tokenizer, context: int) -> Indices:
-    """Where each item starts, and each further piece of one that is longer than the context."""
+def segment_starts(stream: Tokens, tokenizer: Tokenizer, context: int) -> Indices:
+    """Where each item starts, and each further segment of one that is longer than the context."""
     firsts = [0] if tokenizer.boundary is None else np.flatnonzero(stream[:-1] == tokenizer.boundary)
     edges = np.append(firsts, len(stream) - 1)
-    pieces = -(-np.diff(edges) // context)
-    starts: Indices = np.repeat(edges[:-1], pieces) + context * _count_within(pieces)
+    segments = -(-np.diff(edges) // context)
+    starts: Indices = np.repeat(edges[:-1], segments) + context * count_within(segments)
     return starts
-
-
-def _count_within(sizes: Indices) -> Indices:
-    """[2, 3] -> [0, 1, 0, 1, 2]"""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

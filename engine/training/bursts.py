@@ -7,7 +7,7 @@ from contextlib import contextmanager
 BURST_SECONDS = 0.04
 
 
-class Bursts:
+class BurstTimer:
     def __init__(self) -> None:
         self.size = 1
         self.last_seconds = 0.0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from engine.training.trainer import Trainer
+from engine.training.loop import Trainer
 
 TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10
 
@@ -32,4 +32,5 @@ class Guard:
 
     def check_last_step(self) -> None:
         """It may have ruined the weights without any loss showing it yet."""
-        self.check_scores({"loss": self._trainer.next_loss()})
+        trainer = self._trainer
+        self.check_scores({"loss": trainer.passes.loss_before(trainer.step, trainer.settings)})

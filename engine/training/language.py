@@ -2,48 +2,44 @@
 
 import math
 from collections import Counter, defaultdict
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from engine.config import Config
 from engine.data.dataset import Dataset
+from engine.data.trigram import Floats, Trigram
 from engine.events import OverfitExample, Working
-from engine.models.base import LanguageModel
-from engine.models.sizes import floats_per_token
-from engine.sampling.predict import next_logits
+from engine.job import Job
+from engine.models.base import LanguageModel, evaluating
+from engine.models.build import floats_per_token
 from engine.training.batches import Batch, Examples, Sequences, Windows
 from engine.training.draws import Draws, Indices
-from engine.training.lengths import stream_lengths
-from engine.training.objective import Job, Objective, looking
-from engine.training.runtime import Runtime
+from engine.training.objective import Objective, Plan
 
 SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
 
 
 class LanguageObjective(Objective):
-    def __init__(self, config: Config, model: LanguageModel, dataset: Dataset, runtime: Runtime, digest: str):
-        super().__init__(config, dataset.tokenizer, runtime, digest)
-        self.model = model
+    def __init__(self, plan: Plan, model: LanguageModel, dataset: Dataset) -> None:
+        super().__init__(plan, model)
         self.dataset = dataset
         self._examples: dict[str, Examples] = {}
-        train = self.examples("train")
-        self._draws = Draws(train.size, config.seed, config.train.order)
-        self.lengths = stream_lengths(config.model, dataset)
-        self.tokens_per_example = train.targets / train.size
+        self._draws = Draws(self.examples("train").size, self.config.seed, self.config.train.order)
 
     def examples(self, split: str) -> Examples:
         if split not in self._examples:
-            cut = Sequences if self.model.sequential else Windows
+            cut = Sequences if self.config.model.sequential else Windows
             stream = self.dataset.require(split)
             self._examples[split] = cut(stream, self.tokenizer, self.model.context, self.runtime.device)
         return self._examples[split]
 
     def forward(self, batch: Batch) -> Tensor:
-        logits = self.model(batch.inputs, batch.positions)
-        return F.cross_entropy(logits.flatten(0, 1).float(), batch.targets.flatten()).unsqueeze(0)
+        packing = () if batch.positions is None else (batch.positions,)
+        logits = self.model(batch.inputs, *packing)  # (B, V), or (B, T, V)
+        return F.cross_entropy(logits.flatten(0, -2).float(), batch.targets.flatten()).unsqueeze(0)
 
     def draw(self, step: int, batch_size: int, part: slice) -> Batch:
         return self._examples["train"].draw(self._draws, step, batch_size, part)
@@ -62,17 +58,15 @@ class LanguageObjective(Objective):
             # Spread evenly, since the start of a text is no fair sample of it.
             indices = np.arange(first, min(first + each, wanted)) * examples.size // wanted
             self.runtime.activate()
-            with looking(self), self.runtime.autocast():
+            with evaluating(self), self.runtime.autocast():
                 losses, targets = self.losses(split, indices)
             for prefix, loss in losses.items():
                 totals[prefix] += loss * targets
             count += targets
         loss = totals[""] / count
-        metrics = {"loss": loss} | {
-            f"{p}perplexity": math.exp(min(t / count, 700)) for p, t in totals.items()
-        }
+        metrics = {f"{prefix}perplexity": math.exp(min(t / count, 700)) for prefix, t in totals.items()}
         tokens_per_character = examples.targets / max(1, self.dataset.characters[split])
-        return metrics | {"bits_per_char": loss * tokens_per_character / math.log(2)}
+        return {"loss": loss, **metrics, "bits_per_char": loss * tokens_per_character / math.log(2)}
 
     def losses(self, split: str, indices: Indices) -> tuple[dict[str, float], int]:
         """Mean losses on these examples, by the prefix of their metric, and the number of targets."""
@@ -104,19 +98,19 @@ class LanguageObjective(Objective):
         seen: list[int] = []
         for token in stream[:-1]:
             if token == self.tokenizer.boundary or (
-                self.model.sequential and len(seen) == self.model.context
+                self.config.model.sequential and len(seen) == self.model.context
             ):
                 seen = []
             seen = [*seen, token][-self.model.context :]
-            padding = 0 if self.model.sequential else self.model.context - len(seen)
+            padding = 0 if self.config.model.sequential else self.model.context - len(seen)
             contexts.append((self.tokenizer.start,) * padding + tuple(seen))
         asked, pairs = Counter(contexts), Counter(zip(contexts, stream[1:], strict=True))
         label = self.tokenizer.label
         answers = []
         for context, target in zip(contexts, stream[1:], strict=True):
-            with looking(self):
+            with evaluating(self):
                 tokens = torch.tensor([context], device=self.runtime.device)
-                probabilities = next_logits(self.model, tokens, self.tokenizer.start)[0].softmax(-1)
+                probabilities = self.model.next_logits(tokens, self.tokenizer.start)[0].softmax(-1)
             answers.append(
                 OverfitExample(
                     "".join(map(label, context)),
@@ -133,3 +127,30 @@ class LanguageObjective(Objective):
         return type(train)(
             train.stream[: targets + 1], self.tokenizer, self.model.context, self.runtime.device
         )
+
+
+class WordObjective(LanguageObjective):
+    """Over words, a model is scored beside the interpolated trigram and their even mixture."""
+
+    @cached_property
+    def _trigram(self) -> dict[str, Floats]:
+        """Its probability of each target. Train is left out: the trigram has memorised it."""
+        streams = self.dataset.streams
+        trigram = Trigram(streams["train"], streams["val"], self.tokenizer)
+        return {
+            split: trigram.probabilities(streams[split]) for split in ("val", "test") if self.tokens(split)
+        }
+
+    def baselines(self) -> dict[str, float]:
+        return super().baselines() | {"trigram": float(-np.log(self._trigram["val"]).mean())}
+
+    def losses(self, split: str, indices: Indices) -> tuple[dict[str, float], int]:
+        # Only a window model's examples are numbered as the targets are.
+        if self.config.model.sequential or split not in self._trigram:
+            return super().losses(split, indices)
+        batch = self.examples(split).batch(indices)
+        own = F.cross_entropy(self.model(batch.inputs).float(), batch.targets[:, 0], reduction="none")
+        network, trigram = -own.cpu().double().numpy(), np.log(self._trigram[split][indices])
+        mixture = np.logaddexp(network, trigram) - math.log(2)
+        logs = {"": network, "trigram_": trigram, "mixture_": mixture}
+        return {prefix: float(-values.mean()) for prefix, values in logs.items()}, batch.count

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from engine.config import ModelSettings
 from engine.data.dataset import Dataset
-from engine.training.batches import piece_starts
+from engine.training.batches import segment_starts
 
 SAFE_DEVIATIONS = 4
 
@@ -31,14 +31,14 @@ class Lengths:
 
 
 def stream_lengths(model: ModelSettings, dataset: Dataset) -> Lengths:
-    if model.type != "gpt":
+    if not model.sequential:
         return Lengths(dataset.targets("train"), 1, 0, 1)
-    pieces = {
-        split: np.diff(piece_starts(stream, dataset.tokenizer, model.block_size), append=len(stream) - 1)
+    segments = {
+        split: np.diff(segment_starts(stream, dataset.tokenizer, model.block_size), append=len(stream) - 1)
         for split, stream in dataset.streams.items()
         if dataset.targets(split)
     }
-    return row_lengths(pieces)
+    return row_lengths(segments)
 
 
 def row_lengths(splits: Mapping[str, ArrayLike]) -> Lengths:

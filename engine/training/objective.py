@@ -1,51 +1,45 @@
 """What the training loop minimises: a model, its data and its loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from engine.config import Config
-from engine.data.manifest import Manifest
+from engine.data.sources import Manifest
 from engine.data.tokenizers import Tokenizer
-from engine.events import Event, OverfitExample
+from engine.events import OverfitExample
+from engine.job import Job
 from engine.models.base import LanguageModel
+from engine.training.lengths import Lengths
 from engine.training.runtime import Runtime
 
 FEWEST_TRAIN_TOKENS = 4096  # to score; the loss of fewer is mostly chance
-Result = TypeVar("Result")
-# A job yields events, and can be dropped at any yield.
-Job = Generator[Event, None, Result]
 
 
-@contextmanager
-def looking(model: nn.Module) -> Iterator[None]:
-    """No dropout and no gradients. Never yield inside this: grad mode would leak to other jobs."""
-    if model.training:
-        model.eval()
-    with torch.no_grad():
-        yield
+@dataclass(frozen=True)
+class Plan:
+    """All that is known about an experiment before its model takes any memory."""
+
+    config: Config
+    tokenizer: Tokenizer
+    lengths: Lengths
+    runtime: Runtime
+    digest: str  # of the data
+    manifest: Manifest
+    overlap: dict[str, float]  # the share of a held-out split that this run or its base trains on
 
 
 class Objective(nn.Module, ABC):
     """Its parameters are what a checkpoint stores. The language model among them is `model`."""
 
-    model: LanguageModel
     series: tuple[str, ...] = ("loss",)  # what `forward` returns; the first is minimised
-    tokens_per_example: float
-    manifest: Manifest
-    overlap: dict[str, float]  # the share of a held-out split that this run or its base trains on
 
-    def __init__(self, config: Config, tokenizer: Tokenizer, runtime: Runtime, digest: str) -> None:
+    def __init__(self, plan: Plan, model: LanguageModel) -> None:
         super().__init__()
-        self.config = config
-        self.tokenizer = tokenizer
-        self.runtime = runtime
-        self.digest = digest  # of the data
-        self.manifest, self.overlap = Manifest(), {}
+        self.plan, self.model = plan, model
+        self.config, self.tokenizer, self.runtime = plan.config, plan.tokenizer, plan.runtime
 
     @abstractmethod
     def forward(self, batch: Any) -> Tensor:
@@ -81,17 +75,16 @@ class Objective(nn.Module, ABC):
     def score_whole(self, split: str) -> Job[dict[str, float]]:
         """With any overlap beside the loss that it flatters."""
         metrics = yield from self.score(split)
-        return metrics | ({"overlap": self.overlap[split]} if split in self.overlap else {})
+        return metrics | ({"overlap": self.plan.overlap[split]} if split in self.plan.overlap else {})
 
     def final_metrics(self) -> Job[dict[str, float]]:
         val = yield from self.score_whole("val")
         train = yield from self.score("train", max(FEWEST_TRAIN_TOKENS, self.tokens("val")))
         return {"train_loss": train["loss"]} | {f"val_{name}": value for name, value in val.items()}
 
+    @abstractmethod
     def some_tokens(self, count: int) -> Tensor:
         """Typical input as one stream, for probes to feed the model."""
-        inputs: Tensor = self.draw(0, 8, slice(None)).inputs
-        return inputs.flatten()[:count]
 
     def guessing_loss(self) -> float:
         """What training minimises, for a model that knows nothing. Far above it, a run has diverged."""

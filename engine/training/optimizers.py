@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from engine.config import TrainSettings
+from engine.models.base import Parts, parameters_of
+from engine.training.objective import Objective
 
 Named = dict[str, Tensor]
 FLOAT32_MAX = torch.finfo(torch.float32).max
@@ -20,15 +22,28 @@ FLOAT32_MAX = torch.finfo(torch.float32).max
 class Optimizer:
     """Weight decay is decoupled from the gradient, and spares biases and norms."""
 
-    def __init__(self, model: nn.Module, kind: str, bf16: bool) -> None:
+    def __init__(self, model: nn.Module, kind: str, parts: Parts, bf16: bool = False) -> None:
         self.parameters: Named = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self.state: Named = {}
         self._bf16 = bf16
         # Parameters that take the same kind of step go together, so that one kernel serves them all.
         self._groups: dict[tuple[str, bool], list[str]] = defaultdict(list)
+        body, tables = parameters_of(*parts.body), parameters_of(parts.embedding, parts.position)
         for name, parameter in self.parameters.items():
-            matrix = parameter.dim() > 1
-            self._groups[_rule(kind, name, matrix), matrix].append(name)
+            rule, matrix = kind, parameter.dim() > 1
+            # Muon suits the matrices inside a model; its inputs, outputs and vectors get Adam.
+            if kind == "muon" and not (parameter.dim() == 2 and parameter in body):
+                rule = "embedding" if parameter in tables else "beside_muon"
+            self._groups[rule, matrix].append(name)
+
+    @classmethod
+    def of(cls, objective: Objective) -> "Optimizer":
+        bf16 = objective.runtime.precision == "bf16"
+        return cls(objective, objective.config.train.optimizer, objective.model.parts(), bf16)
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters.values():
+            parameter.grad = None
 
     def gradients(self) -> list[Tensor]:
         return [weight.grad for weight in self.parameters.values() if weight.grad is not None]
@@ -47,22 +62,22 @@ class Optimizer:
         return trial.parameters[name] - weight
 
     @torch.no_grad()
-    def step(self, train: TrainSettings, lr: float) -> None:
+    def step(self, train: TrainSettings, base_lr: float) -> None:
         ratios = {"beside_muon": train.adam_lr_ratio, "embedding": train.embedding_lr_ratio}
         for (rule, matrix), members in self._groups.items():
             gradients = {name: g for name in members if (g := self.parameters[name].grad) is not None}
             if not gradients:
                 continue
             weights = [self.parameters[name] for name in gradients]
-            rate = min(lr * ratios.get(rule, 1), FLOAT32_MAX)
+            lr = min(base_lr * ratios.get(rule, 1), FLOAT32_MAX)
             if matrix and train.weight_decay and rule not in ratios:
-                torch._foreach_mul_(weights, max(0.0, 1 - rate * train.weight_decay))
+                torch._foreach_mul_(weights, max(0.0, 1 - lr * train.weight_decay))
             if rule == "sgd":
-                torch._foreach_add_(weights, list(gradients.values()), alpha=-rate)
+                torch._foreach_add_(weights, list(gradients.values()), alpha=-lr)
             elif rule == "muon":
-                self._muon(gradients, rate, train.beta1)
+                self._muon(gradients, lr, train.beta1)
             else:
-                self._adam(gradients, rate, train)
+                self._adam(gradients, lr, train)
 
     def _slots(self, kind: str, gradients: Named) -> list[Tensor]:
         for name, gradient in gradients.items():
@@ -70,7 +85,7 @@ class Optimizer:
                 self.state[f"{kind}.{name}"] = gradient.new_zeros(() if kind == "steps" else gradient.shape)
         return [self.state[f"{kind}.{name}"] for name in gradients]
 
-    def _adam(self, gradients: Named, rate: float, train: TrainSettings) -> None:
+    def _adam(self, gradients: Named, lr: float, train: TrainSettings) -> None:
         adam(
             [self.parameters[name] for name in gradients],
             list(gradients.values()),
@@ -82,13 +97,13 @@ class Optimizer:
             amsgrad=False,
             beta1=train.beta1,
             beta2=train.beta2,
-            lr=rate,
+            lr=lr,
             weight_decay=0,
             eps=1e-8,
             maximize=False,
         )
 
-    def _muon(self, gradients: Named, rate: float, momentum: float) -> None:
+    def _muon(self, gradients: Named, lr: float, momentum: float) -> None:
         """Nesterov momentum, with each matrix's update made equally strong in all its directions."""
         means = self._slots("mean", gradients)
         torch._foreach_lerp_(means, list(gradients.values()), 1 - momentum)
@@ -102,17 +117,7 @@ class Optimizer:
         for members in by_shape.values():
             stacked = torch.stack([update for _, update, _ in members])
             for (weight, _, scale), update in zip(members, orthogonalise(stacked, self._bf16), strict=True):
-                weight.add_(update, alpha=-min(rate * scale, FLOAT32_MAX))
-
-
-def _rule(kind: str, name: str, matrix: bool) -> str:
-    """Muon suits the matrices inside a model; its inputs, outputs and vectors get Adam."""
-    if kind != "muon":
-        return kind
-    parts = set(name.split("."))
-    if matrix and parts & {"blocks", "hidden"}:
-        return "muon"
-    return "embedding" if parts & {"embedding", "position"} else "beside_muon"
+                weight.add_(update, alpha=-min(lr * scale, FLOAT32_MAX))
 
 
 def orthogonalise(matrices: Tensor, bf16: bool) -> Tensor:

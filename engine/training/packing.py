@@ -2,24 +2,27 @@
 
 import numpy as np
 
+from engine.data.tokenizers import Tokens
 from engine.training.draws import Indices
+
+IGNORED = -100  # a target that is only padding; cross_entropy's default
 
 
 def pack(lengths: Indices, width: int) -> Indices:
-    """Each piece's offset in rows of `width`: longest first, into the fullest row that has room."""
+    """Each segment's offset in rows of `width`: longest first, into the fullest row that has room."""
     if lengths.min() == width:
         return np.arange(len(lengths)) * width
     offsets = np.empty(len(lengths), np.int64)
     ends_by_room: dict[int, list[int]] = {}
     rows = 0
     order = np.argsort(-lengths, kind="stable")
-    for piece, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
+    for segment, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
         room = min((room for room, ends in ends_by_room.items() if ends and room >= length), default=0)
         if room:
             offset = ends_by_room[room].pop()
         else:
             offset, room, rows = rows * width, width, rows + 1
-        offsets[piece] = offset
+        offsets[segment] = offset
         ends_by_room.setdefault(room - length, []).append(offset + length)
     return offsets
 
@@ -35,3 +38,22 @@ def rounded_up(size: int, bits: int) -> int:
     """
     unit = 1 << max(0, size.bit_length() - bits)
     return -(-size // unit) * unit
+
+
+def packed_grid(
+    tokens: Tokens, targets: Tokens, lengths: Indices, offsets: Indices, shape: tuple[int, int]
+) -> Indices:
+    """(3, rows, width): inputs, targets, and each token's position in its own segment.
+
+    `tokens` and `targets` hold the segments one after another.
+    """
+    positions = count_within(lengths)
+    grid = np.zeros((3, *shape), np.int64)
+    grid[1] = IGNORED
+    grid.reshape(3, -1)[:, np.repeat(offsets, lengths) + positions] = tokens, targets, positions
+    return grid
+
+
+def count_within(sizes: Indices) -> Indices:
+    """[2, 3] -> [0, 1, 0, 1, 2]"""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

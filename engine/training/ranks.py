@@ -3,7 +3,7 @@
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -12,8 +12,6 @@ from torch.nn.parallel import DistributedDataParallel
 from engine.config import Config
 from engine.errors import UserError
 from engine.training.devices import usable_cards
-
-Message = TypeVar("Message")
 
 
 @dataclass
@@ -35,12 +33,12 @@ class Ranks:
         """On rank 0, this also tells the others that there is nothing more to do."""
         if self.count > 1:
             if self.rank == 0:
-                self.share(None)
+                self.broadcast(None)
             distributed.destroy_process_group()
 
     def require_shareable(self, config: Config) -> None:
-        if self.count > 1 and config.model.type == "bigram":
-            raise UserError("A count bigram has no gradients to share. Run it without torchrun.")
+        if self.count > 1 and not config.model.learns_by_gradient:
+            raise UserError(f"{config.model.name} has no gradients to share. Run it without torchrun.")
         if config.train.batch_size < self.count:
             raise UserError(
                 f"train.batch_size is the global batch, so {self.count} ranks need at least that."
@@ -60,7 +58,7 @@ class Ranks:
             self.signal = self.signal or int(signal)
         return values
 
-    def share(self, message: Message) -> Message:
+    def broadcast(self, message: Any) -> Any:
         """Rank 0's message, on every rank."""
         box = [message]
         if self.count > 1:

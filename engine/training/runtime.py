@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from engine.config import Config
-from engine.data.reading import counted
 from engine.errors import UserError
 from engine.memory import free_memory, release_freed_memory
+from engine.text import counted
 from engine.training.devices import cpu_count, fast_precisions, find_device, unusable_cards
 
 ALL_THREADS = torch.get_num_threads()

@@ -8,8 +8,8 @@ import sys
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from engine.hub.load import load_hub_model
-from engine.training.session import finish
+from engine.job import finish
+from engine.pretrained.hub import load_hub_model
 
 MODELS = ("openai-community/openai-gpt", "openai-community/gpt2", "distilbert/distilgpt2")
 TEXT = "It wasn't long before the café closed, and Åsa walked home through the rain, counting 42 lamps."

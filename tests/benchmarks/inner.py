@@ -8,23 +8,22 @@ from pathlib import Path
 
 import psutil
 
-from engine import stored
 from engine.config.files import load_config
-from engine.config.sampling import SamplingSettings
-from engine.runs.checkpoint import read_checkpoint
+from engine.experiment.build import build_objective
+from engine.experiment.loaded import LoadedRun
+from engine.experiment.opening import open_session
+from engine.job import finish
 from engine.runs.folder import RunFolder, reserve_folder
 from engine.runs.history import RunHistory
 from engine.sampling.generate import generate
-from engine.training.opening import open_session
-from engine.training.session import finish
-from engine.training.setup import build_objective
-from engine.training.trainer import Trainer
+from engine.sampling.settings import SamplingSettings
+from engine.training.loop import Trainer
 
 
 def sampling(run, n, max_tokens):
-    speaker = stored.load_speaker(read_checkpoint(RunFolder(Path(run)).checkpoint_file()))
+    sampler = LoadedRun(RunFolder(Path(run))).sampler
     started = time.perf_counter()
-    finish(generate(speaker, SamplingSettings(n=int(n), max_tokens=int(max_tokens), seed=0)))
+    finish(generate(sampler, SamplingSettings(n=int(n), max_tokens=int(max_tokens), seed=0)))
     return {"inner_seconds": time.perf_counter() - started}
 
 

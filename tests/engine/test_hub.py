@@ -7,13 +7,13 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from engine.data.pieces import PieceTokenizer
+from engine.data.bpe import BpeTokenizer
 from engine.errors import UserError
 from engine.events import Working
-from engine.hub.load import load_hub_model
-from engine.hub.names import to_hub
-from engine.training.session import finish
-from engine.training.setup import build_objective
+from engine.experiment.build import build_objective
+from engine.job import finish
+from engine.models.transformers_import import GPT1, GPT2, gpt_settings, to_hub
+from engine.pretrained.hub import load_hub_model
 from tests.engine.finetune.tables import task
 from tests.helpers import command, tiny, train, wait_for
 
@@ -24,11 +24,17 @@ KINDS = {
 }
 
 
-def saved(kind: str = "gpt2") -> transformers.PreTrainedModel:
+def saved(kind: str = "gpt2", n_positions: int = 24) -> transformers.PreTrainedModel:
     """A tiny random model in the folder `model`, with no weight left at a value that would hide a mix-up."""
-    tokenizer = PieceTokenizer.fit(["bada kimo bada kimo"], True, 262)
+    tokenizer = BpeTokenizer.fit(["bada kimo bada kimo"], True, 262)
     model_type, extra = KINDS[kind]
-    sizes = {"vocab_size": len(tokenizer), "n_positions": 24, "n_embd": 16, "n_layer": 2, "n_head": 2}
+    sizes = {
+        "vocab_size": len(tokenizer),
+        "n_positions": n_positions,
+        "n_embd": 16,
+        "n_layer": 2,
+        "n_head": 2,
+    }
     config = transformers.AutoConfig.for_model(model_type, bos_token_id=0, eos_token_id=0, **sizes, **extra)
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
@@ -45,7 +51,9 @@ def test_our_logits_match_transformers_and_the_names_lead_back(kind):
     objective = finish(build_objective(tiny("gpt", {"finetune.base": "model"})))
     tokens = torch.randint(len(objective.tokenizer), (3, 24))
     torch.testing.assert_close(objective.model.eval()(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)
-    returned = to_hub(objective.model.state_dict(), objective.config.model)
+    returned = to_hub(
+        objective.model.state_dict(), gpt_settings(objective.config.model), GPT1 if kind == "gpt1" else GPT2
+    )
     assert all(torch.equal(returned[name], weight) for name, weight in theirs.named_parameters())
 
 

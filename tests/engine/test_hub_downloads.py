@@ -13,8 +13,8 @@ import pytest
 from huggingface_hub import constants, file_download
 
 from engine.errors import UserError
-from engine.hub.download import download
-from engine.training.session import finish
+from engine.job import finish
+from engine.pretrained.download import download
 from tests.helpers import child, outcome
 
 WEIGHTS = "model.safetensors"
@@ -121,8 +121,8 @@ def test_a_failure_keeps_its_cause(model, cause):
 
 IN_THE_PLAYGROUND = """
 import multiprocessing, sys
-from engine.hub.download import download
-from engine.training.session import finish
+from engine.pretrained.download import download
+from engine.experiment.session import finish
 multiprocessing.set_start_method("spawn")  # as on macOS
 sys.stderr.fileno = lambda: -1  # as inside Textual
 print(finish(download("jo/plain", "model.safetensors")).read_text())

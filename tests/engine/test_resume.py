@@ -9,11 +9,11 @@ import pytest
 
 from engine.config.files import load_config
 from engine.errors import UserError
+from engine.experiment.opening import open_session
+from engine.job import finish
 from engine.runs.checkpoint import read_checkpoint, read_header
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
-from engine.training.opening import open_session
-from engine.training.session import finish
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_preset, write_words
 
 

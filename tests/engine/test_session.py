@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from engine.runs.checkpoint import read_checkpoint
 from engine.runs.folder import RunFolder
 from engine.runs.log import RunLog
-from engine.training.trainer import Trainer
+from engine.training.loop import Trainer
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_preset
 
 RUN = RunFolder(Path("run"))

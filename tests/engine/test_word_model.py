@@ -7,8 +7,8 @@ import pytest
 
 from engine.data.trigram import Trigram
 from engine.data.words import WordTokenizer
-from engine.training.session import finish
-from engine.training.setup import build_objective
+from engine.experiment.build import build_objective
+from engine.job import finish
 from tests.helpers import assert_same_run, command, resume, tiny, train
 
 
@@ -46,7 +46,7 @@ def test_the_mixture_averages_the_two_models_word_by_word(kind):
     objective = finish(build_objective(word_model(kind=kind)))
     streams, scores = objective.dataset.streams, finish(objective.score("test"))
     batch = objective.examples("test").batch(np.arange(objective.tokens("test")))
-    network = objective.model(batch.inputs)[:, 0].softmax(-1).gather(1, batch.targets)[:, 0].detach().numpy()
+    network = objective.model(batch.inputs).softmax(-1).gather(1, batch.targets)[:, 0].detach().numpy()
     trigram = Trigram(streams["train"], streams["val"], objective.tokenizer).probabilities(streams["test"])
     for name, probabilities in {
         "": network,

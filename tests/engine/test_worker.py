@@ -7,14 +7,26 @@ from pathlib import Path
 
 import pytest
 
-from engine import commands, jobs
-from engine.config.sampling import SamplingSettings
-from engine.events import Explained, Failed, Inside, LrCurve, Progress, RunState, Samples, Scored, Working
-from engine.runs import unsaved
+from engine.events import (
+    Done,
+    Explained,
+    Failed,
+    Inside,
+    LrCurve,
+    Progress,
+    Reply,
+    RunState,
+    Samples,
+    Scored,
+    Working,
+)
+from engine.experiment import timing
 from engine.runs.folder import RunFolder, find_runs
-from engine.sweeps import grid
-from engine.training.trainer import Trainer
-from engine.worker import Engine
+from engine.sampling.settings import SamplingSettings
+from engine.service import commands, thread
+from engine.service.thread import Engine
+from engine.sweeps.plan import grid
+from engine.training.loop import Trainer
 from tests.helpers import PATIENCE, assert_same_run, resume, tiny, train, wait_for
 
 ENDLESS = {"steps": 10**9, "eval_every": 10**8}
@@ -25,31 +37,38 @@ class Driver(Engine):
     def __init__(self) -> None:
         super().__init__()
         self._unread = deque()
+        self._steered = 0
 
-    def expect(self, kind, wanted=lambda event: True):
+    def send(self, command):
+        number = super().send(command)
+        if isinstance(command, commands.Steering):
+            self._steered = number
+        return number
+
+    def expect(self, kind, wanted=lambda event: True, answering=None):
         """The next such event. Those before it are dropped, but a failure is not overlooked."""
 
         def arrived():
             self._unread.extend(self.drain())
             while self._unread:
-                event = self._unread.popleft()
-                if isinstance(event, kind) and wanted(event):
-                    return event
-                assert not isinstance(event, Failed), event
+                reply = self._unread.popleft()
+                if isinstance(reply.event, kind) and answering in (None, reply.id) and wanted(reply.event):
+                    return reply.event
+                assert not isinstance(reply.event, Failed), reply
             return None
 
         return wait_for(arrived)
 
     def reaches(self, status, step=None):
-        def wanted(event):
-            return event.status.status == status and step in (None, event.status.step)
-
-        return self.expect(RunState, wanted)
+        """The open run, once the last command has left it at rest like that."""
+        run = RunFolder(self.expect(RunState, lambda state: not state.is_training, self._steered).run_dir)
+        wait_for(lambda: run.status().status == status and step in (None, run.status().step))
+        return run
 
 
 @pytest.fixture
 def engine(monkeypatch):
-    monkeypatch.setattr(unsaved, "GRACE_SECONDS", PATIENCE)
+    monkeypatch.setattr(thread, "GRACE_SECONDS", PATIENCE)
     with Driver() as driver:
         yield driver
 
@@ -68,7 +87,7 @@ def test_a_pause_saves_and_holds_still(engine):
     engine.send(commands.Start(tiny(**ENDLESS), "tiny"))
     engine.expect(Progress)
     engine.send(commands.Pause())
-    status = engine.reaches("stopped").status
+    status = engine.reaches("stopped").status()
     engine.send(commands.Generate(SamplingSettings(n=1)))
     assert engine.expect(Samples).step == status.step == RUN.steps_file.stat().st_size // 8
     assert RUN.status() == status
@@ -83,12 +102,12 @@ def test_single_steps_add_up_however_fast_they_are_asked_for(engine):
 
 
 def test_a_pace_slows_training_and_can_be_lifted(engine):
-    engine.send(commands.Pace(50))
+    engine.send(commands.Prefer(steps_per_second=50))
     engine.send(commands.Start(tiny(steps=3000, eval_every=3000), "tiny"))
     started = time.monotonic()
     step = engine.expect(Progress, lambda progress: progress.step >= 10).step
     assert step <= 50 * (time.monotonic() - started) + 3
-    engine.send(commands.Pace(None))
+    engine.send(commands.Prefer())
     engine.reaches("finished", 3000)
 
 
@@ -106,7 +125,7 @@ def test_steering_and_looking_while_it_trains_can_be_replayed(engine):
     engine.send(commands.Adjust({"train.lr": 0.002}))
     engine.expect(Progress, lambda progress: progress.lr == 0.002)
     engine.send(commands.Pause())
-    step = engine.reaches("stopped").status.step
+    step = engine.reaches("stopped").status().step
     engine.send(commands.Adjust({"train.steps": step + 3}))
     engine.send(commands.Train())
     engine.reaches("finished")
@@ -119,7 +138,7 @@ def test_a_fork_is_opened_and_the_original_let_go(engine):
     engine.reaches("stopped", 7)
     engine.send(commands.Fork())
     engine.send(commands.Train())
-    fork = RunFolder(engine.reaches("finished").run_dir)
+    fork = engine.reaches("finished")
     assert fork.path != RUN.path and RUN.status().step == 7
     assert_same_run(fork, resume(RUN))
 
@@ -190,7 +209,7 @@ def test_an_error_in_a_step_is_reported_and_the_run_goes_on_afterwards(engine, e
     ],
 )
 def test_leaving_after_a_crash_saves_whatever_else_is_going_on(job, monkeypatch):
-    monkeypatch.setattr(unsaved, "GRACE_SECONDS", PATIENCE)
+    monkeypatch.setattr(thread, "GRACE_SECONDS", PATIENCE)
     with pytest.raises(ZeroDivisionError), Driver() as engine:
         engine.send(commands.Start(tiny(**ENDLESS), "tiny"))
         engine.send(job())
@@ -200,7 +219,7 @@ def test_leaving_after_a_crash_saves_whatever_else_is_going_on(job, monkeypatch)
     assert RUN.status().step >= step
     for run in find_runs():
         assert not run.is_locked() and run.status().step == run.steps_file.stat().st_size // 8
-    assert "engine" not in [thread.name for thread in threading.enumerate()]
+    assert "engine" not in [each.name for each in threading.enumerate()]
 
 
 def test_leaving_does_not_wait_for_a_job_with_nothing_to_save(monkeypatch):
@@ -211,12 +230,27 @@ def test_leaving_does_not_wait_for_a_job_with_nothing_to_save(monkeypatch):
         read.wait(PATIENCE)
         yield Working("read")
 
-    monkeypatch.setattr(jobs, "measure", read_a_huge_file)
-    monkeypatch.setattr(unsaved, "GRACE_SECONDS", 0.01)
-    monkeypatch.setattr(unsaved, "RUNS_IN_MEMORY", set())
+    monkeypatch.setattr(timing, "measure", read_a_huge_file)
+    monkeypatch.setattr(thread, "GRACE_SECONDS", 0.01)
     with Engine() as engine:
         engine.send(commands.Measure(tiny()))
         reading.wait(PATIENCE)
     assert engine.drain() == []
     read.set()
-    assert wait_for(engine.drain) == [Working("read")]
+    assert wait_for(engine.drain)[0] == Reply(1, Working("read"))
+
+
+def test_each_reply_says_which_command_it_answers(engine):
+    start = engine.send(commands.Start(tiny(), "tiny", paused=True))
+    refused = engine.send(commands.Generate(SamplingSettings(prompt="€")))
+    explained = engine.send(commands.Explain("ba"))
+    cancelled = engine.send(commands.FindLr(tiny("gpt", {"probe.lr_steps": 10**5})))
+    engine.send(commands.Cancel(cancelled))
+    replies = []
+    wait_for(lambda: replies.extend(engine.drain()) or Reply(explained, Done()) in replies)
+
+    def ids(kind):
+        return {reply.id for reply in replies if isinstance(reply.event, kind)}
+
+    assert (ids(RunState), ids(Failed), ids(Explained)) == ({start}, {refused}, {explained})
+    assert ids(Done) == {start, refused, explained}

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from tests.helpers import child, outcome, tiny, write_preset
 from tests.tui_app.playground.driving import in_event_loop, playing
-from tui_app.cli.output import console, say, say_json, say_table, tell
+from tui_app.cli.output import console, print_json, print_table, to_stderr, to_stdout
 
 ROOT = Path(__file__).parents[2]
 CONTROLS = "\x1b\x9b\x7f\u202e\u2066"
@@ -22,13 +22,13 @@ HOSTILE = f"\x1b]52;c;aGk=\x1b\\{CONTROLS}"
 @pytest.mark.parametrize(
     "show",
     [
-        say,
-        tell,
-        lambda text: say(Text(text, "bold")),
-        lambda text: say(Panel(Text("inside"), title=Text(text))),
-        lambda text: say_json({text: text}),
-        lambda text: say_table([text], [["cell"]]),
-        lambda text: say_table(["heading"], [[text]]),
+        to_stdout,
+        to_stderr,
+        lambda text: to_stdout(Text(text, "bold")),
+        lambda text: to_stdout(Panel(Text("inside"), title=Text(text))),
+        lambda text: print_json({text: text}),
+        lambda text: print_table([text], [["cell"]]),
+        lambda text: print_table(["heading"], [[text]]),
         lambda text: console("stderr").print(text),
     ],
 )

@@ -11,8 +11,9 @@ import pytest
 
 from engine.config.files import load_config
 from engine.config.root import SETTINGS
-from engine.errors import UserError, explain, shell_quoted
+from engine.errors import UserError, explain
 from engine.runs.folder import RunFolder
+from engine.text import shell_quoted
 from tests.helpers import child, outcome, tiny, wait_for, write_preset
 from tests.tui_app.playground.driving import in_event_loop, playing
 from tui_app.leaving import resume_command

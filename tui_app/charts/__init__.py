@@ -2,8 +2,3 @@
 
 They use the terminal's named colours, and shapes that differ without them. `text.to_ascii` makes one plain.
 """
-
-from tui_app.charts.loss import loss_chart
-from tui_app.charts.probes import lr_chart
-
-__all__ = ["loss_chart", "lr_chart"]

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from rich.text import Text
 
-from engine.probes.standing import train_loss, validation_metrics
+from engine.probes.verdict import train_loss, validation_metrics
 from engine.runs.history import Floats, RunHistory
 from tui_app.charts.axis import Axis, round_up
 from tui_app.charts.palette import ACCENT, FAINT, GOOD, MUTED, REFERENCE, SERIES, TRAIN, VALIDATION
 from tui_app.charts.plot import Plot
+from tui_app.spikes import without_spikes
 from tui_app.text import figure, one_line
 
 Series = list[tuple[float, float]]
 # Fine-tuning logs the two parts of its loss as well. Marked points tell them apart without colour.
 PARTS = {"task_loss": ("L2 task", "2", GOOD), "lm_loss": ("L1 text", "1", ACCENT)}
-SPIKE_SHARE, SPIKE_HEIGHT = 0.1, 10  # a spike is this early in the run, or this many times the median
 SMOOTHING = 3
 OVERLAID = {
     "train_loss": "training loss",
@@ -144,7 +144,7 @@ def overlay_chart(
 
 def _overlaid(history: RunHistory, end: int, width: int, metric: str) -> Series:
     final = history.status.metrics.get(metric)
-    if history.config.model.type == "bigram":  # counting takes one step, and its loss is a level to beat
+    if not history.config.model.learns_by_gradient:  # it takes one step, and its loss is a level to beat
         return [] if final is None else [(0, final), (end, final)]
     if metric == "train_loss":
         return _series(history, "loss", width // 2, SMOOTHING)
@@ -190,14 +190,8 @@ def _smoothed(steps: Floats, values: Floats, smoothing: int) -> Series:
 
 
 def _loss_axis(lines: Sequence[Series], levels: list[float], *, log: bool, whole: bool) -> Axis:
-    """Unless `whole`, a spike at either end is left above the scale instead of flattening the rest."""
-    finite = [(step, loss) for line in lines for step, loss in line if math.isfinite(loss)]
-    losses = [loss for _, loss in finite]
-    if finite and not whole:
-        last = max(step for step, _ in finite)
-        settled = sorted(loss for step, loss in finite if step >= last * SPIKE_SHARE)
-        ceiling = SPIKE_HEIGHT * abs(settled[(len(settled) - 1) // 2])
-        losses = [min(losses), *(loss for loss in settled if loss <= ceiling)]
+    points = [point for line in lines for point in line if math.isfinite(point[1])]
+    losses = [loss for _, loss in points] if whole else without_spikes(points)
     return Axis(levels + losses, log=log, margin=0.06)
 
 

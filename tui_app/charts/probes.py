@@ -6,16 +6,14 @@ from engine.events import LrCurve, OverfitReport
 from tui_app.charts.axis import Axis, round_up
 from tui_app.charts.palette import GOOD, REFERENCE, TRAIN
 from tui_app.charts.plot import Plot, Points
+from tui_app.spikes import lr_finder_ceiling
 from tui_app.text import figure
 
 
 def lr_chart(curve: LrCurve, width: int, height: int, *, span: tuple[float, float] | None = None) -> Text:
     """`span` fixes the range of rates, so that a curve in the making holds still."""
-    losses = list(curve.losses)
-    if losses:  # the blow-up at the end would flatten the valley
-        lowest = min(losses)
-        start = max(losses[: losses.index(lowest) + 1])
-        losses = [min(loss, start + 0.3 * (start - lowest) + 0.02 * abs(start)) for loss in losses]
+    ceiling = lr_finder_ceiling(curve.losses or [0.0])
+    losses = [min(loss, ceiling) for loss in curve.losses]
     plot = Plot(width, height, Axis(span or curve.rates, log=True), Axis(losses, margin=0.05))
     if curve.suggested_lr is not None:
         plot.upright(curve.suggested_lr, GOOD)

@@ -23,22 +23,21 @@ def presets(
     """
     from dataclasses import asdict
 
-    from engine.config.catalogue import catalogue
-    from engine.config.files import find_preset, load_config, to_toml
+    from engine.config.files import catalogue, find_preset, load_config, to_toml
     from presets import preset_files
-    from tui_app.cli.output import say, say_json, say_table
+    from tui_app.cli.output import print_json, print_table, to_stdout
 
     if name is None:
         if json:
-            return say_json({"presets": [asdict(preset) for preset in catalogue()]})
+            return print_json({"presets": [asdict(preset) for preset in catalogue()]})
         rows = ((each.name, each.description + " (download)" * each.needs_download) for each in catalogue())
-        return say_table(("", ""), rows)
+        return print_table(("", ""), rows)
     config = load_config(name, assignments or [])
     as_written = name in preset_files() and not assignments
     text = find_preset(name).read_text("utf-8") if as_written else to_toml(config)
     if json:
-        return say_json({"name": name, "toml": text, "settings": config.model_dump()})
-    say(text.removesuffix("\n"))
+        return print_json({"name": name, "toml": text, "settings": config.model_dump()})
+    to_stdout(text.removesuffix("\n"))
 
 
 def open_playground(
@@ -56,6 +55,6 @@ def open_playground(
     \b
     Example: nplm-tui open runs/mlp-1
     """
-    from tui_app.playground import launch
+    from tui_app.playground.launch import launch
 
     raise typer.Exit(launch(target, assignments or [], ascii_only))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from engine.errors import UserError
-from tui_app.cli.options import CheckpointChoice, Json, Run, chosen_checkpoint
+from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
+from tui_app.text import figure, token_label
 
 if TYPE_CHECKING:
     from engine.events import Prediction
@@ -30,29 +31,23 @@ def predict(
     \b
     Example: nplm-tui predict runs/finetune-names-1 marianna
     """
-    from engine.runs.checkpoint import read_checkpoint
-    from engine.runs.folder import RunFolder
-    from tui_app.cli.output import say_json, say_table
+    from tui_app.cli.output import print_json, print_table
     from tui_app.cli.watch import watch
 
     if bool(texts) == bool(file):
         raise UserError("Give either texts or --file, as in: nplm-tui predict RUN marianna")
-    folder = RunFolder.open(run)
-    path = folder.checkpoint_file(chosen_checkpoint(folder, checkpoint))
-    from engine.stored import load_predictor
-
-    saved = read_checkpoint(path)
-    predictor = load_predictor(saved)
+    loaded = loaded_run(run, checkpoint)
+    predictor = loaded.predictor
     job = predictor.predict_file(file.absolute()) if file else predictor.predict(predictor.typed(texts or []))
     answers = watch(job).predictions
     if json:
         listed: list[dict[str, Any]] = [
             {k: v for k, v in asdict(a).items() if v is not None} for a in answers
         ]
-        return say_json(listed[0] | {"step": saved.header.status.step, "predictions": listed})
+        return print_json(listed[0] | {"step": loaded.step, "predictions": listed})
     headings = ("label", "probability") if answers[0].score is None else ("score",)
     rows = ((*[f"{a.line}"] * bool(file), *_answer_cells(a), a.text) for a in answers)
-    say_table((*["line"] * bool(file), *headings, "text"), rows)
+    print_table((*["line"] * bool(file), *headings, "text"), rows)
 
 
 def _answer_cells(answer: "Prediction") -> tuple[str, ...]:
@@ -67,32 +62,26 @@ def results(run: Run, checkpoint: CheckpointChoice = "auto", json: Json = False)
     \b
     Example: nplm-tui results runs/finetune-names-1
     """
-    from engine.runs.checkpoint import read_checkpoint
-    from engine.runs.folder import RunFolder
-    from tui_app.cli.output import say, say_json, say_table
+    from tui_app.cli.output import print_json, print_table, to_stdout
     from tui_app.cli.watch import watch
-    from tui_app.text import figure
 
-    folder = RunFolder.open(run)
-    path = folder.checkpoint_file(chosen_checkpoint(folder, checkpoint))
-    from engine.stored import stored_results
-
-    found = watch(stored_results(read_checkpoint(path)))
+    loaded = loaded_run(run, checkpoint)
+    found = watch(loaded.results())
     if json:
         values = asdict(found)
-        return say_json(values.pop("metrics") | values)
+        return print_json(values.pop("metrics") | values)
     metrics = "  ".join(f"{name} {figure(value, 4)}" for name, value in found.metrics.items())
-    say(f"val at step {found.step:,}: {metrics}")
+    to_stdout(f"val at step {found.step:,}: {metrics}")
     if found.confusion:
-        say("")
+        to_stdout("")
         rows = zip(found.classes, found.confusion, strict=True)
-        say_table(
+        print_table(
             ("true \\ predicted", *found.classes), ((name, *map("{:,}".format, row)) for name, row in rows)
         )
     if found.mistakes:
-        say("")
+        to_stdout("")
         headings = ("true", "predicted", "probability" if found.classes else "off by", "text")
-        say_table(headings, ((m.truth, m.predicted, f"{m.confidence:.3f}", m.text) for m in found.mistakes))
+        print_table(headings, ((m.truth, m.predicted, f"{m.confidence:.3f}", m.text) for m in found.mistakes))
 
 
 def neighbours(
@@ -107,19 +96,15 @@ def neighbours(
     \b
     Example: nplm-tui neighbours runs/bengio-words-1 function
     """
-    from engine.runs.checkpoint import read_checkpoint
-    from engine.runs.folder import RunFolder
-    from tui_app.cli.output import say_json, say_table
-    from tui_app.text import token_label
+    from tui_app.cli.output import print_json, print_table
 
-    folder = RunFolder.open(run)
-    path = folder.checkpoint_file(chosen_checkpoint(folder, checkpoint))
-    from engine.probes.neighbours import nearest_words
-    from engine.stored import load_speaker
+    loaded = loaded_run(run, checkpoint)
+    from engine.probes.inside import nearest_words
 
-    speaker = load_speaker(read_checkpoint(path))
-    found = nearest_words(speaker, word, n).neighbours
+    found = nearest_words(loaded.sampler, word, n).neighbours
     if json:
         listed = [{"word": label, "similarity": similarity} for label, similarity in found]
-        return say_json({"word": word, "step": speaker.step, "neighbours": listed})
-    say_table(("word", "cosine"), ((token_label(label), f"{similarity:.3f}") for label, similarity in found))
+        return print_json({"word": word, "step": loaded.step, "neighbours": listed})
+    print_table(
+        ("word", "cosine"), ((token_label(label), f"{similarity:.3f}") for label, similarity in found)
+    )

@@ -1,14 +1,14 @@
 """Training a run in the foreground, alone or as one of torchrun's ranks."""
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 from engine.config.files import parse_assignments
-from engine.events import Event
+from engine.job import Job
 from engine.runs.claim import RunLostError
 from engine.runs.folder import RunFolder
 from tui_app.cli.summary import show_result
@@ -40,10 +40,8 @@ def _under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
-def _lead(
-    run: RunFolder, values: dict[str, Any], watcher: Watcher, is_new: bool
-) -> Generator[Event, None, None]:
-    from engine.training.opening import open_session
+def _lead(run: RunFolder, values: dict[str, Any], watcher: Watcher, is_new: bool) -> Job[None]:
+    from engine.experiment.opening import open_session
     from engine.training.ranks import ALONE
 
     with closing(_join_ranks() if _under_torchrun() else ALONE) as ranks:
@@ -55,16 +53,18 @@ def _lead(
             raise
         try:
             with closing(session):
-                status = session.state().status
-                watcher.tell(f"{run.path}: {status.parameters:,} parameters on {status.device}")
+                status = session.status
+                watcher.to_stderr(f"{run.path}: {status.parameters:,} parameters on {status.device}")
                 if status.status == "finished":
-                    watcher.tell("It has finished already. To train further, raise train.steps with --set.")
+                    watcher.to_stderr(
+                        "It has finished already. To train further, raise train.steps with --set."
+                    )
                 for event in session.train():
                     watcher.signal = watcher.signal or ranks.signal or None
                     yield event
         except Exception as error:
             if not isinstance(error, RunLostError):
-                error.add_note(f"Step {session.state().status.step:,} is saved. {resume_command(run.path)}")
+                error.add_note(f"Step {session.status.step:,} is saved. {resume_command(run.path)}")
             raise
 
 
@@ -76,7 +76,7 @@ def _join_ranks() -> "Ranks":
 
 
 def _follow() -> None:
-    from engine.training.opening import follow
+    from engine.experiment.opening import follow
 
     ranks = _join_ranks()
     with on_stop_signals(lambda number: setattr(ranks, "signal", number)), closing(ranks):

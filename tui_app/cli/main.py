@@ -1,15 +1,13 @@
 """The nplm-tui command, and its one path for errors."""
 
 import gc
-import os
 import sys
-import threading
 from typing import Annotated
 
 import typer
 
 from engine.errors import explain
-from engine.memory import keep_freed_memory
+from engine.memory import keep_freed_memory, with_roomy_stack
 from tui_app.cli import browse, finetune, probe, share, sweep, train, use
 from tui_app.cli.notes import NOTES
 from tui_app.cli.streams import guard_streams
@@ -51,9 +49,9 @@ def playground(
     if version:
         from importlib import metadata
 
-        from tui_app.cli.output import say
+        from tui_app.cli.output import to_stdout
 
-        say(f"nplm-tui {metadata.version('nplm-tui')}")
+        to_stdout(f"nplm-tui {metadata.version('nplm-tui')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         browse.open_playground(ascii_only=ascii_only)
@@ -69,7 +67,7 @@ def execute(arguments: list[str]) -> int:
             _answer(arguments, {"error": "Bad arguments."})
         return int(ending.code or 0)
     except Exception as error:
-        from tui_app.cli.output import tell
+        from tui_app.cli.output import to_stderr
         from tui_app.cli.watch import InterruptedJobError
 
         if isinstance(error, InterruptedJobError):
@@ -78,7 +76,7 @@ def execute(arguments: list[str]) -> int:
         if (message := explain(error)) is None:
             raise
         message = " ".join([message, *getattr(error, "__notes__", ())])
-        tell(f"Error: {message}")
+        to_stderr(f"Error: {message}")
         _answer(arguments, {"error": message})
         return BAD_INPUT
     return 0
@@ -87,12 +85,13 @@ def execute(arguments: list[str]) -> int:
 def _answer(arguments: list[str], result: dict[str, str]) -> None:
     """A script that asked for JSON gets it even when there is no result."""
     if "--json" in arguments:
-        from tui_app.cli.output import say_json
+        from tui_app.cli.output import print_json
 
         NOTES.clear()
-        say_json(result)
+        print_json(result)
 
 
+@with_roomy_stack
 def main() -> None:
     # Importing torch makes a million objects that never die; walking them again and again is wasted time.
     gc.set_threshold(100_000, 50, 100)
@@ -100,7 +99,5 @@ def main() -> None:
     guard_streams()
     with on_stop_signals(exit_at_once):  # whatever has something to save takes the signals over
         status = execute(sys.argv[1:])
-        if any(thread.name == "engine" for thread in threading.enumerate()):
-            os._exit(status)  # it was left in the middle of an import, which shutting down could trip over
     gc.freeze()
     sys.exit(status)

@@ -12,6 +12,7 @@ from presets import preset_files
 
 if TYPE_CHECKING:
     from engine.config import Config
+    from engine.experiment.loaded import LoadedRun
     from engine.runs.choice import Choice
     from engine.runs.folder import RunFolder, Which
 
@@ -49,12 +50,22 @@ CheckpointChoice = Annotated[
 
 def chosen_checkpoint(run: "RunFolder", choice: "Choice") -> "Which":
     from engine.runs.choice import choose_checkpoint
-    from tui_app.cli.output import tell
+    from tui_app.cli.output import to_stderr
 
     which, notice = choose_checkpoint(run, choice)
     if notice:
-        tell(f"{notice.text} For the last step: --checkpoint latest")
+        to_stderr(f"{notice.text} For the last step: --checkpoint latest")
     return which
+
+
+def loaded_run(path: Path, choice: "Choice") -> "LoadedRun":
+    from engine.runs.folder import RunFolder
+
+    run = RunFolder.open(path)
+    which = chosen_checkpoint(run, choice)
+    from engine.experiment.loaded import LoadedRun  # only now, so that a wrong path need not wait for torch
+
+    return LoadedRun(run, which)
 
 
 def preset_config(

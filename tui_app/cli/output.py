@@ -29,7 +29,7 @@ def console(name: str = "stdout") -> Console:
     return SafeConsole(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def say(message: RenderableType) -> None:
+def to_stdout(message: RenderableType) -> None:
     """Part of a command's result."""
     if isinstance(message, str):
         safe_stream("stdout").write(message + "\n")
@@ -37,13 +37,13 @@ def say(message: RenderableType) -> None:
         console().print(message)
 
 
-def tell(message: str) -> None:
+def to_stderr(message: str) -> None:
     """Progress or a warning."""
     console("stderr").print(visible(message))
 
 
-def say_json(result: dict[str, Any]) -> None:
-    say(json.dumps(_strict(NOTES.as_json() | result), allow_nan=False))
+def print_json(result: dict[str, Any]) -> None:
+    to_stdout(json.dumps(_strict(NOTES.as_json() | result), allow_nan=False))
 
 
 def _strict(value: Any) -> Any:
@@ -56,7 +56,7 @@ def _strict(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=None, pad_edge=False, show_header=any(headings))
     for heading in headings:
         table.add_column(_cell(heading), overflow="fold")

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import typer
 
 from tui_app.cli.options import Json, Preset, Set, preset_config
+from tui_app.text import one_line, token_label
 
 
 def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
@@ -13,12 +14,12 @@ def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
     \b
     Example: nplm-tui data mlp --set data.source=words.txt
     """
-    from engine.data.describe import describe_data
-    from tui_app.cli.output import say_json, say_table
+    from engine.experiment.describe import describe_data
+    from tui_app.cli.output import print_json, print_table
     from tui_app.cli.watch import watch
 
     summary = watch(describe_data(preset_config(preset, assignments)))
-    return say_json(asdict(summary)) if json else say_table(("", ""), summary.rows())
+    return print_json(asdict(summary)) if json else print_table(("", ""), summary.rows())
 
 
 def lr_find(preset: Preset, assignments: Set = None, json: Json = False) -> None:
@@ -27,7 +28,7 @@ def lr_find(preset: Preset, assignments: Set = None, json: Json = False) -> None
     \b
     Example: nplm-tui lr-find mlp-classic
     """
-    from tui_app.cli.output import chart_size, say, say_json
+    from tui_app.cli.output import chart_size, print_json, to_stdout
     from tui_app.cli.watch import watch
 
     config = preset_config(preset, assignments)
@@ -35,14 +36,14 @@ def lr_find(preset: Preset, assignments: Set = None, json: Json = False) -> None
 
     curve = watch(find_lr(config))
     if json:
-        return say_json({key: value for key, value in asdict(curve).items() if key != "done"})
+        return print_json({key: value for key, value in asdict(curve).items() if key != "done"})
     if size := chart_size():
-        from tui_app.charts import lr_chart
+        from tui_app.charts.probes import lr_chart
 
-        say(lr_chart(curve, *size))
-    say(curve.message)
+        to_stdout(lr_chart(curve, *size))
+    to_stdout(curve.message)
     if curve.suggested_lr:
-        say(f"To use it: --set train.lr={curve.suggested_lr:g}")
+        to_stdout(f"To use it: --set train.lr={curve.suggested_lr:g}")
 
 
 def overfit(preset: Preset, assignments: Set = None, json: Json = False) -> None:
@@ -51,17 +52,16 @@ def overfit(preset: Preset, assignments: Set = None, json: Json = False) -> None
     \b
     Example: nplm-tui overfit gpt-names --set probe.overfit_examples=64
     """
-    from tui_app.cli.output import say, say_json, say_table
+    from tui_app.cli.output import print_json, print_table, to_stdout
     from tui_app.cli.watch import watch
-    from tui_app.text import one_line, token_label
 
     config = preset_config(preset, assignments)
     from engine.probes.overfit import check_overfit
 
     report = watch(check_overfit(config))
     if json:
-        result = asdict(report)
-        say_json({"steps": len(result.pop("losses"))} | result)
+        result = asdict(report) | {"message": report.message}
+        print_json({"steps": len(result.pop("losses"))} | result)
     else:
         rows = (
             (
@@ -73,6 +73,6 @@ def overfit(preset: Preset, assignments: Set = None, json: Json = False) -> None
             )
             for example in report.examples
         )
-        say_table(("context", "target", "predicted", "p(target)", "best possible"), rows)
-        say(report.message)
+        print_table(("context", "target", "predicted", "p(target)", "best possible"), rows)
+        to_stdout(report.message)
     raise typer.Exit(0 if report.passed else 1)

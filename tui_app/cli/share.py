@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tui_app.cli.options import CheckpointChoice, Json, Run, chosen_checkpoint
+from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
 
 
 def report(
@@ -24,16 +24,16 @@ def report(
     \b
     Example: nplm-tui report runs/mlp-1 runs/gpt-names-1 --to report.html
     """
-    from tui_app.cli.output import say, say_json, tell
+    from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.cli.watch import watch
-    from tui_app.report import write_report
+    from tui_app.report.write import write_report
 
     written = write_report(runs, to, title=title, checkpoint=checkpoint, lr_seconds=lr_seconds, watch=watch)
     if json:
-        return say_json({"file": to} | asdict(written))
+        return print_json({"file": to} | asdict(written))
     for omission in written.left_out:
-        tell(omission)
-    say(f"Wrote {to}")
+        to_stderr(omission)
+    to_stdout(f"Wrote {to}")
 
 
 def export(
@@ -48,19 +48,22 @@ def export(
     \b
     Example: nplm-tui export runs/mlp-1 --to exported --checkpoint best
     """
-    from engine.runs.folder import RunFolder
-    from tui_app.cli.output import say, say_json
+    from tui_app.cli.output import print_json, to_stdout
     from tui_app.cli.watch import watch
 
-    folder = RunFolder.open(run)
+    loaded = loaded_run(run, checkpoint)
     from engine.export.folder import export_run
 
-    exported = watch(export_run(folder, to, chosen_checkpoint(folder, checkpoint), tensorboard))
+    exported = watch(export_run(loaded, to, tensorboard))
     if json:
-        return say_json({"folder": to} | asdict(exported))
-    say(f"Wrote step {exported.step:,} to {to}: {', '.join(exported.files)}")
+        return print_json({"folder": to} | asdict(exported))
+    to_stdout(f"Wrote step {exported.step:,} to {to}: {', '.join(exported.files)}")
     if exported.architecture:
-        say(f"AutoModelForCausalLM and AutoTokenizer in transformers load it ({exported.architecture}).")
+        to_stdout(
+            f"AutoModelForCausalLM and AutoTokenizer in transformers load it ({exported.architecture})."
+        )
     else:
-        say(f"The weights keep our names: no model in transformers has {' or '.join(exported.obstacles)}.")
-        say('A GPT with model.style = "gpt1" or "gpt2" exports in its form.')
+        to_stdout(
+            f"The weights keep our names: no model in transformers has {' or '.join(exported.obstacles)}."
+        )
+        to_stdout('A GPT with model.style = "gpt1" or "gpt2" exports in its form.')

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any, TextIO
 
-from engine.escapes import unicode_escape
+from engine.text import unicode_escape
 from tui_app.text import visible
 
 

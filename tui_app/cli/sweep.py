@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tui_app.cli.options import Json, Preset, Set, preset_config
+from tui_app.text import figure
 
 if TYPE_CHECKING:
     from engine.config import Config
@@ -41,23 +42,22 @@ def sweep(
 def run_sweep(config: "Config", name: str, variants: "Variants", seeds: int, out: Path, json: bool) -> None:
     """Trains the variants in a folder under `out`, and prints how they compare."""
     from engine.sweeps.run import sweep
-    from tui_app.cli.output import say, say_json, tell
+    from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.cli.watch import InterruptedJobError, watch
 
     try:
         report = watch(sweep(config, name, variants, seeds, out))
     except InterruptedJobError:
-        tell("Saved. The same command continues the sweep.")
+        to_stderr("Saved. The same command continues the sweep.")
         raise
     if json:
-        return say_json({"sweep_dir": report.sweep_dir, "rows": [asdict(row) for row in report.rows]})
-    _say_rows(report.rows)
-    say(f"The runs are in {report.sweep_dir}")
+        return print_json({"sweep_dir": report.sweep_dir, "rows": [asdict(row) for row in report.rows]})
+    _print_rows(report.rows)
+    to_stdout(f"The runs are in {report.sweep_dir}")
 
 
-def _say_rows(rows: Sequence["SweepRow"]) -> None:
-    from tui_app.cli.output import say_table
-    from tui_app.text import figure
+def _print_rows(rows: Sequence["SweepRow"]) -> None:
+    from tui_app.cli.output import print_table
 
     def with_spread(mean: float | None, spread: float | None) -> str:
         return figure(mean) + ("" if spread is None else f" ± {spread:.3f}")
@@ -75,4 +75,4 @@ def _say_rows(rows: Sequence["SweepRow"]) -> None:
             with_spread(row.val_bits_per_char_mean, row.val_bits_per_char_std) for row in rows
         ]
     columns[""] = [row.comparison for row in rows]
-    say_table(list(columns), zip(*columns.values(), strict=True))
+    print_table(list(columns), zip(*columns.values(), strict=True))

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from engine.errors import UserError, shell_quoted
+from engine.errors import UserError
+from engine.text import shell_quoted
 from tui_app.cli import probe
 from tui_app.cli.options import (
     CheckpointChoice,
@@ -71,8 +72,8 @@ def fork(
     Example: nplm-tui fork runs/mlp-1 --checkpoint best --set train.lr=0.001
     """
     from engine.config.files import parse_assignments
+    from engine.runs.continuing import fork
     from engine.runs.folder import RunFolder
-    from engine.runs.fork import fork
     from tui_app.cli.headless import train
 
     def create() -> RunFolder:

@@ -2,21 +2,20 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import Self, TypeVar
+from typing import Self
 
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from engine.events import DataNotes, Event, Notice, Progress, RunMoved, Working
-from engine.runs import unsaved
+from engine.events import DataNotes, Event, Notice, Progress, RunMoved, Unsaved, Working
+from engine.job import GRACE_SECONDS, Job, Result
 from tui_app.cli.notes import NOTES
-from tui_app.cli.output import console, tell
+from tui_app.cli.output import console, to_stderr
 from tui_app.leaving import exit_at_once, on_stop_signals
 from tui_app.text import compact, duration, figure, one_line, visible
 
-Result = TypeVar("Result")
 BAR_SECONDS = 0.2
 FIRST_LINE_SECONDS, LONGEST_LINE_SECONDS = 2.0, 60.0
 
@@ -35,7 +34,8 @@ class Watcher:
     def __init__(self) -> None:
         self.signal: int | None = None
         self.farewell: Callable[[], None] = lambda: None
-        self._countdown = threading.Timer(unsaved.GRACE_SECONDS, self._abandon)
+        self._countdown = threading.Timer(GRACE_SECONDS, self._abandon)
+        self._has_unsaved_steps = False
         self._last_line = ""
         self._stack = ExitStack()
         self._bar: Bar | None = None
@@ -65,7 +65,7 @@ class Watcher:
             self._countdown.join()  # it may be saying farewell already
         self._stack.close()
 
-    def watch(self, job: Generator[Event, None, Result]) -> Result:
+    def watch(self, job: Job[Result]) -> Result:
         with closing(job):
             while self.signal is None:
                 try:
@@ -75,11 +75,11 @@ class Watcher:
                     return result
         raise InterruptedJobError(self.signal)
 
-    def tell(self, message: str) -> None:
+    def to_stderr(self, message: str) -> None:
         if self._bar:
             self._bar.console.print(visible(message))
         else:
-            tell(message)
+            to_stderr(message)
 
     def _signalled(self, number: int) -> None:
         if self.signal is None:
@@ -87,8 +87,8 @@ class Watcher:
             self._countdown.start()
 
     def _abandon(self) -> None:
-        if unsaved.RUNS_IN_MEMORY:
-            self.tell("Saving, as soon as this step is done.")
+        if self._has_unsaved_steps:
+            self.to_stderr("Saving, as soon as this step is done.")
         elif self.signal:
             try:
                 if self._bar:
@@ -100,12 +100,14 @@ class Watcher:
     def _show(self, event: Event) -> None:
         now = time.monotonic()
         if isinstance(event, Notice):
-            self.tell(event.text)
+            self.to_stderr(event.text)
         if isinstance(event, DataNotes):
             for note in NOTES.add(event.notes):
-                self.tell(f"Note: {note}")
+                self.to_stderr(f"Note: {note}")
+        if isinstance(event, Unsaved):
+            self._has_unsaved_steps = event.has_steps
         if isinstance(event, RunMoved):
-            self.tell(f"{event.moved_from} was moved. Training goes on in {event.run_dir}")
+            self.to_stderr(f"{event.moved_from} was moved. Training goes on in {event.run_dir}")
         if isinstance(event, Progress):
             self._progress_at = now
         # Lines come further apart as a run goes on, so that a night's log stays readable.
@@ -123,7 +125,7 @@ class Watcher:
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=fraction, description=text, refresh=True)
         elif text != self._last_line:
-            tell(text)
+            to_stderr(text)
         self._last_line = text
 
 
@@ -135,6 +137,6 @@ def _describe(progress: Progress) -> str:
     )
 
 
-def watch(job: Generator[Event, None, Result]) -> Result:
+def watch(job: Job[Result]) -> Result:
     with Watcher() as watcher:
         return watcher.watch(job)

@@ -1,5 +1,1 @@
 """The Textual playground."""
-
-from tui_app.playground.launch import launch
-
-__all__ = ["launch"]

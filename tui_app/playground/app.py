@@ -12,12 +12,12 @@ from textual.filter import LineFilter
 from engine.errors import UserError, explain
 from engine.lessons import Lesson
 from tui_app.playground import themes
-from tui_app.playground.controls import ControlsFilter
 from tui_app.playground.dialogs import Dialog
 from tui_app.playground.screen import MainScreen
-from tui_app.playground.session import Session
+from tui_app.playground.themes import ControlsFilter
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
+from tui_app.playground.workspace import Workspace
 
 TICK_SECONDS = 0.1
 # The interface holds the GIL while it works, so whatever share of the time it takes, training loses.
@@ -34,7 +34,7 @@ class Playground(App[None]):
 
     def __init__(
         self,
-        session: Session,
+        workspace: Workspace,
         lessons: Sequence[Lesson],
         *,
         ascii_only: bool = False,
@@ -44,17 +44,17 @@ class Playground(App[None]):
         self._controls_filter = ControlsFilter()
         self.ascii_filter = themes.AsciiFilter(enabled=ascii_only)
         super().__init__(driver_class=driver)
-        self.session, self.lessons, self._should_leave = session, lessons, should_leave
+        self.workspace, self.lessons, self._should_leave = workspace, lessons, should_leave
         self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_COLOURS, themes.LIGHT_COLOURS
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
         self.theme = themes.DARK.name
         self.animation_level = "none"
         self._drawn_at, self._cpu_at_draw = 0.0, 0.0
-        self._drawn_notice, self._stale = session.notice, True
+        self._drawn_banner, self._stale = workspace.banner, True
 
     def get_default_screen(self) -> MainScreen:
-        self.main = MainScreen(self.session, self.lessons)
+        self.main = MainScreen(self.workspace, self.lessons)
         return self.main
 
     def get_line_filters(self) -> Sequence[LineFilter]:
@@ -62,7 +62,7 @@ class Playground(App[None]):
         return [*filters, self.ascii_filter] if self.ascii_filter.enabled else filters
 
     def on_ready(self) -> None:
-        self.call_after_refresh(self.session.engine.warm_up)
+        self.call_after_refresh(self.workspace.engine.warm_up)
         self.set_interval(TICK_SECONDS, self._tick)
 
     async def on_event(self, event: events.Event) -> None:
@@ -77,7 +77,7 @@ class Playground(App[None]):
     async def _press(self, event: events.Key) -> None:
         # Textual lets a key bubble while the next is already being routed, so fast typing after a key that
         # moves the focus would land in the wrong place. Here each key has its whole effect before the next.
-        self.session.notice = None
+        self.workspace.banner = None
         screen, focused = self.screen, self.focused
         with self._errors_shown():
             if event.key in ("ctrl+c", "ctrl+q"):
@@ -108,7 +108,7 @@ class Playground(App[None]):
 
     def redraw(self) -> None:
         self._drawn_at, self._cpu_at_draw = time.monotonic(), time.thread_time()
-        self._drawn_notice, self._stale = self.session.notice, False
+        self._drawn_banner, self._stale = self.workspace.banner, False
         if self.screen is self.main:
             self.main.pane.tick()
         for drawing in self.main.drawings() if self.screen is self.main else self.screen.query(Drawing):
@@ -121,10 +121,10 @@ class Playground(App[None]):
             self.exit()
             return
         with self._errors_shown():
-            self._stale |= self.session.poll() | self.main.pane.tick()
+            self._stale |= self.workspace.poll() | self.main.pane.tick()
         rest = min(LONGEST_REST, (time.thread_time() - self._cpu_at_draw) / SHARE_OF_TIME)
         due = self._stale and time.monotonic() >= self._drawn_at + rest
-        if due or self._drawn_notice is not self.session.notice:
+        if due or self._drawn_banner is not self.workspace.banner:
             self.redraw()
 
     @contextmanager
@@ -132,4 +132,4 @@ class Playground(App[None]):
         try:
             yield
         except (UserError, OSError) as error:
-            self.session.say(explain(error) or "", is_error=True)
+            self.workspace.notify(explain(error) or "", is_error=True)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from rich.style import Style
 from rich.text import Text
 
-from engine.commands import Sweep
 from engine.config.root import SETTINGS
+from engine.service.commands import Sweep
 from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
-from tui_app.playground.session import Session
 from tui_app.playground.values import form_keys, shown
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread, with_keys, wrap
+from tui_app.playground.workspace import Workspace
 from tui_app.text import duration, figure, one_line, visible
 
 STATES = {
@@ -37,22 +37,22 @@ ALWAYS_SUMMARISED = (
 )
 
 
-def title_line(session: Session, place: str, width: int) -> Text:
+def title_line(workspace: Workspace, place: str, width: int) -> Text:
     """`place` says which lesson this is, if it is one."""
-    experiment = session.experiment
+    experiment = workspace.experiment
     title = experiment.lesson.title if experiment.lesson else experiment.name
     left = Text.assemble(
         (" nplm-tui ", f"bold reverse {ACCENT}"), (f" {place}", MUTED), (one_line(title), "bold")
     )
-    run = Text(one_line(str(session.history.run.path)) + " " if session.history else "", MUTED)
+    run = Text(one_line(str(workspace.history.run.path)) + " " if workspace.history else "", MUTED)
     return spread(left, run, width) if left.cell_len + run.cell_len < width else fitted(left, width)
 
 
-def lesson_lines(session: Session, width: int, *, whole: bool, airy: bool = False) -> Lines:
+def lesson_lines(workspace: Workspace, width: int, *, whole: bool, airy: bool = False) -> Lines:
     """Unless `whole`, only what to look for: the pane needs the room once the experiment runs."""
-    lesson = session.experiment.lesson
+    lesson = workspace.experiment.lesson
     if lesson is None:
-        return wrap(session.experiment.description, width, MUTED) if whole else []
+        return wrap(workspace.experiment.description, width, MUTED) if whole else []
     gap = [Text()] * airy
     look_for = wrap(Text.assemble(("Look for: ", f"bold {VALIDATION}"), visible(lesson.look_for)), width)
     if not whole:
@@ -61,9 +61,9 @@ def lesson_lines(session: Session, width: int, *, whole: bool, airy: bool = Fals
     return question + gap + wrap(lesson.text, width) + gap + look_for
 
 
-def sidebar_lines(session: Session, width: int, height: int) -> Lines:
-    lines = [Text(), *lesson_lines(session, width, whole=True, airy=True)]
-    config = session.config
+def sidebar_lines(workspace: Workspace, width: int, height: int) -> Lines:
+    lines = [Text(), *lesson_lines(workspace, width, whole=True, airy=True)]
+    config = workspace.config
     keys = [
         k
         for k in form_keys(config)
@@ -93,30 +93,30 @@ def tabs_line(panes: Sequence[type[Pane]], current: str, width: int) -> Text:
     return line.append("─" * (width - line.cell_len), FAINT)
 
 
-def status_line(session: Session, width: int) -> Text:
-    state, history, progress = session.state, session.history, session.progress
-    if session.jobs.running(Sweep) and not session.training:
+def status_line(workspace: Workspace, width: int) -> Text:
+    state, history, progress = workspace.state, workspace.history, workspace.progress
+    if workspace.requests.running(Sweep) and not workspace.training:
         state, history = "comparing", None
     symbol, style = STATES[state]
     facts = []  # the most important first
     if history:
-        total = max(1, session.config.total_steps, history.step)
+        total = max(1, workspace.config.total_steps, history.step)
         facts.append(f"{history.step:,}/{total:,}")
-    if activity := session.activity:
+    if activity := workspace.activity:
         fraction = activity.fraction
         facts.append(one_line(activity.activity) + ("" if fraction is None else f" {fraction:.0%}"))
     elif progress and state == "training" and progress.steps_per_second > 0:
-        speed = min(progress.steps_per_second, session.pace or progress.steps_per_second)
+        speed = min(progress.steps_per_second, workspace.pace or progress.steps_per_second)
         facts += [
             f"{speed:,.{int(speed < 10)}f}/s",
             f"{duration((progress.total_steps - progress.step) / speed)} left",
         ]
-    if session.pace:
-        facts.append(f"pace {session.pace:,g}/s")
+    if workspace.pace:
+        facts.append(f"pace {workspace.pace:,g}/s")
     if history and history.status.parameters:
         facts += [f"{history.status.parameters:,} params", one_line(history.status.device)]
-    if session.config.uses("train.lr") and state != "comparing":
-        facts.append(f"lr {session.rate if history else session.config.train.lr:.3g}")
+    if workspace.config.uses("train.lr") and state != "comparing":
+        facts.append(f"lr {workspace.lr if history else workspace.config.train.lr:.3g}")
     if history and (scores := history.scores()):
         facts.append(f"val {figure(scores[-1][1])}")
     line = Text.assemble((f" {symbol} {state}", f"bold {style}"))
@@ -129,9 +129,9 @@ def status_line(session: Session, width: int) -> Text:
     return line
 
 
-def notice_lines(session: Session, width: int) -> Lines:
-    notice = session.notice
-    return wrap(notice.text, width, f"bold {BAD}" if notice.is_error else VALIDATION)[:5] if notice else []
+def banner_lines(workspace: Workspace, width: int) -> Lines:
+    banner = workspace.banner
+    return wrap(banner.text, width, f"bold {BAD}" if banner.is_error else VALIDATION)[:5] if banner else []
 
 
 def keys_line(keys: Sequence[tuple[str, str]], last: Sequence[tuple[str, str]], width: int) -> Text:

@@ -5,14 +5,13 @@ from dataclasses import replace
 from os.path import expanduser
 from pathlib import Path
 
-from engine.config.catalogue import catalogue
-from engine.config.files import find_preset, load_config, parse_assignments
+from engine.config.files import catalogue, find_preset, load_config, parse_assignments
 from engine.config.root import require_used
 from engine.errors import UserError
 from engine.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.runs.folder import RunFolder
 from presets import preset_files
-from tui_app.playground.session import Experiment
+from tui_app.playground.workspace import Experiment
 
 
 def from_lesson(lesson: Lesson) -> Experiment:

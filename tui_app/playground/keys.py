@@ -37,8 +37,8 @@ GOING = [
     _key("q", "app.quit", "Save and quit (ctrl+c from anywhere)"),
 ]
 STEERING = [
-    _key("plus,equals_sign", "rate(1)", "Raise the learning rate", "+"),
-    _key("minus", "rate(-1)", "Lower the learning rate", "-"),
+    _key("plus,equals_sign", "lr(1)", "Raise the learning rate", "+"),
+    _key("minus", "lr(-1)", "Lower the learning rate", "-"),
     _key("left_square_bracket", "pace(-1)", "Slow down, to watch", "["),
     _key("right_square_bracket", "pace(1)", "Speed up again", "]"),
     _key("full_stop", "step", "Take a single step", "."),
@@ -56,3 +56,4 @@ LOOKING = [
 ]
 UNLISTED = [Binding("shift+tab", "cycle(-1)", show=False), Binding("escape", "leave_field", show=False)]
 SECTIONS = (("Getting around", GOING), ("Steering a run", STEERING), ("Panes", SHOWING), ("Look", LOOKING))
+LISTED = [key for _, section in SECTIONS for key in section]

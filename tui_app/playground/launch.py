@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from engine.errors import UserError
 from engine.runs.folder import RUNS, RunFolder
-from engine.worker import Engine
-from tui_app.cli.output import tell
+from engine.service.thread import Engine
+from tui_app.cli.output import to_stderr
 from tui_app.leaving import on_stop_signals, resume_hint
 from tui_app.playground.app import Playground
 from tui_app.playground.experiments import resolve
-from tui_app.playground.session import Session
 from tui_app.playground.terminal import discard_dead_output, sturdy_driver, terminal_is_gone
+from tui_app.playground.workspace import Workspace
 
 
 def launch(target: str | None, assignments: list[str], ascii_only: bool = False) -> int:
@@ -24,7 +24,7 @@ def launch(target: str | None, assignments: list[str], ascii_only: bool = False)
     ascii_only = ascii_only or not sys.stderr.encoding.lower().startswith("utf")
     signals: list[int] = []
     engine = Engine(RUNS)
-    session = Session(engine, RUNS, experiment)
+    workspace = Workspace(engine, RUNS, experiment)
 
     def should_leave() -> bool:
         if terminal_is_gone():
@@ -32,16 +32,19 @@ def launch(target: str | None, assignments: list[str], ascii_only: bool = False)
         return bool(signals)
 
     app = Playground(
-        session, lessons, ascii_only=ascii_only, should_leave=should_leave, driver=sturdy_driver()
+        workspace, lessons, ascii_only=ascii_only, should_leave=should_leave, driver=sturdy_driver()
     )
     with on_stop_signals(signals.append), engine:
         app.run()
     discard_dead_output()
-    session.poll()  # a run that was only just starting, or a last save that failed
-    if session.notice and session.notice.is_error:
-        tell(session.notice.text)
-    for run_dir in session.trained[-1:]:
+    workspace.poll()  # a run that was only just starting, or a last save that failed
+    if workspace.banner and workspace.banner.is_error:
+        to_stderr(workspace.banner.text)
+    if run_dir := workspace.last_trained:
         with suppress(UserError, OSError):
             if RunFolder.open(run_dir).status().status == "stopped":
-                tell(resume_hint(run_dir))
-    return 128 + signals[0] if signals else app.return_code or 0
+                to_stderr(resume_hint(run_dir))
+    status = 128 + signals[0] if signals else app.return_code or 0
+    if engine.is_running:
+        os._exit(status)  # it was left in the middle of an import, which shutting down could trip over
+    return status

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from engine.config import Config, DataSettings
-from engine.config.catalogue import catalogue
+from engine.config.files import catalogue
 from engine.config.root import ABOUT_TOKENS
 from engine.lessons import Lesson
 from engine.runs.choice import best_step
@@ -14,9 +14,9 @@ from engine.runs.folder import RunFolder
 from tui_app.playground.dialogs import Choice, Menu
 from tui_app.playground.experiments import from_lesson, from_preset
 from tui_app.playground.help import key_name
-from tui_app.playground.keys import SECTIONS
-from tui_app.playground.session import Experiment, Session
+from tui_app.playground.keys import LISTED
 from tui_app.playground.values import shown
+from tui_app.playground.workspace import Experiment, Workspace
 
 Load = Callable[[Experiment], None]
 KINDS = {
@@ -48,11 +48,7 @@ def experiments_menu(lessons: Sequence[Lesson], load: Load) -> Menu:
 
 def palette(press: Callable[[str], None], lessons: Sequence[Lesson], load: Load) -> Menu:
     """Everything that has a key, and everything that can be opened."""
-    commands = [
-        Choice(key_name(key), key.description, partial(press, key.key.partition(",")[0]))
-        for _, section in SECTIONS
-        for key in section
-    ]
+    commands = [Choice(key_name(k), k.description, partial(press, k.key.partition(",")[0])) for k in LISTED]
     return Menu("Commands", commands + experiment_choices(lessons, load))
 
 
@@ -82,34 +78,40 @@ def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:
     return Menu(f"Which model should learn {fresh.name}?", choices, f"Either way, {run.path} is kept.")
 
 
-def checkpoint_menu(session: Session) -> Menu:
-    best, use = best_step(session.require_run().run) or 0, session.use_checkpoint
+def checkpoint_menu(workspace: Workspace) -> Menu:
+    best, now = best_step(workspace.require_run().run) or 0, workspace.preferences.checkpoint
+    meanings = {
+        "auto": "the latest, unless the best is clearly better",
+        "latest": f"step {workspace.step:,}, where the run is now",
+        "best": f"step {best:,}, where validation loss was lowest",
+    }
     choices = [
-        Choice("auto", "the latest, unless the best is clearly better", partial(use, "auto")),
-        Choice("latest", f"step {session.step:,}, where the run is now", partial(use, "latest")),
-        Choice("best", f"step {best:,}, where validation loss was lowest", partial(use, "best")),
+        Choice(name, text, partial(workspace.prefer, checkpoint=name)) for name, text in meanings.items()
     ]
-    return Menu("Sample, score and look into which checkpoint?", choices, f"It is now {session.checkpoint}.")
+    return Menu("Sample, score and look into which checkpoint?", choices, f"It is now {now}.")
 
 
-def restart_menu(session: Session) -> Menu | None:
+def restart_menu(workspace: Workspace) -> Menu | None:
     """None unless settings were changed during the run, so that "again" could mean two things."""
-    if session.history is None or not session.history.config.changes:
+    if workspace.history is None or not workspace.history.config.changes:
         return None
-    first = session.history.config.with_values({"changes": []})
+    first = workspace.history.config.with_values({"changes": []})
 
     def choice(name: str, config: Config, other: Config) -> Choice:
         values = ", ".join(f"{key} = {shown(config, key)}" for key in other.differences(config))
-        return Choice(name, values, partial(session.start, config))
+        return Choice(name, values, partial(workspace.start, config))
 
-    choices = [choice("as it began", first, session.config), choice("as it is now", session.config, first)]
+    choices = [
+        choice("as it began", first, workspace.config),
+        choice("as it is now", workspace.config, first),
+    ]
     return Menu("Start again with which settings?", choices, "This run is kept.")
 
 
-def fork_menu(session: Session) -> Menu:
+def fork_menu(workspace: Workspace) -> Menu:
     choices = [
-        Choice("latest", "where the run is now", partial(session.fork, "latest")),
-        Choice("best", "where its validation loss was lowest", partial(session.fork, "best")),
+        Choice("latest", "where the run is now", partial(workspace.fork, "latest")),
+        Choice("best", "where its validation loss was lowest", partial(workspace.fork, "best")),
     ]
     return Menu("Fork a new run from which checkpoint?", choices)
 

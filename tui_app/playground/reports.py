@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tui_app.playground.files import unused_path
-from tui_app.playground.session import Session
+from tui_app.playground.workspace import Workspace
 
 
-async def write_report(session: Session, run_dirs: Sequence[Path]) -> None:
+async def write_report(workspace: Workspace, run_dirs: Sequence[Path]) -> None:
     to = unused_path(f"{run_dirs[0].name}-report", ".html")
-    session.say(f"Writing {to}…")
+    workspace.notify(f"Writing {to}…")
     command = ["-P", "-m", "tui_app", "report", *(str(path.absolute()) for path in run_dirs), f"--to={to}"]
     silent = asyncio.subprocess.DEVNULL
     child = await asyncio.create_subprocess_exec(
@@ -25,6 +25,6 @@ async def write_report(session: Session, run_dirs: Sequence[Path]) -> None:
             await child.wait()
     if child.returncode:
         last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-        session.say(f"No report was written. {last_line}", is_error=True)
+        workspace.notify(f"No report was written. {last_line}", is_error=True)
     else:
-        session.say(f"Wrote {to}.")
+        workspace.notify(f"Wrote {to}.")

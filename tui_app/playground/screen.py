@@ -10,10 +10,10 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
-from engine import commands
 from engine.errors import UserError
 from engine.events import SweepReport
 from engine.lessons import Lesson
+from engine.service import commands
 from tui_app.playground import chrome, keys, menus
 from tui_app.playground.experiments import from_lesson
 from tui_app.playground.files import FilePicker
@@ -21,68 +21,62 @@ from tui_app.playground.help import Help, key_name
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.panes.runs import RunsPane
 from tui_app.playground.reports import write_report
-from tui_app.playground.session import Experiment, Session
 from tui_app.playground.values import next_round
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines
+from tui_app.playground.workspace import Experiment, Workspace
 
 PACES = (1, 3, 10, 30, 100, 300, 1000, 3000)
 
 
 class MainScreen(Screen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *keys.GOING,
-        *keys.STEERING,
-        *keys.SHOWING,
-        *keys.LOOKING,
-        *keys.UNLISTED,
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [*keys.LISTED, *keys.UNLISTED]
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (116, "wide")]  # noqa: RUF012
     AUTO_FOCUS = ""
 
-    def __init__(self, session: Session, lessons: Sequence[Lesson]) -> None:
+    def __init__(self, workspace: Workspace, lessons: Sequence[Lesson]) -> None:
         super().__init__()
-        self.session, self.lessons = session, lessons
-        self.panes = {kind.ID: kind(session, self.show) for kind in keys.PANES}
+        self.workspace, self.lessons = workspace, lessons
+        self.panes = {kind.ID: kind(workspace, self.show) for kind in keys.PANES}
         self.pane: Pane = self.panes["train"]
         self.lesson_index = -1  # where n and p go on from
         self.reading = True  # the whole lesson shows, at the pane's expense
         self._experiment: Experiment | None = None
-        self._own_rate: float | None = None  # one that is not round, for + and - to come back to
+        self._own_lr: float | None = None  # one that is not round, for + and - to come back to
 
     def compose(self) -> ComposeResult:
-        session = self.session
+        workspace = self.workspace
         self.frame = [
             title := Drawing(self._paint_title, id="title"),
-            sidebar := Drawing(partial(chrome.sidebar_lines, session), id="sidebar"),
+            sidebar := Drawing(partial(chrome.sidebar_lines, workspace), id="sidebar"),
             lesson := Drawing(self._paint_lesson, id="lesson", classes="fit"),
             tabs := Drawing(lambda w, _: [chrome.tabs_line(self.tabs, self.pane.ID, w)], id="tabs"),
-            notice := Drawing(lambda w, _: chrome.notice_lines(session, w), id="notice", classes="fit"),
-            status := Drawing(lambda w, _: [chrome.status_line(session, w)], id="status"),
+            banner := Drawing(lambda w, _: chrome.banner_lines(workspace, w), id="banner", classes="fit"),
+            status := Drawing(lambda w, _: [chrome.status_line(workspace, w)], id="status"),
             footer := Drawing(self._paint_keys, id="keys"),
         ]
         yield title
-        yield Horizontal(sidebar, Vertical(lesson, tabs, *self.panes.values(), notice, id="stage"))
+        yield Horizontal(sidebar, Vertical(lesson, tabs, *self.panes.values(), banner, id="stage"))
         yield status
         yield footer
 
     def on_mount(self) -> None:
-        self.load(self.session.experiment)
+        self.load(self.workspace.experiment)
 
     @property
     def tabs(self) -> list[type[Pane]]:
-        in_use = self.session.is_labelling or self.pane.ID == "results"
+        in_use = self.workspace.is_labelling or self.pane.ID == "results"
         return [kind for kind in keys.PANES if in_use or kind.ID != "results"]
 
     def load(self, experiment: Experiment) -> None:
-        self.session.load(experiment)
+        self.workspace.load(experiment)
         self.show(self.pane.home)
         self.reading = True
 
     def show(self, pane_id: str) -> None:
-        if self._experiment is not self.session.experiment:
-            self._experiment, self._own_rate = self.session.experiment, None
+        if self._experiment is not self.workspace.experiment:
+            self._experiment, self._own_lr = self.workspace.experiment, None
             if self._experiment.lesson in self.lessons:
                 self.lesson_index = self.lessons.index(self._experiment.lesson)
             for pane in self.panes.values():
@@ -123,15 +117,17 @@ class MainScreen(Screen[None]):
         self.reading = not self.reading
 
     def action_lesson(self, direction: int) -> None:
-        away = self.session.experiment.lesson not in self.lessons
+        away = self.workspace.experiment.lesson not in self.lessons
         index = max(0, self.lesson_index) if away and direction < 0 else self.lesson_index + direction
         if 0 <= index < len(self.lessons):
             self.lesson_index = index  # so that a broken lesson can be stepped over
             self.load(from_lesson(self.lessons[index]))
         elif index < 0:
-            self.session.say("This is the first lesson.")
+            self.workspace.notify("This is the first lesson.")
         else:
-            self.session.say("That was the last lesson. b lists the presets; f trains on a file of your own.")
+            self.workspace.notify(
+                "That was the last lesson. b lists the presets; f trains on a file of your own."
+            )
 
     def action_browse(self) -> None:
         self.app.push_screen(menus.experiments_menu(self.lessons, self.load))
@@ -145,91 +141,93 @@ class MainScreen(Screen[None]):
             self.show("data")
 
         def ask_start(experiment: Experiment) -> None:
-            history = self.session.history
+            history = self.workspace.history
             if history and history.step and history.config.uses("train.lr"):
                 self.app.call_later(self.app.push_screen, menus.start_menu(experiment, history.run, use))
             else:
                 use(experiment)
 
         def ask_kind(path: Path) -> None:
-            self.app.push_screen(menus.kind_menu(path, self.session.config, ask_start))
+            self.app.push_screen(menus.kind_menu(path, self.workspace.config, ask_start))
 
         self.app.push_screen(FilePicker(ask_kind))
 
     def action_report(self) -> None:
-        sweep = self.session.jobs.latest(SweepReport)
+        sweep = self.workspace.requests.latest(SweepReport)
         if isinstance(self.pane, RunsPane) and self.pane.drawn:
             run_dirs = self.pane.drawn
         elif self.pane.ID == "compare" and sweep:
             run_dirs = [run_dir for row in sweep.rows for run_dir in row.run_dirs]
         else:
-            run_dirs = [self.session.require_run().run.path]
+            run_dirs = [self.workspace.require_run().run.path]
         if not any(worker.group == "report" for worker in self.workers):
-            self.run_worker(write_report(self.session, run_dirs), group="report")
+            self.run_worker(write_report(self.workspace, run_dirs), group="report")
 
     def action_help(self) -> None:
         own = [(f"In {kind.LABEL}", kind.own_keys()) for kind in keys.PANES]
         self.app.push_screen(Help([*keys.SECTIONS, *own]))
 
-    def action_rate(self, direction: int) -> None:
-        config = self.session.config
+    def action_lr(self, direction: int) -> None:
+        config = self.workspace.config
         if not config.uses("train.lr"):
             raise UserError("A table of counts has no learning rate.")
         now = config.train.lr
         if next_round(next_round(now, 1), -1) != now:
-            self._own_rate = now
-        rate = next_round(now, direction)
-        if self._own_rate and min(now, rate) < self._own_rate < max(now, rate):
-            rate = self._own_rate
-        self.session.say(f"The learning rate is now {rate:g}.")
-        self.session.edit({"train.lr": rate})
+            self._own_lr = now
+        lr = next_round(now, direction)
+        if self._own_lr and min(now, lr) < self._own_lr < max(now, lr):
+            lr = self._own_lr
+        self.workspace.notify(f"The learning rate is now {lr:g}.")
+        self.workspace.edit({"train.lr": lr})
 
     def action_pace(self, direction: int) -> None:
-        session = self.session
+        workspace = self.workspace
         if direction > 0:
-            pace = next((pace for pace in PACES if session.pace and pace > session.pace), None)
+            pace = next((pace for pace in PACES if workspace.pace and pace > workspace.pace), None)
         else:
-            now = session.pace or (session.progress.steps_per_second / 2 if session.progress else PACES[-1])
+            now = workspace.pace or (
+                workspace.progress.steps_per_second / 2 if workspace.progress else PACES[-1]
+            )
             pace = next((pace for pace in reversed(PACES) if pace < now), PACES[0])
-        session.set_pace(pace)
-        session.say(f"At most {pace:,} steps a second." if pace else "Full speed.")
+        workspace.prefer(steps_per_second=pace)
+        workspace.notify(f"At most {pace:,} steps a second." if pace else "Full speed.")
 
     def action_step(self) -> None:
         self.reading = False
-        self.session.train(1)
+        self.workspace.train(1)
 
     def action_further(self) -> None:
-        self.session.train_further()
+        self.workspace.train_further()
 
     def action_restart(self) -> None:
         self.reading = False
-        if menu := menus.restart_menu(self.session):
+        if menu := menus.restart_menu(self.workspace):
             self.app.push_screen(menu)
         else:
-            self.session.start()
+            self.workspace.start()
 
     def action_fork(self) -> None:
-        self.session.require_run()
-        self.app.push_screen(menus.fork_menu(self.session))
+        self.workspace.require_run()
+        self.app.push_screen(menus.fork_menu(self.workspace))
 
     def action_pick_checkpoint(self) -> None:
-        self.app.push_screen(menus.checkpoint_menu(self.session))
+        self.app.push_screen(menus.checkpoint_menu(self.workspace))
 
     def action_score_test(self) -> None:
         def score() -> None:
-            self.session.pause()
-            self.session.jobs.start(commands.ScoreTest())
+            self.workspace.pause()
+            self.workspace.requests.start(commands.ScoreTest())
             self.show("train")
 
-        self.app.push_screen(menus.scoring_menu(self.session.require_run().run, score))
+        self.app.push_screen(menus.scoring_menu(self.workspace.require_run().run, score))
 
     def _paint_title(self, width: int, _: int) -> Lines:
-        in_course = self.session.experiment.lesson in self.lessons
+        in_course = self.workspace.experiment.lesson in self.lessons
         place = f"Lesson {self.lesson_index + 1} of {len(self.lessons)} · " if in_course else ""
-        return [chrome.title_line(self.session, place, width)]
+        return [chrome.title_line(self.workspace, place, width)]
 
     def _paint_lesson(self, width: int, screen_height: int) -> Lines:
-        lines = chrome.lesson_lines(self.session, width, whole=self.reading, airy=screen_height >= 30)
+        lines = chrome.lesson_lines(self.workspace, width, whole=self.reading, airy=screen_height >= 30)
         return lines[: max(0, screen_height - 8 if self.reading else screen_height // 8)]
 
     def _paint_keys(self, width: int, _: int) -> Lines:
@@ -241,11 +239,11 @@ class MainScreen(Screen[None]):
         if isinstance(self.focused, Field):
             typing = [*self.pane.FIELD_KEYS, ("esc", "leave the field")]
             return [chrome.keys_line(typing, [("ctrl+c", "quit")], width)]
-        word, state = self.pane.space()[0], self.session.state
+        word, state = self.pane.space()[0], self.workspace.state
         first = [("space", word)] if word else [("n", "next lesson")]
         if self.pane.ID == "train":
             first += chrome.STEERING_HINTS.get(state, [])
-        folded = self.session.experiment.lesson and not self.reading and self.has_class("narrow")
+        folded = self.workspace.experiment.lesson and not self.reading and self.has_class("narrow")
         rest = [*[("m", "text")] * bool(folded), ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
         last = [*[("n/p", "lesson")] * bool(word), ("?", "help"), ("q", "quit")]
         return [chrome.keys_line([*first, *own, *rest], last, width)]

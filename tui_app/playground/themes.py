@@ -1,4 +1,4 @@
-"""The dark and light themes, and the filter behind the ASCII-only mode."""
+"""The dark and light themes, and the filters that every drawn line passes through."""
 
 from rich.segment import Segment
 from rich.terminal_theme import TerminalTheme
@@ -6,7 +6,7 @@ from textual.color import Color
 from textual.filter import LineFilter
 from textual.theme import Theme
 
-from tui_app.text import to_ascii
+from tui_app.text import one_line, to_ascii
 
 
 def _theme(
@@ -45,3 +45,13 @@ LIGHT, LIGHT_COLOURS = _theme(
 class AsciiFilter(LineFilter):
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(to_ascii(text), style, control) for text, style, control in segments]
+
+
+class ControlsFilter(LineFilter):
+    """Spells out the control characters that a painter let through. The line keeps its width."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        spelled = [Segment(one_line(text), style) for text, style, _ in segments]
+        if spelled == segments:
+            return segments
+        return Segment.adjust_line_length(spelled, Segment.get_line_length(segments))

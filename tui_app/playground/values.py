@@ -33,10 +33,7 @@ def shown(config: Config, key: str) -> str:
     """An unset value is shown as what it comes to, where that is known."""
     value = config.get(key)
     if value is None:
-        name = key.removeprefix("model.")
-        implied = (
-            config.model.hidden_units if name == "hidden_size" else getattr(config.model.switches, name, None)
-        )
+        implied = config.model.implied().get(key.removeprefix("model."))
         return "–" if implied is None else f"({show(implied)})"
     if isinstance(value, str) and Path(value).is_absolute():
         return one_line(f"…/{Path(value).name}")

@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from engine.events import LrCurve
 from engine.runs.history import RunHistory
 from tui_app.report.comparison import Variant
+from tui_app.spikes import lr_finder_ceiling, without_spikes
 from tui_app.text import compact, figure, one_line, token_label
 
 Arguments = ParamSpec("Arguments")
@@ -110,7 +111,7 @@ def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
     for index, variant in enumerate(variants):
         look: dict[str, Any] = {"color": colour(index), "linestyle": dashes(index)}
         for history in variant.histories:
-            if history.config.model.type == "bigram" and history.scores():  # one step, so a level to beat
+            if history.scores() and not history.config.model.learns_by_gradient:  # a level to beat
                 ends = [0, max(each.step for each in histories)]
                 lines.append(_line(axes, ends, [history.scores()[-1][1]] * 2, **look))
             else:
@@ -129,7 +130,7 @@ def lr_chart(axes: Axes, curve: LrCurve, used: float) -> None:
     axes.set(xscale="log", xlabel="learning rate", ylabel="loss")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{rate:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    if losses.max() > (ceiling := losses[0] + 0.3 * max(losses[0] - losses.min(), 0.1)):
+    if losses.max() > (ceiling := lr_finder_ceiling(losses.tolist())):
         axes.set_ylim(losses.min() - 0.05 * (ceiling - losses.min()), ceiling)
     if curve.suggested_lr:
         axes.axvline(curve.suggested_lr, color=TASK, lw=1.2, label=f"suggested {curve.suggested_lr:g}")
@@ -186,14 +187,12 @@ def _scores(axes: Axes, history: RunHistory, metric: str, **look: Any) -> Any:
 def _frame(
     axes: Axes, histories: Sequence[RunHistory], name: str, lines: list[Any], levels: dict[str, float]
 ) -> None:
-    """A spike at either end is left above the scale, instead of flattening the rest."""
     _step_axis(axes, histories)
     axes.set_ylabel(name)
     kept = list(levels.values())
     lines = [line for line in lines if line.size]
-    for steps, losses in [line for line in lines if line[0, -1] > 0] or lines:
-        typical = np.quantile(losses[steps >= steps[-1] / 10], 0.5, method="lower")
-        kept += losses[losses <= max([1.6 * typical, *(1.05 * level for level in levels.values())])].tolist()
+    for line in [line for line in lines if line[0, -1] > 0] or lines:
+        kept += without_spikes(line.T.tolist())
     if kept and (span := max(kept) - min(kept)) > 0:
         axes.set_ylim(min(kept) - 0.07 * span, max(kept) + 0.07 * span)
         peak = max((line[1].max() for line in lines), default=0)

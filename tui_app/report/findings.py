@@ -6,22 +6,17 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine import stored
-from engine.config.sampling import SamplingSettings
 from engine.errors import explain
 from engine.events import DataNotes, LrCurve, Notice, Sample, TaskResults, Working
-from engine.finetune.results import task_results
+from engine.experiment.loaded import LoadedRun
+from engine.job import Job, within
 from engine.probes.inside import embedding_map
 from engine.probes.lr_finder import find_lr
-from engine.runs.checkpoint import Checkpoint, read_checkpoint
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import Which
 from engine.runs.history import RunHistory
 from engine.runs.log import read_entries
-from engine.sampling.generate import generate
-from engine.sampling.novelty import marker
-from engine.training.objective import Job, Objective, looking
-from engine.training.session import within
+from engine.sampling.settings import SamplingSettings
 
 MOST_TOKENS_DRAWN = 100
 FEWEST_LR_STEPS = 120
@@ -69,7 +64,7 @@ def examine_all(histories: Sequence[RunHistory], choice: Choice, lr_seconds: flo
         working = Working(f"examining {history.run.path.name}", number / len(histories))
         yield from _keeping_notes(found, _examine(found), working)
         examined.append(found)
-        if found.has_data and history.config.model.type != "bigram" and lr_seconds:
+        if found.has_data and history.config.model.learns_by_gradient and lr_seconds:
             with_gradients.append(found)
     deadline = time.monotonic() + lr_seconds
     with_gradients.sort(key=_seconds_per_step)  # so that a slow one cannot crowd out the rest
@@ -88,30 +83,20 @@ def _keeping_notes(found: Findings, job: Job[None], shown: Working) -> Job[None]
 
 
 def _examine(found: Findings) -> Job[None]:
-    objective, config = None, found.history.config
+    typical, config = None, found.history.config
+    labelled = config.data.kind == "labelled"
     with found.attempting("Samples, embeddings and the lr finder are"):
-        checkpoint = read_checkpoint(found.history.run.checkpoint_file(found.which))
-        found.step = checkpoint.header.status.step
-        labelled = config.data.kind == "labelled"
+        loaded = LoadedRun(found.history.run, found.which)
+        found.step = loaded.step
         with found.attempting("The mistakes and the lr finder are" if labelled else "The lr finder is"):
-            objective = yield from stored.load_objective(checkpoint)
+            typical = (yield from loaded.objective()).some_tokens(20_000)
             found.has_data = True
             if labelled:
-                found.task = yield from task_results(objective, found.step)
-        yield from _ask_the_model(found, checkpoint, objective)
-
-
-def _ask_the_model(found: Findings, checkpoint: Checkpoint, objective: Objective | None) -> Job[None]:
-    speaker, config = stored.load_speaker(checkpoint), checkpoint.header.config
-    typical = objective.some_tokens(20_000) if objective else speaker.prompt_tokens("")[0]
-    commonest = typical.cpu().bincount(minlength=len(speaker.tokenizer)).argsort(descending=True, stable=True)
-    with looking(speaker.model):
-        found.embeddings = embedding_map(speaker, commonest[:MOST_TOKENS_DRAWN])
-    if config.data.kind != "labelled":
-        running = speaker.tokenizer.boundary is None
-        found.sampling = SamplingSettings(n=1 if running else 30, seed=0)
-        mark = marker(found.history.run, checkpoint.header)
-        found.samples = (yield from generate(speaker, found.sampling, mark)).samples
+                found.task = yield from loaded.results()
+        found.embeddings = embedding_map(loaded.sampler, typical, MOST_TOKENS_DRAWN)
+        if not labelled:
+            found.sampling = SamplingSettings(n=1 if config.data.kind == "text" else 30, seed=0)
+            found.samples = (yield from loaded.sample(found.sampling)).samples
 
 
 def _seconds_per_step(found: Findings) -> float:
@@ -128,8 +113,8 @@ def _add_lr_curve(found: Findings, everyone: list[Findings], deadline: float) ->
     with found.attempting("The lr finder is"):
         steps = config.probe.lr_steps or FEWEST_LR_STEPS
         if time.monotonic() + steps * _seconds_per_step(found) < deadline:
-            anywhere = config if config.device == "cpu" else config.with_values({"device": "auto"})
+            job = find_lr(config.on_any_device())
             working = Working(f"lr finder for {found.history.run.path.name}")
-            found.lr_curve = yield from within(deadline - time.monotonic(), find_lr(anywhere), working)
+            found.lr_curve = yield from within(deadline - time.monotonic(), job, working)
         if found.lr_curve is None:
             found.left_out.append("The lr finder is left out. It needs more time than --lr-seconds allows.")

@@ -11,11 +11,11 @@ from markupsafe import Markup
 
 from engine.config import Config
 from engine.config.files import to_toml
-from engine.errors import shell_quoted
 from engine.events import Sample
 from engine.export.names import ShortNames
 from engine.probes.verdict import judge
 from engine.runs.folder import folder_name
+from engine.text import shell_quoted
 from tui_app.report import charts
 from tui_app.report.comparison import comparable_groups, course_of, differing_keys, spelled
 from tui_app.report.findings import Findings
@@ -25,7 +25,6 @@ from tui_app.text import duration, figure, one_line, visible
 WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r", "char": "character"}
 PHRASES = {"val_overlap": "validation also in train", "val_one_answer": "one answer for all rows"}
 TOKENS = {"char": "characters", "word": "words", "bpe": "word pieces"}
-MOMENTS = 6
 
 
 def render(findings: Sequence[Findings], folders: Sequence[Path], title: str | None) -> str:
@@ -61,7 +60,7 @@ def _template() -> Template:
     )
     pages.filters |= {"figure": figure, "duration": duration, "one_line": one_line, "setting": spelled}
     pages.filters |= {"count": "{:,}".format, "metric": _metric, "quoted": shell_quoted, "toml": to_toml}
-    pages.filters |= {"data": _data, "model": _model, "spans": _spans, "moments": _moments}
+    pages.filters |= {"data": _data, "model": _model, "spans": _spans}
     pages.filters |= {"score": _score, "recipe": nearest_recipe, "verdict": judge, "course": course_of}
     return pages.get_template("page.html")
 
@@ -94,8 +93,7 @@ def _data(config: Config) -> str:
 
 
 def _model(config: Config) -> str:
-    model = config.model
-    kind = {"bigram": "A bigram table", "mlp": "An MLP", "gpt": f"A GPT ({model.style})"}[model.type]
+    kind = config.model.title
     base = config.finetune.base if config.finetune else "none"
     return kind if base == "none" else f"{kind} from {base}"
 
@@ -104,9 +102,3 @@ def _spans(sample: Sample) -> list[tuple[str, bool]]:
     """The sample's text in order, and whether each part was copied."""
     edges = [0, *(edge for span in sample.copied_spans for edge in span), len(sample.text)]
     return [(sample.text[edges[n] : edges[n + 1]], n % 2 == 1) for n in range(len(edges) - 1)]
-
-
-def _moments(timeline: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
-    """A few, closer together at the start, where most changes."""
-    places = {round((len(timeline) - 1) * (n / (MOMENTS - 1)) ** 2) for n in range(MOMENTS)}
-    return [moment for place, moment in enumerate(timeline) if place in places]

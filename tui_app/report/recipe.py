@@ -6,8 +6,9 @@ from typing import Any
 from engine.config import Config
 from engine.config.fields import show
 from engine.config.files import load_config
-from engine.errors import UserError, shell_quoted
+from engine.errors import UserError
 from engine.export.names import ShortNames
+from engine.text import shell_quoted
 from presets import preset_files
 
 

@@ -13,7 +13,7 @@ from engine.runs.folder import RunFolder, find_runs
 from engine.runs.history import RunHistory
 
 if TYPE_CHECKING:
-    from engine.training.objective import Job
+    from engine.job import Job
 
 SIGNATURE = b'<meta name="generator" content="nplm-tui report">'
 
@@ -41,7 +41,7 @@ def write_report(
     histories = [RunHistory(RunFolder(path)) for path in runs]
 
     # Only now, so that bad input is refused without waiting for torch and matplotlib.
-    from engine.training.session import finish
+    from engine.job import finish
     from tui_app.report.findings import examine_all
     from tui_app.report.page import render
 

@@ -57,10 +57,10 @@ def test_a_list_gives_the_items_of_the_clean_file(load, form):
 
 
 @pytest.mark.parametrize("form", SAME_TEXT)
-@pytest.mark.parametrize("piece", [1, 4, reading.PIECE])
+@pytest.mark.parametrize("piece", [1, 4, reading.CHUNK])
 def test_running_text_is_that_of_the_clean_file(load, monkeypatch, form, piece):
     clean = load(CLEAN, kind="text")
-    monkeypatch.setattr(reading, "PIECE", piece)
+    monkeypatch.setattr(reading, "CHUNK", piece)
     corpus = load(SAME_TEXT[form], kind="text")
     assert "".join(everything(corpus)) == CLEAN
     assert corpus == clean

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 import tokenizers
 
-from engine.data.pieces import END_OF_TEXT, PieceTokenizer
+from engine.data.bpe import END_OF_TEXT, BpeTokenizer
 from engine.data.words import WordTokenizer
-from engine.hub.gpt1_text import prepared
+from engine.pretrained.gpt1_text import prepared
 from tests.helpers import command, write_words
 
 
@@ -31,14 +31,14 @@ def test_a_mark_is_one_word():
 
 def test_the_end_of_a_text_is_the_end_token():
     text = f"the kettle{END_OF_TEXT}" * 9
-    tokenizer = PieceTokenizer.fit([text], False, 300)
+    tokenizer = BpeTokenizer.fit([text], False, 300)
     assert tokenizer.encode(text).tolist().count(tokenizer.start) == 9
     assert tokenizer.decode(tokenizer.encode(text).tolist()) == text
     assert "endoftext" not in "".join(map(tokenizer.label, range(1, len(tokenizer))))
 
 
 def test_a_piece_of_a_character_is_shown_as_its_bytes():
-    assert labels(PieceTokenizer.fit(["plain"], False, 260), " ’") == [" ", "\\xe2", "\\x80", "\\x99"]
+    assert labels(BpeTokenizer.fit(["plain"], False, 260), " ’") == [" ", "\\xe2", "\\x80", "\\x99"]
 
 
 def like_gpt1():
@@ -74,11 +74,11 @@ def like_gpt1():
     ],
 )
 def test_text_is_prepared_as_gpt1_saw_it(text, words):
-    assert labels(PieceTokenizer(prepared(like_gpt1()), True), text) == words.split()
+    assert labels(BpeTokenizer(prepared(like_gpt1()), True), text) == words.split()
 
 
 def test_other_tokenizers_are_left_as_they_are():
-    definition = PieceTokenizer.fit(["don't"], False, 260).definition
+    definition = BpeTokenizer.fit(["don't"], False, 260).definition
     assert prepared(definition) == definition
 
 

@@ -9,8 +9,8 @@ import tokenizers
 import torch
 from safetensors.torch import load_file
 
+from engine.experiment.loaded import LoadedRun
 from engine.runs.checkpoint import read_checkpoint, save_checkpoint
-from engine.stored import load_speaker
 from tests.helpers import command, tiny, train
 
 CONTEXT = 16
@@ -57,7 +57,7 @@ def test_transformers_writes_the_same_greedy_text(style, tokenizer, kind, switch
 
     model, loading = AutoModelForCausalLM.from_pretrained("out", output_loading_info=True)
     assert (type(model).__name__, any(loading.values())) == (architecture, False)
-    theirs, ours = AutoTokenizer.from_pretrained("out"), load_speaker(read_checkpoint(run.checkpoint_file()))
+    theirs, ours = AutoTokenizer.from_pretrained("out"), LoadedRun(run).sampler
     assert len(theirs) == len(ours.tokenizer)
     everything = " ".join(WORDS) + "\n the  cat" * (kind == "text")
     ids = ours.prompt_tokens(everything)[0].tolist()
@@ -86,7 +86,7 @@ def test_other_models_keep_our_names_and_say_why(model, values, obstacle):
     run = train(tiny(model, values))
     Path("words.txt").unlink()
     assert obstacle in command("export", run.path, "--to", "out").out
-    ours = load_speaker(read_checkpoint(run.checkpoint_file()))
+    ours = LoadedRun(run).sampler
     torch.testing.assert_close(load_file("out/model.safetensors"), ours.model.state_dict(), atol=0, rtol=0)
     assert json.loads(Path("out/config.json").read_text())["model"]["type"] == model
     ids = tokenizers.Tokenizer.from_file("out/tokenizer.json").encode("bake").ids

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from engine.config import Config
+from engine.experiment.build import build_objective
 from engine.finetune.objective import TaskObjective
-from engine.training.session import finish
-from engine.training.setup import build_objective
+from engine.job import finish
 from tests.helpers import tiny
 
 COLUMNS: dict[str, dict[str, Any]] = {

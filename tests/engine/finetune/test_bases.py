@@ -9,9 +9,9 @@ from engine.data.corpus import load_corpus
 from engine.data.labelled import load_labelled
 from engine.errors import UserError
 from engine.events import Notice, Working
+from engine.experiment.build import build_objective
+from engine.job import finish
 from engine.runs.checkpoint import read_checkpoint
-from engine.training.session import finish
-from engine.training.setup import build_objective
 from tests.engine.finetune.tables import built, task
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_preset, write_words
 
@@ -63,7 +63,7 @@ def test_interrupted_pretraining_goes_on_to_the_same_base():
     job = build_objective(config)
     next(e for e in job if isinstance(e, Working) and "pre-training" in e.activity and e.fraction)
     job.close()
-    name, plain = "model.blocks.0.mlp.layer.up.weight", read_checkpoint(train(recipe).checkpoint_file())
+    name, plain = "model.blocks.0.mlp.up.weight", read_checkpoint(train(recipe).checkpoint_file())
     assert torch.equal(built(config).state_dict()[name], plain.weights[name])
 
 

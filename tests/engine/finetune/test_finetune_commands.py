@@ -2,12 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from engine import commands
 from engine.events import NearestWords, Predicted, TaskResults
-from engine.jobs import Jobs
-from engine.training.session import finish
+from engine.job import finish
+from engine.runs.folder import RunFolder
+from engine.service import commands
+from engine.service.open_run import OpenRun
 from tests.engine.finetune.tables import SHAPES, task
-from tests.helpers import assert_same_run, command, tiny, train, write_preset
+from tests.helpers import assert_same_run, command, replies, tiny, train, write_preset
 
 
 def test_a_classifier_answers_texts_and_files_after_its_table_is_gone():
@@ -80,10 +81,10 @@ def test_data_lr_finder_and_sweep_take_a_labelled_task():
 
 
 def test_asking_during_training_leaves_the_run_as_it_was():
-    jobs = Jobs(Path("runs"))
+    run = OpenRun(Path("runs"))
 
-    def last(request):
-        return list(jobs.start(request))[-1]
+    def last(question):
+        return replies(question.job(run))[-1]
 
     def ask():
         results, predicted = last(commands.Results()), last(commands.Predict(("bka",)))
@@ -91,8 +92,8 @@ def test_asking_during_training_leaves_the_run_as_it_was():
         assert isinstance(last(commands.Neighbours("a")), NearestWords)
         assert last(commands.Inspect()).heatmaps
 
-    finish(jobs.start(commands.Start(task(), "asked")))
-    while jobs.bench.session:
-        finish(jobs.bench.train_a_little())
+    finish(commands.Start(task(), "asked").job(run))
+    while run.state.is_writer:
+        finish(run.train_a_little())
         ask()
-    assert_same_run(jobs.bench.run, train(task()))
+    assert_same_run(RunFolder(run.state.run_dir), train(task()))

@@ -11,11 +11,10 @@ from engine.data.labelled import Row
 from engine.data.marked import MarkedTokenizer
 from engine.data.tokenizers import CharTokenizer
 from engine.errors import UserError
-from engine.finetune.metrics import task_metrics
 from engine.finetune.sequences import encode_row
-from engine.finetune.task import Task
-from engine.training.session import finish
-from engine.training.trainer import Trainer
+from engine.finetune.task import Task, task_metrics
+from engine.job import finish
+from engine.training.loop import Trainer
 from tests.engine.finetune.tables import SHAPES, built, task
 from tests.helpers import assert_same_run, resume, train
 
@@ -186,7 +185,7 @@ def test_labels_are_classes_or_a_score(shape, labels, classes):
         ("entail", ["1", "2"], {"data.text_columns": ["a"]}, "needs two data.text_columns"),
         ("choice", ["1", "3"], {}, "'3' on line .* names none of the 2 choices"),
         ("choice", ["1", "2"], {"data.choice_columns": None}, "two or more data.choice_columns"),
-        ("classify", ["1", "2"], {"model.type": "mlp"}, 'needs model.type = "gpt"'),
+        ("classify", ["1", "2"], {"model.type": "mlp"}, 'such as model.type = "gpt"'),
         ("classify", ["1", "2"], {"model.block_size": 3}, "model.block_size"),
     ],
 )

@@ -6,15 +6,15 @@ import torch
 
 from engine.config.files import load_config
 from engine.errors import UserError
+from engine.experiment.build import build_objective
+from engine.job import finish
 from engine.models import gpt
 from engine.probes.inside import look_inside
 from engine.probes.lr_finder import find_lr, suggest
 from engine.probes.overfit import check_overfit, memorise
 from engine.training.language import LanguageObjective
+from engine.training.loop import Trainer
 from engine.training.schedules import learning_rate, lr_share
-from engine.training.session import finish
-from engine.training.setup import build_objective
-from engine.training.trainer import Trainer
 from tests.helpers import tiny, train
 from tui_app.playground.panes.inside import pace
 
@@ -119,7 +119,10 @@ def test_shuffled_targets_fail(monkeypatch):
 
 
 def test_a_gpt_that_sees_its_target_fails(monkeypatch):
-    monkeypatch.setattr(gpt, "causal_mask", lambda positions, earlier: torch.zeros(1))
+    def unmasked(self, q, k, v, where):
+        return self.softmax(q @ k.mT / q.shape[-1] ** 0.5) @ v
+
+    monkeypatch.setattr(gpt.DotProductAttention, "forward", unmasked)
     assert_fails(planted("gpt-names", *SMALL_GPT), "see its target")
 
 

@@ -9,11 +9,11 @@ import pytest
 
 from engine.config import Config
 from engine.errors import UserError
+from engine.experiment.opening import open_session
+from engine.job import finish
 from engine.runs.folder import RunFolder
 from engine.runs.history import MAX_BUCKETS, RunHistory
 from engine.runs.log import RunLog
-from engine.training.opening import open_session
-from engine.training.session import finish
 from tests.helpers import tiny, train
 
 

@@ -9,11 +9,11 @@ import safetensors.numpy
 
 from engine.errors import UserError
 from engine.events import RunMoved
+from engine.experiment.opening import open_session
+from engine.job import finish
+from engine.runs.continuing import fork
 from engine.runs.folder import RunFolder
-from engine.runs.fork import fork
 from engine.runs.log import RunLog, live_status
-from engine.training.opening import open_session
-from engine.training.session import finish
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_words
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from engine.config.migration import FORMAT_VERSION
 from engine.data import sources
 from engine.runs import checkpoint
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
-from engine.runs.status import FORMAT_VERSION
 from tests.helpers import assert_same_run, command, tiny, train
 
 STORED = sorted(file.parent for file in Path(__file__).parent.glob("format-*/*/config.toml"))

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from engine.config import ModelSettings
-from engine.config.sampling import SamplingSettings
+from engine.config.root import model_settings
 from engine.models.build import build_model
-from engine.sampling.predict import Continuation, choose, next_logits
+from engine.sampling.predict import Continuation, choose
+from engine.sampling.settings import SamplingSettings
 
 
 @pytest.mark.parametrize(
@@ -30,12 +30,12 @@ def test_tokens_are_drawn_with_the_right_odds(settings, expected):
 @pytest.mark.parametrize("kind", ["mlp", "gpt"])
 def test_a_continuation_sees_at_least_three_quarters_of_its_context(kind):
     torch.manual_seed(0)
-    model = build_model(ModelSettings(type=kind, style="gpt2", block_size=8, embedding_dim=8), 5).eval()
+    model = build_model(model_settings(type=kind, style="gpt2", block_size=8, embedding_dim=8), 5).eval()
     tokens = torch.randint(5, (2, 30))
     continuation = Continuation(model, tokens[:, :2], 0)
     for length in range(2, 30):
         logits = continuation.logits()
         seen = (6, 7, 8) if kind == "gpt" and length > 8 else (8,)
-        fresh = [next_logits(model, tokens[:, :length][:, -count:], 0) for count in seen]
+        fresh = [model.next_logits(tokens[:, :length][:, -count:], 0) for count in seen]
         assert any(torch.allclose(logits, each, atol=1e-5) for each in fresh)
         continuation.append(tokens[:, length])

@@ -7,10 +7,10 @@ import pytest
 
 from engine.errors import UserError
 from engine.events import SweepReport
+from engine.job import finish
 from engine.runs.folder import RunFolder, find_runs
-from engine.sweeps import grid
+from engine.sweeps.plan import grid
 from engine.sweeps.run import sweep
-from engine.training.session import finish
 from tests.helpers import command, resume, tiny, train, write_preset, write_words
 
 

@@ -10,11 +10,11 @@ import pytest
 
 from engine.errors import UserError
 from engine.events import Working
+from engine.job import finish
 from engine.runs.folder import find_runs
-from engine.sweeps import grid
 from engine.sweeps import run as sweep_module
+from engine.sweeps.plan import grid
 from engine.sweeps.run import sweep
-from engine.training.session import finish
 from tests.helpers import assert_same_run, command, tiny, train, wait_for, write_preset, write_words
 
 

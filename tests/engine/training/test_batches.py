@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.data.tokenizers import CharTokenizer
-from engine.training.batches import IGNORED, Sequences, Windows
+from engine.training.batches import Sequences, Windows
 from engine.training.draws import Draws
-from engine.training.packing import pack
+from engine.training.packing import IGNORED, pack
 
 LINES, TEXT = CharTokenizer("abc", bounded=True), CharTokenizer("abc", bounded=False)
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)

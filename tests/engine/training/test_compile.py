@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from engine.training.trainer import Trainer
+from engine.training.loop import Trainer
 from tests.engine.finetune.tables import built, task
 
 

@@ -6,20 +6,22 @@ from torch import nn
 from torch.nn import functional as F
 
 from engine.config.files import load_config
+from engine.experiment.build import build_objective
+from engine.job import finish
 from engine.models import mlp
-from engine.training import mlp_step, trainer
+from engine.models.kernels import SigmoidTanh
+from engine.training import shortcuts
 from engine.training.language import LanguageObjective
-from engine.training.session import finish
-from engine.training.setup import build_objective
+from engine.training.loop import Trainer
 from tests.helpers import assert_same_run, resume, tiny, train
 
 
 def trainer_of(config):
-    return trainer.Trainer(finish(build_objective(config)))
+    return Trainer(finish(build_objective(config)))
 
 
 def activation(function):
-    return lambda monkeypatch: monkeypatch.setattr(mlp, "tanh", function)
+    return lambda monkeypatch: monkeypatch.setattr(SigmoidTanh, "forward", staticmethod(function))
 
 
 def after_logits(function, make_layer=lambda size: nn.Identity()):
@@ -30,8 +32,8 @@ def after_logits(function, make_layer=lambda size: nn.Identity()):
             init(self, settings, vocab_size)
             self.added = make_layer(vocab_size)
 
-        def new_forward(self, tokens, positions=None):
-            return function(self.added(forward(self, tokens)[:, 0]))[:, None]
+        def new_forward(self, tokens):
+            return function(self.added(forward(self, tokens)))
 
         monkeypatch.setattr(mlp.MLP, "__init__", new_init)
         monkeypatch.setattr(mlp.MLP, "forward", new_forward)
@@ -40,7 +42,11 @@ def after_logits(function, make_layer=lambda size: nn.Identity()):
 
 
 def smoothed_loss(self, batch):
-    return F.cross_entropy(self.model(batch.inputs)[:, 0], batch.targets[:, 0], label_smoothing=0.1)[None]
+    return F.cross_entropy(self.model(batch.inputs), batch.targets[:, 0], label_smoothing=0.1)[None]
+
+
+def without_a_bias(self, tokens):
+    return self.output(self.activation(F.linear(self.embedding(tokens).flatten(1), self.hidden.weight)))
 
 
 EDITS = {
@@ -51,12 +57,7 @@ EDITS = {
     "a layer": after_logits(lambda x: x, lambda size: nn.Linear(size, size)),
     "batch norm": after_logits(lambda x: x, nn.BatchNorm1d),
     "clamped logits": after_logits(lambda x: x.clamp(-10, 10)),
-    "a bias less": lambda monkeypatch: monkeypatch.setattr(
-        mlp, "layers", lambda x, H, d, U, b, act: (h := act(x @ H), h @ U + b)
-    ),
-    "torch only": lambda monkeypatch: monkeypatch.setattr(
-        mlp_step, "layers", lambda x, H, d, U, b, act: (h := act(torch.addmm(d, x, H)), h @ U + b)
-    ),
+    "a bias less": lambda monkeypatch: monkeypatch.setattr(mlp.MLP, "forward", without_a_bias),
     "the loss": lambda monkeypatch: monkeypatch.setattr(LanguageObjective, "forward", smoothed_loss),
 }
 
@@ -66,9 +67,9 @@ def test_an_edited_model_is_trained_by_autograd(edit, monkeypatch):
     EDITS[edit](monkeypatch)
     checked = trainer_of(tiny())
     losses = checked.advance([0.1] * 5)
-    assert not checked.steps_by_hand()
-    monkeypatch.setattr(mlp_step, "applies", lambda *_: False)
+    assert not checked.shortcut
     automatic = trainer_of(tiny())
+    automatic.shortcut = None
     assert losses.tobytes() == automatic.advance([0.1] * 5).tobytes()
     torch.testing.assert_close(
         checked.objective.state_dict(), automatic.objective.state_dict(), atol=0, rtol=0
@@ -81,10 +82,10 @@ def test_an_edited_model_is_trained_by_autograd(edit, monkeypatch):
 )
 def test_the_model_as_written_is_trained_by_hand(context, width, hidden):
     sizes = [f"model.block_size={context}", f"model.embedding_dim={width}", f"model.hidden_size={hidden}"]
-    assert trainer_of(load_config("mlp-classic", [*sizes, "data.limit=200"])).steps_by_hand()
+    assert trainer_of(load_config("mlp-classic", [*sizes, "data.limit=200"])).shortcut
 
 
 def test_the_check_changes_no_bit_of_a_run(monkeypatch):
     checked = resume(train(tiny(), until=7))
-    monkeypatch.setattr(trainer, "agrees_with_autograd", lambda objective: True)
+    monkeypatch.setattr(shortcuts, "agrees_with_autograd", lambda *_: True)
     assert_same_run(checked, train(tiny()))

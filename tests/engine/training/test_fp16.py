@@ -3,12 +3,12 @@
 import pytest
 import torch
 
+from engine.experiment.build import build_objective
+from engine.job import finish
 from engine.probes.inside import look_inside
 from engine.runs.checkpoint import read_checkpoint
 from engine.training import loss_scale
-from engine.training.session import finish
-from engine.training.setup import build_objective
-from engine.training.trainer import Trainer
+from engine.training.loop import Trainer
 from tests.helpers import assert_same_run, resume, tiny, train
 
 

@@ -11,13 +11,13 @@ import pytest
 
 from engine import memory
 from engine.errors import UserError
+from engine.experiment.build import build_objective
+from engine.experiment.opening import open_session
+from engine.job import finish
 from engine.probes.overfit import check_overfit
 from engine.training import runtime
 from engine.training.batches import Sequences
 from engine.training.draws import Draws
-from engine.training.opening import open_session
-from engine.training.session import finish
-from engine.training.setup import build_objective
 from tests.engine.finetune.tables import task, write_table
 from tests.helpers import command, resume, tiny, train, write_words
 
@@ -60,7 +60,7 @@ def test_batches_of_uneven_lines_are_no_larger_than_expected():
     assert isinstance(examples, Sequences)
     draws = Draws(examples.size, 1, "random")
     largest = max(examples.draw(draws, step, 64, slice(None)).inputs.numel() for step in range(200))
-    assert largest <= objective.lengths.most_tokens(64) < 1.5 * largest
+    assert largest <= objective.plan.lengths.most_tokens(64) < 1.5 * largest
 
 
 def test_a_model_that_fills_the_memory_can_change_its_rate_but_not_its_batch(leave_free):
@@ -71,7 +71,7 @@ def test_a_model_that_fills_the_memory_can_change_its_rate_but_not_its_batch(lea
         with pytest.raises(UserError, match="A batch of 16"):
             session.adjust({"train.batch_size": 16})
         finish(session.train())
-        assert session.state().status.status == "finished"
+        assert session.status.status == "finished"
 
 
 def test_its_own_weights_do_not_count_against_a_larger_batch(leave_free):

@@ -6,13 +6,13 @@ import torch
 from torch import nn
 
 from engine.config import TrainSettings
-from engine.training import mlp_step
+from engine.experiment.build import build_objective
+from engine.job import finish
+from engine.models.base import Parts
+from engine.training.loop import Trainer
 from engine.training.optimizers import Optimizer, orthogonalise
 from engine.training.runtime import choose_runtime
 from engine.training.schedules import learning_rate
-from engine.training.session import finish
-from engine.training.setup import build_objective
-from engine.training.trainer import Trainer
 from tests.helpers import tiny, train
 
 
@@ -26,11 +26,10 @@ def assert_close_runs(one, other, rates):
 
 
 @pytest.mark.parametrize("init", ["classic", "scaled"])
-def test_the_hand_derived_step_matches_autograd(init, monkeypatch):
+def test_the_hand_derived_step_matches_autograd(init):
     config = tiny("mlp", {"model.init": init})
     by_hand, automatic = trainer_of(config), trainer_of(config)
-    assert mlp_step.applies(by_hand.objective, config.train)
-    monkeypatch.setattr(mlp_step, "applies", lambda objective, train: objective is by_hand.objective)
+    automatic.shortcut = None
     assert_close_runs(by_hand, automatic, [0.1] * 20 + [0.02] * 20)
     assert by_hand.objective.model.hidden.weight.grad is None
     assert automatic.objective.model.hidden.weight.grad is not None
@@ -71,7 +70,7 @@ def test_optimizers_match_torchs(kind, reference, tolerance):
     torch.manual_seed(0)
     ours = nn.ModuleDict({"blocks": nn.Sequential(nn.Linear(6, 12, False), nn.Linear(12, 6, False))})
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
-    optimizer, expected = Optimizer(ours, kind, bf16=False), reference(theirs.parameters())
+    optimizer, expected = Optimizer(ours, kind, Parts(body=[ours])), reference(theirs.parameters())
     for _ in range(5):
         for a, b in zip(ours.parameters(), theirs.parameters(), strict=True):
             a.grad = torch.randn_like(a)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from engine.events import Sample
+from engine.experiment.novelty import SPAN, copied_spans, marker
 from engine.runs.checkpoint import read_header
-from engine.sampling.novelty import SPAN, copied_spans, marker
 from tests.helpers import command, tiny, train
 
 

@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 
 from engine.probes import lr_finder, overfit
-from engine.runs import unsaved
 from engine.runs.folder import RunFolder, find_runs
 from engine.sampling.predict import Continuation
 from engine.training.language import LanguageObjective
-from engine.training.trainer import Trainer
+from engine.training.loop import Trainer
 from tests.helpers import (
     COMMAND,
     PATIENCE,
@@ -28,6 +27,7 @@ from tests.helpers import (
     wait_for,
     write_preset,
 )
+from tui_app.cli import watch
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 RUN = RunFolder(Path("my run"))
@@ -37,7 +37,7 @@ KILLS = int(os.environ.get("NPLM_TUI_KILLS", "0"))
 @pytest.fixture
 def signal_in(monkeypatch):
     """Makes a function signal this process, the first time it is called."""
-    monkeypatch.setattr(unsaved, "GRACE_SECONDS", PATIENCE)
+    monkeypatch.setattr(watch, "GRACE_SECONDS", PATIENCE)
 
     def arrange(owner, name, number=signal.SIGTERM):
         real = getattr(owner, name)
@@ -89,7 +89,7 @@ def test_under_nohup_a_hang_up_is_ignored(signal_in):
         ("eval runs/tiny-1", LanguageObjective, "score"),
         ("sample runs/tiny-1 -n 1000000", Continuation, "logits"),
         ("lr-find tiny.toml", lr_finder, "build_objective"),
-        ("overfit tiny.toml", overfit, "build_objective"),
+        ("overfit tiny.toml", overfit, "fresh_objective"),
         ("sweep tiny.toml --vary seed=1", Trainer, "advance"),
     ],
 )

@@ -9,10 +9,10 @@ from pathlib import Path
 from textual import events
 from textual.keys import _character_to_key
 
-from engine.worker import Engine
+from engine.service.thread import Engine
 from tui_app.playground.app import Playground
 from tui_app.playground.experiments import resolve
-from tui_app.playground.session import Session
+from tui_app.playground.workspace import Workspace
 
 NAMES = [
     a + b + c for a in ("ma", "jo", "el", "sa", "ti", "ru") for b in "lnrd" for c in ("a", "ie", "o", "y")
@@ -52,7 +52,7 @@ class Player:
     """Pilot's own `press` waits for the process to go idle, which it never does while it trains."""
 
     def __init__(self, app: Playground, pilot):
-        self.app, self.pilot, self.session = app, pilot, app.session
+        self.app, self.pilot, self.workspace = app, pilot, app.workspace
 
     async def press(self, *keys: str):
         for key in keys:
@@ -91,6 +91,6 @@ class Player:
 async def playing(target=None, *assignments, size=(80, 24), engine=None, **options):
     experiment, lessons = resolve(target or tiny_preset(), assignments)
     with engine or Engine(Path("runs")) as running:
-        app = Playground(Session(running, Path("runs"), experiment), lessons, **options)
+        app = Playground(Workspace(running, Path("runs"), experiment), lessons, **options)
         async with app.run_test(size=size, notifications=True) as pilot:
             yield Player(app, pilot)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from engine.commands import Measure
-from engine.worker import Engine
+from engine.service.commands import Measure
+from engine.service.thread import Engine
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing
 
 
@@ -15,7 +15,7 @@ class WatchedEngine(Engine):
     def send(self, command):
         if isinstance(command, Measure):
             self.measured.append(command.config)
-        super().send(command)
+        return super().send(command)
 
 
 def parameters(hidden_size, letters=15):

@@ -23,8 +23,8 @@ async def test_the_console_takes_the_best_checkpoint_until_the_latest_is_picked(
         await player.train_to_end()
         await player.press("s")
         await player.sees("Using step")
-        await player.until(lambda: player.session.jobs.latest(Samples))
-        assert 0 < player.session.jobs.latest(Samples).step < 400
+        await player.until(lambda: player.workspace.requests.latest(Samples))
+        assert 0 < player.workspace.requests.latest(Samples).step < 400
         await player.press("escape", "y", *"latest", "enter", "enter")
         await player.sees("at step 400")
 
@@ -34,25 +34,27 @@ async def test_raising_and_lowering_the_rate_in_quick_pairs_leaves_it_as_it_was(
     for rate in (0.1, 0.02):
         async with playing(None, ENDLESS, f"train.lr={rate}") as player:
             await player.press("space")
-            await player.until(lambda: player.session.step)
+            await player.until(lambda: player.workspace.step)
             await player.press("space")
             for _ in range(12):
                 await player.press("+")
-                player.session.poll()
+                player.workspace.poll()
                 await player.press("-")
-            await player.until(lambda: len(player.session.history.config.changes) == 24)
-            assert player.session.config.train.lr == rate == player.session.history.config.at(10**9).train.lr
+            await player.until(lambda: len(player.workspace.history.config.changes) == 24)
+            assert (
+                player.workspace.config.train.lr == rate == player.workspace.history.config.at(10**9).train.lr
+            )
 
 
 @in_event_loop
 async def test_a_run_that_is_moved_while_it_trains_is_followed():
     async with playing(None, ENDLESS) as player:
         await player.press("space")
-        await player.until(lambda: player.session.step)
-        player.session.history.run.path.rename("kept")
+        await player.until(lambda: player.workspace.step)
+        player.workspace.history.run.path.rename("kept")
         await player.sees("moved to kept", "training")
-        step = player.session.step
-        await player.until(lambda: player.session.step > step)
+        step = player.workspace.step
+        await player.until(lambda: player.workspace.step > step)
     assert RunFolder(Path("kept")).status().step > step and not list(Path("runs").iterdir())
 
 
@@ -61,11 +63,11 @@ async def test_a_new_file_can_train_the_open_model_further():
     Path("more.txt").write_text("\n".join(name + "na" for name in NAMES))
     async with playing() as player:
         await player.train_to_end()
-        first = player.session.history
+        first = player.workspace.history
         await player.press("f", *"more.txt", "enter", "enter")
         await player.sees("a new model", "this one, further")
         await player.press("down", "enter")
         await player.train_to_end()
-        further = player.session.history
+        further = player.workspace.history
         assert further.config.finetune.base == str(first.run.path.resolve())
         assert further.config.data.source.endswith("more.txt")

@@ -8,7 +8,7 @@ from engine.errors import UserError
 from engine.events import Samples
 from engine.lessons import load_lessons
 from tests.tui_app.playground.driving import ENDLESS, NAMES, in_event_loop, playing, tiny_preset
-from tui_app.playground import launch
+from tui_app.playground.launch import launch
 
 HOSTILE = "[/x][b\x1b[2J李明"
 SHOWN = "[/x][b\\x1b[2J李明"
@@ -18,18 +18,18 @@ SHOWN = "[/x][b\\x1b[2J李明"
 async def test_the_console_samples_while_training():
     async with playing(None, ENDLESS) as player:
         await player.press("space")
-        await player.until(lambda: player.session.step)
+        await player.until(lambda: player.workspace.step)
         await player.press("s")
         await player.fill("ma")
         await player.sees("surprise ma", "copied from the data", "next")
-        await player.until(lambda: player.session.jobs.latest(Samples).samples[0].text.startswith("ma"))
+        await player.until(lambda: player.workspace.requests.latest(Samples).samples[0].text.startswith("ma"))
         await player.press("q")
         await player.sees("'q'")
         await player.press("backspace", "tab", "tab", "ctrl+u", *"-1", "enter")
         await player.sees("temperature = -1")
         await player.press("escape", "v")
         await player.sees("one seed, as training went on")
-        assert player.session.training
+        assert player.workspace.training
 
 
 @in_event_loop
@@ -42,7 +42,7 @@ async def test_probes_change_nothing_until_the_rate_is_applied():
         suggested = player.app.main.pane.suggestion
         assert not list(Path().glob("runs/*"))
         await player.press("enter")
-        assert player.session.config.train.lr == suggested
+        assert player.workspace.config.train.lr == suggested
 
 
 @pytest.mark.parametrize(

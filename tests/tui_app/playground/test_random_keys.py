@@ -9,9 +9,9 @@ from pathlib import Path
 from textual import events
 from textual.geometry import Size
 
-from engine.config import catalogue
+from engine.config.files import catalogue
 from engine.events import Failed
-from engine.worker import Engine
+from engine.service.thread import Engine
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tui_app.playground import menus, screen
 from tui_app.playground.files import FilePicker
@@ -40,7 +40,7 @@ class WatchedEngine(Engine):
 
 
 def keep_it_small_and_local(monkeypatch):
-    offline = [preset for preset in catalogue.catalogue() if preset.name in ("bigram", "mlp-2d")]
+    offline = [preset for preset in catalogue() if preset.name in ("bigram", "mlp-2d")]
     monkeypatch.setattr(menus, "catalogue", lambda: offline)
     monkeypatch.setattr(screen, "write_report", lambda *_: asyncio.sleep(0))
     listing, edit = FilePicker.matching, SettingsPane.action_edit
@@ -68,7 +68,7 @@ async def test_random_keys_and_resizes_crash_nothing(monkeypatch):
     async with playing("course", ENDLESS, engine=engine) as player:
         player.app.exit = lambda *_, **__: None  # the palette offers to quit
         await player.press("space")
-        await player.until(lambda: player.session.step)
+        await player.until(lambda: player.workspace.step)
         deadline = time.monotonic() + float(os.environ.get("NPLM_TUI_RANDOM_SECONDS", 3))
         while time.monotonic() < deadline:
             if chance.random() < 0.06:

@@ -1,15 +1,18 @@
 """The main screens as plain text, from made-up results. UPDATE_SNAPSHOTS=1 rewrites the files."""
 
 import asyncio
+import itertools
 import os
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pytest
 
-from engine import commands, events
+from engine import events
 from engine.config import Config
+from engine.events import Done, Reply
 from engine.probes.verdict import Verdict
+from engine.service import commands
 from tests.tui_app.playground.driving import in_event_loop, playing
 from tests.tui_app.stored import falling_run
 from tui_app.playground.panes import train
@@ -26,7 +29,9 @@ vary = ["model.block_size=3,5"]
 """
 RATES = tuple(10 ** (power / 10) for power in range(-50, 5))
 ANSWERS = {
-    commands.Measure: events.Estimate((("embedding", 270), ("hidden", 6200), ("output", 5427)), 1e-3, 10_000),
+    commands.Measure: events.Estimate(
+        (("embedding", 270), ("hidden", 6200), ("output", 5427)), 1e-3, 10_000, 27
+    ),
     commands.Generate: events.Samples(
         (events.Sample("anna", True), events.Sample("李明", False)), 10_000, True
     ),
@@ -43,14 +48,30 @@ ANSWERS = {
         "Near the floor.",
     ),
     commands.Inspect: events.Inside(
-        10_000, (("a", 1, 1), ("e", 0.8, 1.2), ("李", -1, 0), ("t", 0, -1)), False, (), (), ()
+        10_000, (("a", 1, 1), ("e", 0.8, 1.2), ("李", -1, 0), ("t", 0, -1)), False, (), (), (), False
     ),
     commands.DescribeData: events.DataDescribed((("Read", "96 items"), ("Examples", "... -> a\n..a -> n"))),
     commands.Sweep: events.SweepReport(
         Path("runs"),
         (
-            events.SweepRow("block_size=3", {}, RUNS[:1], 1, 0, 2.21, 0.01, 2.2, None, 11_897, "", "+0.200"),
-            events.SweepRow("block_size=5", {}, RUNS[1:], 1, 0, 2.01, 0.01, 2.0, None, 15_897, "", "best"),
+            events.SweepRow(
+                "block_size=3",
+                {},
+                RUNS[:1],
+                1,
+                0,
+                2.21,
+                0.01,
+                2.2,
+                None,
+                11_897,
+                "",
+                "+0.200",
+                brief="+0.200",
+            ),
+            events.SweepRow(
+                "block_size=5", {}, RUNS[1:], 1, 0, 2.01, 0.01, 2.0, None, 15_897, "", "best", brief="best"
+            ),
         ),
         done=True,
     ),
@@ -73,7 +94,7 @@ TOUR = {  # a screen's name, and the keys that lead there from the one before
 
 class ScriptedEngine(AbstractContextManager):
     def __init__(self):
-        self.events = []
+        self.events, self.ids = [], itertools.count(1)
 
     def __exit__(self, *exception):
         self.events.clear()
@@ -82,7 +103,10 @@ class ScriptedEngine(AbstractContextManager):
         self.events.clear()
 
     def send(self, command):
-        self.events += filter(None, [ANSWERS.get(type(command))])
+        number = next(self.ids)
+        if answer := ANSWERS.get(type(command)):
+            self.events += [Reply(number, answer), Reply(number, Done())]
+        return number
 
     def drain(self):
         drained, self.events = self.events, []

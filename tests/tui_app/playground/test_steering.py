@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from engine.config.files import load_config
-from engine.events import Failed
+from engine.errors import UserError
 from engine.runs.folder import RunFolder
+from engine.service.open_run import OpenRun
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tui_app.playground.panes.train import TrainPane
 
@@ -21,7 +22,7 @@ async def test_stepping_pausing_and_pacing():
         await player.sees("‖ paused 2/")
         await player.press("space")
         await player.sees("▶ training", "pace 300/s", "uniform guess")
-        await player.until(lambda: player.session.step > 10)
+        await player.until(lambda: player.workspace.step > 10)
         await player.press("space")
         await player.until(lambda: FIRST.status().status == "stopped")
         assert FIRST.status().step > 10
@@ -31,7 +32,7 @@ async def test_stepping_pausing_and_pacing():
 async def test_a_live_change_is_logged_and_a_new_model_starts_a_new_run():
     async with playing(None, ENDLESS) as player:
         await player.press("space")
-        await player.until(lambda: player.session.step)
+        await player.until(lambda: player.workspace.step)
         await player.press("+")
         await player.sees("┊", "lr 0.3")
         await player.set("model.block_size", "5")
@@ -67,8 +68,8 @@ async def test_training_further_scoring_the_test_split_and_forking():
         await player.press("!", "enter")
         await player.sees("Scored once")
         await player.press("k", "enter")
-        await player.until(lambda: player.session.history.run.path != FIRST.path)
-        assert player.session.step == 300
+        await player.until(lambda: player.workspace.history.run.path != FIRST.path)
+        assert player.workspace.step == 300
     assert FIRST.test_scores() == 1
 
 
@@ -80,7 +81,7 @@ async def test_the_form_checks_as_you_type_and_saves_a_preset():
         await player.press("enter", *"-1")
         await player.sees("train.lr = -1.0: should be")
         await player.press("enter", "escape")
-        assert player.session.config.train.lr == 0.1
+        assert player.workspace.config.train.lr == 0.1
         await player.press("enter", "up", "enter", "down", *"75", "enter", "ctrl+s")
         await player.fill("tiny.toml")
         await player.sees("File exists")
@@ -93,11 +94,11 @@ async def test_the_form_checks_as_you_type_and_saves_a_preset():
 async def test_another_process_is_followed_and_left_alone():
     async with playing(None, ENDLESS) as trainer:
         await trainer.press("[", "space")
-        await trainer.until(lambda: trainer.session.step)
+        await trainer.until(lambda: trainer.workspace.step)
         async with playing(str(FIRST.path)) as watcher:
             await watcher.sees("▶ following")
-            seen = watcher.session.step
-            await watcher.until(lambda: watcher.session.step > seen)
+            seen = watcher.workspace.step
+            await watcher.until(lambda: watcher.workspace.step > seen)
             await watcher.press("space")
             await watcher.sees("Another process")
         assert FIRST.status().status == "training"
@@ -107,20 +108,24 @@ async def test_another_process_is_followed_and_left_alone():
 async def test_a_run_deleted_under_the_playground_leaves_it_up():
     async with playing(None, ENDLESS) as player:
         await player.press("space")
-        await player.until(lambda: player.session.step)
+        await player.until(lambda: player.workspace.step)
         FIRST.path.rename("gone")
         shutil.rmtree("gone")
-        await player.until(lambda: not player.session.training)
+        await player.until(lambda: not player.workspace.training)
         await player.press("x")
         await player.sees("▶ training")
 
 
 @in_event_loop
-async def test_a_late_failure_of_the_last_run_is_not_blamed_on_the_next():
+async def test_a_late_failure_of_the_last_run_is_not_blamed_on_the_next(monkeypatch):
+    def fail(*_):
+        raise UserError("The disk is full.")
+
+    monkeypatch.setattr(OpenRun, "pause", fail)
     async with playing(None, ENDLESS) as player:
-        player.session.engine._events.put(Failed("Train", "The disk is full."))
-        player.session.start()
-        await player.until(lambda: player.session.step)
+        player.workspace.pause()
+        player.workspace.start()
+        await player.until(lambda: player.workspace.step)
         await player.sees("▶ training", "The disk is full.")
 
 
@@ -145,8 +150,8 @@ async def test_a_crash_in_the_interface_still_saves(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         async with playing(None, ENDLESS) as player:
             await player.press("space")
-            await player.until(lambda: player.session.step)
-            reached = player.session.step
+            await player.until(lambda: player.workspace.step)
+            reached = player.workspace.step
             await player.press("g")
     assert FIRST.status().step >= reached
 
@@ -161,7 +166,7 @@ async def test_a_teachers_lessons_step_in_order_and_leaving_one_saves_it():
     async with playing("course", ENDLESS) as player:
         await player.sees("Lesson 1 of 2 · Title a", "Why?", "So.", "Look for: It.", "space train")
         await player.press("space")
-        await player.until(lambda: player.session.step)
+        await player.until(lambda: player.workspace.step)
         await player.press("n")
         await player.sees("Title b", "space compare")
         await player.until(lambda: RunFolder(Path("runs/a-1")).status().step)

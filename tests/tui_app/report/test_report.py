@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from engine.config.catalogue import catalogue
-from engine.config.files import load_config
+from engine.config.files import catalogue, load_config
 from engine.events import Sample, Samples, Working
 from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_words
-from tui_app.report import write_report
 from tui_app.report.recipe import Recipe, nearest_recipe
+from tui_app.report.write import write_report
 
 
 @dataclass
@@ -242,7 +241,7 @@ def test_cut_samples_shares_and_the_baseline_of_classes_are_put_in_words(monkeyp
         yield Working("sampling")
         return Samples((Sample("long", cut=True), Sample("bake", copied=True)), 20, done=True)
 
-    monkeypatch.setattr("tui_app.report.findings.generate", generate)
+    monkeypatch.setattr("engine.experiment.loaded.generate", generate)
     page = report(run)
     assert [item.text for item in page.all("li")] == ["long…", "bake"]
     assert "is in the data." in page.text and "were cut at" in page.text

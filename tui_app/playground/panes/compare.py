@@ -8,13 +8,13 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.commands import Sweep
 from engine.errors import UserError
 from engine.events import SweepReport, SweepRow
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
-from engine.sweeps import grid
+from engine.service.commands import Sweep
 from engine.sweeps.compare import BITS
+from engine.sweeps.plan import grid
 from tui_app.charts.palette import BAD, GOOD, MUTED
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import CURVE_KEY, OverlayPane, mark
@@ -45,48 +45,46 @@ class ComparePane(OverlayPane):
 
     def compose(self) -> ComposeResult:
         self.rows: Chooser[SweepRow] = Chooser(self._paint_rows, classes="fit")
+        self.scrolled = self.rows
         yield Drawing(self._paint_chart)
         yield self.rows
         yield Drawing(self._paint_verdict, classes="fit")
 
     def begin(self) -> None:
-        lesson = self.session.experiment.lesson
+        lesson = self.workspace.experiment.lesson
         self.variants, self.seeds = (lesson.variants, lesson.seeds) if lesson else ((), 1)
         self.rows.items, self.rows.index = (), 0
 
     def tick(self) -> bool:
-        report = self.jobs.latest(SweepReport)
+        report = self.requests.latest(SweepReport)
         rows, before = report.rows if report else (), self.rows.items
         self.rows.items = rows
         return super().tick() or rows is not before
 
     def space(self) -> Action:
-        if self.jobs.running(Sweep):
-            return "pause", lambda: self.jobs.cancel(Sweep)
-        if not self.variants or self.session.training:
+        if self.requests.running(Sweep):
+            return "pause", lambda: self.requests.cancel(Sweep)
+        if not self.variants or self.workspace.training:
             return self.train_there()
         sweep = self._sweep()
-        report = self.jobs.latest(SweepReport)
-        if report and self.jobs.asked(sweep):
+        report = self.requests.latest(SweepReport)
+        if report and self.requests.asked(sweep):
             if report.done:
                 return "", lambda: self._repeat(sweep)
-            return "continue", lambda: self.jobs.start(sweep)
-        return "compare", lambda: self.jobs.start(sweep)
+            return "continue", lambda: self.requests.start(sweep)
+        return "compare", lambda: self.requests.start(sweep)
 
     def _repeat(self, sweep: Sweep) -> None:
         """It trains nothing, unless a run has failed or has been changed since."""
-        self.session.say("All done. Enter opens a row's run; n is the next lesson.")
-        self.jobs.start(sweep)
+        self.workspace.notify("All done. Enter opens a row's run; n is the next lesson.")
+        self.requests.start(sweep)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action == "ask_grid" or bool(self.rows.items)
 
-    def action_move(self, rows: int) -> None:
-        self.rows.scroll_lines(rows)
-
     def action_open(self) -> None:
         if (row := self.rows.current) and row.run_dirs:
-            self.session.look_at(RunHistory(RunFolder.open(row.run_dirs[0])))
+            self.workspace.look_at(RunHistory(RunFolder.open(row.run_dirs[0])))
             self.show("train")
 
     def action_ask_grid(self) -> None:
@@ -100,15 +98,15 @@ class ComparePane(OverlayPane):
         if not (vary := [part for part in parts if part and not part.startswith("seeds=")]):
             raise UserError(f"Name a setting and its values, as in {EXAMPLE}.")
         self.variants, self.seeds, self.grid_text = grid(vary), int(seeds), text
-        self.jobs.forget(Sweep)
-        self.jobs.start(self._sweep())
+        self.requests.forget(Sweep)
+        self.requests.start(self._sweep())
 
     def _sweep(self) -> Sweep:
-        experiment, history = self.session.experiment, self.session.history
-        report = self.jobs.latest(SweepReport)
+        experiment, history = self.workspace.experiment, self.workspace.history
+        report = self.requests.latest(SweepReport)
         # Looking at one of the sweep's own runs must not make that run the base of a new sweep.
         if not (report and history and report.sweep_dir in history.run.path.parents):
-            self._base = self.session.config
+            self._base = self.workspace.config
         return Sweep(self._base, experiment.name, self.variants, self.seeds)
 
     def _paint_chart(self, width: int, height: int) -> Lines:
@@ -165,8 +163,5 @@ def _with_spread(mean: float | None, spread: float | None) -> Text:
 def _standing(row: SweepRow, width: int) -> Text:
     if (ended := row.finished + row.diverged) < len(row.run_dirs):
         return Text(f"{ended}/{len(row.run_dirs)} done", MUTED)
-    style = BAD if row.diverged or row.error else f"bold {GOOD}" if row.comparison == "best" else ""
-    words = row.comparison
-    if width < 90:
-        words = words.replace(", seed noise unknown", " (one seed)").replace("seed noise", "noise")
-    return Text(one_line(words), style)
+    style = BAD if row.diverged or row.error else f"bold {GOOD}" if row.rank == 1 else ""
+    return Text(one_line(row.brief if width < 90 else row.comparison), style)

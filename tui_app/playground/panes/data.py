@@ -6,8 +6,8 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.commands import DescribeData
 from engine.events import DataDescribed
+from engine.service.commands import DescribeData
 from tui_app.charts.palette import MUTED
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.widgets.chooser import move_keys
@@ -24,25 +24,22 @@ class DataPane(Pane):
     ]
 
     def compose(self) -> ComposeResult:
-        self.summary = Drawing(self._paint_summary)
-        yield self.summary
+        self.scrolled = Drawing(self._paint_summary)
+        yield self.scrolled
         yield Drawing(self._paint_remedy, classes="fit")
 
     def summon(self) -> None:
-        self.jobs.forget(DescribeData)  # the file may have been mended since
+        self.requests.forget(DescribeData)  # the file may have been mended since
 
     def tick(self) -> bool:
-        self.jobs.keep_fresh(DescribeData(self.session.config))
+        self.requests.keep_fresh(DescribeData(self.workspace.config))
         return False
 
     def space(self) -> Action:
         return self.train_there()
 
-    def action_move(self, rows: int) -> None:
-        self.summary.scroll_lines(rows)
-
     def _paint_summary(self, width: int, height: int) -> Lines:
-        described = self.jobs.latest(DataDescribed)
+        described = self.requests.latest(DataDescribed)
         if described is None:
             return self.waiting(DescribeData, "Reading the data…", width, height)
         margin = max((len(heading) for heading, _ in described.rows), default=0) + 2
@@ -54,4 +51,4 @@ class DataPane(Pane):
 
     def _paint_remedy(self, width: int, _: int) -> Lines:
         remedy = "`e` edits the setting, `d` reads the file again, and `f` picks another."
-        return wrap(with_keys(remedy), width) if self.jobs.failure(DescribeData) else []
+        return wrap(with_keys(remedy), width) if self.requests.failure(DescribeData) else []

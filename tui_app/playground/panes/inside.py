@@ -7,8 +7,8 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.commands import Inspect, Neighbours
 from engine.events import Inside, LayerHealth, NearestWords
+from engine.service.commands import Inspect, Neighbours
 from engine.training.schedules import lr_share
 from tui_app.charts.inside import bar, heatmap_chart, histogram_chart, scatter_chart, shade_key
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
@@ -42,34 +42,32 @@ class InsidePane(Pane):
     word = ""
 
     def compose(self) -> ComposeResult:
-        self.picture = Drawing(self._paint_picture)
+        self.scrolled = self.picture = Drawing(self._paint_picture)
         yield Drawing(self._paint_views, classes="fit")
         yield self.picture
         yield Drawing(self._paint_neighbours, classes="fit")
 
     def begin(self) -> None:
-        lesson = self.session.experiment.lesson
+        lesson = self.workspace.experiment.lesson
         self.view = lesson.view if lesson and lesson.view else VIEWS[0]
         self.text = self.word = ""
 
     def tick(self) -> bool:
-        if self.session.history:
-            self.jobs.keep_fresh(Inspect(self.text), self.session.step)
+        if self.workspace.history:
+            self.requests.keep_fresh(Inspect(self.text), self.workspace.step)
             if self.word and self.view == "embeddings":
-                self.jobs.keep_fresh(Neighbours(self.word), self.session.step)
+                self.requests.keep_fresh(Neighbours(self.word), self.workspace.step)
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "ask_word":
             return self.view == "embeddings"
-        has_attention = self.view == "heatmaps" and self.session.config.model.type == "gpt"
+        inside = self.requests.latest(Inside)
+        has_attention = self.view == "heatmaps" and inside is not None and inside.shows_attention
         return has_attention or action not in ("next_heatmap", "ask_text")
 
     def action_view(self, direction: int) -> None:
         self.view, self.picture.top = VIEWS[(VIEWS.index(self.view) + direction) % len(VIEWS)], 0
-
-    def action_move(self, rows: int) -> None:
-        self.picture.scroll_lines(rows)
 
     def action_next_heatmap(self) -> None:
         self.heatmap += 1
@@ -89,8 +87,9 @@ class InsidePane(Pane):
     def _paint_neighbours(self, width: int, _: int) -> Lines:
         if not self.word or self.view != "embeddings":
             return []
-        if (nearest := self.jobs.latest(NearestWords)) is None:
-            return wrap(self.jobs.failure(Neighbours) or "", width, BAD)
+        if (nearest := self.requests.latest(NearestWords)) is None:
+            failure = self.requests.failure(Neighbours)
+            return wrap(failure.message, width, BAD) if failure else []
         found = (Text.assemble(token_label(w), (f" {cosine:.2f}", MUTED)) for w, cosine in nearest.neighbours)
         return hanging(
             Text(f"nearest to {token_label(nearest.word)}  ", "bold"), Text("  ").join(found), width
@@ -98,13 +97,13 @@ class InsidePane(Pane):
 
     def _paint_views(self, width: int, _: int) -> Lines:
         names = (Text(f"[{v}]", KEY) if v == self.view else Text(f" {v} ", MUTED) for v in VIEWS)
-        inside = self.jobs.latest(Inside)
+        inside = self.requests.latest(Inside)
         return [
             spread(Text(" ").join(names), Text(f"at step {inside.step:,}" if inside else "", MUTED), width)
         ]
 
     def _paint_picture(self, width: int, height: int) -> Lines:
-        inside = self.jobs.latest(Inside)
+        inside = self.requests.latest(Inside)
         if inside is None:
             return self.waiting(Inspect, "Press `space` to train, and watch the model change.", width, height)
         if self.view == "embeddings" and inside.embeddings:
@@ -113,7 +112,7 @@ class InsidePane(Pane):
         if self.view == "activations" and inside.histograms:
             return _histograms(inside, width, height)
         if self.view == "gradients" and inside.layers:
-            run = self.session.history or self.session
+            run = self.workspace.history or self.workspace
             return _layers(inside, lr_share(run.config.at(inside.step).train, inside.step), width)
         if self.view == "heatmaps" and inside.heatmaps:
             index = self.heatmap % len(inside.heatmaps)

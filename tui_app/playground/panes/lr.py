@@ -5,10 +5,10 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.commands import FindLr
 from engine.events import LrCurve
-from tui_app.charts import lr_chart
-from tui_app.playground.panes.probe import ProbePane
+from engine.service.commands import FindLr
+from tui_app.charts.probes import lr_chart
+from tui_app.playground.panes.pane import ProbePane
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, split, with_keys, wrap
 
@@ -29,26 +29,26 @@ class LrPane(ProbePane):
 
     @property
     def suggestion(self) -> float | None:
-        curve = self.jobs.latest(LrCurve)
+        curve = self.requests.latest(LrCurve)
         return float(f"{curve.suggested_lr:.3g}") if curve and curve.suggested_lr else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "apply" or self.suggestion is not None
 
     def action_apply(self) -> None:
-        self.session.edit({"train.lr": self.suggestion})
-        then = "" if self.session.training else " Space trains with it."
-        self.session.say(f"The learning rate is now {self.suggestion}.{then}")
+        self.workspace.edit({"train.lr": self.suggestion})
+        then = "" if self.workspace.training else " Space trains with it."
+        self.workspace.notify(f"The learning rate is now {self.suggestion}.{then}")
         self.show("train")
 
     def _paint_chart(self, width: int, height: int) -> Lines:
-        if (curve := self.jobs.latest(LrCurve)) is None:
+        if (curve := self.requests.latest(LrCurve)) is None:
             return self.waiting(FindLr, HINT, width, height)
-        probe = self.session.config.probe
+        probe = self.workspace.config.probe
         return split(lr_chart(curve, width, height, span=(probe.lr_min, probe.lr_max)))
 
     def _paint_finding(self, width: int, _: int) -> Lines:
-        if (curve := self.jobs.latest(LrCurve)) is None or not curve.done:
+        if (curve := self.requests.latest(LrCurve)) is None or not curve.done:
             return []
-        offer = f"Press `enter` to use {self.suggestion} in place of {self.session.config.train.lr:g}."
+        offer = f"Press `enter` to use {self.suggestion} in place of {self.workspace.config.train.lr:g}."
         return wrap(curve.message, width) + (wrap(with_keys(offer, ""), width) if self.suggestion else [])

@@ -4,11 +4,11 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from engine.commands import Overfit
 from engine.events import OverfitExample, OverfitReport
+from engine.service.commands import Overfit
 from tui_app.charts.palette import BAD, GOOD, MUTED
 from tui_app.charts.probes import overfit_chart
-from tui_app.playground.panes.probe import ProbePane
+from tui_app.playground.panes.pane import ProbePane
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, split, table, wrap
@@ -24,39 +24,35 @@ class OverfitPane(ProbePane):
     BINDINGS = move_keys("examples")
 
     def compose(self) -> ComposeResult:
-        self.examples = Drawing(self._paint_examples, classes="aside")
+        self.scrolled = self.examples = Drawing(self._paint_examples, classes="aside")
         with Horizontal():
             yield Drawing(self._paint_chart)
             yield self.examples
         yield Drawing(self._paint_result, classes="fit")
 
     def tick(self) -> bool:
-        report = self.jobs.latest(OverfitReport)
+        report = self.requests.latest(OverfitReport)
         self.examples.display = bool(report and report.examples)
         return False
 
-    def action_move(self, rows: int) -> None:
-        self.examples.scroll_lines(rows)
-
     def _paint_chart(self, width: int, height: int) -> Lines:
-        if report := self.jobs.latest(OverfitReport):
+        if report := self.requests.latest(OverfitReport):
             return split(overfit_chart(report, width, height))
-        count = self.session.config.probe.overfit_examples
+        count = self.workspace.config.probe.overfit_examples
         hint = f"Press `space` to see whether a copy of the model can memorise {count} examples."
         return self.waiting(Overfit, hint, width, height)
 
     def _paint_examples(self, width: int, _: int) -> Lines:
-        report = self.jobs.latest(OverfitReport)
+        report = self.requests.latest(OverfitReport)
         rows = map(_example_row, report.examples if report else ())
         return table(("context", "next", "guess", "p", "best"), rows, "<<<>>", width)
 
     def _paint_result(self, width: int, _: int) -> Lines:
-        report = self.jobs.latest(OverfitReport)
+        report = self.requests.latest(OverfitReport)
         if report is None or report.passed is None:
             return []
-        word, style = ("Passed", GOOD) if report.passed else ("Failed", BAD)
-        message = visible(report.message.removeprefix(f"{word}: "))
-        lines = wrap(Text.assemble((f" {word.lower()} ", f"bold reverse {style}"), " ", message), width)
+        word, style = (" passed ", GOOD) if report.passed else (" failed ", BAD)
+        lines = wrap(Text.assemble((word, f"bold reverse {style}"), " ", visible(report.finding)), width)
         if any(example.best_possible < 1 for example in report.examples):
             lines += wrap("~ marks a context with several right answers. Those make the floor.", width, MUTED)
         return lines

@@ -7,10 +7,11 @@ from rich.text import Text
 from textual.binding import Binding
 from textual.widget import Widget
 
-from engine.commands import Command
+from engine.service.commands import Command, FindLr, Overfit
 from tui_app.charts.palette import BAD
-from tui_app.playground.session import Session
+from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred
+from tui_app.playground.workspace import Workspace
 from tui_app.text import visible
 
 Action = tuple[str, Callable[[], object]]  # a word for the footer, and the deed
@@ -26,11 +27,12 @@ class Pane(Widget, can_focus=True):
     FIELD_KEYS: ClassVar[list[tuple[str, str]]] = []  # the footer while typing
     ALLOW_MAXIMIZE = False
     ALLOW_SELECT = False
+    scrolled: Drawing  # by `move_keys`, in a pane that binds them
 
-    def __init__(self, session: Session, show: Callable[[str], None]) -> None:
+    def __init__(self, workspace: Workspace, show: Callable[[str], None]) -> None:
         """`show` switches to another pane."""
         super().__init__(id=self.ID)
-        self.session, self.jobs, self.show = session, session.jobs, show
+        self.workspace, self.requests, self.show = workspace, workspace.requests, show
 
     @classmethod
     def own_keys(cls) -> list[Binding]:
@@ -39,7 +41,7 @@ class Pane(Widget, can_focus=True):
     @property
     def home(self) -> str:
         """The pane in which the experiment takes place."""
-        lesson = self.session.experiment.lesson
+        lesson = self.workspace.experiment.lesson
         return lesson.pane if lesson else "train"
 
     def watch_has_focus(self, _has_focus: bool) -> None:
@@ -61,8 +63,11 @@ class Pane(Widget, can_focus=True):
         """Called often while the pane shows, to ask for what it needs. True if that changed the picture."""
         return False
 
+    def action_move(self, rows: int) -> None:
+        self.scrolled.scroll_lines(rows)
+
     def space(self) -> Action:
-        return SPACE_WORDS.get(self.session.state, ""), self.session.toggle
+        return SPACE_WORDS.get(self.workspace.state, ""), self.workspace.toggle
 
     def train_there(self) -> Action:
         """Space, in a pane that would show nothing of the training."""
@@ -70,13 +75,32 @@ class Pane(Widget, can_focus=True):
 
         def act() -> None:
             toggle()
-            if self.session.training:
+            if self.workspace.training:
                 self.show(self.home if self.home in WATCHING else "train")
 
         return word, act
 
     def waiting(self, job: type[Command], hint: str, width: int, height: int) -> Lines:
         """In place of a job's result: why it failed, that it is on its way, or how to get it."""
-        if failure := self.jobs.failure(job):
-            return centred(Text(visible(failure), BAD), width, height)
-        return centred("Working…" if self.jobs.running(job) else hint, width, height)
+        if failure := self.requests.failure(job):
+            return centred(Text(visible(failure.message), BAD), width, height)
+        return centred("Working…" if self.requests.running(job) else hint, width, height)
+
+
+class ProbePane(Pane):
+    """For the lr finder and the overfit check, which work on a fresh model."""
+
+    COMMAND: ClassVar[type[FindLr | Overfit]]
+    VERB: ClassVar[str]
+
+    def summon(self) -> None:
+        if not self.requests.running(self.COMMAND):
+            self.requests.forget(self.COMMAND)
+            self.requests.start(self.COMMAND(self.workspace.config))
+
+    def space(self) -> Action:
+        if self.requests.running(self.COMMAND):
+            return "stop", lambda: self.requests.forget(self.COMMAND)
+        if self.workspace.training or self.requests.asked(self.COMMAND(self.workspace.config)):
+            return self.train_there()
+        return self.VERB, self.summon

@@ -6,8 +6,8 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.commands import Results
 from engine.events import TaskResults
+from engine.service.commands import Results
 from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.widgets.chooser import move_keys
@@ -28,24 +28,21 @@ class ResultsPane(Pane):
     ]
 
     def compose(self) -> ComposeResult:
-        self.page = Drawing(self._paint_page)
-        yield self.page
+        self.scrolled = Drawing(self._paint_page)
+        yield self.scrolled
 
     def tick(self) -> bool:
-        if self.session.history and self.session.is_labelling:
-            self.jobs.keep_fresh(Results(), self.session.step)
+        if self.workspace.history and self.workspace.is_labelling:
+            self.requests.keep_fresh(Results(), self.workspace.step)
         return False
 
     def space(self) -> Action:
-        return super().space() if self.session.is_labelling else self.train_there()
-
-    def action_move(self, rows: int) -> None:
-        self.page.scroll_lines(rows)
+        return super().space() if self.workspace.is_labelling else self.train_there()
 
     def _paint_page(self, width: int, height: int) -> Lines:
-        if not self.session.is_labelling:
+        if not self.workspace.is_labelling:
             return centred("This pane is for fine-tuning on labels. `b` lists presets for it.", width, height)
-        if (results := self.jobs.latest(TaskResults)) is None:
+        if (results := self.requests.latest(TaskResults)) is None:
             return self.waiting(Results, "Press `space` to fine-tune, and see its answers.", width, height)
         scores = [
             Text.assemble((f"{METRIC_NAMES.get(name, name)} ", MUTED), (figure(value), "bold"))

@@ -38,12 +38,13 @@ class RunsPane(OverlayPane):
 
     def compose(self) -> ComposeResult:
         self.runs: Chooser[Path] = Chooser(self._paint_runs, classes="fit")
+        self.scrolled = self.runs
         yield self.runs
         yield Drawing(self._paint_chart)
         yield Drawing(self._paint_differences, classes="fit")
 
     def arrive(self) -> None:
-        self.runs.items, self.runs.index = [run.path for run in find_runs(self.session.runs_root)], 0
+        self.runs.items, self.runs.index = [run.path for run in find_runs(self.workspace.runs_root)], 0
         self.pinned = tuple(path for path in self.pinned if path in self.runs.items)
 
     @property
@@ -52,15 +53,12 @@ class RunsPane(OverlayPane):
         return list(dict.fromkeys([*self.pinned, *filter(None, [self.runs.current])]))
 
     def space(self) -> Action:
-        if self.session.training or not self.runs.items:
+        if self.workspace.training or not self.runs.items:
             return self.train_there()
         return "resume", self._resume
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self.runs.items)
-
-    def action_move(self, rows: int) -> None:
-        self.runs.scroll_lines(rows)
 
     def action_pin(self) -> None:
         if (path := self.runs.current) in self.pinned:
@@ -70,21 +68,21 @@ class RunsPane(OverlayPane):
             self.runs.scroll_lines(1)
 
     def action_open(self) -> None:
-        history = self.session.history
+        history = self.workspace.history
         if (path := self.runs.current) and not (history and history.run.path == path):
-            self.session.load(from_run(path))
+            self.workspace.load(from_run(path))
         self.show("train")
 
     def _resume(self) -> None:
         self.action_open()
-        self.session.toggle()
+        self.workspace.toggle()
 
     def _paint_runs(self, paths: Sequence[Path], width: int) -> Lines:
         headings = ("", "run", "status", "steps", "params", "validation", "")
         return table(headings, map(self._run_row, paths), "><<>>><", width - 8)
 
     def _run_row(self, path: Path) -> tuple[str | Text, ...]:
-        name = one_line(str(path.relative_to(self.session.runs_root)))
+        name = one_line(str(path.relative_to(self.workspace.runs_root)))
         symbol = mark(self.drawn.index(path)) if path in self.drawn else " "
         try:
             status = live_status(RunFolder(path))

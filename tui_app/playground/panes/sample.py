@@ -9,10 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Label
 
-from engine.commands import Explain, Generate, Predict
 from engine.config.fields import describe, show
-from engine.config.sampling import SamplingSettings, sampling_settings
 from engine.events import Explained, Predicted, Sample, Samples
+from engine.sampling.settings import SamplingSettings, sampling_settings
+from engine.service.commands import Explain, Generate, Predict
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
@@ -54,7 +54,7 @@ class SamplePane(Pane):
     def compose(self) -> ComposeResult:
         self.prompt = Field(self.action_sample, "type how it starts, or just press enter", id="prompt")
         self.knobs = {name: Field(self.action_sample, "auto" if name == "n" else "–") for name in KNOBS}
-        self.output = Drawing(self._paint_samples)
+        self.scrolled = self.output = Drawing(self._paint_samples)
         with Horizontal(classes="fields"):
             yield Label("prompt")
             yield self.prompt
@@ -78,46 +78,43 @@ class SamplePane(Pane):
 
     def summon(self) -> None:
         self.screen.set_focus(self.prompt)
-        if self.session.history and not self.jobs.latest(Samples):
+        if self.workspace.history and not self.requests.latest(Samples):
             self.action_sample()
 
     def tick(self) -> bool:
-        if self.session.history:
-            self.jobs.keep_fresh(Explain(self._typed), self.session.step)
-            if self.session.is_labelling and self._typed.strip():
-                self.jobs.keep_fresh(Predict((self._typed,)), self.session.step)
+        if self.workspace.history:
+            self.requests.keep_fresh(Explain(self._typed), self.workspace.step)
+            if self.workspace.is_labelling and self._typed.strip():
+                self.requests.keep_fresh(Predict((self._typed,)), self.workspace.step)
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "cancel" or self.jobs.running(Generate)
+        return action != "cancel" or self.requests.running(Generate)
 
     @property
     def _typed(self) -> str:
         return self.prompt.value.replace("\\n", "\n")
 
     def action_sample(self) -> None:
-        self.session.require_run()
+        self.workspace.require_run()
         values = {name: KNOBS[name].parse(field.value) for name, field in self.knobs.items() if field.value}
         self.shows_timeline, self.output.top = False, 0
-        self.jobs.start(Generate(sampling_settings(prompt=self._typed, **values)))
+        self.requests.start(Generate(sampling_settings(prompt=self._typed, **values)))
 
     def action_cancel(self) -> None:
-        self.jobs.cancel(Generate)
+        self.requests.cancel(Generate)
         self.screen.set_focus(self)
 
     def action_timeline(self) -> None:
         self.shows_timeline = not self.shows_timeline
 
-    def action_move(self, rows: int) -> None:
-        self.output.scroll_lines(rows)
-
     def _paint_surprise(self, width: int, _: int) -> Lines:
         for name, field in self.knobs.items():
             if field.has_focus:
                 return [fitted(Text(KNOBS[name].help, MUTED), width)]
-        if failure := self.jobs.failure(Explain):
-            return wrap(failure, width, BAD)[:2]
-        explained = self.jobs.latest(Explained)
+        if failure := self.requests.failure(Explain):
+            return wrap(failure.message, width, BAD)[:2]
+        explained = self.requests.latest(Explained)
         if explained is None or not explained.surprise:
             return [Text()]
         tokens = Text.assemble(*((one_line(t), _surprise_style(nats)) for t, nats in explained.surprise))
@@ -128,37 +125,40 @@ class SamplePane(Pane):
         return [*lines[:-1], spread(lines[-1], key, width)]
 
     def _paint_next(self, width: int, height: int) -> Lines:
-        if self.session.is_labelling:
+        if self.workspace.is_labelling:
             return self._answer_lines(width)
-        explained = self.jobs.latest(Explained)
+        explained = self.requests.latest(Explained)
         if explained is None or not explained.next_tokens:
             return wrap("The likeliest next tokens appear here.", width, MUTED)
         return probability_lines("next", explained.next_tokens[: height - 1], width)
 
     def _answer_lines(self, width: int) -> Lines:
-        predicted = self.jobs.latest(Predicted)
+        predicted = self.requests.latest(Predicted)
         if predicted is None or not self._typed.strip():
             hint = "Type a text, and the model's answer appears here."
-            return wrap(self.jobs.failure(Predict) or hint, width, MUTED)
+            failure = self.requests.failure(Predict)
+            return wrap(failure.message if failure else hint, width, MUTED)
         answer = predicted.predictions[0]
         if answer.probabilities is None:
             return [Text(f"score {figure(answer.score, 2)}", "bold")]
         return probability_lines("answer", sorted(answer.probabilities.items(), key=lambda p: -p[1]), width)
 
     def _paint_samples(self, width: int, height: int) -> Lines:
-        history, report = self.session.history, self.jobs.latest(Samples)
+        history, report = self.workspace.history, self.requests.latest(Samples)
         if history is None:
             return centred("No model yet. Outside a field, `space` trains one.", width, height)
         stages = [Text("one seed, as training went on", MUTED), *timeline_lines(history, width, height - 1)]
-        if self.shows_timeline or not (report or self.jobs.running(Generate) or self.jobs.failure(Generate)):
+        if self.shows_timeline or not (
+            report or self.requests.running(Generate) or self.requests.failure(Generate)
+        ):
             return stages if len(stages) > 1 else centred("Press `enter` to sample.", width, height)
         if report is None:
             return self.waiting(Generate, "", width, height)
         lines = [
             Text(self._heading(report), MUTED),
-            *_sample_lines(report, width, self.session.config.data.kind == "text"),
+            *_sample_lines(report, width, self.workspace.config.data.kind == "text"),
         ]
-        if self.jobs.running(Generate) and len(report.samples) == 1:
+        if self.requests.running(Generate) and len(report.samples) == 1:
             self.output.top = len(lines)  # follow the stream
         if (room := height - len(lines) - 2) >= 4 and len(stages) > 1:
             lines += [Text(), stages[0], *timeline_lines(history, width, room)]
@@ -166,11 +166,11 @@ class SamplePane(Pane):
 
     def _heading(self, report: Samples) -> str:
         if not report.done:
-            return "sampling…" if self.jobs.running(Generate) else "cancelled"
+            return "sampling…" if self.requests.running(Generate) else "cancelled"
         heading = f"at step {report.step:,}"
         if any(sample.copied_spans for sample in report.samples):
             return f"{heading}; underlined text is copied from the data"
-        if self.session.config.data.kind == "text":
+        if self.workspace.config.data.kind == "text":
             return heading
         if known := [sample.copied for sample in report.samples if sample.copied is not None]:
             return f"{heading}: {known.count(False)} new, {known.count(True)} copied from the data"

@@ -1,6 +1,5 @@
 """The form: one list generated from the settings, and one field that edits the row at the pointer."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from os.path import expanduser
@@ -13,12 +12,13 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Label
 
-from engine.commands import DescribeData, Measure, Sweep
 from engine.config import Config
 from engine.config.fields import show, unquoted
 from engine.config.files import parse_value, to_toml
-from engine.config.root import SETTINGS
-from engine.errors import UserError, shell_quoted
+from engine.config.root import SETTINGS, mentioned_settings
+from engine.errors import UserError
+from engine.service.commands import DescribeData, Measure, Sweep
+from engine.text import shell_quoted
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Choice, Menu, Question
 from tui_app.playground.estimate import estimate_lines
@@ -57,10 +57,9 @@ class SettingsPane(Pane):
     def arrive(self) -> None:
         self.tick()
         # An error or a lesson that names a setting leads straight to it.
-        lesson = self.session.experiment.lesson
-        named = re.findall(
-            r"\w+\.\w+", self.jobs.failure(DescribeData) or (lesson.look_for if lesson else "")
-        )
+        lesson = self.workspace.experiment.lesson
+        failure = self.requests.failure(DescribeData)
+        named = failure.settings if failure else mentioned_settings(lesson.look_for if lesson else "")
         if key := next((key for key in named if key in self.list.items), None):
             self.list.index = self.list.items.index(key)
 
@@ -73,21 +72,21 @@ class SettingsPane(Pane):
         return self.screen.focused is self.editor
 
     def tick(self) -> bool:
-        key, keys = self.list.current, form_keys(self.session.config)
+        key, keys = self.list.current, form_keys(self.workspace.config)
         changed = keys != self.list.items
         if changed:
             self.list.items, self.list.index = keys, keys.index(key) if key in keys else 0
         self.editor_row.display = self.editing
         # Measuring builds a model and takes steps: never for a half-typed value, or at a run's expense.
-        if self.session.training or self.jobs.running(Sweep):
-            self.jobs.forget(Measure)
+        if self.workspace.training or self.requests.running(Sweep):
+            self.requests.forget(Measure)
         elif not self.editing:
-            self.jobs.keep_fresh(Measure(self.session.config))
+            self.requests.keep_fresh(Measure(self.workspace.config))
         return changed
 
     def on_hide(self) -> None:
-        if self.jobs.running(Measure):
-            self.jobs.forget(Measure)
+        if self.requests.running(Measure):
+            self.requests.forget(Measure)
 
     def space(self) -> Action:
         return self.train_there()
@@ -109,7 +108,7 @@ class SettingsPane(Pane):
     def action_edit(self) -> None:
         self.editor_label.update(f"{self.key} =")
         self.editor_row.display = True
-        self.editor.fill(show(self.session.config.get(self.key)))
+        self.editor.fill(show(self.workspace.config.get(self.key)))
         self.screen.set_focus(self.editor)
 
     def action_find(self) -> None:
@@ -120,25 +119,25 @@ class SettingsPane(Pane):
         self.app.push_screen(Menu("Find a setting", choices))
 
     def action_save(self) -> None:
-        suggested = unused_path(f"my-{self.session.experiment.name}", ".toml")
+        suggested = unused_path(f"my-{self.workspace.experiment.name}", ".toml")
         self.app.push_screen(Question("Save the settings as", str(suggested), self._save))
 
     def _save(self, typed: str) -> None:
         if not (name := unquoted(typed.strip())):
             raise UserError("Give a file name.")
         with Path(expanduser(name)).open("x", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(to_toml(self.session.config))
-        self.session.say(f"Saved. To train it without the playground: nplm-tui run {shell_quoted(name)}")
+            file.write(to_toml(self.workspace.config))
+        self.workspace.notify(f"Saved. To train it without the playground: nplm-tui run {shell_quoted(name)}")
 
     def _commit(self) -> None:
         candidate, problem = self._candidate()
         if not problem:
-            self.session.edit({self.key: candidate.get(self.key)})
+            self.workspace.edit({self.key: candidate.get(self.key)})
             self.screen.set_focus(self)
 
     def _candidate(self) -> tuple[Config, str]:
         """The settings with what is being typed; or as they are, and what is wrong with it."""
-        config = self.session.config
+        config = self.workspace.config
         if not self.editing or (self.key == "finetune.base" and not self.editor.value):
             return config, ""
         try:
@@ -147,7 +146,7 @@ class SettingsPane(Pane):
             return config, str(error)
 
     def _paint_list(self, keys: Sequence[str], width: int) -> Lines:
-        config, original = self.session.config, self.session.experiment.config
+        config, original = self.workspace.config, self.workspace.experiment.config
         lines = [Text("setting".ljust(KEY_WIDTH) + "value", MUTED)]
         for key in keys:
             section, dot, name = key.rpartition(".")
@@ -165,9 +164,9 @@ class SettingsPane(Pane):
         lines = wrap(setting.help, width, "bold")
         if setting.choices:
             lines += wrap("One of: " + ", ".join(map(show, setting.choices)), width, MUTED)
-        if self.session.needs_new_run({self.key: candidate.get(self.key) or 0}):
+        if self.workspace.needs_new_run({self.key: candidate.get(self.key) or 0}):
             lines += wrap("Starts a new run; this one is kept.", width, VALIDATION)
         elif setting.when == "live":
             lines += wrap("Can change mid-run; the curve marks it.", width, GOOD)
         lines += [Text()] * max(1, (5 if height < 20 else 7) - len(lines))
-        return lines + estimate_lines(self.session, candidate, width, height - len(lines))
+        return lines + estimate_lines(self.workspace, candidate, width, height - len(lines))

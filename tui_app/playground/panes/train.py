@@ -6,10 +6,10 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.commands import ScoreTest
 from engine.events import Scored
 from engine.probes.verdict import judge
 from engine.runs.history import RunHistory
+from engine.service.commands import ScoreTest
 from tui_app.charts.loss import SMOOTHING, horizon, loss_chart, score_chart
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.panes.pane import Pane
@@ -58,13 +58,15 @@ class TrainPane(Pane):
 
     def action_smooth(self) -> None:
         self.smoothing = SMOOTHINGS[(SMOOTHINGS.index(self.smoothing) + 1) % len(SMOOTHINGS)]
-        self.session.say(f"Averaging {self.smoothing} points." if self.smoothing > 1 else "No smoothing.")
+        self.workspace.notify(
+            f"Averaging {self.smoothing} points." if self.smoothing > 1 else "No smoothing."
+        )
 
     def action_zoom(self, levels: int) -> None:
-        self.zoom = max(0, min(self.zoom + levels, (self.session.step // 10).bit_length()))
+        self.zoom = max(0, min(self.zoom + levels, (self.workspace.step // 10).bit_length()))
 
     def action_cursor(self, direction: int) -> None:
-        if history := self.session.history:
+        if history := self.workspace.history:
             start, end = self._window(history) or (0, horizon(history))
             here = history.step if self.cursor is None else min(self.cursor, history.step)
             step = here + direction * max(1, (end - start) // CURSOR_STOPS)
@@ -79,9 +81,11 @@ class TrainPane(Pane):
         return start, start + span
 
     def _paint_chart(self, width: int, height: int) -> Lines:
-        history = self.session.history
+        history = self.workspace.history
         if history is None:
-            hint = "Starting…" if self.session.training else "Press `space` to train. The loss is drawn here."
+            hint = (
+                "Starting…" if self.workspace.training else "Press `space` to train. The loss is drawn here."
+            )
             return centred(hint, width, height)
         metric = next((name for name in TASK_METRICS if history.scores(name)), None)
         loss_width = width * 5 // 8 if metric else width
@@ -100,7 +104,7 @@ class TrainPane(Pane):
         return beside(split(chart), loss_width + 1, split(scores))
 
     def _paint_reading(self, width: int, screen_height: int) -> Lines:
-        history = self.session.history
+        history = self.workspace.history
         if history is None:
             return []
         roomy = screen_height >= 32
@@ -111,11 +115,11 @@ class TrainPane(Pane):
         return gap + verdict + self._test_lines(width) + (gap + samples if samples else [])
 
     def _test_lines(self, width: int) -> Lines:
-        if failure := self.jobs.failure(ScoreTest):
-            return wrap(failure, width, BAD)
-        if self.jobs.running(ScoreTest):
+        if failure := self.requests.failure(ScoreTest):
+            return wrap(failure.message, width, BAD)
+        if self.requests.running(ScoreTest):
             return [Text("Scoring the test split…", MUTED)]
-        if (scored := self.jobs.latest(Scored)) is None:
+        if (scored := self.requests.latest(Scored)) is None:
             return []
         figures = ", ".join(f"{name} {figure(value)}" for name, value in scored.metrics.items())
         times = "once" if scored.test_scores == 1 else f"{scored.test_scores} times"
@@ -130,12 +134,7 @@ def verdict_lines(history: RunHistory, width: int) -> Lines:
 
 
 def timeline_lines(history: RunHistory, width: int, count: int, until: int | None = None) -> Lines:
-    """One seed's samples at up to `count` steps, the early ones favoured: that is where they change most."""
-    stages = [stage for stage in history.timeline() if until is None or stage[0] <= until]
-    if len(stages) > count:
-        last = len(stages) - 1
-        picks = [max(i, round(last * (i / max(1, count - 1)) ** 2)) for i in range(count - 1)]
-        stages = [stages[index] for index in (*picks, last)]
+    stages = history.timeline(count, until)
     margin = max((len(f"{step:,}") for step, _ in stages), default=0)
     return [
         fitted(Text.assemble((f"step {step:>{margin},}  ", MUTED), "  ".join(map(one_line, samples))), width)

@@ -1,0 +1,104 @@
+"""Byte-pair encoding: pieces of words, learned from the training split or brought by a hub model."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from engine.data.tokenizers import Tokenizer, Tokens
+
+END_OF_TEXT = "<|endoftext|>"
+# GPT-1 has no end-of-text token, but its tokenizer never produces its line end.
+BOUNDARIES = (END_OF_TEXT, "\n</w>")
+CHUNK = 100_000  # characters; the library keeps about a hundred bytes for each token it returns
+# Byte-level pieces spell a printable byte as itself, and the others, in order, as the characters from 256 on.
+PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+BYTES = {chr(byte): byte for byte in PRINTABLE} | {
+    chr(256 + number): byte for number, byte in enumerate(sorted(set(range(256)) - set(PRINTABLE)))
+}
+
+
+class BpeTokenizer(Tokenizer):
+    def __init__(self, definition: str, bounded: bool, special_tokens: bool = True) -> None:
+        """`definition` is the text of a tokenizer.json."""
+        self.definition = definition
+        self.special_tokens = special_tokens
+        self._bpe = bpe = tokenizers.Tokenizer.from_str(definition)
+        bpe.no_padding()
+        bpe.no_truncation()
+        if all(bpe.token_to_id(name) is None for name in BOUNDARIES):
+            bpe.add_special_tokens([END_OF_TEXT])
+        bpe.encode_special_tokens = not special_tokens  # the library's word for cutting them up
+        self.start = next(token for token in map(bpe.token_to_id, BOUNDARIES) if token is not None)
+        self.boundary = self.start if bounded else None
+        self.unknown = bpe.token_to_id(getattr(bpe.model, "unk_token", None) or "")
+        self._size: int = bpe.get_vocab_size()
+
+    @classmethod
+    def fit(
+        cls, texts: Sequence[str], bounded: bool, vocab_size: int, special_tokens: bool = True
+    ) -> "BpeTokenizer":
+        """Starts from the 256 bytes, so no text is ever unknown."""
+        bpe = tokenizers.Tokenizer(tokenizers.models.BPE())
+        bpe.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+        bpe.decoder = tokenizers.decoders.ByteLevel()
+        trainer = tokenizers.trainers.BpeTrainer(
+            vocab_size=vocab_size,
+            min_frequency=2,
+            special_tokens=[END_OF_TEXT],
+            initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
+            show_progress=False,
+        )
+        if special_tokens:
+            texts = [part for text in texts for part in text.split(END_OF_TEXT)]
+        bpe.train_from_iterator((chunk for text in texts for chunk in _chunks(text)), trainer)
+        return cls(bpe.to_str(), bounded, special_tokens)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def encode(self, text: str) -> Tokens:
+        tokens = array("i")
+        # Cut here, since a base may have another name for its end token, as GPT-1 has.
+        for number, part in enumerate(text.split(END_OF_TEXT) if self.special_tokens else [text]):
+            if number:
+                tokens.append(self.start)
+            for chunk in _chunks(part):
+                tokens.extend(self._bpe.encode(chunk, add_special_tokens=False).ids)
+        return np.array(tokens, np.int32)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        kept = [int(token) for token in ids if token != self.boundary]
+        return str(self._bpe.decode(kept, skip_special_tokens=False))
+
+    def label(self, token: int) -> str:
+        if token == self.boundary:
+            return "<end>"
+        text = self.decode([token])
+        spelling = self._bpe.id_to_token(token) or ""
+        if "\ufffd" not in text or not set(spelling) <= BYTES.keys():
+            return text
+        # A piece may be only some of a character's bytes, which are then shown as \xe2.
+        return bytes(BYTES[character] for character in spelling).decode(errors="backslashreplace")
+
+    def adapted(self, texts: Sequence[str], bounded: bool) -> "BpeTokenizer":
+        if bounded == (self.boundary is not None):
+            return self
+        return BpeTokenizer(self.definition, bounded, self.special_tokens)
+
+    def state(self) -> dict[str, Any]:
+        switches = {"bounded": self.boundary is not None, "special_tokens": self.special_tokens}
+        return {"type": "bpe", "definition": self.definition, **switches}
+
+
+def _chunks(text: str) -> Iterator[str]:
+    """Cut before a space where there is one, since a piece may start with one but never spans it."""
+    start = 0
+    while start < len(text):
+        space = text.find(" ", start + CHUNK, start + 2 * CHUNK)
+        stop = space if space > 0 else start + 2 * CHUNK
+        # A command line can hold lone surrogates, which the library refuses.
+        yield text[start:stop].encode(errors="replace").decode()
+        start = stop

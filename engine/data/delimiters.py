@@ -1,0 +1,135 @@
+"""Whether a file is a table, and what separates its columns."""
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from engine.data.formats import WORKBOOK_ENDINGS
+from engine.data.reading import Document
+from engine.errors import UserError
+
+# In order of preference: prose has commas of its own, but rarely tabs.
+DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", *WORKBOOK_ENDINGS)
+SAMPLE_LINES = 300
+NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
+# Writers put a space after a comma, and spreadsheets do not.
+TIGHT_SEPARATOR = re.compile(r"\t|[;|]\S|\D,[^\s\"”]|,[^\s\d\"”]|\",\"|[^\s\"],\"\w")
+
+Record = tuple[int, list[str]]  # the line it starts on, and its cells
+
+
+def find_delimiter(document: Document) -> str:
+    """A key of DELIMITERS, "json" for JSON Lines, or "none" for a file with a single column."""
+    lines = [line[:10_000] for line in islice(filter(str.strip, document.lines()), SAMPLE_LINES)]
+    if not lines:
+        return "none"
+    if _is_json(document):
+        return "json"
+    if declared := re.fullmatch(r"sep=(.)\W*", lines[0]):  # Excel's way to say it
+        return next((name for name, sign in DELIMITERS.items() if sign == declared[1]), "none")
+    suffix = document.ending
+    if suffix == ".tsv" and "\t" in lines[0].strip():
+        return "tab"
+    # The name is weak evidence: plain lists are saved as .csv too.
+    enough = 0.5 if suffix in TABLE_SUFFIXES else 0.8
+    fits = {name: _regularity(lines, name) for name in DELIMITERS if name != "space"}
+    best = max(fits, key=lambda name: fits[name])
+    if fits[best][0] >= enough:
+        return best
+    # Ragged columns still show: prose puts a space after a comma, and has no figure at each line's end.
+    signs = {
+        "tab": r"\S *\t\s*\S",
+        "semicolon": r";\S",
+        "comma": r"\D,\S|,[^\s\d]",
+        "space": r" [\d.]*\d\s*$",
+    }
+    for name, sign in signs.items():
+        if sum(bool(re.search(sign, line)) for line in lines) >= 0.9 * len(lines):
+            return name
+    return "none"
+
+
+def read_records(document: Document, delimiter: str) -> Iterator[Record]:
+    """Every row that is not blank, without the spaces around its cells."""
+    records: Iterable[Record]
+    if delimiter == "none":
+        records = enumerate(([line] for line in document.lines()), 1)
+    elif delimiter == "space":
+        records = enumerate(map(str.split, document.lines()), 1)
+    elif delimiter == "tab" and not _quotes_are_markup(document):
+        records = enumerate((line.split("\t") for line in document.lines()), 1)
+    else:
+        records = _quoted_records(document, delimiter)
+    for line, cells in records:
+        cells = list(map(str.strip, cells))
+        if any(cells):
+            yield line, cells
+
+
+def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
+    csv.field_size_limit(2**31 - 1)
+    ended = (line + "\n" for line in lines)
+    return csv.reader(ended, delimiter=DELIMITERS[delimiter], skipinitialspace=True, strict=strict)
+
+
+def _quoted_records(document: Document, delimiter: str) -> Iterator[Record]:
+    taken: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for line in document.lines():
+            taken.append(line)
+            yield line
+
+    start = 1
+    for cells in _reader(lines(), delimiter):
+        # A stray quote swallows the rows below it, so a row of several lines must be quoted perfectly.
+        if len(taken) > 1:
+            try:
+                next(_reader(map(str.rstrip, taken), delimiter, strict=True))
+            except csv.Error:
+                raise UserError(
+                    f"{document.path}, line {start:,}: a quote opens and is not closed. "
+                    'Close it, or write a cell that holds quotes as "like ""this"" one".'
+                ) from None
+        yield start, cells
+        start += len(taken)
+        taken.clear()
+
+
+def _quotes_are_markup(document: Document) -> bool:
+    """Spreadsheets quote cells in tab-separated files. In most other such files a quote is just text."""
+    if not any('"' in chunk for chunk in document.chunks):
+        return False
+    rows = _reader((line.rstrip(" ") for line in document.lines()), "tab", strict=True)
+    try:
+        return not any("\n" in cell and "\t" in cell for cells in rows for cell in cells)
+    except csv.Error:
+        return False
+
+
+def _regularity(lines: list[str], delimiter: str) -> tuple[float, int]:
+    """The rows that agree on a number of columns above one: their share, titles aside, and their count."""
+    if delimiter == "tab":
+        # A tab before or after an item is a stray space, and a quote may be a stray one too.
+        widths = [line.count("\t") + 1 if "\t" in line.strip() else 1 for line in lines]
+    else:
+        widths = [len(cells) for cells in _reader(lines, delimiter)]
+    for width, count in Counter(width for width in widths if width > 1).most_common(1):
+        titles = min(widths.index(width), count - 1, 5)
+        return round(count / (len(widths) - titles), 1), count
+    return 0, 0
+
+
+def _is_json(document: Document) -> bool:
+    first = next(filter(str.strip, document.lines())).strip()
+    suffix = document.ending
+    if suffix in (".jsonl", ".ndjson") or (suffix == ".json" and first.startswith(("{", "["))):
+        return True
+    try:
+        return first.startswith("{") and bool(json.loads(first))
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,154 @@
+"""What finetune.base stands for: a run, a preset, a hub model or nothing. A base is only ever read."""
+
+import hashlib
+import os
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from engine.config import Config
+from engine.config.files import load_config
+from engine.config.migration import FORMAT_VERSION
+from engine.config.root import model_settings
+from engine.data.corpus import load_corpus
+from engine.data.loading import Data, load_data, texts_of
+from engine.data.marked import MarkedTokenizer
+from engine.data.sources import cache_folder
+from engine.data.tokenizers import Tokenizer, fit_tokenizer
+from engine.errors import UserError
+from engine.events import DataNotes, Notice, Progress, Unsaved, Working
+from engine.finetune.leaks import base_overlap, with_the_same_split
+from engine.job import Job
+from engine.pretrained import is_hub_model
+from engine.pretrained.weights import Pretrained
+from engine.runs.checkpoint import Checkpoint, read_checkpoint
+from engine.runs.choice import choose_checkpoint
+from engine.runs.folder import RunBusyError, RunFolder, folder_name
+from engine.runs.same_data import relocated
+from engine.text import near_miss
+from presets import preset_files
+
+
+def starting_point(
+    config: Config, data: Data, weights: bool = True
+) -> Job[tuple[Config, Tokenizer, Pretrained | None]]:
+    """The config to record, a tokenizer that covers the data, and the base if there is one.
+
+    What the base has seen of the held-out splits goes into the data's manifest.
+    """
+    base, texts = (yield from _load(config, data, weights)), texts_of(data)
+    if base:
+        config = yield from _shaped_like(base, config)
+        tokenizer = base.tokenizer.adapted(list(map("".join, texts.values())), config.data.kind != "text")
+    else:
+        tokenizer = fit_tokenizer(config.data, texts)
+    return config, MarkedTokenizer(tokenizer) if config.data.kind == "labelled" else tokenizer, base
+
+
+def _load(config: Config, data: Data, weights: bool) -> Job[Pretrained | None]:
+    if config.finetune is None or (source := config.finetune.base) == "none":
+        return None
+    if source in preset_files() or os.path.isfile(source):  # noqa: PTH113 (never raises)
+        return (yield from _from_preset(source, config, data, weights))
+    if is_hub_model(source):
+        from engine.pretrained.hub import load_hub_model
+
+        reading = {"prepare_text": config.finetune.prepare_text, "special_tokens": config.data.special_tokens}
+        return (yield from load_hub_model(source, weights, **reading))
+    if os.path.isfile(RunFolder(Path(source)).config_file):  # noqa: PTH113
+        return (yield from _from_run(source, config, data))
+    raise UserError(
+        f"finetune.base = {source} is not a run folder, a preset, a model's folder, hf:OWNER/MODEL "
+        f"or none.{near_miss(Path(source).name, list(preset_files()))}"
+    )
+
+
+def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[Pretrained]:
+    recipe = with_the_same_split(load_config(source), config)
+    if recipe.finetune:
+        raise UserError(f"finetune.base = {source} has a base of its own. Run it, and name its run folder.")
+    corpus = load_corpus(recipe.data)
+    data.manifest.base_overlap = base_overlap(config, data, recipe, corpus)
+    if not weights:
+        return Pretrained(source, recipe.model, fit_tokenizer(recipe.data, corpus.splits), {})
+    run = yield from _trained_once(source, recipe, corpus.digest, config.device)
+    return _pretrained(source, (yield from _checkpoint(run, config)))
+
+
+def _from_run(source: str, config: Config, data: Data) -> Job[Pretrained]:
+    run = RunFolder(Path(source))
+    checkpoint = yield from _checkpoint(run, config)
+    theirs = relocated(checkpoint.header.config, run)
+    try:
+        their_data = load_data(theirs, checkpoint.header.manifest)
+    except UserError:
+        yield DataNotes(("The base's data is gone, so whether it overlaps with validation is unknown.",))
+    else:
+        data.manifest.base_overlap = base_overlap(config, data, theirs, their_data)
+    return _pretrained(source, checkpoint)
+
+
+def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
+    assert config.finetune
+    which, notice = choose_checkpoint(run, config.finetune.checkpoint)
+    checkpoint = read_checkpoint(run.checkpoint_file(which))
+    status = checkpoint.header.status
+    if notice:
+        yield Notice(f'From the base: {notice.text} For its last step, set finetune.checkpoint = "latest".')
+    elif which == "latest" and status.status != "finished":
+        yield Notice(f"The base is unfinished: {status.step:,} of {status.total_steps:,} steps.")
+    return checkpoint
+
+
+def _pretrained(source: str, checkpoint: Checkpoint) -> Pretrained:
+    settings = checkpoint.header.config.model
+    return Pretrained(source, settings, checkpoint.tokenizer(), checkpoint.weights_under("model."))
+
+
+def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
+    """The base decides the tokenizer, and all of [model] but dropout."""
+    assert config.finetune
+    settings, context = base.settings, config.finetune.context
+    if not settings.learns_by_gradient or (config.data.kind == "labelled" and not settings.sequential):
+        raise UserError(f"finetune.base = {base.source} has model.type = {settings.type}. This needs a gpt.")
+    if context and (not settings.sequential or context > settings.block_size):
+        raise UserError(
+            f"finetune.context can only shorten a GPT's context; the base's is {settings.block_size}."
+        )
+    mine = {"dropout": config.model.dropout, "block_size": context or settings.block_size}
+    model = model_settings(**settings.model_dump() | mine)
+    sizes = ("embedding_dim", "layers", "heads")
+    if any(getattr(config.model, size) != getattr(model, size) for size in sizes):
+        listed = ", ".join(f"model.{size} = {getattr(model, size)}" for size in sizes)
+        yield Notice(f"The base decides the model: {listed}.")
+    state = base.tokenizer.state()
+    values = {f"model.{name}": value for name, value in model.model_dump().items()}
+    return config.with_values(values | {"data.tokenizer": state.get("inner", state)["type"]})
+
+
+def _trained_once(preset: str, config: Config, digest: str, device: str) -> Job[RunFolder]:
+    """The preset's run in the cache, trained first if need be. Other settings or data give another run."""
+    from engine.experiment.opening import open_session  # a base is itself an experiment
+
+    identity = f"{FORMAT_VERSION} {config.model_dump_json()} {digest}"
+    name = folder_name(Path(preset).stem)
+    run = RunFolder(cache_folder() / "bases" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}")
+    while (status := run.status().status) != "finished":
+        if status == "diverged":
+            raise UserError(f"finetune.base = {preset} diverged while it trained. Lower its train.lr.")
+        try:
+            with suppress(UserError):  # it is there already
+                RunFolder.create(config, run.path)
+            session = yield from open_session(run, {"device": device})
+        except RunBusyError:
+            yield Working(f"waiting for another process to pre-train {name}")
+            time.sleep(0.1)
+            continue
+        with closing(session):
+            yield Notice(f"Pre-training {name} first. It is kept for next time in {run.path}")
+            for event in session.train():
+                if isinstance(event, Unsaved):
+                    yield event
+                done = event.step if isinstance(event, Progress) else session.step
+                yield Working(f"pre-training {name}", done / session.config.total_steps)
+    return run

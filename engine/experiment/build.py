@@ -1,0 +1,104 @@
+"""From a config, or a checkpoint, to an objective that is ready to train."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from engine.config import Config
+from engine.data.dataset import require_known_words, tokenize
+from engine.data.labelled import LabelledCorpus
+from engine.data.loading import load_data
+from engine.data.marked import MarkedTokenizer
+from engine.errors import UserError
+from engine.events import DataNotes, Working
+from engine.experiment.bases import starting_point
+from engine.finetune.leaks import base_overlap_notes
+from engine.finetune.objective import TaskObjective
+from engine.finetune.sequences import encode_table
+from engine.finetune.task import find_task
+from engine.job import Job
+from engine.models.base import LanguageModel
+from engine.models.build import blank_model, build_model
+from engine.pretrained.weights import Pretrained
+from engine.runs.checkpoint import Checkpoint
+from engine.runs.same_data import data_of
+from engine.training.fitting import require_room_to_build, suitable_runtime
+from engine.training.language import LanguageObjective, WordObjective
+from engine.training.lengths import row_lengths, stream_lengths
+from engine.training.objective import Objective, Plan
+from engine.training.runtime import Runtime
+
+
+def build_objective(config: Config, checkpoint: Checkpoint | None = None) -> Job[Objective]:
+    """A new objective, or the one in `checkpoint`. Its `config` is the one to record."""
+    _, build = yield from plan_objective(config, checkpoint)
+    return build()
+
+
+def plan_objective(
+    config: Config, checkpoint: Checkpoint | None = None
+) -> Job[tuple[Plan, Callable[[], Objective]]]:
+    """Does all but allocate the model, and returns the function that does."""
+    yield Working("reading the data")
+    data = (yield from data_of(config, checkpoint.header)) if checkpoint else load_data(config)
+    yield DataNotes(data.notes)
+    # Before the base, which may take minutes to get.
+    task = find_task(config, data) if isinstance(data, LabelledCorpus) else None
+    if checkpoint:  # which no longer needs its base
+        tokenizer, base = checkpoint.tokenizer(), None
+    else:
+        config, tokenizer, base = yield from starting_point(config, data)
+
+    make: Callable[[Plan, LanguageModel], Objective]
+    if isinstance(data, LabelledCorpus):
+        assert task and isinstance(tokenizer, MarkedTokenizer)
+        encoded, notes = yield from encode_table(config, data, tokenizer)
+        lengths = row_lengths({split: [row.tokens for row in rows] for split, rows in encoded.items()})
+        make = partial(TaskObjective, corpus=data, task=task, encoded=encoded)
+    else:
+        dataset, notes = tokenize(data, tokenizer), []
+        require_known_words(config, tokenizer, dataset.streams)
+        lengths = stream_lengths(config.model, dataset)
+        make = partial(
+            WordObjective if config.data.tokenizer == "word" else LanguageObjective, dataset=dataset
+        )
+    by_base = data.manifest.base_overlap
+    yield DataNotes((*notes, *base_overlap_notes(by_base)))
+
+    yield Working("building the model")
+    if epochs := config.train.epochs:
+        steps = math.ceil(epochs * lengths.examples / config.train.batch_size)
+        config = config.with_values({"train.steps": steps, "train.epochs": None})
+    recorded = Runtime(*checkpoint.header.runtime) if checkpoint else None
+    runtime = yield from suitable_runtime(config, len(tokenizer), lengths, recorded)
+    overlap = {split: data.overlap.get(split, 0) + by_base.get(split, 0) for split in data.overlap | by_base}
+    plan = Plan(config, tokenizer, lengths, runtime, data.digest, data.manifest, overlap)
+    require_room_to_build(plan, is_stored=checkpoint is not None)
+
+    def build() -> Objective:
+        runtime.activate()
+        objective = make(plan, _model(plan, base, checkpoint))
+        if checkpoint:
+            checkpoint.load_into(objective)
+        return objective.to(runtime.device)
+
+    return plan, build
+
+
+def _model(plan: Plan, base: Pretrained | None, checkpoint: Checkpoint | None) -> LanguageModel:
+    config = plan.config
+    torch.default_generator.manual_seed(config.seed)
+    if base:
+        model = base.model(config.model, plan.tokenizer)
+    elif checkpoint:
+        model = blank_model(config.model, len(plan.tokenizer))
+    else:
+        model = build_model(config.model, len(plan.tokenizer), config.data.tokenizer == "word")
+    freeze = config.get("finetune.freeze")
+    if freeze == "all" and config.data.kind != "labelled":
+        raise UserError('finetune.freeze = "all" leaves only a new head to train, which needs labelled data.')
+    for layer in {"all": [model], "blocks": model.parts().body}.get(freeze, ()):
+        layer.requires_grad_(False)
+    return model

@@ -1,0 +1,56 @@
+"""What a config's data looks like, before any training."""
+
+from dataclasses import replace
+
+from engine.config import Config
+from engine.data.corpus import Corpus
+from engine.data.dataset import require_known_words, tokenize
+from engine.data.labelled import LabelledCorpus
+from engine.data.loading import load_data
+from engine.data.marked import MarkedTokenizer
+from engine.data.summary import DataSummary, summarize, summarize_labelled
+from engine.data.tokenizers import fit_tokenizer
+from engine.events import Working
+from engine.finetune.leaks import base_overlap_notes
+from engine.job import Job
+
+
+def describe_data(config: Config) -> Job[DataSummary]:
+    """A base is needed for its tokenizer and context alone, so none is trained and no weights are fetched."""
+    yield Working("reading the data")
+    data = load_data(config)
+    if isinstance(data, LabelledCorpus):
+        summary = yield from _describe_table(config, data)
+    else:
+        summary = yield from _describe_text(config, data)
+    return replace(summary, notes=[*summary.notes, *base_overlap_notes(data.manifest.base_overlap)])
+
+
+def _describe_text(config: Config, corpus: Corpus) -> Job[DataSummary]:
+    if config.finetune:
+        from engine.experiment.bases import starting_point  # which imports torch
+
+        config, tokenizer, _ = yield from starting_point(config, corpus, weights=False)
+    else:
+        tokenizer = fit_tokenizer(config.data, corpus.splits)
+    dataset = tokenize(corpus, tokenizer)
+    require_known_words(config, tokenizer, dataset.streams)
+    return summarize(corpus, dataset, config.model.context)
+
+
+def _describe_table(config: Config, table: LabelledCorpus) -> Job[DataSummary]:
+    from engine.experiment.bases import starting_point
+    from engine.finetune.sequences import encode_table
+    from engine.finetune.task import find_task
+
+    find_task(config, table)  # refuses what training would
+    config, tokenizer, _ = yield from starting_point(config, table, weights=False)
+    assert isinstance(tokenizer, MarkedTokenizer)
+    encoded, notes = yield from encode_table(config, table, tokenizer)
+    summary = summarize_labelled(table, len(tokenizer))
+    return replace(
+        summary,
+        notes=[*summary.notes, *notes],
+        split_tokens={split: sum(row.tokens for row in rows) for split, rows in encoded.items()},
+        truncated=sum(row.truncated for rows in encoded.values() for row in rows),
+    )

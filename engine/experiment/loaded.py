@@ -1,0 +1,137 @@
+"""A run's model, to sample, score and ask. Commands, the playground and the report all go through this."""
+
+from functools import cached_property
+
+from engine.config import Config
+from engine.data.marked import MarkedTokenizer
+from engine.data.tokenizers import Tokenizer
+from engine.errors import UserError
+from engine.events import Samples, Scored, TaskResults
+from engine.experiment.build import build_objective
+from engine.experiment.novelty import Marker, marker
+from engine.experiment.opening import restored
+from engine.experiment.session import Session
+from engine.finetune.head import Head
+from engine.finetune.objective import TaskObjective
+from engine.finetune.predict import NOT_FINE_TUNED, Predictor
+from engine.finetune.results import task_results
+from engine.finetune.task import Task
+from engine.job import Job
+from engine.models.base import LanguageModel, SequenceModel
+from engine.models.build import blank_model, parameter_count
+from engine.runs.checkpoint import read_checkpoint, read_header
+from engine.runs.folder import RunFolder, Which
+from engine.runs.same_data import relocated, require_data
+from engine.sampling.generate import Sampler, generate
+from engine.sampling.settings import SamplingSettings
+from engine.training.loop import Trainer
+from engine.training.objective import Objective
+from engine.training.runtime import choose_runtime
+
+
+class LoadedRun:
+    """One of a run's checkpoints. This takes no lock, and reads the data only for what needs it."""
+
+    def __init__(self, run: RunFolder, which: Which = "latest") -> None:
+        self.run, self._which = run, which
+        self.checkpoint = read_checkpoint(run.checkpoint_file(which))
+        self._objective: Objective | None = None
+
+    @property
+    def step(self) -> int:
+        return self.checkpoint.header.status.step
+
+    @cached_property
+    def config(self) -> Config:
+        return relocated(self.checkpoint.header.config, self.run).on_any_device()
+
+    @cached_property
+    def model(self) -> LanguageModel:
+        vocab_size = len(self.tokenizer)
+        device = _sampling_device(self.config, vocab_size, str(self.checkpoint.path))
+        model = blank_model(self.config.model, vocab_size)
+        self.checkpoint.load_into(model, "model.")
+        return model.to(device)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return self.checkpoint.tokenizer()
+
+    @property
+    def sampler(self) -> Sampler:
+        return Sampler(self.model, self.tokenizer, self.step)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        if self.config.data.kind != "labelled":
+            raise UserError(NOT_FINE_TUNED)
+        assert isinstance(self.model, SequenceModel) and isinstance(self.tokenizer, MarkedTokenizer)
+        head = Head(Task.model_validate(self.checkpoint.header.extras["task"]), self.model.state_width(), 0.0)
+        self.checkpoint.load_into(head, "head.")
+        head.to(next(self.model.parameters()).device)
+        return Predictor(self.model, head, self.tokenizer, self.checkpoint.header.config.data)
+
+    def objective(self) -> Job[Objective]:
+        if self._objective is None:
+            require_data(self.config, self.run)
+            self._objective = yield from build_objective(self.config, self.checkpoint)
+        return self._objective
+
+    def trainer(self) -> Job[Trainer]:
+        objective = yield from self.objective()
+        return restored(objective, read_checkpoint(self.checkpoint.path, optimizer=True))
+
+    def sample(self, settings: SamplingSettings) -> Job[Samples]:
+        return generate(self.sampler, settings, self._marker)
+
+    def results(self) -> Job[TaskResults]:
+        objective = yield from self.objective()
+        return (yield from task_results(objective, self.step))
+
+    def score(self, split: str) -> Job[Scored]:
+        objective = yield from self.objective()
+        metrics = yield from objective.score_whole(split)
+        if split == "test":
+            self.run.record_test_score({"step": self.step, "metrics": metrics})
+        return Scored(split, self.step, metrics, self.run.test_scores())
+
+    @cached_property
+    def _marker(self) -> Marker:
+        return marker(self.run, read_header(self.run.checkpoint_file(self._which)))
+
+
+class LiveRun(LoadedRun):
+    """The model that a session is training, as it is at each moment."""
+
+    def __init__(self, session: Session) -> None:
+        self.run, self._session, self._which = session.run, session, "latest"
+        self._objective = objective = session.objective
+        self.config, self.model, self.tokenizer = objective.config, objective.model, objective.tokenizer
+        if isinstance(objective, TaskObjective):
+            self.predictor = objective.predictor()
+
+    @property
+    def step(self) -> int:
+        return self._session.step
+
+    def trainer(self) -> Job[Trainer]:
+        yield from ()
+        return self._session.trainer
+
+
+def published_sampler(source: str) -> Job[Sampler]:
+    """A hub model as it was published, continuing running text."""
+    from engine.pretrained.hub import load_hub_model
+
+    base = yield from load_hub_model(source)
+    tokenizer = base.tokenizer.adapted([], bounded=False)
+    device = _sampling_device(Config(model=base.settings), len(tokenizer), source)
+    return Sampler(base.model(base.settings, tokenizer).to(device), tokenizer, 0)
+
+
+def _sampling_device(config: Config, vocab_size: int, source: str) -> str:
+    parameters = parameter_count(config.model, vocab_size)
+    runtime = choose_runtime(config, 10 * parameters)
+    runtime.require_memory(4 * parameters, f"The model in {source}", "")
+    runtime.activate()
+    return runtime.device

@@ -1,0 +1,213 @@
+"""Training one run: the loop's steps, with logging, validation and checkpoints around them."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from engine.config.root import Config
+from engine.events import Notice, Progress, RunMoved, Unsaved, Working
+from engine.experiment.saver import Saver
+from engine.experiment.validation import is_due, next_validation, sample_tokens
+from engine.job import Job, finish, within
+from engine.runs.checkpoint import read_checkpoint, read_header
+from engine.runs.claim import Claim, RunLostError
+from engine.runs.continuing import with_live_change
+from engine.runs.status import RunStatus
+from engine.sampling.generate import Sampler, generate
+from engine.sampling.settings import SamplingSettings
+from engine.training.divergence import DivergedError, Guard
+from engine.training.fitting import require_room_to_change
+from engine.training.loop import Trainer
+from engine.training.schedules import learning_rate
+
+# How long to try to score the checkpoint of a run that did not finish.
+STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
+
+
+class Session:
+    """Holds the run's lock until closed. Its jobs can be dropped at any yield, and started again."""
+
+    def __init__(self, claim: Claim, trainer: Trainer, saved: RunStatus | None) -> None:
+        self.run = claim.run
+        self.trainer = trainer
+        self.objective = trainer.objective
+        self.usable = True  # False once the weights in memory must not be saved
+        self._claim = claim
+        self._reported_path = claim.run.path
+        self._guard = Guard(trainer)
+        self._saver = Saver(claim, trainer, saved)
+        entries = self._saver.rewind_logs()
+        self._entry = entries[-1] if entries else None
+        if self.step or entries:
+            self._guard.calibrate(entries[0]["metrics"]["val_loss"] if entries else 0.0)
+        require_room_to_change(self.objective, trainer.current)
+        self._saver.write_config(self.config)
+        if saved is None:
+            self._saver.save(self.config, "stopped")
+        else:
+            self._saver.announce()
+
+    @property
+    def step(self) -> int:
+        return self.trainer.step
+
+    @property
+    def config(self) -> Config:
+        return self.trainer.config
+
+    @property
+    def status(self) -> RunStatus:
+        """Of the latest checkpoint."""
+        return self._saver.status
+
+    def train(self, until: float = math.inf) -> Job[None]:
+        """To the end of the run, which it scores and saves, or only to step `until`."""
+        yield from self.locate()
+        if self._finished:
+            return
+        if not self._training:
+            self._saver.announce(status="training", diverged_at=None)
+        yield Unsaved(True)
+        try:
+            yield from self._train(until)
+        except DivergedError as error:
+            yield from self._diverge(error.step, DIVERGED_SCORING_SECONDS)
+        yield Unsaved(self._training)
+
+    def locate(self) -> Job[None]:
+        """Reports it if the run's folder has been moved."""
+        self._claim.follow()
+        if self.run.path != self._reported_path:
+            moved_from, self._reported_path = self._reported_path, self.run.path
+            yield RunMoved(self.run.path, moved_from)
+
+    def adjust(self, values: Mapping[str, Any]) -> Notice | None:
+        """Change live settings from this step on."""
+        values = self.trainer.current.differences(self.trainer.current.with_values(values))
+        if not values:
+            return None
+        changed = with_live_change(self.config, self.step, values)
+        require_room_to_change(self.objective, changed.at(self.step))
+        self.trainer.use(changed)
+        if self._training:
+            self.pause()
+        else:
+            state = "finished" if self._finished else "stopped"
+            self._saver.save(self.config, state, self.status.metrics)
+        if self.usable:
+            self._saver.write_config(self.config)
+        listed = ", ".join(f"{key} = {value}" for key, value in values.items())
+        return Notice(f"From step {self.step:,}: {listed}.")
+
+    def pause(self) -> None:
+        """Save now. The splits are scored too if that is quick, since someone is waiting."""
+        if not self.usable or not self._training:
+            return
+        try:
+            self._guard.check_last_step()
+            metrics = finish(within(STOP_SCORING_SECONDS, self.objective.final_metrics())) or {}
+            self._guard.check_scores(metrics)
+            self._saver.save(self.config, "stopped", metrics)
+        except DivergedError as error:
+            finish(self._diverge(error.step, STOP_SCORING_SECONDS))
+
+    def close(self) -> None:
+        try:
+            self.pause()
+        except RunLostError as error:
+            if self.step > self.status.step:
+                self._saver.save_elsewhere(self.config)
+                raise RunLostError(f"{error} Step {self.step:,} is saved in {self.run.path}") from None
+        finally:
+            self._claim.release()
+
+    @property
+    def _total(self) -> int:
+        return self.trainer.current.total_steps
+
+    @property
+    def _training(self) -> bool:
+        return self.status.status == "training"
+
+    @property
+    def _finished(self) -> bool:
+        return self.status.status == "finished" and self.step >= self._total
+
+    def _train(self, until: float) -> Job[None]:
+        while True:
+            scored = self._entry is not None and self._entry["step"] == self.step
+            if not scored and is_due(self.config, self.trainer.current, self.step):
+                yield from self._validate()
+            if self.step >= self._total:
+                break
+            if self.step >= until:
+                return
+            progress = self._advance(until)
+            yield from self.locate()
+            yield progress
+            self._save_after(self.config.train.checkpoint_seconds)
+        self._save_after(5)  # scoring a large split takes a while too
+        metrics = yield from self.objective.final_metrics()
+        self._guard.check_scores(metrics)
+        self._saver.save(self.config, "finished", metrics)
+
+    def _advance(self, until: float) -> Progress:
+        trainer, first = self.trainer, self.step
+        stop = int(min(until, next_validation(trainer.current, first + 1), self._total))
+        self.usable = False  # an error part-way leaves weights that belong to no step
+        timer = trainer.timer
+        lrs, losses = trainer.burst(partial(learning_rate, trainer.settings), stop)
+        self._saver.train_seconds += timer.last_seconds
+        bad = np.flatnonzero(~(losses[:, 0] < self._guard.ceiling))
+        good = bad[0] if len(bad) else len(lrs)
+        self.usable = not len(bad)
+        try:
+            self._saver.log_steps(lrs[: good + 1], losses[: good + 1])
+        except OSError:
+            self.usable = False  # a checkpoint must not be ahead of its log
+            raise
+        if len(bad):
+            raise DivergedError(first + int(good) + 1)
+        val_loss = self._entry["metrics"]["val_loss"] if self._entry else None
+        speed = timer.steps_per_second
+        return Progress(
+            self.run.path, self.step, self._total, float(losses[:, 0].mean()), lrs[-1], speed, val_loss
+        )
+
+    def _validate(self) -> Job[None]:
+        scores = yield from self.objective.score("val", sample_tokens(self.objective))
+        self._guard.check_scores(scores)
+        if self.step == 0:
+            self._guard.calibrate(scores["loss"])
+        samples = []
+        if self.objective.series == ("loss",):
+            running = self.objective.tokenizer.boundary is None
+            settings = SamplingSettings(n=1 if running else 6, max_tokens=60 if running else 24, seed=0)
+            sampler = Sampler(self.objective.model, self.objective.tokenizer, self.step)
+            drawn = yield from within(math.inf, generate(sampler, settings), Working("sampling"))
+            samples = [sample.text for sample in drawn.samples] if drawn else []
+        self._saver.save_if_best(self.config, scores["loss"])
+        metrics = {f"val_{name}": value for name, value in scores.items()}
+        self._entry = {"step": self.step, "metrics": metrics, "samples": samples}
+        self._saver.log_scores(self._entry)
+
+    def _save_after(self, seconds: float) -> None:
+        if self._saver.unsaved_seconds >= seconds:
+            self._guard.check_last_step()
+            self._saver.save(self.config, "training")
+
+    def _diverge(self, step: int, scoring_seconds: float) -> Job[None]:
+        """Falls back on the last good checkpoint, which is what the run's results then describe."""
+        self.usable = False
+        self._claim.write(self.run.promote_newer_best)
+        latest = self.run.checkpoint_file()
+        self._saver.status = read_header(latest).status
+        self._saver.announce(status="diverged", diverged_at=step)
+        if not self.status.metrics:
+            read_checkpoint(latest).load_into(self.objective)
+            metrics = yield from within(scoring_seconds, self.objective.final_metrics())
+            if metrics and all(map(math.isfinite, metrics.values())):
+                self._saver.announce(metrics=metrics)

@@ -1,0 +1,119 @@
+"""How large a model is and how fast it trains, measured on a copy that is thrown away.
+
+This takes turns with training, so a large batch or model is timed in small and scaled up.
+"""
+
+import math
+import time
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from engine.config import Config
+from engine.events import Estimate, Working
+from engine.experiment.build import plan_objective
+from engine.job import Job
+from engine.models.base import Parts
+from engine.models.build import floats_per_token, layer_sizes, parameter_count
+from engine.training.loop import Trainer
+from engine.training.objective import Plan
+from engine.training.optimizers import Optimizer
+
+TRAINING_SHARE = 0.92  # of a run's time; the rest is validation and saving
+LONGEST_STEP_SECONDS = 0.2
+GROWTH = 4
+# Beyond these, even a step on one example would take long, or much memory.
+MOST_PARAMETERS, MOST_FLOATS, MOST_COUNTED = 4_000_000, 20_000_000, 1_000_000
+
+
+def measure(config: Config, patient: bool = False) -> Job[Estimate]:
+    """If nothing else waits for the thread, be `patient`: that times the very steps which a run takes."""
+    minutes = config.train.minutes
+    duration = min(2.0, 3 * minutes) if minutes else 0.15
+    plan, build = yield from plan_objective(
+        config if patient else config.with_values({"train.compile": False})
+    )
+    if _is_large(plan) and not patient:
+        seconds = yield from _time_operations(plan)
+    else:
+        seconds = yield from (_time_steps if patient else _time_growing_batches)(Trainer(build()), duration)
+    seconds /= TRAINING_SHARE
+    # Two digits are all that such a measurement is good for.
+    steps = max(1, int(float(f"{60 * minutes / seconds:.2g}"))) if minutes else plan.config.total_steps
+    vocab_size = len(plan.tokenizer)
+    return Estimate(tuple(layer_sizes(plan.config.model, vocab_size)), seconds, steps, vocab_size)
+
+
+def _is_large(plan: Plan) -> bool:
+    model, vocab_size, longest = plan.config.model, len(plan.tokenizer), plan.lengths.longest
+    return (
+        parameter_count(model, vocab_size) > MOST_PARAMETERS
+        or longest * floats_per_token(model, vocab_size, longest) > MOST_FLOATS
+        or (not model.learns_by_gradient and plan.lengths.examples > MOST_COUNTED)
+    )
+
+
+def _time_operations(plan: Plan) -> Job[float]:
+    """Seconds per step, from the speed of the three things that a step does, each timed on one layer."""
+    config, device = plan.config, plan.runtime.device
+    layer, inputs = nn.Linear(768, 1024, device=device), torch.ones(512, 768, device=device)
+    if not config.model.learns_by_gradient:
+        places = torch.randint(len(inputs), (MOST_COUNTED,), device=device)
+        counting = yield from _seconds(
+            plan, lambda: inputs[0].index_put_((places,), inputs[0, 0].clone(), True)
+        )
+        return counting * plan.lengths.examples / MOST_COUNTED
+    optimizer = Optimizer(layer, config.train.optimizer, Parts(body=[layer]))
+    multiplying = yield from _seconds(plan, lambda: layer(inputs.requires_grad_()).sum().backward())
+    sweeping = yield from _seconds(plan, lambda: inputs.softmax(-1))
+    updating = yield from _seconds(plan, lambda: optimizer.step(config.train, 1e-9))
+
+    vocab_size, length = len(plan.tokenizer), math.ceil(plan.lengths.mean)
+    relative_size = parameter_count(config.model, vocab_size) / layer.weight.numel()
+    per_token = multiplying * relative_size / len(inputs)
+    per_token += sweeping * floats_per_token(config.model, vocab_size, length) / inputs.numel()
+    return config.train.batch_size * length * per_token + updating * relative_size
+
+
+def _seconds(plan: Plan, action: Callable[[], object]) -> Job[float]:
+    """The quicker of two tries, since a first one is slow."""
+    tries = []
+    for _ in range(2):
+        yield Working("timing a small layer")
+        plan.runtime.activate()
+        started = time.perf_counter()
+        with plan.runtime.autocast():
+            action()
+        torch.zeros(1, device=plan.runtime.device).item()  # waits for a GPU to catch up
+        tries.append(time.perf_counter() - started)
+    return min(tries)
+
+
+def _time_growing_batches(trainer: Trainer, duration: float) -> Job[float]:
+    """Stops short of a batch that would take long, and extends the line through the last two."""
+    config, train = trainer.current, trainer.settings
+    size, smaller, smaller_seconds = 2, 0, 0.0  # batch norm cannot train on one example
+    while size < train.batch_size:
+        trainer.use(config.with_values({"train.batch_size": size, "train.accumulate": 1}))
+        seconds = yield from _time_steps(trainer, 0.005)
+        # Noise can make the line slope down, and no example is free.
+        per_example = max(seconds - smaller_seconds, seconds / GROWTH) / (size - smaller)
+        larger = min(GROWTH * size, train.batch_size)
+        if smaller and seconds + per_example * (larger - size) > LONGEST_STEP_SECONDS:
+            return seconds + per_example * (train.batch_size - size)
+        size, smaller, smaller_seconds = larger, size, seconds
+    trainer.use(config.with_values({"train.accumulate": min(train.accumulate, GROWTH)}))
+    return (yield from _time_steps(trainer, duration))
+
+
+def _time_steps(trainer: Trainer, duration: float) -> Job[float]:
+    """Seconds per step."""
+    trainer.use(trainer.current)  # without the changes to come
+    trainer.advance([1e-9])  # the first step is slow
+    spent = 0.0
+    while spent < duration:
+        yield Working("timing a few steps")
+        trainer.burst(lambda _: 1e-9, trainer.step + trainer.config.total_steps)
+        spent += trainer.timer.last_seconds
+    return 1 / trainer.timer.steps_per_second

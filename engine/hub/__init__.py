@@ -1,8 +1,0 @@
-"""GPT-1 and GPT-2 in the form that huggingface.co and transformers keep them."""
-
-import os
-
-
-def is_hub_model(source: str) -> bool:
-    """hf:OWNER/MODEL, hf:OWNER/MODEL@REVISION, or a folder of the same form."""
-    return source.startswith("hf:") or os.path.isfile(f"{source}/config.json")  # noqa: PTH113 (never raises)

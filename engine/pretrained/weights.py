@@ -1,0 +1,52 @@
+"""A trained model that a new run starts from, and how its weights get into that run's model."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from engine.config import ModelSettings
+from engine.data.marked import MarkedTokenizer
+from engine.data.tokenizers import Tokenizer
+from engine.errors import UserError
+from engine.models.base import LanguageModel, parameters_of
+from engine.models.build import blank_model
+
+NEW_ROW_SPREAD = 0.25  # as a share of the old rows' spread
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    source: str
+    settings: ModelSettings
+    tokenizer: Tokenizer
+    weights: dict[str, Tensor]
+
+    def model(self, settings: ModelSettings, tokenizer: Tokenizer) -> LanguageModel:
+        """A copy, with new rows for the tokens that `tokenizer` adds. An earlier task's marks are dropped."""
+        old = self.tokenizer.inner if isinstance(self.tokenizer, MarkedTokenizer) else self.tokenizer
+        kept = len(old)
+        model = blank_model(settings, len(tokenizer))
+        parts = model.parts()
+        per_token = parameters_of(parts.embedding, *parts.outputs)
+        weights = dict(self.weights)
+        try:
+            for name, parameter in model.named_parameters():
+                if parameter in per_token:
+                    weights[name] = _with_new_rows(weights[name][:kept].float(), len(tokenizer))
+                elif parameter in parameters_of(parts.position):
+                    weights[name] = weights[name][: len(parameter)]
+            model.load_state_dict(weights)
+        except (KeyError, RuntimeError):
+            raise UserError(f"The weights of {self.source} do not fit its own settings.") from None
+        if parts.embedding is not None and tokenizer.start >= kept:
+            # A new start token begins as the old one, so the model reads on as it is used to.
+            table = parts.embedding.weight.detach()
+            table[tokenizer.start] = table[old.start]
+        return model
+
+
+def _with_new_rows(old: Tensor, size: int) -> Tensor:
+    """Near the average row: GPT-2's logits are all far below zero, so a row of zeros would beat them all."""
+    noise = torch.randn(size - len(old), *old.shape[1:])
+    return torch.cat([old, old.mean(0) + NEW_ROW_SPREAD * old[:1000].std() * noise])

@@ -1,0 +1,83 @@
+"""Continuing a run with other settings, in its own folder or in a new one."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from engine.config import Config
+from engine.config.root import SETTINGS, require_used
+from engine.errors import UserError, require_utf8_name
+from engine.runs.atomic import building
+from engine.runs.checkpoint import Header, copy_checkpoint, read_header
+from engine.runs.folder import RUNS, RunFolder, Which, reserve_folder
+from engine.runs.log import RunLog
+from engine.runs.same_data import RELOCATABLE, relocated
+
+
+def fork(
+    run: RunFolder,
+    which: Which,
+    to: Path | None = None,
+    root: Path = RUNS,
+    values: Mapping[str, Any] | None = None,
+) -> RunFolder:
+    """A new run that continues from one of `run`'s checkpoints. It appears whole, with `values` in force."""
+    target = RunFolder(to or reserve_folder(f"{run.path.name}-fork", root))
+    require_utf8_name(target.path)
+    target.require_no_run()
+    try:
+        with building(target.path) as partial:
+            _copy(run, which, RunFolder(partial), values or {})
+    except BaseException:
+        if to is None:
+            target.path.rmdir()
+        raise
+    return target
+
+
+def _copy(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str, Any]) -> None:
+    source = run.checkpoint_file(which)
+    header = copy_checkpoint(source, copy.checkpoint_file(), lambda header: _changed(header, values))
+    status = header.status
+    with suppress(UserError):  # a missing or damaged best is left behind
+        if read_header(best := run.checkpoint_file("best")).status.step <= status.step:
+            copy_checkpoint(best, copy.checkpoint_file("best"))
+    for log in (run.steps_file, run.log_file, run.test_scores_file):
+        if log.exists():
+            shutil.copyfile(log, copy.path / log.name)
+    RunLog(copy, len(status.series)).rewind(status.step)
+    places = {key: value for key, value in values.items() if key in RELOCATABLE}
+    copy.write_config(relocated(header.config, run).with_values(places))
+    copy.write_status(status)
+
+
+def _changed(header: Header, values: Mapping[str, Any]) -> Header:
+    """A new place for the data stays out of it, until the data there has proved to be the same."""
+    step = header.status.step
+    config, live = continued(header.config, step, {k: v for k, v in values.items() if k not in RELOCATABLE})
+    config = with_live_change(config, step, live)
+    total = config.at(step).total_steps
+    state = header.status.status if step >= total else "stopped"
+    status = header.status.model_copy(update={"status": state, "total_steps": total})
+    return header.model_copy(update={"config": config, "status": status})
+
+
+def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
+    """The config with those of `values` that only say where and how it runs, and the others that differ."""
+    current = config.at(step)
+    asked = current.with_values(values)
+    require_used(values, [asked])
+    wanted = current.differences(asked)
+    elsewhere = {k: v for k, v in wanted.items() if SETTINGS[k].when == "resume" or k in RELOCATABLE}
+    return config.with_values(elsewhere), {key: v for key, v in wanted.items() if key not in elsewhere}
+
+
+def with_live_change(config: Config, step: int, values: Mapping[str, Any]) -> Config:
+    for key in values:
+        if SETTINGS[key].when != "live":
+            raise UserError(f"{key} cannot change during a run. Start a new run with it.")
+    if values.get("train.steps", step) < step:
+        raise UserError(f"train.steps must be at least {step:,}: that many are done.")
+    return config.changed(step, values) if values else config

@@ -1,0 +1,219 @@
+"""What the playground can ask of the engine thread. Each command's `job` runs there, and may import torch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine import events
+from engine.config import Config, ModelSettings
+from engine.job import Job
+from engine.runs.choice import Choice
+from engine.runs.folder import Which
+from engine.sampling.settings import SamplingSettings
+
+if TYPE_CHECKING:
+    from engine.service.open_run import OpenRun
+
+
+class Command(events.Message):
+    """A job that takes turns with training. A new one replaces an unfinished one of its class."""
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        raise NotImplementedError
+
+
+class Question(Command):
+    """About the open run's model, so it is dropped when another run is opened."""
+
+
+class Trial(Command):
+    """About some settings, and not about the open run."""
+
+    config: Config
+
+
+class Steering(Command):
+    """Changes how the open run trains. Each runs to its end, in order, and is followed by a RunState."""
+
+    @property
+    def leaves_it_training(self) -> bool | None:
+        """None: as it was."""
+        return False
+
+
+class Switching(Steering):
+    """Saves and closes the open run, and opens another."""
+
+
+class Start(Switching):
+    config: Config
+    name: str
+    paused: bool = False
+
+    @property
+    def leaves_it_training(self) -> bool:
+        return not self.paused
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        return run.start(self.config, self.name, self.paused)
+
+
+class Open(Switching):
+    """Takes no lock until the run is trained."""
+
+    run_dir: Path | None
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        return run.open(self.run_dir)
+
+
+class Fork(Switching):
+    checkpoint: Which = "latest"
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        return run.fork(self.checkpoint)
+
+
+class Train(Steering):
+    steps: int | None = None  # None: to the end
+
+    @property
+    def leaves_it_training(self) -> bool:
+        return self.steps is None
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        return run.train(self.steps)
+
+
+class Pause(Steering):
+    def job(self, run: "OpenRun") -> Job[None]:
+        return run.pause()
+
+
+class Adjust(Steering):
+    values: dict[str, Any]  # live settings, by dotted key
+
+    @property
+    def leaves_it_training(self) -> None:
+        return None
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        return run.adjust(self.values)
+
+
+class Prefer(Command):
+    """Takes effect at once, and holds for every run."""
+
+    steps_per_second: float | None = None  # None: as fast as it goes
+    checkpoint: Choice = "auto"  # for questions; while the run trains, auto is the live model
+
+
+class Cancel(Command):
+    id: int
+
+
+class Generate(Question):
+    settings: SamplingSettings
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        loaded = yield from run.loaded()
+        return (yield from loaded.sample(self.settings))
+
+
+class Explain(Question):
+    text: str
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        from engine.sampling.generate import explain
+
+        loaded = yield from run.loaded()
+        yield from explain(loaded.sampler, self.text)
+
+
+class Inspect(Question):
+    text: str = ""  # to show attention for; otherwise, some validation data
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        from engine.probes.inside import look_inside
+
+        loaded = yield from run.loaded()
+        yield look_inside((yield from loaded.trainer()), self.text)
+
+
+class Results(Question):
+    def job(self, run: "OpenRun") -> Job[Any]:
+        loaded = yield from run.loaded()
+        return (yield from loaded.results())
+
+
+class Predict(Question):
+    texts: tuple[str, ...]  # as Predictor.typed takes them
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        predictor = (yield from run.loaded()).predictor
+        return (yield from predictor.predict(predictor.typed(self.texts)))
+
+
+class Neighbours(Question):
+    word: str
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        from engine.probes.inside import nearest_words
+
+        loaded = yield from run.loaded()
+        yield nearest_words(loaded.sampler, self.word)
+
+
+class ScoreTest(Question):
+    def job(self, run: "OpenRun") -> Job[Any]:
+        yield from run.pause()
+        loaded = yield from run.loaded()
+        return (yield from loaded.score("test"))
+
+
+class FindLr(Trial):
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.probes.lr_finder import find_lr
+
+        return find_lr(self.config)
+
+
+class Overfit(Trial):
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.probes.overfit import check_overfit
+
+        return check_overfit(self.config)
+
+
+class Measure(Trial):
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.experiment.timing import measure
+
+        return measure(self.config)
+
+
+class CountParameters(Command):
+    model: ModelSettings
+    vocab_size: int
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        from engine.models.build import layer_sizes
+
+        yield events.LayerSizes(tuple(layer_sizes(self.model, self.vocab_size)))
+
+
+class DescribeData(Trial):
+    def job(self, run: "OpenRun") -> Job[None]:
+        from engine.experiment.describe import describe_data
+
+        yield events.DataDescribed(tuple((yield from describe_data(self.config)).rows()))
+
+
+class Sweep(Trial):
+    name: str
+    variants: tuple[tuple[str, dict[str, Any]], ...]  # each a label, and values by dotted key
+    seeds: int = 1
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.sweeps.run import sweep
+
+        return sweep(self.config, self.name, self.variants, self.seeds, run.runs_root)

@@ -1,0 +1,158 @@
+"""The one owner of the playground's run: which it is, whether it trains, and which model answers."""
+
+import math
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from engine.config import Config
+from engine.errors import UserError
+from engine.events import RunState, Unsaved
+from engine.experiment.loaded import LiveRun, LoadedRun
+from engine.experiment.opening import open_session
+from engine.experiment.session import Session
+from engine.job import Job
+from engine.runs.choice import choose_checkpoint
+from engine.runs.claim import RunLostError
+from engine.runs.continuing import fork
+from engine.runs.folder import RunFolder, Which, reserve_folder
+from engine.service.commands import Prefer
+
+PACED_BURSTS_PER_SECOND = 20
+
+
+class OpenRun:
+    def __init__(self, runs_root: Path) -> None:
+        self.runs_root = runs_root
+        self.is_opening = False
+        self._preferences = Prefer()
+        self._run: RunFolder | None = None
+        self._session: Session | None = None  # while this process is the run's writer
+        self._goal: float | None = None  # the step to train up to; None while paused
+        self._training: Job[None] | None = None
+        self._due = 0.0  # when a paced run takes its next steps
+        self._loaded: tuple[object, LoadedRun] | None = None  # the console asks at every key
+
+    @property
+    def state(self) -> RunState:
+        run, session = self._run, self._session
+        vocab_size = len(session.objective.tokenizer) if session else 0
+        return RunState(run.path if run else None, self._goal == math.inf, bool(session), vocab_size)
+
+    def start(self, config: Config, name: str, paused: bool) -> Job[None]:
+        yield from self.open(None)
+        run = RunFolder.create(config, reserve_folder(name, self.runs_root))
+        try:
+            yield from self._take(run)
+        except BaseException:
+            run.discard_if_unstarted()
+            raise
+        if not paused:
+            yield from self.train(None)
+
+    def open(self, path: Path | None) -> Job[None]:
+        self._run = self._loaded = None
+        self.close()
+        self._run = RunFolder.open(path) if path else None
+        yield from ()
+
+    def fork(self, which: Which) -> Job[None]:
+        run = self._require_run()
+        yield from self.pause()
+        yield from self.open(fork(run, which, root=self.runs_root).path)
+
+    def train(self, steps: int | None) -> Job[None]:
+        session = yield from self._take(self._require_run())
+        # Single steps that are asked for faster than they are taken add up.
+        promised = self._goal if self._goal is not None and self._goal < math.inf else session.step
+        self._goal = math.inf if steps is None else promised + steps
+        self._training, self._due = None, 0.0
+
+    def adjust(self, values: Mapping[str, Any]) -> Job[None]:
+        session = yield from self._take(self._require_run())
+        self._training = None
+        if notice := session.adjust(values):
+            yield notice
+
+    def pause(self) -> Job[None]:
+        self._goal = self._training = None
+        if self._session:
+            self._session.pause()
+            yield from self._session.locate()
+
+    def close(self) -> None:
+        """Saves the run and gives up its lock."""
+        self._goal = self._training = self._loaded = None
+        try:
+            if self._session:
+                self._session.close()
+        finally:
+            self._session = None  # only now, since whoever is quitting waits while there is one
+
+    def prefer(self, preferences: Prefer) -> None:
+        self._preferences, self._training, self._due = preferences, None, 0.0
+
+    def loaded(self) -> Job[LoadedRun]:
+        """The live model, or the checkpoint that is preferred."""
+        run, session, choice = self._require_run(), self._session, self._preferences.checkpoint
+        which, earlier = choose_checkpoint(run, "latest" if choice == "auto" and self._goal else choice)
+        path = run.checkpoint_file(which)
+        live = session if which == "latest" and session and session.usable else None
+        source = live or (path, path.exists() and path.stat().st_mtime_ns)
+        if self._loaded is None or self._loaded[0] != source:
+            self._loaded = source, LiveRun(live) if live else LoadedRun(run, which)
+        loaded = self._loaded[1]
+        if earlier:
+            yield earlier
+        return loaded
+
+    def idle_seconds(self) -> float | None:
+        """How long until there is training to do. None: not until a command comes."""
+        return None if self._goal is None else max(0.0, self._due - time.monotonic())
+
+    def train_a_little(self) -> Job[None]:
+        session, goal = self._session, self._goal
+        if session is None or goal is None or (self._training is None and self.idle_seconds()):
+            return
+        if self._training is None:
+            if pace := self._preferences.steps_per_second:
+                steps = max(1, round(pace / PACED_BURSTS_PER_SECOND))
+                goal, self._due = min(goal, session.step + steps), time.monotonic() + steps / pace
+            self._training = (event for event in session.train(goal) if not isinstance(event, Unsaved))
+        try:
+            event = next(self._training, None)
+        except RunLostError:
+            self.close()  # which saves the steps elsewhere, and says where
+            raise
+        except Exception:
+            # Out of memory or disk. What can still be saved is, and the run reopens from its checkpoint.
+            with suppress(Exception):
+                self.close()
+            raise
+        if event:
+            yield event
+        elif session.status.status in ("finished", "diverged"):
+            self.close()
+        elif session.step >= (self._goal or 0):
+            yield from self.pause()
+        else:
+            self._training = None
+
+    def _require_run(self) -> RunFolder:
+        if self._run is None:
+            raise UserError("There is no run yet. Press space to train one.")
+        return self._run
+
+    def _take(self, run: RunFolder) -> Job[Session]:
+        if self._session and not self._session.usable:
+            self.close()
+        if self._session is None:
+            self.is_opening = True
+            try:
+                self._session = yield from open_session(run)
+            finally:
+                self.is_opening = False
+            self._run = run
+        return self._session

@@ -1,0 +1,191 @@
+"""The engine thread. It owns every tensor; the playground sends it commands and drains its replies."""
+
+import itertools
+import queue
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from engine.config.root import mentioned_settings
+from engine.errors import explain
+from engine.events import Done, Event, Failed, Reply, RunState, Unsaved
+from engine.job import GRACE_SECONDS, Job
+from engine.memory import with_roomy_stack
+from engine.runs.folder import RUNS
+from engine.service.commands import Cancel, Command, Prefer, Question, Steering, Switching
+
+if TYPE_CHECKING:
+    from engine.service.open_run import OpenRun
+
+TURN_SECONDS = 0.03
+
+
+@dataclass
+class _Task:
+    id: int
+    command: Command | None  # None for training itself
+    job: Job[Any]
+    has_unsaved_steps: bool = False
+
+
+class Engine:
+    """A context manager: leaving it, for whatever reason, saves the open run and joins the thread.
+
+    A thread that is stuck in an import or a large file, with nothing to save, is left to end by itself.
+    """
+
+    def __init__(self, runs_root: Path = RUNS) -> None:
+        self._runs_root = runs_root
+        self._ids = itertools.count(1)
+        self._commands: queue.SimpleQueue[tuple[int, Command] | None] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
+        self._tasks: list[_Task] = []
+        self._run: OpenRun | None = None  # made on the thread, since it imports torch
+        self._state = Reply(0, RunState())  # the last one that was sent
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopping.set()
+        self._commands.put(None)
+        self._thread.join(GRACE_SECONDS)
+        while self.is_running and self._has_unsaved_steps():
+            self._thread.join(GRACE_SECONDS)
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
+
+    def send(self, command: Command) -> int:
+        """Returns the id that its replies will have."""
+        self._commands.put((number := next(self._ids), command))
+        return number
+
+    def warm_up(self) -> None:
+        """Import torch now, so that the first real command does not wait for it."""
+        self._commands.put(None)
+
+    def drain(self) -> list[Reply]:
+        return [self._replies.get() for _ in range(self._replies.qsize())]
+
+    def _has_unsaved_steps(self) -> bool:
+        is_writer = self._run is not None and self._run.state.is_writer
+        return is_writer or any(task.has_unsaved_steps for task in list(self._tasks))
+
+    @with_roomy_stack
+    def _work(self) -> None:
+        first = self._commands.get()
+        if self._stopping.is_set():
+            return
+        from engine.service.open_run import OpenRun
+
+        self._run = run = OpenRun(self._runs_root)
+        try:
+            self._accept(run, first)
+            while not self._stopping.is_set():
+                self._take_turns(run)
+                self._accept_waiting(run)
+        finally:
+            self._report_state(run, max([self._state.id, *(task.id for task in self._of_kind(Steering))]))
+            with self._reporting_failure(self._state.id):
+                run.close()
+            self._drop(self._tasks)
+
+    def _accept_waiting(self, run: "OpenRun") -> None:
+        try:
+            self._accept(run, self._commands.get(timeout=0 if self._tasks else run.idle_seconds()))
+            while True:
+                self._accept(run, self._commands.get_nowait())
+        except queue.Empty:
+            pass
+
+    def _accept(self, run: "OpenRun", message: tuple[int, Command] | None) -> None:
+        if message is None or self._stopping.is_set():
+            return
+        number, command = message
+        if isinstance(command, Prefer):
+            return run.prefer(command)
+        if isinstance(command, Cancel):
+            return self._drop([task for task in self._tasks if task.id == command.id])
+        if isinstance(command, Switching):
+            self._drop(self._of_kind(Question))
+            if run.is_opening:  # which can take minutes, as when a base trains first
+                self._drop(self._of_kind(Steering))
+        elif not isinstance(command, Steering):
+            self._drop(self._of_kind(type(command)))
+        self._tasks.append(_Task(number, command, _started(command, run)))
+
+    def _of_kind(self, kind: type[Command]) -> list[_Task]:
+        return [task for task in self._tasks if isinstance(task.command, kind)]
+
+    def _drop(self, tasks: list[_Task]) -> None:
+        for task in list(tasks):
+            with self._reporting_failure(task.id):
+                task.job.close()
+            self._tasks.remove(task)
+
+    def _take_turns(self, run: "OpenRun") -> None:
+        if steering := self._of_kind(Steering):
+            if not self._turn(steering[0]):
+                self._report_state(run, steering[0].id)
+                self._finish(steering[0])
+        else:
+            training = _Task(self._state.id, None, run.train_a_little())
+            while self._turn(training):
+                pass
+        for task in list(self._tasks):
+            waits = isinstance(task.command, Steering | Question) and self._of_kind(Steering)
+            if not waits and not self._stopping.is_set() and not self._turn(task):
+                self._finish(task)
+        if not self._of_kind(Steering):
+            self._report_state(run, self._state.id)
+
+    def _turn(self, task: _Task) -> bool:
+        """Runs a job for a moment, and says whether it has more to do."""
+        deadline = time.monotonic() + TURN_SECONDS
+        previous: Event | None = None
+        with self._reporting_failure(task.id):
+            for event in task.job:
+                if isinstance(event, Unsaved):
+                    task.has_unsaved_steps = event.has_steps
+                elif event != previous:
+                    self._replies.put(Reply(task.id, event))
+                previous = event
+                if time.monotonic() > deadline:
+                    return True
+        return False
+
+    def _finish(self, task: _Task) -> None:
+        self._tasks.remove(task)
+        self._replies.put(Reply(task.id, Done()))
+
+    def _report_state(self, run: "OpenRun", number: int) -> None:
+        if (state := Reply(number, run.state)) != self._state:
+            self._state = state
+            self._replies.put(state)
+
+    @contextmanager
+    def _reporting_failure(self, number: int) -> Iterator[None]:
+        """Whatever goes wrong in a job, the thread and the playground stay up."""
+        try:
+            yield
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            bug = f"A bug in nplm-tui: {error!r} at {Path(place.filename).name}:{place.lineno}."
+            message = explain(error) or bug
+            self._replies.put(Reply(number, Failed(message, mentioned_settings(message))))
+
+
+def _started(command: Command, run: "OpenRun") -> Job[Any]:
+    """Its result is its last reply. Even a failure to begin is the job's own."""
+    if (result := (yield from command.job(run))) is not None:
+        yield result

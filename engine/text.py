@@ -1,0 +1,43 @@
+"""Small pieces of wording, for messages and files."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+
+def unicode_escape(character: str) -> str:
+    """In the form that TOML and Python both read."""
+    code = ord(character)
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def near_miss(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no known word is close.
+
+    A mapping gives, for each known word, the one to suggest.
+    """
+    words = list(known)
+    for match in get_close_matches(word, words, n=1) or get_close_matches(word.lower(), words, n=1):
+        return f" Did you mean {known[match] if isinstance(known, Mapping) else match}?"
+    return ""
+
+
+def shell_quoted(word: object) -> str:
+    """One word of a command that we suggest, as this platform's shells read it."""
+    text = str(word)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w./\\:=+-]+", text):
+        return text
+    # cmd knows only double quotes, and a backslash before one would escape it.
+    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", text).replace('"', '""') + '"'

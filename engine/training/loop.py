@@ -1,0 +1,115 @@
+"""The one training loop. Every step is this:
+
+loss = cross_entropy(model(inputs), targets)        the objective, in language.py
+loss.backward()                                     each weight gets its gradient
+clip, then weight -= lr * gradient                  or a cleverer rule, in optimizers.py
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from engine.config import Config, TrainSettings
+from engine.training.bursts import BurstTimer
+from engine.training.objective import Objective
+from engine.training.optimizers import Optimizer
+from engine.training.passes import Draw, Passes
+from engine.training.ranks import ALONE, Ranks
+from engine.training.shortcuts import Steps, shortcut
+
+Losses = NDArray[np.float32]  # a row for each step: the loss, then any parts of it that are logged
+
+
+class Trainer:
+    def __init__(
+        self, objective: Objective, ranks: Ranks = ALONE, step: int = 0, draw: Draw | None = None
+    ) -> None:
+        self.objective = objective  # the model, its data and its loss
+        self.optimizer = Optimizer.of(objective)
+        self.passes = Passes(objective, self.optimizer, ranks, draw or objective.draw)
+        self.ranks = ranks
+        self.step = step  # how many are done
+        self.use(objective.config)
+
+    def take_step(self, step: int, lr: float) -> Tensor:
+        """One step of gradient descent."""
+        loss = self.gradient(step)
+        if self.passes.overflowed():  # a gradient too large for 16-bit floats: skip this update
+            return loss
+        self.clip()
+        self.optimizer.step(self.settings, lr)  # update: each weight moves against its gradient
+        return loss
+
+    def gradient(self, step: int) -> Tensor:
+        """Leaves the gradient of this step's loss on the weights, as `weight.grad`."""
+        self.optimizer.zero_grad()
+        losses = []
+        # One batch, unless it is worked through in parts. Their gradients then add up, each by its share.
+        for batch, share in self.passes.batches(step, self.settings):
+            loss = self.passes.forward(batch) * share  # forward: [loss, any logged parts of it]
+            self.passes.backward(loss[0])  # backward
+            losses.append(loss.detach())
+        return losses[0] if len(losses) == 1 else torch.stack(losses).sum(0)
+
+    def clip(self) -> None:
+        """Shortens a gradient that is longer than train.clip, so that one odd batch cannot undo the rest."""
+        if self.settings.clip:
+            nn.utils.clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip)
+
+    # The rest schedules those steps. With several GPUs, each process is called a rank.
+
+    def burst(self, lr_at: Callable[[int], float], until: int) -> tuple[list[float], Losses]:
+        """Takes as many steps as fit in a moment, so that the caller can draw, sample or stop in between."""
+        changes = (change.step for change in self.config.changes if change.step > self.step)
+        lrs = [lr_at(step) for step in range(self.step, min(until, self.step + self.timer.size, *changes))]
+        self.ranks.broadcast((self.config.changes, lrs))  # to `follow`
+        with self.timer.timing(len(lrs)):
+            losses = self.advance(lrs)
+        if any(change.step == self.step for change in self.config.changes):
+            self.use(self.config)
+        return lrs, losses
+
+    def advance(self, lrs: list[float]) -> Losses:
+        """One step at each learning rate."""
+        self.objective.runtime.activate()
+        steps = range(self.step, self.step + len(lrs))
+        losses = (self.shortcut or self._take_steps)(steps, lrs)
+        self.step = steps.stop
+        return self.ranks.sum(losses).cpu().numpy()  # the only time that a burst waits for a GPU
+
+    def _take_steps(self, steps: range, lrs: list[float]) -> Tensor:
+        self.objective.train()  # dropout on
+        return torch.stack([self.take_step(step, lr) for step, lr in zip(steps, lrs, strict=True)])
+
+    def follow(self) -> None:
+        """Under torchrun, the other ranks take the bursts that rank 0 announces, until it says None."""
+        while burst := self.ranks.broadcast(None):
+            changes, lrs = burst
+            if changes:
+                self.use(self.config.model_copy(update={"changes": changes}))
+            self.advance(lrs)
+
+    # The settings in force
+
+    @property
+    def config(self) -> Config:
+        """The run's first settings, and its `changes`: edits to them, each from some step on."""
+        return self.objective.config
+
+    @property
+    def settings(self) -> TrainSettings:
+        return self.current.train
+
+    def use(self, config: Config) -> None:
+        self.objective.config, self.current = config, config.at(self.step)
+        self.timer = BurstTimer()
+        vars(self).pop("shortcut", None)  # forget the cached one
+
+    @cached_property
+    def shortcut(self) -> Steps | None:
+        """Another way to take the same steps, if there is one: by counting, or by hand in NumPy."""
+        return shortcut(self.passes, self.settings)

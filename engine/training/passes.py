@@ -1,0 +1,82 @@
+"""Forward and backward passes as they really run: in parts, across ranks, in 16 bits, or compiled."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from engine.config import TrainSettings
+from engine.models.base import evaluating
+from engine.training import loss_scale
+from engine.training.fitting import require_room_to_step
+from engine.training.objective import Objective
+from engine.training.optimizers import Optimizer
+from engine.training.ranks import Ranks
+
+Draw = Callable[[int, int, slice], Any]  # as Objective.draw
+
+
+class Passes:
+    def __init__(self, objective: Objective, optimizer: Optimizer, ranks: Ranks, draw: Draw) -> None:
+        self.objective, self.ranks, self.draw = objective, ranks, draw
+        self._optimizer = optimizer
+        self._module = ranks.wrap(objective)
+        self._call: Callable[[Any], Tensor] = self._module
+        self._prepared_for: tuple[int, int] | None = None
+        self._scales_loss = objective.runtime.precision == "fp16"
+
+    def batches(self, step: int, train: TrainSettings) -> Iterator[tuple[Any, float]]:
+        """This rank's parts of a step's batch, each with its share of the whole."""
+        config, ranks = self.objective.config, self.ranks
+        self.prepare(train)
+        batches = [self.draw(step, train.batch_size, part) for part in self.parts(train)]
+        total = sum(batch.count for batch in batches)
+        mine = range(ranks.rank, len(batches), ranks.count)
+        for number in mine:
+            if config.model.dropout or config.finetune:
+                # Seeded afresh, so that no state needs saving and nothing else can disturb it.
+                self.objective.runtime.seed(hash((config.seed, step, number)) % 2**63)
+            with nullcontext() if number == mine[-1] else ranks.no_sync(self._module):
+                yield batches[number], batches[number].count / total
+        if self._scales_loss:
+            loss_scale.unscale(self._optimizer)
+
+    def forward(self, batch: Any) -> Tensor:
+        with self.objective.runtime.autocast():
+            return self._call(batch)
+
+    def backward(self, loss: Tensor) -> None:
+        scale = loss_scale.current(self._optimizer) if self._scales_loss else 1
+        if loss.requires_grad:
+            torch.autograd.backward(loss * (self.ranks.count * scale))  # ranks average their gradients
+
+    def overflowed(self) -> bool:
+        return self._scales_loss and not loss_scale.update(self._optimizer)
+
+    def loss_before(self, step: int, train: TrainSettings) -> float:
+        """On a few examples of that step. A step's own loss says nothing about the weights that it leaves."""
+        self.objective.runtime.activate()
+        with evaluating(self.objective), self.objective.runtime.autocast():
+            few = slice(0, min(self.parts(train)[0].stop, 4))
+            return float(self.objective(self.draw(step, train.batch_size, few))[0])
+
+    def parts(self, train: TrainSettings) -> list[slice]:
+        """The batch, shared out between ranks and between rounds of accumulation."""
+        size = train.batch_size
+        count = self.ranks.count * min(train.accumulate, size // self.ranks.count)
+        return [slice(size * n // count, size * (n + 1) // count) for n in range(count)]
+
+    def prepare(self, train: TrainSettings) -> None:
+        """Once for each size of batch."""
+        if self._prepared_for == (train.batch_size, train.accumulate):
+            return
+        require_room_to_step(self.objective, train)
+        if train.compile:
+            # CUDA graphs replay a whole pass in one launch, but reuse its buffers: one pass a step only.
+            # Each shape is recorded anew, and a table's rows come in too many.
+            graphs = self.objective.runtime.device.startswith("cuda") and len(self.parts(train)) == 1
+            graphs = graphs and self.objective.config.data.kind != "labelled"
+            self._call = torch.compile(self._module, mode="reduce-overhead" if graphs else "default")
+        self._prepared_for = train.batch_size, train.accumulate

@@ -1,0 +1,102 @@
+"""Two other ways to take the loop's steps: by counting, and by a model's hand-written SGD."""
+
+import copy
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.config import TrainSettings
+from engine.models.mlp_by_hand import SgdSteps, hand_written_sgd
+from engine.training.batches import Batch
+from engine.training.language import LanguageObjective
+from engine.training.objective import Objective
+from engine.training.optimizers import Optimizer
+from engine.training.passes import Passes
+
+Steps = Callable[[range, list[float]], Tensor]  # from steps and their learning rates, to their losses
+COUNTING_CHUNK = 1 << 22
+MOST_PARAMETERS = 500_000  # beyond this the arithmetic dominates, and torch does that on all cores
+GAINS = (1, 6)  # weights that keep tanh near its middle, and weights that reach its tails
+TOLERANCE = 1e-3  # of each layer's own change
+ROUNDING = 1e-5  # of the largest change: behind a saturated tanh, a layer's own is mostly rounding
+
+
+def shortcut(passes: Passes, train: TrainSettings) -> Steps | None:
+    objective = passes.objective
+    if not objective.config.model.learns_by_gradient:
+        return partial(_count, passes, train)
+    sgd = hand_written_sgd(objective.model)
+    if sgd and _is_plain_and_small(passes, train) and agrees_with_autograd(objective, sgd):
+        passes.prepare(train)
+        whole = slice(0, train.batch_size)
+        return lambda steps, lrs: _by_hand(sgd, [passes.draw(s, train.batch_size, whole) for s in steps], lrs)
+    return None
+
+
+def _count(passes: Passes, train: TrainSettings, steps: range, lrs: list[float]) -> Tensor:
+    objective = passes.objective
+    assert isinstance(objective, LanguageObjective)
+    before, stream = passes.loss_before(steps[0], train), objective.dataset.streams["train"]
+    for start in range(0, len(stream), COUNTING_CHUNK):
+        chunk = stream[start : start + COUNTING_CHUNK + 1].astype(np.int64)
+        objective.model.count(torch.from_numpy(chunk).to(objective.runtime.device))
+    return torch.tensor([[before]])
+
+
+def _is_plain_and_small(passes: Passes, train: TrainSettings) -> bool:
+    objective, runtime = passes.objective, passes.objective.runtime
+    plain_sgd = train.optimizer == "sgd" and not (train.clip or train.weight_decay or train.compile)
+    on_one_core = (runtime.device, runtime.precision, runtime.threads) == ("cpu", "fp32", 1)
+    whole = len(passes.parts(train)) == 1 and not objective.config.finetune
+    return plain_sgd and on_one_core and whole and objective.parameter_count() <= MOST_PARAMETERS
+
+
+def _by_hand(sgd: SgdSteps, batches: list[Batch], lrs: list[float]) -> Tensor:
+    inputs, targets = torch.stack([b.inputs for b in batches]), torch.stack([b.targets for b in batches])
+    return sgd(inputs, targets[:, :, 0], lrs)
+
+
+def agrees_with_autograd(objective: Objective, sgd: SgdSteps) -> bool:
+    """Takes a step both ways, and leaves the objective as it was.
+
+    The weights are made up, so the answer is the same wherever a run resumes.
+    """
+    batch, trained = objective.draw(0, 32, slice(0, 32)), copy.deepcopy(objective.state_dict())
+    objective.train()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return all(_same_step(objective, sgd, batch, gain) for gain in GAINS)
+    finally:
+        objective.load_state_dict(trained)
+        objective.zero_grad()
+
+
+def _same_step(objective: Objective, sgd: SgdSteps, batch: Batch, gain: float) -> bool:
+    for weight in objective.parameters():
+        fan_in = weight.shape[-1] if weight.dim() else 1
+        weight.detach().normal_(std=gain / math.sqrt(fan_in))
+    start = copy.deepcopy(objective.state_dict())
+
+    def changes() -> list[Tensor]:
+        return [value.float() - start[name].float() for name, value in objective.state_dict().items()]
+
+    objective.zero_grad()
+    loss = objective(batch)[0]
+    if loss.requires_grad:
+        loss.backward()
+    Optimizer.of(objective).step(TrainSettings(), 1.0)
+    expected = [loss.detach(), *changes()]
+
+    objective.load_state_dict(start)
+    try:
+        loss = _by_hand(sgd, [batch], [1.0])
+    except (AttributeError, IndexError, TypeError, ValueError):  # its layers have other names or shapes now
+        return False
+    rounding = ROUNDING * max(float(value.norm()) for value in expected)
+    pairs = zip([loss, *changes()], expected, strict=True)
+    return all((ours - theirs).norm() <= TOLERANCE * theirs.norm() + rounding for ours, theirs in pairs)

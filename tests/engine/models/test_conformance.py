@@ -1,0 +1,170 @@
+"""What every family in the list must do. A new one is tested as soon as it is listed."""
+
+import itertools
+import json
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from torch.nn import functional as F
+
+from engine.config.families import DECLARED, FAMILIES
+from engine.experiment.build import build_objective
+from engine.experiment.loaded import LoadedRun
+from engine.job import finish
+from engine.models.build import build_model, layer_sizes, parameter_count
+from engine.runs.folder import RunFolder
+from engine.sampling.predict import Continuation
+from engine.sampling.settings import SamplingSettings
+from engine.service import commands
+from engine.service.open_run import OpenRun
+from tests.engine.finetune.tables import task
+from tests.helpers import assert_same_run, command, replies, resume, tiny, train
+
+GPT_SWITCHES = {
+    "norm": "pre",
+    "positions": "rotary",
+    "activation": "relu2",
+    "block_init": "zero",
+    "tie_output": False,
+    "bias": False,
+    "qk_norm": True,
+    "token_shift": True,
+}
+FORMS = [
+    *({"type": family} for family in FAMILIES),
+    {"type": "mlp", "direct": True},
+    {"type": "gpt", "style": "gpt1"},
+    {"type": "gpt", "style": "gpt2"},
+    *({"type": "gpt", "style": "gpt1", name: value} for name, value in GPT_SWITCHES.items()),
+]
+CONTEXT, VOCABULARY = 12, 14
+every_family = pytest.mark.parametrize("family", FAMILIES)
+every_form = pytest.mark.parametrize("form", FORMS, ids=lambda form: "-".join(map(str, form.values())))
+
+
+def config_of(form, values=None, **train):
+    sizes = {"block_size": CONTEXT, "embedding_dim": 8, "hidden_size": 16, "dropout": 0.1}
+    form = {"type": form} if isinstance(form, str) else form
+    model = {f"model.{name}": value for name, value in (sizes | form).items()}
+    return tiny(values=model | (values or {}), **{"optimizer": "adamw", "lr": 0.02} | train)
+
+
+def scrambled(model):
+    """With random weights throughout: a layer that starts at zero would hide a leak."""
+    torch.manual_seed(0)
+    for weight in model.parameters():
+        weight.detach().normal_(std=0.3) if weight.is_floating_point() else weight.random_(100)
+    return model.eval()
+
+
+def model_of(form):
+    return scrambled(build_model(config_of(form).model, VOCABULARY))
+
+
+def logits_after_each_token(model, tokens):
+    if model.settings.sequential:
+        return model(tokens)
+    return torch.stack([model.next_logits(tokens[:, : n + 1], 0) for n in range(tokens.shape[1])], 1)
+
+
+@every_family
+@pytest.mark.parametrize("kind", ["lines", "text"])
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_it_learns(family, kind, optimizer):
+    config = config_of(family, {"data.kind": kind}, steps=80, batch_size=32, optimizer=optimizer)
+    status = train(config).status()
+    assert status.metrics["val_loss"] < status.baselines["uniform"] - 0.4
+
+
+@every_family
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_resuming_is_exact(family, precision):
+    config = config_of(family, precision=precision)
+    first = 7 if DECLARED[family].learns_by_gradient else 0
+    assert_same_run(resume(resume(train(config, until=first), until=2 * first)), train(config))
+
+
+@every_form
+def test_it_sees_the_past_and_not_the_future(form):
+    model, tokens = model_of(form), torch.randint(VOCABULARY, (2, CONTEXT))
+    before = logits_after_each_token(model, tokens)
+    for place in range(CONTEXT):
+        changed = tokens.clone()
+        changed[:, place] = (changed[:, place] + 1) % VOCABULARY
+        after = logits_after_each_token(model, changed)
+        assert torch.equal(before[:, :place], after[:, :place])
+        assert not torch.allclose(before[:, place], after[:, place])
+
+
+@every_form
+def test_an_item_scores_the_same_whatever_is_packed_beside_it(form):
+    objective = finish(build_objective(config_of(form)))
+    model, boundary = scrambled(objective.model), objective.tokenizer.boundary
+    stream = torch.from_numpy(objective.dataset.streams["val"].astype(np.int64))
+    starts = (stream == boundary).nonzero()[:, 0].tolist()
+    items = [stream[None, start : end + 1] for start, end in itertools.pairwise(starts)]
+    assert boundary == 0 and len(items) > 10
+    alone = [
+        F.cross_entropy(logits_after_each_token(model, item[:, :-1])[0], item[0, 1:], reduction="none")
+        for item in items
+    ]
+    assert finish(objective.score("val"))["loss"] == pytest.approx(torch.cat(alone).mean().item(), abs=1e-5)
+
+
+@every_form
+def test_sampling_with_a_cache_gives_the_logits_of_sampling_without(form):
+    model, tokens = model_of(form), torch.randint(VOCABULARY, (2, CONTEXT))
+    uncached, continuation = logits_after_each_token(model, tokens), Continuation(model, tokens[:, :3], 0)
+    for length in range(3, CONTEXT):
+        torch.testing.assert_close(continuation.logits(), uncached[:, length - 1], atol=1e-5, rtol=1e-4)
+        continuation.append(tokens[:, length])
+
+
+@every_form
+def test_its_size_is_known_before_it_is_built(form):
+    model = model_of(form)
+    size = sum(weight.numel() for weight in model.parameters())
+    assert parameter_count(model.settings, VOCABULARY) == size
+    assert sum(count for _, count in layer_sizes(model.settings, VOCABULARY)) == size
+
+
+@every_family
+def test_no_probe_changes_the_run(family):
+    config = config_of(family, {"probe.lr_steps": 20, "probe.overfit_steps": 10})
+    probes = [commands.Generate(SamplingSettings(n=2)), commands.Explain("ba"), commands.Inspect("ba")]
+    probes += [commands.Measure(config), commands.DescribeData(config), commands.ScoreTest()]
+    if DECLARED[family].learns_by_gradient:
+        probes += [commands.Neighbours("a"), commands.FindLr(config), commands.Overfit(config)]
+    with closing(OpenRun(Path("runs"))) as run:
+        finish(run.start(config, "probed", paused=True))
+        for steps in (9, 11):
+            for probe in probes:
+                assert replies(probe.job(run))
+            finish(run.train(steps))
+            while run.idle_seconds() is not None:
+                finish(run.train_a_little())
+    assert_same_run(RunFolder(run.state.run_dir), train(config))
+
+
+@every_family
+def test_it_is_reported_and_exported(family):
+    run = train(config_of(family))
+    assert command("report", run.path, "--to", "report.html").status == 0
+    page = Path("report.html").read_text("utf-8")
+    assert run.config().model.title in page and f"{run.status().metrics['val_loss']:.3f}" in page
+
+    assert command("export", run.path, "--to", "out").status == 0
+    assert json.loads(Path("out/config.json").read_text())["model"]["type"] == family
+    weights = LoadedRun(run).model.state_dict()
+    torch.testing.assert_close(load_file("out/model.safetensors"), weights, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("family", [family for family in FAMILIES if DECLARED[family].sequential])
+def test_a_sequential_one_is_fine_tuned_on_labels(family):
+    base = train(config_of(family, {"model.block_size": 16}))
+    tuned = train(task(values={"finetune.base": str(base.path.resolve())}, steps=80))
+    assert command("predict", tuned.path, "bdo", "--json").json["label"] == "o"

@@ -1,0 +1,291 @@
+"""What the playground is looking at: the settings, the open run and its state. Panes only draw this."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from engine import events
+from engine.config import Config
+from engine.config.root import SETTINGS
+from engine.errors import UserError, explain
+from engine.events import Done, Failed, Reply, RunState
+from engine.lessons import Lesson
+from engine.runs.folder import RunFolder, Which
+from engine.runs.history import RunHistory
+from engine.service import commands
+from engine.service.thread import Engine
+from engine.training.schedules import learning_rate
+from tui_app.playground.requests import Requests
+
+BANNER_SECONDS = 7
+BRIEF_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    config: Config
+    description: str = ""
+    lesson: Lesson | None = None
+    run_dir: Path | None = None  # a run to open
+
+
+@dataclass(frozen=True)
+class Banner:
+    text: str
+    is_error: bool
+    until: float
+
+
+class Workspace:
+    """The engine owns the run's state. This holds its last word, and the commands it has yet to answer."""
+
+    def __init__(self, engine: Engine, runs_root: Path, experiment: Experiment) -> None:
+        self.engine, self.runs_root = engine, runs_root
+        self.requests = Requests(engine)
+        self.experiment = experiment
+        self.config = experiment.config  # what the form shows, and the next run gets
+        self.history: RunHistory | None = None
+        self.progress: events.Progress | None = None
+        self.banner: Banner | None = None
+        self.preferences = commands.Prefer()
+        self.last_trained: Path | None = None
+        self.run_state = RunState()
+        self._unanswered: dict[int, commands.Steering] = {}
+        self._steering_ids: set[int] = set()
+        self._switched_at = 0  # replies with a lower id are about a run that has been left
+        self._working: tuple[events.Working, float] | None = None  # and since when
+        self._said: set[str] = set()  # notes that would otherwise come with every request
+
+    @property
+    def training(self) -> bool:
+        """By this process, once the engine has caught up."""
+        asked = (command.leaves_it_training for command in reversed(self._unanswered.values()))
+        return next((each for each in asked if each is not None), self.run_state.is_training)
+
+    @property
+    def state(self) -> str:
+        """ready, starting, training, following, paused, finished or diverged."""
+        if self.history is None:
+            return "starting" if self.training else "ready"
+        if self.training:
+            return "training"
+        status = self.history.status.status
+        ours = self.run_state.is_writer or any(
+            not isinstance(c, commands.Open) for c in self._unanswered.values()
+        )
+        if status == "training" and not ours:
+            return "following"
+        return status if status in ("finished", "diverged") else "paused"
+
+    @property
+    def pace(self) -> float | None:
+        return self.preferences.steps_per_second
+
+    @property
+    def step(self) -> int:
+        return self.history.step if self.history else 0
+
+    @property
+    def activity(self) -> events.Working | None:
+        """What the engine is busy with, unless that is so brief that it would only flicker."""
+        busy = self.training or self.requests.busy
+        lasting = self._working and time.monotonic() > self._working[1] + BRIEF_SECONDS
+        return self._working[0] if self._working and busy and lasting else None
+
+    @property
+    def is_labelling(self) -> bool:
+        return self.config.data.kind == "labelled"
+
+    @property
+    def lr(self) -> float:
+        """The learning rate of the next step, schedule and all."""
+        return learning_rate(self.config.train, min(self.step, self.config.train.steps - 1))
+
+    def notify(self, text: str, *, is_error: bool = False) -> None:
+        """An error stays until the next key."""
+        self.banner = Banner(text, is_error, float("inf") if is_error else time.monotonic() + BANNER_SECONDS)
+
+    def load(self, experiment: Experiment) -> None:
+        history = RunHistory(RunFolder.open(experiment.run_dir)) if experiment.run_dir else None
+        self.requests.forget(commands.Command)
+        self.experiment, self.config, lesson = experiment, experiment.config, experiment.lesson
+        self.prefer(
+            steps_per_second=lesson and lesson.pace, checkpoint=lesson.checkpoint if lesson else "auto"
+        )
+        self.look_at(history)
+
+    def look_at(self, history: RunHistory | None) -> None:
+        """Leave the open run, which the engine saves, for this one."""
+        if history or self._has_run:  # any command has the engine import torch, which slows the first frame
+            self._steer(commands.Open(history.run.path if history else None))
+        self._show_run(history)
+
+    def prefer(self, **changes: Any) -> None:
+        before, self.preferences = self.preferences, replace(self.preferences, **changes)
+        if self.preferences.checkpoint != before.checkpoint:
+            self.requests.forget(commands.Question)
+        if self.preferences != before:
+            self.engine.send(self.preferences)
+
+    def start(self, config: Config | None = None, *, paused: bool = False) -> None:
+        self.config = config or self.config
+        self._steer(commands.Start(self.config, self.experiment.name, paused))
+        self._show_run(None)
+
+    def pause(self) -> None:
+        self._steer(commands.Pause())
+
+    def toggle(self) -> None:
+        if self.training:
+            self.pause()
+        elif self.state == "finished":
+            self.notify("This run has finished. u trains it further; x starts again; n is the next lesson.")
+        else:
+            self.train()
+
+    def train(self, steps: int | None = None) -> None:
+        self._require_control()
+        if not self._has_run:
+            self.start(paused=steps is not None)
+            if steps is None:
+                return
+        self._steer(commands.Train(steps))
+
+    def train_further(self) -> None:
+        """By half as many steps again."""
+        history = self.require_run()
+        self._require_control()
+        if not history.config.model.learns_by_gradient:
+            raise UserError("Counting takes one step: there is nothing further to train.")
+        steps = self.config.train.steps + max(1, self.config.train.steps // 2)
+        self.edit({"train.steps": steps})
+        self.train()
+        self.notify(f"Training on to step {steps:,}.")
+
+    def fork(self, checkpoint: Which) -> None:
+        original = self.require_run().run.path
+        self._steer(commands.Fork(checkpoint))
+        self.notify(
+            f"Forked from the {checkpoint} checkpoint; {original} is kept. Change a setting, then space."
+        )
+
+    def needs_new_run(self, values: dict[str, Any]) -> bool:
+        """Whether `edit` would leave the open run."""
+        keys = [key for key in values if not key.startswith("probe.")]
+        if not keys or not self._has_run:
+            return False
+        if self.history is None or self.state == "following":
+            return True
+        if values.get("train.steps", self.step + 1) <= self.step:
+            return True
+        if self.state == "finished":
+            return "train.steps" not in keys
+        return any(SETTINGS[key].when != "live" for key in keys)
+
+    def edit(self, values: dict[str, Any]) -> None:
+        """Change settings: in the open run where that is safe, otherwise for a new one."""
+        values = {key: value for key, value in values.items() if value != self.config.get(key)}
+        self.config = self.config.with_values(values)
+        if self.needs_new_run(values):
+            kept = f"{self.history.run.path} is kept. " if self.history else ""
+            if self.training:
+                self.start()
+                self.notify(f"{kept}A new run has started with this setting.")
+            else:
+                self.look_at(None)
+                self.notify(f"{kept}Space starts a new run with this setting.")
+        elif self.history and (live := {k: v for k, v in values.items() if SETTINGS[k].when == "live"}):
+            self._steer(commands.Adjust(live))
+
+    def require_run(self) -> RunHistory:
+        if self.history is None:
+            raise UserError("There is no run yet. Space starts one.")
+        return self.history
+
+    def poll(self) -> bool:
+        """Take in the engine's events and the run's files, and say whether there is anything new to draw."""
+        drained = self.engine.drain()
+        changed = bool(drained)
+        if self.banner and time.monotonic() > self.banner.until:
+            self.banner, changed = None, True
+        try:
+            for reply in drained:
+                self._receive(reply)
+            if self.history and self.history.refresh():
+                changed = True
+                if self.state == "following":
+                    self._take_run_settings(self.history)
+        except (UserError, OSError) as error:  # the folder was deleted or damaged under us
+            if self.training:  # or moved: the engine is about to say which
+                return changed
+            self.look_at(None)
+            if not (self.banner and self.banner.is_error):
+                self.notify(explain(error) or "", is_error=True)
+            return True
+        return changed
+
+    @property
+    def _has_run(self) -> bool:
+        return bool(self.history) or any(isinstance(c, commands.Start) for c in self._unanswered.values())
+
+    def _steer(self, command: commands.Steering) -> None:
+        number = self.engine.send(command)
+        if isinstance(command, commands.Switching):
+            self.run_state, self._unanswered, self._switched_at = RunState(), {}, number
+            self._said.clear()
+        self._unanswered[number] = command
+        self._steering_ids.add(number)
+
+    def _receive(self, reply: Reply) -> None:
+        self.requests.receive(reply)
+        about_the_run = reply.id in self._steering_ids and reply.id >= self._switched_at
+        match reply.event:
+            case events.Working() as working:
+                self._working = (working, self._working[1] if self._working else time.monotonic())
+            case Done():
+                self._working = None
+            case events.Progress() as progress if about_the_run:
+                self._working, self.progress = None, progress
+            case RunState() as state:
+                self.last_trained = state.run_dir if state.is_writer else self.last_trained
+                if about_the_run:
+                    self._follow(state, reply.id)
+            case Failed(message) if reply.id in self._steering_ids:  # a pane shows that of its own request
+                self.notify(message, is_error=True)
+            case events.RunMoved(run_dir):
+                self.notify(f"The run was moved to {run_dir}, and goes on there.")
+            case events.EarlierCheckpoint(text) if text not in self._said:
+                self._said.add(text)
+                self.notify(f"{text} y picks a checkpoint.")
+            case events.Notice(text) if text not in self._said:
+                self.notify(text)
+            case events.DataNotes(notes) if new := [note for note in notes if note not in self._said]:
+                self._said.update(new)
+                self.banner = Banner(" ".join(new), False, float("inf"))
+
+    def _follow(self, state: RunState, number: int) -> None:
+        self.run_state = state
+        self._unanswered = {later: command for later, command in self._unanswered.items() if later > number}
+        if self.history and self.history.run.path == state.run_dir:
+            self.history.refresh()
+            self._take_run_settings(self.history)
+        else:  # it is new, a fork, moved, or could not be opened
+            self._show_run(RunHistory(RunFolder.open(state.run_dir)) if state.run_dir else None)
+
+    def _show_run(self, history: RunHistory | None) -> None:
+        self.requests.forget(commands.Question)
+        self.history, self.progress = history, None
+        if history:
+            self._take_run_settings(history)
+
+    def _take_run_settings(self, history: RunHistory) -> None:
+        self.config = history.config.at(history.step).model_copy(update={"probe": self.config.probe})
+        for command in self._unanswered.values():  # or the next key would step from an old value
+            if isinstance(command, commands.Adjust):
+                self.config = self.config.with_values(command.values)
+
+    def _require_control(self) -> None:
+        if self.state == "following":
+            raise UserError("Another process is training this run. k forks a copy that you can steer.")
