@@ -26,10 +26,8 @@ class Head(nn.Module):
         features = features.float() * self.dropout(torch.ones_like(features[:, :1], dtype=torch.float32))
         with torch.autocast(features.device.type, enabled=False):
             if self.task.shape == "choice":
-                outputs: Tensor = self.linear(features).squeeze(-1)  # a score for each
-            else:
-                outputs = self.linear(features.sum(1))  # similarity adds up its two orders
-        return outputs
+                return self.linear(features).squeeze(-1)  # a score for each
+            return self.linear(features.sum(1))  # similarity adds up its two orders
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """L2: cross-entropy, or the squared error of a score."""

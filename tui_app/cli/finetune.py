@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -41,9 +41,7 @@ def predict(
     job = predictor.predict_file(file.absolute()) if file else predictor.predict(predictor.typed(texts or []))
     answers = watch(job).predictions
     if json:
-        listed: list[dict[str, Any]] = [
-            {k: v for k, v in asdict(a).items() if v is not None} for a in answers
-        ]
+        listed = [{k: v for k, v in asdict(answer).items() if v is not None} for answer in answers]
         return print_json(listed[0] | {"step": loaded.step, "predictions": listed})
     headings = ("label", "probability") if answers[0].score is None else ("score",)
     rows = ((*[f"{a.line}"] * bool(file), *_answer_cells(a), a.text) for a in answers)

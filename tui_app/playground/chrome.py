@@ -6,6 +6,7 @@ from rich.style import Style
 from rich.text import Text
 
 from engine.config.root import SETTINGS
+from engine.probes.verdict import validation_metrics
 from engine.service.commands import Sweep
 from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
@@ -117,8 +118,8 @@ def status_line(workspace: Workspace, width: int) -> Text:
         facts += [f"{history.status.parameters:,} params", one_line(history.status.device)]
     if workspace.config.uses("train.lr") and state != "comparing":
         facts.append(f"lr {workspace.lr if history else workspace.config.train.lr:.3g}")
-    if history and (scores := history.scores()):
-        facts.append(f"val {figure(scores[-1][1])}")
+    if history and (scores := validation_metrics(history)):
+        facts.append(f"val {figure(scores['val_loss'])}")
     line = Text.assemble((f" {symbol} {state}", f"bold {style}"))
     for fact in facts:
         if line.cell_len + len(fact) + 2 <= width:

@@ -192,7 +192,7 @@ def _frame(
     kept = list(levels.values())
     lines = [line for line in lines if line.size]
     for line in [line for line in lines if line[0, -1] > 0] or lines:
-        kept += without_spikes(line.T.tolist())
+        kept += without_spikes(line.T.tolist(), early_height=1.6)
     if kept and (span := max(kept) - min(kept)) > 0:
         axes.set_ylim(min(kept) - 0.07 * span, max(kept) + 0.07 * span)
         peak = max((line[1].max() for line in lines), default=0)

@@ -5,6 +5,7 @@ from pathlib import Path
 from engine.events import Samples
 from engine.runs.folder import RunFolder
 from tests.tui_app.playground.driving import ENDLESS, NAMES, in_event_loop, playing, tiny_preset
+from tui_app.playground.chrome import status_line
 
 
 @in_event_loop
@@ -71,3 +72,12 @@ async def test_a_new_file_can_train_the_open_model_further():
         further = player.workspace.history
         assert further.config.finetune.base == str(first.run.path.resolve())
         assert further.config.data.source.endswith("more.txt")
+
+
+@in_event_loop
+async def test_the_status_line_and_the_chart_give_one_validation_loss():
+    async with playing() as player:
+        await player.train_to_end()
+        history = player.workspace.history
+        history.status = history.status.model_copy(update={"metrics": {"val_loss": 1.234}})
+        assert "val 1.234" in status_line(player.workspace, 120).plain

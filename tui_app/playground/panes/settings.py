@@ -99,9 +99,8 @@ class SettingsPane(Pane):
     def action_move(self, rows: int) -> None:
         if self.editing:
             setting = SETTINGS[self.key]
-            self.editor.fill(
-                show(neighbour(setting, setting.parse(self.editor.value), 1 if rows < 0 else -1))
-            )
+            value = neighbour(setting, setting.parse(self.editor.value), 1 if rows < 0 else -1)
+            self.editor.fill(show(value))
         else:
             self.list.scroll_lines(rows)
 
