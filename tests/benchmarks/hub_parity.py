@@ -19,7 +19,7 @@ TOLERANCE = 1e-4
 @torch.no_grad()
 def largest_differences(name: str) -> tuple[float, float, float]:
     """In the logits: ours against theirs in fp32 and in fp64, and theirs against itself on a prefix."""
-    base = finish(load_hub_model(f"hf:{name}"))
+    base = finish(load_hub_model(f"hf:{name}", prepare_text=False))  # as transformers reads it
     assert base
     ours = base.model(base.settings, base.tokenizer).eval()
     # The plain form of attention, which is the one that ours computes.
