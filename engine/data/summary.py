@@ -10,13 +10,13 @@ import numpy as np
 from engine.data.corpus import Corpus
 from engine.data.dataset import Dataset
 from engine.data.labelled import LabelledCorpus, Row
+from engine.data.tokenizers import CHUNK
 from engine.text import counted, shortened
 
 RARE_BELOW = 5
 SHOWN = 12
 EXAMPLES = 8
 CONTEXT_SHOWN = 24
-CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)

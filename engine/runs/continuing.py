@@ -64,13 +64,18 @@ def _changed(header: Header, values: Mapping[str, Any]) -> Header:
     return header.model_copy(update={"config": config, "status": status})
 
 
+def is_incidental(key: str) -> bool:
+    """It says where or how a run executes, or where its data is, and is no part of the experiment."""
+    return SETTINGS[key].when == "resume" or key in RELOCATABLE
+
+
 def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
-    """The config with those of `values` that only say where and how it runs, and the others that differ."""
+    """The config with those of `values` that are incidental, and the others that differ."""
     current = config.at(step)
     asked = current.with_values(values)
     require_used(values, [asked])
     wanted = current.differences(asked)
-    elsewhere = {k: v for k, v in wanted.items() if SETTINGS[k].when == "resume" or k in RELOCATABLE}
+    elsewhere = {key: value for key, value in wanted.items() if is_incidental(key)}
     return config.with_values(elsewhere), {key: v for key, v in wanted.items() if key not in elsewhere}
 
 

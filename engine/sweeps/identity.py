@@ -9,7 +9,6 @@ from typing import Any
 from engine.config import Config
 from engine.config.files import load_config
 from engine.config.finetune import FinetuneSettings
-from engine.config.root import SETTINGS
 from engine.data.corpus import Corpus
 from engine.data.loading import load_data
 from engine.data.splits import digest
@@ -17,8 +16,8 @@ from engine.errors import UserError
 from engine.pretrained import is_hub_model
 from engine.runs.checkpoint import read_header
 from engine.runs.choice import choose_checkpoint
+from engine.runs.continuing import is_incidental
 from engine.runs.folder import RunFolder
-from engine.runs.same_data import RELOCATABLE
 from presets import preset_files
 
 MODEL_FILE_ENDINGS = (".json", ".safetensors", ".bin")
@@ -104,10 +103,8 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
     except UserError:
         return False
     differing = planned.differences(actual).keys() - _settled_on_opening(planned)
-    # Where a run executes and finds its data is no part of the experiment, unless the label names it.
-    incidental = {key for key in differing if SETTINGS[key].when == "resume" or key in RELOCATABLE}
     return (
-        differing <= incidental - recipe.varied
+        all(is_incidental(key) and key not in recipe.varied for key in differing)
         and actual.changes == planned.changes
         and data_digest == recipe.data.digest
     )
