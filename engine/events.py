@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, dataclass_transform
+from typing import TYPE_CHECKING, Any, dataclass_transform
+
+if TYPE_CHECKING:
+    from engine.config.own import OwnSettings
 
 
 @dataclass_transform(frozen_default=True)
@@ -70,6 +73,18 @@ class Scored(Event):
     step: int
     metrics: dict[str, float]
     test_scores: int  # how often this run's test split has been scored
+
+
+class TextScore(Message):
+    text: str
+    loss: float | None  # nats per token; None if the vocabulary cannot spell it
+    tokens: int
+
+
+class TextScores(Event):
+    step: int
+    loss: float  # over the tokens of all rows
+    rows: tuple[TextScore, ...]
 
 
 class Estimate(Event):
@@ -248,6 +263,7 @@ class Done(Event):
 class Failed(Event):
     message: str
     settings: tuple[str, ...] = ()  # the keys that the message names
+    untrusted: "OwnSettings | None" = None  # the model, if it failed for want of consent to run its code
 
 
 class RunState(Event):

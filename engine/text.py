@@ -6,6 +6,14 @@ import sys
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
+# Controls, line and direction overrides, and the surrogates that stand for a file name's undecodable bytes.
+INVISIBLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """`text` with its control characters spelled out, so that none reaches the terminal. Newlines stay."""
+    return INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
 
 def unicode_escape(character: str) -> str:
     """In the form that TOML and Python both read."""
@@ -15,6 +23,11 @@ def unicode_escape(character: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def shortened(text: str, width: int) -> str:

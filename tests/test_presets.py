@@ -20,6 +20,18 @@ from tests.helpers import tiny, train, write_words
 FIXED_NAMES = {
     *("bigram", "mlp-classic", "mlp", "mlp-2d", "gpt-names", "gpt-text", "finetune-names", "gpt1-classify"),
     *("shakespeare-nanogpt", "shakespeare-quick", "shakespeare-best", "bengio-words"),
+    *(
+        "mlp-kaiming",
+        "mlp-batchnorm",
+        "mlp-deep",
+        "wavenet-classic",
+        "ngram",
+        "bow",
+        "wavenet",
+        "rnn",
+        "gru",
+        "lstm",
+    ),
 }
 
 
@@ -29,7 +41,8 @@ def assert_it_steps(config: Config) -> None:
     Data and bases that take time to get are replaced by small ones.
     """
     values = {"device": "cpu", "train.threads": 1, "train.batch_size": 2, "train.compile": False}
-    values["model.layers"] = min(2, config.model.layers)
+    if config.uses("model.layers") or config.finetune:
+        values["model.layers"] = min(2, config.model.layers)
     if config.data.kind != "labelled":
         values |= {"data.source": str(write_words(count=400)), "data.max_unknown": 1.0}
     else:

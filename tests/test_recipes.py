@@ -85,8 +85,7 @@ def test_adding_a_pane():
     [
         ("class Settings(", "class Options(", "needs a class Settings"),
         ("le=1e9", "le=MOST", "name 'MOST' is not defined"),
-        ("smoothing: float", "norm: float", "declare model.norm differently"),
-        ("    learns_by_gradient", "    sequential = True\n    learns_by_gradient", "a SequenceModel"),
+        ("class Bigram(", "class Bigrams(", "has no such class"),
     ],
 )
 def test_a_mistake_in_a_model_file_is_named(right, wrong, words):

@@ -6,8 +6,8 @@ from functools import cache
 
 from rich.cells import cell_len
 
-# Controls, line and direction overrides, and the surrogates that stand for a file name's undecodable bytes.
-INVISIBLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from engine.text import visible
+
 NOT_ASCII = re.compile("[^\x00-\x7f]")
 LOOK_ALIKES = {
     "-": "─━╌┄–—−▔╴╶╸╺",
@@ -28,11 +28,6 @@ LOOK_ALIKES = {
     "=": "‖",
 }
 ASCII_FOR = {fancy: plain for plain, group in LOOK_ALIKES.items() for fancy in group}
-
-
-def visible(text: str) -> str:
-    """`text` with its control characters spelled out, so that none reaches the terminal. Newlines stay."""
-    return INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str) -> str:

@@ -1,21 +1,31 @@
 """The list of model families, and the [model] section that their settings make together."""
 
 import ast
+import operator
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, Literal, cast
 
 from pydantic import create_model
 
-from engine.config.fields import Setting, describe
+from engine.config.fields import Setting, describe, setting
 from engine.config.model import ModelSettings
+from engine.config.own import OWN, OWN_TYPE, OwnSettings
 from engine.errors import UserError
 
 # For each value of model.type, the model's class. It is in engine/models/, in the file of that name.
 FAMILIES = {
     "bigram": "Bigram",
+    "ngram": "NGram",
+    "neural_bigram": "NeuralBigram",
+    "bow": "BagOfWords",
     "mlp": "MLP",
+    "wavenet": "WaveNet",
+    "rnn": "RNN",
+    "gru": "GRU",
+    "lstm": "LSTM",
     "gpt": "GPT",
 }
 
@@ -39,35 +49,66 @@ def _declared(family: str) -> type[ModelSettings]:
         raise UserError(f"{path}: {error!r}. {rule}") from None
 
 
-DECLARED = {family: _declared(family) for family in FAMILIES}
+DECLARED = {family: _declared(family) for family in FAMILIES} | {OWN: OwnSettings}
 BY_GRADIENT = {"model.type": tuple(name for name, each in DECLARED.items() if each.learns_by_gradient)}
 
 
+def _declarations() -> dict[str, dict[str, Any]]:
+    """For each setting, the field of each family that has it."""
+    found: dict[str, dict[str, Any]] = {}
+    for family, declared in DECLARED.items():
+        for name, field in declared.model_fields.items():
+            if name not in ("options", "code"):  # which hold settings, and are none themselves
+                found.setdefault(name, {})[family] = field
+    return found
+
+
+DECLARATIONS = _declarations()
+# The same word for different things: a GPT's layers are blocks, and its norm has other choices than an MLP's.
+AMBIGUOUS = frozenset(
+    name
+    for name, fields in DECLARATIONS.items()
+    if len({(field.annotation, repr(field.default)) for field in fields.values()}) > 1
+)
+
+
+@cache
 def _section(own: type[ModelSettings]) -> type[ModelSettings]:
     """It holds the other families' settings too, so that changing model.type loses none of them."""
     fields: dict[str, Any] = {}
-    for name, field in (item for each in DECLARED.values() for item in each.model_fields.items()):
-        if name in fields and repr(fields[name][1]) != repr(field):
-            raise UserError(f"Two families declare model.{name} differently. Rename one, or make them alike.")
-        kind: Any = Literal[tuple(FAMILIES)] if name == "type" else field.annotation
+    for name, by_family in DECLARATIONS.items():
+        field = own.model_fields.get(name) or next(iter(by_family.values()))
+        kind: Any = (
+            Literal[tuple(FAMILIES)] if name == "type" and own is not OwnSettings else field.annotation
+        )
+        if name in AMBIGUOUS and name not in own.model_fields:
+            kind = reduce(operator.or_, (each.annotation for each in by_family.values()))
+            field = setting(None, "Each family has its own meaning for this.")
         fields[name] = (kind | None if field.default is None else kind, field)
     return create_model("Settings", __base__=own, **fields)
 
 
-SECTIONS = {family: _section(declared) for family, declared in DECLARED.items()}
-
-
 def section_for(values: Mapping[str, Any]) -> type[ModelSettings]:
     """For a type that is unknown, any section will do to refuse it."""
-    return SECTIONS.get(str(values.get("type")), SECTIONS["mlp"])
+    name = str(values.get("type"))
+    return _section(DECLARED[name if name in FAMILIES else OWN if OWN_TYPE.fullmatch(name) else "mlp"])
 
 
-def described() -> dict[str, Setting]:
-    """Each setting of [model], and which families use it."""
+def outdated_by(new_type: object, old_type: object) -> frozenset[str]:
+    """The keys whose earlier values no longer hold, once model.type is set. Naming a file reads it anew."""
+    is_another = old_type is not None and new_type != old_type
+    return frozenset(f"model.{name}" for name in AMBIGUOUS if is_another) | {"model.code"}
+
+
+@cache
+def described(family: str | None = None) -> dict[str, Setting]:
+    """Each setting of [model] as that family declares it, and which families use it."""
     settings = {}
-    for key, setting in describe(section_for({}), "model.").items():
+    for key, each in describe(_section(DECLARED[family] if family else ModelSettings), "model.").items():
         name = key.removeprefix("model.")
-        users = (family for family, own in DECLARED.items() if name in set(own.model_fields) - own.unused)
-        settings[key] = replace(setting, only={"model.type": tuple(users)} | setting.only)
-    about = " ".join(f"{family}: {each.about}." for family, each in DECLARED.items())
-    return settings | {"model.type": replace(settings["model.type"], help=about, only={})}
+        users = tuple(user for user in DECLARATIONS[name] if name not in DECLARED[user].unused)
+        settings[key] = replace(each, only={"model.type": users} | each.only)
+    about = " ".join(f"{name}: {declared.about}." for name, declared in DECLARED.items())
+    return settings | {
+        "model.type": replace(settings["model.type"], help=about, only={}, choices=tuple(FAMILIES))
+    }

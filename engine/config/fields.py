@@ -1,9 +1,10 @@
 """How a setting is declared, and what the form, --set and the reference page learn from that."""
 
+import ast
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,7 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from engine.text import near_miss
 
 BOUNDS = ("gt", "ge", "lt", "le")
-PATH_KEYS = ("data.source", "data.val_source", "data.test_source", "finetune.base")
+PATH_KEYS = ("data.source", "data.val_source", "data.test_source", "finetune.base", "model.type")
+OPTIONS = "model.options."  # and a name: an argument of the user's own model
 # What other tools call the same things.
 OTHER_NAMES = {
     "learning_rate": "train.lr",
@@ -35,7 +37,7 @@ class Section(BaseModel):
 @dataclass(frozen=True)
 class Usage:
     when: When
-    only: dict[str, tuple[str, ...]]  # the setting matters only while these keys have these values
+    only: dict[str, tuple[Any, ...]]  # the setting matters only while these keys have these values
 
 
 def setting(
@@ -43,12 +45,12 @@ def setting(
     help: str,
     *,
     when: When = "new",
-    only: dict[str, tuple[str, ...]] | None = None,
+    only: dict[str, tuple[Any, ...]] | None = None,
     **bounds: Any,
 ) -> Any:
-    field: Any = Field(default, description=help, **bounds)
-    field.metadata.append(Usage(when, only or {}))
-    return field
+    declared: Any = Field(default, description=help, **bounds)
+    declared.metadata.append(Usage(when, only or {}))
+    return declared
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,11 @@ class Setting:
     help: str
     default: Any
     when: When
-    only: dict[str, tuple[str, ...]]
+    only: dict[str, tuple[Any, ...]]
     types: frozenset[Any]  # of the value, or of a list's items
     choices: tuple[Any, ...]
-    is_list: bool
-    bounds: dict[str, float]  # by pydantic's names: gt, ge, lt, le
+    is_list: bool = False
+    bounds: dict[str, float] = field(default_factory=dict)  # by pydantic's names: gt, ge, lt, le
 
     @property
     def optional(self) -> bool:
@@ -70,6 +72,8 @@ class Setting:
     def parse(self, text: str) -> Any:
         """The value that a person means by `text`. Whether it is allowed is for validation to say."""
         text = text.strip()
+        if self.key.startswith(OPTIONS):
+            return parse_option(text)
         # Among choices, "none" would read as one more: no norm at all, say, and not the style's own.
         if self.optional and (not text or (text.lower() == "none" and not self.choices)):
             return None
@@ -95,6 +99,16 @@ class Setting:
         return text
 
 
+def parse_option(text: str) -> Any:
+    """Nothing declares its type, so it is what it looks like: a number, true or false, a list or text."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with suppress(ValueError, SyntaxError, TypeError):
+        value = ast.literal_eval(text)
+        return list(value) if isinstance(value, tuple) else value
+    return text or None
+
+
 def unquoted(path: str) -> str:
     """A path as a file manager copies it. Its backslashes are no escapes: C:\\temp holds no tab."""
     is_quoted = len(path) > 1 and path[0] == path[-1] and path[0] in "\"'"
@@ -112,23 +126,25 @@ def show(value: Any) -> str:
 
 def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
     settings = {}
-    for name, field in section.model_fields.items():
-        leaves = list(_leaves(field.annotation))
-        usage = next((item for item in field.metadata if isinstance(item, Usage)), None)
+    for name, declared in section.model_fields.items():
+        leaves = list(_leaves(declared.annotation))
+        usage = next((item for item in declared.metadata if isinstance(item, Usage)), None)
         if usage:
             choices = (False, True) if bool in leaves else tuple(x for x in leaves if isinstance(x, str))
             settings[prefix + name] = Setting(
                 prefix + name,
-                field.description or "",
-                field.default,
+                declared.description or "",
+                declared.default,
                 usage.when,
                 usage.only,
                 frozenset(leaves),
                 choices,
                 is_list=list in leaves,
-                bounds={n: getattr(rule, n) for rule in field.metadata for n in BOUNDS if hasattr(rule, n)},
+                bounds={
+                    n: getattr(rule, n) for rule in declared.metadata for n in BOUNDS if hasattr(rule, n)
+                },
             )
-        elif list not in leaves:
+        elif not prefix and list not in leaves:
             settings |= describe(leaves[0], f"{name}.")
     return settings
 

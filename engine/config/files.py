@@ -12,8 +12,10 @@ import tomli_w
 import webencodings
 
 from engine.config.data import BUILT_IN_SOURCES, DOWNLOADED_SOURCES
-from engine.config.fields import unknown_key
+from engine.config.families import AMBIGUOUS, outdated_by
+from engine.config.fields import OPTIONS, parse_option, unknown_key
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
+from engine.config.own import OWN_TYPE, split_type
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, require_utf8_name
 from engine.text import near_miss, unicode_escape
@@ -69,7 +71,11 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     for name in {key.partition(".")[0] for key in SETTINGS if "." in key}:
         if not isinstance(tables.get(name, {}), dict):
             raise UserError(f"{path}: {name} is a section. Write [{name}], with its settings below it.")
-    return inherited | with_one_length(with_absolute_paths(dotted(tables), path.parent))
+    values = with_one_length(with_absolute_paths(dotted(tables), path.parent))
+    outdated = (
+        outdated_by(values["model.type"], inherited.get("model.type")) if "model.type" in values else ()
+    )
+    return {key: value for key, value in inherited.items() if key not in outdated} | values
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -84,6 +90,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def parse_value(key: str, text: str) -> Any:
     """A typed value for one setting. A path is relative to the working folder."""
+    if key.startswith(OPTIONS):
+        return parse_option(text.strip())
     if key not in SETTINGS:
         raise UserError(unknown_key(key, SETTINGS))
     return with_absolute_paths({key: SETTINGS[key].parse(text)}, Path())[key]
@@ -104,24 +112,32 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, An
         require_utf8_name(path)
         return str(path)
 
-    return {key: absolute(value) if is_path(key, value) else value for key, value in values.items()}
+    result = {key: absolute(value) if is_path(key, value) else value for key, value in values.items()}
+    if isinstance(model := values.get("model.type"), str) and OWN_TYPE.fullmatch(model) and "\0" not in model:
+        file, class_name = split_type(model)
+        result["model.type"] = f"{absolute(file)}:{class_name}"
+    return result
 
 
 def to_toml(config: Config, *, everything: bool = False) -> str:
-    """Commented TOML that `run` accepts. A stored run keeps `everything`, in case a default changes."""
-    defaults = validated({"finetune": {}} if config.finetune else {})
+    """Commented TOML that `run` accepts. A run keeps `everything`, since defaults and files change."""
+    settings, plain = config.settings, validated({"finetune": {}} if config.finetune else {})
+    defaults = {key: plain.get(key) for key in settings}
+    defaults |= {f"model.{name}": settings[f"model.{name}"].default for name in AMBIGUOUS}
     keys = [
         key
-        for key in SETTINGS
+        for key in settings
         if config.get(key) is not None
-        and (everything or config.uses(key) or config.get(key) != defaults.get(key))
+        and (everything or config.uses(key) or config.get(key) != defaults[key])
     ]
     lines = []
     for section, members in groupby(keys, key=lambda key: key.rpartition(".")[0]):
         if section:
             lines += ["", f"[{section}]"]
         for key in members:
-            lines.append(f"{_toml_line(key.rpartition('.')[2], config.get(key)):<27} # {SETTINGS[key].help}")
+            lines.append(f"{_toml_line(key.rpartition('.')[2], config.get(key)):<27} # {settings[key].help}")
+        if section == "model" and everything and (code := config.get("model.code")):
+            lines.append(tomli_w.dumps({"code": code}, multiline_strings=True).rstrip("\n"))
     for change in config.changes:
         values = ", ".join(_toml_line(key, value) for key, value in change.set.items())
         lines += ["", "[[changes]]", f"step = {change.step}", f"set = {{ {values} }}"]

@@ -7,11 +7,13 @@ from typing import Any
 from engine.config.data import BUILT_IN_SOURCES
 from engine.errors import UserError
 
-FORMAT_VERSION = 2  # of the run folder
+FORMAT_VERSION = 3  # of the run folder
 
 
 def migrated(tables: Mapping[str, Any], version: int) -> dict[str, Any]:
-    return _from_format_1(tables) if version < 2 else dict(tables)
+    for migration in (_from_format_1, _from_format_2)[max(0, version - 1) :]:
+        tables = migration(tables)
+    return dict(tables)
 
 
 def _from_format_1(tables: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,6 +41,15 @@ def _from_format_1(tables: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(finetune, dict):
         result["finetune"] = {"checkpoint": "latest", "prepare_text": False, "answers": "mixed"} | finetune
     return result
+
+
+def _from_format_2(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Only a GPT heeded these three, though every run recorded them."""
+    model = tables.get("model")
+    if not isinstance(model, dict) or model.get("type") == "gpt":
+        return dict(tables)
+    kept = {name: value for name, value in model.items() if name not in ("layers", "norm", "activation")}
+    return {**tables, "model": kept}
 
 
 def require_known_format(version: object, path: Path) -> None:

@@ -2,10 +2,12 @@
 
 import json
 import sys
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from engine.config.fields import Setting
+from engine.config.families import BY_GRADIENT, described
+from engine.config.fields import Setting, show
 from engine.config.finetune import PAPER_TRAIN, SMALL_GPT
 from engine.config.root import SETTINGS, model_settings
 
@@ -33,6 +35,10 @@ The last column says when a setting can change once a run has started:
 - **resume**: by `resume --set`. It says where or how the run executes.
 - Any other needs a new run.
 """
+OWN_OPTIONS = """\
+With `type = "FILE.py:Class"`, `model.options.NAME` is an argument of [your own model](your-own-model.md).
+Changing `type` resets `layers`, `activation` and `norm`, since each family means its own thing by them.
+"""
 KINDS = {int: "whole number", float: "number", str: "text"}
 SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
@@ -41,16 +47,32 @@ def reference() -> str:
     parts = [INTRODUCTION]
     for section, settings in groupby(SETTINGS.values(), lambda setting: setting.key.rpartition(".")[0]):
         parts.append(f"## `[{section}]`\n" if section else "## Top level\n")
-        parts.append(
-            _table(["key", "default", "values", "meaning", "only for", "changes"], [*map(_row, settings)])
-        )
+        rows = [_row(each) for setting in settings for each in _meanings(setting)]
+        parts.append(_table(["key", "default", "values", "meaning", "only for", "changes"], rows))
         if section == "model":
-            parts += ["A GPT's switch that is unset follows `style`:\n", _styles()]
+            parts += [OWN_OPTIONS, "A GPT's switch that is unset follows `style`:\n", _styles()]
         if section == "finetune":
             defaults = {"train": PAPER_TRAIN, "model": SMALL_GPT}
             rows = [[f"`{s}.{key}`", _code(v)] for s, values in defaults.items() for key, v in values.items()]
             parts += ["With this section, other defaults change too:\n", _table(["key", "default"], rows)]
     return "\n".join(parts)
+
+
+def _meanings(setting: Setting) -> list[Setting]:
+    """One for each way in which the families declare it."""
+    if not setting.key.startswith("model.") or not setting.only:
+        return [setting]
+    alike: dict[str, list[str]] = {}
+    for family in setting.only["model.type"]:
+        alike.setdefault(repr(described(family)[setting.key]), []).append(family)
+    meanings = ((described(families[0])[setting.key], tuple(families)) for families in alike.values())
+    return [replace(each, only=each.only | {"model.type": families}) for each, families in meanings]
+
+
+def _condition(key: str, values: tuple[object, ...]) -> str:
+    if {key: values} == BY_GRADIENT:
+        return "models that learn by gradient"
+    return f"{key.rpartition('.')[2]}: {', '.join(map(show, values))}"
 
 
 def _styles() -> str:
@@ -61,7 +83,7 @@ def _styles() -> str:
 
 
 def _row(setting: Setting) -> list[str]:
-    conditions = (f"{key.rpartition('.')[2]}: {', '.join(values)}" for key, values in setting.only.items())
+    conditions = (_condition(key, values) for key, values in setting.only.items())
     return [
         f"`{setting.key.rpartition('.')[2]}`",
         "unset" if setting.optional else _code(setting.default),

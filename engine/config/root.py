@@ -8,12 +8,14 @@ from pydantic import Field, SerializeAsAny, ValidationError, field_validator, mo
 from pydantic_core import ErrorDetails
 
 from engine.config.data import BUILT_IN_SOURCES, DataSettings
-from engine.config.families import described, section_for
-from engine.config.fields import Section, Setting, describe, setting, unknown_key
+from engine.config.families import described, outdated_by, section_for
+from engine.config.fields import OPTIONS, Section, Setting, When, describe, setting, show, unknown_key
 from engine.config.finetune import FinetuneSettings, with_paper_defaults
 from engine.config.model import ModelSettings
+from engine.config.own import OWN
 from engine.config.train import ProbeSettings, TrainSettings
 from engine.errors import UserError
+from engine.text import listed, near_miss
 
 AnySection = TypeVar("AnySection", bound=Section)
 ABOUT_THE_BASE = ("finetune.checkpoint", "finetune.prepare_text", "finetune.context")
@@ -69,7 +71,7 @@ class Config(Section):
             raise ValueError('data.kind = "labelled" needs a [finetune] section that names a base.')
         for change in self.changes:
             for key in change.set:
-                if key not in SETTINGS or SETTINGS[key].when != "live":
+                if when_it_changes(key) != "live":
                     raise ValueError(f"changes: {key} is not a setting that can change during a run.")
             self.model_copy(update={"changes": []}).with_values(change.values)
         return self
@@ -83,7 +85,14 @@ class Config(Section):
     def decided_by_base(self) -> frozenset[str]:
         return DECIDED_BY_BASE if self.finetune and self.finetune.base != "none" else frozenset()
 
+    @property
+    def settings(self) -> dict[str, Setting]:
+        """By dotted key, with those of [model] as this family declares them."""
+        return _in_order(SETTINGS | described(self.model.family) | self.model.option_settings())
+
     def get(self, key: str) -> Any:
+        if key.startswith(OPTIONS):
+            return self.model.options.get(key.removeprefix(OPTIONS))
         section, _, name = key.rpartition(".")
         return getattr(getattr(self, section) if section else self, name, None)
 
@@ -117,28 +126,47 @@ class Config(Section):
             return "there is no [finetune] section"
         if key in ABOUT_THE_BASE and not self.decided_by_base:
             return "finetune.base is none"
-        if key in self.decided_by_base:
+        if key in self.decided_by_base or (self.decided_by_base and key.startswith(OPTIONS)):
             return "the base decides the model and its tokens; finetune.context shortens its context"
         sources = (self.data.source, self.data.val_source, self.data.test_source)
         if key in ABOUT_FILES and all(source in (None, *BUILT_IN_SOURCES) for source in sources):
             return f"{self.data.source} is built in, and always read the same way"
-        for other, values in SETTINGS[key].only.items():
-            if self.get(other) not in values:
-                return f"{other} is {self.get(other)}, and it applies to {' and '.join(values)}"
+        only = (described(self.model.family).get(key) or SETTINGS[key]).only if key in SETTINGS else OWN_ONLY
+        for other, values in only.items():
+            if (self.model.family if other == "model.type" else self.get(other)) not in values:
+                reason = f"{other} is {show(self.get(other))}, and it applies to {listed(map(show, values))}"
+                options = self.model.option_settings() if key.startswith("model.") else ()
+                return f"{reason}. This model has {listed(options)}" if options else reason
         return None
 
     def differences(self, other: "Config") -> dict[str, Any]:
         """The other config's value for every setting in which it differs from this one."""
-        return {key: other.get(key) for key in SETTINGS if other.get(key) != self.get(key)}
+        return {key: other.get(key) for key in keys_of(self, other) if other.get(key) != self.get(key)}
 
 
-SETTINGS: dict[str, Setting] = describe(Config) | described()
-SETTINGS = dict(
-    sorted(SETTINGS.items(), key=lambda each: list(Config.model_fields).index(each[0].split(".")[0]))
-)
+def _in_order(settings: dict[str, Setting]) -> dict[str, Setting]:
+    sections = list(Config.model_fields)
+    return dict(sorted(settings.items(), key=lambda each: sections.index(each[0].partition(".")[0])))
+
+
+SETTINGS = _in_order(describe(Config) | described())
+OWN_ONLY = {"model.type": (OWN,)}
 DECIDED_BY_BASE = frozenset(
     {*ABOUT_TOKENS, *(k for k in SETTINGS if k.startswith("model."))} - {"model.dropout"}
 )
+
+
+def keys_of(*configs: Config) -> list[str]:
+    """All in which they could differ. For a user's own model, that includes the version of its file."""
+    return [
+        *SETTINGS,
+        *{key: None for each in configs for key in each.model.option_settings()},
+        "model.version",
+    ]
+
+
+def when_it_changes(key: str) -> When:
+    return SETTINGS[key].when if key in SETTINGS else "new"
 
 
 def mentioned_settings(text: str) -> tuple[str, ...]:
@@ -163,6 +191,9 @@ def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
             values |= {f"{name}.{key}": inner for key, inner in value.items()}
         else:
             values[name] = value
+    if isinstance(options := values.get("model.options"), dict):
+        del values["model.options"]
+        values |= {OPTIONS + name: value for name, value in options.items()}
     return values
 
 
@@ -176,8 +207,14 @@ def with_one_length(values: Mapping[str, Any]) -> dict[str, Any]:
 def merged(tables: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables with dotted keys laid over them."""
     result = dict(tables)
+    if "model.type" in values and isinstance(model := tables.get("model"), dict):
+        outdated = outdated_by(values["model.type"], model.get("type"))
+        result["model"] = {name: value for name, value in model.items() if f"model.{name}" not in outdated}
     for key, value in with_one_length(values).items():
         section, _, name = key.rpartition(".")
+        if key.startswith(OPTIONS):
+            options = (result.get("model") or {}).get("options", {})
+            section, name, value = "model", "options", {**options, key.removeprefix(OPTIONS): value}
         if section:
             result[section] = {**(result.get(section) or {}), name: value}
         else:
@@ -206,6 +243,10 @@ def _sentence(problem: ErrorDetails) -> str:
         return str(problem["ctx"]["error"])
     if problem["type"] == "string_pattern_mismatch":
         return f"{key} = {problem['input']!r}: should be {SETTINGS[key].help}"
+    if key == "model.type":
+        families = SETTINGS[key].choices
+        hint = near_miss(str(problem["input"]), families)
+        return f"{key} = {problem['input']!r}: should be one of {', '.join(families)}, or {OWN}.{hint}"
     meant_to_unset = problem["input"] == "none" and key in SETTINGS and SETTINGS[key].optional
     unset = f" To unset it, leave the value out: {key}=" * meant_to_unset
     return f"{key} = {problem['input']!r}: {problem['msg'].removeprefix('Input ')}.{unset}"

@@ -27,7 +27,7 @@ class TrainSettings(Section):
     epochs: float | None = fixed(
         None, "Train for this many passes over the data; recorded as steps.", gt=0, le=1e6
     )
-    batch_size: int = live(32, "Examples per step; sequences, for a GPT.", ge=1, le=10**9)
+    batch_size: int = live(32, "Examples per step: windows, or whole sequences.", ge=1, le=10**9)
     optimizer: Literal["sgd", "adamw", "muon"] = fixed(
         "sgd", "sgd follows the gradient; adamw scales it per weight; muon, per matrix."
     )
@@ -45,6 +45,13 @@ class TrainSettings(Section):
     warmup_steps: int = live(0, "Steps over which the rate rises to lr.", ge=0)
     weight_decay: float = live(0.0, "Pulls matrices towards zero.", ge=0)
     clip: float = live(0.0, "Largest gradient norm; 0 for no limit.", ge=0)
+    label_smoothing: float = fixed(
+        0.0,
+        "Share of each target that is spread over all tokens. Losses are reported without it.",
+        only=BY_GRADIENT | {"data.kind": ("lines", "text")},
+        ge=0,
+        lt=1,
+    )
     beta1: float = live(0.9, "Memory of past gradients (momentum).", only=ADAM, ge=0, lt=1)
     beta2: float = live(0.99, "Memory of past gradient sizes.", only=ADAM, ge=0, lt=1)
     adam_lr_ratio: float = live(

@@ -34,10 +34,6 @@ class Counts:
         at = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return at, self.keys[at] == keys
 
-    def of(self, keys: Integers) -> Integers:
-        at, found = self.find(keys)
-        return np.where(found, self.counts[at], 0)
-
 
 def bigram_loss(train: Tokens, val: Tokens, vocab_size: int) -> float:
     """The loss on `val` of an add-one bigram that has counted all of `train`.

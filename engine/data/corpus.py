@@ -49,6 +49,12 @@ def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Cor
     )
 
 
+def read_source(settings: DataSettings) -> tuple[list[str], list[str]]:
+    """Unsplit, with the notes about it."""
+    sources = Sources(settings)
+    return _read(sources, "train"), sources.notes
+
+
 def _read(sources: Sources, split: str) -> list[str]:
     """A source's items, or the chunks of its text."""
     source, notes = sources.by_split[split], sources.notes

@@ -19,6 +19,7 @@ from engine.errors import UserError
 from engine.events import DataNotes, Notice, Progress, Unsaved, Working
 from engine.finetune.leaks import base_overlap, with_the_same_split
 from engine.job import Job
+from engine.models.build import is_sequential
 from engine.pretrained import is_hub_model
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint, read_checkpoint
@@ -27,6 +28,13 @@ from engine.runs.folder import RunBusyError, RunFolder, folder_name
 from engine.runs.same_data import relocated
 from engine.text import near_miss
 from presets import preset_files
+
+SIZES = (
+    "model.type",
+    "model.embedding_dim",
+    "model.layers",
+    "model.heads",
+)  # worth a notice; the rest follow
 
 
 def starting_point(
@@ -109,21 +117,23 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
     """The base decides the tokenizer, and all of [model] but dropout."""
     assert config.finetune
     settings, context = base.settings, config.finetune.context
-    if not settings.learns_by_gradient or (config.data.kind == "labelled" and not settings.sequential):
-        raise UserError(f"finetune.base = {base.source} has model.type = {settings.type}. This needs a gpt.")
-    if context and (not settings.sequential or context > settings.block_size):
+    if not settings.learns_by_gradient:
+        raise UserError(f"finetune.base = {base.source} only counts, so it cannot be trained further.")
+    if context and not is_sequential(settings, len(base.tokenizer)):
+        raise UserError(f"{settings.name} has weights for its whole context, so unset finetune.context.")
+    if context and context > settings.block_size:
         raise UserError(
-            f"finetune.context can only shorten a GPT's context; the base's is {settings.block_size}."
+            f"finetune.context can only shorten the context; the base's is {settings.block_size}."
         )
     mine = {"dropout": config.model.dropout, "block_size": context or settings.block_size}
     model = model_settings(**settings.model_dump() | mine)
-    sizes = ("embedding_dim", "layers", "heads")
-    if any(getattr(config.model, size) != getattr(model, size) for size in sizes):
-        listed = ", ".join(f"model.{size} = {getattr(model, size)}" for size in sizes)
-        yield Notice(f"The base decides the model: {listed}.")
     state = base.tokenizer.state()
     values = {f"model.{name}": value for name, value in model.model_dump().items()}
-    return config.with_values(values | {"data.tokenizer": state.get("inner", state)["type"]})
+    shaped = config.with_values(values | {"data.tokenizer": state.get("inner", state)["type"]})
+    sizes = [key for key in config.differences(shaped) if key in SIZES and shaped.get(key)]
+    if sizes:
+        yield Notice(f"The base decides the model: {', '.join(f'{k} = {shaped.get(k)}' for k in sizes)}.")
+    return shaped
 
 
 def _trained_once(preset: str, config: Config, digest: str, device: str) -> Job[RunFolder]:

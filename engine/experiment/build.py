@@ -20,7 +20,7 @@ from engine.finetune.sequences import encode_table
 from engine.finetune.task import find_task
 from engine.job import Job
 from engine.models.base import LanguageModel
-from engine.models.build import blank_model, build_model
+from engine.models.build import blank_model, build_model, require_sound
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
 from engine.runs.same_data import data_of
@@ -76,6 +76,8 @@ def plan_objective(
     overlap = {split: data.overlap.get(split, 0) + by_base.get(split, 0) for split in data.overlap | by_base}
     plan = Plan(config, tokenizer, lengths, runtime, data.digest, data.manifest, overlap)
     require_room_to_build(plan, is_stored=checkpoint is not None)
+    if not checkpoint:
+        require_sound(config, len(tokenizer))
 
     def build() -> Objective:
         runtime.activate()

@@ -1,6 +1,7 @@
 """A run's model, to sample, score and ask. Commands, the playground and the report all go through this."""
 
 from functools import cached_property
+from typing import get_args
 
 from engine.config import Config
 from engine.data.marked import MarkedTokenizer
@@ -20,13 +21,14 @@ from engine.job import Job
 from engine.models.base import LanguageModel, SequenceModel
 from engine.models.build import blank_model, parameter_count
 from engine.runs.checkpoint import read_checkpoint, read_header
+from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import RunFolder, Which
 from engine.runs.same_data import relocated, require_data
 from engine.sampling.generate import Sampler, generate
 from engine.sampling.settings import SamplingSettings
 from engine.training.loop import Trainer
 from engine.training.objective import Objective
-from engine.training.runtime import choose_runtime
+from engine.training.runtime import Runtime, choose_runtime
 
 
 class LoadedRun:
@@ -46,10 +48,14 @@ class LoadedRun:
         return relocated(self.checkpoint.header.config, self.run).on_any_device()
 
     @cached_property
+    def runtime(self) -> Runtime:
+        """For sampling. An objective has its own."""
+        return _sampling_runtime(self.config, len(self.tokenizer), str(self.checkpoint.path))
+
+    @cached_property
     def model(self) -> LanguageModel:
-        vocab_size = len(self.tokenizer)
-        device = _sampling_device(self.config, vocab_size, str(self.checkpoint.path))
-        model = blank_model(self.config.model, vocab_size)
+        device = self.runtime.device
+        model = blank_model(self.config.model, len(self.tokenizer))
         self.checkpoint.load_into(model, "model.")
         return model.to(device)
 
@@ -119,19 +125,31 @@ class LiveRun(LoadedRun):
         return self._session.trainer
 
 
+def open_checkpoint(run: RunFolder, choice: Choice) -> Job[LoadedRun]:
+    """With its model in memory."""
+    if choice not in get_args(Choice):
+        raise UserError(f"There is no checkpoint {choice!r}. Choose auto, latest or best.")
+    which, notice = choose_checkpoint(run, choice)
+    if notice:
+        yield notice
+    loaded = LoadedRun(run, which)
+    loaded.model.eval()
+    return loaded
+
+
 def published_sampler(source: str) -> Job[Sampler]:
     """A hub model as it was published, continuing running text."""
     from engine.pretrained.hub import load_hub_model
 
     base = yield from load_hub_model(source)
     tokenizer = base.tokenizer.adapted([], bounded=False)
-    device = _sampling_device(Config(model=base.settings), len(tokenizer), source)
+    device = _sampling_runtime(Config(model=base.settings), len(tokenizer), source).device
     return Sampler(base.model(base.settings, tokenizer).to(device), tokenizer, 0)
 
 
-def _sampling_device(config: Config, vocab_size: int, source: str) -> str:
+def _sampling_runtime(config: Config, vocab_size: int, source: str) -> Runtime:
     parameters = parameter_count(config.model, vocab_size)
     runtime = choose_runtime(config, 10 * parameters)
     runtime.require_memory(4 * parameters, f"The model in {source}", "")
     runtime.activate()
-    return runtime.device
+    return runtime

@@ -81,8 +81,9 @@ class Saver:
         objective, step = self._trainer.objective, self._trainer.step
         progress = {"step": step, "total_steps": config.at(step).total_steps, "diverged_at": None}
         cost = {"train_seconds": round(self.train_seconds, 3), "device": objective.runtime.device}
+        size = {"parameters": objective.parameter_count()}  # a table of counts grows as it learns
         header = Header(
-            status=self.status.model_copy(update=outcome | progress | cost),
+            status=self.status.model_copy(update=outcome | progress | cost | size),
             config=config,
             tokenizer=objective.tokenizer.state(),
             data_digest=objective.plan.digest,

@@ -43,7 +43,7 @@ class Session:
         self._entry = entries[-1] if entries else None
         if self.step or entries:
             self._guard.calibrate(entries[0]["metrics"]["val_loss"] if entries else 0.0)
-        require_room_to_change(self.objective, trainer.current)
+        self._require_trainable(trainer.current)
         self._saver.write_config(self.config)
         if saved is None:
             self._saver.save(self.config, "stopped")
@@ -90,7 +90,7 @@ class Session:
         if not values:
             return None
         changed = with_live_change(self.config, self.step, values)
-        require_room_to_change(self.objective, changed.at(self.step))
+        self._require_trainable(changed.at(self.step))
         self.trainer.use(changed)
         if self._training:
             self.pause()
@@ -135,6 +135,10 @@ class Session:
     @property
     def _finished(self) -> bool:
         return self.status.status == "finished" and self.step >= self._total
+
+    def _require_trainable(self, config: Config) -> None:
+        self.trainer.passes.require_whole_batches(config.train)
+        require_room_to_change(self.objective, config)
 
     def _train(self, until: float) -> Job[None]:
         while True:

@@ -30,5 +30,5 @@ def sample_tokens(objective: Objective) -> int:
     """Enough for a steady figure, at a few percent of the training time. It is fixed for the whole run."""
     config = objective.config
     trained = interval(config) * config.train.batch_size * objective.plan.lengths.mean
-    cheap = 1e9 / objective.parameter_count()
+    cheap = 1e9 / max(1, objective.parameter_count())
     return int(min(100_000, max(4096, cheap, trained / 10)))

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors.torch import save
 from torch import Tensor
 
+from engine.config import ModelSettings
 from engine.config.files import to_toml
+from engine.config.own import OwnSettings
 from engine.events import Working
 from engine.experiment.loaded import LoadedRun
 from engine.export.metrics import require_tensorboard, write_csv, write_tensorboard
@@ -35,28 +38,31 @@ def export_run(loaded: LoadedRun, to: Path, tensorboard: bool = False) -> Job[Ex
     settings = ShortNames([header.config]).config(header.config)
     with building(to) as folder:
         yield Working("writing the model")
-        architecture = _write_model(loaded, folder)
+        architecture = _write_model(loaded, settings.model, folder)
         (folder / "settings.toml").write_text(to_toml(settings), "utf-8")
         yield from write_csv(history, folder)
         if tensorboard:
             yield from write_tensorboard(history, folder / "tensorboard")
         files = tuple(sorted(path.name for path in folder.iterdir()))
-    return Exported(header.status.step, architecture, obstacles(header.config.model), files)
+    return Exported(header.status.step, architecture, obstacles(settings.model), files)
 
 
-def _write_model(loaded: LoadedRun, to: Path) -> str | None:
-    checkpoint, settings, tokenizer = loaded.checkpoint, loaded.config.model, loaded.tokenizer
-    header, weights = checkpoint.header, loaded.model.cpu().state_dict()
+def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | None:
+    checkpoint, tokenizer = loaded.checkpoint, loaded.tokenizer
+    header, weights = checkpoint.header, loaded.model.as_written.cpu().state_dict()
     ids = {"bos_token_id": tokenizer.start, "eos_token_id": tokenizer.boundary}
     config: dict[str, Any]
     if obstacles(settings):
-        config = {"model_type": "nplm-tui", "model": settings.resolved().model_dump()}
+        config = {"model_type": "nplm-tui", "model": settings.resolved().model_dump(exclude={"code"})}
     else:
         config, weights = transformers_form(weights, settings)
         limits = {"max_length": settings.block_size, "pad_token_id": tokenizer.boundary}
         _write_json(to / "generation_config.json", ids | limits)
     _write_weights(to / "model.safetensors", weights)
     _write_json(to / "config.json", config | {"vocab_size": len(tokenizer)} | ids)
+
+    if isinstance(settings, OwnSettings):
+        (to / settings.file_name).write_text(settings.code, "utf-8")
 
     converted = library_tokenizer(tokenizer)
     (to / "tokenizer.json").write_text(converted.to_str(), "utf-8")
@@ -75,4 +81,6 @@ def _write_json(path: Path, values: dict[str, Any]) -> None:
 
 
 def _write_weights(path: Path, weights: dict[str, Tensor]) -> None:
-    path.write_bytes(save({name: weight.contiguous() for name, weight in weights.items()}, {"format": "pt"}))
+    """Cloned, since safetensors refuses tied weights."""
+    copies = {name: weight.clone(memory_format=torch.contiguous_format) for name, weight in weights.items()}
+    path.write_bytes(save(copies, {"format": "pt"}))

@@ -42,7 +42,10 @@ class ShortNames:
 
     def config(self, config: Config) -> Config:
         paths = {key: self.value(key, value) for key in PATH_KEYS if (value := config.get(key))}
-        return config.with_values(paths)
+        # With its text given, a model's file need not be where its short name says.
+        return config.with_values(
+            paths | {"model.code": code} if (code := config.get("model.code")) else paths
+        )
 
 
 def _fixed_part(value: str | None) -> PurePath | None:

@@ -20,6 +20,7 @@ from engine.data.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import Working
 from engine.job import Job
+from engine.models.build import require_states
 from engine.text import counted
 from engine.training.draws import Indices
 from engine.training.packing import IGNORED, pack, packed_grid, rounded_up, rows_for
@@ -118,10 +119,7 @@ def encode_table(
 ) -> Job[tuple[dict[str, list[Encoded]], list[str]]]:
     """Each split's rows as tokens, and a note if any were cut."""
     assert config.finetune
-    if not config.model.sequential:
-        raise UserError(
-            f'A labelled task needs a model such as model.type = "gpt", not "{config.model.type}".'
-        )
+    require_states(config.model, len(tokenizer))
     shape, context = config.finetune.task, config.model.block_size
     splits: dict[str, list[Encoded]] = {split: [] for split in corpus.splits}
     for split, rows in corpus.splits.items():

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from engine.config import ModelSettings
-from engine.models.kv_cache import KVCache
+
+ViewKind = Literal["values", "saturation", "sparsity", "attention"]
 
 
 @dataclass(frozen=True)
@@ -29,22 +30,42 @@ class View:
 
     title: str
     layers: Sequence[nn.Module]
-    kind: Literal["saturation", "sparsity", "attention"]
+    kind: ViewKind
+
+
+class Cache:
+    """What a model remembers of the tokens that it has read, so that sampling reads each only once."""
+
+    length = 0  # how many tokens that is
 
 
 class LanguageModel(nn.Module):
     """Reads a window of `context` tokens, and gives the logits of the next one: (B, T) -> (B, V)."""
+
+    sequential = False  # True if it predicts after every token: (B, T) -> (B, T, V)
 
     def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
         super().__init__()
         self.settings = settings
         self.context = settings.context
 
+    @property
+    def as_written(self) -> nn.Module:
+        """The module whose names mean something to the user."""
+        return self
+
     def initialise(self, tokens_are_words: bool) -> None:
         """Sets the weights of a new model. Without this, they are torch's defaults."""
 
-    def count(self, stream: Tensor) -> None:
-        """How a model that does not learn by gradient learns."""
+    def loss(self, logits: Tensor, targets: Tensor) -> Tensor | None:
+        """What to minimise in place of the cross-entropy, if anything: (N, V) and (N,) -> one number.
+
+        A negative target is only padding.
+        """
+        return None
+
+    def count(self, contexts: Tensor, targets: Tensor) -> None:
+        """How a model that does not learn by gradient learns: (N, T) and (N,), a part of the data."""
         raise NotImplementedError
 
     def parts(self) -> Parts:
@@ -57,22 +78,24 @@ class LanguageModel(nn.Module):
     def views(self) -> list[View]:
         return []
 
-    def floats_per_pair(self) -> int:
-        """What training keeps in memory for each pair of positions, as attention does with its scores."""
+    def extra_floats(self, length: int) -> int:
+        """What training keeps in memory for one prediction, beyond one use of each linear layer and norm."""
         return 0
 
-    def new_cache(self) -> KVCache | None:
+    def new_cache(self) -> Cache | None:
         """For a model that can sample without reading its whole context again for each token."""
         return None
 
-    def next_logits(self, tokens: Tensor, padding: int, cache: KVCache | None = None) -> Tensor:
+    def next_logits(self, tokens: Tensor, padding: int, cache: Cache | None = None) -> Tensor:
         """(B, any length) -> (B, V), from as much as fits in the context."""
         window = tokens[:, -self.context :]
         return self(F.pad(window, (self.context - window.shape[1], 0), value=padding))
 
 
 class SequenceModel(LanguageModel):
-    """Predicts after every token at once: (B, T) -> (B, T, V). Its settings say `sequential = True`."""
+    """Predicts after every token at once: (B, T) -> (B, T, V). It can be fine-tuned on labels."""
+
+    sequential = True
 
     def state_width(self) -> int:
         """C in `states`, which is what a fine-tuning head reads."""
@@ -81,11 +104,11 @@ class SequenceModel(LanguageModel):
     def forward(self, tokens: Tensor, positions: Tensor | None = None) -> Tensor:
         return self.logits(self.states(tokens, positions))
 
-    def states(self, tokens: Tensor, positions: Tensor | None = None, cache: KVCache | None = None) -> Tensor:
+    def states(self, tokens: Tensor, positions: Tensor | None = None, cache: Any = None) -> Tensor:
         """The last layer at each position: (B, T) -> (B, T, C).
 
         `positions` restart from 0 where a row holds several short sequences, which must not see each other.
-        With a `cache`, `tokens` continue the ones that were passed with it before.
+        With a `cache` from `new_cache`, `tokens` continue the ones that were passed with it before.
         """
         raise NotImplementedError
 
@@ -93,9 +116,12 @@ class SequenceModel(LanguageModel):
         """(..., C) -> (..., V)"""
         raise NotImplementedError
 
-    def next_logits(self, tokens: Tensor, padding: int, cache: KVCache | None = None) -> Tensor:
+    def next_logits(self, tokens: Tensor, padding: int, cache: Cache | None = None) -> Tensor:
         unread = tokens[:, cache.length :] if cache else tokens[:, -self.context :]
-        return self.logits(self.states(unread, cache=cache)[:, -1])
+        states = self.states(unread, cache=cache)
+        if cache:
+            cache.length = tokens.shape[1]
+        return self.logits(states[:, -1])
 
 
 def parameters_of(*layers: nn.Module | None) -> set[Tensor]:
@@ -109,3 +135,15 @@ def evaluating(model: nn.Module) -> Iterator[None]:
         model.eval()
     with torch.no_grad():
         yield
+
+
+@contextmanager
+def keeping_buffers(model: nn.Module) -> Iterator[None]:
+    """For a look at a model in training mode, where batch norm updates its running statistics."""
+    before = {name: buffer.clone() for name, buffer in model.named_buffers()}
+    try:
+        yield
+    finally:
+        for name, values in before.items():
+            owner, _, attribute = name.rpartition(".")
+            setattr(model.get_submodule(owner), attribute, values)

@@ -20,9 +20,8 @@ class Bigram(LanguageModel):
         table = torch.zeros(vocab_size, vocab_size, dtype=torch.int64)  # a row for each previous token
         self.counts = nn.Parameter(table, requires_grad=False)  # so that it is saved and counted
 
-    def count(self, stream: Tensor) -> None:
-        previous, following = stream[:-1], stream[1:]
-        self.counts.index_put_((previous, following), torch.ones_like(previous), accumulate=True)  # += 1
+    def count(self, contexts: Tensor, targets: Tensor) -> None:
+        self.counts.index_put_((contexts[:, -1], targets), torch.ones_like(targets), accumulate=True)  # += 1
 
     def forward(self, tokens: Tensor) -> Tensor:
         counts = self.counts[tokens[:, -1]] + self.smoothing  # (batch, vocabulary)

@@ -37,9 +37,10 @@ class GPT(SequenceModel):
         self.embedding = nn.Embedding(vocab_size, width)
         self.position = nn.Embedding(self.context, width) if learned else None
         self.dropout = nn.Dropout(settings.dropout)
-        self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.layers))
+        block = Block if settings.residual and settings.feed_forward else AblatedBlock
+        self.blocks = nn.ModuleList(block(settings) for _ in range(settings.layers))
         # With the norm after each sum, the last block's output is normalised already.
-        self.norm = nn.LayerNorm(width, bias=settings.bias) if settings.norm == "pre" else nn.Identity()
+        self.norm = norm(settings) if settings.norm == "pre" else nn.Identity()
         self.output = None if settings.tie_output else nn.Linear(width, vocab_size, bias=False)
 
     def states(self, tokens: Tensor, positions: Tensor | None = None, cache: KVCache | None = None) -> Tensor:
@@ -67,9 +68,7 @@ class GPT(SequenceModel):
             adding /= math.sqrt(2 * settings.layers)
         if settings.block_init == "zero":  # each block starts by changing nothing
             adding = output = 0.0
-            if (
-                not settings.tie_output
-            ):  # a zero output layer keeps large embeddings from inflating the logits
+            if not settings.tie_output:  # large embeddings cannot inflate the logits of a zero output layer
                 tables, reading = 1.0, settings.embedding_dim**-0.5
 
         draw(self.embedding, tables)
@@ -77,8 +76,9 @@ class GPT(SequenceModel):
         for block in self._blocks():
             draw(block.attention.qkv, reading)
             draw(block.attention.out, adding)
-            draw(block.mlp.up, reading)
-            draw(block.mlp.down, adding)
+            if settings.feed_forward:
+                draw(block.mlp.up, reading)
+                draw(block.mlp.down, adding)
         draw(self.output, output)
 
     # The rest of this class answers the engine's questions. See base.py.
@@ -87,15 +87,17 @@ class GPT(SequenceModel):
         return Parts(self.embedding, self.position, body=[self.blocks], outputs=[self.output])
 
     def views(self) -> list[View]:
+        hidden = [layer.up for layer in self.modules() if isinstance(layer, FeedForward)]
         return [
-            View("hidden units, before the activation", [b.mlp.up for b in self._blocks()], "sparsity"),
+            *([View("hidden units, before the activation", hidden, "sparsity")] if hidden else []),
             View("attention", [b.attention.attend.softmax for b in self._blocks()], "attention"),
         ]
 
-    def floats_per_pair(self) -> int:
+    def extra_floats(self, length: int) -> int:
+        """Attention keeps some for each pair of positions."""
         kept = 3 if self.settings.dropout else 1  # the weights; with dropout, its draws and result too
         working = 3  # one block's scores, and the gradients of those and of the weights
-        return self.settings.heads * (self.settings.layers * kept + working) + 4  # 4: building the mask
+        return length * (self.settings.heads * (self.settings.layers * kept + working) + 4)  # 4: the mask
 
     def new_cache(self) -> KVCache:
         return KVCache()
@@ -108,9 +110,9 @@ class Block(nn.Module):
     def __init__(self, settings: "Settings") -> None:
         super().__init__()
         self.norm_first = settings.norm == "pre"
-        self.norm1 = nn.LayerNorm(settings.embedding_dim, bias=settings.bias)
+        self.norm1 = norm(settings)
         self.attention = Attention(settings)
-        self.norm2 = nn.LayerNorm(settings.embedding_dim, bias=settings.bias)
+        self.norm2 = norm(settings)
         self.mlp = FeedForward(settings)
 
     def forward(self, x: Tensor, where: Positions, cache: LayerCache) -> Tensor:
@@ -120,6 +122,27 @@ class Block(nn.Module):
         else:  # GPT-1
             x = self.norm1(x + self.attention(x, where, cache))
             x = self.norm2(x + self.mlp(x, where, cache))
+        return x
+
+
+class AblatedBlock(Block):
+    """The same with a part taken away, to show what that part is for."""
+
+    def __init__(self, settings: "Settings") -> None:
+        super().__init__(settings)
+        self.residual = settings.residual
+        self.halves: list[tuple[nn.Module, nn.Module]] = [
+            (self.norm1, self.attention),
+            (self.norm2, self.mlp),
+        ]
+        if not settings.feed_forward:
+            del self.halves[1], self.norm2, self.mlp
+
+    def forward(self, x: Tensor, where: Positions, cache: LayerCache) -> Tensor:
+        for normalise, layer in self.halves:
+            y = layer(normalise(x) if self.norm_first else x, where, cache)
+            x = x + y if self.residual else y
+            x = x if self.norm_first else normalise(x)
         return x
 
 
@@ -210,8 +233,15 @@ def squared_relu(x: Tensor) -> Tensor:
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
+    "relu": F.relu,
     "relu2": squared_relu,
 }
+
+
+def norm(settings: "Settings") -> nn.Module:
+    return (
+        nn.Identity() if settings.norm == "none" else nn.LayerNorm(settings.embedding_dim, bias=settings.bias)
+    )
 
 
 def draw(layer: nn.Linear | nn.Embedding | None, std: float) -> None:
@@ -225,18 +255,26 @@ def draw(layer: nn.Linear | nn.Embedding | None, std: float) -> None:
 class Settings(ModelSettings):
     name = "A GPT"
     about = "a transformer"
-    sequential = True
 
+    hidden_size: int = setting(
+        None,
+        "Feed-forward units. Unset: 4 times the width.",
+        only={"model.feed_forward": (True,)},
+        ge=1,
+        le=2**24,
+    )
     layers: int = setting(2, "Transformer blocks.", ge=1, le=1024)
     heads: int = setting(2, "Attention heads; they divide the width.", ge=1)
     style: Literal["gpt1", "gpt2", "modern"] = setting("modern", "Sets the default of each switch below.")
-    norm: Literal["post", "pre"] = setting(
-        None, "LayerNorm after each sum (post) or before each layer (pre)."
+    norm: Literal["post", "pre", "none"] = setting(
+        None, "LayerNorm after each sum (post), before each layer (pre), or nowhere."
     )
-    positions: Literal["learned", "rotary"] = setting(
+    positions: Literal["learned", "rotary", "none"] = setting(
         None, "learned: a vector per position. rotary: queries and keys are rotated."
     )
-    activation: Literal["gelu_tanh", "gelu", "relu2"] = setting(None, "GELU, its tanh form, or squared ReLU.")
+    activation: Literal["gelu_tanh", "gelu", "relu", "relu2"] = setting(
+        None, "GELU or its tanh form; ReLU or its square.", only={"model.feed_forward": (True,)}
+    )
     block_init: Literal["normal", "depth", "zero"] = setting(
         None, "Of layers that add to the sum. normal: N(0, 0.02). depth: less if deeper. zero: 0."
     )
@@ -244,6 +282,8 @@ class Settings(ModelSettings):
     bias: bool = setting(None, "Biases in linear layers and norms.")
     qk_norm: bool = setting(None, "Normalise queries and keys.")
     token_shift: bool = setting(None, "Each layer's input gains a learned share of the previous position's.")
+    residual: bool = setting(True, "Each layer adds to the running sum. Otherwise it replaces it.")
+    feed_forward: bool = setting(True, "Each block has an MLP after its attention.")
 
     def implied(self) -> dict[str, Any]:
         """The value of each switch that is left at None. Stored runs rely on this table."""
@@ -258,7 +298,15 @@ class Settings(ModelSettings):
             "token_shift": (False, False, True),
         }
         column = ("gpt1", "gpt2", "modern").index(self.style)
-        return {"hidden_size": 4 * self.embedding_dim} | {name: row[column] for name, row in styles.items()}
+        switches = {name: row[column] for name, row in styles.items()}
+        # What is taken away must not come back by another door, nor may a start of zeros spoil the test.
+        if self.positions == "none":
+            switches["token_shift"] = False
+        if self.norm == "none":
+            switches["qk_norm"] = False
+        if not self.residual:
+            switches["block_init"] = "normal"
+        return {"hidden_size": 4 * self.embedding_dim} | switches
 
     @property
     def title(self) -> str:

@@ -5,6 +5,8 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
+from engine.models.base import Cache
+
 
 class LayerCache:
     def __init__(self) -> None:
@@ -27,15 +29,9 @@ class LayerCache:
         return previous
 
 
-class KVCache:
+class KVCache(Cache):
     def __init__(self) -> None:
         self.layers: dict[int, LayerCache] = defaultdict(LayerCache)
-
-    @property
-    def length(self) -> int:
-        """How many tokens it holds."""
-        keys = self.layers[0].keys
-        return 0 if keys is None else keys.shape[-2]
 
 
 class NoCache(LayerCache):

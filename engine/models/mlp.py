@@ -4,9 +4,11 @@ x      = the embeddings of the last few tokens, side by side
 h      = tanh(Hx + d)
 logits = Uh + b                 with direct connections, + Wx
 
+It can have more hidden layers, a norm in each, and another function than tanh. See `Settings`, at the end.
 Shapes: B batch, T tokens of context, C numbers in an embedding, V vocabulary.
 """
 
+import math
 from typing import Literal
 
 import torch
@@ -15,6 +17,10 @@ from torch import Tensor, nn
 from engine.config.fields import setting
 from engine.config.model import ModelSettings
 from engine.models.base import LanguageModel, Parts, View
+from engine.models.layers import Activation, activation_views, norm_layer
+
+# Kaiming's gain makes up for how much each function shrinks its input.
+GAINS = {"tanh": 5 / 3, "sigmoid": 1, "relu": math.sqrt(2), "gelu": math.sqrt(2), "none": 1}
 
 
 class MLP(LanguageModel):
@@ -22,52 +28,91 @@ class MLP(LanguageModel):
 
     def __init__(self, settings: "Settings", vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
-        inputs = self.context * settings.embedding_dim
+        inputs, width = self.context * settings.embedding_dim, settings.hidden_size
+        bias = settings.norm != "batch"  # batch norm subtracts the mean, and any bias with it
+        last_norm = settings.norm if settings.output_norm else "none"
+
+        def activation() -> Activation:
+            norm = norm_layer(settings.norm, width, settings.norm_momentum)
+            return Activation(norm, settings.activation, settings.dropout)
+
         self.embedding = nn.Embedding(vocab_size, settings.embedding_dim)
-        self.hidden = nn.Linear(inputs, settings.hidden_size)  # H and d
-        self.activation = nn.Tanh()
-        self.dropout = nn.Dropout(settings.dropout)
-        self.output = nn.Linear(settings.hidden_size, vocab_size)  # U and b
+        self.hidden = nn.Linear(inputs, width, bias)  # H and d
+        self.activation = activation()
+        self.deeper = nn.Sequential()
+        for _ in range(settings.layers - 1):
+            self.deeper.extend([nn.Linear(width, width, bias), activation()])
+        self.output = nn.Linear(width, vocab_size, bias=last_norm != "batch")  # U and b
+        self.output_norm = norm_layer(last_norm, vocab_size, settings.norm_momentum)
         self.direct = nn.Linear(inputs, vocab_size, bias=False) if settings.direct else None  # W
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.embedding(tokens)  # (B, T) -> (B, T, C)
         x = x.flatten(1)  # (B, T * C)
         h = self.activation(self.hidden(x))  # (B, hidden)
-        logits = self.output(self.dropout(h))  # (B, V)
+        h = self.deeper(h)  # the same again, for each further layer
+        logits = self.output_norm(self.output(h))  # (B, V)
         if self.direct is not None:
             logits = logits + self.direct(x)
         return logits
 
     @torch.no_grad()
     def initialise(self, tokens_are_words: bool) -> None:
-        for parameter in self.parameters():
-            parameter.normal_()
-        if self.settings.init == "classic":
+        init = self.settings.init
+        for layer in self.modules():
+            if isinstance(layer, nn.Embedding | nn.Linear):
+                for parameter in layer.parameters():
+                    parameter.normal_(std=0 if init == "zero" else 1)
+        if init in ("classic", "zero"):
             return
+
         # A sum of n inputs is about sqrt(n) times as large as one, which would push tanh into its flat tails.
-        self.hidden.weight.div_(self.hidden.in_features**0.5)
-        self.hidden.bias.mul_(0.01)
+        gain = GAINS[self.settings.activation] if init == "kaiming" else 1
+        for layer in (self.hidden, *self.deeper):
+            if isinstance(layer, nn.Linear):
+                layer.weight.div_(layer.in_features**0.5 / gain)
+                if layer.bias is not None:
+                    layer.bias.mul_(0.01)
+
         # With logits near zero, every token starts out equally likely.
-        self.output.weight.mul_(0.01)
-        self.output.bias.zero_()
+        if isinstance(self.output_norm, nn.BatchNorm1d | nn.LayerNorm):  # which would undo small weights
+            self.output.weight.div_(self.output.in_features**0.5)
+            self.output_norm.weight.fill_(0.1)
+        else:
+            self.output.weight.mul_(0.01)
+        if self.output.bias is not None:
+            self.output.bias.zero_()
         if self.direct is not None:
             self.direct.weight.zero_()
         if tokens_are_words:  # most words are too rare ever to outgrow a large random start
             self.embedding.weight.mul_(0.1)
 
     def parts(self) -> Parts:
-        return Parts(self.embedding, body=[self.hidden], outputs=[self.output, self.direct])
+        body = [self.hidden, self.activation, self.deeper]
+        return Parts(self.embedding, body=body, outputs=[self.output, self.output_norm, self.direct])
 
     def views(self) -> list[View]:
-        return [View("hidden units, after tanh", [self.activation], "saturation")]
+        return activation_views(self, self.settings.activation)
 
 
 class Settings(ModelSettings):
     name = "An MLP"
     about = "Bengio's network"
 
-    init: Literal["classic", "scaled"] = setting(
-        "scaled", "classic: all weights from N(0, 1). scaled: starts out unsure, and learns sooner."
+    layers: int = setting(1, "Hidden layers.", ge=1, le=1024)
+    activation: Literal["tanh", "sigmoid", "relu", "gelu", "none"] = setting(
+        "tanh", "The function after each hidden layer."
+    )
+    norm: Literal["none", "batch", "layer"] = setting(
+        "none", "Normalise each hidden layer: over the batch, or over one example's units."
+    )
+    norm_momentum: float = setting(
+        0.1, "How far a batch moves the running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1
+    )
+    output_norm: bool = setting(False, "Normalise the logits too.", only={"model.norm": ("batch", "layer")})
+    init: Literal["classic", "scaled", "kaiming", "zero"] = setting(
+        "scaled",
+        "classic: all from N(0, 1). scaled: by 1/sqrt(inputs), with logits near 0. "
+        "kaiming: that, times the activation's gain. zero: all 0, so no unit can differ from another.",
     )
     direct: bool = setting(False, "Bengio's direct connections from embeddings to logits.")

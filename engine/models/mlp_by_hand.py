@@ -21,9 +21,14 @@ SgdSteps = Callable[[Tensor, Tensor, list[float]], Tensor]
 
 
 def hand_written_sgd(model: LanguageModel) -> SgdSteps | None:
-    if type(model) is MLP and not (model.settings.direct or model.settings.dropout):
-        return partial(sgd_steps, model)
-    return None
+    if type(model) is not MLP or model.settings.direct or model.settings.dropout:
+        return None
+    is_classic = (model.settings.layers, model.settings.norm, model.settings.activation) == (
+        1,
+        "none",
+        "tanh",
+    )
+    return partial(sgd_steps, model) if is_classic else None
 
 
 def sgd_steps(model: MLP, contexts: Tensor, next_tokens: Tensor, lrs: list[float]) -> Tensor:

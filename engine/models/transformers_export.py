@@ -12,7 +12,7 @@ from engine.models.transformers_import import FIXED, GPT1, GPT2, SIZES, gpt_sett
 
 Weights = dict[str, Tensor]
 ARCHITECTURES = {"openai-gpt": "OpenAIGPTLMHeadModel", "gpt2": "GPT2LMHeadModel"}
-ACTIVATIONS = {"gelu_tanh": "gelu_new", "gelu": "gelu", "relu2": "relu2"}  # ours, and GPT-2's or OPT's
+ACTIVATIONS = {"gelu_tanh": "gelu_new", "gelu": "gelu", "relu": "relu", "relu2": "relu2"}  # ours, theirs
 OPT_LAYERS = {
     "attention.out": "self_attn.out_proj",
     "norm1": "self_attn_layer_norm",
@@ -29,7 +29,10 @@ def obstacles(settings: ModelSettings) -> tuple[str, ...]:
         return (f'model.type = "{settings.type}"',)
     switches = gpt_settings(settings)
     ruled_out = {
-        'model.positions = "rotary"': switches.positions == "rotary",
+        f'model.positions = "{switches.positions}"': switches.positions != "learned",
+        'model.norm = "none"': switches.norm == "none",
+        "model.residual = false": not switches.residual,
+        "model.feed_forward = false": not switches.feed_forward,
         "model.qk_norm = true": switches.qk_norm,
         "model.token_shift = true": switches.token_shift,
     }

@@ -47,7 +47,7 @@ GPT2 = HubFormat(
     "gpt2",
     {"embedding": "wte", "position": "wpe", "norm": "ln_f"},
     "activation_function",
-    {"gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "gelu": "gelu"},
+    {"gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "gelu": "gelu", "relu": "relu"},
 )
 FORMAT_BY_STYLE = {form.style: form for form in (GPT1, GPT2)}
 

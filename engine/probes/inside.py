@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from engine.errors import UserError
 from engine.events import Heatmap, Histogram, Inside, LayerHealth, NearestWords
-from engine.models.base import LanguageModel, View, evaluating
+from engine.models.base import LanguageModel, View, ViewKind, evaluating, keeping_buffers
 from engine.sampling.generate import Sampler
 from engine.text import near_miss
 from engine.training.loop import Trainer
@@ -35,7 +35,11 @@ def look_inside(trainer: Trainer, text: str) -> Inside:
         attention = tuple(_attention(sampler, tokens[:, -min(ATTENTION_TOKENS, model.context) :]))
         heatmaps = attention or (_next_token_table(sampler, stream),)
     layers = tuple(_layer_health(trainer)) if model.settings.learns_by_gradient else ()
-    embeddings, projected = embedding_map(sampler, stream, MOST_POINTS), model.settings.embedding_dim > 2
+    table = model.parts().embedding
+    embeddings, projected = (
+        embedding_map(sampler, stream, MOST_POINTS),
+        table is not None and table.embedding_dim > 2,
+    )
     return Inside(trainer.step, embeddings, projected, histograms, layers, heatmaps, bool(attention))
 
 
@@ -69,7 +73,7 @@ def embedding_map(
 
 def _histograms(sampler: Sampler, stream: Tensor) -> Iterator[Histogram]:
     model = sampler.model
-    if model.settings.sequential:
+    if model.sequential:
         length = min(model.context, len(stream), 64)
         inputs = stream.unfold(0, length, length)[: 256 // length]
     else:
@@ -77,21 +81,32 @@ def _histograms(sampler: Sampler, stream: Tensor) -> Iterator[Histogram]:
         inputs = nn.functional.pad(some, (model.context - 1, 0), value=sampler.tokenizer.start)
         inputs = inputs.unfold(0, model.context, 1)
     for view in model.views():
-        if view.kind != "attention":
-            values = torch.cat([each.flatten() for each in _outputs(model, view, inputs)])
-            saturates = view.kind == "saturation"
-            share = (values.abs() > 0.99 if saturates else values > 0).float().mean()
-            yield _histogram(view.title, values, f"{share:.0%} are {'saturated' if saturates else 'active'}")
+        if view.kind != "attention" and (outputs := _outputs(model, view, inputs)):
+            values = torch.cat([each.flatten() for each in outputs])
+            yield _histogram(view.title, values, _note(view.kind, values))
     logits = model(inputs)
-    yield _histogram("logits", logits, f"spread {logits.float().std():.2f}")
+    yield _histogram("logits", logits, _note("values", logits))
+
+
+def _note(kind: ViewKind, values: Tensor) -> str:
+    if kind == "saturation":
+        return f"{(values.abs() > 0.99).float().mean():.0%} are saturated"
+    if kind == "sparsity":
+        return f"{(values > 0).float().mean():.0%} are active"
+    return f"spread {values.float().std():.2f}"
 
 
 def _outputs(model: LanguageModel, view: View, inputs: Tensor) -> list[Tensor]:
     """What each of the view's layers gives while the model reads `inputs`."""
     outputs: list[Tensor] = []
+
+    def keep(layer: nn.Module, given: object, output: Tensor | tuple[Tensor, ...]) -> None:
+        """Torch's recurrent layers also return their state. The next layer may change the tensor in place."""
+        outputs.append((output[0] if isinstance(output, tuple) else output).clone())
+
     with ExitStack() as hooks:
         for layer in view.layers:
-            hooks.enter_context(layer.register_forward_hook(lambda _, __, out: outputs.append(out)))
+            hooks.enter_context(layer.register_forward_hook(keep))
         model(inputs)
     return outputs
 
@@ -114,10 +129,12 @@ def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
 
 
 def _attention(sampler: Sampler, tokens: Tensor) -> Iterator[Heatmap]:
-    for view in (view for view in sampler.model.views() if view.kind == "attention"):
-        for block, weights in enumerate(_outputs(sampler.model, view, tokens), 1):
-            for head, values in enumerate(weights[0], 1):
-                yield _heatmap(sampler, f"{view.title}, block {block} head {head}", tokens[0], values)
+    model, length = sampler.model, tokens.shape[1]
+    for view in (view for view in model.views() if view.kind == "attention" and model.sequential):
+        for block, weights in enumerate(_outputs(model, view, tokens), 1):
+            if weights.dim() > 2 and weights.shape[-2:] == (length, length):  # a user's softmax may be any
+                for head, values in enumerate(weights.reshape(-1, length, length), 1):
+                    yield _heatmap(sampler, f"{view.title}, block {block} head {head}", tokens[0], values)
 
 
 def _layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
@@ -127,7 +144,8 @@ def _layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
     """
     train = trainer.settings
     trainer.objective.train()
-    trainer.gradient(min(trainer.step, train.steps - 1))
+    with keeping_buffers(trainer.objective):
+        trainer.gradient(min(trainer.step, train.steps - 1))
     matrices = {name: weight for name, weight in trainer.optimizer.parameters.items() if weight.dim() > 1}
     gradients = {name: _rms(weight.grad) for name, weight in matrices.items() if weight.grad is not None}
     trainer.clip()
@@ -135,7 +153,7 @@ def _layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
         # Taken at the full rate and scaled down, since a tiny update would be lost in rounding.
         update = _rms(trainer.optimizer.preview(name, train, train.lr)) * lr_share(train, trainer.step)
         size = _rms(matrices[name])
-        layer = name.removeprefix("model.").removesuffix(".weight")
+        layer = name.removeprefix("model.").removeprefix("net.").removesuffix(".weight")
         yield LayerHealth(layer, gradient, update / size if size else math.inf)
 
 

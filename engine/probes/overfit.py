@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from engine.config import Config, TrainSettings
+from engine.errors import UserError
 from engine.events import OverfitReport
 from engine.job import Job
+from engine.models.layers import batch_norms
 from engine.probes.lr_finder import fresh_objective
 from engine.training.fitting import require_room_to_step
 from engine.training.loop import Trainer
@@ -18,7 +20,12 @@ CLOSE_ENOUGH = 0.03
 
 def check_overfit(config: Config) -> Job[OverfitReport]:
     # Whatever is there to prevent memorising is switched off.
-    plain = {"model.dropout": 0.0, "train.weight_decay": 0.0, "train.accumulate": 1}
+    plain = {
+        "model.dropout": 0.0,
+        "train.weight_decay": 0.0,
+        "train.label_smoothing": 0.0,
+        "train.accumulate": 1,
+    }
     if config.data.kind == "labelled":  # it is the labels that are to be memorised, not the texts
         plain |= {"finetune.lm_weight": 0.0, "finetune.head_dropout": 0.0}
     objective = yield from fresh_objective(config.with_values(plain))
@@ -34,6 +41,10 @@ def memorise(objective: Objective) -> Job[OverfitReport]:
     # Equal contexts with different targets cannot all be right, so the floor is above zero.
     floor = _mean_loss(answer.best_possible for answer in objective.overfit_answers(count))
     trainer = Trainer(objective, draw=lambda step, batch_size, part: batch)
+    for norm in batch_norms(objective):
+        if batch.count == 1:
+            raise UserError("Batch norm cannot train on one example. Raise probe.overfit_examples.")
+        norm.momentum = 1.0  # the batch never changes, so its latest statistics are the right ones
     total = config.probe.overfit_steps
     losses: list[float] = []
     while len(losses) < total:

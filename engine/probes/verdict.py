@@ -35,7 +35,9 @@ def judge(history: RunHistory) -> Verdict:
     validation = _with_overlap(val, status.metrics.get("val_overlap", metrics.get("val_overlap")))
     standing = _one_answer(validation, metrics, guessing) or _standing(validation, val, status.levels)
     if not history.config.model.learns_by_gradient:
-        return Verdict("plateau", f"{standing} Counting is done in one step.", "An MLP sees more context.")
+        return Verdict(
+            "plateau", f"{standing} Counting is done in one step.", "A network can learn what no count shows."
+        )
     too_early = len(scores) < 2 or history.step < 8
     if "val_one_answer" in metrics and not too_early:
         return Verdict("one-answer", standing, "Try more steps, another train.lr, or more of the rarer rows.")

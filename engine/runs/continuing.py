@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.config import Config
-from engine.config.root import SETTINGS, require_used
+from engine.config.root import require_used, when_it_changes
 from engine.errors import UserError, require_utf8_name
 from engine.runs.atomic import building
 from engine.runs.checkpoint import Header, copy_checkpoint, read_header
@@ -66,7 +66,7 @@ def _changed(header: Header, values: Mapping[str, Any]) -> Header:
 
 def is_incidental(key: str) -> bool:
     """It says where or how a run executes, or where its data is, and is no part of the experiment."""
-    return SETTINGS[key].when == "resume" or key in RELOCATABLE
+    return when_it_changes(key) == "resume" or key in RELOCATABLE
 
 
 def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
@@ -76,13 +76,20 @@ def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Con
     require_used(values, [asked])
     wanted = current.differences(asked)
     elsewhere = {key: value for key, value in wanted.items() if is_incidental(key)}
-    return config.with_values(elsewhere), {key: v for key, v in wanted.items() if key not in elsewhere}
+    live = {key: value for key, value in wanted.items() if key not in elsewhere}
+    _require_live(live)
+    return config.with_values(elsewhere), live
+
+
+def _require_live(values: Mapping[str, Any]) -> None:
+    for key in values:
+        if when_it_changes(key) != "live":
+            what = "The model's code" if key == "model.version" else key
+            raise UserError(f"{what} cannot change during a run. Start a new run with it.")
 
 
 def with_live_change(config: Config, step: int, values: Mapping[str, Any]) -> Config:
-    for key in values:
-        if SETTINGS[key].when != "live":
-            raise UserError(f"{key} cannot change during a run. Start a new run with it.")
+    _require_live(values)
     if values.get("train.steps", step) < step:
         raise UserError(f"train.steps must be at least {step:,}: that many are done.")
     return config.changed(step, values) if values else config

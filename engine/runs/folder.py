@@ -43,6 +43,7 @@ class RunFolder:
         self.steps_file = path / "steps.f32"
         self.log_file = path / "log.jsonl"
         self.test_scores_file = path / "test-scores.jsonl"
+        self.code_file = path / "model.py"
         self.lock_file = path / ".lock"
 
     @classmethod
@@ -90,7 +91,7 @@ class RunFolder:
             with self.lock():
                 checkpoints = (self.checkpoint_file("best"), self.checkpoint_file())
                 logs = (self.steps_file, self.log_file, self.test_scores_file)
-                for file in (self.config_file, self.status_file, *checkpoints, *logs):
+                for file in (self.config_file, self.code_file, self.status_file, *checkpoints, *logs):
                     file.unlink(missing_ok=True)
             self.lock_file.unlink(missing_ok=True)
             if not self.path.samefile(Path.cwd()):
@@ -146,6 +147,8 @@ class RunFolder:
 
     def write_config(self, config: Config) -> None:
         write_text(self.config_file, CONFIG_HEADER + to_toml(config, everything=True))
+        if code := config.get("model.code"):  # for people to read; what runs is the text in the settings
+            write_text(self.code_file, code)
 
     def status(self) -> RunStatus:
         try:

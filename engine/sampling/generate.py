@@ -91,7 +91,7 @@ def explain(sampler: Sampler, text: str) -> Job[None]:
         tokens = torch.cat([sampler.prompt_tokens(""), tokens], 1)
     ids = tokens[0].tolist()
     with evaluating(model):
-        whole = min(len(ids), model.context) if model.settings.sequential else 0
+        whole = min(len(ids), model.context) if model.sequential else 0
         rows = [*model(tokens[:, :whole])[0]] if whole else []
         rows += [model.next_logits(tokens[:, : n + 1], tokenizer.start)[0] for n in range(whole, len(ids))]
         log_probabilities = torch.stack(rows).float().log_softmax(-1).cpu()

@@ -16,6 +16,7 @@ from engine.errors import explain
 from engine.events import Done, Event, Failed, Reply, RunState, Unsaved
 from engine.job import GRACE_SECONDS, Job
 from engine.memory import with_roomy_stack
+from engine.models.own.trust import UntrustedCodeError
 from engine.runs.folder import RUNS
 from engine.service.commands import Cancel, Command, Prefer, Question, Steering, Switching
 
@@ -182,7 +183,10 @@ class Engine:
             place = traceback.extract_tb(error.__traceback__)[-1]
             bug = f"A bug in nplm-tui: {error!r} at {Path(place.filename).name}:{place.lineno}."
             message = explain(error) or bug
-            self._replies.put(Reply(number, Failed(message, mentioned_settings(message))))
+            untrusted = error.model if isinstance(error, UntrustedCodeError) else None
+            if untrusted:
+                message = f"{untrusted.title} is code that you have not agreed to run."
+            self._replies.put(Reply(number, Failed(message, mentioned_settings(message), untrusted)))
 
 
 def _started(command: Command, run: "OpenRun") -> Job[Any]:

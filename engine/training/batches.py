@@ -1,6 +1,7 @@
 """Cutting a stream of tokens into what a model trains on."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from engine.training.draws import Draws, Indices
 from engine.training.packing import count_within, pack, packed_grid, rounded_up, rows_for
 
 CHUNK_TOKENS = 32_768  # of windows that are cut at once
+COUNTING_TOKENS = 1 << 24
 
 
 @dataclass(slots=True)
@@ -60,9 +62,7 @@ class Windows(Examples):
     def batch(self, indices: Indices) -> Batch:
         places = indices[:, None] + np.arange(1 - self._context, 1)
         inputs = np.where(places < 0, self._tokenizer.start, self.stream[places.clip(min=0)])
-        if (boundary := self._tokenizer.boundary) is not None:
-            # An item sees nothing of the one before it.
-            inputs[np.logical_or.accumulate(inputs[:, ::-1] == boundary, axis=1)[:, ::-1]] = boundary
+        self._hide_earlier_items(inputs)
         return Batch(self._tensor(inputs), self._tensor(self.stream[indices + 1, None]), None, len(indices))
 
     def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
@@ -77,9 +77,27 @@ class Windows(Examples):
             self._chunk_key = (number, batch_size, part)
         return self._chunk[row]
 
+    def in_order(self) -> Iterator[Tensor]:
+        """For counting: every window with its target, (N, context + 1), a part of the stream at a time."""
+        context, each = self._context, max(1, COUNTING_TOKENS // self._context)
+        for first in range(0, self.size, each):
+            before = np.full(max(0, context - 1 - first), self._tokenizer.start, self.stream.dtype)
+            tokens = np.append(before, self.stream[max(0, first + 1 - context) : first + each + 1])
+            columns = [tokens[n : len(tokens) - context + n] for n in range(context + 1)]
+            rows = np.stack(columns).T
+            self._hide_earlier_items(rows[:, :-1])
+            yield self._tensor(rows)
+
+    def _hide_earlier_items(self, windows: Tokens) -> None:
+        """An item sees nothing of the one before it."""
+        if (boundary := self._tokenizer.boundary) is not None:
+            windows[np.logical_or.accumulate(windows[:, ::-1] == boundary, axis=1)[:, ::-1]] = boundary
+
 
 class Sequences(Examples):
     """For a sequential model: each item, or the running text, in segments no longer than the context."""
+
+    packs = False  # each segment has a row to itself, and padding after it
 
     def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
         super().__init__(stream, tokenizer, context, device)
@@ -89,16 +107,15 @@ class Sequences(Examples):
         self.length = int(self._lengths.max())
 
     def batch(self, indices: Indices) -> Batch:
-        """Short segments share a row, which wastes far less than padding each to the longest."""
         starts, lengths = self._starts[indices], self._lengths[indices]
         width, within = min(self.length, rounded_up(int(lengths.max()), bits=1)), count_within(lengths)
-        offsets = pack(lengths, width)
-        full = lengths.min() == width
-        rows = len(lengths) if full else rows_for(offsets, width)
+        is_packed = self.packs and lengths.min() < width
+        offsets = pack(lengths, width) if is_packed else np.arange(len(lengths)) * width
+        rows = rows_for(offsets, width) if is_packed else len(lengths)
         source = np.repeat(starts, lengths) + within
         grid = packed_grid(self.stream[source], self.stream[source + 1], lengths, offsets, (rows, width))
         inputs, targets, positions = self._tensor(grid)
-        return Batch(inputs, targets, None if full else positions, len(within))
+        return Batch(inputs, targets, positions if is_packed else None, len(within))
 
     def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
         indices = draws.step(step, batch_size)
@@ -116,6 +133,12 @@ class Sequences(Examples):
         """The stream, on the device: a step then sends only where its segments start."""
         stream = self.stream if self._device == "cpu" else self.stream.astype(np.int32)
         return torch.from_numpy(stream).to(self._device)
+
+
+class PackedSequences(Sequences):
+    """Short segments share a row, which wastes far less. The model is told where each one starts."""
+
+    packs = True
 
 
 def segment_starts(stream: Tokens, tokenizer: Tokenizer, context: int) -> Indices:

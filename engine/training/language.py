@@ -2,24 +2,28 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
 from engine.data.dataset import Dataset
-from engine.data.trigram import Floats, Trigram
+from engine.data.tokenizers import Tokens
 from engine.events import OverfitExample, Working
 from engine.job import Job
-from engine.models.base import LanguageModel, evaluating
+from engine.models.base import LanguageModel, SequenceModel, evaluating
 from engine.models.build import floats_per_token
-from engine.training.batches import Batch, Examples, Sequences, Windows
+from engine.models.trigram import Trigram
+from engine.training.batches import Batch, Examples, PackedSequences, Sequences, Windows
 from engine.training.draws import Draws, Indices
 from engine.training.objective import Objective, Plan
 
 SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
+TRIGRAM_FITTING_TOKENS = 250_000
 
 
 class LanguageObjective(Objective):
@@ -31,7 +35,8 @@ class LanguageObjective(Objective):
 
     def examples(self, split: str) -> Examples:
         if split not in self._examples:
-            cut = Sequences if self.config.model.sequential else Windows
+            sequences = PackedSequences if isinstance(self.model, SequenceModel) else Sequences
+            cut = sequences if self.model.sequential else Windows
             stream = self.dataset.require(split)
             self._examples[split] = cut(stream, self.tokenizer, self.model.context, self.runtime.device)
         return self._examples[split]
@@ -39,7 +44,17 @@ class LanguageObjective(Objective):
     def forward(self, batch: Batch) -> Tensor:
         packing = () if batch.positions is None else (batch.positions,)
         logits = self.model(batch.inputs, *packing)  # (B, V), or (B, T, V)
-        return F.cross_entropy(logits.flatten(0, -2).float(), batch.targets.flatten()).unsqueeze(0)
+        logits, targets = logits.flatten(0, -2).float(), batch.targets.flatten()  # (N, V) and (N,)
+        loss = F.cross_entropy(logits, targets)
+        if self.training and (other := self._other_loss(logits, targets)) is not None:
+            # The gradient is the other's, but the value stays the cross-entropy, so that all curves compare.
+            loss = loss.detach() + (other - other.detach())
+        return loss.unsqueeze(0)
+
+    def _other_loss(self, logits: Tensor, targets: Tensor) -> Tensor | None:
+        if smoothing := self.config.train.label_smoothing:
+            return F.cross_entropy(logits, targets, label_smoothing=smoothing)
+        return self.model.loss(logits, targets)
 
     def draw(self, step: int, batch_size: int, part: slice) -> Batch:
         return self._examples["train"].draw(self._draws, step, batch_size, part)
@@ -49,8 +64,7 @@ class LanguageObjective(Objective):
         wanted = examples.size
         if limit is not None and limit < examples.targets:
             wanted = math.ceil(limit * examples.size / examples.targets)
-        floats = floats_per_token(self.config.model, len(self.tokenizer), examples.length)
-        each = max(1, min(4096, SCORING_FLOATS // (floats * examples.length)))
+        each = examples_at_once(self.model, len(self.tokenizer), examples.length)
         totals: dict[str, float] = defaultdict(float)
         count = 0
         for first in range(0, wanted, each):
@@ -98,11 +112,11 @@ class LanguageObjective(Objective):
         seen: list[int] = []
         for token in stream[:-1]:
             if token == self.tokenizer.boundary or (
-                self.config.model.sequential and len(seen) == self.model.context
+                self.model.sequential and len(seen) == self.model.context
             ):
                 seen = []
             seen = [*seen, token][-self.model.context :]
-            padding = 0 if self.config.model.sequential else self.model.context - len(seen)
+            padding = 0 if self.model.sequential else self.model.context - len(seen)
             contexts.append((self.tokenizer.start,) * padding + tuple(seen))
         asked, pairs = Counter(contexts), Counter(zip(contexts, stream[1:], strict=True))
         label = self.tokenizer.label
@@ -133,12 +147,20 @@ class WordObjective(LanguageObjective):
     """Over words, a model is scored beside the interpolated trigram and their even mixture."""
 
     @cached_property
-    def _trigram(self) -> dict[str, Floats]:
+    def _trigram(self) -> dict[str, NDArray[np.float64]]:
         """Its probability of each target. Train is left out: the trigram has memorised it."""
-        streams = self.dataset.streams
-        trigram = Trigram(streams["train"], streams["val"], self.tokenizer)
+
+        def trigrams(stream: Tokens) -> Iterator[Tensor]:
+            return Windows(stream, self.tokenizer, 2, "cpu").in_order()
+
+        streams, trigram = self.dataset.streams, Trigram(len(self.tokenizer))
+        for part in trigrams(streams["train"]):
+            trigram.count(part)
+        trigram.fit_weights(next(trigrams(streams["val"][:TRIGRAM_FITTING_TOKENS])))
         return {
-            split: trigram.probabilities(streams[split]) for split in ("val", "test") if self.tokens(split)
+            split: torch.cat([trigram.probabilities(part) for part in trigrams(streams[split])]).numpy()
+            for split in ("val", "test")
+            if self.tokens(split)
         }
 
     def baselines(self) -> dict[str, float]:
@@ -146,7 +168,7 @@ class WordObjective(LanguageObjective):
 
     def losses(self, split: str, indices: Indices) -> tuple[dict[str, float], int]:
         # Only a window model's examples are numbered as the targets are.
-        if self.config.model.sequential or split not in self._trigram:
+        if self.model.sequential or split not in self._trigram:
             return super().losses(split, indices)
         batch = self.examples(split).batch(indices)
         own = F.cross_entropy(self.model(batch.inputs).float(), batch.targets[:, 0], reduction="none")
@@ -154,3 +176,10 @@ class WordObjective(LanguageObjective):
         mixture = np.logaddexp(network, trigram) - math.log(2)
         logs = {"": network, "trigram_": trigram, "mixture_": mixture}
         return {prefix: float(-values.mean()) for prefix, values in logs.items()}, batch.count
+
+
+def examples_at_once(model: LanguageModel, vocab_size: int, length: int) -> int:
+    """For scoring."""
+    return max(
+        1, min(4096, SCORING_FLOATS // (floats_per_token(model.settings, vocab_size, length) * length))
+    )

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from engine.config import ModelSettings
 from engine.data.dataset import Dataset
+from engine.models.build import is_sequential
 from engine.training.batches import segment_starts
 
 SAFE_DEVIATIONS = 4
@@ -31,7 +32,7 @@ class Lengths:
 
 
 def stream_lengths(model: ModelSettings, dataset: Dataset) -> Lengths:
-    if not model.sequential:
+    if not is_sequential(model, len(dataset.tokenizer)):
         return Lengths(dataset.targets("train"), 1, 0, 1)
     segments = {
         split: np.diff(segment_starts(stream, dataset.tokenizer, model.block_size), append=len(stream) - 1)

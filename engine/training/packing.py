@@ -10,8 +10,6 @@ IGNORED = -100  # a target that is only padding; cross_entropy's default
 
 def pack(lengths: Indices, width: int) -> Indices:
     """Each segment's offset in rows of `width`: longest first, into the fullest row that has room."""
-    if lengths.min() == width:
-        return np.arange(len(lengths)) * width
     offsets = np.empty(len(lengths), np.int64)
     ends_by_room: dict[int, list[int]] = {}
     rows = 0

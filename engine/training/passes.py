@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from engine.config import TrainSettings
+from engine.errors import UserError
 from engine.models.base import evaluating
+from engine.models.layers import batch_norms
 from engine.training import loss_scale
 from engine.training.fitting import require_room_to_step
 from engine.training.objective import Objective
@@ -35,7 +37,7 @@ class Passes:
         total = sum(batch.count for batch in batches)
         mine = range(ranks.rank, len(batches), ranks.count)
         for number in mine:
-            if config.model.dropout or config.finetune:
+            if config.model.is_random or config.finetune:
                 # Seeded afresh, so that no state needs saving and nothing else can disturb it.
                 self.objective.runtime.seed(hash((config.seed, step, number)) % 2**63)
             with nullcontext() if number == mine[-1] else ranks.no_sync(self._module):
@@ -68,10 +70,21 @@ class Passes:
         count = self.ranks.count * min(train.accumulate, size // self.ranks.count)
         return [slice(size * n // count, size * (n + 1) // count) for n in range(count)]
 
+    def require_whole_batches(self, train: TrainSettings) -> None:
+        """Batch norm compares the examples that pass through it together."""
+        parts, model = self.parts(train), self.objective.model
+        if parts[0].stop == 1 and not model.sequential and batch_norms(model):
+            shared = f", which is {train.batch_size} shared out in {len(parts)} parts" * (len(parts) > 1)
+            raise UserError(
+                "Batch norm cannot train on one example at a time: it would subtract it from itself. "
+                f"Raise train.batch_size{shared}, or use layer norm."
+            )
+
     def prepare(self, train: TrainSettings) -> None:
         """Once for each size of batch."""
         if self._prepared_for == (train.batch_size, train.accumulate):
             return
+        self.require_whole_batches(train)
         require_room_to_step(self.objective, train)
         if train.compile:
             # CUDA graphs replay a whole pass in one launch, but reuse its buffers: one pass a step only.

@@ -5,20 +5,19 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from engine.config import TrainSettings
 from engine.models.mlp_by_hand import SgdSteps, hand_written_sgd
-from engine.training.batches import Batch
+from engine.training.batches import Batch, Windows
 from engine.training.language import LanguageObjective
 from engine.training.objective import Objective
 from engine.training.optimizers import Optimizer
 from engine.training.passes import Passes
 
 Steps = Callable[[range, list[float]], Tensor]  # from steps and their learning rates, to their losses
-COUNTING_CHUNK = 1 << 22
+MERGING_COPIES = 6
 MOST_PARAMETERS = 500_000  # beyond this the arithmetic dominates, and torch does that on all cores
 GAINS = (1, 6)  # weights that keep tanh near its middle, and weights that reach its tails
 TOLERANCE = 1e-3  # of each layer's own change
@@ -40,16 +39,20 @@ def shortcut(passes: Passes, train: TrainSettings) -> Steps | None:
 def _count(passes: Passes, train: TrainSettings, steps: range, lrs: list[float]) -> Tensor:
     objective = passes.objective
     assert isinstance(objective, LanguageObjective)
-    before, stream = passes.loss_before(steps[0], train), objective.dataset.streams["train"]
-    for start in range(0, len(stream), COUNTING_CHUNK):
-        chunk = stream[start : start + COUNTING_CHUNK + 1].astype(np.int64)
-        objective.model.count(torch.from_numpy(chunk).to(objective.runtime.device))
+    before, windows = passes.loss_before(steps[0], train), objective.examples("train")
+    assert isinstance(windows, Windows)
+    for ngrams in windows.in_order():
+        # Merging more counts into a table takes several times its size.
+        growth = sum(table.nbytes for table in objective.buffers()) * MERGING_COPIES
+        objective.runtime.require_memory(growth, "Counting further", "Lower model.order, or set data.limit.")
+        objective.model.count(ngrams[:, :-1], ngrams[:, -1])
     return torch.tensor([[before]])
 
 
 def _is_plain_and_small(passes: Passes, train: TrainSettings) -> bool:
     objective, runtime = passes.objective, passes.objective.runtime
-    plain_sgd = train.optimizer == "sgd" and not (train.clip or train.weight_decay or train.compile)
+    extras = train.clip, train.weight_decay, train.label_smoothing, train.compile
+    plain_sgd = train.optimizer == "sgd" and not any(extras)
     on_one_core = (runtime.device, runtime.precision, runtime.threads) == ("cpu", "fp32", 1)
     whole = len(passes.parts(train)) == 1 and not objective.config.finetune
     return plain_sgd and on_one_core and whole and objective.parameter_count() <= MOST_PARAMETERS

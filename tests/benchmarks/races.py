@@ -15,7 +15,7 @@ from tests.benchmarks import terminal
 ROOT = Path(__file__).parents[2]
 # Imitates a laptop with neither AVX-512 nor bf16.
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-# Importing the engine changes some defaults; a peer gets none of that.
+# The command chooses this for itself; a peer gets none of that.
 PLAIN_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
 
 
@@ -75,6 +75,17 @@ def race(preset, recipe, track, device="cpu", env=None):
     return f"{line(ours)}; {recipe}: {line(theirs)}; {ratio:.2f} times as fast"
 
 
+def ladder(presets, track):
+    lines = []
+    for preset in presets.split():
+        runs = track.ours(preset)
+        losses = ", ".join(f"{run['val_loss']:.3f}" for run in runs)
+        lines.append(
+            f"  {preset}: {runs[0]['parameters']:,} parameters; {losses}; {middle(runs, 'seconds'):.1f} s"
+        )
+    return "\n".join(["", *lines])
+
+
 def sampling(track):
     def rate(preset, *arguments):
         runs = track.ours(preset, "--set=train.steps=100")
@@ -128,6 +139,8 @@ ROWS = {
     "shakespeare-quick": partial(race, "shakespeare-quick", "nanogpt"),
     "shakespeare-quick-avx2": partial(race, "shakespeare-quick", "nanogpt", env=AVX2),
     "shakespeare-best": partial(race, "shakespeare-best", "nanogpt"),
+    "ladder": partial(ladder, "bigram neural-bigram ngram bow wavenet rnn gru lstm"),
+    "course": partial(ladder, "mlp-kaiming mlp-batchnorm mlp-deep wavenet-classic"),
     "sampling": sampling,
     "fine-tuning": fine_tuning,
     "playground": playground,

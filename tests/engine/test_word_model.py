@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from engine.data.trigram import Trigram
 from engine.data.words import WordTokenizer
 from engine.experiment.build import build_objective
 from engine.job import finish
+from engine.models.trigram import Trigram
+from engine.training.batches import Windows
 from tests.helpers import assert_same_run, command, resume, tiny, train
 
 
@@ -24,11 +25,23 @@ def word_model(tokenizer: str = "word", kind: str = "text", model: str = "mlp", 
     return tiny(model, data | {"data.split": "ordered"}, **train)
 
 
+def fitted_trigram(train, val, tokenizer):
+    """From a stream to the probability of each of its tokens but the first."""
+
+    def rows(stream):
+        return next(Windows(stream, tokenizer, 2, "cpu").in_order())
+
+    trigram = Trigram(len(tokenizer))
+    trigram.count(rows(train))
+    trigram.fit_weights(rows(val))
+    return lambda stream: trigram.probabilities(rows(stream)).numpy()
+
+
 @pytest.mark.parametrize("context", ["the cat", "cat the", "unknown words"])
 def test_the_trigram_is_a_distribution_after_any_context(context):
     tokenizer = WordTokenizer.fit([sentences(50)], bounded=False, min_count=1)
-    trigram = Trigram(tokenizer.encode(sentences(50)), tokenizer.encode(sentences(20, 1)), tokenizer)
-    each = [trigram.probabilities(np.append(tokenizer.encode(context), t))[-1] for t in range(len(tokenizer))]
+    trigram = fitted_trigram(tokenizer.encode(sentences(50)), tokenizer.encode(sentences(20, 1)), tokenizer)
+    each = [trigram(np.append(tokenizer.encode(context), t))[-1] for t in range(len(tokenizer))]
     assert min(each) > 0
     assert sum(each) == pytest.approx(1)
 
@@ -36,9 +49,9 @@ def test_the_trigram_is_a_distribution_after_any_context(context):
 def test_the_trigram_trusts_the_order_that_helps():
     tokenizer = WordTokenizer.fit(["a b c d"], bounded=False, min_count=1)
     pattern = tokenizer.encode("a b a c " * 100)  # only two words of context tell what follows a
-    assert Trigram(pattern, pattern, tokenizer).probabilities(pattern)[2:].min() > 0.95
+    assert fitted_trigram(pattern, pattern, tokenizer)(pattern)[2:].min() > 0.95
     noise = np.random.default_rng(0).integers(2, 6, (2, 2000))
-    assert -np.log(Trigram(noise[0, :60], noise[1], tokenizer).probabilities(noise[1])).mean() < math.log(4.6)
+    assert -np.log(fitted_trigram(noise[0, :60], noise[1], tokenizer)(noise[1])).mean() < math.log(4.6)
 
 
 @pytest.mark.parametrize("kind", ["text", "lines"])
@@ -47,7 +60,7 @@ def test_the_mixture_averages_the_two_models_word_by_word(kind):
     streams, scores = objective.dataset.streams, finish(objective.score("test"))
     batch = objective.examples("test").batch(np.arange(objective.tokens("test")))
     network = objective.model(batch.inputs).softmax(-1).gather(1, batch.targets)[:, 0].detach().numpy()
-    trigram = Trigram(streams["train"], streams["val"], objective.tokenizer).probabilities(streams["test"])
+    trigram = fitted_trigram(streams["train"], streams["val"], objective.tokenizer)(streams["test"])
     for name, probabilities in {
         "": network,
         "trigram_": trigram,

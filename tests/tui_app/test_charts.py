@@ -7,9 +7,10 @@ import pytest
 from rich.cells import cell_len
 
 from engine.probes.verdict import judge
+from engine.text import visible
 from tests.tui_app.stored import falling_run, stored_run
 from tui_app.charts.loss import loss_chart
-from tui_app.text import to_ascii, token_label, visible
+from tui_app.text import to_ascii, token_label
 
 ROOT = Path(__file__).parents[2]
 

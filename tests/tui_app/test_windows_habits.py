@@ -26,7 +26,7 @@ def test_a_quoted_path_keeps_its_backslashes(key, path):
     assert SETTINGS[key].parse(f'"{path}"') == SETTINGS[key].parse(path) == path
 
 
-@pytest.mark.parametrize("key", ["model.norm", "model.positions", "model.bias"])
+@pytest.mark.parametrize("key", ["model.activation", "model.block_init", "model.bias"])
 def test_only_an_empty_value_unsets_a_setting_with_choices(key):
     assert load_config("gpt-names", [f"{key}="]).get(key) is None
     with pytest.raises(UserError, match=f"{key} = 'none'"):

@@ -31,6 +31,7 @@ def loss_chart(
     width: int,
     height: int,
     *,
+    previous: RunHistory | None = None,
     log: bool = False,
     smoothing: int = SMOOTHING,
     window: tuple[int, int] | None = None,
@@ -49,6 +50,9 @@ def loss_chart(
     levels = history.status.levels
     # However far validation climbs above train, it stays on the scale: that is overfitting.
     in_view = [*(() if window else levels.values()), *(loss for _, loss in scores[1:][-1:])]
+    is_comparable = previous is not None and previous.status.yardstick == history.status.yardstick
+    before = _overlaid(previous, end, width, "val_loss") if previous and is_comparable else []
+    in_view += [loss for step, loss in before[1:] if start <= step <= end][-1:]
     shown = [train, scores, *parts.values()]
     y = _loss_axis(shown, in_view, log=log, whole=log or start > 0)
     plot = Plot(width, height, Axis([start, end]), y)
@@ -59,6 +63,7 @@ def loss_chart(
     plot.dots(zip(curve.steps.tolist(), curve.single.tolist(), strict=True), "·", FAINT)
     for level in levels.values():
         plot.level(level, REFERENCE)
+    plot.line(before, MUTED)
     for step, _ in marks:
         plot.upright(step, ACCENT)
     if cursor is not None:
@@ -88,6 +93,9 @@ def loss_chart(
     ]
     if cursor and len(rates := history.curve("lr", 1, cursor - 1, cursor).mean):
         legend.append((f"lr {rates[0]:.3g}", ACCENT))
+    if previous and before:
+        last = validation_metrics(previous).get("val_loss") if cursor is None else _near(before, at)
+        legend.append((f"⠒⠒ last run's val {figure(last)}", MUTED))
     legend.append(("· one batch", MUTED))
     if len(curve.mean) and y.share(peak := float(curve.mean.max())) > 1:
         legend.append((f"▲ up to {figure(peak, 1)}", MUTED))

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tui_app.cli.options import Json, Set, preset_names
+from tui_app.cli.own import TrustCode
 
 Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
 
@@ -49,6 +50,7 @@ def open_playground(
     ] = None,
     assignments: Set = None,
     ascii_only: Ascii = False,
+    trust_code: TrustCode = False,
 ) -> None:
     """Open the playground on something. A run that is training elsewhere is followed live.
 
@@ -57,4 +59,4 @@ def open_playground(
     """
     from tui_app.playground.launch import launch
 
-    raise typer.Exit(launch(target, assignments or [], ascii_only))
+    raise typer.Exit(launch(target, assignments or [], ascii_only, trust_code))

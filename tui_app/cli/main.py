@@ -8,8 +8,10 @@ import typer
 
 from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
-from tui_app.cli import browse, finetune, probe, share, sweep, train, use
+from engine.spinning import choose_spin_count
+from tui_app.cli import browse, finetune, own, probe, score, share, sweep, train, use
 from tui_app.cli.notes import NOTES
+from tui_app.cli.own import may_run_code
 from tui_app.cli.streams import guard_streams
 from tui_app.leaving import exit_at_once, on_stop_signals
 
@@ -22,21 +24,23 @@ app = typer.Typer(
 )
 app.command("open")(browse.open_playground)
 app.command()(browse.presets)
-app.command()(train.run)
-app.command()(train.resume)
-app.command()(train.fork)
-app.command()(use.sample)
-app.command("eval")(use.evaluate)
+app.command()(own.new_model)
+app.command()(may_run_code(train.run))
+app.command()(may_run_code(train.resume))
+app.command()(may_run_code(train.fork))
+app.command()(may_run_code(use.sample))
+app.command()(may_run_code(score.score))
+app.command("eval")(may_run_code(use.evaluate))
 app.command()(finetune.predict)
-app.command()(finetune.results)
-app.command()(finetune.neighbours)
+app.command()(may_run_code(finetune.results))
+app.command()(may_run_code(finetune.neighbours))
 app.command()(use.runs)
-app.command()(probe.data)
-app.command()(probe.lr_find)
-app.command()(probe.overfit)
-app.command()(sweep.sweep)
-app.command()(share.report)
-app.command()(share.export)
+app.command()(may_run_code(probe.data))
+app.command()(may_run_code(probe.lr_find))
+app.command()(may_run_code(probe.overfit))
+app.command()(may_run_code(sweep.sweep))
+app.command()(may_run_code(share.report))
+app.command()(may_run_code(share.export))
 
 
 @app.callback(invoke_without_command=True)
@@ -96,6 +100,7 @@ def main() -> None:
     # Importing torch makes a million objects that never die; walking them again and again is wasted time.
     gc.set_threshold(100_000, 50, 100)
     keep_freed_memory()
+    choose_spin_count()
     guard_streams()
     with on_stop_signals(exit_at_once):  # whatever has something to save takes the signals over
         status = execute(sys.argv[1:])

@@ -11,9 +11,9 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from engine.text import visible
 from tui_app.cli.notes import NOTES
 from tui_app.cli.streams import safe_stream
-from tui_app.text import visible
 
 
 class SafeConsole(Console):

@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any, TextIO
 
-from engine.text import unicode_escape
-from tui_app.text import visible
+from engine.text import unicode_escape, visible
 
 
 class RawStream:

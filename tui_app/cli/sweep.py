@@ -1,12 +1,14 @@
 """sweep: several variants of a preset, trained and compared."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from engine.errors import UserError
 from tui_app.cli.options import Json, Preset, Set, preset_config
 from tui_app.text import figure
 
@@ -29,14 +31,29 @@ def sweep(
     \b
     Example: nplm-tui sweep mlp --vary model.block_size=1,3,5 --seeds 2
     """
-    from engine.config.files import load_config
+    from engine.config.files import load_config, parse_assignments
     from engine.sweeps.plan import grid, is_compatible
 
     variants, common = grid(vary), load_config(preset, assignments or [])
     # One whose settings clash gets a row that says so, unless they all do.
     compatible = [settings for _, settings in variants if is_compatible(common, settings)]
     config = preset_config(preset, assignments, compatible or [settings for _, settings in variants])
+    variants = _with_what_was_asked(variants, config, parse_assignments(assignments or []))
     run_sweep(config, Path(preset).stem, variants, seeds, out, json)
+
+
+def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str, Any]) -> "Variants":
+    """Varying model.type would reset some of what --set gave. And to name a file is to agree to run it."""
+    from engine.config.families import AMBIGUOUS
+    from engine.models.own.trust import trust
+
+    if "model.type" not in variants[0][1]:
+        return variants
+    kept = {key: value for key, value in asked.items() if key.removeprefix("model.") in AMBIGUOUS}
+    for _, settings in variants:
+        with suppress(UserError):  # its row will say why
+            trust(config.with_values(settings).model)
+    return tuple((label, kept | settings) for label, settings in variants)
 
 
 def run_sweep(config: "Config", name: str, variants: "Variants", seeds: int, out: Path, json: bool) -> None:

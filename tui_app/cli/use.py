@@ -118,4 +118,4 @@ def runs(
 
 def _cells(run: dict[str, Any]) -> tuple[str, ...]:
     step, data = f"{run['step']:,}", Path(run["data"]).name
-    return str(run["run_dir"]), run["status"], step, run["model"], data, figure(run["val_loss"])
+    return str(run["run_dir"]), run["status"], step, Path(run["model"]).name, data, figure(run["val_loss"])

@@ -11,10 +11,11 @@ from rich.progress import Progress as Bar
 
 from engine.events import DataNotes, Event, Notice, Progress, RunMoved, Unsaved, Working
 from engine.job import GRACE_SECONDS, Job, Result
+from engine.text import visible
 from tui_app.cli.notes import NOTES
 from tui_app.cli.output import console, to_stderr
 from tui_app.leaving import exit_at_once, on_stop_signals
-from tui_app.text import compact, duration, figure, one_line, visible
+from tui_app.text import compact, duration, figure, one_line
 
 BAR_SECONDS = 0.2
 FIRST_LINE_SECONDS, LONGEST_LINE_SECONDS = 2.0, 60.0

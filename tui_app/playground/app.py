@@ -122,6 +122,8 @@ class Playground(App[None]):
             return
         with self._errors_shown():
             self._stale |= self.workspace.poll() | self.main.pane.tick()
+            if self.screen is self.main:
+                self.main.own_file.tick(is_typing=isinstance(self.focused, Field))
         rest = min(LONGEST_REST, (time.thread_time() - self._cpu_at_draw) / SHARE_OF_TIME)
         due = self._stale and time.monotonic() >= self._drawn_at + rest
         if due or self._drawn_banner is not self.workspace.banner:

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from rich.style import Style
 from rich.text import Text
 
-from engine.config.root import SETTINGS
+from engine.config.fields import OPTIONS
 from engine.probes.verdict import validation_metrics
 from engine.service.commands import Sweep
+from engine.text import visible
 from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.values import form_keys, shown
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread, with_keys, wrap
 from tui_app.playground.workspace import Workspace
-from tui_app.text import duration, figure, one_line, visible
+from tui_app.text import duration, figure, one_line
 
 STATES = {
     "ready": ("●", MUTED),
@@ -65,16 +66,17 @@ def lesson_lines(workspace: Workspace, width: int, *, whole: bool, airy: bool = 
 def sidebar_lines(workspace: Workspace, width: int, height: int) -> Lines:
     lines = [Text(), *lesson_lines(workspace, width, whole=True, airy=True)]
     config = workspace.config
+    settings = config.settings
     keys = [
         k
         for k in form_keys(config)
-        if k in ALWAYS_SUMMARISED or config.get(k) not in (None, SETTINGS[k].default)
+        if k in ALWAYS_SUMMARISED or k.startswith(OPTIONS) or config.get(k) not in (None, settings[k].default)
     ]
     if (room := height - len(lines) - 2) >= 3:
         lines += [Text()] * (len(lines) > 1) + [
             spread(Text("Settings", "bold"), with_keys("`e` edits"), width)
         ]
-        for key in sorted(keys, key=lambda key: key not in ALWAYS_SUMMARISED)[:room]:
+        for key in sorted(keys, key=lambda key: not key.startswith((*ALWAYS_SUMMARISED, OPTIONS)))[:room]:
             value = shown(config, key)[: width // 2]
             lines.append(spread(Text(key, MUTED), Text(value, TRAIN), width))
     return lines

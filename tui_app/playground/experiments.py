@@ -9,6 +9,7 @@ from engine.config.files import catalogue, find_preset, load_config, parse_assig
 from engine.config.root import require_used
 from engine.errors import UserError
 from engine.lessons import Lesson, is_lesson, load_lesson, load_lessons
+from engine.models.own.trust import trust
 from engine.runs.folder import RunFolder
 from presets import preset_files
 from tui_app.playground.workspace import Experiment
@@ -47,4 +48,6 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
     asked = parse_assignments(assignments)
     config = experiment.config.with_values(asked)
     require_used(asked, [config])
+    if "model.type" in asked:  # to name a file is to agree to run it
+        trust(config.model)
     return replace(experiment, config=config), lessons

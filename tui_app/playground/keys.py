@@ -31,6 +31,7 @@ GOING = [
     _key("m", "more", "Show or fold the lesson's text"),
     _key("b", "browse", "Browse presets and lessons"),
     _key("f", "pick_file", "Train on a file of your own"),
+    _key("E", "edit_model", "Edit the model's code, in $EDITOR"),
     _key("w", "report", "Write a report of the runs in view"),
     _key("tab", "cycle(1)", "Next pane, or next field"),
     _key("question_mark", "help", "Help", "?"),

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 
 from engine.errors import UserError
+from engine.models.own.trust import trust
 from engine.runs.folder import RUNS, RunFolder
 from engine.service.thread import Engine
 from tui_app.cli.output import to_stderr
@@ -16,9 +17,13 @@ from tui_app.playground.terminal import discard_dead_output, sturdy_driver, term
 from tui_app.playground.workspace import Workspace
 
 
-def launch(target: str | None, assignments: list[str], ascii_only: bool = False) -> int:
+def launch(
+    target: str | None, assignments: list[str], ascii_only: bool = False, trust_code: bool = False
+) -> int:
     """Open a preset, a TOML file, a run or a folder of lessons. Returns the exit status."""
     experiment, lessons = resolve(target, assignments)
+    if trust_code:  # this one alone: the playground asks about any other
+        trust(experiment.config.model)
     if not (os.isatty(0) and os.isatty(2)):
         raise UserError("The playground needs a terminal. To train without one: nplm-tui run PRESET")
     ascii_only = ascii_only or not sys.stderr.encoding.lower().startswith("utf")

@@ -18,6 +18,7 @@ from tui_app.playground import chrome, keys, menus
 from tui_app.playground.experiments import from_lesson
 from tui_app.playground.files import FilePicker
 from tui_app.playground.help import Help, key_name
+from tui_app.playground.own_file import OwnFile
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.panes.runs import RunsPane
 from tui_app.playground.reports import write_report
@@ -47,6 +48,7 @@ class MainScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         workspace = self.workspace
+        self.own_file = OwnFile(self.app, workspace, partial(self.show, "train"))
         self.frame = [
             title := Drawing(self._paint_title, id="title"),
             sidebar := Drawing(partial(chrome.sidebar_lines, workspace), id="sidebar"),
@@ -152,6 +154,9 @@ class MainScreen(Screen[None]):
 
         self.app.push_screen(FilePicker(ask_kind))
 
+    def action_edit_model(self) -> None:
+        self.own_file.edit()
+
     def action_report(self) -> None:
         sweep = self.workspace.requests.latest(SweepReport)
         if isinstance(self.pane, RunsPane) and self.pane.drawn:
@@ -243,6 +248,7 @@ class MainScreen(Screen[None]):
         first = [("space", word)] if word else [("n", "next lesson")]
         if self.pane.ID == "train":
             first += chrome.STEERING_HINTS.get(state, [])
+        first += [("E", "edit the model")] * bool(self.workspace.config.get("model.code"))
         folded = self.workspace.experiment.lesson and not self.reading and self.has_class("narrow")
         rest = [*[("m", "text")] * bool(folded), ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
         last = [*[("n/p", "lesson")] * bool(word), ("?", "help"), ("q", "quit")]

@@ -6,7 +6,6 @@ from typing import Any
 
 from engine.config import Config
 from engine.config.fields import Setting, show
-from engine.config.root import SETTINGS
 from tui_app.text import one_line
 
 
@@ -43,5 +42,5 @@ def shown(config: Config, key: str) -> str:
 def form_keys(config: Config) -> list[str]:
     """The settings that matter for this config, those most worth changing first."""
     order = ("train", "model", "data", "finetune", "", "probe")
-    keys = [key for key in SETTINGS if config.uses(key) or key == "finetune.base"]
-    return sorted(keys, key=lambda key: order.index(key.rpartition(".")[0]))
+    keys = [key for key in config.settings if config.uses(key) or key == "finetune.base"]
+    return sorted(keys, key=lambda key: order.index(key.partition(".")[0] if "." in key else ""))

@@ -1,16 +1,19 @@
 """What the playground is looking at: the settings, the open run and its state. Panes only draw this."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from engine import events
 from engine.config import Config
-from engine.config.root import SETTINGS
+from engine.config.own import OwnSettings
+from engine.config.root import when_it_changes
 from engine.errors import UserError, explain
 from engine.events import Done, Failed, Reply, RunState
 from engine.lessons import Lesson
+from engine.models.own.trust import trust
 from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
 from engine.service import commands
@@ -47,6 +50,11 @@ class Workspace:
         self.experiment = experiment
         self.config = experiment.config  # what the form shows, and the next run gets
         self.history: RunHistory | None = None
+        self.previous: RunHistory | None = None  # the run before it, which stays on the chart
+        self.edited_code: dict[str, Any] = {}  # the user's model as its file now has it, for the next run
+        self.untrusted: tuple[OwnSettings, bool] | None = (
+            None  # a model to ask about; and whether to train it
+        )
         self.progress: events.Progress | None = None
         self.banner: Banner | None = None
         self.preferences = commands.Prefer()
@@ -103,6 +111,11 @@ class Workspace:
         """The learning rate of the next step, schedule and all."""
         return learning_rate(self.config.train, min(self.step, self.config.train.steps - 1))
 
+    @property
+    def next_config(self) -> Config:
+        """That of a new run."""
+        return self._with_edited_code(self.config)
+
     def notify(self, text: str, *, is_error: bool = False) -> None:
         """An error stays until the next key."""
         self.banner = Banner(text, is_error, float("inf") if is_error else time.monotonic() + BANNER_SECONDS)
@@ -115,6 +128,7 @@ class Workspace:
             steps_per_second=lesson and lesson.pace, checkpoint=lesson.checkpoint if lesson else "auto"
         )
         self.look_at(history)
+        self.previous, self.edited_code = None, {}
 
     def look_at(self, history: RunHistory | None) -> None:
         """Leave the open run, which the engine saves, for this one."""
@@ -130,9 +144,20 @@ class Workspace:
             self.engine.send(self.preferences)
 
     def start(self, config: Config | None = None, *, paused: bool = False) -> None:
-        self.config = config or self.config
+        self._leave_for(config or self.config)
         self._steer(commands.Start(self.config, self.experiment.name, paused))
         self._show_run(None)
+
+    def set_aside(self, config: Config) -> None:
+        """Leave the open run for these settings, which space will start."""
+        self._leave_for(config)
+        self.look_at(None)
+
+    def take_edited_code(self, values: dict[str, Any]) -> None:
+        """An open run keeps the code that it has."""
+        self.edited_code = values
+        if not self._has_run:
+            self._leave_for(self.config)
 
     def pause(self) -> None:
         self._steer(commands.Pause())
@@ -182,21 +207,24 @@ class Workspace:
             return True
         if self.state == "finished":
             return "train.steps" not in keys
-        return any(SETTINGS[key].when != "live" for key in keys)
+        return any(when_it_changes(key) != "live" for key in keys)
 
     def edit(self, values: dict[str, Any]) -> None:
         """Change settings: in the open run where that is safe, otherwise for a new one."""
         values = {key: value for key, value in values.items() if value != self.config.get(key)}
         self.config = self.config.with_values(values)
+        if "model.type" in values:  # to name a file is to agree to run it
+            trust(self.config.model)
+            self.edited_code = {}
         if self.needs_new_run(values):
             kept = f"{self.history.run.path} is kept. " if self.history else ""
             if self.training:
                 self.start()
                 self.notify(f"{kept}A new run has started with this setting.")
             else:
-                self.look_at(None)
+                self.set_aside(self.config)
                 self.notify(f"{kept}Space starts a new run with this setting.")
-        elif self.history and (live := {k: v for k, v in values.items() if SETTINGS[k].when == "live"}):
+        elif self.history and (live := {k: v for k, v in values.items() if when_it_changes(k) == "live"}):
             self._steer(commands.Adjust(live))
 
     def require_run(self) -> RunHistory:
@@ -213,6 +241,9 @@ class Workspace:
         try:
             for reply in drained:
                 self._receive(reply)
+            if self.previous and self.previous.status.status == "training":  # it has yet to be saved
+                with suppress(UserError, OSError):
+                    self.previous.refresh()
             if self.history and self.history.refresh():
                 changed = True
                 if self.state == "following":
@@ -229,6 +260,14 @@ class Workspace:
     @property
     def _has_run(self) -> bool:
         return bool(self.history) or any(isinstance(c, commands.Start) for c in self._unanswered.values())
+
+    def _with_edited_code(self, config: Config) -> Config:
+        return config.with_values(self.edited_code) if self.edited_code else config
+
+    def _leave_for(self, config: Config) -> None:
+        self.config, self.edited_code = self._with_edited_code(config), {}
+        if self.history and self.history.step:
+            self.previous = self.history
 
     def _steer(self, command: commands.Steering) -> None:
         number = self.engine.send(command)
@@ -252,6 +291,10 @@ class Workspace:
                 self.last_trained = state.run_dir if state.is_writer else self.last_trained
                 if about_the_run:
                     self._follow(state, reply.id)
+            case Failed(untrusted=OwnSettings() as model):
+                if about_the_run or model.digest not in self._said:  # a pane may ask again and again
+                    self._said.add(model.digest)
+                    self.untrusted = model, about_the_run
             case Failed(message) if reply.id in self._steering_ids:  # a pane shows that of its own request
                 self.notify(message, is_error=True)
             case events.RunMoved(run_dir):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from engine.config import Config
 from engine.config.fields import show
-from engine.config.root import SETTINGS
+from engine.config.root import keys_of
 from engine.events import SweepRow
 from engine.runs.history import RunHistory
 from engine.sweeps.compare import rows
@@ -42,7 +42,7 @@ def _variants(members: list[dict[int, RunHistory]]) -> list[Variant]:
 
 def differing_keys(configs: Sequence[Config]) -> list[str]:
     """The settings that differ among the runs in which they have an effect."""
-    return [key for key in SETTINGS if len({course_of(c, key) for c in configs if c.uses(key)}) > 1]
+    return [key for key in keys_of(*configs) if len({course_of(c, key) for c in configs if c.uses(key)}) > 1]
 
 
 def course_of(config: Config, key: str) -> str:

@@ -10,6 +10,7 @@ from engine.errors import explain
 from engine.events import DataNotes, LrCurve, Notice, Sample, TaskResults, Working
 from engine.experiment.loaded import LoadedRun
 from engine.job import Job, within
+from engine.models.own.trust import UntrustedCodeError
 from engine.probes.inside import embedding_map
 from engine.probes.lr_finder import find_lr
 from engine.runs.choice import Choice, choose_checkpoint
@@ -45,7 +46,7 @@ class Findings:
         try:
             yield
         except Exception as error:
-            if (reason := explain(error)) is None:
+            if (reason := explain(error)) is None or isinstance(error, UntrustedCodeError):
                 raise
             self.left_out.append(f"{what} left out. {reason}")
 

@@ -15,12 +15,12 @@ from engine.events import Sample
 from engine.export.names import ShortNames
 from engine.probes.verdict import judge
 from engine.runs.folder import folder_name
-from engine.text import shell_quoted
+from engine.text import shell_quoted, visible
 from tui_app.report import charts
 from tui_app.report.comparison import comparable_groups, course_of, differing_keys, spelled
 from tui_app.report.findings import Findings
 from tui_app.report.recipe import nearest_recipe
-from tui_app.text import duration, figure, one_line, visible
+from tui_app.text import duration, figure, one_line
 
 WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r", "char": "character"}
 PHRASES = {"val_overlap": "validation also in train", "val_one_answer": "one answer for all rows"}

@@ -43,6 +43,7 @@ def nearest_recipe(config: Config) -> Recipe | None:
         if "train.epochs" in changed:  # a run records them as steps, and setting those unsets them
             del changed["train.epochs"]
             changed["train.steps"] = None, config.train.steps
+        changed.pop("model.version", None)  # no setting; `_repeats` sees whether the file is still the same
         recipes.append(Recipe(name, {key: values for key, values in changed.items() if config.uses(key)}))
     recipes.sort(key=lambda recipe: len(recipe.changed))
     return next((recipe for recipe in recipes if _repeats(recipe, config)), None)

@@ -79,7 +79,7 @@ def test_a_misspelt_preset_gets_its_near_miss():
 @pytest.mark.parametrize(
     ("preset", "assignments", "why"),
     [
-        ("mlp", ["model.layers=5"], "model.type is mlp"),
+        ("mlp", ["model.heads=5"], "model.type is mlp"),
         ("bigram", ["train.lr=1"], "model.type is bigram"),
         ("mlp", ["train.schedule=constant", "train.decay_start=0.5"], "train.schedule is constant"),
         ("mlp", ["data.min_count=2"], "data.tokenizer is char"),

@@ -90,7 +90,7 @@ def test_a_base_trains_further_as_a_language_model(model, before, after):
 def test_a_base_that_cannot_serve_is_refused_by_name():
     with pytest.raises(UserError, match="Did you mean gpt-names"):
         built(task(values={"finetune.base": "gpt-name"}))
-    with pytest.raises(UserError, match="needs a gpt"):
+    with pytest.raises(UserError, match="An MLP cannot be fine-tuned on labels"):
         built(task(values={"finetune.base": str(train(tiny("mlp")).path)}))
     with pytest.raises(UserError, match="a base of its own"):
         built(task(values={"finetune.base": "finetune-names"}))

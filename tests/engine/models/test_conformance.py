@@ -34,9 +34,15 @@ GPT_SWITCHES = {
     "qk_norm": True,
     "token_shift": True,
 }
+GPT_ABLATIONS = {"positions": "none", "norm": "none", "residual": False, "feed_forward": False}
 FORMS = [
     *({"type": family} for family in FAMILIES),
     {"type": "mlp", "direct": True},
+    {"type": "mlp", "layers": 3, "norm": "batch", "output_norm": True, "activation": "relu"},
+    {"type": "mlp", "layers": 2, "norm": "layer", "activation": "none"},
+    {"type": "lstm", "layers": 2},
+    *({"type": "gpt", name: value} for name, value in GPT_ABLATIONS.items()),
+    {"type": "gpt", "style": "gpt1", "residual": False},
     {"type": "gpt", "style": "gpt1"},
     {"type": "gpt", "style": "gpt2"},
     *({"type": "gpt", "style": "gpt1", name: value} for name, value in GPT_SWITCHES.items()),
@@ -56,8 +62,10 @@ def config_of(form, values=None, **train):
 def scrambled(model):
     """With random weights throughout: a layer that starts at zero would hide a leak."""
     torch.manual_seed(0)
-    for weight in model.parameters():
-        weight.detach().normal_(std=0.3) if weight.is_floating_point() else weight.random_(100)
+    if not model.settings.learns_by_gradient:
+        model.count(torch.randint(VOCABULARY, (500, model.context)), torch.randint(VOCABULARY, (500,)))
+    for weight in (weight for weight in model.parameters() if weight.requires_grad):
+        weight.detach().normal_(std=0.3)
     return model.eval()
 
 
@@ -66,7 +74,7 @@ def model_of(form):
 
 
 def logits_after_each_token(model, tokens):
-    if model.settings.sequential:
+    if model.sequential:
         return model(tokens)
     return torch.stack([model.next_logits(tokens[:, : n + 1], 0) for n in range(tokens.shape[1])], 1)
 
@@ -126,7 +134,7 @@ def test_sampling_with_a_cache_gives_the_logits_of_sampling_without(form):
 
 @every_form
 def test_its_size_is_known_before_it_is_built(form):
-    model = model_of(form)
+    model = build_model(config_of(form).model, VOCABULARY)
     size = sum(weight.numel() for weight in model.parameters())
     assert parameter_count(model.settings, VOCABULARY) == size
     assert sum(count for _, count in layer_sizes(model.settings, VOCABULARY)) == size
@@ -163,7 +171,7 @@ def test_it_is_reported_and_exported(family):
     torch.testing.assert_close(load_file("out/model.safetensors"), weights, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("family", [family for family in FAMILIES if DECLARED[family].sequential])
+@pytest.mark.parametrize("family", [family for family in FAMILIES if model_of(family).sequential])
 def test_a_sequential_one_is_fine_tuned_on_labels(family):
     base = train(config_of(family, {"model.block_size": 16}))
     tuned = train(task(values={"finetune.base": str(base.path.resolve())}, steps=80))

@@ -38,7 +38,7 @@ def test_the_first_loss_against_guessing(init, low, high):
 
 def test_the_bigram_is_smoothed_counts():
     model = build_model(model_settings(type="bigram"), 3)
-    model.count(torch.tensor([0, 1, 0, 1, 0, 2]))
+    model.count(torch.tensor([[0], [1], [0], [1], [0]]), torch.tensor([1, 0, 1, 0, 2]))
     torch.testing.assert_close(model(torch.tensor([[0]])).softmax(-1)[0], torch.tensor([1, 3, 2]) / 6)
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.data.tokenizers import CharTokenizer
-from engine.training.batches import Sequences, Windows
+from engine.training.batches import PackedSequences, Sequences, Windows
 from engine.training.draws import Draws
 from engine.training.packing import IGNORED, pack
 
@@ -33,7 +33,7 @@ def test_every_target_is_predicted_once_from_the_token_before_it(items, context,
     tokenizer = LINES if bounded else TEXT
     stream = tokenizer.encode_items(items) if bounded else tokenizer.encode("a" + "".join(items))
     expected = Counter(zip(stream[:-1].tolist(), stream[1:].tolist(), strict=True))
-    for cut in (Windows, Sequences):
+    for cut in (Windows, Sequences, PackedSequences):
         batch = everything(cut(stream, tokenizer, context, "cpu"))
         real = batch.targets != IGNORED
         last = batch.inputs[:, -batch.targets.shape[1] :]
@@ -54,7 +54,7 @@ def test_packed_pieces_neither_overlap_nor_cross_rows(lengths):
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "int32"])
 @pytest.mark.parametrize("length", [2, 5, 9, 40])
 def test_running_text_is_drawn_as_true_stretches_however_short(length, dtype):
-    examples = Sequences(np.arange(length, dtype=dtype), TEXT, 8, "cpu")
+    examples = PackedSequences(np.arange(length, dtype=dtype), TEXT, 8, "cpu")
     batch = examples.draw(Draws(examples.size, 1, "random"), 0, 200, slice(None))
     assert (batch.targets == batch.inputs + 1).all()
     assert set(batch.targets.flatten().tolist()) == set(range(1, length))
@@ -69,7 +69,7 @@ def test_an_epoch_sees_each_example_once():
 
 def test_items_of_many_lengths_make_few_shapes_and_little_padding():
     lengths = np.random.default_rng(0).integers(2, 13, 5000)
-    examples = Sequences(LINES.encode_items(["a" * n for n in lengths]), LINES, 16, "cpu")
+    examples = PackedSequences(LINES.encode_items(["a" * n for n in lengths]), LINES, 16, "cpu")
     draws = Draws(examples.size, 1, "random")
     batches = [examples.draw(draws, step, 128, slice(None)) for step in range(100)]
     assert len({batch.inputs.shape for batch in batches}) <= 8
@@ -106,3 +106,14 @@ def test_only_cuda_copies_a_batch_without_waiting(device, waits, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "to", lambda _, device, non_blocking: waited.add(not non_blocking))
     everything(Windows(LINES.encode_items(["ab"]), LINES, 3, device))
     assert waited == {waits}
+
+
+@pytest.mark.parametrize("context", [1, 2, 5, 40])
+@pytest.mark.parametrize("tokenizer", [LINES, TEXT])
+def test_counting_sees_the_windows_that_training_does(context, tokenizer, monkeypatch):
+    monkeypatch.setattr("engine.training.batches.COUNTING_TOKENS", 17)
+    windows = Windows(
+        np.random.default_rng(0).integers(3, size=90, dtype=np.uint8), tokenizer, context, "cpu"
+    )
+    batch = windows.batch(np.arange(windows.size))
+    assert torch.cat(list(windows.in_order())).equal(torch.cat([batch.inputs, batch.targets], 1))

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
+from engine.runs.checkpoint import read_checkpoint
 from engine.runs.folder import RunFolder
 from tests.helpers import COMMAND, child, outcome, resume, tiny, train, wait_for
 
@@ -49,3 +50,16 @@ def test_two_ranks_follow_one_process_and_a_signal_to_either_stops_both():
     assert losses(run)[:25] == pytest.approx(losses(train(config, until=25)), abs=1e-4)
     end = result.json["step"] + 3
     assert resume(run, until=end).status().step == end
+
+
+def test_batch_norms_running_statistics_carry_on_across_ranks():
+    config = tiny(values={"model.norm": "batch"}, steps=60, batch_size=128)
+    run = train(config, until=30)
+    with torchrun("resume", run.path, "--json") as launcher:
+        result = outcome(launcher).json
+    alone = train(config)
+    shared, own = (read_checkpoint(each.checkpoint_file()).weights for each in (run, alone))
+    assert shared["model.activation.norm.num_batches_tracked"] == 60
+    mean = "model.activation.norm.running_mean"
+    assert shared[mean].tolist() == pytest.approx(own[mean].tolist(), abs=0.1)
+    assert result["val_loss"] == pytest.approx(alone.status().metrics["val_loss"], abs=0.02)

@@ -104,7 +104,7 @@ def test_a_recipe_starts_from_the_nearest_preset():
 
 
 def test_a_recipe_leaves_out_what_has_no_effect_and_unsets_with_an_empty_value():
-    unused = load_config("mlp").with_values({"model.layers": 5, "seed": 7})
+    unused = load_config("mlp").with_values({"model.heads": 5, "seed": 7})
     assert nearest_recipe(unused).command == "nplm-tui run mlp --set seed=7"
     assert Recipe("mlp", {"model.norm": ("pre", None)}).command == "nplm-tui run mlp --set model.norm="
 

@@ -6,13 +6,14 @@ from textual.containers import Horizontal
 
 from engine.events import OverfitExample, OverfitReport
 from engine.service.commands import Overfit
+from engine.text import visible
 from tui_app.charts.palette import BAD, GOOD, MUTED
 from tui_app.charts.probes import overfit_chart
 from tui_app.playground.panes.pane import ProbePane
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, split, table, wrap
-from tui_app.text import one_line, token_label, visible
+from tui_app.text import one_line, token_label
 
 CONTEXT_SHOWN = 12
 

@@ -8,11 +8,11 @@ from textual.binding import Binding
 from textual.widget import Widget
 
 from engine.service.commands import Command, FindLr, Overfit
+from engine.text import visible
 from tui_app.charts.palette import BAD
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred
 from tui_app.playground.workspace import Workspace
-from tui_app.text import visible
 
 Action = tuple[str, Callable[[], object]]  # a word for the footer, and the deed
 WATCHING = ("inside", "sample", "results")  # the panes besides "train" that follow a run

@@ -13,6 +13,7 @@ from engine.config.fields import describe, show
 from engine.events import Explained, Predicted, Sample, Samples
 from engine.sampling.settings import SamplingSettings, sampling_settings
 from engine.service.commands import Explain, Generate, Predict
+from engine.text import visible
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
@@ -21,7 +22,7 @@ from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, wrap
-from tui_app.text import figure, one_line, token_label, visible
+from tui_app.text import figure, one_line, token_label
 
 KNOBS = {name: knob for name, knob in describe(SamplingSettings).items() if name != "prompt"}
 KNOB_LABELS = {"temperature": "temp", "top_k": "top-k", "top_p": "top-p", "max_tokens": "length"}

@@ -65,7 +65,8 @@ class SettingsPane(Pane):
 
     @property
     def key(self) -> str:
-        return self.list.current or "seed"
+        current = self.list.current  # a model's option may just have gone
+        return current if current and current in self.workspace.config.settings else "seed"
 
     @property
     def editing(self) -> bool:
@@ -98,8 +99,12 @@ class SettingsPane(Pane):
 
     def action_move(self, rows: int) -> None:
         if self.editing:
-            setting = SETTINGS[self.key]
-            value = neighbour(setting, setting.parse(self.editor.value), 1 if rows < 0 else -1)
+            config = self.workspace.config
+            setting = config.settings[self.key]
+            now = setting.parse(self.editor.value)
+            if now is None and not setting.choices:  # from what it comes to while it is unset
+                now = config.model.implied().get(self.key.removeprefix("model."))
+            value = neighbour(setting, now, 1 if rows < 0 else -1)
             self.editor.fill(show(value))
         else:
             self.list.scroll_lines(rows)
@@ -114,7 +119,8 @@ class SettingsPane(Pane):
         def point_at(key: str) -> None:
             self.list.index = self.list.items.index(key)
 
-        choices = [Choice(key, SETTINGS[key].help, partial(point_at, key)) for key in self.list.items]
+        settings = self.workspace.config.settings
+        choices = [Choice(key, settings[key].help, partial(point_at, key)) for key in self.list.items]
         self.app.push_screen(Menu("Find a setting", choices))
 
     def action_save(self) -> None:
@@ -146,17 +152,18 @@ class SettingsPane(Pane):
 
     def _paint_list(self, keys: Sequence[str], width: int) -> Lines:
         config, original = self.workspace.config, self.workspace.experiment.config
-        lines = [Text("setting".ljust(KEY_WIDTH) + "value", MUTED)]
+        key_width = min(max(KEY_WIDTH, *(len(key) + 1 for key in keys), 0), max(KEY_WIDTH, width - 8))
+        lines = [Text("setting".ljust(key_width) + "value", MUTED)]
         for key in keys:
             section, dot, name = key.rpartition(".")
-            label = fitted(Text.assemble((section + dot, MUTED), name), KEY_WIDTH)
+            label = fitted(Text.assemble((section + dot, MUTED), name), key_width)
             edited = config.get(key) != original.get(key)
             value = Text(shown(config, key) + " *" * edited, f"bold {VALIDATION}" if edited else TRAIN)
             lines.append(Text.assemble(label, value))
         return lines
 
     def _paint_about(self, width: int, height: int) -> Lines:
-        setting = SETTINGS[self.key]
+        setting = self.workspace.config.settings[self.key]
         candidate, problem = self._candidate()
         if problem:
             return wrap(problem, width, f"bold {BAD}") + wrap(setting.help, width)

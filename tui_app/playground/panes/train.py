@@ -10,12 +10,13 @@ from engine.events import Scored
 from engine.probes.verdict import judge
 from engine.runs.history import RunHistory
 from engine.service.commands import ScoreTest
+from engine.text import visible
 from tui_app.charts.loss import SMOOTHING, horizon, loss_chart, score_chart
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, fitted, split, wrap
-from tui_app.text import figure, one_line, visible
+from tui_app.text import figure, one_line
 
 SMOOTHINGS = (SMOOTHING, 9, 27, 1)
 CURSOR_STOPS = 40
@@ -93,6 +94,7 @@ class TrainPane(Pane):
             history,
             loss_width,
             height,
+            previous=self.workspace.previous,
             log=self.log_scale,
             smoothing=self.smoothing,
             window=self._window(history),

@@ -6,8 +6,8 @@ from itertools import zip_longest
 from rich.console import Console
 from rich.text import Text
 
+from engine.text import visible
 from tui_app.charts.palette import ACCENT, MUTED
-from tui_app.text import visible
 
 Lines = list[Text]
 KEY = f"bold {ACCENT}"

@@ -1,0 +1,191 @@
+"""The settings of a user's own model, FILE.py:Class. Its file is read and parsed here, but never run."""
+
+import ast
+import hashlib
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import decode_source
+from pathlib import Path, PureWindowsPath
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from engine.config.fields import OPTIONS, Setting, setting
+from engine.config.model import ModelSettings
+from engine.errors import UserError
+from engine.text import listed, near_miss
+
+OWN = "FILE.py:Class"  # in place of a family's name
+OWN_TYPE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?", re.DOTALL | re.IGNORECASE)
+GIVEN = ("vocab_size", "block_size")  # the arguments that are no options
+MOST_BYTES = 1_000_000
+
+
+class OwnSettings(ModelSettings):
+    name = "Your own model"
+    about = "a torch module of your own"
+    unused = frozenset({"embedding_dim", "hidden_size", "dropout"})
+
+    # The file's text when these settings were made. It goes wherever they do, so later edits change no run.
+    code: str
+    checks: bool = setting(True, "Before training, look for the usual bugs, such as looking ahead.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_files_text(cls, values: Any) -> Any:
+        if values.get("code") is not None:
+            return values
+        return values | {"code": read_code(Path(split_type(values["type"])[0]))}
+
+    @model_validator(mode="after")
+    def _options_are_its_own(self) -> Self:
+        known = self.signature.options
+        for name, value in self.options.items():
+            if name in GIVEN:
+                raise ValueError(f"{name} is no option: model.block_size and the data decide it.")
+            if name not in known and self.signature.is_complete:
+                hint = near_miss(name, list(known)) or f" It has {listed(known) if known else 'none'}."
+                raise ValueError(f"{self.title} has no option {name}.{hint}")
+            default = known[name].default if name in known else None
+            if isinstance(default, int | float) and isinstance(value, str):
+                kind = "true or false" if isinstance(default, bool) else "a number"
+                raise ValueError(f"{OPTIONS}{name} = {value!r}: should be {kind}, as its default is.")
+        return self
+
+    @property
+    def family(self) -> str:
+        return OWN
+
+    @property
+    def file(self) -> Path:
+        return Path(split_type(self.type)[0])
+
+    @property
+    def file_name(self) -> str:
+        return PureWindowsPath(self.file).name  # whichever system's path it is
+
+    @property
+    def class_name(self) -> str:
+        return split_type(self.type)[1]
+
+    @property
+    def title(self) -> str:
+        return f"{self.file_name}:{self.class_name}"
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.code.encode()).hexdigest()
+
+    @property
+    def version(self) -> str:
+        """Tells the runs of one file apart."""
+        return self.digest[:7]
+
+    @property
+    def is_random(self) -> bool:
+        return True  # for all we know
+
+    @property
+    def signature(self) -> "Signature":
+        return _signature(self.code, self.class_name)
+
+    def option_settings(self) -> dict[str, Setting]:
+        unlisted = dict.fromkeys(self.options, Option(None, ""))
+        settings = {}
+        for name, option in (unlisted | self.signature.options).items():
+            choices = (False, True) if isinstance(option.default, bool) else ()
+            about = option.comment or f"An argument of {self.class_name}."
+            settings[OPTIONS + name] = Setting(OPTIONS + name, about, None, "new", {}, frozenset(), choices)
+        return settings
+
+    def implied(self) -> dict[str, Any]:
+        return {f"options.{name}": option.default for name, option in self.signature.options.items()}
+
+    def resolved(self) -> Self:
+        return self  # its class has the defaults
+
+    def as_the_file_is_now(self) -> dict[str, Any]:
+        """The values that bring these settings up to date. An option that has gone is unset."""
+        code = read_code(self.file)
+        now = _signature(code, self.class_name)
+        gone = [name for name in self.options if now.is_complete and name not in now.options]
+        return {"model.code": code} | {OPTIONS + name: None for name in gone}
+
+
+def split_type(model_type: str) -> tuple[str, str]:
+    """The file and the class, which is Net unless it is named."""
+    match = OWN_TYPE.fullmatch(model_type)
+    assert match
+    return match["file"], match["name"] or "Net"
+
+
+def read_code(file: Path) -> str:
+    """As Python would read it. A syntax error is found here, before anyone waits for torch."""
+    if not file.is_file():
+        raise UserError(f"There is no file {file}. To start one: nplm-tui new-model {file.name}")
+    if file.stat().st_size > MOST_BYTES:
+        raise UserError(f"{file} has over {MOST_BYTES:,} bytes, and every checkpoint would hold a copy.")
+    try:
+        code = decode_source(file.read_bytes())
+    except (SyntaxError, UnicodeDecodeError):
+        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    try:
+        compile(code, file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        number, line = getattr(error, "lineno", None) or 1, getattr(error, "text", None) or ""
+        problem = f"{type(error).__name__}: {error.args[0]}"
+        raise UserError(f"{file.name}, line {number}: {line.strip()}\n{problem}") from None
+    return code
+
+
+@dataclass(frozen=True)
+class Option:
+    default: Any  # None also where it is not a plain value
+    comment: str
+
+
+@dataclass(frozen=True)
+class Signature:
+    options: dict[str, Option]
+    is_complete: bool  # or else the class may take others too
+
+
+@lru_cache(maxsize=32)
+def _signature(code: str, class_name: str) -> Signature:
+    """The arguments of the class's __init__, each with the comment that ends its line."""
+    init = _find_init(code, class_name)
+    if init is None:
+        return Signature({}, is_complete=False)
+    arguments, lines = init.args, code.split("\n")
+    required = [None] * (len(arguments.args) - len(arguments.defaults))
+    names, defaults = (
+        arguments.args + arguments.kwonlyargs,
+        [*required, *arguments.defaults, *arguments.kw_defaults],
+    )
+    options = {}
+    for argument, default in list(zip(names, defaults, strict=False))[1:]:
+        alone = sum(other.lineno == argument.lineno for other in names) == 1
+        comment = lines[argument.lineno - 1].partition(" # ")[2].strip() if alone else ""
+        if argument.arg not in GIVEN:
+            options[argument.arg] = Option(_plain_value(default), comment)
+    return Signature(options, is_complete=arguments.kwarg is None)
+
+
+def _find_init(code: str, class_name: str) -> ast.FunctionDef | None:
+    with suppress(SyntaxError, ValueError):  # a stored run's code may be for a newer Python
+        classes = {node.name: node for node in ast.parse(code).body if isinstance(node, ast.ClassDef)}
+        while found := classes.pop(class_name, None):
+            for method in found.body:
+                if isinstance(method, ast.FunctionDef) and method.name == "__init__":
+                    return method
+            class_name = ast.unparse(found.bases[0]) if found.bases else ""
+    return None
+
+
+def _plain_value(default: ast.expr | None) -> Any:
+    with suppress(ValueError, TypeError):
+        value = ast.literal_eval(default) if default else None
+        return list(value) if isinstance(value, tuple) else value
+    return None

@@ -1,0 +1,61 @@
+"""A bag of words: each position takes the plain mean of all so far, and an MLP reads that.
+
+x      = embedding(token) + embedding(position)
+x      = x + mean of x up to here
+x      = x + mlp(x)
+logits = output(x)
+
+The mean forgets which token stood where. It is attention with every score equal; gpt.py learns the scores.
+Shapes: B batch, T positions, C width, V vocabulary.
+"""
+
+from torch import Tensor, nn
+
+from engine.config.model import ModelSettings
+from engine.models.base import Parts, SequenceModel, View
+from engine.models.positions import Positions
+
+
+class BagOfWords(SequenceModel):
+    def __init__(self, settings: "Settings", vocab_size: int) -> None:
+        super().__init__(settings, vocab_size)
+        width = settings.embedding_dim
+        self.embedding = nn.Embedding(vocab_size, width)
+        self.position = nn.Embedding(self.context, width)
+        self.softmax = nn.Softmax(dim=-1)
+        self.up = nn.Linear(width, settings.hidden_size)
+        self.activation = nn.Tanh()
+        self.dropout = nn.Dropout(settings.dropout)
+        self.down = nn.Linear(settings.hidden_size, width)
+        self.output = nn.Linear(width, vocab_size)
+
+    def states(self, tokens: Tensor, positions: Tensor | None = None, cache: None = None) -> Tensor:
+        where = Positions(tokens, positions, earlier=0)
+        x = self.embedding(tokens) + self.position(where.index)  # (B, T) -> (B, T, C)
+        weights = self.softmax(where.mask)  # (B, 1, T, T): 1/n for each of the n so far, and 0 for the future
+        x = x + weights[:, 0] @ x
+        return x + self.down(self.dropout(self.activation(self.up(x))))
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self.output(states)  # (B, T, C) -> (B, T, V)
+
+    def initialise(self, tokens_are_words: bool) -> None:
+        nn.init.normal_(self.output.weight, std=0.01)  # so that every token starts out equally likely
+        nn.init.zeros_(self.output.bias)
+
+    def parts(self) -> Parts:
+        return Parts(self.embedding, self.position, body=[self.up, self.down], outputs=[self.output])
+
+    def views(self) -> list[View]:
+        return [
+            View("hidden units, after tanh", [self.activation], "saturation"),
+            View("equal attention", [self.softmax], "attention"),
+        ]
+
+    def extra_floats(self, length: int) -> int:
+        return 6 * length  # the mask and the weights
+
+
+class Settings(ModelSettings):
+    name = "A bag of words"
+    about = "the mean of the context, whatever its order"

@@ -1,0 +1,67 @@
+"""A table of counts that stores only what was seen. A whole one would have V ** n cells."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Counts(nn.Module):
+    """How often each token followed each context, for contexts of one length.
+
+    An n-gram's key is its tokens, read as the digits of a number. The keys are kept in order, so all that
+    followed one context stand together. Long ones wrap round at 2 ** 64, which makes them a hash.
+    """
+
+    keys: Tensor
+
+    def __init__(self, vocab_size: int) -> None:
+        super().__init__()
+        self.base = vocab_size | 1  # odd, or wrapping round would lose the oldest tokens altogether
+        self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
+        self.counts = nn.Parameter(torch.zeros(0, dtype=torch.int64), requires_grad=False)
+        self.register_load_state_dict_pre_hook(_take_stored_size)  # type: ignore[no-untyped-call]
+
+    def add(self, ngrams: Tensor) -> Tensor:
+        """Counts the rows of (N, n). Returns those that it had never seen, each once."""
+        known = len(self.keys)
+        self.keys, places = torch.unique(torch.cat([self.keys, self._keys(ngrams)]), return_inverse=True)
+        before = torch.zeros_like(self.keys).index_copy_(0, places[:known], self.counts)
+        self.counts.data = before + places[known:].bincount(minlength=len(self.keys))
+        example = torch.zeros_like(self.keys)  # for each key, one of the rows that have it
+        example[places[known:]] = torch.arange(len(ngrams), device=ngrams.device)
+        return ngrams[example[before == 0]]
+
+    def of(self, ngrams: Tensor) -> Tensor:
+        """(N, n) -> (N,): how often each was seen."""
+        keys = self._keys(ngrams)
+        return self._between(keys, keys + 1)
+
+    def totals(self, contexts: Tensor) -> Tensor:
+        """(N, n - 1) -> (N,): how often each was followed by anything."""
+        first = self._keys(contexts) * self.base
+        return self._between(first, first + self.base)
+
+    def after(self, contexts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """All that followed each of (N, n - 1), as three lists: the context's row, a token, and its count."""
+        first = self._keys(contexts) * self.base
+        starts, ends = torch.searchsorted(self.keys, first), torch.searchsorted(self.keys, first + self.base)
+        sizes = ends - starts
+        rows = torch.repeat_interleave(sizes)
+        places = torch.arange(len(rows), device=rows.device) + (ends - sizes.cumsum(0))[rows]
+        return rows, self.keys[places] - first[rows], self.counts[places]
+
+    def _between(self, low: Tensor, high: Tensor) -> Tensor:
+        running = nn.functional.pad(self.counts.cumsum(0), (1, 0))
+        return running[torch.searchsorted(self.keys, high)] - running[torch.searchsorted(self.keys, low)]
+
+    def _keys(self, ngrams: Tensor) -> Tensor:
+        keys = ngrams.new_zeros(len(ngrams))
+        for tokens in ngrams.T:
+            keys = keys * self.base + tokens
+        return keys
+
+
+def _take_stored_size(table: Counts, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    size = stored.get(f"{prefix}keys", table.keys).shape
+    table.keys, table.counts.data = table.keys.new_empty(size), table.counts.new_empty(size)

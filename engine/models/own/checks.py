@@ -1,0 +1,158 @@
+"""The bugs that learners write. Most give no error, and some give an excellent loss."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from engine.errors import UserError
+from engine.models.base import evaluating
+from engine.models.own.adapter import OwnModel
+from engine.models.own.loading import their_errors
+from engine.text import listed
+
+TOKENS = 512  # in the batch that is tried, which has at least three rows
+MOST_PLACES = 8  # at each of which the future is changed: the first few, and as many spread over the rest
+ROUNDING = 2e-5  # of the largest logit
+
+Check = Callable[[OwnModel, Tensor], str | None]  # given tokens, says what is wrong
+
+
+def check_model(model: OwnModel) -> None:
+    """It spoils the weights, so `model` is one made for this."""
+    rows = min(32, max(3, TOKENS // model.context))
+    tokens = torch.randint(model.vocab_size, (rows, model.context))
+    _require(model, tokens, _hidden_layers, _strange_logits)
+    for weight in model.parameters():
+        if (
+            weight.requires_grad and weight.min() == weight.max()
+        ):  # a layer of zeros would hide a leak behind it
+            weight.detach().add_(
+                torch.randn_like(weight), alpha=weight.shape[-1] ** -0.5 if weight.dim() else 0.5
+            )
+    _require(model, tokens, _random_in_evaluation, _examples_mix, _looks_ahead, _starved_parameters)
+
+
+def _require(model: OwnModel, tokens: Tensor, *checks: Check) -> None:
+    for check in checks:
+        if problem := check(model, tokens):
+            raise UserError(
+                f"{model.settings.title} {problem}\nTo train it all the same, set model.checks = false."
+            )
+
+
+def _logits(model: OwnModel, tokens: Tensor) -> Tensor:
+    with evaluating(model):
+        return model(tokens).float()
+
+
+def _differ(before: Tensor, after: Tensor) -> bool:
+    """A logit of -inf rules a token out, which is allowed."""
+    before, after = before.nan_to_num(neginf=0), after.nan_to_num(neginf=0)
+    return bool((before - after).abs().max() > ROUNDING * before.abs().max())
+
+
+def _others(model: OwnModel, tokens: Tensor) -> Tensor:
+    """Each token is replaced by another."""
+    return (tokens + torch.randint_like(tokens, 1, max(2, model.vocab_size))) % model.vocab_size
+
+
+def _hidden_layers(model: OwnModel, tokens: Tensor) -> str | None:
+    """Torch finds the layers in attributes and in its own containers, and nowhere else."""
+    known = set(model.parameters())
+    for owner in model.net.modules():
+        for name, value in vars(owner).items():
+            items = (
+                value.values()
+                if isinstance(value, dict)
+                else value
+                if isinstance(value, list | tuple)
+                else [value]
+            )
+            weights = [
+                w for item in items for w in (item.parameters() if isinstance(item, nn.Module) else [item])
+            ]
+            if any(
+                isinstance(w, Tensor) and w.requires_grad and w.is_leaf and w not in known for w in weights
+            ):
+                return (
+                    f"has weights in self.{name} that torch cannot see, so they would be neither trained nor "
+                    "saved. Keep layers in an nn.ModuleList, and wrap a tensor in nn.Parameter."
+                )
+    return None
+
+
+def _strange_logits(model: OwnModel, tokens: Tensor) -> str | None:
+    logits = _logits(model, tokens)
+    _logits(model, tokens[:1])  # as sampling will, which shows up a careless squeeze()
+    if logits.isnan().any():
+        return "gives NaN before any training. Suspect a log or a division of 0, or a row that is all masked."
+    if logits.min() >= 0 and (logits.sum(-1) - 1).abs().max() < 1e-4:
+        return "returns probabilities. Return the logits, without the softmax: the loss applies its own."
+    return None
+
+
+def _random_in_evaluation(model: OwnModel, tokens: Tensor) -> str | None:
+    if _differ(_logits(model, tokens), _logits(model, tokens)):
+        return (
+            "gives different logits for the same tokens in evaluation, so no score would repeat. Suspect "
+            "dropout without training=self.training, a layer made in forward, or a state kept between calls."
+        )
+    return None
+
+
+def _examples_mix(model: OwnModel, tokens: Tensor) -> str | None:
+    before = _logits(model, tokens)
+    for row in (0, -1):
+        changed = _others(model, tokens)
+        changed[row] = tokens[row]
+        if _differ(before[row], _logits(model, changed)[row]):
+            return (
+                "lets one example affect another in evaluation: a row's logits changed when only the other "
+                "rows of the batch did. Suspect a mean or softmax over dimension 0, a view in place of a "
+                "transpose, a missing batch_first=True, or batch norm without running statistics."
+            )
+    return None
+
+
+def _looks_ahead(model: OwnModel, tokens: Tensor) -> str | None:
+    """A model that predicts once is never shown its target, so it cannot."""
+    if not model.sequential:
+        return None
+    tokens, length = tokens[:3], model.context
+    before = _logits(model, tokens)
+    places = {*range(1, MOST_PLACES), *range(length - 1, 0, -max(1, length // MOST_PLACES))}
+    for place in sorted(place for place in places if place < length):
+        changed = torch.cat([tokens[:, :place], _others(model, tokens[:, place:])], 1)
+        after = _logits(model, changed)
+        if _differ(before[:, :place], after[:, :place]):
+            return (
+                f"looks ahead: its logits before position {place} changed when only the tokens from {place} "
+                "on did. It would read its own targets, so its loss would be excellent and its samples "
+                "nonsense. Suspect padding on the right as well as the left, attention without a causal "
+                "mask, a bidirectional layer, or a mean or norm over all positions."
+            )
+    return None
+
+
+def _starved_parameters(model: OwnModel, tokens: Tensor) -> str | None:
+    model.train()
+    for _ in range(2):  # a graph that is kept from one step to the next fails only at the second
+        logits = model(tokens).flatten(0, -2).float()
+        targets = torch.randint(model.vocab_size, logits.shape[:1])
+        loss = model.loss(logits, targets)
+        loss = F.cross_entropy(logits, targets) if loss is None else loss
+        if loss.requires_grad:
+            with their_errors(
+                model.settings, "That is in the backward pass. Suspect an in-place change, such as +=."
+            ):
+                torch.autograd.backward(loss)
+    trained = {name: weight for name, weight in model.net.named_parameters() if weight.requires_grad}
+    if starved := [name for name, weight in trained.items() if weight.grad is None]:
+        names = listed(starved if len(starved) <= 4 else [*starved[:3], f"{len(starved) - 3} more"])
+        return (
+            f"has parameters that get no gradient, and would never learn: {names}. Suspect a layer that "
+            "forward does not use, or .detach(), .data, argmax or no_grad on the way to the logits."
+        )
+    return None if trained else "has only frozen parameters, so there is nothing to train."

@@ -1,0 +1,87 @@
+"""Running a user's file, and reporting its errors by its own lines."""
+
+import linecache
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+from engine.config.own import OwnSettings
+from engine.errors import UserError, explain
+from engine.models.own.trust import require_trust
+from engine.text import listed, shortened
+
+MOST_FRAMES = 3
+
+
+def load_class(settings: OwnSettings) -> type[nn.Module]:
+    module = _module(settings)
+    found = getattr(module, settings.class_name, None)
+    if not _is_model(found):
+        own = [
+            name
+            for name, each in vars(module).items()
+            if _is_model(each) and each.__module__ == module.__name__
+        ]
+        hint = (
+            f" It has {listed(own)}. Name one, as in model.type={settings.file_name}:{own[-1]}" if own else ""
+        )
+        raise UserError(f"{settings.file_name} has no nn.Module called {settings.class_name}.{hint}")
+    model_class: type[nn.Module] = getattr(module, settings.class_name)
+    return model_class
+
+
+def _is_model(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, nn.Module)
+
+
+def _module(settings: OwnSettings) -> ModuleType:
+    """Each text is run once. This is the only place that runs one."""
+    require_trust(settings)
+    name = f"own_model_{settings.digest[:16]}"
+    if name not in sys.modules:
+        label, module = _label(settings), ModuleType(name)
+        # Tracebacks then quote the run's copy, whatever has become of the file.
+        linecache.cache[label] = (len(settings.code), None, settings.code.splitlines(keepends=True), label)
+        vars(module).update(__file__=str(settings.file), print=_print_aside)
+        sys.modules[name] = module  # where a dataclass looks itself up
+        try:
+            with their_errors(settings):
+                exec(compile(settings.code, label, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _label(settings: OwnSettings) -> str:
+    """Of the text, in a traceback."""
+    return f"own model {settings.version}"
+
+
+def _print_aside(*values: Any, **options: Any) -> None:
+    """Standard output is for the command's result."""
+    options.setdefault("file", sys.stderr)
+    print(*values, **options)
+
+
+@contextmanager
+def their_errors(settings: OwnSettings, doing: str = "") -> Iterator[None]:
+    """`doing` says what was asked of the code, which its own lines cannot."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, UserError) or (not isinstance(error, OSError) and explain(error)):
+            raise
+        frames = [
+            each for each in traceback.extract_tb(error.__traceback__) if each.filename == _label(settings)
+        ]
+        lines = [f"{settings.file_name}, line {each.lineno}: {each.line}" for each in frames[-MOST_FRAMES:]]
+        if isinstance(error, ImportError):
+            doing = "Only this one file is kept with a run, so it can import nothing but installed packages."
+        problem = shortened(f"{type(error).__name__}: {error}".strip(), 400)
+        raise UserError("\n".join([*(lines or [f"{settings.title}:"]), problem, doing]).strip()) from error

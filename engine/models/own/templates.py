@@ -1,0 +1,33 @@
+"""Writing a model for the user to edit."""
+
+from pathlib import Path
+
+from engine.config.families import FAMILIES
+from engine.errors import UserError
+from engine.text import near_miss
+from presets import TEMPLATES
+
+PRESETS = {"neural_bigram": "neural-bigram", "gpt": "gpt-names"}  # the others are named as their family
+
+
+def template_names() -> list[str]:
+    return [family for family in FAMILIES if (TEMPLATES / f"{family}.py").exists()]
+
+
+def write_template(file: Path, family: str) -> str:
+    """Returns the preset whose training suits it."""
+    family = "neural_bigram" if family == "bigram" else family
+    if family not in (names := template_names()):
+        why = "only counts, and your own model learns by gradient" if family in FAMILIES else "is no family"
+        hint = "" if family in FAMILIES else near_miss(family, names)
+        raise UserError(f"{family} {why}.{hint} Start from one of: {', '.join(names)}.")
+    if file.suffix != ".py":
+        raise UserError(f"{file} must end in .py.")
+    code = (TEMPLATES / f"{family}.py").read_text("utf-8")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with file.open("x", encoding="utf-8") as written:
+            written.write(code)
+    except FileExistsError:
+        raise UserError(f"{file} exists already, and is left as it is. Give a new name.") from None
+    return PRESETS.get(family, family)

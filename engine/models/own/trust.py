@@ -1,0 +1,75 @@
+"""Consent to run a user's code. A TOML or a run folder may have come from anyone.
+
+A yes is for that exact text, wherever it turns up later. It is remembered as an empty file in the cache.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from engine.config import ModelSettings
+from engine.config.own import OwnSettings, read_code
+from engine.data.sources import cache_folder
+from engine.errors import UserError
+
+_given: set[Path] = set()  # by this process, which may be unable to write to the cache
+_blanket_consents = 0
+
+
+class UntrustedCodeError(UserError):
+    def __init__(self, model: OwnSettings) -> None:
+        self.model = model
+        super().__init__(self.message("add --trust-code"))
+
+    def message(self, how_to_agree: str) -> str:
+        return (
+            f"{self.model.title} is Python code that you have not agreed to run. It could do anything "
+            f"that you can. Read {readable_copy(self.model)} and, if you trust it, {how_to_agree}. "
+            "That is remembered."
+        )
+
+
+def trust(model: ModelSettings) -> None:
+    """A built-in family needs none."""
+    if isinstance(model, OwnSettings):
+        _given.add(marker := _marker(model))
+        with suppress(OSError):
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
+
+
+def is_trusted(model: OwnSettings) -> bool:
+    return (marker := _marker(model)) in _given or marker.exists()
+
+
+def require_trust(model: OwnSettings) -> None:
+    if _blanket_consents:
+        trust(model)
+    if not is_trusted(model):
+        raise UntrustedCodeError(model)
+
+
+@contextmanager
+def trusting() -> Iterator[None]:
+    """Says yes to whatever code the block comes to need, such as that of a run's base."""
+    global _blanket_consents
+    _blanket_consents += 1
+    try:
+        yield
+    finally:
+        _blanket_consents -= 1
+
+
+def readable_copy(model: OwnSettings) -> Path:
+    """A file with the very text that would run. The one that the settings name may hold something else."""
+    with suppress(UserError, OSError):
+        if read_code(model.file) == model.code:
+            return model.file
+    copy = cache_folder() / "to-read" / f"{model.digest[:16]}.py.txt"
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.write_text(model.code, "utf-8")
+    return copy
+
+
+def _marker(model: OwnSettings) -> Path:
+    return cache_folder() / "trusted" / model.digest

@@ -1,0 +1,252 @@
+"""train, load, and the run that they return. Torch takes seconds, so it is imported on first use."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+    from torch import nn
+
+    from engine.data import tokenizers
+    from engine.job import Job, Result
+    from engine.runs.folder import RunFolder
+
+AnyPath = str | os.PathLike[str]
+Checkpoint = Literal["auto", "latest", "best"]
+
+
+def train(
+    preset: AnyPath,
+    settings: Mapping[str, Any] | None = None,
+    out: AnyPath | None = None,
+    *,
+    progress: bool | None = None,
+    trust_code: bool = False,
+) -> "Run":
+    """Trains a built-in preset or a TOML file, with `settings` by dotted key on top, as `nplm-tui run` does.
+
+    The run goes in `out`, or else in a new folder under runs/. An interrupt saves it, and is then raised.
+    """
+    from engine.config.files import find_preset, read_values
+    from engine.config.root import merged, require_used, validated
+    from engine.models.own.trust import trust
+    from engine.runs.folder import RunFolder, reserve_folder
+
+    values = _plain(settings or {})
+    config = validated(merged(merged({}, read_values(find_preset(os.fspath(preset)))), values))
+    require_used(values, [config])
+    if "model.type" in values:  # to name a file is to agree to run it
+        trust(config.model)
+    folder = RunFolder.create(config, _path(out) if out else reserve_folder(Path(preset).stem))
+    try:
+        return _train(folder, {}, progress, trust_code)
+    except BaseException:
+        folder.discard_if_unstarted()
+        raise
+
+
+def load(path: AnyPath, checkpoint: Checkpoint = "auto", *, trust_code: bool = False) -> "Run":
+    """Opens a run folder. `auto` is its latest checkpoint, unless the best is clearly better."""
+    with _consent(trust_code):
+        return Run(path, checkpoint)
+
+
+class History(TypedDict):
+    """The whole run, whichever checkpoint is loaded."""
+
+    step: "NDArray[np.int64]"  # from 1
+    loss: "NDArray[np.float64]"  # of each step's batch
+    lr: "NDArray[np.float64]"
+    val_step: "NDArray[np.int64]"
+    val_loss: "NDArray[np.float64]"  # on a fixed sample of the validation split
+
+
+class Tokenizer:
+    def __init__(self, inner: "tokenizers.Tokenizer") -> None:
+        self._inner = inner
+        self.start: int = inner.start  # what comes before any text, and pads a window
+        self.end: int | None = inner.boundary  # what ends an item; running text has none
+
+    def __len__(self) -> int:
+        return len(self._inner)
+
+    def encode(self, text: str) -> list[int]:
+        from engine.data.reading import clean
+
+        return [int(token) for token in self._inner.encode(clean(text))]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return self._inner.decode([int(token) for token in ids])
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        """A label for each id."""
+        return [self._inner.label(token) for token in range(len(self))]
+
+
+class Run:
+    """One checkpoint of a run. `train` and `load` make these."""
+
+    def __init__(self, path: AnyPath, checkpoint: Checkpoint) -> None:
+        from engine.runs.folder import RunFolder
+
+        self._folder = RunFolder.open(_path(path).absolute())
+        from engine.experiment.loaded import open_checkpoint
+        from nplm_tui.foreground import watch
+
+        self._loaded = watch(open_checkpoint(self._folder, checkpoint))
+        self.path: Path = self._folder.path
+        self.step: int = self._loaded.step
+        self.status: str = self._folder.status().status
+        self.model: nn.Module = self._loaded.model.as_written
+        self.tokenizer = Tokenizer(self._loaded.tokenizer)
+
+    def __repr__(self) -> str:
+        title = self._loaded.config.model.title
+        return f"<Run {self.path.name}: {title}, {self.status}, at step {self.step:,}>"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that have an effect, by dotted key."""
+        config = self._loaded.config.at(self.step)
+        return {key: config.get(key) for key in config.settings if config.uses(key)}
+
+    @property
+    def context(self) -> int:
+        """How many tokens the model sees."""
+        return self._loaded.model.context
+
+    @cached_property
+    def history(self) -> History:
+        import numpy as np
+
+        from engine.runs.history import RunHistory
+
+        logs = RunHistory(self._folder)
+        rows, scores = logs.rows(0, logs.step), np.array(logs.scores()).reshape(-1, 2)
+        steps, val_steps = np.arange(1, len(rows) + 1), scores[:, 0].astype(np.int64)
+        return History(step=steps, loss=rows[:, 1], lr=rows[:, 0], val_step=val_steps, val_loss=scores[:, 1])
+
+    def sample(
+        self,
+        n: int | None = None,
+        *,
+        prompt: str = "",
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        max_tokens: int | None = None,
+        seed: int | None = None,
+    ) -> list[str]:
+        """As `nplm-tui sample`, whose defaults stand for whatever is None."""
+        from engine.sampling.settings import sampling_settings
+
+        odds = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+        given = {"n": n, "prompt": prompt, "max_tokens": max_tokens, "seed": seed, **odds}
+        settings = sampling_settings(
+            **{name: _value(value) for name, value in given.items() if value is not None}
+        )
+        return [each.text for each in self._ask(self._loaded.sample(settings)).samples]
+
+    def score(self, text: str) -> float:
+        """Its surprise at an item or a running text, in nats per token."""
+        from engine.experiment.scoring import score_texts
+
+        if not isinstance(text, str):
+            raise TypeError("score takes one string. For several: [run.score(text) for text in texts]")
+        return self._ask(score_texts(self._loaded.sampler, [text])).loss
+
+    def evaluate(self, split: Literal["train", "val", "test"] = "val") -> dict[str, float]:
+        """`loss` and other metrics, over a whole split. Scoring test is recorded in the run."""
+        from engine.errors import UserError
+        from nplm_tui.foreground import watch
+
+        if split not in ("train", "val", "test"):
+            raise UserError(f"There is no split {split!r}. There are train, val and test.")
+        objective = watch(self._loaded.objective())
+        objective.model = self._loaded.model.eval().to(objective.runtime.device)  # as the caller has left it
+        return watch(self._loaded.score(split)).metrics
+
+    def predict(self, *texts: str) -> list[dict[str, Any]]:
+        """For a model that was fine-tuned on labels, as `nplm-tui predict`."""
+        predictor = self._loaded.predictor
+        answers = self._ask(predictor.predict(predictor.typed(texts))).predictions
+        return [{key: value for key, value in asdict(each).items() if value is not None} for each in answers]
+
+    def resume(self, settings: Mapping[str, Any] | None = None, *, progress: bool | None = None) -> "Run":
+        """Trains on from the latest checkpoint, as `nplm-tui resume` does. Returns the run as it is then."""
+        return _train(self._folder, _plain(settings or {}), progress, trust_code=False)
+
+    def _ask(self, job: "Job[Result]") -> "Result":
+        """With a command's threads, and so its last digits, whatever the caller has done since."""
+        from nplm_tui.foreground import watch
+
+        def prepared() -> "Job[Result]":
+            self._loaded.runtime.activate()
+            self._loaded.model.eval()
+            return (yield from job)
+
+        return watch(prepared())
+
+
+def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, trust_code: bool) -> Run:
+    from engine.events import Notice
+    from engine.experiment.opening import open_session
+    from engine.probes.verdict import judge
+    from engine.runs.history import RunHistory
+    from nplm_tui.foreground import watch
+
+    def job() -> "Job[None]":
+        with closing((yield from open_session(folder, values))) as session:
+            yield from session.train()
+        if session.status.status == "diverged":
+            verdict = judge(RunHistory(folder))
+            yield Notice(f"{verdict.sentence} {verdict.advice}")
+
+    try:
+        with _consent(trust_code):
+            watch(job(), progress)
+    except KeyboardInterrupt:
+        if not folder.checkpoint_file().exists():
+            raise
+        way_back = f"nplm_tui.load({str(folder.path)!r}).resume()"
+        raise KeyboardInterrupt(f"Step {folder.status().step:,} is saved. To go on: {way_back}") from None
+    return load(folder.path)
+
+
+@contextmanager
+def _consent(is_given: bool) -> Iterator[None]:
+    from engine.errors import UserError
+    from engine.models.own.trust import UntrustedCodeError, trusting
+
+    try:
+        with trusting() if is_given else nullcontext():
+            yield
+    except UntrustedCodeError as error:
+        raise UserError(error.message("pass trust_code=True")) from None
+
+
+def _path(path: AnyPath) -> Path:
+    return Path(os.path.expanduser(path))
+
+
+def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """As a TOML file would have given them."""
+    from engine.config.files import with_absolute_paths
+    from engine.config.root import dotted
+
+    return with_absolute_paths({key: _value(value) for key, value in dotted(settings).items()}, Path())
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_value(item) for item in value]
+    if hasattr(value, "tolist"):  # from NumPy or torch
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

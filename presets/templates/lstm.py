@@ -1,0 +1,38 @@
+"""An LSTM: it reads a token at a time, and predicts the next one after each.
+
+Each argument of Net after block_size is a setting, such as model.options.hidden_size, and the comment on
+its line is its help. To train on a loss of your own, add a method loss(self, logits, targets).
+Shapes: B batch, T positions, C numbers per token, H hidden units, V vocabulary.
+"""
+
+import torch
+from torch import Tensor, nn
+
+
+class Net(nn.Module):
+    def __init__(
+        self,
+        vocab_size: int,
+        block_size: int,
+        embedding_dim: int = 32,  # Numbers per token.
+        hidden_size: int = 128,  # Numbers in the state.
+    ) -> None:
+        super().__init__()
+        self.hidden_size = hidden_size
+        self.embedding = nn.Embedding(vocab_size, embedding_dim)
+        self.gates = nn.Linear(embedding_dim + hidden_size, 3 * hidden_size)
+        self.candidate = nn.Linear(embedding_dim + hidden_size, hidden_size)
+        self.tanh = nn.Tanh()
+        self.output = nn.Linear(hidden_size, vocab_size)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        embedded = self.embedding(tokens)  # (B, T) -> (B, T, C), and T is at most block_size
+        h = c = embedded.new_zeros(len(tokens), self.hidden_size)  # (B, H): its output, and its memory
+        states = []
+        for x in embedded.unbind(1):  # (B, C)
+            both = torch.cat([x, h], 1)
+            keep, write, show = self.gates(both).sigmoid().chunk(3, 1)  # each from 0 to 1
+            c = keep * c + write * self.tanh(self.candidate(both))  # try 1 - keep in place of write
+            h = show * self.tanh(c)
+            states.append(h)
+        return self.output(torch.stack(states, 1))  # (B, T, V): logits, with no softmax

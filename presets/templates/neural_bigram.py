@@ -1,0 +1,24 @@
+"""A bigram learned by gradient: a row of logits for each previous token.
+
+Each argument of Net after block_size is a setting, such as model.options.spread, and the comment on
+its line is its help. To train on a loss of your own, add a method loss(self, logits, targets).
+Shapes: B batch, T tokens of context, V vocabulary.
+"""
+
+from torch import Tensor, nn
+
+
+class Net(nn.Module):
+    def __init__(
+        self,
+        vocab_size: int,
+        block_size: int,
+        spread: float = 0.01,  # Of the first logits. Near 0, every token starts out equally likely.
+    ) -> None:
+        super().__init__()
+        self.table = nn.Embedding(vocab_size, vocab_size)
+        nn.init.normal_(self.table.weight, std=spread)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        previous = tokens[:, -1]  # (B, T) -> (B,). Try adding a second table, for the token before that.
+        return self.table(previous)  # (B, V): logits, with no softmax

@@ -1,0 +1,59 @@
+"""score: how surprised a model is by new text."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from engine.errors import UserError
+from engine.text import counted, shortened
+from tui_app.cli.options import CheckpointChoice, Json, Run, Set, loaded_run
+from tui_app.text import figure, one_line
+
+
+def score(
+    run: Run,
+    texts: Annotated[list[str] | None, typer.Argument(help="Items, or running texts.")] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="A list of items. For a model of running text, one whole text.")
+    ] = None,
+    assignments: Set = None,
+    checkpoint: CheckpointChoice = "auto",
+    json: Json = False,
+) -> None:
+    """Measure a model's surprise at new text, in nats per token. Lower is more typical.
+
+    \b
+    Example: nplm-tui score runs/mlp-1 emma xqzt
+    """
+    from engine.config import DataSettings
+    from engine.config.files import parse_assignments
+    from engine.pretrained import is_hub_model
+    from tui_app.cli.output import print_json, print_table, to_stdout
+    from tui_app.cli.watch import watch
+
+    if bool(texts) == bool(file):
+        raise UserError("Give either texts or --file, as in: nplm-tui score RUN emma")
+    if (values := parse_assignments(assignments or [])) and not file:
+        raise UserError("--set would have no effect: it only says how to read --file.")
+    if is_hub_model(run.as_posix()):
+        from engine.experiment.loaded import published_sampler
+
+        sampler, data = watch(published_sampler(run.as_posix())), DataSettings(kind="text")
+    else:
+        loaded = loaded_run(run, checkpoint)
+        sampler, data = loaded.sampler, loaded.config.data
+    from engine.experiment.scoring import score_texts, texts_in
+
+    scores = watch(score_texts(sampler, watch(texts_in(file, data, values)) if file else texts or []))
+    if json:
+        return print_json(asdict(scores))
+    rows = (
+        (figure(row.loss, 4), f"{row.tokens:,}", one_line(shortened(row.text, 70))) for row in scores.rows
+    )
+    print_table(("loss", "tokens", "text"), rows)
+    if len(scores.rows) > 1:
+        to_stdout(
+            f"In all: {figure(scores.loss, 4)} over {counted(sum(r.tokens for r in scores.rows), 'token')}"
+        )

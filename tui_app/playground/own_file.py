@@ -1,0 +1,163 @@
+"""The user's model file: opening it in their editor, noticing that it changed, and asking before it runs."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from os.path import expanduser
+from pathlib import Path
+
+from textual.app import App, SuspendNotSupported
+
+from engine.config.fields import unquoted
+from engine.config.files import parse_value
+from engine.config.own import OwnSettings
+from engine.errors import UserError
+from engine.models.own.templates import template_names, write_template
+from engine.models.own.trust import is_trusted, readable_copy, trust
+from engine.service.commands import Command
+from tui_app.playground.dialogs import Choice, Menu, Question
+from tui_app.playground.files import unused_path
+from tui_app.playground.workspace import Workspace
+
+USUAL_EDITORS = ("nano", "vi", "notepad")
+
+
+class OwnFile:
+    def __init__(self, app: App[None], workspace: Workspace, show_training: Callable[[], None]) -> None:
+        self._app, self._workspace, self._show_training = app, workspace, show_training
+        self._seen: tuple[Path, int | None] | None = None  # the file, and when it had last been written
+
+    def tick(self, is_typing: bool) -> None:
+        """A dialog would swallow what is being typed, so it waits."""
+        workspace = self._workspace
+        if not is_typing and (untrusted := workspace.untrusted):
+            workspace.untrusted = None
+            self._ask_consent(*untrusted)
+        elif model := self._model:
+            before, now = self._seen, _stamp(model.file)
+            has_changed = before and before != now and before[0] == model.file and now[1]
+            if has_changed and is_typing:
+                if not workspace.banner:
+                    workspace.notify(
+                        f"{model.file_name} has changed. Esc leaves the field, and offers a run."
+                    )
+                return
+            self._seen = now
+            if has_changed:
+                self._offer(model)
+
+    def edit(self) -> None:
+        """A built-in family is first written out as a file of the user's own."""
+        if model := self._model:
+            if not model.file.exists():
+                raise UserError(f"{model.file} is gone. The run's folder has a copy, model.py.")
+            self._open_in_editor(model.file)
+            self._seen = _stamp(model.file)
+            self._offer(model)
+            if is_trusted(model):  # so is what its user has just made of it
+                trust(self._workspace.next_config.model)
+            return
+        config = self._workspace.config
+        if config.finetune:
+            raise UserError("The base decides this model. To write your own, open a preset without one.")
+        family = config.model.family if config.model.learns_by_gradient else template_names()[0]
+        suggested = str(unused_path(f"my_{family}", ".py"))
+        about = "It is a short, plain version, with sizes of its own. Your editor opens on it."
+        question = Question(
+            f"Write your own {family} as", suggested, lambda name: self._write(name, family), about
+        )
+        self._app.push_screen(question)
+
+    @property
+    def _model(self) -> OwnSettings | None:
+        config = self._workspace.config
+        return config.model if isinstance(config.model, OwnSettings) and not config.decided_by_base else None
+
+    def _write(self, typed: str, family: str) -> None:
+        file = Path(expanduser(unquoted(typed.strip())))
+        write_template(file, family)
+        config = self._workspace.config.with_values({"model.type": parse_value("model.type", str(file))})
+        trust(config.model)
+        self._workspace.set_aside(config)
+        self._app.call_later(self._app.simulate_key, "E")  # once this dialog has closed
+
+    def _offer(self, model: OwnSettings) -> None:
+        workspace = self._workspace
+        edited = workspace.config.with_values(model.as_the_file_is_now())
+        is_new = edited.model != model
+        if workspace.history and not is_new:
+            workspace.edited_code = {}
+            return
+        workspace.take_edited_code(model.as_the_file_is_now())
+        last = workspace.history or workspace.previous
+        choices = [
+            Choice("train it", "as a new run" + ", drawn over the last" * bool(last), self._train),
+            Choice("not now", "x starts it later", lambda: None),
+        ]
+        if not is_trusted(model):  # the usual answer must not be a yes to someone else's code
+            choices.reverse()
+        heading = f"{model.file_name} has changed" if is_new else f"Train {model.file_name}?"
+        self._app.push_screen(Menu(heading, choices, f"{last.run.path} is kept." if last else ""))
+
+    def _train(self) -> None:
+        trust(self._workspace.next_config.model)
+        self._workspace.start()
+        self._show_training()
+
+    def _ask_consent(self, model: OwnSettings, was_training: bool) -> None:
+        def agree() -> None:
+            trust(model)
+            self._workspace.requests.forget(Command)  # so that the panes ask again
+            if was_training:
+                self._workspace.train()
+
+        def read() -> None:
+            self._open_in_editor(readable_copy(model))
+            self._workspace.untrusted = model, was_training
+
+        choices = [
+            Choice("no", "leave it", lambda: None),
+            Choice("read it", "in your editor", read),
+            Choice("yes", "run it, and remember that", agree),
+        ]
+        about = f"It could do anything that you can. The code is in {readable_copy(model)}"
+        self._app.push_screen(Menu(f"Run the Python code of {model.title}?", choices, about))
+
+    def _open_in_editor(self, file: Path) -> None:
+        """Training goes on meanwhile, on its own thread."""
+        command, failure = [*editor_command(), str(file)], None
+        try:
+            with self._app.suspend():
+                try:  # Textual would not take the terminal back after an exception
+                    subprocess.run(command, check=False)
+                except OSError as error:
+                    failure = error
+        except SuspendNotSupported:  # there is no terminal to hand over
+            subprocess.run(command, check=False)
+        if failure:
+            raise UserError(f"The editor {command[0]} did not start: {failure.strerror}. Set $EDITOR.")
+
+
+def editor_command() -> list[str]:
+    if chosen := os.environ.get("EDITOR") or os.environ.get("VISUAL"):
+        with suppress(ValueError):
+            words = [chosen] if shutil.which(chosen) else shlex.split(chosen, posix=sys.platform != "win32")
+            program, *arguments = map(unquoted, words)
+            if found := shutil.which(program):
+                return [found, *arguments]
+        raise UserError(f"$EDITOR is {chosen}, and there is no such program.")
+    if found := next(filter(None, map(shutil.which, USUAL_EDITORS)), None):
+        return [found]
+    raise UserError("No editor was found. Set $EDITOR, or edit the file elsewhere: a change is noticed.")
+
+
+def _stamp(file: Path) -> tuple[Path, int | None]:
+    """None while it is missing or empty, as it may be half way through a save."""
+    with suppress(OSError):
+        if (stat := file.stat()).st_size:
+            return file, stat.st_mtime_ns + stat.st_size
+    return file, None
