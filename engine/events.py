@@ -79,6 +79,7 @@ class TextScore(Message):
     text: str
     loss: float | None  # nats per token; None if the vocabulary cannot spell it
     tokens: int
+    unknown: int = 0  # of those, how many stand for a word that has no token of its own
 
 
 class TextScores(Event):

@@ -82,7 +82,7 @@ class _Display:
         if isinstance(event, Notice | DataNotes):
             for text in [event.text] if isinstance(event, Notice) else event.notes:
                 print(visible(text), file=sys.stderr)
-        elif isinstance(event, Progress) and self._shows_progress:
+        elif isinstance(event, Progress) and self._shows_progress and event.total_steps > 1:
             self._latest = event
             if time.monotonic() > self._drawn_at + REDRAW_SECONDS:
                 self._draw(event, f"  {event.seconds_left:,.0f} s left")

@@ -1,6 +1,7 @@
 """train, load, and the run that they return. Torch takes seconds, so it is imported on first use."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
@@ -35,6 +36,7 @@ def train(
     """
     from engine.config.files import find_preset, read_values
     from engine.config.root import merged, require_used, validated
+    from engine.errors import UserError
     from engine.models.own.trust import trust
     from engine.runs.folder import RunFolder, reserve_folder
 
@@ -43,6 +45,8 @@ def train(
     require_used(values, [config])
     if "model.type" in values:  # to name a file is to agree to run it
         trust(config.model)
+    if out and RunFolder(_path(out)).exists():
+        raise UserError(f"{out} already holds a run. Give another `out`, or open it with nplm_tui.load.")
     folder = RunFolder.create(config, _path(out) if out else reserve_folder(Path(preset).stem))
     try:
         return _train(folder, {}, progress, trust_code)
@@ -97,6 +101,7 @@ class Run:
         from engine.runs.folder import RunFolder
 
         self._folder = RunFolder.open(_path(path).absolute())
+        _import_torch()
         from engine.experiment.loaded import open_checkpoint
         from nplm_tui.foreground import watch
 
@@ -171,6 +176,9 @@ class Run:
             raise UserError(f"There is no split {split!r}. There are train, val and test.")
         objective = watch(self._loaded.objective())
         objective.model = self._loaded.model.eval().to(objective.runtime.device)  # as the caller has left it
+        saved, now = self._loaded.checkpoint.weights_under("model."), objective.model.state_dict()
+        if any(name not in now or not now[name].cpu().equal(weight) for name, weight in saved.items()):
+            return watch(objective.score_whole(split))  # no score of this run's, so it is not recorded
         return watch(self._loaded.score(split)).metrics
 
     def predict(self, *texts: str) -> list[dict[str, Any]]:
@@ -196,6 +204,7 @@ class Run:
 
 
 def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, trust_code: bool) -> Run:
+    _import_torch()
     from engine.events import Notice
     from engine.experiment.opening import open_session
     from engine.probes.verdict import judge
@@ -230,6 +239,20 @@ def _consent(is_given: bool) -> Iterator[None]:
             yield
     except UntrustedCodeError as error:
         raise UserError(error.message("pass trust_code=True")) from None
+
+
+def _import_torch() -> None:
+    """As the command does, so that its threads share a busy machine. The environment is left as it was."""
+    from engine.spinning import choose_spin_count
+
+    if "torch" not in sys.modules:
+        before = set(os.environ)
+        choose_spin_count()
+        chosen = set(os.environ) - before
+        import torch  # noqa: F401
+
+        for name in chosen:
+            del os.environ[name]
 
 
 def _path(path: AnyPath) -> Path:

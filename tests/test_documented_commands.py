@@ -73,6 +73,8 @@ def parse(arguments: list[str]) -> dict:
     preset = values.get("preset") or values.get("name") or values.get("target")
     is_path = preset is None or bool(re.search(r"[./]", preset)) or name == "open"
     assignments = list(values.get("assignments") or ())
+    if "model.type=mine.py:Net" in assignments and not Path("mine.py").exists():
+        command("new-model", "mine.py", "--from", "gru")
     # The settings of someone's own file or run are unknown, so any preset may stand in for it.
     bases = list(preset_files()) if is_path and preset not in preset_files() else [preset]
     for _, varied in grid(list(values["vary"])) if values.get("vary") else [("", {})]:

@@ -28,7 +28,7 @@ class ModelSettings(Section):
     def _plain_values(cls, options: dict[str, Any]) -> dict[str, Any]:
         """They are stored as TOML and as JSON. None unsets one."""
         for name, value in options.items():
-            if not (name.isidentifier() and (value is None or _is_plain(value))):
+            if not (name.isidentifier() and (value is None or is_plain(value))):
                 raise ValueError(
                     f"{OPTIONS}{name} must be a finite number, true, false, text or a list of those."
                 )
@@ -62,12 +62,22 @@ class ModelSettings(Section):
         """What each setting whose default is None comes to while it is unset."""
         return {"hidden_size": 200}
 
+    def handicap(self, steps: float) -> str | None:
+        """A setting that holds back a run of this length, whatever its rate or its size."""
+        return None
+
+    def exported(self) -> dict[str, Any]:
+        """What someone needs to build the same model."""
+        declared = type(self).__mro__[1]  # without the other families' settings
+        assert issubclass(declared, ModelSettings)
+        return self.resolved().model_dump(include=set(declared.model_fields) - self.unused - {"options"})
+
     def resolved(self) -> Self:
         """With nothing unset, which is how a model gets them."""
         return self.model_copy(update={k: v for k, v in self.implied().items() if getattr(self, k) is None})
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     if isinstance(value, list):
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     return math.isfinite(value) if isinstance(value, float) else isinstance(value, int | str)

@@ -1,6 +1,7 @@
 """The settings of a user's own model, FILE.py:Class. Its file is read and parsed here, but never run."""
 
 import ast
+import copy
 import hashlib
 import re
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from engine.config.fields import OPTIONS, Setting, setting
-from engine.config.model import ModelSettings
+from engine.config.model import ModelSettings, is_plain
 from engine.errors import UserError
 from engine.text import listed, near_miss
 
@@ -92,16 +93,32 @@ class OwnSettings(ModelSettings):
         return _signature(self.code, self.class_name)
 
     def option_settings(self) -> dict[str, Setting]:
-        unlisted = dict.fromkeys(self.options, Option(None, ""))
+        unlisted = dict.fromkeys(
+            sorted(self.options.keys() - self.signature.options.keys()), Option(None, "")
+        )
         settings = {}
-        for name, option in (unlisted | self.signature.options).items():
+        for name, option in (self.signature.options | unlisted).items():
             choices = (False, True) if isinstance(option.default, bool) else ()
             about = option.comment or f"An argument of {self.class_name}."
             settings[OPTIONS + name] = Setting(OPTIONS + name, about, None, "new", {}, frozenset(), choices)
         return settings
 
+    def arguments(self) -> dict[str, Any]:
+        """The options, for a class that may change its lists. One number for a list is a list of one."""
+        lists = {name for name, option in self.signature.options.items() if isinstance(option.default, list)}
+        options = copy.deepcopy(self.options)
+        return options | {
+            name: [v] for name, v in options.items() if name in lists and not isinstance(v, list)
+        }
+
     def implied(self) -> dict[str, Any]:
         return {f"options.{name}": option.default for name, option in self.signature.options.items()}
+
+    def exported(self) -> dict[str, Any]:
+        defaults = {
+            name: each.default for name, each in self.signature.options.items() if is_plain(each.default)
+        }
+        return {"type": self.type, "block_size": self.block_size, "options": defaults | self.arguments()}
 
     def resolved(self) -> Self:
         return self  # its class has the defaults

@@ -37,6 +37,7 @@ The last column says when a setting can change once a run has started:
 """
 OWN_OPTIONS = """\
 With `type = "FILE.py:Class"`, `model.options.NAME` is an argument of [your own model](your-own-model.md).
+A run stores that file's text as `model.code`, and shows a hash of it as `model.version`. Neither can be set.
 Changing `type` resets `layers`, `activation` and `norm`, since each family means its own thing by them.
 """
 KINDS = {int: "whole number", float: "number", str: "text"}

@@ -52,7 +52,8 @@ def score_texts(sampler: Sampler, texts: Sequence[str]) -> Job[TextScores]:
     each = np.split(every, np.cumsum([len(stream) - 1 for stream in streams.values()])[:-1])
     rows = [TextScore(text, None, 0) for text in texts]
     for number, own in zip(streams, each, strict=True):
-        rows[number] = TextScore(texts[number], float(own.mean()), len(own))
+        unknown = int(np.count_nonzero(streams[number] == tokenizer.unknown))
+        rows[number] = TextScore(texts[number], float(own.mean()), len(own), unknown)
 
     notes = [f"Left out {counted(len(refusals), 'text')}, such as {first}" for first in refusals[:1]]
     if share := unknown_share(tokenizer, np.concatenate(parts)):

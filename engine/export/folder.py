@@ -53,7 +53,7 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
     ids = {"bos_token_id": tokenizer.start, "eos_token_id": tokenizer.boundary}
     config: dict[str, Any]
     if obstacles(settings):
-        config = {"model_type": "nplm-tui", "model": settings.resolved().model_dump(exclude={"code"})}
+        config = {"model_type": "nplm-tui", "model": settings.exported()}
     else:
         config, weights = transformers_form(weights, settings)
         limits = {"max_length": settings.block_size, "pad_token_id": tokenizer.boundary}

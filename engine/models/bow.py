@@ -1,11 +1,12 @@
-"""A bag of words: each position takes the plain mean of all so far, and an MLP reads that.
+"""A bag of words: each position adds the plain mean of all so far to its own token, and an MLP reads that.
 
 x      = embedding(token) + embedding(position)
 x      = x + mean of x up to here
 x      = x + mlp(x)
 logits = output(x)
 
-The mean forgets which token stood where. It is attention with every score equal; gpt.py learns the scores.
+So it knows the last token, but not the order of those before. The mean is attention with every score
+equal; gpt.py learns the scores.
 Shapes: B batch, T positions, C width, V vocabulary.
 """
 
@@ -32,7 +33,8 @@ class BagOfWords(SequenceModel):
     def states(self, tokens: Tensor, positions: Tensor | None = None, cache: None = None) -> Tensor:
         where = Positions(tokens, positions, earlier=0)
         x = self.embedding(tokens) + self.position(where.index)  # (B, T) -> (B, T, C)
-        weights = self.softmax(where.mask)  # (B, 1, T, T): 1/n for each of the n so far, and 0 for the future
+        # The mask is 0 for the n tokens so far and -inf for the future, which softmax makes 1/n and 0.
+        weights = self.softmax(where.mask)  # (B, 1, T, T)
         x = x + weights[:, 0] @ x
         return x + self.down(self.dropout(self.activation(self.up(x))))
 

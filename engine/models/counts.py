@@ -1,4 +1,7 @@
-"""A table of counts that stores only what was seen. A whole one would have V ** n cells."""
+"""A table of counts that stores only what was seen. A whole one would have V ** n cells.
+
+ngram.py and trigram.py are both built on it.
+"""
 
 from typing import Any
 
@@ -17,6 +20,7 @@ class Counts(nn.Module):
 
     def __init__(self, vocab_size: int) -> None:
         super().__init__()
+        self.vocab_size = vocab_size
         self.base = vocab_size | 1  # odd, or wrapping round would lose the oldest tokens altogether
         self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
         self.counts = nn.Parameter(torch.zeros(0, dtype=torch.int64), requires_grad=False)
@@ -42,14 +46,19 @@ class Counts(nn.Module):
         first = self._keys(contexts) * self.base
         return self._between(first, first + self.base)
 
-    def after(self, contexts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """All that followed each of (N, n - 1), as three lists: the context's row, a token, and its count."""
-        first = self._keys(contexts) * self.base
+    def after(self, contexts: Tensor) -> Tensor:
+        """(N, n - 1) -> (N, V): how often each token followed. A context that repeats is looked up once."""
+        first, repeats = torch.unique(self._keys(contexts) * self.base, return_inverse=True)
         starts, ends = torch.searchsorted(self.keys, first), torch.searchsorted(self.keys, first + self.base)
-        sizes = ends - starts
-        rows = torch.repeat_interleave(sizes)
-        places = torch.arange(len(rows), device=rows.device) + (ends - sizes.cumsum(0))[rows]
-        return rows, self.keys[places] - first[rows], self.counts[places]
+        sizes = ends - starts  # each context's stretch of the table
+        rows = torch.repeat_interleave(sizes)  # sizes of [2, 3] give [0, 0, 1, 1, 1]
+        within = (
+            torch.arange(len(rows), device=rows.device) - (sizes.cumsum(0) - sizes)[rows]
+        )  # [0, 1, 0, 1, 2]
+        places = starts[rows] + within
+        counts = torch.zeros(len(first), self.vocab_size, device=rows.device)
+        counts[rows, self.keys[places] - first[rows]] = self.counts[places].float()
+        return counts.index_select(0, repeats)
 
     def _between(self, low: Tensor, high: Tensor) -> Tensor:
         running = nn.functional.pad(self.counts.cumsum(0), (1, 0))

@@ -5,6 +5,7 @@ candidate     = tanh(U [x, reset * h] + d)        what a plain RNN would write
 h             = (1 - update) * h + update * candidate
 
 Where `update` is near 0, a unit keeps its value, and a gradient passes back through it unchanged.
+The paper and torch's nn.GRU have that gate the other way round, which makes no difference to what it learns.
 
 recurrent.py has the loop over the tokens. Shapes: B batch, C numbers in the input x, H hidden units.
 """

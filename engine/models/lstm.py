@@ -5,7 +5,8 @@ candidate         = tanh(U [x, h] + d)
 c                 = keep * c + write * candidate
 h                 = show * tanh(c)
 
-No matrix stands between one c and the next, so a gradient goes back as far as `keep` lets it.
+No matrix stands between one c and the next, so a gradient goes back as far as `keep` lets it. That gate
+was added by Gers et al. in 2000.
 
 recurrent.py has the loop over the tokens. Shapes: B batch, C numbers in the input x, H hidden units.
 """

@@ -19,7 +19,7 @@ from engine.config.model import ModelSettings
 from engine.models.base import LanguageModel, Parts, View
 from engine.models.layers import Activation, activation_views, norm_layer
 
-# Kaiming's gain makes up for how much each function shrinks its input.
+# Kaiming's gain makes up for how much a function shrinks its input. By custom, sigmoid gets none.
 GAINS = {"tanh": 5 / 3, "sigmoid": 1, "relu": math.sqrt(2), "gelu": math.sqrt(2), "none": 1}
 
 
@@ -116,3 +116,10 @@ class Settings(ModelSettings):
         "kaiming: that, times the activation's gain. zero: all 0, so no unit can differ from another.",
     )
     direct: bool = setting(False, "Bengio's direct connections from embeddings to logits.")
+
+    def handicap(self, steps: float) -> str | None:
+        if self.init == "zero":
+            return 'From model.init = "zero", no gradient reaches any weight but the last bias.'
+        if self.norm == "batch" and steps * self.norm_momentum < 3:
+            return "Batch norm's running statistics lag behind so short a run. Raise model.norm_momentum."
+        return None

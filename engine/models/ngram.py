@@ -3,10 +3,11 @@
 Most long contexts are seen only a few times, so their counts alone would rule out too much. Every count
 therefore gives up a discount d, and what is freed is shared out as the next shorter context would:
 
+freed             = d * the number of different tokens that followed the context
 P(next | context) = (max(count(context, next) - d, 0) + freed * P(next | shorter context)) / count(context)
 
-The shorter context is asked when the longer one knows little. So it counts how many different contexts a
-token has followed, not how often: "Francisco" is common, but only ever after "San".
+Only the longest contexts have plain counts. A shorter one is asked when the longer knows little, so its count
+is of how many different longer contexts a token has followed: "Francisco" is common, but only after "San".
 
 Shapes: B batch, N examples, V vocabulary.
 """
@@ -26,26 +27,39 @@ class NGram(LanguageModel):
     def __init__(self, settings: "Settings", vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
         self.vocab_size = vocab_size
-        self.tables = [Counts(vocab_size) for _ in range(settings.order)]  # for contexts of 0, 1, 2... tokens
-        self.counts = nn.ModuleList(self.tables)  # so that they are saved
+        self.orders = nn.ModuleList(Order(n, vocab_size, settings.discount) for n in range(settings.order))
 
     def count(self, contexts: Tensor, targets: Tensor) -> None:
         ngrams = torch.column_stack([contexts, targets])[:, -self.settings.order :]  # (N, order)
-        for table in reversed(self.tables):
+        for table in reversed([layer for layer in self.modules() if isinstance(layer, Counts)]):
             new = table.add(ngrams)
             ngrams = new[:, 1:]  # without its oldest token, each new one counts once in the table below
 
     def forward(self, tokens: Tensor) -> Tensor:
-        B, V, discount = len(tokens), self.vocab_size, self.settings.discount
+        B, V = len(tokens), self.vocab_size
         probabilities = torch.full((B, V), 1 / V, device=tokens.device)  # with no counts at all
-        for length, table in enumerate(self.tables):
-            rows, following, counts = table.after(tokens[:, self.context - length :])
-            total = rows.bincount(counts.float(), minlength=B)  # (B,)
-            freed = discount * rows.bincount(minlength=B)  # by each different token that followed
-            share = torch.where(total > 0, freed / total, 1)  # an unseen context leaves all to the shorter
-            probabilities *= share[:, None]
-            probabilities[rows, following] += (counts - discount) / total[rows]
-        return probabilities.clamp_(min=1e-37).log_()  # logits; the least is what 32 bits can hold
+        for order in self.orders:  # from no context to the longest
+            probabilities = order(tokens, probabilities)
+        return (probabilities + 1e-37).log()  # logits; 32 bits could round a tiny probability to zero
+
+    def extra_floats(self, length: int) -> int:
+        return 8 * self.settings.order * self.vocab_size
+
+
+class Order(nn.Module):
+    """Probabilities from one more token of context: its own counts, and a share of the shorter one's."""
+
+    def __init__(self, length: int, vocab_size: int, discount: float) -> None:
+        super().__init__()
+        self.length, self.discount = length, discount
+        self.table = Counts(vocab_size)
+
+    def forward(self, tokens: Tensor, shorter: Tensor) -> Tensor:
+        counts = self.table.after(tokens[:, tokens.shape[1] - self.length :])  # (B, V)
+        taken = self.discount * counts.sign()  # from every count but a zero
+        total, freed = counts.sum(1, keepdim=True), taken.sum(1, keepdim=True)
+        unseen = total == 0  # such a context leaves it all to the shorter one
+        return torch.addcmul(counts - taken, freed + unseen, shorter) / (total + unseen)
 
 
 class Settings(ModelSettings):

@@ -3,7 +3,7 @@
 h = tanh(W [x, h] + b)
 
 A gradient passes through W and tanh once for each token that it goes back, so it tends to vanish or
-explode on the way. The gates in gru.py and lstm.py are there to prevent that.
+explode on the way. The gates in gru.py and lstm.py keep it from vanishing; train.clip, from exploding.
 
 recurrent.py has the loop over the tokens. Shapes: B batch, C numbers in the input x, H hidden units.
 """

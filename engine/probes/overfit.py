@@ -71,6 +71,8 @@ def _mean_loss(probabilities: Iterable[float]) -> float:
 def _suspect(trainer: Trainer, losses: list[float], floor: float) -> str:
     if not max(losses) < 3 * losses[0] + 1 or not math.isfinite(losses[-1]):
         return "The loss blew up: suspect a learning rate that is too high."
+    if cause := trainer.config.model.handicap(steps=math.inf):
+        return cause
     trainer.gradient(trainer.step)
     starved = [name for name, weight in trainer.optimizer.parameters.items() if weight.grad is None]
     if starved:

@@ -1,6 +1,6 @@
 """One plain reading of a run's curves. The chart's legend quotes the same figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -21,6 +21,17 @@ class Verdict:
 
 
 def judge(history: RunHistory) -> Verdict:
+    """Where a setting is known to hold the run back, the usual advice would send one the wrong way."""
+    verdict, config = _read_curves(history), history.config.at(history.step)
+    cause = config.model.handicap(config.train.steps)
+    if config.train.label_smoothing and config.uses("train.label_smoothing"):
+        cause = cause or "train.label_smoothing trades some of this loss for less confidence."
+    if config.model.context == 1 and config.model.learns_by_gradient and history.status.status == "finished":
+        cause = cause or "With one token of context, the best that it can do is what counting pairs does."
+    return replace(verdict, advice=cause) if cause and verdict.name in ("learning", "plateau") else verdict
+
+
+def _read_curves(history: RunHistory) -> Verdict:
     status, scores = history.status, history.scores()
     if status.status == "diverged":
         return Verdict(
@@ -35,6 +46,9 @@ def judge(history: RunHistory) -> Verdict:
     validation = _with_overlap(val, status.metrics.get("val_overlap", metrics.get("val_overlap")))
     standing = _one_answer(validation, metrics, guessing) or _standing(validation, val, status.levels)
     if not history.config.model.learns_by_gradient:
+        if val - (counted := status.metrics.get("train_loss", val)) > 0.2 * status.baselines["uniform"]:
+            sentence = f"{standing} Train is far lower, at {counted:.2f}: most contexts were seen too rarely."
+            return Verdict("overfitting", sentence, "Try a shorter context, or more data.")
         return Verdict(
             "plateau", f"{standing} Counting is done in one step.", "A network can learn what no count shows."
         )

@@ -54,7 +54,8 @@ def _lead(run: RunFolder, values: dict[str, Any], watcher: Watcher, is_new: bool
         try:
             with closing(session):
                 status = session.status
-                watcher.to_stderr(f"{run.path}: {status.parameters:,} parameters on {status.device}")
+                size = f"{status.parameters:,} parameters" if status.parameters else "counting"
+                watcher.to_stderr(f"{run.path}: {size} on {status.device}")
                 if status.status == "finished":
                     watcher.to_stderr(
                         "It has finished already. To train further, raise train.steps with --set."

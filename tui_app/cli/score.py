@@ -50,7 +50,12 @@ def score(
     if json:
         return print_json(asdict(scores))
     rows = (
-        (figure(row.loss, 4), f"{row.tokens:,}", one_line(shortened(row.text, 70))) for row in scores.rows
+        (
+            figure(row.loss, 4) + f" (flattered: {row.unknown:,} unknown)" * bool(row.unknown),
+            f"{row.tokens:,}",
+            one_line(shortened(row.text, 70)),
+        )
+        for row in scores.rows
     )
     print_table(("loss", "tokens", "text"), rows)
     if len(scores.rows) > 1:

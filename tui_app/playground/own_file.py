@@ -87,12 +87,12 @@ class OwnFile:
 
     def _offer(self, model: OwnSettings) -> None:
         workspace = self._workspace
-        edited = workspace.config.with_values(model.as_the_file_is_now())
-        is_new = edited.model != model
+        values = model.as_the_file_is_now()
+        is_new = workspace.config.with_values(values).model != model
         if workspace.history and not is_new:
             workspace.edited_code = {}
             return
-        workspace.take_edited_code(model.as_the_file_is_now())
+        workspace.take_edited_code(values)
         last = workspace.history or workspace.previous
         choices = [
             Choice("train it", "as a new run" + ", drawn over the last" * bool(last), self._train),
@@ -101,7 +101,12 @@ class OwnFile:
         if not is_trusted(model):  # the usual answer must not be a yes to someone else's code
             choices.reverse()
         heading = f"{model.file_name} has changed" if is_new else f"Train {model.file_name}?"
-        self._app.push_screen(Menu(heading, choices, f"{last.run.path} is kept." if last else ""))
+        gone = [f"Your {key} no longer applies." for key in values if key != "model.code"]
+        about = [
+            *gone,
+            f"{last.run.path} is kept." if last else "Each run keeps the code that it began with.",
+        ]
+        self._app.push_screen(Menu(heading, choices, " ".join(about)))
 
     def _train(self) -> None:
         trust(self._workspace.next_config.model)

@@ -1,5 +1,6 @@
 """A plain nn.Module, fitted to the contract. What a family would declare is found out by trying it."""
 
+import inspect
 from contextlib import suppress
 
 import torch
@@ -125,8 +126,15 @@ class OwnModel(LanguageModel):
 
 def construct(settings: OwnSettings, vocab_size: int) -> nn.Module:
     model_class = load_class(settings)
-    arguments = {"vocab_size": vocab_size, "block_size": settings.block_size, **settings.options}
+    arguments = {"vocab_size": vocab_size, "block_size": settings.block_size, **settings.arguments()}
     call = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+    try:
+        inspect.signature(model_class.__init__).bind(None, **arguments)
+    except TypeError as error:
+        raise UserError(
+            f"{settings.title} cannot be built as {settings.class_name}({call}): {error}. Write it as "
+            "__init__(self, vocab_size, block_size, ...), with a default for each further argument."
+        ) from None
     with their_errors(settings, f"It was built as {settings.class_name}({call})."):
         return model_class(**arguments)
 
@@ -153,7 +161,7 @@ def _shape_hint(logits: object, B: int, T: int, V: int) -> str:
         (B * T, V): "Leave B and T apart. The loss flattens them.",
         (V,): "A bare squeeze() also removes a batch of one. Name the dimension, as in squeeze(1).",
         (T, V): "A bare squeeze() also removes a batch of one. Name the dimension, as in squeeze(1).",
-        (B, 1, V): "For one prediction, drop the middle dimension with [:, 0].",
+        (B, 1, V): "Return every position, not only the last. For a window model, drop the 1.",
     }
     if logits.shape in hints:
         return hints[tuple(logits.shape)]

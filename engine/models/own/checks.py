@@ -15,6 +15,10 @@ from engine.text import listed
 TOKENS = 512  # in the batch that is tried, which has at least three rows
 MOST_PLACES = 8  # at each of which the future is changed: the first few, and as many spread over the rest
 ROUNDING = 2e-5  # of the largest logit
+UNSEEN = (
+    "torch cannot see, so it would be neither trained nor saved. Keep layers in an nn.ModuleList, and wrap a "
+    "tensor in nn.Parameter."
+)
 
 Check = Callable[[OwnModel, Tensor], str | None]  # given tokens, says what is wrong
 
@@ -31,7 +35,8 @@ def check_model(model: OwnModel) -> None:
             weight.detach().add_(
                 torch.randn_like(weight), alpha=weight.shape[-1] ** -0.5 if weight.dim() else 0.5
             )
-    _require(model, tokens, _random_in_evaluation, _examples_mix, _looks_ahead, _starved_parameters)
+    _require(model, tokens, _random_in_evaluation, _examples_mix, _starved_parameters)
+    _require(model, tokens, _lost_when_saved, _looks_ahead, _never_negative)
 
 
 def _require(model: OwnModel, tokens: Tensor, *checks: Check) -> None:
@@ -45,6 +50,12 @@ def _require(model: OwnModel, tokens: Tensor, *checks: Check) -> None:
 def _logits(model: OwnModel, tokens: Tensor) -> Tensor:
     with evaluating(model):
         return model(tokens).float()
+
+
+def _training_logits(model: OwnModel, tokens: Tensor) -> Tensor:
+    """With the same dropout each time."""
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        return model.train()(tokens).float()
 
 
 def _differ(before: Tensor, after: Tensor) -> bool:
@@ -76,10 +87,7 @@ def _hidden_layers(model: OwnModel, tokens: Tensor) -> str | None:
             if any(
                 isinstance(w, Tensor) and w.requires_grad and w.is_leaf and w not in known for w in weights
             ):
-                return (
-                    f"has weights in self.{name} that torch cannot see, so they would be neither trained nor "
-                    "saved. Keep layers in an nn.ModuleList, and wrap a tensor in nn.Parameter."
-                )
+                return f"has a weight in self.{name} that {UNSEEN}"
     return None
 
 
@@ -121,12 +129,15 @@ def _looks_ahead(model: OwnModel, tokens: Tensor) -> str | None:
     if not model.sequential:
         return None
     tokens, length = tokens[:3], model.context
-    before = _logits(model, tokens)
+    buffers = [buffer.clone() for buffer in model.buffers()]
+    _training_logits(model, tokens)
+    # In training, batch norm's statistics come from all positions. That leaks little, and is the custom.
+    has_statistics = not all(map(torch.equal, buffers, model.buffers()))
+    modes = [_logits] if has_statistics else [_logits, _training_logits]
     places = {*range(1, MOST_PLACES), *range(length - 1, 0, -max(1, length // MOST_PLACES))}
     for place in sorted(place for place in places if place < length):
         changed = torch.cat([tokens[:, :place], _others(model, tokens[:, place:])], 1)
-        after = _logits(model, changed)
-        if _differ(before[:, :place], after[:, :place]):
+        if any(_differ(read(model, tokens)[:, :place], read(model, changed)[:, :place]) for read in modes):
             return (
                 f"looks ahead: its logits before position {place} changed when only the tokens from {place} "
                 "on did. It would read its own targets, so its loss would be excellent and its samples "
@@ -148,6 +159,8 @@ def _starved_parameters(model: OwnModel, tokens: Tensor) -> str | None:
                 model.settings, "That is in the backward pass. Suspect an in-place change, such as +=."
             ):
                 torch.autograd.backward(loss)
+            if _reaches_a_stranger(loss, set(model.parameters())):
+                return f"uses a weight that {UNSEEN} Make a class that holds one an nn.Module."
     trained = {name: weight for name, weight in model.net.named_parameters() if weight.requires_grad}
     if starved := [name for name, weight in trained.items() if weight.grad is None]:
         names = listed(starved if len(starved) <= 4 else [*starved[:3], f"{len(starved) - 3} more"])
@@ -156,3 +169,39 @@ def _starved_parameters(model: OwnModel, tokens: Tensor) -> str | None:
             "forward does not use, or .detach(), .data, argmax or no_grad on the way to the logits."
         )
     return None if trained else "has only frozen parameters, so there is nothing to train."
+
+
+def _reaches_a_stranger(loss: Tensor, parameters: set[nn.Parameter]) -> bool:
+    """Follows the gradient back, to any tensor that wants one and is no parameter."""
+    waiting, seen = [loss.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += (earlier for earlier, _ in node.next_functions)
+    leaves = (getattr(node, "variable", None) for node in seen)
+    return any(leaf is not None and leaf not in parameters for leaf in leaves)
+
+
+def _lost_when_saved(model: OwnModel, tokens: Tensor) -> str | None:
+    """It has been through training passes by now, so any running statistics have moved."""
+    loaded = OwnModel(model.settings, model.vocab_size)
+    with their_errors(model.settings, "A second one, built the same way, could not take its weights."):
+        loaded.load_state_dict(model.state_dict())
+    if _differ(_logits(model, tokens), _logits(loaded, tokens)):
+        return (
+            "gives other logits once it is saved and loaded, so its checkpoints would be no use. It keeps a "
+            "plain tensor that is random, or that training changes. Make a weight an nn.Parameter, and give "
+            "anything else, such as a running mean, to self.register_buffer."
+        )
+    return None
+
+
+def _never_negative(model: OwnModel, tokens: Tensor) -> str | None:
+    """Whatever its weights are."""
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.detach().normal_(std=0.3)
+    logits = _logits(model, tokens)
+    if 0 <= logits.min() < logits.max():
+        return "gives no logit below zero. Suspect an activation after the last layer, which needs none."
+    return None

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch import nn
 
 from engine.config.own import OwnSettings
@@ -40,22 +41,20 @@ def _is_model(value: object) -> bool:
 
 
 def _module(settings: OwnSettings) -> ModuleType:
-    """Each text is run once. This is the only place that runs one."""
+    """The only place that runs a user's code.
+
+    It is run anew for each model. A generator at the top of the file, or a default list that __init__
+    changes, would otherwise make the second model differ from the first.
+    """
     require_trust(settings)
-    name = f"own_model_{settings.digest[:16]}"
-    if name not in sys.modules:
-        label, module = _label(settings), ModuleType(name)
-        # Tracebacks then quote the run's copy, whatever has become of the file.
-        linecache.cache[label] = (len(settings.code), None, settings.code.splitlines(keepends=True), label)
-        vars(module).update(__file__=str(settings.file), print=_print_aside)
-        sys.modules[name] = module  # where a dataclass looks itself up
-        try:
-            with their_errors(settings):
-                exec(compile(settings.code, label, "exec", dont_inherit=True), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+    label, module = _label(settings), ModuleType(f"own_model_{settings.digest[:16]}")
+    # Tracebacks then quote the run's copy, whatever has become of the file.
+    linecache.cache[label] = (len(settings.code), None, settings.code.splitlines(keepends=True), label)
+    vars(module).update(__file__=str(settings.file), print=_print_aside)
+    sys.modules[module.__name__] = module  # where a dataclass looks itself up
+    with their_errors(settings), torch.random.fork_rng(devices=[]):  # its manual_seed is not the run's seed
+        exec(compile(settings.code, label, "exec", dont_inherit=True), vars(module))
+    return module
 
 
 def _label(settings: OwnSettings) -> str:

@@ -1,7 +1,6 @@
 """Nothing that a TOML or a run folder brings is run without a yes."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,12 +13,10 @@ RAN = Path("it-ran")
 
 @pytest.fixture
 def become_a_stranger(monkeypatch):
-    """Who has agreed to nothing, and has imported nothing."""
+    """Who has agreed to nothing."""
 
     def become():
         monkeypatch.setenv("NPLM_TUI_CACHE", str(Path("strangers-cache").resolve()))
-        for name in [name for name in sys.modules if name.startswith("own_model_")]:
-            del sys.modules[name]
         RAN.unlink(missing_ok=True)
 
     return become

@@ -62,7 +62,7 @@ def test_the_ngram_is_kneser_ney_however_the_data_is_cut(order, size):
 
 def test_an_ngram_reports_how_many_counts_it_holds():
     run = train(tiny(values={"model.type": "ngram", "model.order": 3}))
-    assert run.status().parameters == sum(len(table.keys) for table in LoadedRun(run).model.tables) > 100
+    assert run.status().parameters == sum(len(each.table.keys) for each in LoadedRun(run).model.orders) > 100
 
 
 def test_a_bigram_learned_by_gradient_ends_where_counting_does():
@@ -221,3 +221,17 @@ def test_a_sweep_over_families_keeps_the_layers_that_were_asked_for():
     options = ("--vary", "model.type=mlp,rnn", "--set", "model.layers=3", "--json")
     rows = command("sweep", write_preset(tiny(steps=2)), *options).json["rows"]
     assert [load_config(f"{row['run_dirs'][0]}/config.toml").model.layers for row in rows] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"model.init": "zero"}, "model.init"),
+        ({"model.norm": "batch", "model.norm_momentum": 0.001}, "model.norm_momentum"),
+        ({"train.label_smoothing": 0.5}, "train.label_smoothing"),
+        ({"model.type": "neural_bigram"}, "one token of context"),
+        ({"model.type": "ngram", "model.order": 20}, "Try a shorter context"),
+    ],
+)
+def test_the_verdict_names_the_setting_that_holds_a_run_back(values, words):
+    assert words in command("run", write_preset(tiny(values=values, steps=100, batch_size=64))).out

@@ -45,6 +45,29 @@ BUGS = {
         returning("self.output(self.more[0](x))", "self.more = [nn.Linear(16, 16)]"),
         "self.more",
     ),
+    "a plain class": (
+        returning(
+            "self.output(x @ self.box.w)",
+            "self.box = lambda: 0",
+            "self.box.w = torch.eye(16, requires_grad=True)",
+        ),
+        "torch cannot see",
+    ),
+    "no nn.Parameter": (
+        returning("self.output(x @ self.w)", "self.w = torch.randn(16, 16)"),
+        "saved and loaded",
+    ),
+    "no buffer": (
+        (
+            RETURN,
+            "if self.training: self.m = x.mean((0, 1)).detach()\n        return self.output(x - self.m)",
+            "self.kernel = kernel",
+            "self.kernel, self.m = kernel, 0",
+        ),
+        "saved and loaded",
+    ),
+    "ahead only in training": ((PAD, "(1, 1) if self.training else (2, 0)"), "looks ahead"),
+    "sigmoid": (returning("self.output(x).sigmoid()"), "no logit below zero"),
     "softmax": (returning("self.output(x).softmax(-1)"), "returns probabilities"),
     "NaN": (returning("self.output(x).log()"), "gives NaN"),
     "channels first": (returning("self.output(x).transpose(1, 2)"), "transpose(1, 2)"),
@@ -59,7 +82,7 @@ BUGS = {
         ("(self, tokens):", "(self, tokens)"),
         "mine.py, line 21: def forward(self, tokens)\nSyntaxError",
     ),
-    "no block_size": (("        block_size,\n", ""), "It was built as Net(vocab_size=14, block_size=8)"),
+    "no block_size": (("        block_size,\n", ""), "__init__(self, vocab_size, block_size, ...)"),
     "a helper file": (("import torch\n", "import helpers_of_mine\n"), "Only this one file is kept"),
     "exit": (("import torch\n", "raise SystemExit(3)\n"), "mine.py, line 1"),
 }
@@ -76,6 +99,9 @@ SOUND = {
     ),
     "one prediction from all": returning("self.output(x.mean(1))"),
     "log-probabilities": returning("self.output(x).log_softmax(-1)"),
+    "a table that starts positive": returning(
+        "self.output(x.abs())", "[nn.init.uniform_(w) for w in self.output.parameters()]"
+    ),
     "a lazy layer": (LAST_LAYER, "nn.LazyLinear(vocab_size)"),
     "a frozen layer": returning("self.output(x)", "self.conv.requires_grad_(False)"),
     "a start of zeros": returning("self.output(x)", "nn.init.zeros_(self.output.weight)"),
@@ -114,9 +140,12 @@ def test_without_the_checks_a_look_ahead_gets_its_excellent_loss():
 
 def test_an_error_in_the_middle_of_a_run_quotes_the_runs_copy_and_keeps_the_checkpoint():
     failing = (
-        "self.calls = getattr(self, 'calls', 0) + self.training\n        assert self.calls < 15, 'enough'"
+        "self.calls = getattr(self, 'calls', 0) + self.training\n        assert self.calls < 99, 'enough'"
     )
     write_model(RETURN, f"{failing}\n        {RETURN}")
-    assert "line 26: assert self.calls < 15" in command("run", preset(), *USE_IT, "--out", "run").refusal
+    assert (
+        "line 26: assert self.calls < 99"
+        in command("run", preset(steps=200), *USE_IT, "--out", "run").refusal
+    )
     write_model(code=CONVOLUTION)
     assert command("sample", "run").status == 0

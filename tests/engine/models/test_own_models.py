@@ -207,3 +207,18 @@ def test_it_can_be_trained_further_on_text_with_new_letters():
     Path("other.txt").write_text("\n".join(f"zu{'z' * n}ba" for n in range(30)))
     further = ("--set", f"finetune.base={base.path}", "--set", "data.source=other.txt")
     assert command("run", preset(), *further, "--json").json["status"] == "finished"
+
+
+def test_nothing_that_the_file_keeps_passes_from_one_model_to_the_next():
+    write_model(
+        *("\n\nclass Net", "\ntorch.manual_seed(1337)\ng = torch.Generator().manual_seed(1)\n\nclass Net"),
+        *("kernel=3,", "kernel=3, sizes=[4, 4],"),
+        "self.kernel = kernel",
+        "self.kernel = kernel; sizes.append(1); self.g = nn.Parameter(torch.rand(len(sizes), generator=g))",
+        *("return self.output(x)", "return self.output(x) * self.g.sum()"),
+    )
+    for options in ([], ["model.options.sizes=4"]):
+        first = train(config_of(*options))
+        assert_same_run(first, resume(train(config_of(*options), until=3)))
+    starts = [LoadedRun(train(config_of(f"seed={seed}"), until=0)).model.net.conv.weight for seed in (1, 2)]
+    assert not torch.equal(*starts)

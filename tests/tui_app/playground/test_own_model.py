@@ -130,3 +130,15 @@ def test_the_editor_gets_the_terminal_and_gives_it_back(monkeypatch):
         terminal.send(b"q")
         assert terminal.exit_status() == 0
     assert code_of("tiny-1").endswith("# edited\n")
+
+
+@in_event_loop
+async def test_what_an_edit_outdates_is_said():
+    write_model()
+    async with playing(None, *OWN, "model.options.kernel=2") as player:
+        await player.press("c", "v", *"model.options.width=2,4", "enter")
+        await player.sees("best")
+        write_model("kernel=3", "taps=3", "= kernel", "= kernel = taps")
+        await player.sees("Your model.options.kernel no longer applies.")
+        await player.press("escape")
+        await player.sees("from earlier settings or code")

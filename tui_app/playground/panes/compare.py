@@ -15,7 +15,7 @@ from engine.runs.history import RunHistory
 from engine.service.commands import Sweep
 from engine.sweeps.compare import BITS
 from engine.sweeps.plan import grid
-from tui_app.charts.palette import BAD, GOOD, MUTED
+from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import CURVE_KEY, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
@@ -141,7 +141,11 @@ class ComparePane(OverlayPane):
 
     def _paint_verdict(self, width: int, screen_height: int) -> Lines:
         row = self.rows.current
-        if row and row.error:
+        if row and not self.requests.asked(self._sweep()):
+            lines = wrap(
+                "These are from earlier settings or code. Space compares the present ones.", width, VALIDATION
+            )
+        elif row and row.error:
             lines = wrap(row.error, width, BAD)[:4]
         elif row and (screen_height >= 30 or len(self.rows.items) <= 4):
             history = self._histories.get(row.run_dirs[0])
