@@ -12,7 +12,7 @@ from tui_app.playground.experiments import resolve
 from tui_app.playground.workspace import Workspace
 
 PICTURE = Path(__file__).resolve().with_name("screenshot.svg")
-SIZE = (128, 36)
+SIZE = (140, 40)
 SHARE_TRAINED = 0.85  # past the drop in the rate, and still running
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, dataclass_transform
 
 if TYPE_CHECKING:
+    from engine.config import ModelSettings
     from engine.config.own import OwnSettings
 
 
@@ -101,6 +102,10 @@ class LayerSizes(Event):
 
 class DataDescribed(Event):
     rows: tuple[tuple[str, str], ...]  # heading, text
+    examples: tuple[tuple[str, str], ...] = ()  # what a model is shown, and what it should answer
+    vocab_size: int = 0
+    characters: tuple[tuple[str, float], ...] = ()  # the commonest, with their shares
+    base_model: "ModelSettings | None" = None  # where a base decides it
 
 
 class Sample(Message):
@@ -116,6 +121,16 @@ class Samples(Event):
     samples: tuple[Sample, ...]
     step: int
     done: bool
+
+
+class Glimpsed(Event):
+    """A few samples, always from the same seed, so that only the model changes them."""
+
+    texts: tuple[str, ...]
+    step: int
+    answers: tuple[
+        tuple[str, str], ...
+    ] = ()  # after fine-tuning, for validation texts: its own, and the truth
 
 
 class Explained(Event):
@@ -189,38 +204,6 @@ class OverfitReport(Event):
     @property
     def message(self) -> str:
         return f"{'Passed' if self.passed else 'Failed'}: {self.finding}"
-
-
-class Histogram(Message):
-    title: str
-    edges: tuple[float, ...]
-    counts: tuple[int, ...]
-    note: str = ""
-
-
-class Heatmap(Message):
-    title: str
-    rows: tuple[str, ...]
-    columns: tuple[str, ...]
-    values: tuple[tuple[float, ...], ...]  # probabilities; each row adds up to at most 1
-
-
-class LayerHealth(Message):
-    name: str
-    gradient_rms: float
-    update_ratio: float  # the size of an update, over the size of the weights; inf if those are all zero
-
-
-class Inside(Event):
-    """A look inside the model. A part that the model lacks is empty."""
-
-    step: int
-    embeddings: tuple[tuple[str, float, float], ...]  # label, x, y
-    projected: bool  # by PCA
-    histograms: tuple[Histogram, ...]
-    layers: tuple[LayerHealth, ...]
-    heatmaps: tuple[Heatmap, ...]
-    shows_attention: bool  # in the heatmaps, for a text that can be chosen
 
 
 class SweepRow(Message):

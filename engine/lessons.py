@@ -11,12 +11,13 @@ from engine.config.fields import Section
 from engine.config.files import load_config, read_toml, with_absolute_paths
 from engine.config.root import check, dotted
 from engine.errors import UserError
+from engine.pictures import InsideView
 from engine.runs.choice import Choice
-from engine.sweeps.plan import Variants, grid
+from engine.sweeps.plan import AS_IT_IS, Variants, grid
 from presets import LESSONS
 
-Pane = Literal["train", "lr", "overfit", "inside", "sample", "compare", "data", "results"]
-View = Literal["", "embeddings", "activations", "gradients", "heatmaps"]
+Pane = Literal["train", "lr", "overfit", "inside", "trace", "sample", "compare", "data", "results"]
+View = Literal[""] | InsideView
 
 
 class _Variant(Section):
@@ -76,7 +77,7 @@ def load_lesson(path: Path) -> Lesson:
         raise UserError(f"{path}: {error}") from None
     variants += tuple((v.label, with_absolute_paths(dotted(v.set), path.parent)) for v in table.compare)
     if table.seeds > 1 and not variants:
-        variants = (("as it is", {}),)
+        variants = AS_IT_IS
     return Lesson(
         path=path,
         name=path.stem.lstrip("0123456789-") or path.stem,
@@ -97,5 +98,5 @@ def load_lessons(folder: Path = LESSONS) -> list[Lesson]:
     """In the order of their file names. Other TOML files, such as shared presets, are passed over."""
     lessons = [load_lesson(path) for path in sorted(folder.glob("*.toml")) if is_lesson(path)]
     if not lessons:
-        raise UserError(f"{folder} is no run, and holds no TOML file with a [lesson] table.")
+        raise UserError(f"{folder} is no run, and holds neither runs nor a TOML file with a [lesson] table.")
     return lessons

@@ -5,6 +5,43 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 LESSONS = FOLDER / "lessons"
 TEMPLATES = FOLDER / "templates"  # what new-model writes
+BY_DATA = "varies"
+# Every preset by its purpose, with about how long it takes on two cores that have AVX2 and no bf16.
+PURPOSES = {
+    "Names, from counting to a GPT": {
+        **{
+            "bigram": "2 s",
+            "neural-bigram": "2 s",
+            "ngram": "2 s",
+            "bow": "6 s",
+            "mlp": "4 s",
+            "mlp-2d": "4 s",
+        },
+        **{"wavenet": "15 s", "rnn": "8 s", "gru": "15 s", "lstm": "17 s", "gpt-names": "30 s"},
+    },
+    "makemore's recipes, exactly": {
+        **{"mlp-classic": "20 s", "mlp-kaiming": "20 s", "mlp-batchnorm": "2 min", "mlp-deep": "4 min"},
+        "wavenet-classic": "5 min",
+    },
+    "Running text": {
+        **{
+            "gpt-text": "30 s",
+            "bengio-words": "15 s",
+            "shakespeare-quick": "7 s",
+            "shakespeare-nanogpt": "90 s",
+        },
+        **{"shakespeare-best": "4 min", "shakespeare-gpu": "GPU", "gpt1-pretrain": "GPU"},
+    },
+    "Fine-tuning": {
+        **{
+            "finetune-names": "1 min",
+            "finetune-text": BY_DATA,
+            "gpt1-classify": BY_DATA,
+            "gpt1-entail": BY_DATA,
+        },
+        **{"gpt1-similarity": BY_DATA, "gpt1-choice": BY_DATA},
+    },
+}
 
 
 def preset_files() -> dict[str, Path]:

@@ -70,7 +70,8 @@ def parse(arguments: list[str]) -> dict:
         assert name in CLI.commands
         return {}
     values = CLI.commands[name].make_context(name, rest).params
-    preset = values.get("preset") or values.get("name") or values.get("target")
+    values["preset"] = values.get("preset") or next(iter(values.get("presets") or ()), "")
+    preset = values["preset"] or values.get("name") or values.get("target")
     is_path = preset is None or bool(re.search(r"[./]", preset)) or name == "open"
     assignments = list(values.get("assignments") or ())
     if "model.type=mine.py:Net" in assignments and not Path("mine.py").exists():
@@ -190,7 +191,7 @@ def shortening(name: str, values: dict) -> list[str]:
         return ["--lr-seconds", "0"]
     assignments = SHORTER.get(name, [])
     with suppress(KeyError):
-        config = load_config(values["preset"], values["assignments"] or ())
+        config = load_config(values["preset"] or "mlp", values["assignments"] or ())
         if config.finetune and config.finetune.base != "none":  # which would be pre-trained in full
             assignments = [*assignments, "finetune.base=none"]
     return [word for assignment in assignments for word in ("--set", assignment)]

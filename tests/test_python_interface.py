@@ -90,9 +90,8 @@ def test_an_interrupt_inside_a_step_saves_and_the_run_goes_on_exactly(monkeypatc
             signal.raise_signal(signal.SIGINT)
         clip(trainer)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match=r"Step 10 is saved.*resume"):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match=r"Step \d+ is saved.*resume"):
         patch.setattr(Trainer, "clip", interrupted_clip)
-        patch.setattr("engine.training.bursts.BURST_SECONDS", 1e6)
         nplm_tui.train(write_preset(tiny("gpt")), out="a")
     stopped = nplm_tui.load("a")
     assert (stopped.status, stopped.resume().status) == ("stopped", "finished")

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from engine.text import shell_quoted
 
+BAD_INPUT, STOPPED = 2, 128  # exit statuses; the second plus the signal
 # Windows has no SIGHUP, and only Windows has SIGBREAK, for Ctrl+Break.
 STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 STOP_SIGNALS = [getattr(signal, name) for name in STOP_NAMES if hasattr(signal, name)]
@@ -41,7 +42,7 @@ def dying_on_signals() -> Iterator[None]:
 
 def exit_at_once(signal_number: int) -> NoReturn:
     """An exception raised into the middle of torch's import can abort the process instead."""
-    os._exit(128 + signal_number)
+    os._exit(STOPPED + signal_number)
 
 
 def resume_hint(run_dir: Path) -> str:

@@ -19,9 +19,9 @@ LOOK_ALIKES = {
     ":": "░▃▄",
     ".": "·…",
     "_": "▁▂␣",
-    "^": "▲↑",
-    "v": "▼↓",
-    ">": "▶→❯",
+    "^": "▲↑⇧",
+    "v": "▼↓▾",
+    ">": "▶→❯▸",
     "<": "←",
     "x": "×✗",
     "$": "↵⏎",
@@ -38,6 +38,11 @@ def token_label(token: str) -> str:
     """A token on its own, where white space would not be seen."""
     label = one_line(token).replace(" ", "␣")
     return label if cell_len(label) else ascii(token)[1:-1] or "␣"
+
+
+def part_name(part: tuple[int, int | None]) -> str:
+    block, head = part
+    return f"block {block}" + ("" if head is None else f" head {head}")
 
 
 def to_ascii(text: str) -> str:
@@ -57,6 +62,15 @@ def figure(value: float | None, digits: int = 3) -> str:
     if value is None:
         return "–"
     return f"{value:.{digits}f}" if abs(value) < 1000 else f"{value:.2g}"
+
+
+def brief(value: float) -> str:
+    """In five characters or so, for the end of a scale."""
+    if value == 0 or 0.01 <= abs(value) < 100:
+        return f"{value:.2f}" if 0 < abs(value) < 1 else f"{value:.2g}"
+    return (
+        f"{value:.0f}" if 100 <= abs(value) < 1e4 else f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e")
+    )
 
 
 def compact(value: float) -> str:

@@ -20,10 +20,11 @@ class DataSettings(Section):
     source: str = setting(
         "names",
         f"A file, a folder, a pattern such as notes/**/*.md, or one of: {', '.join(BUILT_IN_SOURCES)}.",
+        leads=True,
         min_length=1,
     )
     kind: Literal["lines", "text", "labelled"] = setting(
-        "lines", "lines: one item a line. text: running text. labelled: rows of a table."
+        "lines", "lines: one item a line. text: running text. labelled: rows of a table.", leads=True
     )
     encoding: str = setting("utf-8", "How the file's bytes spell text, such as latin-1 or gbk.")
     files: Literal["auto", "all"] = setting(
@@ -56,7 +57,7 @@ class DataSettings(Section):
     choice_columns: list[Column] | None = setting(
         None, "The candidate answers of a multiple-choice table.", only=LABELLED
     )
-    label_column: Column | None = setting(None, "The column to predict.", only=LABELLED)
+    label_column: Column | None = setting(None, "The column to predict.", leads=True, only=LABELLED)
     delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space", "none"] = setting(
         "auto", "What separates a table's columns. none: the file is no table, so take whole lines."
     )
@@ -69,7 +70,7 @@ class DataSettings(Section):
         False, "Take cells as spelt: labels 1 and 1.0 differ, NaN is a class, and so is a list of tags."
     )
     tokenizer: Literal["char", "word", "bpe"] = setting(
-        "char", "What a token is: a character, a word, or a learned piece of a word."
+        "char", "What a token is: a character, a word, or a learned piece of a word.", leads=True
     )
     vocab_size: int = setting(
         1024, "How many pieces to learn.", only={"data.tokenizer": ("bpe",)}, ge=260, le=200_000

@@ -38,6 +38,7 @@ class Section(BaseModel):
 class Usage:
     when: When
     only: dict[str, tuple[Any, ...]]  # the setting matters only while these keys have these values
+    leads: bool  # it is one of the few that the form shows unfolded
 
 
 def setting(
@@ -46,10 +47,11 @@ def setting(
     *,
     when: When = "new",
     only: dict[str, tuple[Any, ...]] | None = None,
+    leads: bool = False,
     **bounds: Any,
 ) -> Any:
     declared: Any = Field(default, description=help, **bounds)
-    declared.metadata.append(Usage(when, only or {}))
+    declared.metadata.append(Usage(when, only or {}, leads))
     return declared
 
 
@@ -64,6 +66,7 @@ class Setting:
     choices: tuple[Any, ...]
     is_list: bool = False
     bounds: dict[str, float] = field(default_factory=dict)  # by pydantic's names: gt, ge, lt, le
+    leads: bool = False
 
     @property
     def optional(self) -> bool:
@@ -143,6 +146,7 @@ def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
                 bounds={
                     n: getattr(rule, n) for rule in declared.metadata for n in BOUNDS if hasattr(rule, n)
                 },
+                leads=usage.leads,
             )
         elif not prefix and list not in leaves:
             settings |= describe(leaves[0], f"{name}.")

@@ -19,7 +19,7 @@ from engine.config.own import OWN_TYPE, split_type
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, require_utf8_name
 from engine.text import near_miss, unicode_escape
-from presets import preset_files
+from presets import PURPOSES, preset_files
 
 SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
 
@@ -156,13 +156,18 @@ class PresetInfo:
     name: str
     description: str  # the file's first line
     needs_download: bool
+    purpose: str
+    time: str  # roughly, on two cores
 
 
 def catalogue() -> list[PresetInfo]:
-    presets = []
-    for name, path in preset_files().items():
-        values = read_values(path)
+    """By purpose. A file that has been put beside ours comes last."""
+    presets, files = [], preset_files()
+    listed = {name: (purpose, time) for purpose, times in PURPOSES.items() for name, time in times.items()}
+    for name in listed | files:
+        values = read_values(path := files[name])
         downloads = values.get("data.source") in DOWNLOADED_SOURCES
         downloads |= values.get("finetune.base", "").startswith("hf:")
-        presets.append(PresetInfo(name, path.read_text("utf-8").partition("\n")[0].lstrip("# "), downloads))
+        description = path.read_text("utf-8").partition("\n")[0].lstrip("# ")
+        presets.append(PresetInfo(name, description, downloads, *listed.get(name, ("Others", ""))))
     return presets

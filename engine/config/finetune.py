@@ -24,6 +24,7 @@ class FinetuneSettings(Section):
     base: str = setting(
         "none",
         "A run folder, a preset, hf:OWNER/MODEL[@REVISION] or its folder, or none for a random start.",
+        leads=True,
         min_length=1,
     )
     checkpoint: Literal["auto", "latest", "best"] = setting(
@@ -45,9 +46,11 @@ class FinetuneSettings(Section):
         "How a label names the right choice. mixed: by position where it could be one, else by text.",
         only=LABELLED | {"finetune.task": ("choice",)},
     )
-    lm_weight: float = setting(0.5, "Lambda in L3 = L2 + lambda * L1.", only=LABELLED, ge=0, le=1e6)
+    lm_weight: float = setting(
+        0.5, "Lambda in L3 = L2 + lambda * L1.", leads=True, only=LABELLED, ge=0, le=1e6
+    )
     freeze: Literal["none", "blocks", "all"] = setting(
-        "none", "What stays fixed: nothing, the transformer blocks, or all but the new head."
+        "none", "What stays fixed: nothing, the transformer blocks, or all but the new head.", leads=True
     )
     head_dropout: float = setting(0.1, "Dropout before the new head.", only=LABELLED, ge=0, lt=1)
     context: int | None = setting(None, "Keep only this much of the base's context. Unset: all.", ge=1)

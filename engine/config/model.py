@@ -16,10 +16,10 @@ class ModelSettings(Section):
     learns_by_gradient: ClassVar[bool] = True  # or else by counting, in a single step
     unused: ClassVar[frozenset[str]] = frozenset()  # those of the settings below that it ignores
 
-    type: str = setting("mlp", "The family.")
-    block_size: int = setting(3, "The context: how many tokens the model sees.", ge=1, le=2**16)
-    embedding_dim: int = setting(10, "Numbers per token; the width of a GPT.", ge=1, le=2**16)
-    hidden_size: int = setting(None, "Hidden units. Unset: 200.", ge=1, le=2**24)
+    type: str = setting("mlp", "The family.", leads=True)
+    block_size: int = setting(3, "The context: how many tokens the model sees.", leads=True, ge=1, le=2**16)
+    embedding_dim: int = setting(10, "Numbers per token; the width of a GPT.", leads=True, ge=1, le=2**16)
+    hidden_size: int = setting(None, "Hidden units. Unset: 200.", leads=True, ge=1, le=2**24)
     dropout: float = setting(0.0, "Share of activations zeroed while training.", ge=0, lt=1)
     options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 

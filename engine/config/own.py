@@ -100,7 +100,9 @@ class OwnSettings(ModelSettings):
         for name, option in (self.signature.options | unlisted).items():
             choices = (False, True) if isinstance(option.default, bool) else ()
             about = option.comment or f"An argument of {self.class_name}."
-            settings[OPTIONS + name] = Setting(OPTIONS + name, about, None, "new", {}, frozenset(), choices)
+            settings[OPTIONS + name] = Setting(
+                OPTIONS + name, about, None, "new", {}, frozenset(), choices, leads=True
+            )
         return settings
 
     def arguments(self) -> dict[str, Any]:

@@ -19,17 +19,17 @@ fixed = partial(setting, when="new", only=BY_GRADIENT)
 
 
 class TrainSettings(Section):
-    lr: float = live(0.1, "Learning rate: how far each step moves.", gt=0)
-    steps: int = live(10_000, "How many batches to learn from.", ge=1, le=10**12)
+    lr: float = live(0.1, "Learning rate: how far each step moves.", leads=True, gt=0)
+    steps: int = live(10_000, "How many batches to learn from.", leads=True, ge=1, le=10**12)
     minutes: float | None = fixed(
         None, "Train for about this long; measured once, then recorded as steps.", gt=0, le=1e6
     )
     epochs: float | None = fixed(
         None, "Train for this many passes over the data; recorded as steps.", gt=0, le=1e6
     )
-    batch_size: int = live(32, "Examples per step: windows, or whole sequences.", ge=1, le=10**9)
+    batch_size: int = live(32, "Examples per step: windows, or whole sequences.", leads=True, ge=1, le=10**9)
     optimizer: Literal["sgd", "adamw", "muon"] = fixed(
-        "sgd", "sgd follows the gradient; adamw scales it per weight; muon, per matrix."
+        "sgd", "sgd follows the gradient; adamw scales it per weight; muon, per matrix.", leads=True
     )
     schedule: Literal["constant", "step", "linear", "cosine"] = live(
         "constant", "How the rate falls as the run goes on."

@@ -15,6 +15,7 @@ from engine.text import counted, shortened
 
 RARE_BELOW = 5
 SHOWN = 12
+COMMONEST = 100
 EXAMPLES = 8
 CONTEXT_SHOWN = 24
 
@@ -29,6 +30,7 @@ class DataSummary:
     lengths: dict[str, int]  # of an item in characters: min, median and max; empty for running text
     alphabet: str  # every character, the commonest first
     rare_characters: dict[str, int]  # with their counts, the rarest first
+    common_characters: dict[str, float]  # with their shares, the commonest first
     examples: list[list[str]]  # pairs of what a model is shown and what it should answer
     notes: list[str]
     split_tokens: dict[str, int] = field(default_factory=dict)  # targets; of labelled rows, all tokens
@@ -66,7 +68,7 @@ class DataSummary:
 def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
     running = corpus.kind == "text"
     items = list(chain.from_iterable(corpus.splits.values()))
-    alphabet, rare = _characters(items)
+    alphabet, rare, shares = _characters(items)
     return DataSummary(
         kind=corpus.kind,
         items=corpus.items,
@@ -76,6 +78,7 @@ def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
         lengths={} if running else _lengths(items),
         alphabet=alphabet,
         rare_characters=rare,
+        common_characters=shares,
         examples=_examples(dataset, context),
         notes=list(corpus.notes),
         split_tokens={split: dataset.targets(split) for split in corpus.splits},
@@ -85,7 +88,7 @@ def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
 def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:
     rows = list(chain.from_iterable(corpus.splits.values()))
     texts = ["".join(row.texts + row.choices) for row in rows]
-    alphabet, rare = _characters(texts)
+    alphabet, rare, shares = _characters(texts)
     classes = Counter(row.label for row in rows)
     scores = _scores(rows) if corpus.has_scores else {}
     return DataSummary(
@@ -97,6 +100,7 @@ def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:
         lengths=_lengths(texts),
         alphabet=alphabet,
         rare_characters=rare,
+        common_characters=shares,
         examples=[[_inputs(row), shortened(row.label, 20)] for row in corpus.splits["train"][:EXAMPLES]],
         notes=list(corpus.notes),
         classes={} if scores else dict(classes.most_common()),
@@ -113,8 +117,8 @@ def _lengths(items: list[str]) -> dict[str, int]:
     return {"min": int(lengths.min()), "median": int(np.median(lengths)), "max": int(lengths.max())}
 
 
-def _characters(texts: list[str]) -> tuple[str, dict[str, int]]:
-    """The alphabet, and the rare characters in it."""
+def _characters(texts: list[str]) -> tuple[str, dict[str, int], dict[str, float]]:
+    """The alphabet, the rare characters in it, and the shares of the commonest."""
     counts = np.zeros(0x110000, np.int64)
     # Joining running text would copy all of it, while short items are only counted fast when joined.
     for text in texts if len(texts) <= 3 else ["".join(texts)]:
@@ -123,7 +127,8 @@ def _characters(texts: list[str]) -> tuple[str, dict[str, int]]:
             counts[: len(found)] += found
     seen = Counter({chr(point): int(counts[point]) for point in np.flatnonzero(counts)}).most_common()
     rare = {character: count for character, count in reversed(seen) if count < RARE_BELOW}
-    return "".join(character for character, _ in seen), rare
+    shares = {character: count / int(counts.sum()) for character, count in seen[:COMMONEST]}
+    return "".join(character for character, _ in seen), rare, shares
 
 
 def _examples(dataset: Dataset, context: int) -> list[list[str]]:

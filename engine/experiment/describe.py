@@ -15,18 +15,18 @@ from engine.finetune.leaks import base_overlap_notes
 from engine.job import Job
 
 
-def describe_data(config: Config) -> Job[DataSummary]:
-    """A base is needed for its tokenizer and context alone, so none is trained and no weights are fetched."""
+def describe_data(config: Config) -> Job[tuple[DataSummary, Config]]:
+    """With the settings as a base leaves them. None is trained for this, and no weights are fetched."""
     yield Working("reading the data")
     data = load_data(config)
     if isinstance(data, LabelledCorpus):
-        summary = yield from _describe_table(config, data)
+        summary, config = yield from _describe_table(config, data)
     else:
-        summary = yield from _describe_text(config, data)
-    return replace(summary, notes=[*summary.notes, *base_overlap_notes(data.manifest.base_overlap)])
+        summary, config = yield from _describe_text(config, data)
+    return replace(summary, notes=[*summary.notes, *base_overlap_notes(data.manifest.base_overlap)]), config
 
 
-def _describe_text(config: Config, corpus: Corpus) -> Job[DataSummary]:
+def _describe_text(config: Config, corpus: Corpus) -> Job[tuple[DataSummary, Config]]:
     if config.finetune:
         from engine.experiment.bases import starting_point  # which imports torch
 
@@ -35,10 +35,10 @@ def _describe_text(config: Config, corpus: Corpus) -> Job[DataSummary]:
         tokenizer = fit_tokenizer(config.data, corpus.splits)
     dataset = tokenize(corpus, tokenizer)
     require_known_words(config, tokenizer, dataset.streams)
-    return summarize(corpus, dataset, config.model.context)
+    return summarize(corpus, dataset, config.model.context), config
 
 
-def _describe_table(config: Config, table: LabelledCorpus) -> Job[DataSummary]:
+def _describe_table(config: Config, table: LabelledCorpus) -> Job[tuple[DataSummary, Config]]:
     from engine.experiment.bases import starting_point
     from engine.finetune.sequences import encode_table
     from engine.finetune.task import find_task
@@ -48,9 +48,10 @@ def _describe_table(config: Config, table: LabelledCorpus) -> Job[DataSummary]:
     assert isinstance(tokenizer, MarkedTokenizer)
     encoded, notes = yield from encode_table(config, table, tokenizer)
     summary = summarize_labelled(table, len(tokenizer))
-    return replace(
+    summary = replace(
         summary,
         notes=[*summary.notes, *notes],
         split_tokens={split: sum(row.tokens for row in rows) for split, rows in encoded.items()},
         truncated=sum(row.truncated for rows in encoded.values() for row in rows),
     )
+    return summary, config

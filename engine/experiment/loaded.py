@@ -1,5 +1,6 @@
 """A run's model, to sample, score and ask. Commands, the playground and the report all go through this."""
 
+import math
 from functools import cached_property
 from typing import get_args
 
@@ -7,7 +8,7 @@ from engine.config import Config
 from engine.data.marked import MarkedTokenizer
 from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
-from engine.events import Samples, Scored, TaskResults
+from engine.events import Glimpsed, Samples, Scored, TaskResults, Working
 from engine.experiment.build import build_objective
 from engine.experiment.novelty import Marker, marker
 from engine.experiment.opening import restored
@@ -17,18 +18,20 @@ from engine.finetune.objective import TaskObjective
 from engine.finetune.predict import NOT_FINE_TUNED, Predictor
 from engine.finetune.results import task_results
 from engine.finetune.task import Task
-from engine.job import Job
+from engine.job import Job, within
 from engine.models.base import LanguageModel, SequenceModel
 from engine.models.build import blank_model, parameter_count
 from engine.runs.checkpoint import read_checkpoint, read_header
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import RunFolder, Which
 from engine.runs.same_data import relocated, require_data
-from engine.sampling.generate import Sampler, generate
+from engine.sampling.generate import Sampler, generate, glimpse
 from engine.sampling.settings import SamplingSettings
 from engine.training.loop import Trainer
 from engine.training.objective import Objective
 from engine.training.runtime import Runtime, choose_runtime
+
+GLIMPSED_ITEMS, GLIMPSED_TOKENS = 24, 160
 
 
 class LoadedRun:
@@ -89,6 +92,19 @@ class LoadedRun:
 
     def sample(self, settings: SamplingSettings) -> Job[Samples]:
         return generate(self.sampler, settings, self._marker)
+
+    def glimpse(self) -> Job[Glimpsed]:
+        """What the model makes of the same few things, each time that it is asked."""
+        if self.config.data.kind != "labelled":
+            return Glimpsed((yield from glimpse(self.sampler, GLIMPSED_ITEMS, GLIMPSED_TOKENS)), self.step)
+        objective = yield from self.objective()
+        assert isinstance(objective, TaskObjective)
+        rows = objective.rows["val"][:GLIMPSED_ITEMS]
+        predicted = yield from within(math.inf, objective.predictor().predict(rows), Working("predicting"))
+        answers = predicted.predictions if predicted else ()
+        own = (each.label or f"{each.score:.3g}" for each in answers)
+        truths = tuple(zip(own, objective.truths(rows), strict=True))
+        return Glimpsed(tuple(each.text for each in answers), self.step, truths)
 
     def results(self) -> Job[TaskResults]:
         objective = yield from self.objective()

@@ -14,7 +14,7 @@ from engine.experiment.timing import measure
 from engine.job import Job, finish
 from engine.runs.checkpoint import Checkpoint, read_checkpoint, way_out
 from engine.runs.claim import Claim
-from engine.runs.continuing import continued
+from engine.runs.continuing import continued, minutes_as_steps
 from engine.runs.folder import RunFolder
 from engine.runs.same_data import relocated, require_data
 from engine.runs.status import RunStatus
@@ -31,10 +31,15 @@ def open_session(
     with ExitStack() as on_failure:
         claim = Claim(run)
         on_failure.callback(claim.release)
+        run.stop_file.unlink(missing_ok=True)  # it was meant for the writer before this one
         checkpoint = _latest_checkpoint(run)
         if checkpoint:
             header = checkpoint.header
-            config, live = continued(relocated(header.config, run), header.status.step, values)
+            config, live = continued(
+                relocated(header.config, run),
+                header.status.step,
+                minutes_as_steps(run, header.status, values),
+            )
             require_data(config, run)
         else:
             config, live = run.config().with_values(values), {}

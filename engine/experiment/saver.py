@@ -27,7 +27,8 @@ class Saver:
         self._log = RunLog(claim.run, len(objective.series))
         self.status = saved or RunStatus(parameters=objective.parameter_count(), series=objective.series)
         if saved is None or saved.format < FORMAT_VERSION:
-            known = {"baselines": objective.baselines(), "yardstick": objective.yardstick()}
+            known: dict[str, Any] = {"baselines": objective.baselines(), "yardstick": objective.yardstick()}
+            known["tokens_per_example"] = objective.plan.lengths.mean
             self.status = self.status.model_copy(update=known | {"format": FORMAT_VERSION})
         self.train_seconds = self.status.train_seconds
         self._saved_at = time.monotonic()
@@ -49,6 +50,11 @@ class Saver:
 
     def log_scores(self, entry: dict[str, Any]) -> None:
         self._claim.write(lambda: self._log.add_entry(entry))
+
+    def log_progress(self, updates: dict[str, float]) -> None:
+        self._claim.write(
+            lambda: self._log.add_progress(self._trainer.step, round(self.train_seconds, 4), updates)
+        )
 
     def write_config(self, config: Config) -> None:
         self._claim.write(lambda: self._run.write_config(config))

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from engine.config.root import Config
-from engine.events import Notice, Progress, RunMoved, Unsaved, Working
+from engine.events import Notice, Progress, RunMoved, Unsaved
 from engine.experiment.saver import Saver
-from engine.experiment.validation import is_due, next_validation, sample_tokens
+from engine.experiment.validation import is_due, next_measured_step, next_validation, sample_tokens
 from engine.job import Job, finish, within
 from engine.runs.checkpoint import read_checkpoint, read_header
 from engine.runs.claim import Claim, RunLostError
 from engine.runs.continuing import with_live_change
+from engine.runs.folder import StopRequestedError
 from engine.runs.status import RunStatus
-from engine.sampling.generate import Sampler, generate
-from engine.sampling.settings import SamplingSettings
+from engine.sampling.generate import Sampler, glimpse
 from engine.training.divergence import DivergedError, Guard
 from engine.training.fitting import require_room_to_change
 from engine.training.loop import Trainer
 from engine.training.schedules import learning_rate
+from engine.training.updates import sample_weights, update_ratios
 
 # How long to try to score the checkpoint of a run that did not finish.
 STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
@@ -149,6 +150,9 @@ class Session:
                 break
             if self.step >= until:
                 return
+            if self.run.stop_file.exists():
+                self.pause()
+                raise StopRequestedError(f"{self.run.path} was stopped on request, at step {self.step:,}.")
             progress = self._advance(until)
             yield from self.locate()
             yield progress
@@ -161,6 +165,9 @@ class Session:
     def _advance(self, until: float) -> Progress:
         trainer, first = self.trainer, self.step
         stop = int(min(until, next_validation(trainer.current, first + 1), self._total))
+        measured = next_measured_step(trainer.current, first + 1)
+        before = sample_weights(trainer.optimizer) if measured == first + 1 else None
+        stop = min(stop, measured if before is not None else measured - 1)  # a measured step is taken alone
         self.usable = False  # an error part-way leaves weights that belong to no step
         timer = trainer.timer
         lrs, losses = trainer.burst(partial(learning_rate, trainer.settings), stop)
@@ -175,6 +182,8 @@ class Session:
             raise
         if len(bad):
             raise DivergedError(first + int(good) + 1)
+        if before is not None:
+            self._saver.log_progress(update_ratios(before, sample_weights(trainer.optimizer)))
         val_loss = self._entry["metrics"]["val_loss"] if self._entry else None
         speed = timer.steps_per_second
         return Progress(
@@ -186,13 +195,10 @@ class Session:
         self._guard.check_scores(scores)
         if self.step == 0:
             self._guard.calibrate(scores["loss"])
-        samples = []
+        samples: list[str] = []
         if self.objective.series == ("loss",):
-            running = self.objective.tokenizer.boundary is None
-            settings = SamplingSettings(n=1 if running else 6, max_tokens=60 if running else 24, seed=0)
             sampler = Sampler(self.objective.model, self.objective.tokenizer, self.step)
-            drawn = yield from within(math.inf, generate(sampler, settings), Working("sampling"))
-            samples = [sample.text for sample in drawn.samples] if drawn else []
+            samples += yield from glimpse(sampler, items=6, tokens=60)
         self._saver.save_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}
         self._entry = {"step": self.step, "metrics": metrics, "samples": samples}

@@ -16,11 +16,11 @@ from engine.experiment.build import plan_objective
 from engine.job import Job
 from engine.models.base import Parts
 from engine.models.build import floats_per_token, layer_sizes, parameter_count
+from engine.runs.log import TRAINING_SHARE
 from engine.training.loop import Trainer
 from engine.training.objective import Plan
 from engine.training.optimizers import Optimizer
 
-TRAINING_SHARE = 0.92  # of a run's time; the rest is validation and saving
 LONGEST_STEP_SECONDS = 0.2
 GROWTH = 4
 # Beyond these, even a step on one example would take long, or much memory.

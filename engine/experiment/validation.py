@@ -4,6 +4,7 @@ from engine.config import Config
 from engine.training.objective import Objective
 
 SCORES_PER_RUN = 20
+MEASURES_PER_RUN, FIRST_MEASURED = 50, 4
 # Most of the change is early, and on little data so is the best checkpoint.
 EARLY_STEPS = [10, 20, 30, *(multiple * 10**n for n in range(2, 12) for multiple in (1, 3))]
 
@@ -17,6 +18,12 @@ def next_validation(config: Config, step: int) -> int:
     every = interval(config)
     early = (at for at in EARLY_STEPS if step <= at < 0.7 * every and not config.train.eval_every)
     return max(step, min(-(-step // every) * every, *early, config.total_steps))
+
+
+def next_measured_step(config: Config, step: int) -> int:
+    """The first step, from `step` on, whose time and updates are logged. Some come early in any run."""
+    every = max(1, config.total_steps // MEASURES_PER_RUN)
+    return min(-(-step // every) * every, max(FIRST_MEASURED, 2 ** (step - 1).bit_length()))
 
 
 def is_due(config: Config, current: Config, step: int) -> bool:

@@ -3,14 +3,17 @@
 import hashlib
 import math
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from engine.data.labelled import LabelledCorpus
+from engine.data.labelled import LabelledCorpus, Row
 from engine.data.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import OverfitExample, Working
@@ -186,7 +189,28 @@ class TaskObjective(Objective):
         return answers
 
     def some_tokens(self, count: int) -> Tensor:
-        return torch.tensor(self._encoded["val"][0].sequences[0][:count], device=self.runtime.device)
+        tokens = (token for row in self._encoded["val"] for token in row.sequences[0])
+        return torch.tensor(list(islice(tokens, count)), device=self.runtime.device)
+
+    def truths(self, rows: list[Row]) -> list[str]:
+        """Their labels, spelt as the model's answers are."""
+        if not self.task.classes:
+            return [row.label for row in rows]
+        targets = zip(rows, self.task.targets(rows), strict=True)
+        return [
+            self.task.choice_names(len(row.choices) or len(self.task.classes))[int(n)] for row, n in targets
+        ]
+
+    def some_text(self) -> str:
+        return shown(self.rows["val"][0])
+
+    @contextmanager
+    def remembering_nothing(self) -> Iterator[None]:
+        remembered, self._remembered = self._remembered, {}
+        try:
+            yield
+        finally:
+            self._remembered = remembered
 
     def extras(self) -> dict[str, Any]:
         return {"task": self.task.model_dump(mode="json")}

@@ -77,8 +77,7 @@ class Predictor:
 
     def predict(self, rows: Sequence[Row]) -> Job[Predicted]:
         task, context = self.head.task, self.model.context
-        readable = yield from self._readable(rows)
-        encoded = [encode_row(row, task.shape, self.tokenizer, context) for row in readable]
+        encoded = yield from self.encoded(rows)
         if cut := sum(row.truncated for row in encoded):
             yield DataNotes((f"Cropped {counted(cut, 'row')} to the model's context of {context} tokens.",))
         predictions: list[Prediction] = []
@@ -87,6 +86,10 @@ class Predictor:
             answers = zip(rows[part], self.outputs(encoded[part]), strict=True)
             predictions += (prediction(task, row, outputs) for row, outputs in answers)
         return Predicted(tuple(predictions))
+
+    def encoded(self, rows: Sequence[Row]) -> Job[list[Encoded]]:
+        readable = yield from self._readable(rows)
+        return [encode_row(row, self.head.task.shape, self.tokenizer, self.model.context) for row in readable]
 
     def _readable(self, rows: Sequence[Row]) -> Job[Sequence[Row]]:
         """One strange character should not cost a file all its answers."""

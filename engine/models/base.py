@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from engine.config import ModelSettings
 
-ViewKind = Literal["values", "saturation", "sparsity", "attention"]
+ViewKind = Literal["values", "tanh", "sigmoid", "relu", "attention"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,16 @@ class View:
 
     title: str
     layers: Sequence[nn.Module]
-    kind: ViewKind
+    kind: ViewKind  # a function's name says which values count as saturated or dead
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Blocks that each turn the same x into a new one, so that any of them can be read out or left out."""
+
+    blocks: Sequence[nn.Module]
+    attentions: Sequence[nn.Module]  # of each block, the layer that gives (B, heads, T, D)
+    finish: nn.Module  # from the last block's x to the states
 
 
 class Cache:
@@ -53,6 +62,10 @@ class LanguageModel(nn.Module):
     def as_written(self) -> nn.Module:
         """The module whose names mean something to the user."""
         return self
+
+    def file_names(self) -> dict[str, str]:
+        """What to call its source, where tracebacks have another name for it."""
+        return {}
 
     def initialise(self, tokens_are_words: bool) -> None:
         """Sets the weights of a new model. Without this, they are torch's defaults."""
@@ -77,6 +90,9 @@ class LanguageModel(nn.Module):
 
     def views(self) -> list[View]:
         return []
+
+    def stack(self) -> Stack | None:
+        return None
 
     def extra_floats(self, length: int) -> int:
         """What training keeps in memory for one prediction, beyond one use of each linear layer and norm."""

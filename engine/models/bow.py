@@ -50,7 +50,7 @@ class BagOfWords(SequenceModel):
 
     def views(self) -> list[View]:
         return [
-            View("hidden units, after tanh", [self.activation], "saturation"),
+            View("hidden tanh", [self.activation], "tanh"),
             View("equal attention", [self.softmax], "attention"),
         ]
 

@@ -23,7 +23,7 @@ from torch.nn import functional as F
 
 from engine.config.fields import setting
 from engine.config.model import ModelSettings
-from engine.models.base import Parts, SequenceModel, View
+from engine.models.base import Parts, SequenceModel, Stack, View
 from engine.models.kv_cache import KVCache, LayerCache, NoCache
 from engine.models.positions import Positions, rotate
 
@@ -87,11 +87,15 @@ class GPT(SequenceModel):
         return Parts(self.embedding, self.position, body=[self.blocks], outputs=[self.output])
 
     def views(self) -> list[View]:
-        hidden = [layer.up for layer in self.modules() if isinstance(layer, FeedForward)]
-        return [
-            *([View("hidden units, before the activation", hidden, "sparsity")] if hidden else []),
-            View("attention", [b.attention.attend.softmax for b in self._blocks()], "attention"),
-        ]
+        views = [View("attention", [b.attention.attend.softmax for b in self._blocks()], "attention")]
+        for n, block in enumerate(self._blocks()):
+            if self.settings.feed_forward:  # before the activation, which is no layer
+                views.append(View(f"block {n} mlp.up", [block.mlp.up], "relu"))
+            views.append(View(f"block {n} output", [block], "values"))
+        return views
+
+    def stack(self) -> Stack:
+        return Stack(self._blocks(), [block.attention.attend for block in self._blocks()], self.norm)
 
     def extra_floats(self, length: int) -> int:
         """Attention keeps some for each pair of positions."""
@@ -107,6 +111,8 @@ class GPT(SequenceModel):
 
 
 class Block(nn.Module):
+    """Adds to the running sum x: first what attention gathers, then what the MLP makes of that."""
+
     def __init__(self, settings: "Settings") -> None:
         super().__init__()
         self.norm_first = settings.norm == "pre"
@@ -126,7 +132,7 @@ class Block(nn.Module):
 
 
 class AblatedBlock(Block):
-    """The same with a part taken away, to show what that part is for."""
+    """A block with a part taken away, to show what that part is for."""
 
     def __init__(self, settings: "Settings") -> None:
         super().__init__(settings)
@@ -180,6 +186,8 @@ class Attention(nn.Module):
 
 
 class DotProductAttention(nn.Module):
+    """Each position takes a mean of the values so far, weighted by how well their keys suit its query."""
+
     def __init__(self, dropout: float) -> None:
         super().__init__()
         self.softmax = nn.Softmax(dim=-1)
@@ -226,6 +234,7 @@ class TokenShift(nn.Module):
 
 
 def squared_relu(x: Tensor) -> Tensor:
+    """Keeps what is above zero, and squares it."""
     positive = F.relu(x)
     return positive * positive
 
@@ -263,9 +272,11 @@ class Settings(ModelSettings):
         ge=1,
         le=2**24,
     )
-    layers: int = setting(2, "Transformer blocks.", ge=1, le=1024)
-    heads: int = setting(2, "Attention heads; they divide the width.", ge=1)
-    style: Literal["gpt1", "gpt2", "modern"] = setting("modern", "Sets the default of each switch below.")
+    layers: int = setting(2, "Transformer blocks.", leads=True, ge=1, le=1024)
+    heads: int = setting(2, "Attention heads; they divide the width.", leads=True, ge=1)
+    style: Literal["gpt1", "gpt2", "modern"] = setting(
+        "modern", "Sets the default of each switch below.", leads=True
+    )
     norm: Literal["post", "pre", "none"] = setting(
         None, "LayerNorm after each sum (post), before each layer (pre), or nowhere."
     )

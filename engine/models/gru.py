@@ -19,6 +19,8 @@ from engine.models.recurrent import Cell, Recurrent
 
 
 class GRUCell(Cell):
+    """The new state: the old one, moved towards the candidate as far as the update gate says."""
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.state_size = width
@@ -40,4 +42,4 @@ class Settings(ModelSettings):
     name = "A GRU"
     about = "an RNN with gates that keep or replace its state"
 
-    layers: int = setting(1, "Recurrent layers, each reading the one below.", ge=1, le=1024)
+    layers: int = setting(1, "Recurrent layers, each reading the one below.", leads=True, ge=1, le=1024)

@@ -13,7 +13,7 @@ FUNCTIONS: dict[str, Callable[[], nn.Module]] = {
     "gelu": nn.GELU,
     "none": nn.Identity,  # then any stack of linear layers is no more than one linear layer
 }
-WHAT_TO_LOOK_FOR: dict[str, ViewKind] = {"tanh": "saturation", "relu": "sparsity", "gelu": "sparsity"}
+WHAT_TO_LOOK_FOR: dict[str, ViewKind] = {"tanh": "tanh", "sigmoid": "sigmoid", "relu": "relu", "gelu": "relu"}
 
 
 class Activation(nn.Module):
@@ -50,8 +50,8 @@ class BatchNorm(nn.BatchNorm1d):
 def activation_views(model: nn.Module, function: str) -> list[View]:
     """One for each hidden layer."""
     layers = [layer.function for layer in model.modules() if isinstance(layer, Activation)]
-    names = [f"layer {n}" for n in range(1, len(layers) + 1)] if len(layers) > 1 else ["hidden units"]
-    after = "" if function == "none" else f", after {function}"
+    names = [f"layer {n}" for n in range(len(layers))] if len(layers) > 1 else ["hidden"]
+    after = "" if function == "none" else f" {function}"
     kind = WHAT_TO_LOOK_FOR.get(function, "values")
     return [View(name + after, [layer], kind) for name, layer in zip(names, layers, strict=True)]
 

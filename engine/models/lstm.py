@@ -20,6 +20,8 @@ from engine.models.recurrent import Cell, Recurrent
 
 
 class LSTMCell(Cell):
+    """The new output h and memory c, side by side."""
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.state_size = 2 * width  # h and c, side by side
@@ -44,4 +46,4 @@ class Settings(ModelSettings):
     name = "An LSTM"
     about = "an RNN with a gated memory beside its state"
 
-    layers: int = setting(1, "Recurrent layers, each reading the one below.", ge=1, le=1024)
+    layers: int = setting(1, "Recurrent layers, each reading the one below.", leads=True, ge=1, le=1024)

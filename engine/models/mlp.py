@@ -99,12 +99,12 @@ class Settings(ModelSettings):
     name = "An MLP"
     about = "Bengio's network"
 
-    layers: int = setting(1, "Hidden layers.", ge=1, le=1024)
+    layers: int = setting(1, "Hidden layers.", leads=True, ge=1, le=1024)
     activation: Literal["tanh", "sigmoid", "relu", "gelu", "none"] = setting(
         "tanh", "The function after each hidden layer."
     )
     norm: Literal["none", "batch", "layer"] = setting(
-        "none", "Normalise each hidden layer: over the batch, or over one example's units."
+        "none", "Normalise each hidden layer: over the batch, or over one example's units.", leads=True
     )
     norm_momentum: float = setting(
         0.1, "How far a batch moves the running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1
@@ -114,6 +114,7 @@ class Settings(ModelSettings):
         "scaled",
         "classic: all from N(0, 1). scaled: by 1/sqrt(inputs), with logits near 0. "
         "kaiming: that, times the activation's gain. zero: all 0, so no unit can differ from another.",
+        leads=True,
     )
     direct: bool = setting(False, "Bengio's direct connections from embeddings to logits.")
 

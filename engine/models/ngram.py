@@ -68,8 +68,12 @@ class Settings(ModelSettings):
     learns_by_gradient = False
     unused = frozenset({"block_size", "embedding_dim", "hidden_size", "dropout"})
 
-    order: int = setting(5, "The n: the context's tokens, and the one that follows.", ge=1, le=256)
-    discount: float = setting(0.8, "Taken from every count, and left to shorter contexts.", gt=0, le=1)
+    order: int = setting(
+        5, "The n: the context's tokens, and the one that follows.", leads=True, ge=1, le=256
+    )
+    discount: float = setting(
+        0.8, "Taken from every count, and left to shorter contexts.", leads=True, gt=0, le=1
+    )
 
     @property
     def context(self) -> int:

@@ -71,8 +71,8 @@ class Recurrent(SequenceModel):
         return self.width
 
     def views(self) -> list[View]:
-        cells = enumerate(self._cells(), 1)
-        return [View(f"layer {n}, after tanh", [cell.tanh], "saturation") for n, cell in cells]
+        cells = enumerate(self._cells())
+        return [View(f"layer {n} tanh", [cell.tanh], "tanh") for n, cell in cells]
 
     def new_cache(self) -> StateCache:
         return StateCache()

@@ -17,6 +17,8 @@ from engine.models.recurrent import Cell, Recurrent
 
 
 class RNNCell(Cell):
+    """The new state, from this token and the last state."""
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.state_size = width
@@ -35,4 +37,4 @@ class Settings(ModelSettings):
     name = "An RNN"
     about = "carries a state from token to token"
 
-    layers: int = setting(1, "Recurrent layers, each reading the one below.", ge=1, le=1024)
+    layers: int = setting(1, "Recurrent layers, each reading the one below.", leads=True, ge=1, le=1024)

@@ -78,7 +78,7 @@ class Settings(ModelSettings):
         "tanh", "The function after each hidden layer."
     )
     norm: Literal["none", "batch", "layer"] = setting(
-        "batch", "Normalise each hidden layer: over the batch, or over one example's units."
+        "batch", "Normalise each hidden layer: over the batch, or over one example's units.", leads=True
     )
     norm_momentum: float = setting(
         0.1, "How far a batch moves the running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1

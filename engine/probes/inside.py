@@ -1,8 +1,7 @@
-"""Looking inside a model: embeddings and their neighbours, activations, gradients and attention."""
+"""Looking inside a model: embeddings and their neighbours, heatmaps, and through layers.py each layer."""
 
-import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
 import torch
@@ -10,37 +9,42 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from engine.errors import UserError
-from engine.events import Heatmap, Histogram, Inside, LayerHealth, NearestWords
-from engine.models.base import LanguageModel, View, ViewKind, evaluating, keeping_buffers
+from engine.events import NearestWords
+from engine.models.base import evaluating
+from engine.pictures import Heatmap, Inside, InsideView
+from engine.probes.layers import layer_health, layer_outputs
 from engine.sampling.generate import Sampler
 from engine.text import near_miss
 from engine.training.loop import Trainer
-from engine.training.schedules import lr_share
 
 MOST_POINTS = 200
 MOST_ROWS = 64
 ATTENTION_TOKENS = 24
-MOST_WINDOW_TOKENS = 2**18
-BINS = 40
 
 
-def look_inside(trainer: Trainer, text: str) -> Inside:
-    objective = trainer.objective
+def look_inside(trainer: Trainer, text: str, view: InsideView | None = None) -> Inside:
+    """Only what one view needs, or with None everything. Training waits for this."""
+    objective, model = trainer.objective, trainer.objective.model
     objective.runtime.activate()
-    sampler, model = Sampler(objective.model, objective.tokenizer, trainer.step), objective.model
-    stream = objective.some_tokens(2048)
-    tokens = sampler.prompt_tokens(text) if text else _first_example(sampler, stream)
-    with evaluating(objective):
-        histograms = tuple(_histograms(sampler, stream))
-        attention = tuple(_attention(sampler, tokens[:, -min(ATTENTION_TOKENS, model.context) :]))
-        heatmaps = attention or (_next_token_table(sampler, stream),)
-    layers = tuple(_layer_health(trainer)) if model.settings.learns_by_gradient else ()
-    table = model.parts().embedding
-    embeddings, projected = (
-        embedding_map(sampler, stream, MOST_POINTS),
-        table is not None and table.embedding_dim > 2,
+    sampler, stream = Sampler(model, objective.tokenizer, trainer.step), objective.some_tokens(2048)
+    table, has_gradients = model.parts().embedding, model.settings.learns_by_gradient
+    attention: tuple[Heatmap, ...] = ()
+    heatmaps: tuple[Heatmap, ...] = ()
+    if view in (None, "heatmaps"):
+        tokens = sampler.prompt_tokens(text) if text else _first_example(sampler, stream)
+        with evaluating(model):
+            attention = tuple(_attention(sampler, tokens[:, -min(ATTENTION_TOKENS, model.context) :]))
+            heatmaps = attention or (_next_token_table(sampler, stream),)
+    return Inside(
+        trainer.step,
+        view,
+        embeddings=embedding_map(sampler, stream, MOST_POINTS) if view in (None, "embeddings") else (),
+        projected=table is not None and table.embedding_dim > 2,
+        outputs=tuple(layer_outputs(objective)) if view in (None, "activations") else (),
+        layers=tuple(layer_health(trainer)) if has_gradients and view in (None, "gradients") else (),
+        heatmaps=heatmaps,
+        shows_attention=bool(attention),
     )
-    return Inside(trainer.step, embeddings, projected, histograms, layers, heatmaps, bool(attention))
 
 
 def _commonest(sampler: Sampler, stream: Tensor, count: int) -> Tensor:
@@ -49,8 +53,9 @@ def _commonest(sampler: Sampler, stream: Tensor, count: int) -> Tensor:
 
 
 def _first_example(sampler: Sampler, stream: Tensor) -> Tensor:
-    ids, boundary = stream[:ATTENTION_TOKENS].tolist(), sampler.tokenizer.boundary
-    return stream[None, : ids.index(boundary, 1) if boundary in ids[1:] else len(ids)]
+    ids, tokenizer = stream[:ATTENTION_TOKENS].tolist(), sampler.tokenizer
+    has_another = tokenizer.boundary is not None and tokenizer.start in ids[1:]
+    return stream[None, : ids.index(tokenizer.start, 1) if has_another else len(ids)]
 
 
 def embedding_map(
@@ -71,54 +76,16 @@ def embedding_map(
     return tuple((label, x, y) for label, (x, y) in zip(labels, points.tolist(), strict=True))
 
 
-def _histograms(sampler: Sampler, stream: Tensor) -> Iterator[Histogram]:
-    model = sampler.model
-    if model.sequential:
-        length = min(model.context, len(stream), 64)
-        inputs = stream.unfold(0, length, length)[: 256 // length]
-    else:
-        some = stream[: min(256, max(2, MOST_WINDOW_TOKENS // model.context))]
-        inputs = nn.functional.pad(some, (model.context - 1, 0), value=sampler.tokenizer.start)
-        inputs = inputs.unfold(0, model.context, 1)
-    for view in model.views():
-        if view.kind != "attention" and (outputs := _outputs(model, view, inputs)):
-            values = torch.cat([each.flatten() for each in outputs])
-            yield _histogram(view.title, values, _note(view.kind, values))
-    logits = model(inputs)
-    yield _histogram("logits", logits, _note("values", logits))
-
-
-def _note(kind: ViewKind, values: Tensor) -> str:
-    if kind == "saturation":
-        return f"{(values.abs() > 0.99).float().mean():.0%} are saturated"
-    if kind == "sparsity":
-        return f"{(values > 0).float().mean():.0%} are active"
-    return f"spread {values.float().std():.2f}"
-
-
-def _outputs(model: LanguageModel, view: View, inputs: Tensor) -> list[Tensor]:
-    """What each of the view's layers gives while the model reads `inputs`."""
-    outputs: list[Tensor] = []
-
-    def keep(layer: nn.Module, given: object, output: Tensor | tuple[Tensor, ...]) -> None:
-        """Torch's recurrent layers also return their state. The next layer may change the tensor in place."""
-        outputs.append((output[0] if isinstance(output, tuple) else output).clone())
-
-    with ExitStack() as hooks:
-        for layer in view.layers:
-            hooks.enter_context(layer.register_forward_hook(keep))
-        model(inputs)
-    return outputs
-
-
-def _histogram(title: str, values: Tensor, note: str) -> Histogram:
-    counts, edges = values.flatten().float().cpu().nan_to_num().clamp(-1e9, 1e9).double().histogram(BINS)
-    return Histogram(title, tuple(edges.tolist()), tuple(counts.long().tolist()), note)
+def heatmap(
+    title: str, rows: Iterable[str], columns: Iterable[str], values: Tensor, are_probabilities: bool = True
+) -> Heatmap:
+    data = values.detach().float().cpu().contiguous().numpy().tobytes()
+    return Heatmap(title, tuple(rows), tuple(columns), data, are_probabilities)
 
 
 def _heatmap(sampler: Sampler, title: str, ids: Tensor, values: Tensor) -> Heatmap:
     labels = tuple(map(sampler.tokenizer.label, ids.tolist()))
-    return Heatmap(title, labels, labels, tuple(map(tuple, values.float().nan_to_num().tolist())))
+    return heatmap(title, labels, labels, values)
 
 
 def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
@@ -131,34 +98,15 @@ def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
 def _attention(sampler: Sampler, tokens: Tensor) -> Iterator[Heatmap]:
     model, length = sampler.model, tokens.shape[1]
     for view in (view for view in model.views() if view.kind == "attention" and model.sequential):
-        for block, weights in enumerate(_outputs(model, view, tokens), 1):
+        outputs: list[Tensor] = []
+        with ExitStack() as hooks:
+            for layer in view.layers:
+                hooks.enter_context(layer.register_forward_hook(lambda _, __, out: outputs.append(out)))  # noqa: B023
+            model(tokens)
+        for block, weights in enumerate(outputs):
             if weights.dim() > 2 and weights.shape[-2:] == (length, length):  # a user's softmax may be any
-                for head, values in enumerate(weights.reshape(-1, length, length), 1):
+                for head, values in enumerate(weights.reshape(-1, length, length)):
                     yield _heatmap(sampler, f"{view.title}, block {block} head {head}", tokens[0], values)
-
-
-def _layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
-    """Tries the coming step on copies of the weights; a finished run repeats its last one.
-
-    The next real step clears the gradients.
-    """
-    train = trainer.settings
-    trainer.objective.train()
-    with keeping_buffers(trainer.objective):
-        trainer.gradient(min(trainer.step, train.steps - 1))
-    matrices = {name: weight for name, weight in trainer.optimizer.parameters.items() if weight.dim() > 1}
-    gradients = {name: _rms(weight.grad) for name, weight in matrices.items() if weight.grad is not None}
-    trainer.clip()
-    for name, gradient in gradients.items():
-        # Taken at the full rate and scaled down, since a tiny update would be lost in rounding.
-        update = _rms(trainer.optimizer.preview(name, train, train.lr)) * lr_share(train, trainer.step)
-        size = _rms(matrices[name])
-        layer = name.removeprefix("model.").removeprefix("net.").removesuffix(".weight")
-        yield LayerHealth(layer, gradient, update / size if size else math.inf)
-
-
-def _rms(values: Tensor) -> float:
-    return float(values.detach().square().mean().sqrt().nan_to_num())
 
 
 def nearest_words(sampler: Sampler, word: str, count: int = 10) -> NearestWords:

@@ -12,8 +12,9 @@ from engine.errors import UserError, require_utf8_name
 from engine.runs.atomic import building
 from engine.runs.checkpoint import Header, copy_checkpoint, read_header
 from engine.runs.folder import RUNS, RunFolder, Which, reserve_folder
-from engine.runs.log import RunLog
+from engine.runs.log import RunLog, seconds_per_step
 from engine.runs.same_data import RELOCATABLE, relocated
+from engine.runs.status import RunStatus
 
 
 def fork(
@@ -39,12 +40,13 @@ def fork(
 
 def _copy(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str, Any]) -> None:
     source = run.checkpoint_file(which)
+    values = minutes_as_steps(run, read_header(source).status, values)
     header = copy_checkpoint(source, copy.checkpoint_file(), lambda header: _changed(header, values))
     status = header.status
     with suppress(UserError):  # a missing or damaged best is left behind
         if read_header(best := run.checkpoint_file("best")).status.step <= status.step:
             copy_checkpoint(best, copy.checkpoint_file("best"))
-    for log in (run.steps_file, run.log_file, run.test_scores_file):
+    for log in (run.steps_file, run.log_file, run.progress_file, run.test_scores_file):
         if log.exists():
             shutil.copyfile(log, copy.path / log.name)
     RunLog(copy, len(status.series)).rewind(status.step)
@@ -62,6 +64,22 @@ def _changed(header: Header, values: Mapping[str, Any]) -> Header:
     state = header.status.status if step >= total else "stopped"
     status = header.status.model_copy(update={"status": state, "total_steps": total})
     return header.model_copy(update={"config": config, "status": status})
+
+
+def steps_in(minutes: float, run: RunFolder, status: RunStatus) -> int:
+    """At the pace that the run has had."""
+    if (pace := seconds_per_step(run, status)) is None:
+        raise UserError("The run has taken no steps yet, so its pace is unknown. Give train.steps.")
+    return max(1, int(float(f"{60 * minutes / pace:.2g}")))
+
+
+def minutes_as_steps(run: RunFolder, status: RunStatus, values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """To continue for train.minutes is to train for that long from here."""
+    if not (minutes := values.get("train.minutes")):
+        return values
+    require_used(values, [run.config().with_values(values)])
+    others = {key: value for key, value in values.items() if key != "train.minutes"}
+    return others | {"train.steps": status.step + steps_in(minutes, run, status)}
 
 
 def is_incidental(key: str) -> bool:

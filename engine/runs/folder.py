@@ -32,6 +32,10 @@ class RunBusyError(UserError):
     pass
 
 
+class StopRequestedError(UserError):
+    """The run has been saved."""
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.point_at(path)
@@ -42,8 +46,10 @@ class RunFolder:
         self.status_file = path / "status.json"
         self.steps_file = path / "steps.f32"
         self.log_file = path / "log.jsonl"
+        self.progress_file = path / "progress.jsonl"
         self.test_scores_file = path / "test-scores.jsonl"
         self.code_file = path / "model.py"
+        self.stop_file = path / ".stop"  # asks its writer to save and stop
         self.lock_file = path / ".lock"
 
     @classmethod
@@ -90,7 +96,7 @@ class RunFolder:
         with suppress(RunBusyError, OSError):
             with self.lock():
                 checkpoints = (self.checkpoint_file("best"), self.checkpoint_file())
-                logs = (self.steps_file, self.log_file, self.test_scores_file)
+                logs = (self.steps_file, self.log_file, self.progress_file, self.test_scores_file)
                 for file in (self.config_file, self.code_file, self.status_file, *checkpoints, *logs):
                     file.unlink(missing_ok=True)
             self.lock_file.unlink(missing_ok=True)

@@ -3,17 +3,19 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from engine.config.fields import show
 from engine.runs.folder import RunFolder
-from engine.runs.log import read_entries
+from engine.runs.log import entries_in, read_entries
 
 Floats = NDArray[np.float64]
+Unit = Literal["step", "tokens", "seconds"]  # what an overlay can be drawn against
 MAX_BUCKETS = 8192
 READ_ROWS = 1 << 20
 
@@ -35,6 +37,7 @@ class RunHistory:
         self.status = run.status()
         self.config = run.config()
         self.entries: list[dict[str, Any]] = []  # step, metrics, samples
+        self.progress: list[dict[str, Any]] = []  # step, seconds among its metrics, and updates
         self.step = 0  # logged so far, which is ahead of the checkpoint
         self._stamps: dict[Path, tuple[int, int]] = {}
         self._log_offset, self._last_line = 0, b""
@@ -51,6 +54,8 @@ class RunHistory:
             self.config = run.config()
         if self._touched(run.log_file):
             self._read_new_entries()
+        if self._touched(run.progress_file):
+            self.progress = entries_in(run.progress_file)
         if self._touched(run.steps_file):
             self._read_new_steps()
         return before != (self.status, self.step, self.config, len(self.entries))
@@ -88,6 +93,36 @@ class RunHistory:
             return stages
         picks = [max(n, round((len(stages) - 1) * (n / (most - 1)) ** 2)) for n in range(int(most) - 1)]
         return [stages[index] for index in (*picks, -1)]
+
+    def updates(self) -> dict[str, list[tuple[int, float]]]:
+        """For each weight matrix, how far some steps moved it, as a share of its size."""
+        newest = self.progress[-1].get("updates", {}) if self.progress else {}  # has them all, in order
+        series: dict[str, list[tuple[int, float]]] = {layer: [] for layer in newest}
+        for entry in self.progress:
+            for layer, ratio in entry.get("updates", {}).items():
+                series.setdefault(layer, []).append((entry["step"], ratio))
+        return series
+
+    def spent(self, steps: ArrayLike, unit: Unit) -> Floats | None:
+        """What the run had used by each of these steps. None if it is too old to have recorded that."""
+        status, last = self.status, max(1, self.step)
+        if unit == "step":
+            return np.asarray(steps, np.float64)
+        if unit == "seconds":
+            known = {entry["step"]: entry["metrics"].get("seconds", 0.0) for entry in self.progress}
+            known = dict(sorted(({0: 0.0, status.step: status.train_seconds} | known).items()))
+            if (newest := max(known)) == 0:
+                return None
+            known[max(last, newest)] = known[newest] * max(last, newest) / newest
+        elif status.tokens_per_example:
+            edges = sorted({0, last, *(change.step for change in self.config.changes if change.step < last)})
+            batches = [
+                self.config.at(first).train.batch_size * (end - first) for first, end in pairwise(edges)
+            ]
+            known = dict(zip(edges, np.cumsum([0, *batches]) * status.tokens_per_example, strict=True))
+        else:
+            return None
+        return np.asarray(np.interp(np.asarray(steps, np.float64), list(known), list(known.values())))
 
     def marks(self) -> list[tuple[int, str]]:
         """Where settings changed, and where a step schedule drops the rate."""

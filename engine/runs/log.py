@@ -1,11 +1,13 @@
-"""A run's two append-only logs.
+"""A run's append-only logs.
 
 steps.f32 holds one row of little-endian float32 per step: the rate, then each series.
 log.jsonl holds one object per validation score: step, metrics and samples.
+progress.jsonl holds some fifty more: step, the seconds of training so far, and that step's update ratios.
 """
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from numpy.typing import NDArray
 from engine.runs.atomic import write_text
 from engine.runs.folder import RunFolder
 from engine.runs.status import RunStatus
+
+TRAINING_SHARE = 0.92  # of a run's time; the rest is validation and saving
 
 
 def read_entries(data: bytes) -> list[dict[str, Any]]:
@@ -35,8 +39,25 @@ def live_status(run: RunFolder) -> RunStatus:
         return status
     width = 1 + len(status.series)
     step = run.steps_file.stat().st_size // (4 * width)
-    entries = read_entries(run.log_file.read_bytes()) if run.log_file.exists() else []
+    entries = entries_in(run.log_file)
     return status.model_copy(update={"step": step, "metrics": entries[-1]["metrics"] if entries else {}})
+
+
+def seconds_per_step(run: RunFolder, status: RunStatus) -> float | None:
+    """Lately, since a setting or the machine may have changed."""
+    points = [(each["step"], each["metrics"].get("seconds", 0)) for each in entries_in(run.progress_file)][
+        -4:
+    ]
+    if len(points) < 2:
+        points = [(0, 0.0), *points] if points else [(0, 0.0), (status.step, status.train_seconds)]
+    (first, started), (last, ended) = points[0], points[-1]
+    return (ended - started) / (last - first) / TRAINING_SHARE if last > first and ended > started else None
+
+
+def seconds_left(run: RunFolder, status: RunStatus) -> float | None:
+    """For a run that is training, given its live status."""
+    pace = seconds_per_step(run, status) if status.status == "training" else None
+    return pace and pace * max(0, status.total_steps - status.step)
 
 
 class RunLog:
@@ -51,12 +72,8 @@ class RunLog:
             file.truncate(kept_rows * self._row_bytes)
             # Rows that were lost are unknown, not zero.
             file.write(np.full((step - kept_rows) * self._row_bytes // 4, np.nan, "<f4").tobytes())
-        logged = self._run.log_file.read_bytes() if self._run.log_file.exists() else b""
-        kept = [entry for entry in read_entries(logged) if entry["step"] <= step]
-        text = "".join(map(_line, kept))
-        if text.encode() != logged:
-            write_text(self._run.log_file, text)
-        return kept
+        _cut_after(step, self._run.progress_file)
+        return _cut_after(step, self._run.log_file)
 
     def add_steps(self, lrs: list[float], losses: NDArray[np.float32]) -> None:
         with self._run.steps_file.open("ab") as file, np.errstate(over="ignore"):
@@ -71,6 +88,23 @@ class RunLog:
     def add_entry(self, entry: dict[str, Any]) -> None:
         with self._run.log_file.open("ab") as file:
             file.write(_line(entry).encode())
+
+    def add_progress(self, step: int, seconds: float, updates: dict[str, float]) -> None:
+        """Apart from the scores, since no two runs take the same time."""
+        with self._run.progress_file.open("ab") as file:
+            file.write(_line({"step": step, "metrics": {"seconds": seconds}, "updates": updates}).encode())
+
+
+def entries_in(path: Path) -> list[dict[str, Any]]:
+    return read_entries(path.read_bytes()) if path.exists() else []
+
+
+def _cut_after(step: int, path: Path) -> list[dict[str, Any]]:
+    kept = [entry for entry in entries_in(path) if entry["step"] <= step]
+    text = "".join(map(_line, kept))
+    if path.exists() and text.encode() != path.read_bytes():
+        write_text(path, text)
+    return kept
 
 
 def _line(entry: dict[str, Any]) -> str:

@@ -22,6 +22,7 @@ class RunStatus(BaseModel):
     diverged_at: int | None = None
     series: tuple[str, ...] = ("loss",)  # what is logged at each step, after the rate
     baselines: dict[str, float] = {}  # uniform and bigram losses, and others by name
+    tokens_per_example: float = 0.0  # the mean number of predictions; 0 in a run of an earlier format
     yardstick: str = ""  # losses are comparable only between runs with the same one
 
     @property

@@ -1,5 +1,6 @@
 """Sampling text from a model."""
 
+import math
 import secrets
 import time
 import unicodedata
@@ -9,8 +10,8 @@ from dataclasses import dataclass
 import torch
 
 from engine.data.tokenizers import Tokenizer
-from engine.events import Explained, Notice, Sample, Samples
-from engine.job import Job
+from engine.events import Explained, Notice, Sample, Samples, Working
+from engine.job import Job, within
 from engine.models.base import LanguageModel, evaluating
 from engine.sampling import DEFAULT_COUNT
 from engine.sampling.predict import Continuation, choose
@@ -81,6 +82,14 @@ def generate(
         cut = set(growing) if boundary is not None else set()  # running text has no end to reach
         finished += (mark(Sample(text, cut=row in cut)) for row, text in enumerate(texts(rows)))
     return Samples(tuple(finished), sampler.step, done=True)
+
+
+def glimpse(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:
+    """Some short items, or one running text of so many tokens. The seed is fixed."""
+    running = sampler.tokenizer.boundary is None
+    settings = SamplingSettings(n=1 if running else items, max_tokens=tokens if running else 24, seed=0)
+    drawn = yield from within(math.inf, generate(sampler, settings), Working("sampling"))
+    return tuple(sample.text for sample in drawn.samples) if drawn else ()
 
 
 def explain(sampler: Sampler, text: str) -> Job[None]:

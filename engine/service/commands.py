@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from engine import events
 from engine.config import Config, ModelSettings
 from engine.job import Job
+from engine.pictures import InsideView, Part
 from engine.runs.choice import Choice
 from engine.runs.folder import Which
 from engine.sampling.settings import SamplingSettings
@@ -131,12 +132,41 @@ class Explain(Question):
 
 class Inspect(Question):
     text: str = ""  # to show attention for; otherwise, some validation data
+    view: InsideView | None = None
 
     def job(self, run: "OpenRun") -> Job[None]:
         from engine.probes.inside import look_inside
 
         loaded = yield from run.loaded()
-        yield look_inside((yield from loaded.trainer()), self.text)
+        yield look_inside((yield from loaded.trainer()), self.text, self.view)
+
+
+class Trace(Question):
+    text: str  # or else some validation data
+    back: int = 0
+    off: tuple[Part, ...] = ()
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.probes.trace import default_text, trace
+
+        loaded = yield from run.loaded()
+        return (yield from trace(loaded, self.text or (yield from default_text(loaded)), self.back, self.off))
+
+
+class ScoreWithout(Question):
+    off: tuple[Part, ...]
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.probes.switches import score_without
+
+        loaded = yield from run.loaded()
+        return (yield from score_without((yield from loaded.objective()), self.off))
+
+
+class Glimpse(Question):
+    def job(self, run: "OpenRun") -> Job[Any]:
+        loaded = yield from run.loaded()
+        return (yield from loaded.glimpse())
 
 
 class Results(Question):
@@ -201,11 +231,25 @@ class CountParameters(Command):
         yield events.LayerSizes(tuple(layer_sizes(self.model, self.vocab_size)))
 
 
+class DrawModel(Command):
+    model: ModelSettings
+    vocab_size: int
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        from engine.probes.diagram import draw_model
+
+        yield draw_model(self.model, self.vocab_size)
+
+
 class DescribeData(Trial):
     def job(self, run: "OpenRun") -> Job[None]:
         from engine.experiment.describe import describe_data
 
-        yield events.DataDescribed(tuple((yield from describe_data(self.config)).rows()))
+        summary, config = yield from describe_data(self.config)
+        examples = tuple((shown, answer) for shown, answer in summary.examples)
+        shares = tuple(summary.common_characters.items())
+        base_model = config.model if config.decided_by_base else None
+        yield events.DataDescribed(tuple(summary.rows()), examples, summary.vocab_size, shares, base_model)
 
 
 class Sweep(Trial):

@@ -9,7 +9,7 @@ from typing import Any
 
 from engine.config import Config
 from engine.errors import UserError
-from engine.events import RunState, Unsaved
+from engine.events import Notice, RunState, Unsaved
 from engine.experiment.loaded import LiveRun, LoadedRun
 from engine.experiment.opening import open_session
 from engine.experiment.session import Session
@@ -17,7 +17,7 @@ from engine.job import Job
 from engine.runs.choice import choose_checkpoint
 from engine.runs.claim import RunLostError
 from engine.runs.continuing import fork
-from engine.runs.folder import RunFolder, Which, reserve_folder
+from engine.runs.folder import RunFolder, StopRequestedError, Which, reserve_folder
 from engine.service.commands import Prefer
 
 PACED_BURSTS_PER_SECOND = 20
@@ -65,6 +65,7 @@ class OpenRun:
 
     def train(self, steps: int | None) -> Job[None]:
         session = yield from self._take(self._require_run())
+        session.run.stop_file.unlink(missing_ok=True)  # one that came while it was paused
         # Single steps that are asked for faster than they are taken add up.
         promised = self._goal if self._goal is not None and self._goal < math.inf else session.step
         self._goal = math.inf if steps is None else promised + steps
@@ -126,6 +127,10 @@ class OpenRun:
         except RunLostError:
             self.close()  # which saves the steps elsewhere, and says where
             raise
+        except StopRequestedError as stopped:
+            self.close()
+            yield Notice(f"{stopped} Space continues it.")
+            return
         except Exception:
             # Out of memory or disk. What can still be saved is, and the run reopens from its checkpoint.
             with suppress(Exception):

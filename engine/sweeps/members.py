@@ -80,4 +80,6 @@ def _member(path: Path, recipe: Recipe, seed: int) -> Job[RunFolder]:
     except UserError:
         if not run.exists():  # from an earlier start of this sweep, or a parallel one
             raise
+    if not run.is_locked():
+        run.stop_file.unlink(missing_ok=True)  # to repeat the sweep is to go on with it
     return run

@@ -19,6 +19,7 @@ from engine.errors import UserError
 from engine.runs.folder import RunFolder
 
 Variants = tuple[tuple[str, dict[str, Any]], ...]
+AS_IT_IS: Variants = (("as it is", {}),)  # for seeds alone
 MAX_RUNS = 1000
 
 
@@ -47,7 +48,7 @@ def grid(vary: Iterable[str]) -> Variants:
             _refuse_typo(key, value)
         axes[key] = [value for n, value in enumerate(values) if value not in values[:n]]
     if not axes:
-        raise UserError("Say what to vary, as in model.block_size=1,3,5.")
+        raise UserError("Say what to vary, as in model.block_size=1,3,5, or ask for several seeds.")
     require_size(math.prod(map(len, axes.values())))
     variants = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     return tuple((", ".join(map(_label, settings.items())), settings) for settings in variants)

@@ -29,7 +29,11 @@ class RunQueue:
     def train_free_runs(self, opened: Callable[[Runtime], None] = lambda _: None) -> Job[None]:
         for run in filter(self._is_waiting, self.runs):
             yield Working("looking for a free run")
-            if not run.is_locked():
+            if run.is_locked():
+                continue
+            if run.stop_file.exists():  # another of the sweep's processes has heeded it
+                self.failures[run.path] = f"{run.path} was stopped on request."
+            else:
                 yield from self._attempt(run, _train(run, opened))
 
     def _attempt(self, run: RunFolder, job: Job[None]) -> Job[None]:

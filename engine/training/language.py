@@ -23,6 +23,7 @@ from engine.training.draws import Draws, Indices
 from engine.training.objective import Objective, Plan
 
 SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
+EXAMPLE_TOKENS = 16
 TRIGRAM_FITTING_TOKENS = 250_000
 
 
@@ -92,6 +93,12 @@ class LanguageObjective(Objective):
 
     def some_tokens(self, count: int) -> Tensor:
         return torch.from_numpy(self.dataset.streams["val"][:count].astype(np.int64)).to(self.runtime.device)
+
+    def some_text(self) -> str:
+        tokens, boundary = self.dataset.streams["val"][: EXAMPLE_TOKENS + 1].tolist(), self.tokenizer.boundary
+        return self.tokenizer.decode(
+            tokens[: tokens.index(boundary, 1)] if boundary in tokens[1:] else tokens
+        )
 
     def baselines(self) -> dict[str, float]:
         return self.dataset.baselines()

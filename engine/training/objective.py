@@ -1,6 +1,7 @@
 """What the training loop minimises: a model, its data and its loss."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +86,14 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def some_tokens(self, count: int) -> Tensor:
         """Typical input as one stream, for probes to feed the model."""
+
+    @abstractmethod
+    def some_text(self) -> str:
+        """A short example, as a user would type it."""
+
+    def remembering_nothing(self) -> AbstractContextManager[None]:
+        """For scoring a model that has been altered for a moment."""
+        return nullcontext()
 
     def guessing_loss(self) -> float:
         """What training minimises, for a model that knows nothing. Far above it, a run has diverged."""

@@ -10,7 +10,7 @@ from tests.tui_app.playground.pseudo_terminal import Terminal
 
 SIZE = (140, 40)
 # Each key opens a pane, and these words are first drawn with it.
-PANE_WORDS = {b"r": "train/val", b"t": "smooth"}
+PANE_WORDS = {b"r": "train/val", b"t": "smooth"}  # between them, the whole dashboard is redrawn
 
 
 def steps_logged(folder):

@@ -11,7 +11,6 @@ from engine.events import (
     Done,
     Explained,
     Failed,
-    Inside,
     LrCurve,
     Progress,
     Reply,
@@ -21,6 +20,7 @@ from engine.events import (
     Working,
 )
 from engine.experiment import timing
+from engine.pictures import Inside
 from engine.runs.folder import RunFolder, find_runs
 from engine.sampling.settings import SamplingSettings
 from engine.service import commands, thread

@@ -3,14 +3,18 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from engine.events import Heatmap, Histogram, LrCurve, OverfitReport
+from engine.events import LrCurve, OverfitReport
+from engine.pictures import Box, Heatmap, Histogram
 from tests.tui_app.stored import stored_run
-from tui_app.charts.inside import heatmap_chart, histogram_chart, scatter_chart
-from tui_app.charts.loss import loss_chart, overlay_chart, score_chart
+from tui_app.charts.diagram import diagram_lines
+from tui_app.charts.heatmap import Look, heatmap_lines, reading, scale
+from tui_app.charts.inside import histogram_rows, scatter_chart, updates_chart
+from tui_app.charts.loss import loss_chart, loss_strip, overlay_chart, score_chart
 from tui_app.charts.probes import lr_chart, overfit_chart
 
 numbers = st.floats() | st.floats(0, 5)
@@ -42,12 +46,22 @@ def charts_fill_their_size(points, level, width, height, log, window, cursor):
             lr_chart(LrCurve(xs, ys, True, level), width, height),
             overfit_chart(OverfitReport(ys, level), width, height),
             scatter_chart(points, "title", width, height),
-            histogram_chart(Histogram("title", xs, tuple(map(len, labels))), width, height),
+            loss_strip(history, width, height),
+            updates_chart({"a": list(enumerate(ys))}, len(ys), width, height),
+            overlay_chart([history, None], width, height, unit="seconds" if log else "tokens"),
         ]
     for chart in charts:
         assert [cell_len(line) for line in chart.plain.split("\n")] == ([width] * height or [0]), chart.plain
-    heatmap = heatmap_chart(Heatmap("title", labels, labels, (ys,) * len(labels)), width)
-    assert {cell_len(line) for line in heatmap.plain.split("\n")} == {width}
+    boxes = [Box(label, (1 + len(label),), len(label), "") for label in ("x", *labels)]
+    assert all(line.cell_len == width for line in diagram_lines(boxes, width, height))
+    if points:
+        assert len(histogram_rows(Histogram(xs, tuple(map(len, labels)), 0, 0), width, height)) == height
+        with np.errstate(over="ignore"):
+            heatmap = Heatmap("", labels, labels, np.float32([ys] * len(ys)).tobytes(), log)
+        for look in (Look(), Look(has_colour=False)):
+            lines = heatmap_lines(heatmap, width, height, look, (cursor or 0, cursor or 0))
+            assert len(lines) <= max(2, height) and all(line.cell_len == width for line in lines)
+            assert scale(heatmap, look) and reading(heatmap, (0, 0))
 
 
 if __name__ == "__main__":

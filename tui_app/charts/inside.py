@@ -1,23 +1,25 @@
-"""Pictures of a model's insides: embeddings, histograms, heatmaps and bars."""
+"""Pictures of a model's insides: embeddings, histograms, updates and bars."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 from rich.text import Text
 
-from engine.events import Heatmap, Histogram
+from engine.pictures import Histogram
 from tui_app.charts.axis import Axis
-from tui_app.charts.canvas import Canvas
-from tui_app.charts.palette import FAINT, MUTED, TRAIN, VALIDATION
+from tui_app.charts.loss import mark_line, run_mark
+from tui_app.charts.palette import MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.charts.plot import Plot
-from tui_app.text import one_line, token_label
+from tui_app.text import brief, token_label
 
 VOWELS = frozenset("aeiouAEIOU")
 VOWEL_STYLE = f"bold reverse {VALIDATION}"
 RISING = " ▁▂▃▄▅▆▇█"
 WIDENING = " ▏▎▍▌▋▊▉█"
-SHADES = ((0.5, "█"), (0.25, "▓"), (0.1, "▒"), (0.03, "░"), (0.005, "·"))
+END_WIDTH = 6
+HEALTHY_UPDATE, SMALLEST_UPDATE = 1e-3, 1e-7
 NEARBY = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (2, 0), (-2, 0))
 
 
@@ -44,52 +46,35 @@ def scatter_chart(points: Sequence[tuple[str, float, float]], title: str, width:
     return plot.text()
 
 
-def histogram_chart(histogram: Histogram, width: int, height: int) -> Text:
-    canvas = Canvas(width, height)
-    canvas.put(0, 0, one_line(histogram.title), "bold")
-    canvas.put(0, 1, one_line(histogram.note), VALIDATION)
-    counts, rows = histogram.counts, height - 4
-    tallest = max([1, *counts])
-    for column in range(width if counts else 0):
-        first = column * len(counts) // width
-        count = max(counts[first : max(first + 1, (column + 1) * len(counts) // width)])
-        eighths = math.ceil(8 * rows * count / tallest)
-        for level in range(min(rows, math.ceil(eighths / 8))):
-            canvas.put(column, rows + 1 - level, RISING[min(8, eighths - 8 * level)], TRAIN)
-    canvas.put(0, height - 2, "▔" * width, FAINT)
-    if histogram.edges:
-        low, high = histogram.edges[0], histogram.edges[-1]
-        for share in (0, 0.5, 1):
-            label = f"{low + share * (high - low):.3g}"
-            canvas.put(round(share * (width - len(label))), height - 1, label, MUTED)
-    return canvas.text()
+def histogram_rows(histogram: Histogram, width: int, height: int, style: str = TRAIN) -> list[Text]:
+    """The last row has the least and the greatest value at its ends."""
+    low, high = (brief(edge) for edge in (histogram.edges[0], histogram.edges[-1]))
+    counts, columns = histogram.counts, max(1, width - 2 * END_WIDTH)
+    firsts = [column * len(counts) // columns for column in range(columns + 1)]
+    bars = [max(counts[first : max(first + 1, end)]) for first, end in pairwise(firsts)]
+    eighths = [math.ceil(8 * height * count / max(1, *counts)) for count in bars]
+    rows = []
+    for level in reversed(range(height)):
+        left, right = ("", "") if level else (low, high)
+        drawn = "".join(RISING[min(8, max(0, each - 8 * level))] for each in eighths)
+        rows.append(Text.assemble((f"{left} ".rjust(END_WIDTH), MUTED), (drawn, style), (f" {right}", MUTED)))
+    return rows
 
 
-def heatmap_chart(heatmap: Heatmap, width: int) -> Text:
-    """As tall as it has rows. Denser shades are likelier, so it reads without colour."""
-    rows = [token_label(label) for label in heatmap.rows]
-    left = min(10, max([1, *map(cell_len, rows)])) + 1
-    room = (width - left) // max(1, len(heatmap.columns))
-    cell = max(1, min(room, 4 if len(heatmap.columns) < 20 else 3))
-    canvas = Canvas(width, len(rows) + 1)
-    for index, label in enumerate(heatmap.columns):
-        canvas.put(left + index * cell, 0, set_cell_size(token_label(label), cell), MUTED)
-    for row, (label, values) in enumerate(zip(rows, heatmap.values, strict=True), 1):
-        canvas.put(0, row, set_cell_size(label, left - 1), MUTED)
-        canvas.put(left, row, "".join(_shade(value, cell) for value in values[:width]), TRAIN)
-    return canvas.text()
-
-
-def shade_key() -> Text:
-    return Text("  ").join(
-        Text.assemble((shade, TRAIN), (f" {least:.1%}".replace(".0", ""), MUTED))
-        for least, shade in SHADES[::-1]
-    )
-
-
-def _shade(probability: float, width: int) -> str:
-    shade = next((shade for least, shade in SHADES if probability >= least), " ")
-    return shade.ljust(width) if shade == "·" else shade * width
+def updates_chart(
+    series: Mapping[str, Sequence[tuple[int, float]]], steps: int, width: int, height: int
+) -> Text:
+    """Each line carries `run_mark` of its place."""
+    ratios = [ratio for points in series.values() for _, ratio in points if ratio > SMALLEST_UPDATE]
+    plot = Plot(width, height, Axis([0, steps]), Axis([HEALTHY_UPDATE, *ratios], log=True, margin=0.08))
+    plot.level(HEALTHY_UPDATE, REFERENCE)
+    for index, points in enumerate(series.values()):
+        plot.line(points, run_mark(index)[1])
+    for index, points in enumerate(series.values()):
+        mark_line(plot, list(points), *run_mark(index), (index + 1) / (len(series) + 1))
+    plot.name_level(HEALTHY_UPDATE, "healthy", REFERENCE)
+    plot.legend([("update/weights by step", MUTED)])
+    return plot.text()
 
 
 def _unit(share: float) -> float:

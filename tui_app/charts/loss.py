@@ -7,17 +7,20 @@ import numpy as np
 from rich.text import Text
 
 from engine.probes.verdict import train_loss, validation_metrics
-from engine.runs.history import Floats, RunHistory
+from engine.runs.history import Floats, RunHistory, Unit
 from tui_app.charts.axis import Axis, round_up
+from tui_app.charts.canvas import Canvas
 from tui_app.charts.palette import ACCENT, FAINT, GOOD, MUTED, REFERENCE, SERIES, TRAIN, VALIDATION
 from tui_app.charts.plot import Plot
+from tui_app.charts.strokes import stroke
 from tui_app.spikes import without_spikes
-from tui_app.text import figure, one_line
+from tui_app.text import compact, figure, one_line
 
 Series = list[tuple[float, float]]
 # Fine-tuning logs the two parts of its loss as well. Marked points tell them apart without colour.
 PARTS = {"task_loss": ("L2 task", "2", GOOD), "lm_loss": ("L1 text", "1", ACCENT)}
 SMOOTHING = 3
+STRIP_FIGURES = 15  # columns
 OVERLAID = {
     "train_loss": "training loss",
     "val_loss": "validation loss",
@@ -71,7 +74,7 @@ def loss_chart(
     for name, points in parts.items():
         _, symbol, style = PARTS[name]
         plot.line(points, style)
-        _mark_line(plot, points, symbol, style, 0.5)
+        mark_line(plot, points, symbol, style, 0.5)
     plot.line(train, TRAIN)
     plot.dots(scores, "●", VALIDATION)
     for step, label in marks:
@@ -103,6 +106,28 @@ def loss_chart(
     return plot.text()
 
 
+def loss_strip(history: RunHistory, width: int, height: int) -> Text:
+    """The curve without its axes, and its figures beside it."""
+    figures = [
+        (f"train {figure(train_loss(history))}", TRAIN),
+        (f"● val {figure(validation_metrics(history).get('val_loss'))}", VALIDATION),
+        (f"{compact(history.step)} steps", MUTED),
+    ]
+    canvas, columns = Canvas(width, height), max(1, width - STRIP_FIGURES)
+    train, scores = _series(history, "loss", columns, SMOOTHING), list[tuple[float, float]](history.scores())
+    x, y = Axis([0, horizon(history)]), _loss_axis([train, scores], [], log=False, whole=False)
+    shares = [min(max(y.share(loss), 0), 1) for _, loss in train]
+    for row, characters in enumerate(stroke([x.share(step) for step, _ in train], shares, columns, height)):
+        canvas.put(0, row, characters, TRAIN)
+    for step, loss in scores:
+        if 0 <= (share := y.share(loss)) <= 1:
+            column = min(int(x.share(step) * columns), columns - 1)
+            canvas.put(column, height - 1 - min(int(share * height), height - 1), "●", VALIDATION)
+    for row, (text, style) in enumerate(figures):
+        canvas.put(width - len(text), row, text, style)
+    return canvas.text()
+
+
 def score_chart(history: RunHistory, metric: str, width: int, height: int) -> Text:
     """A fine-tuning run's accuracy or correlation on the validation split."""
     scores: Series = list(history.scores(metric))
@@ -128,14 +153,18 @@ def overlay_chart(
     *,
     validation: bool = True,
     bits: bool = False,
+    unit: Unit = "step",
 ) -> Text:
     """Each run's line carries `run_mark` of its position. None keeps a place for a run yet to start.
 
     With `bits`, validation is drawn in bits per character, which different tokenizers have in common.
     """
     metric = "train_loss" if not validation else "val_bits_per_char" if bits else "val_loss"
-    end = max([1, *(horizon(history) for history in histories if history)])
-    lines = [_overlaid(history, end, width, metric) if history else [] for history in histories]
+    runs = [history for history in histories if history and history.config.model.learns_by_gradient]
+    end = (
+        max([horizon(run) if unit == "step" else _spent(run, run.step, unit) for run in runs], default=0) or 1
+    )
+    lines = [_overlaid(history, end, width, metric, unit) if history else [] for history in histories]
     finals = [line[-1][1] for line in lines if len(line) > 1] or [1]
     far_apart = max(finals) > 3 * min(finals)  # the worst run would flatten the others
     plot = Plot(width, height, Axis([0, end]), _loss_axis(lines, [], log=far_apart, whole=False))
@@ -143,20 +172,31 @@ def overlay_chart(
         plot.line(points, run_mark(index)[1])
     for index, (history, points) in enumerate(zip(histories, lines, strict=True)):
         symbol, style = run_mark(index)
-        _mark_line(plot, points, symbol, style, (index + 1) / (len(lines) + 1))
+        mark_line(plot, points, symbol, style, (index + 1) / (len(lines) + 1))
         if history and history.status.diverged_at is not None:
-            plot.name_upright(history.status.diverged_at, f"{symbol} diverged", f"bold {style}")
-    plot.legend([(f"{OVERLAID[metric]} by step", MUTED)])
+            plot.name_upright(
+                _spent(history, history.status.diverged_at, unit), f"{symbol} diverged", f"bold {style}"
+            )
+    unknown = [run_mark(histories.index(run))[0] for run in runs if run.step and run.spent([], unit) is None]
+    left_out = [(f"{', '.join(unknown)} did not record {unit}", VALIDATION)] * bool(unknown)
+    plot.legend([(f"{OVERLAID[metric]} by {unit}", MUTED), *left_out])
     return plot.text()
 
 
-def _overlaid(history: RunHistory, end: int, width: int, metric: str) -> Series:
+def _overlaid(history: RunHistory, end: float, width: int, metric: str, unit: Unit = "step") -> Series:
     final = history.status.metrics.get(metric)
     if not history.config.model.learns_by_gradient:  # it takes one step, and its loss is a level to beat
         return [] if final is None else [(0, final), (end, final)]
-    if metric == "train_loss":
-        return _series(history, "loss", width // 2, SMOOTHING)
-    return list(history.scores(metric))
+    points = (
+        _series(history, "loss", width // 2, SMOOTHING) if metric == "train_loss" else history.scores(metric)
+    )
+    spent = history.spent([step for step, _ in points], unit)
+    return [] if spent is None else list(zip(spent.tolist(), (loss for _, loss in points), strict=True))
+
+
+def _spent(history: RunHistory, step: int, unit: Unit) -> float:
+    spent = history.spent([step], unit)
+    return 0.0 if spent is None else float(spent[0])
 
 
 def run_mark(index: int) -> tuple[str, str]:
@@ -170,7 +210,7 @@ def horizon(history: RunHistory) -> int:
     return max(last, min(history.status.total_steps, int(round_up(max(10, last)))), 1)
 
 
-def _mark_line(plot: Plot, points: Series, symbol: str, style: str, phase: float) -> None:
+def mark_line(plot: Plot, points: Series, symbol: str, style: str, phase: float) -> None:
     """Three times along it and at its end. Lines that coincide still show, if their `phase` differs."""
     if points:
         steps, losses = np.array(points, dtype=np.float64).T

@@ -7,5 +7,6 @@ GOOD = "green"
 BAD = "red"
 ACCENT = "blue"
 FAINT = "bright_black"
+PLAIN = "white"  # the text's own colour, to undo another
 MUTED = "dim"
 SERIES = (TRAIN, VALIDATION, REFERENCE, GOOD, BAD, ACCENT)

@@ -45,7 +45,8 @@ def open_playground(
     target: Annotated[
         str | None,
         typer.Argument(
-            help="A preset, a TOML file, a run, or a folder of lessons.", autocompletion=preset_names
+            help="A preset, a TOML file, a run, or a folder of runs or of lessons.",
+            autocompletion=preset_names,
         ),
     ] = None,
     assignments: Set = None,

@@ -1,19 +1,24 @@
 """Training a run in the foreground, alone or as one of torchrun's ranks."""
 
 import os
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 from engine.config.files import parse_assignments
+from engine.errors import UserError, explain
 from engine.job import Job
 from engine.runs.claim import RunLostError
-from engine.runs.folder import RunFolder
-from tui_app.cli.summary import show_result
+from engine.runs.folder import RunFolder, StopRequestedError
+from engine.text import shell_quoted
+from tui_app.cli.output import print_json, to_stderr
+from tui_app.cli.summary import result_of, show_result
 from tui_app.cli.watch import InterruptedJobError, Watcher
-from tui_app.leaving import dying_on_signals, on_stop_signals, resume_command
+from tui_app.leaving import STOPPED, dying_on_signals, on_stop_signals, resume_command
 
 if TYPE_CHECKING:
     from engine.training.ranks import Ranks
@@ -23,17 +28,48 @@ def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, 
     """A run that `is_new` is removed again if it cannot be started."""
     if _under_torchrun() and int(os.environ["RANK"]):
         return _follow()
-    values = parse_assignments(assignments)
-    with Watcher() as watcher, suppress(InterruptedJobError):
+    raise typer.Exit(_train(find, parse_assignments(assignments), partial(show_result, json=json), is_new))
+
+
+def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], json: bool) -> None:
+    """One that diverges or is refused costs only itself. A stop ends them all."""
+    if _under_torchrun():
+        raise UserError("Under torchrun, give one preset at a time.")
+    results: list[dict[str, Any]] = []
+    report = (lambda run: results.append(result_of(run))) if json else partial(show_result, json=False)
+    worst = 0
+    for number, preset in enumerate(presets, 1):
+        try:
+            worst = max(worst, _train(partial(create, preset), {}, report, is_new=True))
+        except Exception as error:
+            if (message := explain(error)) is None:
+                raise
+            to_stderr(f"Error: {preset}: {message}")
+            results.append({"preset": preset, "error": message})
+            worst = max(worst, 1)  # 2 would say that there is no result at all
+        if worst >= STOPPED:
+            if rest := presets[number:]:
+                to_stderr(f"Not started: {' '.join(map(shell_quoted, rest))}")
+            break
+    if json:
+        print_json({"runs": results})
+    raise typer.Exit(worst)
+
+
+def _train(
+    find: Callable[[], RunFolder], values: dict[str, Any], report: Callable[[RunFolder], None], is_new: bool
+) -> int:
+    """Returns the exit status."""
+    with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         run = find()  # before torch is imported, so that there is a run to resume from the first moment
-        watcher.farewell = lambda: show_result(run, json)
+        watcher.farewell = lambda: report(run)
         watcher.watch(_lead(run, values, watcher, is_new))
     status = run.status().status
     with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
-        show_result(run, json)
-    raise typer.Exit(
-        int(status == "diverged") if status in ("finished", "diverged") else 128 + (watcher.signal or 0)
-    )
+        report(run)
+    if status in ("finished", "diverged"):
+        return int(status == "diverged")
+    return STOPPED + (watcher.signal or signal.SIGTERM)  # the command `stop` counts as that signal
 
 
 def _under_torchrun() -> bool:

@@ -9,13 +9,11 @@ import typer
 from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
 from engine.spinning import choose_spin_count
-from tui_app.cli import browse, finetune, own, probe, score, share, sweep, train, use
+from tui_app.cli import browse, finetune, own, probe, score, share, sweep, trace, train, use
 from tui_app.cli.notes import NOTES
 from tui_app.cli.own import may_run_code
 from tui_app.cli.streams import guard_streams
-from tui_app.leaving import exit_at_once, on_stop_signals
-
-BAD_INPUT = 2
+from tui_app.leaving import BAD_INPUT, exit_at_once, on_stop_signals
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -28,8 +26,10 @@ app.command()(own.new_model)
 app.command()(may_run_code(train.run))
 app.command()(may_run_code(train.resume))
 app.command()(may_run_code(train.fork))
+app.command()(train.stop)
 app.command()(may_run_code(use.sample))
 app.command()(may_run_code(score.score))
+app.command()(may_run_code(trace.trace))
 app.command("eval")(may_run_code(use.evaluate))
 app.command()(finetune.predict)
 app.command()(may_run_code(finetune.results))

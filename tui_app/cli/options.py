@@ -31,6 +31,9 @@ def _setting_keys(incomplete: str) -> list[str]:
 Preset = Annotated[
     str, typer.Argument(help="A built-in preset's name, or a TOML file.", autocompletion=preset_names)
 ]
+Presets = Annotated[
+    list[str], typer.Argument(help="Built-in presets' names, or TOML files.", autocompletion=preset_names)
+]
 Run = Annotated[Path, typer.Argument(help="A run folder.")]
 Set = Annotated[
     list[str] | None,

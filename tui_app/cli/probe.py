@@ -18,7 +18,7 @@ def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
     from tui_app.cli.output import print_json, print_table
     from tui_app.cli.watch import watch
 
-    summary = watch(describe_data(preset_config(preset, assignments)))
+    summary, _ = watch(describe_data(preset_config(preset, assignments)))
     return print_json(asdict(summary)) if json else print_table(("", ""), summary.rows())
 
 

@@ -1,5 +1,7 @@
 """What is printed when a headless run ends."""
 
+from typing import Any
+
 from engine.probes.verdict import judge
 from engine.runs.choice import best_step, choose_checkpoint
 from engine.runs.folder import RunFolder
@@ -10,6 +12,10 @@ from tui_app.leaving import resume_hint
 from tui_app.text import duration, figure, one_line
 
 
+def result_of(run: RunFolder) -> dict[str, Any]:
+    return {"run_dir": run.path, "best_step": best_step(run)} | run.status().result()
+
+
 def show_result(run: RunFolder, json: bool) -> None:
     status = run.status()
     if status.status == "stopped":
@@ -17,7 +23,7 @@ def show_result(run: RunFolder, json: bool) -> None:
     if json:
         if status.status == "diverged":
             _show_verdict(RunHistory(run), json)
-        return print_json({"run_dir": run.path, "best_step": best_step(run)} | status.result())
+        return print_json(result_of(run))
     history = RunHistory(run)
     if (size := chart_size()) and history.step > 1:
         from tui_app.charts.loss import loss_chart

@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 
 def sweep(
     preset: Preset,
-    vary: Annotated[list[str], typer.Option(metavar="KEY=A,B,C", help="Values to try. Repeat for a grid.")],
-    seeds: Annotated[int, typer.Option(min=1, help="Runs of each combination.")] = 1,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Values to try. Repeat for a grid.")
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option(min=1, help="Runs of each combination, or without --vary of the preset.")
+    ] = 1,
     out: Annotated[Path, typer.Option(help="The folder to keep the sweep in.")] = Path("runs"),
     assignments: Set = None,
     json: Json = False,
@@ -32,9 +36,12 @@ def sweep(
     Example: nplm-tui sweep mlp --vary model.block_size=1,3,5 --seeds 2
     """
     from engine.config.files import load_config, parse_assignments
-    from engine.sweeps.plan import grid, is_compatible
+    from engine.sweeps.plan import AS_IT_IS, grid, is_compatible
 
-    variants, common = grid(vary), load_config(preset, assignments or [])
+    variants, common = (
+        AS_IT_IS if seeds > 1 and not vary else grid(vary or []),
+        load_config(preset, assignments or []),
+    )
     # One whose settings clash gets a row that says so, unless they all do.
     compatible = [settings for _, settings in variants if is_compatible(common, settings)]
     config = preset_config(preset, assignments, compatible or [settings for _, settings in variants])

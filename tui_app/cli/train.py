@@ -1,4 +1,4 @@
-"""run, resume and fork."""
+"""run, stop, resume and fork."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from tui_app.cli.options import (
     CheckpointChoice,
     Json,
     Out,
-    Preset,
+    Presets,
     Run,
     Set,
     chosen_checkpoint,
@@ -22,8 +22,8 @@ from tui_app.cli.sweep import run_sweep
 PROBES = {"lr": probe.lr_find, "overfit": probe.overfit}  # by the pane that a lesson takes place in
 
 
-def run(preset: Preset, out: Out = None, assignments: Set = None, json: Json = False) -> None:
-    """Train a preset without the playground, or run a lesson's experiment.
+def run(presets: Presets, out: Out = None, assignments: Set = None, json: Json = False) -> None:
+    """Train a preset without the playground, or several in turn; or run a lesson's experiment.
 
     \b
     Example: nplm-tui run mlp --set data.source=words.txt
@@ -33,6 +33,9 @@ def run(preset: Preset, out: Out = None, assignments: Set = None, json: Json = F
     from engine.runs.folder import RUNS, RunFolder, reserve_folder
     from tui_app.cli.headless import train
 
+    if len(presets) > 1:
+        return _run_in_turn(presets, out, assignments or [], json)
+    [preset] = presets
     lesson = load_lesson(path) if is_lesson(path := find_preset(preset)) else None
     if lesson and lesson.variants:
         config = preset_config(preset, assignments, [settings for _, settings in lesson.variants])
@@ -44,6 +47,57 @@ def run(preset: Preset, out: Out = None, assignments: Set = None, json: Json = F
         return RunFolder.create(preset_config(preset, assignments), out or reserve_folder(Path(preset).stem))
 
     train(create, [], json, is_new=True)
+
+
+def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], json: bool) -> None:
+    """All are checked first: nobody is there to see the third one's typo. `out` holds their folders."""
+    from engine.config.files import find_preset, load_config, parse_assignments
+    from engine.config.root import require_used
+    from engine.lessons import is_lesson
+    from engine.models.own.trust import require_trust, trust
+    from engine.runs.folder import RUNS, RunFolder, reserve_folder
+    from tui_app.cli.headless import train_in_turn
+
+    if lessons := [preset for preset in presets if is_lesson(find_preset(preset))]:
+        raise UserError(f"{lessons[0]} is a lesson. Run it by itself.")
+    configs, asked = (
+        {name: load_config(name, assignments) for name in presets},
+        parse_assignments(assignments),
+    )
+    require_used(asked, list(configs.values()))
+    for config in configs.values():
+        (trust if "model.type" in asked else require_trust)(config.model)
+
+    def create(preset: str) -> RunFolder:
+        return RunFolder.create(configs[preset], reserve_folder(Path(preset).stem, out or RUNS))
+
+    train_in_turn(presets, create, json)
+
+
+def stop(run: Run, json: Json = False) -> None:
+    """Ask the process that trains a run to save and stop, and wait until it has.
+
+    \b
+    Example: nplm-tui stop runs/mlp-1
+    """
+    from engine.runs import stopping
+    from engine.runs.folder import RunFolder
+    from tui_app.cli.output import print_json, to_stdout
+    from tui_app.cli.summary import result_of
+    from tui_app.cli.watch import watch
+    from tui_app.leaving import resume_hint
+
+    folder = RunFolder.open(run)
+    has_stopped = watch(stopping.stop(folder))
+    if json:
+        return print_json(result_of(folder))
+    status = folder.status()
+    if not has_stopped:
+        to_stdout(f"{run} is paused in a playground, or else still loading, and will then stop.")
+    else:
+        to_stdout(f"{run}: {status.status} at step {status.step:,}.")
+        if status.status == "stopped":
+            to_stdout(resume_hint(run))
 
 
 def resume(run: Run, assignments: Set = None, json: Json = False) -> None:

@@ -8,7 +8,7 @@ import typer
 
 from engine.sampling import MAX_TOKENS, TEMPERATURE, TOP_P
 from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
-from tui_app.text import figure
+from tui_app.text import duration, figure
 
 
 def sample(
@@ -97,7 +97,7 @@ def runs(
     """
     from engine.errors import UserError, explain
     from engine.runs.folder import find_runs
-    from engine.runs.log import live_status
+    from engine.runs.log import live_status, seconds_left
     from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 
     listed: list[dict[str, Any]] = []
@@ -108,7 +108,8 @@ def runs(
             to_stderr(f"Skipped: {explain(error)}")
             continue
         what = {"model": config.model.type, "data": config.data.source, "yardstick": status.yardstick}
-        listed.append({"run_dir": run.path, "test_scores": test_scores} | what | status.result())
+        left = {"seconds_left": seconds_left(run, status)}
+        listed.append({"run_dir": run.path, "test_scores": test_scores} | what | status.result() | left)
     if json:
         return print_json({"runs": listed})
     if not listed:
@@ -118,4 +119,5 @@ def runs(
 
 def _cells(run: dict[str, Any]) -> tuple[str, ...]:
     step, data = f"{run['step']:,}", Path(run["data"]).name
-    return str(run["run_dir"]), run["status"], step, Path(run["model"]).name, data, figure(run["val_loss"])
+    status = run["status"] + (f", {duration(run['seconds_left'])} left" if run["seconds_left"] else "")
+    return str(run["run_dir"]), status, step, Path(run["model"]).name, data, figure(run["val_loss"])

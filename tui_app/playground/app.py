@@ -90,7 +90,7 @@ class Playground(App[None]):
                 self.main.pane.typed(event.character)
         if self.screen is not screen and isinstance(self.screen, Dialog):
             await self.screen.ready()
-        self.redraw()
+        self.redraw(everything=False)
 
     @on(events.Click)
     @on(events.MouseScrollUp)
@@ -106,12 +106,17 @@ class Playground(App[None]):
         self.ascii_filter.enabled = not self.ascii_filter.enabled
         self.refresh_css(animate=False)
 
-    def redraw(self) -> None:
+    def redraw(self, *, everything: bool = True) -> None:
+        """What is left out comes at the next tick."""
         self._drawn_at, self._cpu_at_draw = time.monotonic(), time.thread_time()
-        self._drawn_banner, self._stale = self.workspace.banner, False
+        self._drawn_banner, self._stale = self.workspace.banner, not everything
         if self.screen is self.main:
-            self.main.pane.tick()
-        for drawing in self.main.drawings() if self.screen is self.main else self.screen.query(Drawing):
+            self.main.tick()
+        for drawing in (
+            self.main.drawings(everything=everything)
+            if self.screen is self.main
+            else self.screen.query(Drawing)
+        ):
             drawing.repaint()
 
     def _tick(self) -> None:
@@ -121,7 +126,7 @@ class Playground(App[None]):
             self.exit()
             return
         with self._errors_shown():
-            self._stale |= self.workspace.poll() | self.main.pane.tick()
+            self._stale |= self.workspace.poll() | self.main.tick()
             if self.screen is self.main:
                 self.main.own_file.tick(is_typing=isinstance(self.focused, Field))
         rest = min(LONGEST_REST, (time.thread_time() - self._cpu_at_draw) / SHARE_OF_TIME)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from rich.style import Style
 from rich.text import Text
 
-from engine.config.fields import OPTIONS
 from engine.probes.verdict import validation_metrics
+from engine.runs.log import seconds_left
 from engine.service.commands import Sweep
 from engine.text import visible
 from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
+from tui_app.playground.estimate import size_lines
 from tui_app.playground.panes.pane import Pane
-from tui_app.playground.values import form_keys, shown
+from tui_app.playground.values import leading_keys, shown
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread, with_keys, wrap
 from tui_app.playground.workspace import Workspace
 from tui_app.text import duration, figure, one_line
@@ -29,14 +30,10 @@ STATES = {
 STEERING_HINTS = {
     "training": [("+/-", "rate"), ("[/]", "pace")],
     "paused": [(".", "step"), ("+/-", "rate")],
-    "finished": [("u", "further"), ("x", "again"), ("!", "test")],
+    "finished": [("u", "further"), ("U", "a minute"), ("x", "again"), ("!", "test")],
     "diverged": [("-", "lower rate"), ("x", "again"), ("k", "fork")],
     "following": [("k", "fork")],
 }
-ALWAYS_SUMMARISED = (
-    *("data.source", "model.type", "model.block_size", "model.embedding_dim", "model.hidden_size"),
-    *("model.layers", "train.lr", "train.steps", "train.batch_size", "train.optimizer"),
-)
 
 
 def title_line(workspace: Workspace, place: str, width: int) -> Text:
@@ -66,31 +63,30 @@ def lesson_lines(workspace: Workspace, width: int, *, whole: bool, airy: bool = 
 def sidebar_lines(workspace: Workspace, width: int, height: int) -> Lines:
     lines = [Text(), *lesson_lines(workspace, width, whole=True, airy=True)]
     config = workspace.config
-    settings = config.settings
-    keys = [
-        k
-        for k in form_keys(config)
-        if k in ALWAYS_SUMMARISED or k.startswith(OPTIONS) or config.get(k) not in (None, settings[k].default)
-    ]
+    keys = leading_keys(config, workspace.experiment.config, ())
     if (room := height - len(lines) - 2) >= 3:
         lines += [Text()] * (len(lines) > 1) + [
             spread(Text("Settings", "bold"), with_keys("`e` edits"), width)
         ]
-        for key in sorted(keys, key=lambda key: not key.startswith((*ALWAYS_SUMMARISED, OPTIONS)))[:room]:
+        for key in keys[:room]:
             value = shown(config, key)[: width // 2]
             lines.append(spread(Text(key, MUTED), Text(value, TRAIN), width))
+    if (room := height - len(lines) - 1) >= 4:
+        lines += [Text(), *size_lines(workspace, workspace.typed_config or config, width, room)]
     return lines
 
 
 def tabs_line(panes: Sequence[type[Pane]], current: str, width: int) -> Text:
     """Each label starts with its key."""
-    pad = " " if sum(len(pane.LABEL) + 2 for pane in panes) <= width else ""
+    pad = " " if sum(len(pane.LABEL) + 2 for pane in panes) < width else ""
     line = Text()
     for pane in panes:
         if current == pane.ID:
             tab = Text(f" {pane.LABEL} ", f"bold reverse {ACCENT}")
         else:
-            tab = Text.assemble(pad, (pane.LABEL[0], f"underline {KEY}"), pane.LABEL[1:], " ")
+            tab = Text.assemble(
+                pad, ("⇧" * pane.KEY.isupper(), KEY), (pane.LABEL[0], f"underline {KEY}"), pane.LABEL[1:], " "
+            )
         tab.stylize(Style.from_meta({"@click": f"screen.summon('{pane.ID}')"}))
         line.append(tab)
     return line.append("─" * (width - line.cell_len), FAINT)
@@ -114,6 +110,12 @@ def status_line(workspace: Workspace, width: int) -> Text:
             f"{speed:,.{int(speed < 10)}f}/s",
             f"{duration((progress.total_steps - progress.step) / speed)} left",
         ]
+    elif (
+        history
+        and state == "following"
+        and (left := seconds_left(history.run, history.status.model_copy(update={"step": history.step})))
+    ):
+        facts.append(f"{duration(left)} left")
     if workspace.pace:
         facts.append(f"pace {workspace.pace:,g}/s")
     if history and history.status.parameters:

@@ -12,11 +12,11 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 
 from engine.errors import UserError, explain
-from tui_app.charts.palette import BAD, MUTED
-from tui_app.playground.widgets.chooser import Chooser, move_keys
+from tui_app.charts.palette import BAD, MUTED, TRAIN
+from tui_app.playground.widgets.chooser import Chooser, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
-from tui_app.playground.widgets.lines import Lines, table, with_keys, wrap
+from tui_app.playground.widgets.lines import Lines, beside, spread, table, with_keys, wrap
 from tui_app.text import one_line
 
 
@@ -82,6 +82,8 @@ class Choice:
     name: str
     about: str
     act: Callable[[], object]
+    group: str = ""
+    aside: str = ""  # shown at the right
 
 
 class Menu(Dialog):
@@ -103,7 +105,10 @@ class Menu(Dialog):
         yield self.list
 
     def on_mount(self) -> None:
-        self.list.styles.height = len(self.choices) + 1
+        self.list.styles.height = self.list_height()
+
+    def list_height(self) -> int:
+        return len(self.choices) + 1
 
     def matching(self, typed: str) -> Sequence[Choice]:
         typed = typed.lower()
@@ -134,3 +139,25 @@ class Menu(Dialog):
     def _paint_choices(self, choices: Sequence[Choice], width: int) -> Lines:
         rows = [(one_line(choice.name), Text(one_line(choice.about), MUTED)) for choice in choices]
         return table(("", ""), rows, "<<", width)
+
+
+class Browser(Menu):
+    """A long menu in groups, which shows each description whole."""
+
+    def __init__(self, heading: str, choices: Sequence[Choice], about: str = "") -> None:
+        super().__init__(heading, choices, about)
+        self.list = Outline(self._choice_lines, lambda choice: choice.group)
+        self.list.items = choices
+
+    def on_mount(self) -> None:
+        self.add_class("broad")
+
+    def list_height(self) -> int:
+        return max(3, self.app.size.height - 7)
+
+    def _choice_lines(self, choice: Choice, width: int) -> Lines:
+        name_width = 2 + max(len(each.name) for each in self.choices)
+        aside_width = 2 + max(len(each.aside) for each in self.choices)
+        about = wrap(choice.about, width - name_width - aside_width, MUTED)
+        lines = beside([Text(one_line(choice.name))], name_width, about)
+        return [spread(lines[0], Text(choice.aside, TRAIN), width), *lines[1:]]

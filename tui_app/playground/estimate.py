@@ -3,7 +3,9 @@
 from rich.text import Text
 
 from engine.config import Config
-from engine.events import Estimate, LayerSizes
+from engine.config.own import OwnSettings
+from engine.events import DataDescribed, Estimate, LayerSizes
+from engine.models.own.trust import is_trusted
 from engine.service.commands import CountParameters, Measure
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, MUTED, TRAIN
@@ -27,6 +29,21 @@ def estimate_lines(workspace: Workspace, typed: Config, width: int, height: int)
         timing if typed == workspace.config else Text("Timed once you press enter", MUTED),
         *_layer_lines(layers, width, height - 1),
     ]
+
+
+def size_lines(workspace: Workspace, typed: Config, width: int, height: int) -> Lines:
+    """Without timing anything."""
+    data = workspace.requests.latest(DataDescribed)
+    model, vocab_size = (data and data.base_model) or typed.model, data.vocab_size if data else 0
+    if (
+        not vocab_size
+        or not model.learns_by_gradient
+        or (isinstance(model, OwnSettings) and not is_trusted(model))
+    ):
+        return []
+    workspace.requests.keep_fresh(CountParameters(model, vocab_size))
+    sizes = workspace.requests.latest(LayerSizes)
+    return _layer_lines(list(sizes.layers), width, height) if sizes else []
 
 
 def _from_the_run(workspace: Workspace) -> Estimate | None:

@@ -10,7 +10,7 @@ from engine.config.root import require_used
 from engine.errors import UserError
 from engine.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.models.own.trust import trust
-from engine.runs.folder import RunFolder
+from engine.runs.folder import RunFolder, find_runs
 from presets import preset_files
 from tui_app.playground.workspace import Experiment
 
@@ -40,6 +40,8 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
         if assignments:
             raise UserError(f"--set does not apply to a run here. Press e, or use: nplm-tui resume {target}")
         return from_run(folder), load_lessons()
+    if folder and folder.is_dir() and not any(folder.glob("*.toml")) and find_runs(folder):
+        return replace(resolve("mlp", assignments)[0], runs_root=folder), load_lessons()
     if folder and folder.is_dir():
         lessons, target = load_lessons(folder), None
     else:

@@ -12,10 +12,11 @@ from tui_app.playground.panes.results import ResultsPane
 from tui_app.playground.panes.runs import RunsPane
 from tui_app.playground.panes.sample import SamplePane
 from tui_app.playground.panes.settings import SettingsPane
+from tui_app.playground.panes.trace import TracePane
 from tui_app.playground.panes.train import TrainPane
 
 PANES: tuple[type[Pane], ...] = (
-    *(TrainPane, SettingsPane, SamplePane, InsidePane, LrPane, OverfitPane),
+    *(TrainPane, SettingsPane, SamplePane, InsidePane, TracePane, LrPane, OverfitPane),
     *(ComparePane, RunsPane, DataPane, ResultsPane),
 )
 
@@ -25,7 +26,7 @@ def _key(key: str, action: str, description: str, shown_as: str | None = None) -
 
 
 GOING = [
-    _key("space", "space", "Start or pause"),
+    _key("space", "space", "Start or pause; stop a run that another process trains"),
     _key("n", "lesson(1)", "Next lesson"),
     _key("p", "lesson(-1)", "Previous lesson"),
     _key("m", "more", "Show or fold the lesson's text"),
@@ -34,6 +35,7 @@ GOING = [
     _key("E", "edit_model", "Edit the model's code, in $EDITOR"),
     _key("w", "report", "Write a report of the runs in view"),
     _key("tab", "cycle(1)", "Next pane, or next field"),
+    _key("z", "enlarge", "Enlarge the pane in focus, or shrink it again"),
     _key("question_mark", "help", "Help", "?"),
     _key("q", "app.quit", "Save and quit (ctrl+c from anywhere)"),
 ]
@@ -44,6 +46,7 @@ STEERING = [
     _key("right_square_bracket", "pace(1)", "Speed up again", "]"),
     _key("full_stop", "step", "Take a single step", "."),
     _key("u", "further", "Train further: half as many steps again"),
+    _key("U", "further(1)", "Train further: one more minute"),
     _key("x", "restart", "Start again, as a new run"),
     _key("k", "fork", "Fork a new run from a checkpoint"),
     _key("y", "pick_checkpoint", "Sample and look into the latest or the best checkpoint"),

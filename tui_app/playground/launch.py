@@ -20,7 +20,7 @@ from tui_app.playground.workspace import Workspace
 def launch(
     target: str | None, assignments: list[str], ascii_only: bool = False, trust_code: bool = False
 ) -> int:
-    """Open a preset, a TOML file, a run or a folder of lessons. Returns the exit status."""
+    """Open a preset, a TOML file, a run or a folder of runs or lessons. Returns the exit status."""
     experiment, lessons = resolve(target, assignments)
     if trust_code:  # this one alone: the playground asks about any other
         trust(experiment.config.model)
@@ -28,8 +28,8 @@ def launch(
         raise UserError("The playground needs a terminal. To train without one: nplm-tui run PRESET")
     ascii_only = ascii_only or not sys.stderr.encoding.lower().startswith("utf")
     signals: list[int] = []
-    engine = Engine(RUNS)
-    workspace = Workspace(engine, RUNS, experiment)
+    engine = Engine(runs_root := experiment.runs_root or RUNS)
+    workspace = Workspace(engine, runs_root, experiment)
 
     def should_leave() -> bool:
         if terminal_is_gone():

@@ -11,7 +11,8 @@ from engine.config.root import ABOUT_TOKENS
 from engine.lessons import Lesson
 from engine.runs.choice import best_step
 from engine.runs.folder import RunFolder
-from tui_app.playground.dialogs import Choice, Menu
+from engine.runs.stopping import request_stop
+from tui_app.playground.dialogs import Browser, Choice, Menu
 from tui_app.playground.experiments import from_lesson, from_preset
 from tui_app.playground.help import key_name
 from tui_app.playground.keys import LISTED
@@ -34,16 +35,24 @@ def experiment_choices(lessons: Sequence[Lesson], load: Load) -> list[Choice]:
         load(from_preset(name))
 
     choices = [
-        Choice(p.name, "(downloads) " * p.needs_download + p.description, partial(load_preset, p.name))
+        Choice(
+            p.name,
+            "(downloads) " * p.needs_download + p.description,
+            partial(load_preset, p.name),
+            p.purpose,
+            p.time,
+        )
         for p in catalogue()
     ]
     for number, lesson in enumerate(lessons, 1):
-        choices.append(Choice(f"lesson {number}", lesson.title, partial(load_lesson, lesson)))
+        choices.append(Choice(f"lesson {number}", lesson.title, partial(load_lesson, lesson), "Lessons"))
     return choices
 
 
 def experiments_menu(lessons: Sequence[Lesson], load: Load) -> Menu:
-    return Menu("Open a preset or a lesson", experiment_choices(lessons, load))
+    return Browser(
+        "Open a preset or a lesson", experiment_choices(lessons, load), "Times are rough, for two CPU cores."
+    )
 
 
 def palette(press: Callable[[str], None], lessons: Sequence[Lesson], load: Load) -> Menu:
@@ -114,6 +123,17 @@ def fork_menu(workspace: Workspace) -> Menu:
         Choice("best", "where its validation loss was lowest", partial(workspace.fork, "best")),
     ]
     return Menu("Fork a new run from which checkpoint?", choices)
+
+
+def stop_menu(workspace: Workspace) -> Menu:
+    run = workspace.require_run().run
+
+    def stop() -> None:
+        request_stop(run)
+        workspace.notify("Asked it to save and stop. Space then continues it here.")
+
+    choices = [Choice("stop it", "it saves first", stop), Choice("leave it", "go on watching", lambda: None)]
+    return Menu(f"Another process is training {run.path.name}", choices)
 
 
 def scoring_menu(run: RunFolder, score: Callable[[], None]) -> Menu:

@@ -9,8 +9,9 @@ from engine.service.commands import Cancel, Command
 from engine.service.thread import Engine
 
 Answer = TypeVar("Answer", bound=Event)
-LEAST_REST = 0.3  # seconds between repeats of a request that follows training
+LEAST_REST, LONGEST_REST = 0.3, 10  # seconds between repeats of a request that follows training
 REST_PER_SECOND_OF_WORK = 8
+BACKGROUND_RESTS = 2  # for a pane that is in view, but not in focus
 
 
 @dataclass
@@ -20,12 +21,13 @@ class Request:
     id: int | None  # while it is under way
     answers: dict[type[Event], Event]  # the latest of each type
     started: float = field(default_factory=time.monotonic)
-    rested: float = 0.0
+    ended: float = 0.0
 
 
 class Requests:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self.must_rest = True  # only a run that is moving has to be spared
         self._requests: dict[type[Command], Request] = {}
 
     def start(self, command: Command, step: int = 0) -> None:
@@ -36,13 +38,17 @@ class Requests:
         )
         self._requests[type(command)] = Request(command, step, self._engine.send(command), answers)
 
-    def keep_fresh(self, command: Command, step: int = 0) -> None:
+    def keep_fresh(self, command: Command, step: int = 0, *, is_background: bool = False) -> None:
         """Start it unless its answer is at hand. As steps go by it is repeated, sparingly."""
         last = self._requests.get(type(command))
-        if last and (
-            last.id or (last.command == command and (last.step == step or time.monotonic() < last.rested))
-        ):
+        if last and last.id:
             return
+        if last and last.command == command and (self.must_rest or last.step == step):
+            rest = max(LEAST_REST, min(LONGEST_REST, REST_PER_SECOND_OF_WORK * (last.ended - last.started)))
+            if last.step == step or time.monotonic() < last.ended + rest * (
+                BACKGROUND_RESTS if is_background else 1
+            ):
+                return
         self.start(command, step)
 
     def cancel(self, kind: type[Command]) -> None:
@@ -82,6 +88,4 @@ class Requests:
                 request.answers.clear()
             request.answers[type(reply.event)] = reply.event
             if isinstance(reply.event, Done):
-                now = time.monotonic()
-                rest = REST_PER_SECOND_OF_WORK * (now - request.started)
-                request.id, request.rested = None, now + max(LEAST_REST, min(10, rest))
+                request.id, request.ended = None, time.monotonic()

@@ -7,7 +7,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
 from engine.errors import UserError
@@ -15,6 +14,7 @@ from engine.events import SweepReport
 from engine.lessons import Lesson
 from engine.service import commands
 from tui_app.playground import chrome, keys, menus
+from tui_app.playground.board import Board
 from tui_app.playground.experiments import from_lesson
 from tui_app.playground.files import FilePicker
 from tui_app.playground.help import Help, key_name
@@ -33,14 +33,13 @@ PACES = (1, 3, 10, 30, 100, 300, 1000, 3000)
 
 class MainScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [*keys.LISTED, *keys.UNLISTED]
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (116, "wide")]  # noqa: RUF012
     AUTO_FOCUS = ""
 
     def __init__(self, workspace: Workspace, lessons: Sequence[Lesson]) -> None:
         super().__init__()
         self.workspace, self.lessons = workspace, lessons
         self.panes = {kind.ID: kind(workspace, self.show) for kind in keys.PANES}
-        self.pane: Pane = self.panes["train"]
+        self.board = Board(workspace, self.panes, lambda: self.reading)
         self.lesson_index = -1  # where n and p go on from
         self.reading = True  # the whole lesson shows, at the pane's expense
         self._experiment: Experiment | None = None
@@ -51,20 +50,24 @@ class MainScreen(Screen[None]):
         self.own_file = OwnFile(self.app, workspace, partial(self.show, "train"))
         self.frame = [
             title := Drawing(self._paint_title, id="title"),
-            sidebar := Drawing(partial(chrome.sidebar_lines, workspace), id="sidebar"),
             lesson := Drawing(self._paint_lesson, id="lesson", classes="fit"),
             tabs := Drawing(lambda w, _: [chrome.tabs_line(self.tabs, self.pane.ID, w)], id="tabs"),
             banner := Drawing(lambda w, _: chrome.banner_lines(workspace, w), id="banner", classes="fit"),
             status := Drawing(lambda w, _: [chrome.status_line(workspace, w)], id="status"),
             footer := Drawing(self._paint_keys, id="keys"),
         ]
-        yield title
-        yield Horizontal(sidebar, Vertical(lesson, tabs, *self.panes.values(), banner, id="stage"))
-        yield status
-        yield footer
+        yield from (title, lesson, tabs, self.board, banner, status, footer)
 
     def on_mount(self) -> None:
         self.load(self.workspace.experiment)
+
+    def on_resize(self) -> None:
+        self.board.rearrange()
+
+    @property
+    def pane(self) -> Pane:
+        """The one in focus."""
+        return self.board.pane
 
     @property
     def tabs(self) -> list[type[Pane]]:
@@ -73,25 +76,44 @@ class MainScreen(Screen[None]):
 
     def load(self, experiment: Experiment) -> None:
         self.workspace.load(experiment)
-        self.show(self.pane.home)
+        self.show("runs" if experiment.runs_root else self.pane.home)
         self.reading = True
+        self.board.rearrange()
 
     def show(self, pane_id: str) -> None:
         if self._experiment is not self.workspace.experiment:
             self._experiment, self._own_lr = self.workspace.experiment, None
             if self._experiment.lesson in self.lessons:
                 self.lesson_index = self.lessons.index(self._experiment.lesson)
+            self.board.reset()
             for pane in self.panes.values():
                 pane.begin()
-        self.pane.display = False
-        self.pane, self.reading = self.panes[pane_id], False
-        self.pane.display = True
-        self.set_focus(self.pane)
+        self.reading, self.workspace.typed_config = False, None
+        self.board.turn_to(self.panes[pane_id])
+        self.set_focus(self.pane, scroll_visible=False)
         self.pane.arrive()
 
-    def drawings(self) -> list[Drawing]:
-        """Those in view."""
-        return [drawing for drawing in (*self.frame, *self.pane.query(Drawing)) if drawing.display]
+    def tick(self) -> bool:
+        """Each pane in view asks for what it needs. True if that changed the picture."""
+        self.board.rearrange()
+        return sum(each.tick() for each in self.board.in_view if isinstance(each, Pane)) > 0
+
+    def drawings(self, *, everything: bool) -> list[Drawing]:
+        """Those in view; or, to answer a key sooner, without the other panes'."""
+        board = self.board
+        shown = [each for each in board.in_view if everything or each in (self.pane, board.sidebar)]
+        inner = (drawing for each in shown for drawing in each.walk_children(Drawing, with_self=True))
+        return [drawing for drawing in (*self.frame, board.borders, *inner) if drawing.display]
+
+    def action_enlarge(self) -> None:
+        if not self.board.has_sidebar:
+            self.workspace.notify(
+                "This pane has the whole terminal already. From 136x34, several show at once."
+            )
+        self.board.is_enlarged = self.board.has_sidebar and not self.board.is_enlarged
+
+    def action_stop(self) -> None:
+        self.app.push_screen(menus.stop_menu(self.workspace))
 
     def action_summon(self, pane_id: str) -> None:
         self.show(pane_id)
@@ -99,7 +121,7 @@ class MainScreen(Screen[None]):
 
     def action_cycle(self, direction: int) -> None:
         if isinstance(self.focused, Field):
-            fields = list(self.pane.query(Field))
+            fields = list(self.pane.query(Field)) or [self.focused]
             self.set_focus(fields[(fields.index(self.focused) + direction) % len(fields)])
         else:
             ids = [kind.ID for kind in self.tabs]
@@ -109,6 +131,7 @@ class MainScreen(Screen[None]):
         if isinstance(self.focused, Field):
             self.set_focus(self.pane)
         else:
+            self.board.is_enlarged = False
             self.show(self.pane.home)
 
     def action_space(self) -> None:
@@ -201,8 +224,8 @@ class MainScreen(Screen[None]):
         self.reading = False
         self.workspace.train(1)
 
-    def action_further(self) -> None:
-        self.workspace.train_further()
+    def action_further(self, minutes: float | None = None) -> None:
+        self.workspace.train_further(minutes)
 
     def action_restart(self) -> None:
         self.reading = False
@@ -232,6 +255,8 @@ class MainScreen(Screen[None]):
         return [chrome.title_line(self.workspace, place, width)]
 
     def _paint_lesson(self, width: int, screen_height: int) -> Lines:
+        if self.board.has_sidebar:
+            return []
         lines = chrome.lesson_lines(self.workspace, width, whole=self.reading, airy=screen_height >= 30)
         return lines[: max(0, screen_height - 8 if self.reading else screen_height // 8)]
 
@@ -249,7 +274,11 @@ class MainScreen(Screen[None]):
         if self.pane.ID == "train":
             first += chrome.STEERING_HINTS.get(state, [])
         first += [("E", "edit the model")] * bool(self.workspace.config.get("model.code"))
-        folded = self.workspace.experiment.lesson and not self.reading and self.has_class("narrow")
+        folded = (
+            self.workspace.experiment.lesson
+            and not self.reading
+            and (self.board.has_borders or not self.board.has_sidebar)
+        )
         rest = [*[("m", "text")] * bool(folded), ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
         last = [*[("n/p", "lesson")] * bool(word), ("?", "help"), ("q", "quit")]
         return [chrome.keys_line([*first, *own, *rest], last, width)]

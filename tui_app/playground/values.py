@@ -1,12 +1,31 @@
 """Stepping a setting's value up and down, and showing it."""
 
 import math
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from engine.config import Config
 from engine.config.fields import Setting, show
+from engine.config.files import parse_value
+from engine.errors import UserError
 from tui_app.text import one_line
+
+LENGTH = "train.steps"  # the row that stands for epochs and minutes too
+GROUPS = {
+    "train": "Training",
+    "model": "Model",
+    "data": "Data",
+    "finetune": "Fine-tuning",
+    "": "Run",
+    "probe": "Probes",
+}
+UNITS = {
+    **{"seconds": ("train.minutes", 1 / 60), "secs": ("train.minutes", 1 / 60), "steps": (LENGTH, 1)},
+    **{"minutes": ("train.minutes", 1), "mins": ("train.minutes", 1), "hours": ("train.minutes", 60)},
+    "epochs": ("train.epochs", 1),
+}
 
 
 def next_round(value: float, direction: int, multiples: tuple[int, ...] = (1, 3)) -> float:
@@ -30,6 +49,8 @@ def neighbour(setting: Setting, value: Any, direction: int) -> Any:
 
 def shown(config: Config, key: str) -> str:
     """An unset value is shown as what it comes to, where that is known."""
+    if key == LENGTH:
+        return how_long(config)
     value = config.get(key)
     if value is None:
         implied = config.model.implied().get(key.removeprefix("model."))
@@ -39,8 +60,51 @@ def shown(config: Config, key: str) -> str:
     return f"{value:,}" if type(value) is int else one_line(show(value))
 
 
+def how_long(config: Config) -> str:
+    """Steps, epochs and minutes are one question."""
+    train = config.train
+    amount, unit = (
+        (train.minutes, "minute")
+        if train.minutes
+        else (train.epochs, "epoch")
+        if train.epochs
+        else (train.steps, "step")
+    )
+    return f"{amount:,.12g} {unit}{'s' * (amount != 1)}"
+
+
+def parse_length(text: str) -> dict[str, Any]:
+    """A number of steps, or a number and its unit: 3 epochs, 2 min, 30 s, 1 h."""
+    match = re.fullmatch(r"(.*?[\d.])\s*([a-z]*)", text.strip().lower().replace(",", ""))
+    number, unit = match.groups() if match else (text, "")
+    key, factor = next(
+        (found for name, found in UNITS.items() if name.startswith(unit.rstrip(".")) and unit), (LENGTH, 0)
+    )
+    if unit and not factor:
+        raise UserError(f"{unit} is no unit of length. Write 5000 steps, 3 epochs or 2 minutes.")
+    value = parse_value(key, number)
+    return {key: value * factor if key == "train.minutes" and isinstance(value, float) else value}
+
+
 def form_keys(config: Config) -> list[str]:
-    """The settings that matter for this config, those most worth changing first."""
-    order = ("train", "model", "data", "finetune", "", "probe")
+    """The settings that have an effect, by group."""
     keys = [key for key in config.settings if config.uses(key) or key == "finetune.base"]
-    return sorted(keys, key=lambda key: order.index(key.partition(".")[0] if "." in key else ""))
+    return sorted(
+        set(keys) - {"train.epochs", "train.minutes"},
+        key=lambda k: (list(GROUPS).index(section_of(k)), keys.index(k)),
+    )
+
+
+def leading_keys(config: Config, original: Config, named: Collection[str]) -> list[str]:
+    """The few that matter most for this model, and any that were edited or that a lesson names."""
+    settings = config.settings
+
+    def leads(key: str) -> bool:
+        is_usual = settings[key].leads and (key != "finetune.base" or config.finetune is not None)
+        return is_usual or key in named or config.get(key) != original.get(key)
+
+    return list(filter(leads, form_keys(config)))
+
+
+def section_of(key: str) -> str:
+    return key.partition(".")[0] if "." in key else ""

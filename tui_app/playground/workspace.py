@@ -14,6 +14,7 @@ from engine.errors import UserError, explain
 from engine.events import Done, Failed, Reply, RunState
 from engine.lessons import Lesson
 from engine.models.own.trust import trust
+from engine.runs.continuing import steps_in
 from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
 from engine.service import commands
@@ -32,6 +33,7 @@ class Experiment:
     description: str = ""
     lesson: Lesson | None = None
     run_dir: Path | None = None  # a run to open
+    runs_root: Path | None = None  # a folder of runs to browse
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Workspace:
         self.requests = Requests(engine)
         self.experiment = experiment
         self.config = experiment.config  # what the form shows, and the next run gets
+        self.typed_config: Config | None = None  # the same, with a value that is still being typed
         self.history: RunHistory | None = None
         self.previous: RunHistory | None = None  # the run before it, which stays on the chart
         self.edited_code: dict[str, Any] = {}  # the user's model as its file now has it, for the next run
@@ -178,13 +181,14 @@ class Workspace:
                 return
         self._steer(commands.Train(steps))
 
-    def train_further(self) -> None:
-        """By half as many steps again."""
+    def train_further(self, minutes: float | None = None) -> None:
+        """By half as many steps again, or by as many as fit in that time."""
         history = self.require_run()
         self._require_control()
         if not history.config.model.learns_by_gradient:
             raise UserError("Counting takes one step: there is nothing further to train.")
-        steps = self.config.train.steps + max(1, self.config.train.steps // 2)
+        more = steps_in(minutes, history.run, history.status) if minutes else self.config.train.steps // 2
+        steps = self.config.train.steps + max(1, more)
         self.edit({"train.steps": steps})
         self.train()
         self.notify(f"Training on to step {steps:,}.")
@@ -236,6 +240,7 @@ class Workspace:
         """Take in the engine's events and the run's files, and say whether there is anything new to draw."""
         drained = self.engine.drain()
         changed = bool(drained)
+        self.requests.must_rest = self.state in ("training", "following")
         if self.banner and time.monotonic() > self.banner.until:
             self.banner, changed = None, True
         try:
@@ -331,4 +336,4 @@ class Workspace:
 
     def _require_control(self) -> None:
         if self.state == "following":
-            raise UserError("Another process is training this run. k forks a copy that you can steer.")
+            raise UserError("Another process is training this run. Space stops it; k forks a copy.")

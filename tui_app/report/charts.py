@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from engine.events import LrCurve
-from engine.runs.history import RunHistory
+from engine.runs.history import RunHistory, Unit
 from tui_app.report.comparison import Variant
 from tui_app.spikes import lr_finder_ceiling, without_spikes
 from tui_app.text import compact, figure, one_line, token_label
@@ -122,6 +122,26 @@ def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
         axes.set_xscale("symlog", linthresh=10, linscale=0.3)
         axes.set(xlabel="step, on a log scale", xlim=(0, 1.1 * max(lengths)))
         axes.xaxis.set_major_formatter(STEPS)
+
+
+@chart(HALF)
+def cost_chart(axes: Axes, variants: Sequence[Variant], unit: Unit) -> None:
+    """The overlay again, against tokens or seconds: one model's step is not another's."""
+    lines = []
+    for index, variant in enumerate(variants):
+        for history in (each for each in variant.histories if each.config.model.learns_by_gradient):
+            scores = history.scores()[:: len(history.scores()) // POINTS + 1]
+            if (spent := history.spent([step for step, _ in scores], unit)) is not None and scores:
+                losses = [loss for _, loss in scores]
+                lines.append(_line(axes, spent, losses, color=colour(index), linestyle=dashes(index)))
+    kept = [loss for line in lines if line.size for loss in without_spikes(line.T.tolist(), early_height=1.6)]
+    if kept and (span := max(kept) - min(kept)) > 0:
+        axes.set_ylim(min(kept) - 0.07 * span, max(kept) + 0.07 * span)
+    axes.set(
+        xlabel={"tokens": "tokens trained on", "seconds": "seconds of training"}[unit],
+        ylabel="validation loss",
+    )
+    axes.xaxis.set_major_formatter(STEPS)
 
 
 @chart(HALF)

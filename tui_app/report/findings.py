@@ -16,7 +16,7 @@ from engine.probes.lr_finder import find_lr
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import Which
 from engine.runs.history import RunHistory
-from engine.runs.log import read_entries
+from engine.runs.log import entries_in
 from engine.sampling.settings import SamplingSettings
 
 MOST_TOKENS_DRAWN = 100
@@ -56,7 +56,7 @@ def examine_all(histories: Sequence[RunHistory], choice: Choice, lr_seconds: flo
     with_gradients: list[Findings] = []
     for number, history in enumerate(histories):
         log = history.run.test_scores_file
-        tests = read_entries(log.read_bytes()) if log.exists() else []
+        tests = entries_in(log)
         found = Findings(history, tests, *choose_checkpoint(history.run, choice))
         if found.why_earlier:
             yield Notice(

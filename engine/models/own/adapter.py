@@ -10,13 +10,14 @@ from torch.nn import functional as F
 from engine.config.own import OwnSettings
 from engine.errors import UserError
 from engine.models.base import LanguageModel, Parts, View, ViewKind, evaluating
-from engine.models.own.loading import load_class, their_errors
+from engine.models.own.loading import load_class, their_errors, traceback_name
 
 KINDS: dict[tuple[type[nn.Module], ...], ViewKind] = {
-    (nn.Tanh, nn.RNNBase, nn.RNNCellBase): "saturation",
-    (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU): "sparsity",
+    (nn.Tanh, nn.RNNBase, nn.RNNCellBase): "tanh",
+    (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU): "relu",
+    (nn.Sigmoid,): "sigmoid",
 }
-MOST_VIEWS = 11
+MOST_VIEWS = 48
 TRIED_ROWS = 3
 
 
@@ -51,6 +52,9 @@ class OwnModel(LanguageModel):
     @property
     def as_written(self) -> nn.Module:
         return self.net
+
+    def file_names(self) -> dict[str, str]:
+        return {traceback_name(self.settings): self.settings.file_name}
 
     @property
     def has_own_loss(self) -> bool:

@@ -47,7 +47,7 @@ def _module(settings: OwnSettings) -> ModuleType:
     changes, would otherwise make the second model differ from the first.
     """
     require_trust(settings)
-    label, module = _label(settings), ModuleType(f"own_model_{settings.digest[:16]}")
+    label, module = traceback_name(settings), ModuleType(f"own_model_{settings.digest[:16]}")
     # Tracebacks then quote the run's copy, whatever has become of the file.
     linecache.cache[label] = (len(settings.code), None, settings.code.splitlines(keepends=True), label)
     vars(module).update(__file__=str(settings.file), print=_print_aside)
@@ -57,8 +57,7 @@ def _module(settings: OwnSettings) -> ModuleType:
     return module
 
 
-def _label(settings: OwnSettings) -> str:
-    """Of the text, in a traceback."""
+def traceback_name(settings: OwnSettings) -> str:
     return f"own model {settings.version}"
 
 
@@ -77,7 +76,9 @@ def their_errors(settings: OwnSettings, doing: str = "") -> Iterator[None]:
         if isinstance(error, UserError) or (not isinstance(error, OSError) and explain(error)):
             raise
         frames = [
-            each for each in traceback.extract_tb(error.__traceback__) if each.filename == _label(settings)
+            each
+            for each in traceback.extract_tb(error.__traceback__)
+            if each.filename == traceback_name(settings)
         ]
         lines = [f"{settings.file_name}, line {each.lineno}: {each.line}" for each in frames[-MOST_FRAMES:]]
         if isinstance(error, ImportError):

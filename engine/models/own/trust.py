@@ -42,10 +42,10 @@ def is_trusted(model: OwnSettings) -> bool:
     return (marker := _marker(model)) in _given or marker.exists()
 
 
-def require_trust(model: OwnSettings) -> None:
+def require_trust(model: ModelSettings) -> None:
     if _blanket_consents:
         trust(model)
-    if not is_trusted(model):
+    if isinstance(model, OwnSettings) and not is_trusted(model):
         raise UntrustedCodeError(model)
 
 

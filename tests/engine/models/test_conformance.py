@@ -16,6 +16,8 @@ from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
 from engine.job import finish
 from engine.models.build import build_model, layer_sizes, parameter_count
+from engine.probes.diagram import draw_model
+from engine.probes.trace import trace
 from engine.runs.folder import RunFolder
 from engine.sampling.predict import Continuation
 from engine.sampling.settings import SamplingSettings
@@ -140,10 +142,39 @@ def test_its_size_is_known_before_it_is_built(form):
     assert sum(count for _, count in layer_sizes(model.settings, VOCABULARY)) == size
 
 
+@every_form
+def test_a_traces_last_stage_is_its_prediction(form):
+    loaded = LoadedRun(train(config_of(form, steps=3)))
+    model, tokenizer = scrambled(loaded.model), loaded.tokenizer
+    for text in ("b", "bado", "badokemi" * 3):
+        traced = finish(trace(loaded, text, back=1))
+        tokens = loaded.sampler.prompt_tokens(text)
+        odds = model.next_logits(tokens[:, :-1], tokenizer.start)[0].softmax(-1).detach()
+        logits, probabilities = (torch.tensor(stage.maps[0].values[0]) for stage in traced.stages[-2:])
+        assert probabilities.tolist() == pytest.approx(odds.tolist(), abs=1e-6)
+        assert logits.softmax(-1).tolist() == pytest.approx(odds.tolist(), abs=1e-6)
+        assert dict(traced.next) == pytest.approx(
+            {tokenizer.label(n): float(p) for n, p in enumerate(odds)}, abs=1e-6
+        )
+        assert traced.loss == pytest.approx(-float(odds[tokens[0, -1]].log()), abs=1e-4)
+        assert all(stage.about and stage.maps for stage in traced.stages)
+        assert all(stage.source.file.startswith("engine/models/") for stage in traced.stages[1:-1])
+
+
+@every_form
+def test_its_diagram_holds_every_parameter_once(form):
+    settings = config_of(form).model
+    boxes = draw_model(settings, VOCABULARY).boxes
+    assert sum(box.parameters for box in boxes) == parameter_count(settings, VOCABULARY)
+    logits = model_of(form)(torch.zeros(1, settings.context, dtype=torch.int64))
+    assert boxes[-1].shape == logits.shape[1:] and all(box.shape and box.about for box in boxes)
+
+
 @every_family
 def test_no_probe_changes_the_run(family):
     config = config_of(family, {"probe.lr_steps": 20, "probe.overfit_steps": 10})
     probes = [commands.Generate(SamplingSettings(n=2)), commands.Explain("ba"), commands.Inspect("ba")]
+    probes += [commands.Trace("bado", 1), commands.Glimpse(), commands.DrawModel(config.model, VOCABULARY)]
     probes += [commands.Measure(config), commands.DescribeData(config), commands.ScoreTest()]
     if DECLARED[family].learns_by_gradient:
         probes += [commands.Neighbours("a"), commands.FindLr(config), commands.Overfit(config)]

@@ -40,7 +40,15 @@ def _received(become_a_stranger):
     "line",
     [
         *("run theirs.toml", "run theirs/config.toml", "run lesson.toml", "resume theirs", "fork theirs"),
-        *("sample theirs", "eval theirs", "score theirs ba", "neighbours theirs a", "export theirs --to out"),
+        *(
+            "sample theirs",
+            "eval theirs",
+            "score theirs ba",
+            "trace theirs ba",
+            "run tiny.toml theirs.toml",
+            "neighbours theirs a",
+            "export theirs --to out",
+        ),
         *("lr-find theirs.toml", "sweep theirs.toml --vary seed=1", "report theirs --to page.html"),
         "overfit theirs.toml --set probe.overfit_examples=2",
         "run tiny.toml --set finetune.base=theirs",

@@ -14,7 +14,9 @@ from engine.experiment.loaded import LoadedRun
 from engine.job import finish
 from engine.models.own.templates import template_names
 from engine.models.own.trust import trust
+from engine.probes.diagram import draw_model
 from engine.probes.inside import look_inside
+from engine.probes.trace import trace
 from engine.runs.folder import RunFolder
 from engine.sampling.settings import SamplingSettings
 from engine.service import commands
@@ -38,8 +40,19 @@ def test_what_new_model_writes_learns_and_can_be_looked_into(family):
     run = train(config_of(steps=40, batch_size=32, lr=0.05 if "bigram" in family else 0.005))
     assert run.status().metrics["val_loss"] < run.status().baselines["uniform"] - 0.4
     inside = look_inside(finish(LoadedRun(run).trainer()), "ba")
-    assert inside.embeddings and inside.histograms and inside.layers
+    assert inside.embeddings and inside.outputs and inside.layers
     assert inside.shows_attention == (family == "gpt")
+    loaded = LoadedRun(run)
+    traced = finish(trace(loaded, "bado", 1))
+    odds = loaded.model.next_logits(loaded.sampler.prompt_tokens("bad"), 0)[0].softmax(-1)
+    assert traced.stages[-1].maps[0].values[0].tolist() == pytest.approx(odds.tolist(), abs=1e-6)
+    source = traced.stages[1].source
+    assert (
+        source.file == "mine.py"
+        and source.lines[source.line - source.first_line].strip() in Path("mine.py").read_text()
+    )
+    boxes = draw_model(loaded.config.model, len(loaded.tokenizer)).boxes
+    assert sum(box.parameters for box in boxes) == run.status().parameters and all(box.shape for box in boxes)
 
 
 def test_new_model_replaces_nothing_and_names_its_families():

@@ -16,7 +16,7 @@ from engine.training.language import LanguageObjective
 from engine.training.loop import Trainer
 from engine.training.schedules import learning_rate, lr_share
 from tests.helpers import tiny, train
-from tui_app.playground.panes.inside import pace
+from tui_app.playground.layer_views import pace
 
 SMALL_GPT = ["model.layers=1", "model.embedding_dim=32", "model.heads=2", "train.threads=1"]
 
@@ -148,7 +148,7 @@ def test_looking_inside_changes_nothing(model):
 def test_classic_initialisation_shows_as_saturation():
     def saturated(init):
         objective = finish(build_objective(load_config("mlp-classic", [f"model.init={init}"])))
-        return int(look_inside(Trainer(objective), "").histograms[0].note.partition("%")[0])
+        return 100 * look_inside(Trainer(objective), "").outputs[0].saturated
 
     assert saturated("classic") > 50 > 5 > saturated("scaled")
 

@@ -58,7 +58,7 @@ def test_help_and_version():
 
 def test_the_list_of_presets_marks_downloads():
     lines = {line.split()[0]: line for line in command("presets").out.splitlines()}
-    assert list(lines) == list(preset_files())
+    assert sorted(lines) == list(preset_files())
     assert "(download)" in lines["shakespeare-quick"] and "(download)" not in lines["mlp"]
 
 

@@ -84,13 +84,14 @@ class Player:
 
     async def train_to_end(self):
         await self.press("space")
-        await self.sees("✓ finished")
+        await self.until(lambda: self.workspace.state == "finished" and " finished" in self.screen)
 
 
 @asynccontextmanager
 async def playing(target=None, *assignments, size=(80, 24), engine=None, **options):
     experiment, lessons = resolve(target or tiny_preset(), assignments)
-    with engine or Engine(Path("runs")) as running:
-        app = Playground(Workspace(running, Path("runs"), experiment), lessons, **options)
+    runs_root = experiment.runs_root or Path("runs")
+    with engine or Engine(runs_root) as running:
+        app = Playground(Workspace(running, runs_root, experiment), lessons, **options)
         async with app.run_test(size=size, notifications=True) as pilot:
             yield Player(app, pilot)

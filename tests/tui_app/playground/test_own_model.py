@@ -74,7 +74,7 @@ async def test_an_edit_that_is_put_off_goes_into_the_next_run_and_not_into_this_
         await player.press("escape", "u")
         await player.sees("45/45", "✓ finished")
         await player.set("options.width", "4")
-        await player.sees("model.options.kernel (2)")
+        await player.sees("kernel (2)")
         await player.train_to_end()
     assert code_of("tiny-1") == CONVOLUTION and "kernel=2" in code_of("tiny-2")
     assert RunFolder(Path("runs/tiny-2")).config().model.options == {"width": 4}

@@ -48,8 +48,8 @@ async def test_probes_change_nothing_until_the_rate_is_applied():
 @pytest.mark.parametrize(
     ("model", "views"),
     [
-        ("gpt", ("PCA", "logits", "update/weights", "next map")),
-        ("bigram", ("has no", "logits", "has no", "█ 50%")),
+        ("gpt", ("PCA", "logits", "size", "update/weights by step", "next map")),
+        ("bigram", ("has no", "logits", "has no", "has no", "bigram table")),
     ],
 )
 @in_event_loop
@@ -176,9 +176,9 @@ async def test_every_lesson_shows_whole_on_a_small_screen_and_says_what_to_press
 async def test_the_mouse_and_the_palette_reach_what_keys_do():
     async with playing() as player:
         await player.pilot.click("#tabs", offset=(9, 0))
-        await player.sees("train.batch_size")
-        await player.pilot.click("#settings Chooser", offset=(5, 2))
-        await player.sees("❯ train.steps")
+        await player.sees("batch_size")
+        await player.pilot.click("#settings Outline", offset=(5, 2))
+        await player.sees("❯ how long")
         await player.press("ctrl+p", *"mlp-2d", "enter", "ctrl+p", *"raise rate", "enter")
         await player.sees("nplm-tui mlp-2d", "The learning rate is now")
 

@@ -18,16 +18,28 @@ from tui_app.playground.files import FilePicker
 from tui_app.playground.panes.settings import SettingsPane
 
 # Without / and ~, no typed path leaves the test's folder.
-CHARACTERS = "tesilocrdanpmbfuxkvgw?+-[].!0123李"
+CHARACTERS = "tesilocrdanpmbfuxkvgw?+-[].!0123李zTTUXShH"
 KEYS = [
     *CHARACTERS,
     *["space", "enter", "escape", "up", "down"] * 4,
     *("left", "right", "tab", "shift+tab", "pagedown", "pageup", "backspace", "slash"),
+    *("shift+left", "shift+right", "shift+up", "shift+down"),
     *("ctrl+s", "ctrl+t", "ctrl+g", "ctrl+p"),
 ]
 LESSON = '[lesson]\ntitle = "t"\nquestion = "q"\ntext = "x"\nlook_for = "l"\n'
 # Random digits in these would only test how much memory and time the machine has.
-COSTLY = ("_size", "_dim", "layers", "threads", "compile", "accumulate", "finetune.", "source", "probe.")
+COSTLY = (
+    "_size",
+    "_dim",
+    "layers",
+    "threads",
+    "compile",
+    "accumulate",
+    "finetune.",
+    "source",
+    "probe.",
+    "steps",
+)
 
 
 class WatchedEngine(Engine):

@@ -3,12 +3,13 @@
 import asyncio
 import itertools
 import os
+import struct
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pytest
 
-from engine import events
+from engine import events, pictures
 from engine.config import Config
 from engine.events import Done, Reply
 from engine.probes.verdict import Verdict
@@ -47,10 +48,40 @@ ANSWERS = {
         True,
         "Near the floor.",
     ),
-    commands.Inspect: events.Inside(
-        10_000, (("a", 1, 1), ("e", 0.8, 1.2), ("李", -1, 0), ("t", 0, -1)), False, (), (), (), False
+    commands.Inspect: pictures.Inside(
+        10_000, None, (("a", 1, 1), ("e", 0.8, 1.2), ("李", -1, 0), ("t", 0, -1))
     ),
-    commands.DescribeData: events.DataDescribed((("Read", "96 items"), ("Examples", "... -> a\n..a -> n"))),
+    commands.DescribeData: events.DataDescribed(
+        (("Read", "96 items"), ("Examples", "... -> a\n..a -> n")), (("...", "a"), ("..a", "n")), 27
+    ),
+    commands.Trace: pictures.Traced(
+        10_000,
+        "an",
+        (".", "a", "n"),
+        2,
+        (
+            pictures.Stage(
+                "tokens", (2,), "The text.", None, (pictures.Heatmap("", ("",), (".", "a"), bytes(8), False),)
+            ),
+            pictures.Stage(
+                "embedding",
+                (2, 3),
+                "Looks up a row.",
+                pictures.Source(
+                    "mlp.py", 7, ("def forward(self, tokens):", "    x = self.embedding(tokens)"), 8
+                ),
+                (
+                    pictures.Heatmap(
+                        "", (".", "a"), tuple("012"), struct.pack("6f", -2, 0.5, 1, 0, 1.5, -1), False
+                    ),
+                ),
+            ),
+        ),
+        (("n", 0.5), ("李", 0.3)),
+        "n",
+        0.693,
+    ),
+    commands.Glimpse: events.Glimpsed(("anna", "李明"), 10_000),
     commands.Sweep: events.SweepReport(
         Path("runs"),
         (
@@ -84,6 +115,7 @@ TOUR = {  # a screen's name, and the keys that lead there from the one before
     "settings": ["e"],
     "sample": ["s", "a", "n"],
     "inside": ["escape", "i"],
+    "trace": ["T", "down"],
     "lr": ["l"],
     "overfit": ["o"],
     "runs": ["r", "v"],

@@ -117,7 +117,10 @@ def test_only_runs_with_one_yardstick_are_ranked_or_overlaid():
     assert [link.text for link in characters.all("a")] == ["1", "3", "4"]
     (best,) = characters.all("tr", "best")
     assert [link.text for link in best.all("a")] == ["3", "4"] and "±" in best.text
-    assert len(characters.all("svg")) == 1
+    assert [
+        axis in svg.text
+        for axis, svg in zip(("step", "tokens", "seconds"), characters.all("svg"), strict=True)
+    ] == [True] * 3
     assert not alone.all("svg") and not alone.all("tr", "best")
     assert [key.text for key in comparison.all("code")] == ["seed", "data.tokenizer", "train.lr"]
 

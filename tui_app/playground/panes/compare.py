@@ -14,10 +14,10 @@ from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.service.commands import Sweep
 from engine.sweeps.compare import BITS
-from engine.sweeps.plan import grid
+from engine.sweeps.plan import AS_IT_IS, grid
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.dialogs import Question
-from tui_app.playground.panes.overlay import CURVE_KEY, OverlayPane, mark
+from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
 from tui_app.playground.panes.train import verdict_lines
 from tui_app.playground.widgets.chooser import Chooser, move_keys
@@ -37,6 +37,7 @@ class ComparePane(OverlayPane):
         *move_keys("row"),
         Binding("enter", "open", "open", tooltip="Open the row's first run"),
         CURVE_KEY,
+        AXIS_KEY,
     ]
 
     variants: tuple[tuple[str, dict[str, Any]], ...] = ()
@@ -95,9 +96,10 @@ class ComparePane(OverlayPane):
         seeds = next((part.removeprefix("seeds=") for part in parts if part.startswith("seeds=")), "1")
         if not re.fullmatch(r"[1-9][0-9]{0,2}", seeds):
             raise UserError("seeds must be a whole number from 1 to 999.")
-        if not (vary := [part for part in parts if part and not part.startswith("seeds=")]):
+        vary = [part for part in parts if part and not part.startswith("seeds=")]
+        if not vary and seeds == "1":
             raise UserError(f"Name a setting and its values, as in {EXAMPLE}.")
-        self.variants, self.seeds, self.grid_text = grid(vary), int(seeds), text
+        self.variants, self.seeds, self.grid_text = grid(vary) if vary else AS_IT_IS, int(seeds), text
         self.requests.forget(Sweep)
         self.requests.start(self._sweep())
 

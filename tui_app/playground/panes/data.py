@@ -10,6 +10,7 @@ from engine.events import DataDescribed
 from engine.service.commands import DescribeData
 from tui_app.charts.palette import MUTED
 from tui_app.playground.panes.pane import Action, Pane
+from tui_app.playground.preview import character_lines, data_question
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap
@@ -18,13 +19,17 @@ from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap
 class DataPane(Pane):
     ID, LABEL, KEY = "data", "Data", "d"
     ABOUT = "Items, vocabulary, splits and examples."
+    PLACE = "inside"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("f", "screen.pick_file", "your own file"),
         *move_keys("scroll"),
     ]
 
     def compose(self) -> ComposeResult:
-        self.scrolled = Drawing(self._paint_summary)
+        self.scrolled = Drawing(
+            self._paint_summary,
+            depends=lambda: (self.requests.latest(DataDescribed), self.requests.failure(DescribeData)),
+        )
         yield self.scrolled
         yield Drawing(self._paint_remedy, classes="fit")
 
@@ -32,7 +37,7 @@ class DataPane(Pane):
         self.requests.forget(DescribeData)  # the file may have been mended since
 
     def tick(self) -> bool:
-        self.requests.keep_fresh(DescribeData(self.workspace.config))
+        self.requests.keep_fresh(data_question(self.workspace.config))
         return False
 
     def space(self) -> Action:
@@ -43,11 +48,12 @@ class DataPane(Pane):
         if described is None:
             return self.waiting(DescribeData, "Reading the data…", width, height)
         margin = max((len(heading) for heading, _ in described.rows), default=0) + 2
-        return [
+        lines = [
             line
             for heading, text in described.rows
             for line in hanging(Text(heading.ljust(margin), MUTED), text, width)
         ]
+        return lines + character_lines(described, width, height - len(lines))
 
     def _paint_remedy(self, width: int, _: int) -> Lines:
         remedy = "`e` edits the setting, `d` reads the file again, and `f` picks another."

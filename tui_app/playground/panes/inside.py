@@ -1,35 +1,44 @@
 """Looks inside the model, which follow it as it trains."""
 
-import math
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.events import Inside, LayerHealth, NearestWords
+from engine.events import NearestWords
+from engine.pictures import Heatmap, Inside, InsideView
 from engine.service.commands import Inspect, Neighbours
 from engine.training.schedules import lr_share
-from tui_app.charts.inside import bar, heatmap_chart, histogram_chart, scatter_chart, shade_key
-from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.charts.heatmap import clamped, heatmap_lines, reading, scale
+from tui_app.charts.inside import scatter_chart
+from tui_app.charts.palette import BAD, MUTED
 from tui_app.playground.dialogs import Question
+from tui_app.playground.layer_views import activation_lines, gradient_lines, update_lines
 from tui_app.playground.panes.pane import Pane
+from tui_app.playground.preview import Preview
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.lines import KEY, Lines, beside, centred, hanging, split, spread, table, wrap
+from tui_app.playground.widgets.lines import KEY, Lines, centred, hanging, split, spread, with_keys, wrap
 from tui_app.text import one_line, token_label
 
-VIEWS = ("embeddings", "activations", "gradients", "heatmaps")
-HISTOGRAM_WIDTH, HISTOGRAM_HEIGHT = 36, 8  # the least that reads well
-SMALL_UPDATE, LARGE_UPDATE = 1e-4, 1e-1
+VIEWS: tuple[InsideView, ...] = get_args(InsideView)
+CURSOR_KEYS = [
+    Binding("shift+left", "cursor(0, -1)", "cursor", key_display="⇧←→↑↓", tooltip="Read a heatmap's values"),
+    Binding("shift+right", "cursor(0, 1)", show=False),
+    Binding("shift+up", "cursor(-1, 0)", show=False),
+    Binding("shift+down", "cursor(1, 0)", show=False),
+]
 
 
 class InsidePane(Pane):
     ID, LABEL, KEY = "inside", "Inside", "i"
-    ABOUT = "Embeddings, activations, gradients, and the bigram table or attention."
+    ABOUT = "Embeddings; each layer's activations, gradients and updates; the bigram table or attention."
+    PLACE, ROWS = "inside", (24, 40)
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "view(-1)", "view", key_display="←→", tooltip=", ".join(VIEWS).capitalize()),
         Binding("right", "view(1)", show=False),
+        *CURSOR_KEYS,
         Binding("v", "next_heatmap", "next map", tooltip="The next heatmap"),
         Binding("slash", "ask_word", "nearest", key_display="/", tooltip="A token's nearest neighbours"),
         Binding("enter", "ask_text", "your text", tooltip="Show attention for a text of yours"),
@@ -37,12 +46,14 @@ class InsidePane(Pane):
     ]
 
     view = VIEWS[0]
-    heatmap = 0
+    page = 0  # which heatmap, or which layers' updates
+    cursor = (0, 0)
     text = ""
     word = ""
 
     def compose(self) -> ComposeResult:
-        self.scrolled = self.picture = Drawing(self._paint_picture)
+        self.preview = Preview(self.workspace)
+        self.scrolled = self.picture = Drawing(self._paint_picture, depends=self._inputs)
         yield Drawing(self._paint_views, classes="fit")
         yield self.picture
         yield Drawing(self._paint_neighbours, classes="fit")
@@ -53,24 +64,48 @@ class InsidePane(Pane):
         self.text = self.word = ""
 
     def tick(self) -> bool:
-        if self.workspace.history:
-            self.requests.keep_fresh(Inspect(self.text), self.workspace.step)
+        self.preview.keep_fresh()
+        if self.workspace.history and self.view != "updates":  # those are in the run's logs
+            step, is_background = self.workspace.step, not self.is_current
+            self.requests.keep_fresh(Inspect(self.text, self.view), step, is_background=is_background)
             if self.word and self.view == "embeddings":
-                self.requests.keep_fresh(Neighbours(self.word), self.workspace.step)
+                self.requests.keep_fresh(Neighbours(self.word), step, is_background=is_background)
+            if is_background and self.view == "embeddings" and self._inside and not self._inside.embeddings:
+                self.view = "heatmaps"  # which a table of counts does have
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "ask_word":
             return self.view == "embeddings"
-        inside = self.requests.latest(Inside)
-        has_attention = self.view == "heatmaps" and inside is not None and inside.shows_attention
+        if action == "cursor":
+            return self._heatmap is not None
+        has_attention = (
+            self._heatmap is not None and self._inside is not None and self._inside.shows_attention
+        )
         return has_attention or action not in ("next_heatmap", "ask_text")
 
     def action_view(self, direction: int) -> None:
-        self.view, self.picture.top = VIEWS[(VIEWS.index(self.view) + direction) % len(VIEWS)], 0
+        self.view, self.picture.top, self.page = (
+            VIEWS[(VIEWS.index(self.view) + direction) % len(VIEWS)],
+            0,
+            0,
+        )
+
+    def action_move(self, rows: int) -> None:
+        if self.view == "heatmaps":
+            self.action_cursor(rows, 0)
+        elif self.view == "updates":
+            self.page += 1 if rows > 0 else -1
+        else:
+            super().action_move(rows)
+
+    def action_cursor(self, down: int, right: int) -> None:
+        if heatmap := self._heatmap:
+            row, column = clamped(self.cursor, heatmap)
+            self.cursor = clamped((row + down, column + right), heatmap)
 
     def action_next_heatmap(self) -> None:
-        self.heatmap += 1
+        self.page += 1
 
     def action_ask_text(self) -> None:
         def use(text: str) -> None:
@@ -95,73 +130,63 @@ class InsidePane(Pane):
             Text(f"nearest to {token_label(nearest.word)}  ", "bold"), Text("  ").join(found), width
         )[:2]
 
-    def _paint_views(self, width: int, _: int) -> Lines:
-        names = (Text(f"[{v}]", KEY) if v == self.view else Text(f" {v} ", MUTED) for v in VIEWS)
+    @property
+    def _inside(self) -> Inside | None:
         inside = self.requests.latest(Inside)
-        return [
-            spread(Text(" ").join(names), Text(f"at step {inside.step:,}" if inside else "", MUTED), width)
-        ]
+        return inside if inside and inside.view in (None, self.view) else None
+
+    @property
+    def _heatmap(self) -> Heatmap | None:
+        maps = self._inside.heatmaps if self._inside and self.view == "heatmaps" else ()
+        return maps[self.page % len(maps)] if maps else None
+
+    def _inputs(self) -> object:
+        if (history := self.workspace.history) is None:
+            return self.preview.inputs
+        logged = (history, len(history.progress)) if self.view == "updates" else None
+        return self._inside, self.requests.failure(Inspect), self.view, self.page, self.cursor, logged
+
+    def _paint_views(self, width: int, _: int) -> Lines:
+        if self.workspace.history is None:
+            return []
+        names = Text("").join(Text(f"[{v}]", KEY) if v == self.view else Text(f" {v} ", MUTED) for v in VIEWS)
+        step = Text(f"at step {self._inside.step:,}" if self._inside else "", MUTED)
+        if names.cell_len + len("at step 100,000") >= width:
+            names = Text.assemble(
+                (f"[{self.view}]", KEY), with_keys(f" {VIEWS.index(self.view) + 1} of {len(VIEWS)} `←→`")
+            )
+        return [spread(names, step, width)]
 
     def _paint_picture(self, width: int, height: int) -> Lines:
-        inside = self.requests.latest(Inside)
-        if inside is None:
-            return self.waiting(Inspect, "Press `space` to train, and watch the model change.", width, height)
-        if self.view == "embeddings" and inside.embeddings:
+        history, inside = self.workspace.history, self._inside
+        if history is None:
+            lines = self.preview.layer_lines(width, height - 2 * (not self.has_company))
+            hint = [Text(), with_keys("Press `space` to train, and watch the model change.")]
+            return lines + hint * (not self.has_company)
+        if self.view == "updates" and history.updates():
+            return update_lines(history, self.page, width, height)
+        if self.view == "updates" and history.config.model.learns_by_gradient:
+            return centred("No updates have been logged yet. They are, as it trains.", width, height)
+        if inside is None and self.view != "updates":
+            return self.waiting(Inspect, "Working…", width, height)
+        if inside and self.view == "embeddings" and inside.embeddings:
             title = "the two widest directions (PCA)" if inside.projected else "each token's two numbers"
             return split(scatter_chart(inside.embeddings, title, width, height))
-        if self.view == "activations" and inside.histograms:
-            return _histograms(inside, width, height)
-        if self.view == "gradients" and inside.layers:
-            run = self.workspace.history or self.workspace
-            return _layers(inside, lr_share(run.config.at(inside.step).train, inside.step), width)
-        if self.view == "heatmaps" and inside.heatmaps:
-            index = self.heatmap % len(inside.heatmaps)
-            heatmap = inside.heatmaps[index]
-            count = f" ({index + 1}/{len(inside.heatmaps)})" if len(inside.heatmaps) > 1 else ""
-            heading = spread(Text(one_line(heatmap.title) + count, "bold"), shade_key(), width)
-            return [heading, *split(heatmap_chart(heatmap, width))]
+        if inside and self.view == "activations" and inside.outputs:
+            return activation_lines(inside.outputs, width, height)
+        if inside and self.view == "gradients" and inside.layers:
+            share_of_lr = lr_share(history.config.at(inside.step).train, inside.step)
+            return gradient_lines(inside.layers, share_of_lr, width, height)
+        if inside and (heatmap := self._heatmap):
+            return self._heatmap_lines(inside, heatmap, width, height)
         return centred(f"This model has no {self.view} to show. `←` and `→` change the view.", width, height)
 
-
-def _histograms(inside: Inside, width: int, height: int) -> Lines:
-    charts = inside.histograms
-    across = max(1, min(len(charts), (width + 3) // (HISTOGRAM_WIDTH + 3)))
-    each_width = (width + 3) // across - 3
-    each_height = max(HISTOGRAM_HEIGHT, min(20, height // math.ceil(len(charts) / across)))
-    lines: Lines = []
-    for first in range(0, len(charts), across):
-        row: Lines = []
-        for chart in reversed(charts[first : first + across]):
-            row = beside(split(histogram_chart(chart, each_width, each_height)), each_width + 3, row)
-        lines += row
-    return lines
-
-
-def _layers(inside: Inside, share_of_lr: float, width: int) -> Lines:
-    rows = [_layer_row(layer, share_of_lr, max(4, min(24, (width - 62) // 2))) for layer in inside.layers]
-    note = "Bars are logarithmic. An update of about 1e-3 of the weights is healthy."
-    if share_of_lr < 0.5:
-        note += f" Here the schedule scales it by {share_of_lr:.2g}."
-    heading = ("layer", "gradient", "", "update/weights", "", "")
-    return table(heading, rows, "<><><<", width) + wrap(note, width, MUTED)
-
-
-def _layer_row(layer: LayerHealth, share_of_lr: float, bar_width: int) -> tuple[str | Text, ...]:
-    def log_bar(value: float, style: str) -> Text:
-        return Text(bar(1 + math.log10(value) / 7 if value > 0 else 0, bar_width), style)
-
-    ratio, (word, style) = layer.update_ratio, pace(layer, share_of_lr)
-    gradient = (f"{layer.gradient_rms:.1e}", log_bar(layer.gradient_rms, TRAIN))
-    update = ("", "") if math.isinf(ratio) else (f"{ratio:.1e}", log_bar(ratio, style))
-    return (one_line(layer.name), *gradient, *update, Text(word, style))
-
-
-def pace(layer: LayerHealth, share_of_lr: float) -> tuple[str, str]:
-    """A word for the size of a layer's update, and its style. What the schedule slows down is not slow."""
-    if math.isinf(layer.update_ratio):
-        return "all zero", MUTED
-    if not layer.gradient_rms:  # as behind a layer that is all zero
-        return "no signal", MUTED
-    if layer.update_ratio < SMALL_UPDATE * share_of_lr:
-        return "slow", VALIDATION
-    return ("", GOOD) if layer.update_ratio <= LARGE_UPDATE else ("fast", BAD)
+    def _heatmap_lines(self, inside: Inside, heatmap: Heatmap, width: int, height: int) -> Lines:
+        look, total = self.picture.look, len(inside.heatmaps)
+        title = Text(one_line(heatmap.title) + f" ({self.page % total + 1}/{total})" * (total > 1), "bold")
+        meaning = (
+            "  each row looks at the columns" if inside.shows_attention else "  a row is followed by a column"
+        )
+        title.append(meaning * (title.cell_len + len(meaning) <= width), f"not bold {MUTED}")
+        foot = spread(reading(heatmap, self.cursor), scale(heatmap, look), width)
+        return [title, *heatmap_lines(heatmap, width, height - 2, look, self.cursor), foot]

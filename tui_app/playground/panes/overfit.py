@@ -12,7 +12,7 @@ from tui_app.charts.probes import overfit_chart
 from tui_app.playground.panes.pane import ProbePane
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.lines import Lines, split, table, wrap
+from tui_app.playground.widgets.lines import Lines, split, table, with_keys, wrap
 from tui_app.text import one_line, token_label
 
 CONTEXT_SHOWN = 12
@@ -33,7 +33,7 @@ class OverfitPane(ProbePane):
 
     def tick(self) -> bool:
         report = self.requests.latest(OverfitReport)
-        self.examples.display = bool(report and report.examples)
+        self.examples.display = bool(report and report.examples) and not self.has_class("slim")
         return False
 
     def _paint_chart(self, width: int, height: int) -> Lines:
@@ -54,7 +54,9 @@ class OverfitPane(ProbePane):
             return []
         word, style = (" passed ", GOOD) if report.passed else (" failed ", BAD)
         lines = wrap(Text.assemble((word, f"bold reverse {style}"), " ", visible(report.finding)), width)
-        if any(example.best_possible < 1 for example in report.examples):
+        if self.has_class("slim"):
+            lines += wrap(with_keys("`z` enlarges this, and shows each example."), width)
+        elif any(example.best_possible < 1 for example in report.examples):
             lines += wrap("~ marks a context with several right answers. Those make the floor.", width, MUTED)
         return lines
 

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from rich.text import Text
 from textual.binding import Binding
 
 from engine.errors import UserError
 from engine.runs.folder import RunFolder
-from engine.runs.history import RunHistory
+from engine.runs.history import RunHistory, Unit
 from tui_app.charts.loss import overlay_chart, run_mark
 from tui_app.charts.palette import VALIDATION
 from tui_app.playground.panes.pane import Pane
@@ -18,15 +19,21 @@ from tui_app.playground.widgets.lines import Lines, split, wrap
 MOST_DRAWN = 12
 REFRESH_SECONDS = 0.5
 CURVE_KEY = Binding("g", "switch_curves", "train/val", tooltip="Overlay training or validation loss")
+AXIS_KEY = Binding("X", "switch_axis", "x axis", tooltip="Draw against steps, tokens or seconds")
+UNITS: tuple[Unit, ...] = get_args(Unit)
 
 
 class OverlayPane(Pane):
     shows_validation = True
+    unit = UNITS[0]
     _histories: dict[Path, RunHistory | None] = {}  # noqa: RUF012 (replaced, never changed)
     _refreshed = 0.0
 
     def action_switch_curves(self) -> None:
         self.shows_validation = not self.shows_validation
+
+    def action_switch_axis(self) -> None:
+        self.unit = UNITS[(UNITS.index(self.unit) + 1) % len(UNITS)]
 
     def histories(self, run_dirs: Sequence[Path | None]) -> list[RunHistory | None]:
         """None where there is no run, or one that cannot be read. Only the latest call's are kept."""
@@ -53,7 +60,12 @@ class OverlayPane(Pane):
         if len(yardsticks) > 1 and not (bits and self.shows_validation):
             warning = wrap("Different data or tokens: these losses cannot be ranked.", width, VALIDATION)
         chart = overlay_chart(
-            histories, width, height - len(warning), validation=self.shows_validation, bits=bits
+            histories,
+            width,
+            height - len(warning),
+            validation=self.shows_validation,
+            bits=bits,
+            unit=self.unit,
         )
         return split(chart) + warning
 

@@ -1,10 +1,11 @@
 """What every pane has in common."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from rich.text import Text
 from textual.binding import Binding
+from textual.geometry import Size
 from textual.widget import Widget
 
 from engine.service.commands import Command, FindLr, Overfit
@@ -15,7 +16,7 @@ from tui_app.playground.widgets.lines import Lines, centred
 from tui_app.playground.workspace import Workspace
 
 Action = tuple[str, Callable[[], object]]  # a word for the footer, and the deed
-WATCHING = ("inside", "sample", "results")  # the panes besides "train" that follow a run
+WATCHING = ("inside", "sample", "trace", "results")  # the panes besides "train" that follow a run
 SPACE_WORDS = {"ready": "train", "starting": "pause", "training": "pause", "paused": "continue"}
 
 
@@ -24,6 +25,11 @@ class Pane(Widget, can_focus=True):
     LABEL: ClassVar[str]
     KEY: ClassVar[str]
     ABOUT: ClassVar[str]
+    # On the dashboard. Those of one place take turns in it; the stage is all the room beside the form.
+    PLACE: ClassVar[Literal["form", "curve", "probe", "samples", "inside", "stage"]] = "stage"
+    ROWS: ClassVar[tuple[int, int] | None] = (
+        None  # the least and the most that it needs; the curve gets the rest
+    )
     FIELD_KEYS: ClassVar[list[tuple[str, str]]] = []  # the footer while typing
     ALLOW_MAXIMIZE = False
     ALLOW_SELECT = False
@@ -33,6 +39,7 @@ class Pane(Widget, can_focus=True):
         """`show` switches to another pane."""
         super().__init__(id=self.ID)
         self.workspace, self.requests, self.show = workspace, workspace.requests, show
+        self.room, self.has_company = Size(), False
 
     @classmethod
     def own_keys(cls) -> list[Binding]:
@@ -46,6 +53,21 @@ class Pane(Widget, can_focus=True):
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         """A pane looks the same either way, and restyling it would take a quarter of a key press."""
+
+    @property
+    def is_current(self) -> bool:
+        return self.screen.focused is not None and self in self.screen.focused.ancestors_with_self
+
+    def fit(self, room: Size, has_company: bool) -> None:
+        """It has been given a place: among others on the dashboard, or alone."""
+        self.room, self.has_company = room, has_company
+        for name, applies in {
+            "slim": room.width < 70,
+            "broad": room.width >= 96,
+            "vast": room.width >= 130,
+        }.items():
+            if self.has_class(name) != applies:
+                self.toggle_class(name)
 
     def begin(self) -> None:
         """A new experiment was loaded."""
@@ -67,6 +89,8 @@ class Pane(Widget, can_focus=True):
         self.scrolled.scroll_lines(rows)
 
     def space(self) -> Action:
+        if self.workspace.state == "following":
+            return "stop", lambda: self.app.call_later(self.screen.run_action, "stop")
         return SPACE_WORDS.get(self.workspace.state, ""), self.workspace.toggle
 
     def train_there(self) -> Action:
@@ -75,7 +99,7 @@ class Pane(Widget, can_focus=True):
 
         def act() -> None:
             toggle()
-            if self.workspace.training:
+            if self.workspace.training and not (self.has_company and self.PLACE == "form"):
                 self.show(self.home if self.home in WATCHING else "train")
 
         return word, act
@@ -92,6 +116,7 @@ class ProbePane(Pane):
 
     COMMAND: ClassVar[type[FindLr | Overfit]]
     VERB: ClassVar[str]
+    PLACE = "probe"
 
     def summon(self) -> None:
         if not self.requests.running(self.COMMAND):

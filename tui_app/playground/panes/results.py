@@ -22,6 +22,7 @@ METRIC_NAMES = {"majority_accuracy": "commonest label", "f1": "F1"}
 class ResultsPane(Pane):
     ID, LABEL, KEY = "results", "Answers", "a"
     ABOUT = "After fine-tuning: scores, confusions and the worst mistakes."
+    PLACE, ROWS = "inside", (24, 26)
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "screen.summon('sample')", "try your text", tooltip="Label a text of yours"),
         *move_keys("scroll"),

@@ -1,8 +1,12 @@
 """The runs browser."""
 
-from collections.abc import Sequence
+import math
+import re
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -11,17 +15,26 @@ from textual.binding import Binding, BindingType
 from engine.config.fields import show
 from engine.errors import UserError, explain
 from engine.runs.folder import RunFolder, find_runs
-from engine.runs.log import live_status
+from engine.runs.log import live_status, seconds_left
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN
 from tui_app.playground.experiments import from_run
-from tui_app.playground.panes.overlay import CURVE_KEY, MOST_DRAWN, OverlayPane, mark
+from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, MOST_DRAWN, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
 from tui_app.playground.widgets.chooser import Chooser, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred, fitted, table, with_keys, wrap
-from tui_app.text import compact, figure, one_line
+from tui_app.text import compact, duration, figure, one_line
 
 STATUS_STYLES = {"training": TRAIN, "finished": GOOD, "diverged": BAD}
+RELIST_SECONDS = 3
+ORDERS: dict[str, Callable[[RunFolder], Any]] = {
+    "newest": lambda run: 0,  # as they are found
+    "validation": lambda run: live_status(run).metrics.get("val_loss", math.inf),
+    "name": lambda run: [
+        part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", str(run.path))
+    ],
+    "time left": lambda run: seconds_left(run, live_status(run)) or math.inf,
+}
 
 
 class RunsPane(OverlayPane):
@@ -32,9 +45,13 @@ class RunsPane(OverlayPane):
         Binding("v", "pin", "pin", tooltip="Keep this run in the chart, to compare others with it"),
         Binding("enter", "open", "open", tooltip="Open it; space resumes it"),
         CURVE_KEY,
+        AXIS_KEY,
+        Binding("S", "sort", "sort", tooltip="Sort by age, validation loss, name, or time left"),
     ]
 
     pinned: tuple[Path, ...] = ()
+    order = "newest"
+    _listed_at = 0.0
 
     def compose(self) -> ComposeResult:
         self.runs: Chooser[Path] = Chooser(self._paint_runs, classes="fit")
@@ -44,7 +61,24 @@ class RunsPane(OverlayPane):
         yield Drawing(self._paint_differences, classes="fit")
 
     def arrive(self) -> None:
-        self.runs.items, self.runs.index = [run.path for run in find_runs(self.workspace.runs_root)], 0
+        self._list_runs()
+        self.runs.index = 0
+
+    def tick(self) -> bool:
+        """Another process may have begun a run."""
+        before = self.runs.items
+        if time.monotonic() > self._listed_at + RELIST_SECONDS:
+            self._list_runs()
+        return super().tick() or self.runs.items != before
+
+    def action_sort(self) -> None:
+        self.order = list(ORDERS)[(list(ORDERS).index(self.order) + 1) % len(ORDERS)]
+        self.arrive()
+
+    def _list_runs(self) -> None:
+        runs, current = find_runs(self.workspace.runs_root), self.runs.current
+        self.runs.items = paths = [run.path for run in sorted(runs, key=partial(_place, self.order))]
+        self.runs.index, self._listed_at = paths.index(current) if current in paths else 0, time.monotonic()
         self.pinned = tuple(path for path in self.pinned if path in self.runs.items)
 
     @property
@@ -78,7 +112,7 @@ class RunsPane(OverlayPane):
         self.workspace.toggle()
 
     def _paint_runs(self, paths: Sequence[Path], width: int) -> Lines:
-        headings = ("", "run", "status", "steps", "params", "validation", "")
+        headings = ("", f"run, by {self.order}", "status", "steps", "params", "validation", "")
         return table(headings, map(self._run_row, paths), "><<>>><", width - 8)
 
     def _run_row(self, path: Path) -> tuple[str | Text, ...]:
@@ -88,10 +122,14 @@ class RunsPane(OverlayPane):
             status = live_status(RunFolder(path))
         except (UserError, OSError):
             return (symbol, name, Text("unreadable", BAD), "", "", "", "")
+        left = seconds_left(RunFolder(path), status)
         return (
             symbol,
             name,
-            Text(status.status, STATUS_STYLES.get(status.status, "")),
+            Text(
+                status.status + (f", {duration(left)} left" if left else ""),
+                STATUS_STYLES.get(status.status, ""),
+            ),
             compact(status.step),
             compact(status.parameters),
             figure(status.metrics.get("val_loss")),
@@ -126,3 +164,10 @@ class RunsPane(OverlayPane):
             rest = ", ".join(line.plain.split()[0].rpartition(".")[2] for line in lines[most - 1 :])
             lines[most - 1 :] = [Text(f"and {rest}", MUTED)]
         return [fitted(line, width) for line in lines] or [Text("Their settings are the same.", MUTED)]
+
+
+def _place(order: str, run: RunFolder) -> Any:
+    try:
+        return ORDERS[order](run)
+    except (UserError, OSError):
+        return math.inf

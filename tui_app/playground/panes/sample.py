@@ -1,28 +1,29 @@
 """The sampling console."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
+from textual.containers import Container, Horizontal, Vertical
 from textual.widgets import Label
 
 from engine.config.fields import describe, show
-from engine.events import Explained, Predicted, Sample, Samples
+from engine.events import Explained, Glimpsed, Predicted, Sample, Samples
+from engine.runs.history import RunHistory
 from engine.sampling.settings import SamplingSettings, sampling_settings
-from engine.service.commands import Explain, Generate, Predict
+from engine.service.commands import Explain, Generate, Glimpse, Predict
 from engine.text import visible
-from tui_app.charts.inside import bar
-from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
+from tui_app.playground.chances import probability_lines
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.panes.train import timeline_lines
+from tui_app.playground.preview import Preview
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
-from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, wrap
-from tui_app.text import figure, one_line, token_label
+from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, with_keys, wrap
+from tui_app.text import figure, one_line
 
 KNOBS = {name: knob for name, knob in describe(SamplingSettings).items() if name != "prompt"}
 KNOB_LABELS = {"temperature": "temp", "top_k": "top-k", "top_p": "top-p", "max_tokens": "length"}
@@ -40,6 +41,7 @@ MOST_SAMPLES_SHOWN, MOST_CHARACTERS_SHOWN = 200, 6000  # more would slow every r
 class SamplePane(Pane):
     ID, LABEL, KEY = "sample", "Sample", "s"
     ABOUT = "Generate text, and see what the model expects after yours."
+    PLACE, ROWS = "samples", (10, 24)
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "sample", "sample", tooltip="Sample again; tab moves between the fields"),
         Binding("escape", "cancel", "cancel", tooltip="Stop sampling"),
@@ -55,18 +57,21 @@ class SamplePane(Pane):
     def compose(self) -> ComposeResult:
         self.prompt = Field(self.action_sample, "type how it starts, or just press enter", id="prompt")
         self.knobs = {name: Field(self.action_sample, "auto" if name == "n" else "–") for name in KNOBS}
-        self.scrolled = self.output = Drawing(self._paint_samples)
-        with Horizontal(classes="fields"):
-            yield Label("prompt")
-            yield self.prompt
-        with Horizontal(classes="fields", id="knobs"):
-            for name, field in self.knobs.items():
-                yield Label(KNOB_LABELS.get(name, name))
-                yield field
-        yield Drawing(self._paint_surprise, classes="fit")
-        with Horizontal():
-            yield self.output
-            yield Drawing(self._paint_next, classes="aside", id="next-tokens")
+        self.scrolled = self.output = Drawing(self._paint_samples, depends=self._inputs)
+        self.preview, knobs = Preview(self.workspace), list(self.knobs.items())
+        self.controls = Vertical()
+        self.controls.styles.height = "auto"
+        self.next_tokens = Drawing(self._paint_next, classes="aside", id="next-tokens")
+        with self.controls:
+            yield Horizontal(Label("prompt"), self.prompt, classes="fields")
+            with Container(id="knobs"):
+                for half in (knobs[:3], knobs[3:]):
+                    labelled = (
+                        each for name, field in half for each in (Label(KNOB_LABELS.get(name, name)), field)
+                    )
+                    yield Horizontal(*labelled, classes="fields")
+            yield Drawing(self._paint_surprise, classes="fit")
+        yield Horizontal(self.output, self.next_tokens)
 
     def on_mount(self) -> None:
         for name, field in self.knobs.items():
@@ -82,8 +87,15 @@ class SamplePane(Pane):
         if self.workspace.history and not self.requests.latest(Samples):
             self.action_sample()
 
+    def arrive(self) -> None:
+        self._show_controls()
+
     def tick(self) -> bool:
-        if self.workspace.history:
+        self._show_controls()
+        if self._is_idle:
+            if self.workspace.history:
+                self.requests.keep_fresh(Glimpse(), self.workspace.step, is_background=True)
+        elif self.workspace.history:
             self.requests.keep_fresh(Explain(self._typed), self.workspace.step)
             if self.workspace.is_labelling and self._typed.strip():
                 self.requests.keep_fresh(Predict((self._typed,)), self.workspace.step)
@@ -91,6 +103,40 @@ class SamplePane(Pane):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "cancel" or self.requests.running(Generate)
+
+    @property
+    def _is_idle(self) -> bool:
+        """On the dashboard and out of focus, it shows the model's samples as they change."""
+        return self.has_company and not self.is_current
+
+    def _show_controls(self) -> None:
+        self.controls.display = self.next_tokens.display = not self._is_idle
+
+    def _inputs(self) -> object:
+        history, requests = self.workspace.history, self.requests
+        if history is None:
+            return self.preview.inputs, self._is_idle
+        answers = requests.latest(Samples), requests.latest(Glimpsed), requests.failure(Generate)
+        return (
+            history,
+            len(history.entries),
+            answers,
+            requests.running(Generate),
+            self.shows_timeline,
+            self._is_idle,
+        )
+
+    def _live_lines(self, history: RunHistory, width: int, height: int) -> Lines:
+        if (glimpsed := self.requests.latest(Glimpsed)) is None:
+            return self.waiting(Glimpse, "Sampling…", width, height)
+        if glimpsed.answers:
+            return _answer_table(glimpsed, width)[:height]
+        earlier = timeline_lines(history, width, max(2, height // 3), until=glimpsed.step - 1)
+        text = "  ".join(map(one_line, glimpsed.texts)) if len(glimpsed.texts) > 1 else glimpsed.texts[0]
+        heading = spread(Text(f"at step {glimpsed.step:,}", MUTED), with_keys("`s` takes a prompt"), width)
+        now = [heading, *wrap(text, width, "bold")][: height - len(earlier) - 2 * bool(earlier)]
+        earlier = timeline_lines(history, width, max(2, height - len(now) - 2), until=glimpsed.step - 1)
+        return now + ([Text(), Text("the same seed, earlier", MUTED), *earlier] if earlier else [])
 
     @property
     def _typed(self) -> str:
@@ -146,6 +192,12 @@ class SamplePane(Pane):
 
     def _paint_samples(self, width: int, height: int) -> Lines:
         history, report = self.workspace.history, self.requests.latest(Samples)
+        if self._is_idle:
+            return (
+                self._live_lines(history, width, height)
+                if history
+                else self.preview.example_lines(width, height)
+            )
         if history is None:
             return centred("No model yet. Outside a field, `space` trains one.", width, height)
         stages = [Text("one seed, as training went on", MUTED), *timeline_lines(history, width, height - 1)]
@@ -178,15 +230,13 @@ class SamplePane(Pane):
         return heading
 
 
-def probability_lines(heading: str, chances: Sequence[tuple[str, float]], width: int) -> Lines:
-    most = max([1e-9, *(chance for _, chance in chances)])
-    labels = [token_label(label) for label, _ in chances]
-    room = max(4, width - 10 - min(12, max(map(len, [heading, *labels]))))
+def _answer_table(glimpsed: Glimpsed, width: int) -> Lines:
     rows = [
-        (label, f"{chance:.1%}", Text(bar(chance / most, room), TRAIN))
-        for label, (_, chance) in zip(labels, chances, strict=True)
+        (one_line(text[:width]), Text(one_line(own), GOOD if own == truth else VALIDATION), one_line(truth))
+        for text, (own, truth) in zip(glimpsed.texts, glimpsed.answers, strict=True)
     ]
-    return table((heading, "", ""), rows, "<>>", width)
+    heading = spread(Text(f"at step {glimpsed.step:,}", MUTED), with_keys("`s` labels your text"), width)
+    return [heading, *table(("validation text", "answer", "truth"), rows, "<<<", width)]
 
 
 def _surprise_style(nats: float) -> str:

@@ -1,41 +1,54 @@
-"""The form: one list generated from the settings, and one field that edits the row at the pointer."""
+"""The form: an outline made from the settings, and one field that edits the row at the pointer in place."""
 
-from collections.abc import Sequence
 from functools import partial
 from os.path import expanduser
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
-from textual.widgets import Label
+from textual.geometry import Size
 
 from engine.config import Config
 from engine.config.fields import show, unquoted
 from engine.config.files import parse_value, to_toml
-from engine.config.root import SETTINGS, mentioned_settings
+from engine.config.root import mentioned_settings, with_one_length
 from engine.errors import UserError
 from engine.service.commands import DescribeData, Measure, Sweep
-from engine.text import shell_quoted
-from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from engine.text import shell_quoted, visible
+from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Choice, Menu, Question
-from tui_app.playground.estimate import estimate_lines
+from tui_app.playground.estimate import estimate_lines, size_lines
 from tui_app.playground.files import unused_path
 from tui_app.playground.panes.pane import Action, Pane
-from tui_app.playground.values import form_keys, neighbour, shown
-from tui_app.playground.widgets.chooser import Chooser, move_keys
+from tui_app.playground.values import (
+    GROUPS,
+    LENGTH,
+    form_keys,
+    how_long,
+    leading_keys,
+    neighbour,
+    parse_length,
+    section_of,
+    shown,
+)
+from tui_app.playground.widgets.chooser import Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, fitted, wrap
 
-KEY_WIDTH = max(map(len, SETTINGS)) + 1
+MORE = "more"  # the row that folds and unfolds the rest
+LENGTH_HELP = "How long to train: a number of steps, or 3 epochs, or 2 minutes."
+LABEL_WIDTH = 19
+ROWS_FOR_ALL = 40  # with this many, there is no need to fold
 
 
 class SettingsPane(Pane):
     ID, LABEL, KEY = "settings", "Edit", "e"
-    ABOUT = "Every setting, with the model's size and the time it takes."
+    ABOUT = "The settings, with the model's size and the time it takes."
+    PLACE, ROWS = "form", (10, 20)
     BINDINGS: ClassVar[list[BindingType]] = [
         *move_keys("choose"),
         Binding("enter", "edit", "edit", tooltip="Edit it, or just type a number; ↑↓ then step the value"),
@@ -45,45 +58,87 @@ class SettingsPane(Pane):
 
     FIELD_KEYS: ClassVar = [("enter", "apply"), ("↑↓", "step the value")]
 
+    is_unfolded = False
+    _named: tuple[str, ...] = ()  # by a lesson, an error or a search, so they are not folded away
+    _listed_for: object = None
+    _folded = 0
+
     def compose(self) -> ComposeResult:
-        self.list: Chooser[str] = Chooser(self._paint_list)
-        self.editor, self.editor_label = Field(self._commit), Label()
-        self.editor_row = Horizontal(self.editor_label, self.editor, classes="fields", id="editor")
+        self.list: Outline[str] = Outline(
+            self._row, self._group, depends=lambda: (self._listed_for, self.is_current)
+        )
+        self.editor = Field(self._commit, id="editor")
         with Horizontal():
             yield self.list
             yield Drawing(self._paint_about, classes="aside")
-        yield self.editor_row
+        yield Drawing(self._paint_foot, classes="fit")
+        yield self.editor
+
+    def fit(self, room: Size, has_company: bool) -> None:
+        if (room.height >= ROWS_FOR_ALL) != (self.room.height >= ROWS_FOR_ALL):
+            self.is_unfolded = room.height >= ROWS_FOR_ALL
+        super().fit(room, has_company)
+
+    def begin(self) -> None:
+        lesson = self.workspace.experiment.lesson
+        self.is_unfolded = self.room.height >= ROWS_FOR_ALL
+        self._named = mentioned_settings(lesson.look_for if lesson else "")
 
     def arrive(self) -> None:
-        self.tick()
         # An error or a lesson that names a setting leads straight to it.
-        lesson = self.workspace.experiment.lesson
-        failure = self.requests.failure(DescribeData)
+        failure, lesson = self.requests.failure(DescribeData), self.workspace.experiment.lesson
         named = failure.settings if failure else mentioned_settings(lesson.look_for if lesson else "")
-        if key := next((key for key in named if key in self.list.items), None):
-            self.list.index = self.list.items.index(key)
+        self.tick()
+        if key := next((key for key in named if key in form_keys(self.workspace.config)), None):
+            self._point_at(key)
 
     @property
     def key(self) -> str:
         current = self.list.current  # a model's option may just have gone
-        return current if current and current in self.workspace.config.settings else "seed"
+        return current if current and current in self.workspace.config.settings else MORE
 
     @property
     def editing(self) -> bool:
         return self.screen.focused is self.editor
 
     def tick(self) -> bool:
-        key, keys = self.list.current, form_keys(self.workspace.config)
-        changed = keys != self.list.items
-        if changed:
-            self.list.items, self.list.index = keys, keys.index(key) if key in keys else 0
-        self.editor_row.display = self.editing
-        # Measuring builds a model and takes steps: never for a half-typed value, or at a run's expense.
-        if self.workspace.training or self.requests.running(Sweep):
+        workspace = self.workspace
+        changed = self._list_keys()
+        self.editor.display, self.list.shows_pointer = self.editing, self.is_current
+        workspace.typed_config = self._candidate()[0] if self.editing else None
+        if self.editing:
+            self._place_editor()
+        # Measuring takes steps: never unasked, for a half-typed value, or at a run's expense.
+        if workspace.training or self.requests.running(Sweep):
             self.requests.forget(Measure)
+        elif not self.is_current:
+            self.on_hide()
         elif not self.editing:
-            self.requests.keep_fresh(Measure(self.workspace.config))
+            self.requests.keep_fresh(Measure(workspace.config))
         return changed
+
+    def _list_keys(self) -> bool:
+        config, original = self.workspace.config, self.workspace.experiment.config
+        if self._listed_for == (state := (config, original, self.is_unfolded, self._named)):
+            return False
+        everything, leading, key = (
+            form_keys(config),
+            leading_keys(config, original, self._named),
+            self.list.current,
+        )
+        self._listed_for, self._folded = state, len(everything) - len(leading)
+        self.list.items = keys = [
+            *leading,
+            MORE,
+            *(k for k in everything if self.is_unfolded and k not in leading),
+        ]
+        self.list.index = keys.index(key) if key in keys else 0
+        return True
+
+    def _point_at(self, key: str) -> None:
+        self._named = (*self._named, key)
+        self._list_keys()
+        self.list.index = self.list.items.index(key)
 
     def on_hide(self) -> None:
         if self.requests.running(Measure):
@@ -93,34 +148,45 @@ class SettingsPane(Pane):
         return self.train_there()
 
     def typed(self, character: str) -> None:
-        if character.isdecimal():
+        if character.isdecimal() and self.key != MORE:
             self.action_edit()
             self.editor.fill(character, selected=False)
 
     def action_move(self, rows: int) -> None:
-        if self.editing:
-            config = self.workspace.config
-            setting = config.settings[self.key]
-            now = setting.parse(self.editor.value)
-            if now is None and not setting.choices:  # from what it comes to while it is unset
-                now = config.model.implied().get(self.key.removeprefix("model."))
-            value = neighbour(setting, now, 1 if rows < 0 else -1)
-            self.editor.fill(show(value))
-        else:
-            self.list.scroll_lines(rows)
+        if not self.editing:
+            return self.list.scroll_lines(rows)
+        config, (text, _, unit) = (
+            self.workspace.config,
+            self.editor.value.partition(" " if self.key == LENGTH else "\0"),
+        )
+        setting = config.settings[self.key]
+        now = setting.parse(text)
+        if now is None and not setting.choices:  # from what it comes to while it is unset
+            now = config.model.implied().get(self.key.removeprefix("model."))
+        self.editor.fill(f"{show(neighbour(setting, now, 1 if rows < 0 else -1))} {unit}".strip())
 
     def action_edit(self) -> None:
-        self.editor_label.update(f"{self.key} =")
-        self.editor_row.display = True
-        self.editor.fill(show(self.workspace.config.get(self.key)))
+        config = self.workspace.config
+        if self.key == MORE:
+            self.is_unfolded = not self.is_unfolded
+            return
+        self.editor.display = True
+        self.editor.fill(
+            how_long(config).replace(",", "") if self.key == LENGTH else show(config.get(self.key))
+        )
         self.screen.set_focus(self.editor)
 
-    def action_find(self) -> None:
-        def point_at(key: str) -> None:
-            self.list.index = self.list.items.index(key)
+    def _place_editor(self) -> None:
+        """Over the value that it edits."""
+        left = 2 + self._label_width(self.list.size.width - 2)
+        self.editor.styles.offset = (left, self.list.pointer_row)
+        self.editor.styles.width = max(8, self.list.size.width - left)
 
-        settings = self.workspace.config.settings
-        choices = [Choice(key, settings[key].help, partial(point_at, key)) for key in self.list.items]
+    def action_find(self) -> None:
+        config = self.workspace.config
+        helps = {key: setting.help for key, setting in config.settings.items()}
+        helps[LENGTH] = f"{LENGTH_HELP} So also train.epochs and train.minutes."
+        choices = [Choice(key, helps[key], partial(self._point_at, key)) for key in form_keys(config)]
         self.app.push_screen(Menu("Find a setting", choices))
 
     def action_save(self) -> None:
@@ -135,44 +201,75 @@ class SettingsPane(Pane):
         self.workspace.notify(f"Saved. To train it without the playground: nplm-tui run {shell_quoted(name)}")
 
     def _commit(self) -> None:
-        candidate, problem = self._candidate()
-        if not problem:
-            self.workspace.edit({self.key: candidate.get(self.key)})
+        if not self._candidate()[1]:
+            self.workspace.edit(self._typed_values())
             self.screen.set_focus(self)
+
+    def _typed_values(self) -> dict[str, Any]:
+        if self.key == MORE or (self.key == "finetune.base" and not self.editor.value):
+            return {}
+        if self.key == LENGTH:  # with the other units unset, where they were set
+            values, config = with_one_length(parse_length(self.editor.value)), self.workspace.config
+            return {key: value for key, value in values.items() if value is not None or config.get(key)}
+        return {self.key: parse_value(self.key, self.editor.value)}
 
     def _candidate(self) -> tuple[Config, str]:
         """The settings with what is being typed; or as they are, and what is wrong with it."""
         config = self.workspace.config
-        if not self.editing or (self.key == "finetune.base" and not self.editor.value):
-            return config, ""
         try:
-            return config.with_values({self.key: parse_value(self.key, self.editor.value)}), ""
+            return config.with_values(self._typed_values()) if self.editing else config, ""
         except UserError as error:
             return config, str(error)
 
-    def _paint_list(self, keys: Sequence[str], width: int) -> Lines:
-        config, original = self.workspace.config, self.workspace.experiment.config
-        key_width = min(max(KEY_WIDTH, *(len(key) + 1 for key in keys), 0), max(KEY_WIDTH, width - 8))
-        lines = [Text("setting".ljust(key_width) + "value", MUTED)]
-        for key in keys:
-            section, dot, name = key.rpartition(".")
-            label = fitted(Text.assemble((section + dot, MUTED), name), key_width)
-            edited = config.get(key) != original.get(key)
-            value = Text(shown(config, key) + " *" * edited, f"bold {VALIDATION}" if edited else TRAIN)
-            lines.append(Text.assemble(label, value))
-        return lines
+    def _group(self, key: str) -> str:
+        return "" if key == MORE else GROUPS[section_of(key)]
 
-    def _paint_about(self, width: int, height: int) -> Lines:
-        setting = self.workspace.config.settings[self.key]
-        candidate, problem = self._candidate()
+    def _label_width(self, width: int) -> int:
+        return min(LABEL_WIDTH, width // 2 + 1)
+
+    def _row(self, key: str, width: int) -> Lines:
+        if key == MORE:
+            return [Text("▾ fold the rest" if self.is_unfolded else f"▸ {self._folded} more settings", MUTED)]
+        config, original = self.workspace.config, self.workspace.experiment.config
+        label = "how long" if key == LENGTH else key.rpartition(".")[2]
+        value, edited = shown(config, key), shown(config, key) != shown(original, key)
+        styled = Text(value + " *" * edited, f"bold {VALIDATION}" if edited else TRAIN)
+        return [Text.assemble(fitted(Text(label), self._label_width(width) - 1), " ", styled)]
+
+    def _help_lines(self, width: int) -> Lines:
+        if self.key == MORE:
+            return wrap("Enter shows or folds the settings that are seldom changed. / finds any.", width)
+        setting, (candidate, problem) = self.workspace.config.settings[self.key], self._candidate()
+        about = LENGTH_HELP if self.key == LENGTH else setting.help
         if problem:
-            return wrap(problem, width, f"bold {BAD}") + wrap(setting.help, width)
-        lines = wrap(setting.help, width, "bold")
+            return wrap(problem, width, f"bold {BAD}") + wrap(about, width)
+        lines = wrap(Text.assemble((f"{self.key} " * (self.key != LENGTH), "bold"), visible(about)), width)
         if setting.choices:
             lines += wrap("One of: " + ", ".join(map(show, setting.choices)), width, MUTED)
-        if self.workspace.needs_new_run({self.key: candidate.get(self.key) or 0}):
+        if self.workspace.needs_new_run(
+            self._typed_values() if self.editing else {self.key: candidate.get(self.key) or 0}
+        ):
             lines += wrap("Starts a new run; this one is kept.", width, VALIDATION)
         elif setting.when == "live":
             lines += wrap("Can change mid-run; the curve marks it.", width, GOOD)
+        return lines
+
+    def _paint_about(self, width: int, height: int) -> Lines:
+        lines, (candidate, problem) = self._help_lines(width), self._candidate()
+        if problem:
+            return lines
         lines += [Text()] * max(1, (5 if height < 20 else 7) - len(lines))
         return lines + estimate_lines(self.workspace, candidate, width, height - len(lines))
+
+    def _paint_foot(self, width: int, _: int) -> Lines:
+        """In place of the aside, where there is no room for one."""
+        if not self.has_class("slim"):
+            return []
+        typed, lines = self._candidate()[0], list[Text]()
+        if self.is_current:
+            most = max(4, min(8, self.room.height // 3))
+            lines = (self._help_lines(width) + [Text()] * most)[: most - 1]
+            lines += estimate_lines(self.workspace, typed, width, 2)[:1]
+        if (spare := self.room.height - self.list.line_count - len(lines) - 2) >= 4:
+            lines += size_lines(self.workspace, typed, width, spare)
+        return [Text("─" * width, FAINT), *lines] if lines else []

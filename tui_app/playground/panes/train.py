@@ -14,6 +14,7 @@ from engine.text import visible
 from tui_app.charts.loss import SMOOTHING, horizon, loss_chart, score_chart
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.panes.pane import Pane
+from tui_app.playground.preview import Preview
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, fitted, split, wrap
 from tui_app.text import figure, one_line
@@ -26,7 +27,8 @@ TASK_METRICS = ("val_accuracy", "val_pearson")
 
 class TrainPane(Pane):
     ID, LABEL, KEY = "train", "Train", "t"
-    ABOUT = "The loss curve, a verdict on it, and samples."
+    ABOUT = "The loss curve, a verdict on it, and samples. Before training, the model as a diagram."
+    PLACE = "curve"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
             "left", "cursor(-1)", "cursor", key_display="←→", tooltip="Read values and samples at a step"
@@ -45,11 +47,35 @@ class TrainPane(Pane):
     cursor: int | None = None
 
     def compose(self) -> ComposeResult:
-        yield Drawing(self._paint_chart)
+        self.preview = Preview(self.workspace)
+        self.scrolled = Drawing(self._paint_chart, depends=self._inputs)
+        yield self.scrolled
         yield Drawing(self._paint_reading, classes="fit")
+
+    def tick(self) -> bool:
+        self.preview.keep_fresh()
+        return False
+
+    def _inputs(self) -> object:
+        history, view = self.workspace.history, (self.log_scale, self.smoothing, self.zoom, self.cursor)
+        if history is None:
+            return self.preview.inputs, self.has_company
+        previous = self.workspace.previous
+        return (
+            history,
+            history.step,
+            history.status,
+            history.config,
+            len(history.entries),
+            view,
+            previous and previous.status,
+        )
 
     def begin(self) -> None:
         self.action_reset()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "reset" or bool(self.zoom) or self.cursor is not None
 
     def action_reset(self) -> None:
         self.zoom, self.cursor = 0, None
@@ -64,6 +90,7 @@ class TrainPane(Pane):
         )
 
     def action_zoom(self, levels: int) -> None:
+        self.scrolled.scroll_lines(-3 * levels)  # a diagram may be taller than the pane
         self.zoom = max(0, min(self.zoom + levels, (self.workspace.step // 10).bit_length()))
 
     def action_cursor(self, direction: int) -> None:
@@ -84,11 +111,10 @@ class TrainPane(Pane):
     def _paint_chart(self, width: int, height: int) -> Lines:
         history = self.workspace.history
         if history is None:
-            hint = (
-                "Starting…" if self.workspace.training else "Press `space` to train. The loss is drawn here."
-            )
-            return centred(hint, width, height)
-        metric = next((name for name in TASK_METRICS if history.scores(name)), None)
+            if self.workspace.training:
+                return centred("Starting…", width, height)
+            return self.preview.diagram_lines(width, height, with_examples=not self.has_company)
+        metric = next((name for name in TASK_METRICS if history.scores(name) and width >= 64), None)
         loss_width = width * 5 // 8 if metric else width
         chart = loss_chart(
             history,
@@ -105,15 +131,17 @@ class TrainPane(Pane):
         scores = score_chart(history, metric, width - loss_width - 1, height)
         return beside(split(chart), loss_width + 1, split(scores))
 
-    def _paint_reading(self, width: int, screen_height: int) -> Lines:
+    def _paint_reading(self, width: int, _: int) -> Lines:
         history = self.workspace.history
         if history is None:
             return []
-        roomy = screen_height >= 32
+        roomy = self.room.height >= 26
         gap = [Text()] * roomy
         verdict = verdict_lines(history, width)
         verdict += [Text()] * (2 - len(verdict))  # so that the chart does not jump with each new sentence
-        samples = timeline_lines(history, width, screen_height // 6 if roomy else 1, self.cursor)
+        samples = timeline_lines(history, width, self.room.height // 6 if roomy else 1, self.cursor)
+        if self.has_company and self.cursor is None:  # they have a pane of their own
+            samples = []
         return gap + verdict + self._test_lines(width) + (gap + samples if samples else [])
 
     def _test_lines(self, width: int) -> Lines:

@@ -7,7 +7,7 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 
-from tui_app.charts.palette import MUTED
+from tui_app.charts.palette import FAINT, MUTED
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread
 
@@ -42,11 +42,15 @@ class Chooser(Drawing, Generic[Item]):
         self.index = max(0, min(self.index + rows, len(self.items) - 1))
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) and offset.y > 0:
-            if distance := self._first + offset.y - 1 - self.index:
-                self.scroll_lines(distance)
-            else:
+        offset = event.get_content_offset(self)
+        if offset is not None and (index := self._clicked(offset.y)) is not None:
+            if index != self.index:
+                self.scroll_lines(index - self.index)
+            elif self.screen.focused in self.ancestors or self.screen.is_modal:
                 self.app.simulate_key("enter")
+
+    def _clicked(self, row: int) -> int | None:
+        return self._first + row - 1 if row else None
 
     def _paint_rows(self, width: int, height: int) -> Lines:
         if not self.items:
@@ -62,4 +66,54 @@ class Chooser(Drawing, Generic[Item]):
             pointed = index == self.index
             pointer = ("❯ " if pointed else "  ", KEY)
             lines.append(Text.assemble(pointer, fitted(row, width - 2), style="on black" if pointed else ""))
+        return lines
+
+
+class Outline(Chooser[Item]):
+    """Its items come in groups under headings, and may take several lines."""
+
+    def __init__(
+        self,
+        lines_of: Callable[[Item, int], Lines],
+        group_of: Callable[[Item], str],
+        *,
+        depends: Callable[[], object] | None = None,
+        id: str | None = None,
+    ) -> None:
+        Drawing.__init__(
+            self, self._paint_rows, depends=depends and (lambda: (self.index, self.items, depends())), id=id
+        )
+        self.items, self.index, self.shows_pointer = (), 0, True
+        self._lines_of, self._group_of = lines_of, group_of
+        self._owners: list[int | None] = []  # of each line
+
+    @property
+    def line_count(self) -> int:
+        return len(self._owners)
+
+    @property
+    def pointer_row(self) -> int:
+        return self._owners.index(self.index) - self.top if self.index in self._owners else 0
+
+    def _clicked(self, row: int) -> int | None:
+        return self._owners[self.top + row] if self.top + row < len(self._owners) else None
+
+    def _paint_rows(self, width: int, height: int) -> Lines:
+        lines: Lines = []
+        self._owners, self.index, group = [], max(0, min(self.index, len(self.items) - 1)), ""
+        for index, item in enumerate(self.items):
+            if group != (group := self._group_of(item)) and group:
+                lines.append(Text.assemble((f"{group} ", "bold"), ("─" * (width - len(group) - 1), FAINT)))
+                self._owners.append(None)
+            pointed = index == self.index and self.shows_pointer
+            for number, line in enumerate(self._lines_of(item, width - 2)):
+                pointer = ("❯ " if pointed and not number else "  ", KEY)
+                lines.append(
+                    Text.assemble(pointer, fitted(line, width - 2), style="on black" if pointed else "")
+                )
+                self._owners.append(index)
+        if own := [row for row, owner in enumerate(self._owners) if owner == self.index]:
+            self.top = max(
+                min(self.top, own[0] - 1), own[-1] + 2 - height, 0
+            )  # with a line to spare each way
         return lines

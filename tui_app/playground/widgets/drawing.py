@@ -12,14 +12,16 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
+from tui_app.charts.heatmap import Look
 from tui_app.charts.palette import MUTED
+from tui_app.playground.themes import AsciiFilter
 from tui_app.playground.widgets.lines import Lines, spread
 
 Painter = Callable[[int, int], Lines]  # from width and height
 BLANK = Text()
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _strip(
     console: Console, plain: str, own: str | Style, spans: tuple[Span, ...], width: int, base: Style
 ) -> Strip:
@@ -31,22 +33,36 @@ def _strip(
 class Drawing(Widget):
     """With the class `fit` it is as tall as its lines, and its painter is told the screen's height.
 
-    Otherwise, lines beyond its height can be scrolled to.
+    Otherwise, lines beyond its height can be scrolled to. With `depends`, it is painted again only when what
+    that returns has changed: training pays for every redraw.
     """
 
     ALLOW_SELECT = False
 
-    def __init__(self, painter: Painter, *, id: str | None = None, classes: str | None = None) -> None:
+    def __init__(
+        self,
+        painter: Painter,
+        *,
+        depends: Callable[[], object] | None = None,
+        id: str | None = None,
+        classes: str | None = None,
+    ) -> None:
         super().__init__(id=id, classes=classes)
         self.auto_links = False
         self.top = 0
         self._painter = painter
+        self._depends, self._painted_from = depends, object()
         self._lines: Lines = []
         self._painted_for = Size()
         self._backdrop = (0, Style())
 
     def repaint(self) -> None:
         before = self._lines
+        if not self.size.width and not self.has_class("fit"):  # not placed yet
+            self._painted_for = Size()
+            return
+        if self._depends and self._painted_from == self._inputs():
+            return
         if self.has_class("fit"):
             self._paint(Size(self._painted_for.width, self.app.size.height))
             if len(before) != len(self._lines):
@@ -83,10 +99,21 @@ class Drawing(Widget):
     def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
         self.scroll_lines(-2)
 
+    @property
+    def look(self) -> Look:
+        is_plain = self.app.no_color or any(
+            isinstance(each, AsciiFilter) for each in self.app.get_line_filters()
+        )
+        return Look(has_colour=not is_plain, is_dark=self.app.current_theme.dark)
+
+    def _inputs(self) -> object:
+        return self._depends and (self._depends(), self.top, self.look, self.app.size)
+
     def _paint(self, size: Size) -> None:
         self._painted_for = size
         lines = self._painter(*size) if size.area else []
         self.top = max(0, min(self.top, len(lines) - size.height))
+        self._painted_from = self._inputs()
         self._lines = lines[self.top : self.top + size.height]
         if size.height and self.top + size.height < len(lines):
             self._lines[-1] = spread(self._lines[-1], Text("↓ more", MUTED), size.width)

@@ -1,0 +1,95 @@
+"""A model's layers in order, with their shapes and sizes, before it has been built."""
+
+import copy
+import itertools
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import torch
+from torch import nn
+
+from engine.config import ModelSettings
+from engine.errors import UserError
+from engine.models import captions
+from engine.models.base import LanguageModel, evaluating
+from engine.models.build import floats_per_token, layer_sizes, parameter_count, skeleton
+from engine.pictures import Box, Diagram
+from engine.probes.recording import Recorder
+from engine.probes.trace import named_layers
+
+# Beyond these, even one pass would keep the engine waiting.
+MOST_PARAMETERS, MOST_FLOATS, MOST_LAYERS = 200_000_000, 5_000_000, 2000
+FEW_TOKENS = (7, 11, 13, 17)
+REPEAT = re.compile(r"\.\d+(?=\.|$)")
+
+
+def draw_model(settings: ModelSettings, vocab_size: int) -> Diagram:
+    model, total = skeleton(settings, vocab_size), parameter_count(settings, vocab_size)
+    is_small = total <= MOST_PARAMETERS and floats_per_token(settings, vocab_size, 1) <= MOST_FLOATS
+    boxes = [Box(name, (), size, "") for name, size in layer_sizes(settings, vocab_size)]
+    if is_small and len(named_layers(model)) <= MOST_LAYERS:
+        with suppress(UserError), torch.random.fork_rng(devices=[]):  # a user's code may not run on zeros
+            boxes = _folded(_tried(_stand_in(model)))
+    about = "A score for each token that could come next. Softmax turns them into probabilities."
+    logits = (model.context, vocab_size) if model.sequential else (vocab_size,)
+    ends = Box("tokens", (model.context,), 0, "The text, as numbers: all that the model sees.")
+    rest = total - sum(box.parameters for box in boxes)  # in no layer, as a table of counts is
+    last = boxes[-1] if boxes else ends
+    if last.shape == logits and last.parameters and not rest:  # its last layer gives them
+        boxes[-1] = replace(last, about=f"The logits. {last.about}")
+    else:
+        boxes.append(Box("logits", logits, rest, about))
+    return Diagram((ends, *boxes), model.sequential)
+
+
+def _stand_in(model: LanguageModel) -> LanguageModel:
+    """On the CPU, where every weight is the same single zero. A pass on the meta device takes seconds."""
+    zeros: dict[int, object] = {}
+    for tensor in itertools.chain(model.parameters(), model.buffers()):
+        if isinstance(tensor, nn.Parameter):
+            zero = torch.zeros((), dtype=tensor.dtype).expand(tensor.shape)
+            zeros[id(tensor)] = nn.Parameter(zero, requires_grad=False)
+        elif tensor.is_meta:
+            zeros[id(tensor)] = torch.zeros(tensor.shape, dtype=tensor.dtype)
+    try:
+        return copy.deepcopy(model, zeros)
+    except (RuntimeError, TypeError) as error:
+        raise UserError(str(error)) from None
+
+
+def _tried(model: LanguageModel) -> list[Box]:
+    """A sequence model reads a few tokens, in a number that none of its other sizes can be mistaken for."""
+    sizes = {size for weight in model.parameters() for size in weight.shape} - {model.context}
+    few = next((n for n in FEW_TOKENS if all(size % n for size in sizes)), FEW_TOKENS[-1])
+    length = min(few, model.context) if model.sequential else model.context
+    recorder, counted = Recorder(), set[nn.Parameter]()
+    with evaluating(model), recorder.watching(named_layers(model.as_written)):
+        model(torch.zeros(1, length, dtype=torch.int64))
+    boxes = []
+    for record in recorder.records.values():
+        if (layer := record.layer) is None:
+            continue
+        weights = set(layer.parameters()) - counted  # a block's own layers came before it
+        counted |= weights
+        if weights or captions.is_torchs(layer) or not model.settings.learns_by_gradient:
+            shape = tuple(model.context if size == length else size for size in record.values(length)[0])
+            boxes.append(Box(record.name, shape, sum(weight.numel() for weight in weights), record.about))
+    return boxes
+
+
+def _folded(boxes: list[Box]) -> list[Box]:
+    """The blocks of a stack are drawn once, if they are alike."""
+    alike: dict[object, list[Box]] = {}
+    for box in boxes:
+        alike.setdefault((REPEAT.sub(".n", box.name), box.shape, box.parameters, box.about), []).append(box)
+    return [
+        Box(
+            REPEAT.sub("", first.name) if others else first.name,
+            first.shape,
+            first.parameters * (1 + len(others)),
+            first.about,
+            repeats=1 + len(others),
+        )
+        for first, *others in alike.values()
+    ]

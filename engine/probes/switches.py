@@ -1,0 +1,58 @@
+"""Switching heads and blocks off for a moment, to see what they were doing. No weight is touched."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+
+from torch import Tensor, nn
+
+from engine.errors import UserError
+from engine.events import Working
+from engine.experiment.validation import sample_tokens
+from engine.job import Job
+from engine.models.base import LanguageModel
+from engine.pictures import Part, SwitchedOff
+from engine.training.objective import Objective
+
+
+@contextmanager
+def switched_off(model: LanguageModel, parts: Sequence[Part]) -> Iterator[None]:
+    """A job must not yield inside this: training takes its turns on the same model."""
+    stack = model.stack()
+    with ExitStack() as hooks:
+        for block, head in parts:
+            if stack is None:
+                raise UserError(f"{model.settings.name} has no blocks or heads to switch off.")
+            if block >= len(stack.blocks):
+                raise UserError(f"There is no block {block}. They go from 0 to {len(stack.blocks) - 1}.")
+            if head is None:
+                hooks.enter_context(stack.blocks[block].register_forward_hook(_skip))
+            else:
+                hooks.enter_context(stack.attentions[block].register_forward_hook(partial(_silence, head)))
+        yield
+
+
+def _skip(block: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+    return inputs[0].clone()
+
+
+def _silence(head: int, attention: nn.Module, inputs: object, output: Tensor) -> Tensor:
+    if head >= output.shape[1]:
+        raise UserError(f"There is no head {head}. They go from 0 to {output.shape[1] - 1}.")
+    output[:, head] = 0
+    return output
+
+
+def score_without(objective: Objective, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
+    """Both scores take each batch in the same turn, so they see the same weights while a run trains."""
+    limit, losses = sample_tokens(objective), list[float]()
+    with closing(objective.score("val", limit)) as altered, closing(objective.score("val", limit)) as plain:
+        while not losses:
+            for job, off in ((altered, parts), (plain, ())):
+                try:
+                    with switched_off(objective.model, off), objective.remembering_nothing():
+                        next(job)
+                except StopIteration as end:
+                    losses.append(end.value["loss"])
+            yield Working("scoring without it")
+    return SwitchedOff(parts, *losses)

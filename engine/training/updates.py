@@ -1,0 +1,34 @@
+"""How far a step moves each weight matrix, as a share of its size. About a thousandth is healthy."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from engine.training.optimizers import Optimizer
+
+SAMPLED = 4096  # numbers of each matrix, so that measuring costs next to nothing
+
+
+def layer_name(parameter: str) -> str:
+    return parameter.removeprefix("model.").removeprefix("net.").removesuffix(".weight")
+
+
+def sample_weights(optimizer: Optimizer) -> dict[str, Tensor]:
+    matrices = {name: weight for name, weight in optimizer.parameters.items() if weight.dim() > 1}
+    return {layer_name(name): _spread_over(weight.detach()) for name, weight in matrices.items()}
+
+
+def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[str, float]:
+    """A matrix of zeros has none."""
+    if not before:
+        return {}
+    ratios = torch.stack([(after[name] - old).norm() / old.norm() for name, old in before.items()]).tolist()
+    return {name: float(f"{r:.3g}") for name, r in zip(before, ratios, strict=True) if math.isfinite(r)}
+
+
+def _spread_over(weight: Tensor) -> Tensor:
+    stride = max(1, weight.numel() // SAMPLED)
+    while math.gcd(stride, weight.shape[-1]) > 1:  # or it would keep to a few columns
+        stride += 1
+    return weight.flatten()[::stride].to(torch.float32, copy=True)

@@ -1,0 +1,83 @@
+"""A model as a chain of boxes, which wraps like text."""
+
+import math
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from engine.pictures import Box
+from tui_app.charts.canvas import Canvas
+from tui_app.charts.palette import ACCENT, FAINT, MUTED, TRAIN, VALIDATION
+from tui_app.text import one_line
+
+ARROW = "→"
+TALLEST = 15
+
+
+def shape_of(shape: Sequence[int]) -> str:
+    return "×".join(map(str, shape))
+
+
+def short_name(box: Box, boxes: Sequence[Box]) -> str:
+    """As few of its last parts as tell it from the others."""
+    parts = box.name.split(".")
+    for length in range(1, len(parts)):
+        ending = parts[-length:]
+        if not ending[0].isdecimal() and sum(each.name.split(".")[-length:] == ending for each in boxes) == 1:
+            return ".".join(ending)
+    return parts[-1] if len(parts) > 2 and not parts[-1].isdecimal() else box.name
+
+
+def diagram_lines(boxes: Sequence[Box], width: int, height: int) -> list[Text]:
+    """In each box: its name, the shape of its output, and its parameters. Airier if there is the room."""
+    for padding, gap in ((3, 1), (1, 1), (1, 0), (0, 0)):
+        rows = _rows(boxes, width, padding)
+        if len(rows) * (3 + gap) - gap <= height and (len(rows) == 1 or padding < 3):
+            break
+    tallest = max(3, min(TALLEST, (height + gap) // len(rows) - gap) - 1 | 1)
+    widest = max(math.log(box.shape[-1]) if box.shape else 0 for box in boxes) or 1
+    canvas, arrow = Canvas(width, len(rows) * (tallest + gap) - gap), ARROW.center(3 if padding else 1)
+    for number, row in enumerate(rows):
+        used = sum(inner + 2 for *_, inner in row) + len(arrow) * len(row)
+        x, middle = (
+            max(0, (width - used) // 2) if len(rows) == 1 else 0,
+            number * (tallest + gap) + tallest // 2,
+        )
+        for box, name, inner in row:
+            share = (math.log(box.shape[-1]) / widest) ** 2 if box.shape else 0
+            _draw_box(canvas, box, name, x, middle, inner, reach=max(1, round(share * (tallest // 2))))
+            x = canvas.put(x + inner + 2, middle, "" if box is boxes[-1] else arrow, MUTED)
+    return list(canvas.text().split("\n", allow_blank=True))
+
+
+def _draw_box(canvas: Canvas, box: Box, name: str, x: int, middle: int, inner: int, reach: int) -> None:
+    """It extends `reach` rows each way from the middle: more for a layer with more units."""
+    style = VALIDATION if box.repeats > 1 else ACCENT if box.parameters else FAINT
+    for y in range(-reach, reach + 1):
+        left, fill, right = "╭─╮" if y == -reach else "╰─╯" if y == reach else "│ │"
+        canvas.put(x, middle + y, left + fill * inner + right, style)
+    for y, (text, text_style) in enumerate(
+        [(name, "bold"), (shape_of(box.shape), TRAIN), (_size(box), MUTED)], -1
+    ):
+        canvas.put(x + 1 + (inner - cell_len(text)) // 2, middle + y, text, text_style)
+
+
+def _size(box: Box) -> str:
+    return f"{box.parameters:,}" if box.parameters else ""
+
+
+def _rows(boxes: Sequence[Box], width: int, padding: int) -> list[list[tuple[Box, str, int]]]:
+    """Each box with its name and its inner width."""
+    rows: list[list[tuple[Box, str, int]]] = [[]]
+    used = 0
+    for box in boxes:
+        name = one_line(short_name(box, boxes)) + f" ×{box.repeats}" * (box.repeats > 1)
+        inner = max(map(cell_len, (name, shape_of(box.shape), _size(box)))) + 2 * padding
+        needed = inner + 2 + (3 if padding else 1)
+        if rows[-1] and used + needed > width:
+            rows.append([])
+            used = 0
+        rows[-1].append((box, name, inner))
+        used += needed
+    return rows

@@ -1,0 +1,190 @@
+"""What shows before any training: the model as a diagram, and some examples that it will learn from."""
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+
+from rich.text import Text
+
+from engine.config import Config, TrainSettings
+from engine.config.data import BUILT_IN_SOURCES, DOWNLOADED_SOURCES
+from engine.config.own import OwnSettings
+from engine.config.root import model_settings
+from engine.data.folders import root_of
+from engine.events import DataDescribed
+from engine.models.own.trust import is_trusted
+from engine.pictures import Diagram
+from engine.service.commands import DescribeData, DrawModel
+from engine.text import visible
+from tui_app.charts.diagram import diagram_lines, shape_of, short_name
+from tui_app.charts.inside import bar
+from tui_app.charts.palette import BAD, MUTED, TRAIN, VALIDATION
+from tui_app.playground.chances import bar_columns
+from tui_app.playground.widgets.lines import Lines, beside, centred, spread, table, with_keys, wrap
+from tui_app.playground.workspace import Workspace
+from tui_app.text import one_line
+
+# Nobody has asked for this, so it downloads nothing and keeps nobody waiting.
+MOST_BYTES, MOST_FILES = 20_000_000, 1000
+ON_REQUEST = "Press `space` to train. `d` first gets and reads the data, and the model is then drawn here."
+PADDING = re.compile(r"^…?(\. ?)+")
+
+
+def data_question(config: Config) -> DescribeData:
+    """Without what the data does not depend on, so that most edits do not read it again."""
+    model = config.model if config.finetune else model_settings(block_size=config.model.context)
+    return DescribeData(config.model_copy(update={"model": model, "train": TrainSettings(), "changes": []}))
+
+
+def character_lines(data: DataDescribed | None, width: int, height: int) -> Lines:
+    """Nothing, unless there is the room."""
+    if not (data and data.characters and height >= 5):
+        return []
+    return [
+        Text(),
+        Text("The commonest characters", MUTED),
+        *bar_columns(data.characters, "{:.1%}", width, height - 2),
+    ]
+
+
+class Preview:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._requests = workspace, workspace.requests
+
+    @property
+    def inputs(self) -> object:
+        """All that its pictures depend on."""
+        return self._data, self._diagram, self._problem(), self._config.model, self._workspace.training
+
+    def keep_fresh(self) -> None:
+        config, requests = self._workspace.config, self._requests
+        if self._workspace.training:
+            return
+        if _is_at_hand(config.data.source, config.get("finetune.base") or ""):
+            requests.keep_fresh(data_question(config))
+        if (data := self._data) and data.vocab_size and not self._workspace.history:
+            model = data.base_model or self._config.model
+            if not isinstance(model, OwnSettings) or is_trusted(model):
+                requests.keep_fresh(DrawModel(model, data.vocab_size))
+
+    def diagram_lines(self, width: int, height: int, *, with_examples: bool) -> Lines:
+        if (diagram := self._diagram) is None or self._problem() is not None:
+            return self._waiting(width, height)
+        model = (self._data.base_model if self._data else None) or self._config.model
+        total = sum(box.parameters for box in diagram.boxes)
+        size = f"{total:,} parameters" if total else "it grows as it counts"
+        head = ", and a new head for the labels" * self._workspace.is_labelling
+        heading = Text.assemble((one_line(model.title), "bold"), f": {size}{head}")
+        examples = [self._examples_line(width)] if with_examples else []
+        key = "Each layer has its output's shape and its parameters. "
+        foot = wrap(with_keys(f"{key * (height >= 14)}Press `space` to train."), width)
+        room = height - 1 - len(examples) - len(foot)
+        told = self.layer_lines(width, room // 2) if with_examples else []  # for which there is no other pane
+        told = [Text(), *told] if len(told) < room // 2 else []
+        boxes = diagram_lines(diagram.boxes, width, room - len(told))
+        boxes += told * (len(boxes) + len(told) <= room)
+        if len(boxes) > room:
+            return [heading, *examples, *foot, *boxes]
+        spare = room - len(boxes)
+        return [heading, *[Text()] * (spare // 2), *boxes, *[Text()] * (spare - spare // 2), *examples, *foot]
+
+    def layer_lines(self, width: int, height: int) -> Lines:
+        """With what each does, if there is the room."""
+        if (diagram := self._diagram) is None or self._problem() is not None:
+            return centred("The model's insides show here, as it trains.", width, height)
+        boxes, most = diagram.boxes, max(1, *(box.parameters for box in diagram.boxes))
+        names = [one_line(short_name(box, boxes)) + f" ×{box.repeats}" * (box.repeats > 1) for box in boxes]
+        margin = min(width // 2, max(map(len, names)) + 2)
+        told = [
+            line
+            for name, box in zip(names, boxes, strict=True)
+            for line in beside([Text(name, "bold")], margin, wrap(box.about, width - margin))
+        ]
+        rows = [
+            (
+                name,
+                shape_of(box.shape),
+                f"{box.parameters:,}",
+                Text(bar(box.parameters / most, width // 4), TRAIN),
+            )
+            for name, box in zip(names, boxes, strict=True)
+        ]
+        sizes = table(("layer", "output", "parameters", ""), rows, "<>><", width)
+        if len(told) >= height or not all(box.about for box in boxes):
+            return sizes
+        told = [Text("What each layer does", MUTED), *told]
+        return [*told, Text(), *sizes] if len(told) + len(sizes) < height else told
+
+    def example_lines(self, width: int, height: int) -> Lines:
+        if not (examples := self._examples):
+            return centred("Samples show here, once there is a model.", width, height)
+        rows = [(shown, Text("→", MUTED), Text(answer, f"bold {VALIDATION}")) for shown, answer in examples]
+        names = ("text", "", "label") if self._workspace.is_labelling else ("context", "", "target")
+        lines = [Text("What it will learn from", MUTED), *table(names, rows, "<<<", width)[: height - 1]]
+        facts = dict(self._data.rows) if self._data else {}
+        told = " ".join(
+            f"{name}: {facts[name]}." for name in ("Read", "Splits", "Vocabulary") if name in facts
+        )
+        lines += [Text(), *wrap(told, width, MUTED)]
+        return (lines + character_lines(self._data, width, height - len(lines)))[:height]
+
+    @property
+    def _config(self) -> Config:
+        return self._workspace.typed_config or self._workspace.config
+
+    @property
+    def _data(self) -> DataDescribed | None:
+        """That of the settings before, while the new is on its way."""
+        is_ours = self._requests.running(DescribeData) or self._requests.asked(
+            data_question(self._workspace.config)
+        )
+        return self._requests.latest(DataDescribed) if is_ours else None
+
+    @property
+    def _diagram(self) -> Diagram | None:
+        return self._requests.latest(Diagram) if self._data else None
+
+    @property
+    def _examples(self) -> list[tuple[str, str]]:
+        """A sequence model's context has no padding."""
+        examples = self._data.examples if self._data else ()
+        is_unpadded = self._diagram and self._diagram.sequential and self._config.data.kind == "lines"
+        return [(one_line(PADDING.sub(r"\1", a) if is_unpadded else a), one_line(b)) for a, b in examples]
+
+    def _examples_line(self, width: int) -> Text:
+        line = Text("It learns from ", MUTED)
+        for shown, answer in self._examples:
+            example = Text.assemble(
+                " ", (shown, "not dim"), " → ", (answer, f"not dim bold {VALIDATION}"), "  "
+            )
+            if line.cell_len + example.cell_len <= width or line.plain.endswith("from "):
+                line.append(example)
+        return spread(line, Text(), width + 1)
+
+    def _problem(self) -> str | None:
+        """Empty for code that waits for consent, which space asks for."""
+        model = (self._data.base_model if self._data else None) or self._config.model
+        if isinstance(model, OwnSettings) and not is_trusted(model):
+            return ""
+        failure = self._requests.failure(DescribeData) or self._requests.failure(DrawModel)
+        return failure.message if failure else None
+
+    def _waiting(self, width: int, height: int) -> Lines:
+        if problem := self._problem():
+            return centred(Text(visible(problem), BAD), width, height)
+        config = self._workspace.config
+        is_coming = self._data or _is_at_hand(config.data.source, config.get("finetune.base") or "")
+        hint = "Press `space` to train. The loss is drawn here." if is_coming else ON_REQUEST
+        return centred(hint, width, height)
+
+
+@lru_cache(maxsize=8)
+def _is_at_hand(source: str, base: str) -> bool:
+    if source in DOWNLOADED_SOURCES or base.startswith("hf:"):
+        return False
+    with suppress(OSError):
+        root = root_of(source)
+        files = [] if source in BUILT_IN_SOURCES else [root, *islice(root.rglob("*"), MOST_FILES)]
+        return len(files) <= MOST_FILES and sum(file.stat().st_size for file in files) <= MOST_BYTES
+    return True  # for its error to be shown
