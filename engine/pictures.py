@@ -96,6 +96,7 @@ class Traced(Event):
     heads: int = 0  # in each block
     off: tuple[Part, ...] = ()
     unaltered: Chances = ()  # what `next`'s tokens get with nothing switched off
+    separator: str = ""  # between `tokens`, for them to read as text
 
 
 class SwitchedOff(Event):

@@ -15,7 +15,7 @@ class MarkedTokenizer(Tokenizer):
     def __init__(self, inner: Tokenizer) -> None:
         self.inner = inner
         self.start, self.delimiter, self.extract = range(len(inner), len(self))
-        self.unknown = inner.unknown
+        self.unknown, self.separator = inner.unknown, inner.separator
         self.boundary = self.extract  # so a sample is one row of the task
 
     def __len__(self) -> int:

@@ -20,6 +20,7 @@ class Tokenizer(ABC):
     boundary: int | None  # the token before and after each item; running text has none
     start: int  # what a model is shown when there is no prompt
     unknown: int | None = None  # what text without a token of its own becomes
+    separator = ""  # between labels, for them to read as text
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -30,6 +30,7 @@ class WordTokenizer(Tokenizer):
     """Rare and unknown words share one token. Spacing is not kept."""
 
     unknown = RARE
+    separator = " "
 
     def __init__(self, words: list[str], bounded: bool, special_tokens: bool = True) -> None:
         self.words = words

@@ -24,14 +24,13 @@ from engine.training.ranks import ALONE, Ranks
 
 
 def open_session(
-    run: RunFolder, values: Mapping[str, Any] | None = None, ranks: Ranks = ALONE
+    run: RunFolder, values: Mapping[str, Any] | None = None, ranks: Ranks = ALONE, claim: Claim | None = None
 ) -> Job[Session]:
     """Take the run's lock and load its latest checkpoint, if it has one yet. `values` change its settings."""
     values = values or {}
     with ExitStack() as on_failure:
-        claim = Claim(run)
+        claim = claim or Claim(run)
         on_failure.callback(claim.release)
-        run.stop_file.unlink(missing_ok=True)  # it was meant for the writer before this one
         checkpoint = _latest_checkpoint(run)
         if checkpoint:
             header = checkpoint.header

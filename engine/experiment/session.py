@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.config.root import Config
+from engine.config import Config, TrainSettings
 from engine.events import Notice, Progress, RunMoved, Unsaved
 from engine.experiment.saver import Saver
 from engine.experiment.validation import is_due, next_measured_step, next_validation, sample_tokens
@@ -21,7 +21,7 @@ from engine.sampling.generate import Sampler, glimpse
 from engine.training.divergence import DivergedError, Guard
 from engine.training.fitting import require_room_to_change
 from engine.training.loop import Trainer
-from engine.training.schedules import learning_rate
+from engine.training.schedules import learning_rate, lr_share
 from engine.training.updates import sample_weights, update_ratios
 
 # How long to try to score the checkpoint of a run that did not finish.
@@ -90,7 +90,7 @@ class Session:
         values = self.trainer.current.differences(self.trainer.current.with_values(values))
         if not values:
             return None
-        changed = with_live_change(self.config, self.step, values)
+        changed, before = with_live_change(self.config, self.step, values), self.trainer.current.train
         self._require_trainable(changed.at(self.step))
         self.trainer.use(changed)
         if self._training:
@@ -101,7 +101,17 @@ class Session:
         if self.usable:
             self._saver.write_config(self.config)
         listed = ", ".join(f"{key} = {value}" for key, value in values.items())
-        return Notice(f"From step {self.step:,}: {listed}.")
+        return Notice(f"From step {self.step:,}: {listed}.{self._rate_note(before)}")
+
+    def _rate_note(self, before: TrainSettings) -> str:
+        """A longer run stretches its schedule, and so undoes some of the decay."""
+        now = self.trainer.current.train
+        if now.steps <= before.steps or lr_share(now, self.step) < 2 * lr_share(before, self.step):
+            return ""
+        return (
+            f" The schedule takes the rate back up to {learning_rate(now, self.step):.2g}, so the loss may"
+            " rise before it falls. The best checkpoint is kept."
+        )
 
     def pause(self) -> None:
         """Save now. The splits are scored too if that is quick, since someone is waiting."""

@@ -28,7 +28,7 @@ BY_NAME = {
     "candidate": "Weighted sums that propose what the state might become.",
     "output": "A weighted sum for each token that could come next.",
 }
-REARRANGED = "The same numbers, rearranged."
+REARRANGING = ("view", "reshape", "transpose", "permute", "squeeze", "unsqueeze", "view_as", "contiguous")
 BY_OPERATION = {
     "tanh": "Squashes each number to between -1 and 1.",
     "sigmoid": "Squashes each number to between 0 and 1.",
@@ -43,11 +43,9 @@ BY_OPERATION = {
     "cat": "Those before it, side by side.",
     "stack": "The result at every position, one above another.",
     "flatten": "The rows laid side by side, as one long row.",
-    "getitem": "Only the part that is needed from here on.",
+    "getitem": "What goes on from here: the positions and the units that the next layer needs.",
     "pad": "The same numbers, with padding added.",
-    **dict.fromkeys(
-        ("view", "reshape", "transpose", "permute", "squeeze", "unsqueeze", "view_as"), REARRANGED
-    ),
+    **dict.fromkeys(REARRANGING, "The same numbers, rearranged."),
 }
 
 

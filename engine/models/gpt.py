@@ -221,7 +221,7 @@ class FeedForward(nn.Module):
 
 
 class TokenShift(nn.Module):
-    """Adds a learned share of the previous position, which attention would take long to learn."""
+    """Adds a learned share of the previous position: a quick way to see the token before."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -15,12 +15,13 @@ from engine.models import captions
 from engine.models.base import LanguageModel, evaluating
 from engine.models.build import floats_per_token, layer_sizes, parameter_count, skeleton
 from engine.pictures import Box, Diagram
-from engine.probes.recording import Recorder
+from engine.probes.recording import ACTIVATIONS, HELPER, Recorder
 from engine.probes.trace import named_layers
 
 # Beyond these, even one pass would keep the engine waiting.
 MOST_PARAMETERS, MOST_FLOATS, MOST_LAYERS = 200_000_000, 5_000_000, 2000
 FEW_TOKENS = (7, 11, 13, 17)
+SUM = "Adds the result before it to an earlier one, which so goes around the layers between."
 REPEAT = re.compile(r"\.\d+(?=\.|$)")
 
 
@@ -68,13 +69,15 @@ def _tried(model: LanguageModel) -> list[Box]:
         model(torch.zeros(1, length, dtype=torch.int64))
     boxes = []
     for record in recorder.records.values():
-        if (layer := record.layer) is None:
-            continue
-        weights = set(layer.parameters()) - counted  # a block's own layers came before it
+        layer = record.layer
+        weights = set(layer.parameters() if layer else ()) - counted  # a block's own layers came before it
         counted |= weights
-        if weights or captions.is_torchs(layer) or not model.settings.learns_by_gradient:
-            shape = tuple(model.context if size == length else size for size in record.values(length)[0])
+        shape = tuple(model.context if size == length else size for size in record.values(length)[0])
+        is_layer = layer and (weights or captions.is_torchs(layer) or not model.settings.learns_by_gradient)
+        if is_layer or record.operation in (*ACTIVATIONS, HELPER):
             boxes.append(Box(record.name, shape, sum(weight.numel() for weight in weights), record.about))
+        elif record.operation == "add" and len(shape) < 3:  # and not a mask, added to each head's scores
+            boxes.append(Box(f"{record.name}.+", shape, 0, record.about if layer else SUM))
     return boxes
 
 
@@ -82,10 +85,12 @@ def _folded(boxes: list[Box]) -> list[Box]:
     """The blocks of a stack are drawn once, if they are alike."""
     alike: dict[object, list[Box]] = {}
     for box in boxes:
-        alike.setdefault((REPEAT.sub(".n", box.name), box.shape, box.parameters, box.about), []).append(box)
+        alike.setdefault(
+            (REPEAT.sub(".n", box.name, count=1), box.shape, box.parameters, box.about), []
+        ).append(box)
     return [
         Box(
-            REPEAT.sub("", first.name) if others else first.name,
+            REPEAT.sub("", first.name, count=1) if others else first.name,
             first.shape,
             first.parameters * (1 + len(others)),
             first.about,

@@ -91,7 +91,7 @@ def _heatmap(sampler: Sampler, title: str, ids: Tensor, values: Tensor) -> Heatm
 def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
     ids = _commonest(sampler, stream, MOST_ROWS).sort().values
     logits = sampler.model.next_logits(ids[:, None], sampler.tokenizer.start)
-    title = "bigram table" if sampler.model.context == 1 else "what follows each first token"
+    title = "bigram table" if sampler.model.context == 1 else "what follows each token, if it comes first"
     return _heatmap(sampler, title, ids, logits.softmax(-1)[:, ids])
 
 

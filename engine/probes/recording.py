@@ -28,8 +28,12 @@ PROJECT = Path(__file__).parents[2]
 PLUMBING = (str(Path(torch.__file__).parent), __file__, str(PROJECT / "engine" / "models" / "kernels.py"))
 PASSES_THROUGH = (nn.Dropout, nn.Identity)  # outside training
 UNREMARKABLE = ("unbind", "zeros", "new_zeros", "full", "where", "unsqueeze")
-INLINE = {"cat": "joined", "getitem": "picked"}  # whose line assigns something else
+ACTIVATIONS = ("tanh", "sigmoid", "relu", "gelu", "silu")
+# These say more than the name of the variable that holds the result.
+INLINE = {"cat": "joined", "getitem": "picked"} | {name: name for name in ACTIVATIONS}
 ASSIGNMENT = re.compile(r"\s*(\w+) [+*]?= ")
+UNNAMED = re.compile(r"\.(function|\d+)$")  # a layer whose name does not say what it is
+HELPER = "helper"  # as an operation: a function of the model's own
 MOST_ROWS, MOST_COLUMNS, MOST_LINES = 32, 256, 15
 
 
@@ -59,6 +63,7 @@ class Record:
     about: str
     place: Place
     layer: nn.Module | None  # whose output it is, if it is one's
+    operation: str = ""  # the last that went into it, unless a layer of torch's made it
     shape: tuple[int, ...] = ()  # without the batch
     calls: list[Tensor] = field(default_factory=list)  # a corner of the values; a recurrent cell has several
 
@@ -93,8 +98,15 @@ class Recorder(TorchFunctionMode):
             for tensor in result if isinstance(result, tuple) else [result]:
                 is_untouched = args and tensor is args[0] and not func.__name__.endswith("_")
                 if isinstance(tensor, Tensor) and not is_untouched:
-                    self._origins[tensor] = operation, _caller()
+                    self._origins[tensor] = self._unseen_product(operation, args) or (operation, _caller())
         return result
+
+    def _unseen_product(self, operation: str, args: Any) -> tuple[str, Place] | None:
+        """The origin of a matrix product that is only being rearranged. It is the product that matters."""
+        if operation in captions.REARRANGING and args and self._is_new(args[0]):
+            origin: tuple[str, Place] = self._origins[args[0]]
+            return origin if origin[0] == "matmul" else None
+        return None
 
     def conclude(self, logits: Tensor) -> None:
         """They may be the last layer's output, or made after it."""
@@ -113,7 +125,10 @@ class Recorder(TorchFunctionMode):
             if not self._is_new(tensor) or self._origins[tensor][0] in UNREMARKABLE:
                 continue
             operation, place = self._origins[tensor]
-            assigned = ASSIGNMENT.match(linecache.getline(place.code.co_filename, place.line))
+            line = linecache.getline(place.code.co_filename, place.line)
+            assigned = place != _caller() and ASSIGNMENT.match(
+                line
+            )  # on the layer's line, that is its output
             variable = (
                 arguments[number] if number < len(arguments) else assigned[1] if assigned else operation
             )
@@ -121,11 +136,10 @@ class Recorder(TorchFunctionMode):
             about = captions.of_operation(variable, operation)
             if "self" not in place.code.co_varnames and not own and "<" not in place.code.co_name:
                 variable = place.code.co_name  # a helper function, which says best what it does
-                about = captions.first_line(place.code.co_consts[0]) or about
+                about, operation = captions.first_line(place.code.co_consts[0]) or about, HELPER
             owner = name if own else name.rpartition(".")[0]
-            self._keep(
-                (name, number, place), Record(f"{owner}.{variable}".lstrip("."), about, place, None), tensor
-            )
+            record = Record(f"{owner}.{variable}".lstrip("."), about, place, None, operation)
+            self._keep((name, number, place), record, tensor)
 
     def _after(self, name: str, layer: nn.Module, inputs: object, output: Any) -> None:
         output = output[0] if isinstance(output, tuple) else output
@@ -136,9 +150,10 @@ class Recorder(TorchFunctionMode):
             return
         place = _caller() if is_leaf else self._origins[output][1]
         about = captions.of_layer(name.rpartition(".")[2], layer)
-        if name.endswith(".function") and (function := captions.function_of(layer)):
-            name = name.removesuffix("function") + function
-        self._keep((name, place), Record(name, about, place, layer), output)
+        if UNNAMED.search(name) and (function := captions.function_of(layer)):
+            name = f"{name.removesuffix('.function')}.{function}"
+        operation = "" if is_leaf else self._origins[output][0]
+        self._keep((name, place), Record(name, about, place, layer, operation), output)
 
     def _is_new(self, value: object) -> bool:
         return _has_numbers(value) and value in self._origins and value not in self._recorded

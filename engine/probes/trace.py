@@ -1,6 +1,7 @@
 """One prediction, stage by stage, with its real numbers."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -76,6 +77,7 @@ def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = (
         heads=max(len(stage.maps) for stage in stages) if stack else 0,
         off=off,
         unaltered=() if unaltered is None else _chances(unaltered.softmax(-1), order.tolist(), question),
+        separator=loaded.tokenizer.separator,
     )
 
 
@@ -88,11 +90,18 @@ def tokens_added(loaded: LoadedRun, text: str, following: str) -> int:
     before, after = (_tokens(loaded, each)[0].tolist() for each in (text, text + following))
     if after[: len(before)] != before or after == before:
         raise UserError(f"{following!r} does not begin a token after this text. A word may need its space.")
-    return len(after) - len(before)
+    if (added := len(after) - len(before)) > 1:
+        first = loaded.tokenizer.label(after[len(before)])
+        raise UserError(f"{following!r} is {added} tokens, and only one comes next. The first is {first!r}.")
+    return added
 
 
 def _tokens(loaded: LoadedRun, text: str) -> Tensor:
-    return loaded.sampler.prompt_tokens(clean(text))
+    """A line end after an item is the boundary."""
+    text, boundary = clean(text), loaded.tokenizer.boundary
+    if boundary is None or not text.endswith("\n"):
+        return loaded.sampler.prompt_tokens(text)
+    return nn.functional.pad(loaded.sampler.prompt_tokens(text[:-1]), (0, 1), value=boundary)
 
 
 def _next_token(loaded: LoadedRun, text: str, back: int) -> Question:
@@ -166,7 +175,7 @@ def _stages(
 ) -> list[Stage]:
     stack, names = loaded.model.stack(), {id(layer): name for name, layer in question.layers.items()}
     blocks = [names[id(block)] for block in stack.blocks] if stack else []
-    stages, records = [], list(recorder.records.values())
+    stages, records, uses = [], list(recorder.records.values()), Counter[str]()
     for record in records:
         shape, values = record.values(len(labels))
         maps = (
@@ -174,7 +183,9 @@ def _stages(
         )
         block = next((n for n, name in enumerate(blocks) if f"{record.name}.".startswith(f"{name}.")), None)
         source = record.place.source(loaded.model.file_names())
-        stages.append(Stage(record.name, shape, record.about, source, maps, block))
+        uses[record.name] += 1
+        name = record.name + f" {uses[record.name]}" * (uses[record.name] > 1)
+        stages.append(Stage(name, shape, record.about, source, maps, block))
     return stages
 
 

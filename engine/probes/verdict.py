@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from engine.runs.history import RunHistory
+from engine.training.schedules import lr_share
 
 Name = Literal[
     "waiting", "learning", "plateau", "overfitting", "oscillating", "diverged", "overconfident", "one-answer"
@@ -90,11 +91,12 @@ def _read_curves(history: RunHistory) -> Verdict:
         )
     if fall < LEAST_FALL:
         stuck = val > status.levels.get("bigram", 0.95 * guessing)
-        return Verdict(
-            "plateau",
-            f"The loss has stopped falling. {standing}",
-            "The rate may be far off: try the lr finder." if stuck else "Try a lower rate, or more context.",
-        )
+        advice = "Try a lower rate, or more context."
+        settings = history.config.at(history.step).train
+        if lr_share(settings, settings.steps) < lr_share(settings, history.step) / 2:
+            advice = "Keep training: the schedule will lower the rate, and the loss usually falls with it."
+        advice = "The rate may be far off: try the lr finder." if stuck else advice
+        return Verdict("plateau", f"The loss has stopped falling. {standing}", advice)
     finished = status.status == "finished"
     advice = "More steps, more context or a larger model may gain more." if finished else "Keep training."
     return Verdict("learning", standing, advice)

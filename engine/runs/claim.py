@@ -23,6 +23,7 @@ class Claim:
     def __init__(self, run: RunFolder) -> None:
         self.run = run
         self._take()
+        run.stop_file.unlink(missing_ok=True)  # it was meant for the writer before this one
 
     def write(self, action: Callable[[], Result]) -> Result:
         """Does `action` in the run's own folder, and again if that is moved meanwhile."""

@@ -1,4 +1,4 @@
-"""How far a step moves each weight matrix, as a share of its size. About a thousandth is healthy."""
+"""How far a step moves each weight matrix, as a share of its size."""
 
 import math
 

@@ -58,6 +58,7 @@ class Attention(nn.Module):
         q, k, v = (each.view(B, T, H, D).transpose(1, 2) for each in self.qkv(x).chunk(3, 2))  # (B, H, T, D)
         scores = q @ k.transpose(2, 3) / D**0.5  # (B, H, T, T): how well each key suits each query
         future = torch.ones(T, T, dtype=torch.bool, device=x.device).triu(1)
-        weights = self.softmax(scores.masked_fill(future, -torch.inf))  # try it without the mask
+        scores = scores.masked_fill(future, -torch.inf)  # try it without this line
+        weights = self.softmax(scores)
         y = weights @ v  # (B, H, T, D): a weighted mean of the values
         return self.out(y.transpose(1, 2).reshape(B, T, C))

@@ -19,7 +19,7 @@ VOWEL_STYLE = f"bold reverse {VALIDATION}"
 RISING = " ▁▂▃▄▅▆▇█"
 WIDENING = " ▏▎▍▌▋▊▉█"
 END_WIDTH = 6
-HEALTHY_UPDATE, SMALLEST_UPDATE = 1e-3, 1e-7
+USUAL_UPDATE, SMALLEST_UPDATE = 1e-3, 1e-7
 NEARBY = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (2, 0), (-2, 0))
 
 
@@ -32,17 +32,19 @@ def scatter_chart(points: Sequence[tuple[str, float, float]], title: str, width:
     """Each token at its place, or right beside it when another is there already."""
     x_axis, y_axis = Axis((p[1] for p in points), margin=0.05), Axis((p[2] for p in points), margin=0.05)
     plot = Plot(width, height, x_axis, y_axis)
-    for token, x, y in sorted(points, key=lambda point: point[0] not in VOWELS):
+    vowels = VOWELS & {token for token, *_ in points} if all(len(p[0]) == 1 for p in points) else frozenset()
+    for token, x, y in sorted(points, key=lambda point: point[0] not in vowels):
         column, row, label = plot.column(x), plot.row(y), token_label(token)
         if column is None or row is None:
             continue
-        column = min(column, width - cell_len(label))
+        gap = len(label) > 1  # or words would run together
+        column = min(column, width - cell_len(label) - gap)
         for right, down in NEARBY:
             if row + down > 0 and column + right >= plot.left:  # noqa: SIM102
-                if plot.is_free(column + right, row + down, cell_len(label)):
-                    plot.put(column + right, row + down, label, VOWEL_STYLE if token in VOWELS else TRAIN)
+                if plot.is_free(column + right - gap, row + down, cell_len(label) + 2 * gap):
+                    plot.put(column + right, row + down, label, VOWEL_STYLE if token in vowels else TRAIN)
                     break
-    plot.legend([(title, MUTED), ("vowels", VOWEL_STYLE)])
+    plot.legend([(title, MUTED), *[("vowels", VOWEL_STYLE)] * bool(vowels)])
     return plot.text()
 
 
@@ -66,13 +68,13 @@ def updates_chart(
 ) -> Text:
     """Each line carries `run_mark` of its place."""
     ratios = [ratio for points in series.values() for _, ratio in points if ratio > SMALLEST_UPDATE]
-    plot = Plot(width, height, Axis([0, steps]), Axis([HEALTHY_UPDATE, *ratios], log=True, margin=0.08))
-    plot.level(HEALTHY_UPDATE, REFERENCE)
+    plot = Plot(width, height, Axis([0, steps]), Axis([USUAL_UPDATE, *ratios], log=True, margin=0.08))
+    plot.level(USUAL_UPDATE, REFERENCE)
     for index, points in enumerate(series.values()):
         plot.line(points, run_mark(index)[1])
     for index, points in enumerate(series.values()):
         mark_line(plot, list(points), *run_mark(index), (index + 1) / (len(series) + 1))
-    plot.name_level(HEALTHY_UPDATE, "healthy", REFERENCE)
+    plot.name_level(USUAL_UPDATE, "usual for SGD", REFERENCE)
     plot.legend([("update/weights by step", MUTED)])
     return plot.text()
 

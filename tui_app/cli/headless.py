@@ -12,13 +12,14 @@ import typer
 from engine.config.files import parse_assignments
 from engine.errors import UserError, explain
 from engine.job import Job
-from engine.runs.claim import RunLostError
+from engine.runs.claim import Claim, RunLostError
 from engine.runs.folder import RunFolder, StopRequestedError
 from engine.text import shell_quoted
-from tui_app.cli.output import print_json, to_stderr
+from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 from tui_app.cli.summary import result_of, show_result
 from tui_app.cli.watch import InterruptedJobError, Watcher
-from tui_app.leaving import STOPPED, dying_on_signals, on_stop_signals, resume_command
+from tui_app.leaving import STOPPED, dying_on_signals, on_stop_signals, resume_command, resume_hint
+from tui_app.text import figure, one_line
 
 if TYPE_CHECKING:
     from engine.training.ranks import Ranks
@@ -36,8 +37,15 @@ def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], js
     if _under_torchrun():
         raise UserError("Under torchrun, give one preset at a time.")
     results: list[dict[str, Any]] = []
-    report = (lambda run: results.append(result_of(run))) if json else partial(show_result, json=False)
     worst = 0
+
+    def report(run: RunFolder) -> None:
+        results.append(result_of(run))
+        if not json:
+            show_result(run, json=False)
+        elif results[-1]["status"] == "stopped":
+            to_stderr(resume_hint(run.path))
+
     for number, preset in enumerate(presets, 1):
         try:
             worst = max(worst, _train(partial(create, preset), {}, report, is_new=True))
@@ -51,8 +59,18 @@ def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], js
             if rest := presets[number:]:
                 to_stderr(f"Not started: {' '.join(map(shell_quoted, rest))}")
             break
+    trained = [result for result in results if "error" not in result]
+    if not trained:
+        raise UserError(f"None of the presets could be trained. {presets[0]}: {results[0]['error']}")
     if json:
         print_json({"runs": results})
+    elif len(trained) > 1:
+        to_stdout("")
+        rows = [
+            (one_line(str(r["run_dir"])), r["status"], f"{r['step']:,}", figure(r["val_loss"]))
+            for r in trained
+        ]
+        print_table(("run", "status", "steps", "validation"), rows)
     raise typer.Exit(worst)
 
 
@@ -63,7 +81,11 @@ def _train(
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         run = find()  # before torch is imported, so that there is a run to resume from the first moment
         watcher.farewell = lambda: report(run)
-        watcher.watch(_lead(run, values, watcher, is_new))
+        claim = Claim(run)  # likewise, so that `stop` finds a writer
+        try:
+            watcher.watch(_lead(claim, values, watcher, is_new))
+        finally:
+            claim.release()
     status = run.status().status
     with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
         report(run)
@@ -76,13 +98,14 @@ def _under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
-def _lead(run: RunFolder, values: dict[str, Any], watcher: Watcher, is_new: bool) -> Job[None]:
+def _lead(claim: Claim, values: dict[str, Any], watcher: Watcher, is_new: bool) -> Job[None]:
     from engine.experiment.opening import open_session
     from engine.training.ranks import ALONE
 
+    run = claim.run
     with closing(_join_ranks() if _under_torchrun() else ALONE) as ranks:
         try:
-            session = yield from open_session(run, values, ranks)
+            session = yield from open_session(run, values, ranks, claim)
         except Exception:
             if is_new:
                 run.discard()

@@ -19,7 +19,9 @@ NUMBERS_SHOWN, ANSWERS_SHOWN = 8, 10
 def trace(
     run: Run,
     text: Annotated[str, typer.Argument(help="What the prediction comes after.")],
-    following: Annotated[str, typer.Option("--next", help="The true next token, to get its loss.")] = "",
+    following: Annotated[
+        str, typer.Option("--next", help="The true next token, for its loss; \\n ends an item.")
+    ] = "",
     off: Annotated[
         list[str] | None,
         typer.Option(
@@ -37,6 +39,7 @@ def trace(
     from tui_app.cli.output import print_json
     from tui_app.cli.watch import watch
 
+    text, following = text.replace("\\n", "\n"), following.replace("\\n", "\n")
     parts = tuple(map(_part, off or []))
     loaded = loaded_run(run, checkpoint)
     from engine.probes import trace as tracing

@@ -51,8 +51,9 @@ def run(presets: Presets, out: Out = None, assignments: Set = None, json: Json =
 
 def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], json: bool) -> None:
     """All are checked first: nobody is there to see the third one's typo. `out` holds their folders."""
-    from engine.config.files import find_preset, load_config, parse_assignments
+    from engine.config.files import SOURCE_KEYS, find_preset, load_config, parse_assignments
     from engine.config.root import require_used
+    from engine.data.folders import is_missing
     from engine.lessons import is_lesson
     from engine.models.own.trust import require_trust, trust
     from engine.runs.folder import RUNS, RunFolder, reserve_folder
@@ -65,8 +66,12 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
         parse_assignments(assignments),
     )
     require_used(asked, list(configs.values()))
-    for config in configs.values():
+    if out and RunFolder(out).exists():
+        raise UserError(f"{out} is a run. For several presets, --out names a folder to hold their runs.")
+    for name, config in configs.items():
         (trust if "model.type" in asked else require_trust)(config.model)
+        if missing := [config.get(key) for key in SOURCE_KEYS if is_missing(config.get(key))]:
+            raise UserError(f"{name}: there is no {missing[0]}.")
 
     def create(preset: str) -> RunFolder:
         return RunFolder.create(configs[preset], reserve_folder(Path(preset).stem, out or RUNS))
@@ -81,12 +86,15 @@ def stop(run: Run, json: Json = False) -> None:
     Example: nplm-tui stop runs/mlp-1
     """
     from engine.runs import stopping
-    from engine.runs.folder import RunFolder
+    from engine.runs.folder import RunFolder, find_runs
     from tui_app.cli.output import print_json, to_stdout
     from tui_app.cli.summary import result_of
     from tui_app.cli.watch import watch
     from tui_app.leaving import resume_hint
 
+    if not RunFolder(run).exists() and (inside := [each for each in find_runs(run) if each.is_locked()]):
+        commands = "\n".join(f"  nplm-tui stop {shell_quoted(each.path)}" for each in inside)
+        raise UserError(f"{run} is a folder of runs. These are training:\n{commands}")
     folder = RunFolder.open(run)
     has_stopped = watch(stopping.stop(folder))
     if json:

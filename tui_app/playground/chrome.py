@@ -12,7 +12,7 @@ from engine.text import visible
 from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.playground.estimate import size_lines
 from tui_app.playground.panes.pane import Pane
-from tui_app.playground.values import leading_keys, shown
+from tui_app.playground.values import LENGTH, leading_keys, shown
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread, with_keys, wrap
 from tui_app.playground.workspace import Workspace
 from tui_app.text import duration, figure, one_line
@@ -69,8 +69,9 @@ def sidebar_lines(workspace: Workspace, width: int, height: int) -> Lines:
             spread(Text("Settings", "bold"), with_keys("`e` edits"), width)
         ]
         for key in keys[:room]:
-            value = shown(config, key)[: width // 2]
-            lines.append(spread(Text(key, MUTED), Text(value, TRAIN), width))
+            value = Text(shown(config, key), TRAIN)
+            value.truncate(width // 2, overflow="ellipsis")
+            lines.append(spread(Text("how long" if key == LENGTH else key, MUTED), value, width))
     if (room := height - len(lines) - 1) >= 4:
         lines += [Text(), *size_lines(workspace, workspace.typed_config or config, width, room)]
     return lines

@@ -108,7 +108,7 @@ class Menu(Dialog):
         self.list.styles.height = self.list_height()
 
     def list_height(self) -> int:
-        return len(self.choices) + 1
+        return max(3, min(len(self.choices) + 1, self.app.size.height - 11))
 
     def matching(self, typed: str) -> Sequence[Choice]:
         typed = typed.lower()

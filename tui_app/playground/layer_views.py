@@ -28,7 +28,7 @@ def activation_lines(outputs: Sequence[LayerOutput], width: int, height: int) ->
 
 
 def gradient_lines(layers: Sequence[LayerHealth], share_of_lr: float, width: int, height: int) -> Lines:
-    note = "Each matrix's gradient, and update/weights for the next step: about 1e-3 is healthy."
+    note = "Each matrix's gradient, and update/weights for the next step: 1e-4 to 0.1 is healthy."
     if share_of_lr < 0.5:
         note += f" Here the schedule scales it by {share_of_lr:.2g}."
     notes = wrap(note, width, MUTED)

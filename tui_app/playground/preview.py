@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from engine.config import Config, TrainSettings
@@ -21,7 +22,7 @@ from tui_app.charts.diagram import diagram_lines, shape_of, short_name
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.chances import bar_columns
-from tui_app.playground.widgets.lines import Lines, beside, centred, spread, table, with_keys, wrap
+from tui_app.playground.widgets.lines import Lines, beside, centred, ending, spread, table, with_keys, wrap
 from tui_app.playground.workspace import Workspace
 from tui_app.text import one_line
 
@@ -78,6 +79,8 @@ class Preview:
         heading = Text.assemble((one_line(model.title), "bold"), f": {size}{head}")
         examples = [self._examples_line(width)] if with_examples else []
         key = "Each layer has its output's shape and its parameters. "
+        if (repeats := max(box.repeats for box in diagram.boxes)) > 1:
+            key += f"×{repeats}: in each of {repeats} blocks. "
         foot = wrap(with_keys(f"{key * (height >= 14)}Press `space` to train."), width)
         room = height - 1 - len(examples) - len(foot)
         told = self.layer_lines(width, room // 2) if with_examples else []  # for which there is no other pane
@@ -119,7 +122,11 @@ class Preview:
     def example_lines(self, width: int, height: int) -> Lines:
         if not (examples := self._examples):
             return centred("Samples show here, once there is a model.", width, height)
-        rows = [(shown, Text("→", MUTED), Text(answer, f"bold {VALIDATION}")) for shown, answer in examples]
+        room = width - len("  →  ") - max(len("target"), *(cell_len(answer) for _, answer in examples))
+        rows = [
+            (ending(shown, max(room, width // 2)), Text("→", MUTED), Text(answer, f"bold {VALIDATION}"))
+            for shown, answer in examples
+        ]
         names = ("text", "", "label") if self._workspace.is_labelling else ("context", "", "target")
         lines = [Text("What it will learn from", MUTED), *table(names, rows, "<<<", width)[: height - 1]]
         facts = dict(self._data.rows) if self._data else {}
@@ -156,7 +163,11 @@ class Preview:
         line = Text("It learns from ", MUTED)
         for shown, answer in self._examples:
             example = Text.assemble(
-                " ", (shown, "not dim"), " → ", (answer, f"not dim bold {VALIDATION}"), "  "
+                " ",
+                (ending(shown, width // 2), "not dim"),
+                " → ",
+                (answer, f"not dim bold {VALIDATION}"),
+                "  ",
             )
             if line.cell_len + example.cell_len <= width or line.plain.endswith("from "):
                 line.append(example)

@@ -63,6 +63,8 @@ class MainScreen(Screen[None]):
 
     def on_resize(self) -> None:
         self.board.rearrange()
+        for drawing in self.drawings(everything=True):  # also behind a dialog, where nothing else redraws
+            drawing.repaint()
 
     @property
     def pane(self) -> Pane:
@@ -281,4 +283,4 @@ class MainScreen(Screen[None]):
         )
         rest = [*[("m", "text")] * bool(folded), ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
         last = [*[("n/p", "lesson")] * bool(word), ("?", "help"), ("q", "quit")]
-        return [chrome.keys_line([*first, *own, *rest], last, width)]
+        return [chrome.keys_line(list(dict.fromkeys([*first, *own, *rest])), last, width)]

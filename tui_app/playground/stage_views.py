@@ -26,7 +26,7 @@ def question_line(traced: Traced, seen: int, width: int) -> Text:
     """The text: what the model sees of it, the token that it is to predict, and the rest."""
     first, place = max(0, traced.place - seen), traced.place
     before, given, after = (
-        "".join(part)
+        traced.separator.join(part)
         for part in (traced.tokens[:first], traced.tokens[first:place], traced.tokens[place + 1 :])
     )
     answer = Text(token_label(traced.target) if traced.target else "?", f"bold reverse {VALIDATION}")
@@ -35,9 +35,12 @@ def question_line(traced: Traced, seen: int, width: int) -> Text:
     if traced.loss is not None:
         outcome.append_text(Text.assemble(("  loss ", MUTED), (f"{traced.loss:.2f}", "bold")))
     text = Text.assemble(
-        (one_line(before), FAINT), (one_line(given), f"bold {TRAIN}"), (" → ", MUTED), answer
+        (one_line(before) + " │ " * bool(before), FAINT),
+        (one_line(given), f"bold {TRAIN}"),
+        (" → ", MUTED),
+        answer,
     )
-    text = text[-max(10, width - outcome.cell_len - 12) :] + Text(one_line(after), FAINT)
+    text = text[-max(10, width - outcome.cell_len - 12) :] + Text(traced.separator + one_line(after), FAINT)
     return spread(text, outcome, width)
 
 
@@ -47,7 +50,7 @@ def switches_lines(traced: Traced, scored: SwitchedOff | None, width: int) -> Li
     line = Text.assemble((" off ", f"bold reverse {BAD}"), " ", ", ".join(map(part_name, traced.off)), ". ")
     if traced.unaltered:
         label, before = traced.unaltered[0]
-        line.append(f"{token_label(label)} had {before:.0%}. ")
+        line.append(f"With all on, p({token_label(label)}) is {before:.0%}. ")
     if scored and scored.off == traced.off:
         style = BAD if scored.loss > scored.unaltered_loss else GOOD
         line.append_text(

@@ -56,7 +56,7 @@ def shown(config: Config, key: str) -> str:
         implied = config.model.implied().get(key.removeprefix("model."))
         return "–" if implied is None else f"({show(implied)})"
     if isinstance(value, str) and Path(value).is_absolute():
-        return one_line(f"…/{Path(value).name}")
+        return one_line(f".../{Path(value).name}")
     return f"{value:,}" if type(value) is int else one_line(show(value))
 
 

@@ -112,10 +112,33 @@ def test_the_command():
         (["--off", "0.2"], "no head 2"),
         (["--off", "x"], "give a block"),
         (["--next", "é"], "'é'"),
+        (["--next", "ba"], "is 2 tokens"),
     ],
 )
 def test_what_cannot_be_traced_is_refused(options, words):
     assert words in command("trace", train(gpt(steps=1)).path, "ba", *options).refusal
+
+
+def test_a_line_end_names_the_end_of_an_item():
+    result = command("trace", train(tiny()).path, "ba", "--next", "\\n", "--json").json
+    assert result["target"] == "." and result["loss"] > 0
+
+
+def test_no_two_stages_share_a_name():
+    names = [
+        each["name"]
+        for each in command("trace", train(tiny("mlp", {"model.type": "gru"})).path, "ba", "--json").json[
+            "stages"
+        ]
+    ]
+    assert len(names) == len(set(names))
+
+
+def test_a_diagram_shows_activations_and_residual_sums():
+    boxes = draw_model(model_settings(type="gpt", embedding_dim=8, heads=2, layers=2, style="gpt2"), 30).boxes
+    assert " ".join(box.name.rpartition(".")[2] for box in boxes) == (
+        "tokens embedding position + norm1 qkv softmax out + norm2 up gelu down + norm logits"
+    )
 
 
 def test_an_mlp_has_nothing_to_switch_off():

@@ -56,6 +56,14 @@ def test_a_gap_is_overfitting_only_once_validation_has_stopped_falling(verdict, 
     assert judged.name == verdict and "2.50" in judged.sentence
 
 
+@pytest.mark.parametrize(("schedule", "advice"), [("linear", "Keep training"), ("constant", "Try a lower")])
+def test_a_plateau_waits_for_the_schedule(schedule, advice):
+    config = load_config("mlp", [f"train.schedule={schedule}", "train.steps=1000"])
+    scores, baselines = [(0, 3.3), (60, 2.15), (80, 2.15), (100, 2.15)], {"uniform": 3.3, "bigram": 2.45}
+    judged = judge(stored_run(Path("run"), [2.15] * 100, scores, config, baselines=baselines))
+    assert judged.name == "plateau" and judged.advice.startswith(advice)
+
+
 def test_a_classifier_with_one_answer_is_named():
     words = write_words(count=300).read_text().split()
     table = Path("lopsided.csv").resolve()

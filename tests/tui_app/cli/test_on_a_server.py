@@ -27,6 +27,7 @@ def test_stop_saves_the_run_and_ends_its_queue():
         stopped, result = command("stop", run.path, "--json").json, outcome(process)
     assert (stopped["status"], result.status) == ("stopped", 128 + signal.SIGTERM)
     assert result.json == {"notes": [], "runs": [stopped]} and "Not started: second.toml" in result.err
+    assert "nplm-tui resume" in result.err
     assert stopped["step"] == run.steps_file.stat().st_size // 8
     assert "No process is training" in command("stop", run.path).refusal
     assert command("resume", run.path, "--set", f"train.steps={stopped['step'] + 2}").status == 0
@@ -42,11 +43,12 @@ def test_a_sweep_does_not_take_a_stopped_run_up_again():
 
 def test_several_presets_train_in_turn_and_a_failure_costs_only_itself():
     presets = [write_preset(tiny(lr=1e30), "a.toml"), "b.toml", write_preset(tiny("gpt"), "c.toml")]
-    Path("b.toml").write_text('[data]\nsource = "gone.txt"\n')
+    Path("empty.txt").touch()
+    Path("b.toml").write_text('[data]\nsource = "empty.txt"\n')
     result = command("run", *presets, "--out", "night", "--set", "seed=3", "--json")
     diverged, refused, finished = result.json["runs"]
     assert (result.status, diverged["status"], finished["status"]) == (1, "diverged", "finished")
-    assert "gone.txt" in refused["error"] and sorted(path.name for path in Path("night").iterdir()) == [
+    assert "empty.txt" in refused["error"] and sorted(path.name for path in Path("night").iterdir()) == [
         "a-1",
         "c-1",
     ]
@@ -55,7 +57,36 @@ def test_several_presets_train_in_turn_and_a_failure_costs_only_itself():
 
 def test_a_typo_in_the_last_preset_is_found_before_the_first_trains():
     assert "Did you mean mlp?" in command("run", write_preset(tiny()), "mpl").refusal
+    Path("b.toml").write_text('[data]\nsource = "gone.txt"\n')
+    assert "gone.txt" in command("run", "tiny.toml", "b.toml").refusal
     assert not Path("runs").exists()
+
+
+def test_a_queue_ends_with_a_table_or_else_with_a_refusal():
+    preset = write_preset(tiny(steps=2))
+    table = command("run", preset, preset).out.splitlines()[-3:]
+    assert [line.split()[:2] for line in table[1:]] == [
+        [str(Path(f"runs/tiny-{n}")), "finished"] for n in (1, 2)
+    ]
+    assert "is a run" in command("run", preset, preset, "--out", "runs/tiny-1").refusal
+    Path("empty.txt").touch()
+    result = command("run", preset, preset, "--set", "data.source=empty.txt")
+    assert result.status == 2 and "None of the presets" in result.err
+
+
+def test_stop_reaches_a_run_that_is_still_starting():
+    with child("run", write_preset(tiny(**ENDLESS)), "--out", "runs/night") as process:
+        run = RunFolder(Path("runs/night"))
+        wait_for(run.exists)
+        assert "nplm-tui stop" in command("stop", "runs").refusal
+        assert command("stop", run.path).status == 0
+        assert outcome(process).status == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize(("schedule", "is_told"), [("linear", True), ("constant", False)])
+def test_a_longer_run_says_when_its_rate_goes_back_up(schedule, is_told):
+    run = train(tiny(steps=20, schedule=schedule))
+    assert ("rate back up" in command("resume", run.path, "--set", "train.steps=200").err) == is_told
 
 
 def test_seeds_need_nothing_to_vary():

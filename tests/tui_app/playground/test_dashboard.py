@@ -12,6 +12,7 @@ from tests.helpers import child, outcome, tiny, train, wait_for
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tests.tui_app.playground.test_estimate import WatchedEngine
 from tui_app.playground.values import parse_length
+from tui_app.playground.widgets.lines import ending
 
 LARGE = (140, 40)
 GPT = ("model.type=gpt", "model.style=gpt2", "model.block_size=8", "train.steps=20")
@@ -207,3 +208,29 @@ async def test_stop_pauses_a_run_that_the_playground_trains():
         step = player.workspace.step
         await player.press("space")
         await player.until(lambda: player.workspace.step > step)
+
+
+@in_event_loop
+async def test_a_refused_text_can_be_replaced_in_the_attention_view():
+    async with playing(None, *GPT) as player:
+        await player.train_to_end()
+        await player.press("i", "left")
+        await player.sees("block 0 head 0")
+        await player.press("enter", *"É", "enter")
+        await player.sees("never seen")
+        await player.press("enter", "ctrl+u", *"mala", "enter")
+        await player.sees("block 0 head 0")
+
+
+@in_event_loop
+async def test_a_trace_keeps_words_apart_and_marks_what_is_beyond_the_context():
+    Path("tale.txt").write_text("the cat sat on the mat and the dog ran off " * 60)
+    words = ("data.source=tale.txt", "data.kind=text", "data.tokenizer=word", "data.allow_overlap=true")
+    async with playing(None, *words, "model.block_size=2", "train.steps=5") as player:
+        await player.train_to_end()
+        await player.press("T", "enter", *"the cat sat on", "enter")
+        await player.sees("the │ cat sat → on")
+
+
+def test_a_long_context_keeps_its_end():
+    assert [ending(text, 4) for text in ("abcd", "abcde", "一二三")] == ["abcd", "…cde", "… 三"]

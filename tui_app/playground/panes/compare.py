@@ -8,6 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from engine.config import Config
 from engine.errors import UserError
 from engine.events import SweepReport, SweepRow
 from engine.runs.folder import RunFolder
@@ -15,18 +16,20 @@ from engine.runs.history import RunHistory
 from engine.service.commands import Sweep
 from engine.sweeps.compare import BITS
 from engine.sweeps.plan import AS_IT_IS, grid
-from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
+from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
 from tui_app.playground.panes.train import verdict_lines
-from tui_app.playground.widgets.chooser import Chooser, move_keys
+from tui_app.playground.suggestions import Suggestion, suggestions
+from tui_app.playground.widgets.chooser import Chooser, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, table, wrap
-from tui_app.text import compact, figure, one_line
+from tui_app.text import figure, one_line
 
 EXAMPLE = "model.block_size=1,3,5 seeds=2"
 GRID_HELP = "Each key=a,b,c is tried with every other, on top of the current settings. seeds=N repeats each."
+INVITATION = "Train a few variants and rank them. Choose one, or press v for your own"
 
 
 class ComparePane(OverlayPane):
@@ -35,7 +38,7 @@ class ComparePane(OverlayPane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("v", "ask_grid", "vary", tooltip="Choose the settings to vary, and start"),
         *move_keys("row"),
-        Binding("enter", "open", "open", tooltip="Open the row's first run"),
+        Binding("enter", "open", "open", tooltip="Open the row's first run, or take up the suggestion"),
         CURVE_KEY,
         AXIS_KEY,
     ]
@@ -43,11 +46,15 @@ class ComparePane(OverlayPane):
     variants: tuple[tuple[str, dict[str, Any]], ...] = ()
     seeds = 1
     grid_text = EXAMPLE
+    _suggested_for: Config | None = None
 
     def compose(self) -> ComposeResult:
         self.rows: Chooser[SweepRow] = Chooser(self._paint_rows, classes="fit")
+        self.suggested: Outline[Suggestion] = Outline(_paint_suggestion, lambda _: INVITATION)
+        self.chart = Drawing(self._paint_chart)
         self.scrolled = self.rows
-        yield Drawing(self._paint_chart)
+        yield self.suggested
+        yield self.chart
         yield self.rows
         yield Drawing(self._paint_verdict, classes="fit")
 
@@ -60,7 +67,17 @@ class ComparePane(OverlayPane):
         report = self.requests.latest(SweepReport)
         rows, before = report.rows if report else (), self.rows.items
         self.rows.items = rows
-        return super().tick() or rows is not before
+        return self._suggest() | super().tick() or rows is not before
+
+    def _suggest(self) -> bool:
+        """Until there is something to compare, suggestions take the chart's place. True on a change."""
+        config = None if self.variants else self.workspace.config
+        if config is self._suggested_for and self.suggested.display != self.chart.display:
+            return False
+        self._suggested_for, self.suggested.items = config, suggestions(config) if config else ()
+        self.suggested.display, self.chart.display = bool(config), not config
+        self.scrolled = self.suggested if config else self.rows
+        return True
 
     def space(self) -> Action:
         if self.requests.running(Sweep):
@@ -81,10 +98,15 @@ class ComparePane(OverlayPane):
         self.requests.start(sweep)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in ("move", "open") and self.suggested.items:
+            return True
         return action == "ask_grid" or bool(self.rows.items)
 
     def action_open(self) -> None:
-        if (row := self.rows.current) and row.run_dirs:
+        if suggestion := self.suggested.current:
+            self.grid_text = suggestion.grid
+            self.action_ask_grid()
+        elif (row := self.rows.current) and row.run_dirs:
             self.workspace.look_at(RunHistory(RunFolder.open(row.run_dirs[0])))
             self.show("train")
 
@@ -115,11 +137,8 @@ class ComparePane(OverlayPane):
         if rows := self.rows.items:
             first_runs = [row.run_dirs[0] if row.run_dirs else None for row in rows]
             return self.overlay(first_runs, width, height, bits=_one_ranking_by_bits(rows))
-        hint = "Press `v` to choose settings to vary, such as the context."
-        if self.variants:
-            labels = "; ".join(one_line(label).replace("`", "'") for label, _ in self.variants[:12])
-            hint = f"Press `space` to train and compare:\n{labels}"
-        return self.waiting(Sweep, hint, width, height)
+        labels = "; ".join(one_line(label).replace("`", "'") for label, _ in self.variants[:12])
+        return self.waiting(Sweep, f"Press `space` to train and compare:\n{labels}", width, height)
 
     def _paint_rows(self, rows: Sequence[SweepRow], width: int) -> Lines:
         losses = [_with_spread(row.val_loss_mean, row.val_loss_std) for row in rows]
@@ -136,7 +155,7 @@ class ComparePane(OverlayPane):
             [mark(self.rows.items.index(row)) for row in rows],
             [one_line(row.label) for row in rows],
             *figures.values(),
-            [compact(row.parameters) if row.parameters else "–" for row in rows],
+            [f"{row.parameters:,}" if row.parameters else "–" for row in rows],
             [_standing(row, width) for row in rows],
         ]
         return table(("", "variant", *figures, "params", ""), zip(*columns, strict=True), "><>>><", width)
@@ -155,6 +174,10 @@ class ComparePane(OverlayPane):
         else:
             return []
         return [Text()] * (screen_height >= 32) + lines + [Text()] * (2 - len(lines))
+
+
+def _paint_suggestion(suggestion: Suggestion, width: int) -> Lines:
+    return [Text(one_line(suggestion.grid), TRAIN), *wrap(suggestion.about, width, MUTED), Text()]
 
 
 def _one_ranking_by_bits(rows: Sequence[SweepRow]) -> bool:

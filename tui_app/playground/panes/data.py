@@ -21,7 +21,7 @@ class DataPane(Pane):
     ABOUT = "Items, vocabulary, splits and examples."
     PLACE = "inside"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("f", "screen.pick_file", "your own file"),
+        Binding("f", "screen.pick_file", "your file"),
         *move_keys("scroll"),
     ]
 

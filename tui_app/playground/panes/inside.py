@@ -79,6 +79,8 @@ class InsidePane(Pane):
             return self.view == "embeddings"
         if action == "cursor":
             return self._heatmap is not None
+        if action == "ask_text" and self.text:  # even if that text was refused
+            return self.view == "heatmaps"
         has_attention = (
             self._heatmap is not None and self._inside is not None and self._inside.shows_attention
         )

@@ -125,7 +125,11 @@ class ProbePane(Pane):
 
     def space(self) -> Action:
         if self.requests.running(self.COMMAND):
-            return "stop", lambda: self.requests.forget(self.COMMAND)
+            return "stop", self._stop
         if self.workspace.training or self.requests.asked(self.COMMAND(self.workspace.config)):
             return self.train_there()
         return self.VERB, self.summon
+
+    def _stop(self) -> None:
+        self.requests.forget(self.COMMAND)
+        self.workspace.notify("It was under way, and space has stopped it. Space starts it again.")

@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -29,7 +29,11 @@ STATUS_STYLES = {"training": TRAIN, "finished": GOOD, "diverged": BAD}
 RELIST_SECONDS = 3
 ORDERS: dict[str, Callable[[RunFolder], Any]] = {
     "newest": lambda run: 0,  # as they are found
-    "validation": lambda run: live_status(run).metrics.get("val_loss", math.inf),
+    # Only losses on the same data and tokens can be ranked.
+    "validation": lambda run: (
+        live_status(run).yardstick,
+        live_status(run).metrics.get("val_loss", math.inf),
+    ),
     "name": lambda run: [
         part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", str(run.path))
     ],
@@ -112,14 +116,15 @@ class RunsPane(OverlayPane):
         self.workspace.toggle()
 
     def _paint_runs(self, paths: Sequence[Path], width: int) -> Lines:
-        headings = ("", f"run, by {self.order}", "status", "steps", "params", "validation", "")
-        return table(headings, map(self._run_row, paths), "><<>>><", width - 8)
+        headings = ("", f"run, by {self.order}", "status", "steps", "params", "validation", "data")
+        return table(headings, map(self._run_row, paths), "><<>>><", width)
 
     def _run_row(self, path: Path) -> tuple[str | Text, ...]:
         name = one_line(str(path.relative_to(self.workspace.runs_root)))
         symbol = mark(self.drawn.index(path)) if path in self.drawn else " "
         try:
             status = live_status(RunFolder(path))
+            data = _data_of(path, status.yardstick)
         except (UserError, OSError):
             return (symbol, name, Text("unreadable", BAD), "", "", "", "")
         left = seconds_left(RunFolder(path), status)
@@ -133,7 +138,7 @@ class RunsPane(OverlayPane):
             compact(status.step),
             compact(status.parameters),
             figure(status.metrics.get("val_loss")),
-            Text("pinned" if path in self.pinned else "", MUTED),
+            Text("pinned, " * (path in self.pinned) + data, MUTED),
         )
 
     def _paint_chart(self, width: int, height: int) -> Lines:
@@ -155,7 +160,11 @@ class RunsPane(OverlayPane):
         for key in differing:
             if any(config.uses(key) for config in configs.values()):
                 values = [
-                    Text.assemble(mark(index), ": ", one_line(show(config.get(key))) or "unset")
+                    Text.assemble(
+                        mark(index),
+                        ": ",
+                        (one_line(show(config.get(key))) or "unset") if config.uses(key) else "–",
+                    )
                     for index, config in configs.items()
                 ]
                 lines.append(Text("   ").join([Text(key.ljust(20), MUTED), *values]))
@@ -168,6 +177,13 @@ class RunsPane(OverlayPane):
 
 def _place(order: str, run: RunFolder) -> Any:
     try:
-        return ORDERS[order](run)
+        return 0, ORDERS[order](run)
     except (UserError, OSError):
-        return math.inf
+        return (1,)
+
+
+@lru_cache(maxsize=256)
+def _data_of(path: Path, _yardstick: str) -> str:
+    """What the validation loss is of. It is read again only if the yardstick changes."""
+    data = RunFolder(path).config().data
+    return one_line(Path(data.source).name) + f", {data.tokenizer}" * (data.tokenizer != "char")

@@ -250,6 +250,8 @@ class SettingsPane(Pane):
             self._typed_values() if self.editing else {self.key: candidate.get(self.key) or 0}
         ):
             lines += wrap("Starts a new run; this one is kept.", width, VALIDATION)
+        elif self.key == LENGTH and self.workspace.history:
+            lines += wrap("More steps continue this run; epochs or minutes start a new one.", width, GOOD)
         elif setting.when == "live":
             lines += wrap("Can change mid-run; the curve marks it.", width, GOOD)
         return lines

@@ -90,6 +90,10 @@ class TracePane(Pane):
             return stage is not None and stage.block is not None
         return action != "place" or not self.workspace.is_labelling
 
+    def typed(self, character: str) -> None:
+        if character in "hH":
+            raise UserError("h and H work in the built-in GPT: h on a stage with heads, H on any in a block.")
+
     def action_type(self) -> None:
         self.back = 1
         self.screen.set_focus(self.text)

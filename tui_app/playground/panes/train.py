@@ -15,6 +15,7 @@ from tui_app.charts.loss import SMOOTHING, horizon, loss_chart, score_chart
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.preview import Preview
+from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, fitted, split, wrap
 from tui_app.text import figure, one_line
@@ -39,6 +40,7 @@ class TrainPane(Pane):
         Binding("g", "log", "log", tooltip="Logarithmic loss scale, with the first steps in view"),
         Binding("v", "smooth", "smooth", tooltip="More smoothing, then none"),
         Binding("escape", "reset", "whole curve", show=False),
+        *move_keys("scroll"),  # the diagram, before there is a curve
     ]
 
     log_scale = False
@@ -75,6 +77,8 @@ class TrainPane(Pane):
         self.action_reset()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self.workspace.history is None or action == "move":
+            return self.workspace.history is None and action == "move"
         return action != "reset" or bool(self.zoom) or self.cursor is not None
 
     def action_reset(self) -> None:
@@ -90,7 +94,6 @@ class TrainPane(Pane):
         )
 
     def action_zoom(self, levels: int) -> None:
-        self.scrolled.scroll_lines(-3 * levels)  # a diagram may be taller than the pane
         self.zoom = max(0, min(self.zoom + levels, (self.workspace.step // 10).bit_length()))
 
     def action_cursor(self, direction: int) -> None:

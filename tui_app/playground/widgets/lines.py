@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
@@ -43,6 +44,11 @@ def fitted(text: Text, width: int) -> Text:
     line = text.copy()
     line.truncate(max(1, width), overflow="ellipsis", pad=True)
     return line
+
+
+def ending(text: str, width: int) -> str:
+    """Cut from the left, for a text whose end matters most."""
+    return text if cell_len(text) <= width else "…" + set_cell_size(text[::-1], max(0, width - 1))[::-1]
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
