@@ -23,7 +23,7 @@ def short_name(box: Box, boxes: Sequence[Box]) -> str:
     """As few of its last parts as tell it from the others."""
     parts = box.name.split(".")
     if parts[-1] == "+":
-        return "+"
+        return "sum"
     for length in range(1, len(parts)):
         ending = parts[-length:]
         if not ending[0].isdecimal() and sum(each.name.split(".")[-length:] == ending for each in boxes) == 1:

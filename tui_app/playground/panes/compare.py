@@ -76,7 +76,7 @@ class ComparePane(OverlayPane):
             return False
         self._suggested_for, self.suggested.items = config, suggestions(config) if config else ()
         self.suggested.display, self.chart.display = bool(config), not config
-        self.scrolled = self.suggested if config else self.rows
+        self.scrolled, self.ROWS = (self.suggested, (24, 28)) if config else (self.rows, None)
         return True
 
     def space(self) -> Action:

@@ -27,9 +27,7 @@ class Pane(Widget, can_focus=True):
     ABOUT: ClassVar[str]
     # On the dashboard. Those of one place take turns in it; the stage is all the room beside the form.
     PLACE: ClassVar[Literal["form", "curve", "probe", "samples", "inside", "stage"]] = "stage"
-    ROWS: ClassVar[tuple[int, int] | None] = (
-        None  # the least and the most that it needs; the curve gets the rest
-    )
+    ROWS: tuple[int, int] | None = None  # the least and the most that it needs; the curve gets the rest
     FIELD_KEYS: ClassVar[list[tuple[str, str]]] = []  # the footer while typing
     ALLOW_MAXIMIZE = False
     ALLOW_SELECT = False
