@@ -40,6 +40,7 @@ BY_OPERATION = {
     "mul": "A product, number by number.",
     "matmul": "A matrix product: each row becomes a weighted sum of rows.",
     "mean": "A mean, which forgets where each part stood.",
+    "sum": "A sum over positions, or over those that a mask picks.",
     "cat": "Those before it, side by side.",
     "stack": "The result at every position, one above another.",
     "flatten": "The rows laid side by side, as one long row.",

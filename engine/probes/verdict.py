@@ -147,13 +147,17 @@ def _recent_movement(scores: list[tuple[int, float]]) -> tuple[float, float]:
     return float((losses[:half].mean() - losses[-half:].mean()) / size), float(zigzag / size)
 
 
+def train_series(history: RunHistory) -> str:
+    """The logged loss that is of the same kind as the validation loss."""
+    return "task_loss" if "task_loss" in history.columns else "loss"
+
+
 def train_loss(history: RunHistory) -> float | None:
     """The saved score if it is of this very step, or else the mean batch of the last tenth of the steps."""
     status = history.status
     if status.step >= history.step and "train_loss" in status.metrics:
         return status.metrics["train_loss"]
-    series = "task_loss" if "task_loss" in history.columns else "loss"
-    recent = history.curve(series, 16, start=history.step * 9 // 10).mean
+    recent = history.curve(train_series(history), 16, start=history.step * 9 // 10).mean
     with np.errstate(all="ignore"):  # a diverged run's losses may be anything
         return float(recent.mean()) if len(recent) else None
 

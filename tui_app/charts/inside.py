@@ -32,7 +32,8 @@ def scatter_chart(points: Sequence[tuple[str, float, float]], title: str, width:
     """Each token at its place, or right beside it when another is there already."""
     x_axis, y_axis = Axis((p[1] for p in points), margin=0.05), Axis((p[2] for p in points), margin=0.05)
     plot = Plot(width, height, x_axis, y_axis)
-    vowels = VOWELS & {token for token, *_ in points} if all(len(p[0]) == 1 for p in points) else frozenset()
+    letters = {token for token, *_ in points if len(token) == 1}
+    vowels = VOWELS & letters if len(letters) > len(points) / 2 else frozenset()  # "a" and "I" are words too
     for token, x, y in sorted(points, key=lambda point: point[0] not in vowels):
         column, row, label = plot.column(x), plot.row(y), token_label(token)
         if column is None or row is None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from rich.text import Text
 
-from engine.probes.verdict import train_loss, validation_metrics
+from engine.probes.verdict import train_loss, train_series, validation_metrics
 from engine.runs.history import Floats, RunHistory, Unit
 from tui_app.charts.axis import Axis, round_up
 from tui_app.charts.canvas import Canvas
@@ -114,7 +114,8 @@ def loss_strip(history: RunHistory, width: int, height: int) -> Text:
         (f"{compact(history.step)} steps", MUTED),
     ]
     canvas, columns = Canvas(width, height), max(1, width - STRIP_FIGURES)
-    train, scores = _series(history, "loss", columns, SMOOTHING), list[tuple[float, float]](history.scores())
+    train = _series(history, train_series(history), columns, SMOOTHING)
+    scores = list[tuple[float, float]](history.scores())
     x, y = Axis([0, horizon(history)]), _loss_axis([train, scores], [], log=False, whole=False)
     shares = [min(max(y.share(loss), 0), 1) for _, loss in train]
     for row, characters in enumerate(stroke([x.share(step) for step, _ in train], shares, columns, height)):

@@ -130,7 +130,8 @@ class Playground(App[None]):
             if self.screen is self.main:
                 self.main.own_file.tick(is_typing=isinstance(self.focused, Field))
         rest = min(LONGEST_REST, (time.thread_time() - self._cpu_at_draw) / SHARE_OF_TIME)
-        due = self._stale and time.monotonic() >= self._drawn_at + rest
+        has_work_to_spare = self.workspace.requests.must_rest or self.workspace.requests.busy
+        due = self._stale and time.monotonic() >= self._drawn_at + rest * has_work_to_spare
         if due or self._drawn_banner is not self.workspace.banner:
             self.redraw()
 
