@@ -14,19 +14,19 @@ PURPOSES = {
             "neural-bigram": "2 s",
             "ngram": "2 s",
             "bow": "6 s",
-            "mlp": "4 s",
-            "mlp-2d": "4 s",
+            "mlp": "5 s",
+            "mlp-2d": "7 s",
         },
         **{"wavenet": "15 s", "rnn": "8 s", "gru": "15 s", "lstm": "17 s", "gpt-names": "30 s"},
     },
     "makemore's recipes, exactly": {
-        **{"mlp-classic": "20 s", "mlp-kaiming": "20 s", "mlp-batchnorm": "2 min", "mlp-deep": "4 min"},
+        **{"mlp-classic": "25 s", "mlp-kaiming": "25 s", "mlp-batchnorm": "2 min", "mlp-deep": "6 min"},
         "wavenet-classic": "5 min",
     },
     "Running text": {
         **{
-            "gpt-text": "30 s",
-            "bengio-words": "15 s",
+            "gpt-text": "35 s",
+            "bengio-words": "9 s",
             "shakespeare-quick": "7 s",
             "shakespeare-nanogpt": "90 s",
         },
@@ -34,7 +34,7 @@ PURPOSES = {
     },
     "Fine-tuning": {
         **{
-            "finetune-names": "1 min",
+            "finetune-names": "45 s",
             "finetune-text": BY_DATA,
             "gpt1-classify": BY_DATA,
             "gpt1-entail": BY_DATA,
