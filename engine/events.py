@@ -121,6 +121,7 @@ class Samples(Event):
     samples: tuple[Sample, ...]
     step: int
     done: bool
+    shortfall: str = ""  # why there are fewer than were asked for
 
 
 class Glimpsed(Event):

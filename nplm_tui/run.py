@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
@@ -148,16 +149,30 @@ class Run:
         top_p: float | None = None,
         max_tokens: int | None = None,
         seed: int | None = None,
+        new: bool = False,
+        unique: bool = False,
+        ends_with: str = "",
+        min_length: int | None = None,
+        max_length: int | None = None,
+        stop: str = "",
+        repetition_penalty: float | None = None,
     ) -> list[str]:
-        """As `nplm-tui sample`, whose defaults stand for whatever is None."""
+        """As `nplm-tui sample`, whose defaults stand for whatever is None. It warns if it finds too few."""
         from engine.sampling.settings import sampling_settings
 
-        odds = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
-        given = {"n": n, "prompt": prompt, "max_tokens": max_tokens, "seed": seed, **odds}
+        given = {
+            **{"n": n, "prompt": prompt, "max_tokens": max_tokens, "seed": seed, "stop": stop},
+            **{"temperature": temperature, "top_k": top_k, "top_p": top_p},
+            **{"new": new, "unique": unique, "ends_with": ends_with},
+            **{"min_length": min_length, "max_length": max_length, "repetition_penalty": repetition_penalty},
+        }
         settings = sampling_settings(
             **{name: _value(value) for name, value in given.items() if value is not None}
         )
-        return [each.text for each in self._ask(self._loaded.sample(settings)).samples]
+        result = self._ask(self._loaded.sample(settings))
+        if result.shortfall:
+            warnings.warn(result.shortfall, stacklevel=2)
+        return [each.text for each in result.samples]
 
     def score(self, text: str) -> float:
         """Its surprise at an item or a running text, in nats per token."""

@@ -34,6 +34,11 @@ def one_line(text: str) -> str:
     return visible(text).replace("\n", "↵")
 
 
+def as_meant(typed: str) -> str:
+    r"""Text from a field or an option, where \n is a line break, and \\n those two characters."""
+    return re.sub(r"\\(\\?)n", lambda match: r"\n" if match[1] else "\n", typed)
+
+
 def token_label(token: str) -> str:
     """A token on its own, where white space would not be seen."""
     label = one_line(token).replace(" ", "␣")

@@ -10,7 +10,7 @@ from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
 from engine.events import Glimpsed, Samples, Scored, TaskResults, Working
 from engine.experiment.build import build_objective
-from engine.experiment.novelty import Marker, marker
+from engine.experiment.novelty import marker
 from engine.experiment.opening import restored
 from engine.experiment.session import Session
 from engine.finetune.head import Head
@@ -27,6 +27,7 @@ from engine.runs.folder import RunFolder, Which
 from engine.runs.same_data import relocated, require_data
 from engine.sampling.generate import Sampler, generate, glimpse
 from engine.sampling.settings import SamplingSettings
+from engine.sampling.wishes import Marker
 from engine.training.loop import Trainer
 from engine.training.objective import Objective
 from engine.training.runtime import Runtime, choose_runtime

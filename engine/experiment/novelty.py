@@ -1,7 +1,6 @@
 """Is a sample new, or does it stand somewhere in the user's data?"""
 
 from bisect import bisect_left
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +13,11 @@ from engine.events import Sample
 from engine.runs.checkpoint import Header, read_header
 from engine.runs.folder import RunFolder
 from engine.runs.same_data import relocated
+from engine.sampling.wishes import Marker
 
 SPAN = 20  # characters, spaces aside; shorter matches are just the language's own phrases
 STRIDE = SPAN // 2
 MAX_BYTES = 50_000_000  # reading and searching more would keep a sample waiting for seconds
-
-Marker = Callable[[Sample], Sample]
 
 
 def marker(run: RunFolder, header: Header) -> Marker:

@@ -12,10 +12,12 @@ from torch import Tensor
 from engine.config import ModelSettings
 from engine.config.files import to_toml
 from engine.config.own import OwnSettings
+from engine.data.tokenizers import Tokenizer
 from engine.events import Working
 from engine.experiment.loaded import LoadedRun
 from engine.export.metrics import require_tensorboard, write_csv, write_tensorboard
 from engine.export.names import ShortNames
+from engine.export.onnx import require_onnx, vocabulary, write_onnx
 from engine.export.tokenizer import library_tokenizer, tokenizer_config
 from engine.job import Job
 from engine.models.transformers_export import obstacles, transformers_form
@@ -31,20 +33,28 @@ class Exported:
     files: tuple[str, ...]
 
 
-def export_run(loaded: LoadedRun, to: Path, tensorboard: bool = False) -> Job[Exported]:
+def export_run(
+    loaded: LoadedRun, to: Path, tensorboard: bool = False, as_onnx: bool = False
+) -> Job[Exported]:
     if tensorboard:
         require_tensorboard()
+    if as_onnx:
+        require_onnx(loaded.config)
     header, history = loaded.checkpoint.header, RunHistory(loaded.run)
     settings = ShortNames([header.config]).config(header.config)
     with building(to) as folder:
         yield Working("writing the model")
-        architecture = _write_model(loaded, settings.model, folder)
+        if as_onnx:
+            write_onnx(loaded.model, loaded.tokenizer, folder / "model.onnx")
+            _write_json(folder / "vocabulary.json", vocabulary(loaded.tokenizer))
+        architecture = None if as_onnx else _write_model(loaded, settings.model, folder)
+        _write_tokenizer(loaded.tokenizer, settings.model.context, folder)
         (folder / "settings.toml").write_text(to_toml(settings), "utf-8")
         yield from write_csv(history, folder)
         if tensorboard:
             yield from write_tensorboard(history, folder / "tensorboard")
         files = tuple(sorted(path.name for path in folder.iterdir()))
-    return Exported(header.status.step, architecture, obstacles(settings.model), files)
+    return Exported(header.status.step, architecture, () if as_onnx else obstacles(settings.model), files)
 
 
 def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | None:
@@ -64,16 +74,18 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
     if isinstance(settings, OwnSettings):
         (to / settings.file_name).write_text(settings.code, "utf-8")
 
-    converted = library_tokenizer(tokenizer)
-    (to / "tokenizer.json").write_text(converted.to_str(), "utf-8")
-    _write_json(to / "tokenizer_config.json", tokenizer_config(tokenizer, converted, settings.context))
-
     if "task" in header.extras:
         head = {name: weight for name, weight in checkpoint.weights.items() if name.startswith("head.")}
         _write_weights(to / "head.safetensors", head)
         _write_json(to / "task.json", header.extras["task"])
     architecture: str | None = config.get("architectures", [None])[0]
     return architecture
+
+
+def _write_tokenizer(tokenizer: Tokenizer, context: int, to: Path) -> None:
+    converted = library_tokenizer(tokenizer)
+    (to / "tokenizer.json").write_text(converted.to_str(), "utf-8")
+    _write_json(to / "tokenizer_config.json", tokenizer_config(tokenizer, converted, context))
 
 
 def _write_json(path: Path, values: dict[str, Any]) -> None:

@@ -1,9 +1,7 @@
 """A run's logs as CSV, and as TensorBoard's event files."""
 
-import csv
 import importlib.util
 import math
-from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -11,22 +9,21 @@ import numpy as np
 
 from engine.errors import UserError
 from engine.events import Working
+from engine.export.tables import write_table, write_text_table
 from engine.job import Job
 from engine.runs.history import RunHistory
 
 ROWS_AT_ONCE = 50_000
 TENSORBOARD_POINTS = 4096  # a series; TensorBoard itself shows 1,000
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_csv(history: RunHistory, folder: Path) -> Job[None]:
     names = list(dict.fromkeys(name for entry in history.entries for name in entry["metrics"]))
     scores = ([entry["step"], *map(entry["metrics"].get, names)] for entry in history.entries)
-    _write_table(folder / "validation.csv", ["step", *names], scores, "utf-8")
+    write_table(folder / "validation.csv", ["step", *names], scores)
     if timeline := history.timeline():
-        samples = ((step, _as_text(text)) for step, texts in timeline for text in texts)
-        # Without a byte-order mark, Excel takes the file for the local code page.
-        _write_table(folder / "samples.csv", ["step", "sample"], samples, "utf-8-sig")
+        samples = ((step, text) for step, texts in timeline for text in texts)
+        write_text_table(folder / "samples.csv", ["step", "sample"], samples)
 
     line = "%d" + ",%.7g" * len(history.columns) + "\n"
     with (folder / "steps.csv").open("w", encoding="utf-8") as file:
@@ -36,18 +33,6 @@ def write_csv(history: RunHistory, folder: Path) -> Job[None]:
             rows = history.rows(start, min(history.step, start + ROWS_AT_ONCE))
             numbered = np.column_stack([start + 1 + np.arange(len(rows)), rows])
             file.write(line * len(rows) % tuple(numbered.ravel().tolist()))  # far faster than row by row
-
-
-def _write_table(path: Path, headings: list[str], rows: Iterable[Sequence[object]], encoding: str) -> None:
-    with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(headings)
-        writer.writerows(rows)
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that looks like a formula, unless an apostrophe leads it."""
-    return f"'{cell}" if cell.lstrip().startswith(FORMULA_STARTS) else cell
 
 
 def require_tensorboard() -> None:

@@ -4,7 +4,6 @@ import math
 import secrets
 import time
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -15,11 +14,14 @@ from engine.job import Job, within
 from engine.models.base import LanguageModel, evaluating
 from engine.sampling import DEFAULT_COUNT
 from engine.sampling.predict import Continuation, choose
+from engine.sampling.repetition import Repetition
 from engine.sampling.settings import SamplingSettings
+from engine.sampling.wishes import Marker, Sieve, require_possible
 
 REPORT_SECONDS = 0.05
 BATCH_TOKENS = 32_768  # of context, which bounds the key-value cache
 EXPLAINED_TOKENS = 300
+MOST_TOKENS_A_CHARACTER = 4  # its bytes
 
 
 @dataclass(frozen=True)
@@ -38,50 +40,84 @@ class Sampler:
         return torch.tensor([tokens], device=next(self.model.parameters()).device)
 
 
+class Drafts:
+    """A batch of samples that grow side by side, a token at a time."""
+
+    def __init__(self, sampler: Sampler, settings: SamplingSettings, size: int) -> None:
+        self._model, self._tokenizer, self._settings = sampler.model, sampler.tokenizer, settings
+        prompts = sampler.prompt_tokens(settings.prompt).expand(size, -1)
+        self._continuation = Continuation(self._model, prompts, self._tokenizer.start)
+        self._repetition = Repetition(settings.repetition_penalty, prompts)
+        # Decoding the prompt's own tokens with the rest gives the right spacing where they meet.
+        self._prompt = self._tokenizer.encode(settings.prompt).tolist()
+        self._decoded_prompt = len(self._tokenizer.decode(self._prompt))
+        self._rows: list[list[int]] = [[] for _ in range(size)]
+        self.growing = list(range(size))
+
+    def grow(self, generator: torch.Generator) -> None:
+        with evaluating(self._model), torch.inference_mode():
+            logits = self._repetition.penalised(self._continuation.logits())
+            tokens = choose(logits, self._settings, generator)
+        self._continuation.append(tokens)
+        self._repetition.append(tokens)
+        drawn = tokens.tolist()
+        self.growing = [row for row in self.growing if drawn[row] != self._tokenizer.boundary]
+        for row in self.growing:
+            self._rows[row].append(drawn[row])
+        if self._settings.stop or self._settings.max_length:
+            self.growing = [row for row in self.growing if not self._is_over(self._rows[row])]
+
+    def samples(self) -> list[Sample]:
+        prompt, stop = self._settings.prompt, self._settings.stop
+        # Running text has no end to reach.
+        cut = set(self.growing) if self._tokenizer.boundary is not None else set()
+        texts = (text.partition(stop)[0] if stop else text for text in map(self._written, self._rows))
+        return [Sample(prompt + text, cut=row in cut) for row, text in enumerate(texts)]
+
+    def _written(self, tokens: list[int]) -> str:
+        return self._tokenizer.decode(self._prompt + tokens)[self._decoded_prompt :]
+
+    def _is_over(self, tokens: list[int]) -> bool:
+        """It has written the stop, or it is too long to be kept."""
+        settings = self._settings
+        if settings.stop:  # a character may take several tokens; the first look is only to save time
+            recent = tokens[-MOST_TOKENS_A_CHARACTER * (len(settings.stop) + 1) :]
+            return settings.stop in self._written(recent) and settings.stop in self._written(tokens)
+        room = (settings.max_length or 0) - len(settings.prompt)
+        return len(tokens) > room and len(self._written(tokens).rstrip("\ufffd")) > room
+
+
 def generate(
-    sampler: Sampler, settings: SamplingSettings, mark: Callable[[Sample], Sample] = lambda sample: sample
+    sampler: Sampler, settings: SamplingSettings, mark: Marker = lambda sample: sample
 ) -> Job[Samples]:
-    """Streams the samples as they grow. `mark` is given each finished one."""
-    model, tokenizer, boundary = sampler.model, sampler.tokenizer, sampler.tokenizer.boundary
-    prompt = sampler.prompt_tokens(settings.prompt)
-    shown = prompt[0, boundary is not None or not settings.prompt :].tolist()
-    if len(shown) > model.context:
+    """Streams the samples as they grow, or as they are found. `mark` is given each finished one."""
+    model, tokenizer = sampler.model, sampler.tokenizer
+    require_possible(settings, tokenizer, mark)
+    if (length := len(tokenizer.encode(settings.prompt))) > model.context:
         yield Notice(
-            f"The prompt was cropped: the model sees only its last {model.context} of {len(shown)} tokens."
+            f"The prompt was cropped: the model sees only its last {model.context} of {length} tokens."
         )
     generator = torch.Generator().manual_seed(
         secrets.randbits(63) if settings.seed is None else settings.seed
     )
-    wanted = settings.n or DEFAULT_COUNT["text" if boundary is None else "items"]
-    # Decoding the prompt's own tokens with the rest gives the right spacing where they meet.
-    decoded_prompt = len(tokenizer.decode(shown))
-    finished: list[Sample] = []
-    reported = time.monotonic()
-
-    def texts(rows: list[list[int]]) -> list[str]:
-        return [settings.prompt + tokenizer.decode(shown + row)[decoded_prompt:] for row in rows]
-
-    while len(finished) < wanted:
-        size = min(wanted - len(finished), max(1, BATCH_TOKENS // max(model.context, len(tokenizer) // 64)))
-        continuation = Continuation(model, prompt.expand(size, -1), tokenizer.start)
-        rows: list[list[int]] = [[] for _ in range(size)]
-        growing = list(range(size))
+    wanted = settings.n or DEFAULT_COUNT["text" if tokenizer.boundary is None else "items"]
+    largest_batch = max(1, BATCH_TOKENS // max(model.context, len(tokenizer) // 64))
+    sieve, reported = Sieve(settings, mark), time.monotonic()
+    while len(sieve.kept) < wanted and not sieve.is_hopeless():
+        thrown_away = sieve.drawn - len(sieve.kept)  # the more that is, the more are drawn at once
+        drafts = Drafts(sampler, settings, min(wanted - len(sieve.kept) + thrown_away, largest_batch))
         for _ in range(settings.max_tokens):
-            with evaluating(model), torch.inference_mode():
-                tokens = choose(continuation.logits(), settings, generator)
-            drawn = tokens.tolist()
-            growing = [row for row in growing if drawn[row] != boundary]
-            if not growing:
-                break
-            for row in growing:
-                rows[row].append(drawn[row])
-            continuation.append(tokens)
+            drafts.grow(generator)
             if time.monotonic() - reported > REPORT_SECONDS:
-                yield Samples((*finished, *map(Sample, texts(rows))), sampler.step, done=False)
+                growing = () if settings.wishes else (Sample(each.text) for each in drafts.samples())
+                yield Samples((*sieve.kept, *growing), sampler.step, done=False)
                 reported = time.monotonic()
-        cut = set(growing) if boundary is not None else set()  # running text has no end to reach
-        finished += (mark(Sample(text, cut=row in cut)) for row, text in enumerate(texts(rows)))
-    return Samples(tuple(finished), sampler.step, done=True)
+            if not drafts.growing:
+                break
+        for sample in drafts.samples():
+            if len(sieve.kept) < wanted:
+                sieve.offer(sample)
+    return Samples(tuple(sieve.kept), sampler.step, done=True, shortfall=sieve.shortfall(wanted))
 
 
 def glimpse(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from engine.models.base import LanguageModel
-from engine.sampling.settings import SamplingSettings
+from engine.sampling.settings import GREEDY, SamplingSettings
 
 
 class Continuation:
@@ -23,17 +23,20 @@ class Continuation:
 
     def append(self, tokens: Tensor) -> None:
         self._window = torch.cat([self._window, tokens[:, None].to(self._window.device)], 1)
-        context = self._model.context
-        if self._window.shape[1] > context:
-            # Dropping a token shifts every position, so a cache starts again with room for a quarter more.
-            keep = context - context // 4 if self._cache else context
-            self._window, self._cache = self._window[:, -keep:], self._model.new_cache()
+        if self._window.shape[1] > self._model.context:
+            self._window = self._window[:, -kept_on_overflow(self._model) :]
+            self._cache = self._model.new_cache()
+
+
+def kept_on_overflow(model: LanguageModel) -> int:
+    """Dropping a token shifts every position, so a cache starts again with room for a quarter more."""
+    return model.context - model.context // 4 if model.new_cache() else model.context
 
 
 def choose(logits: Tensor, settings: SamplingSettings, generator: torch.Generator) -> Tensor:
     """(B, V) -> (B,)"""
     logits = logits.float().cpu().nan_to_num()
-    if settings.temperature < 1e-5:
+    if settings.temperature < GREEDY:
         return logits.argmax(-1)
     if settings.top_k is not None and settings.top_k < logits.shape[-1]:
         top = logits.topk(settings.top_k)

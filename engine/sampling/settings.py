@@ -1,10 +1,17 @@
 """How to sample."""
 
-from typing import Any
+import unicodedata
+from typing import Any, Self
+
+from pydantic import field_validator, model_validator
 
 from engine.config.fields import Section, setting
 from engine.config.root import check
 from engine.sampling import MAX_TOKENS, TEMPERATURE, TOP_P
+
+GREEDY = 1e-5  # a lower temperature counts as zero
+FOR_ITEMS = ("new", "unique", "ends_with", "min_length", "max_length")
+FOR_TEXT = ("stop", "repetition_penalty")
 
 
 class SamplingSettings(Section):
@@ -17,6 +24,35 @@ class SamplingSettings(Section):
     top_p: float = setting(TOP_P, "Draw only from the likeliest tokens that add up to this.", gt=0, le=1)
     max_tokens: int = setting(MAX_TOKENS, "The most tokens in one sample.", ge=1, le=10**7)
     seed: int | None = setting(None, "Unset: different samples each time.", ge=0, lt=2**63)
+    new: bool = setting(False, "Only items that are nowhere in the data.")
+    unique: bool = setting(False, "No item twice.")
+    ends_with: str = setting("", "Only items with this ending.")
+    min_length: int | None = setting(None, "The fewest characters in an item, its start included.", ge=1)
+    max_length: int | None = setting(None, "The most characters in an item, its start included.", ge=1)
+    stop: str = setting("", "A running text ends just before this.")
+    repetition_penalty: float = setting(1.0, "Above 1, repeats get less likely. Try 1.1.", ge=1, le=100)
+
+    @field_validator("prompt", "ends_with", "stop")
+    @classmethod
+    def _composed(cls, text: str) -> str:
+        """As the data was, when it was read."""
+        return unicodedata.normalize("NFC", text)
+
+    @model_validator(mode="after")
+    def _lengths_agree(self) -> Self:
+        least = max(self.min_length or 0, len(self.prompt), len(self.ends_with))
+        if self.max_length is not None and self.max_length < least:
+            raise ValueError(f"No item can have at most {self.max_length} characters, and at least {least}.")
+        return self
+
+    @property
+    def wishes(self) -> list[str]:
+        """The settings in force for which an item may be thrown away."""
+        return [name for name in FOR_ITEMS if getattr(self, name)]
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.temperature < GREEDY or self.top_k == 1
 
 
 def sampling_settings(**values: Any) -> SamplingSettings:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -39,6 +39,9 @@ def report(
 def export(
     run: Run,
     to: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    format: Annotated[
+        Literal["transformers", "onnx"], typer.Option(help="onnx runs without torch, also in JavaScript.")
+    ] = "transformers",
     checkpoint: CheckpointChoice = "auto",
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write its event files.")] = False,
     json: Json = False,
@@ -54,7 +57,7 @@ def export(
     loaded = loaded_run(run, checkpoint)
     from engine.export.folder import export_run
 
-    exported = watch(export_run(loaded, to, tensorboard))
+    exported = watch(export_run(loaded, to, tensorboard, as_onnx=format == "onnx"))
     if json:
         return print_json({"folder": to} | asdict(exported))
     to_stdout(f"Wrote step {exported.step:,} to {to}: {', '.join(exported.files)}")
@@ -62,7 +65,7 @@ def export(
         to_stdout(
             f"AutoModelForCausalLM and AutoTokenizer in transformers load it ({exported.architecture})."
         )
-    else:
+    elif exported.obstacles:
         to_stdout(
             f"The weights keep our names: no model in transformers has {' or '.join(exported.obstacles)}."
         )

@@ -8,7 +8,7 @@ import typer
 
 from engine.errors import UserError
 from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
-from tui_app.text import one_line, part_name, token_label
+from tui_app.text import as_meant, one_line, part_name, token_label
 
 if TYPE_CHECKING:
     from engine.pictures import Chances, Part, Stage, SwitchedOff, Traced
@@ -39,7 +39,7 @@ def trace(
     from tui_app.cli.output import print_json
     from tui_app.cli.watch import watch
 
-    text, following = text.replace("\\n", "\n"), following.replace("\\n", "\n")
+    text, following = as_meant(text), as_meant(following)
     parts = tuple(map(_part, off or []))
     loaded = loaded_run(run, checkpoint)
     from engine.probes import trace as tracing

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from engine.config.fields import unquoted
+from engine.errors import UserError
 from engine.runs.folder import folder_name
 from tui_app.playground.dialogs import Choice, Menu
 from tui_app.text import compact
@@ -17,6 +18,12 @@ MOST_LISTED = 500
 def unused_path(name: str, suffix: str) -> Path:
     stems = (folder_name(name) + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
     return next(path for stem in stems if not os.path.lexists(path := Path(stem + suffix)))
+
+
+def typed_path(typed: str) -> Path:
+    if not (name := unquoted(typed.strip())):
+        raise UserError("Give a file name.")
+    return Path(os.path.expanduser(name))
 
 
 class FilePicker(Menu):

@@ -123,7 +123,7 @@ class MainScreen(Screen[None]):
 
     def action_cycle(self, direction: int) -> None:
         if isinstance(self.focused, Field):
-            fields = list(self.pane.query(Field)) or [self.focused]
+            fields = [each for each in self.focus_chain if isinstance(each, Field)] or [self.focused]
             self.set_focus(fields[(fields.index(self.focused) + direction) % len(fields)])
         else:
             ids = [kind.ID for kind in self.tabs]

@@ -7,6 +7,7 @@ from rich.cells import cell_len
 from engine.errors import UserError
 from engine.events import Samples
 from engine.lessons import load_lessons
+from tests.helpers import command
 from tests.tui_app.playground.driving import ENDLESS, NAMES, in_event_loop, playing, tiny_preset
 from tui_app.playground.launch import launch
 
@@ -194,3 +195,21 @@ async def test_the_mouse_and_the_palette_reach_what_keys_do():
 def test_bad_input_is_refused_before_the_app_starts(target, assignments, complaint):
     with pytest.raises(UserError, match=complaint):
         launch(target, assignments)
+
+
+@in_event_loop
+async def test_the_console_samples_to_order_and_saves():
+    async with playing() as player:
+        await player.train_to_end()
+        await player.press("s", *["tab"] * 6, "7", "tab", "y", "tab", "y", "tab", "a", "enter")
+        await player.sees("10 new, 0 copied")
+        await player.until(
+            lambda: all(each.text[-1:] == "a" for each in player.workspace.requests.latest(Samples).samples)
+        )
+        await player.until(lambda: not player.workspace.requests.busy)
+        await player.press("ctrl+s", "enter")
+        await player.sees("Saved 10 samples")
+        same = command("sample", "runs/tiny-1", "--seed", 7, "--new", "--unique", "--ends-with", "a").out
+        assert Path("tiny-samples.txt").read_text() == same
+        await player.press("tab", "tab", "1", "enter")
+        await player.sees("Found 1 of 10. Of")

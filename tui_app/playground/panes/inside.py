@@ -20,7 +20,7 @@ from tui_app.playground.preview import Preview
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import KEY, Lines, centred, hanging, split, spread, with_keys, wrap
-from tui_app.text import one_line, token_label
+from tui_app.text import as_meant, one_line, token_label
 
 VIEWS: tuple[InsideView, ...] = get_args(InsideView)
 CURSOR_KEYS = [
@@ -67,7 +67,9 @@ class InsidePane(Pane):
         self.preview.keep_fresh()
         if self.workspace.history and self.view != "updates":  # those are in the run's logs
             step, is_background = self.workspace.step, not self.is_current
-            self.requests.keep_fresh(Inspect(self.text, self.view), step, is_background=is_background)
+            self.requests.keep_fresh(
+                Inspect(as_meant(self.text), self.view), step, is_background=is_background
+            )
             if self.word and self.view == "embeddings":
                 self.requests.keep_fresh(Neighbours(self.word), step, is_background=is_background)
             if is_background and self.view == "embeddings" and self._inside and not self._inside.embeddings:

@@ -5,28 +5,26 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container, Horizontal, Vertical
-from textual.widgets import Label
+from textual.containers import Horizontal, Vertical
 
-from engine.config.fields import describe, show
 from engine.events import Explained, Glimpsed, Predicted, Sample, Samples
+from engine.export.samples import save_samples
 from engine.runs.history import RunHistory
-from engine.sampling.settings import SamplingSettings, sampling_settings
 from engine.service.commands import Explain, Generate, Glimpse, Predict
-from engine.text import visible
+from engine.text import counted, visible
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.chances import probability_lines
+from tui_app.playground.dialogs import Question
+from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.panes.train import timeline_lines
 from tui_app.playground.preview import Preview
+from tui_app.playground.sampling_form import SamplingForm
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, with_keys, wrap
-from tui_app.text import figure, one_line
+from tui_app.text import as_meant, figure, one_line
 
-KNOBS = {name: knob for name, knob in describe(SamplingSettings).items() if name != "prompt"}
-KNOB_LABELS = {"temperature": "temp", "top_k": "top-k", "top_p": "top-p", "max_tokens": "length"}
 # The most nats for each word. Weight and underlining carry the scale without colour.
 SURPRISES = (
     (1.0, "expected", GOOD),
@@ -45,41 +43,28 @@ class SamplePane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "sample", "sample", tooltip="Sample again; tab moves between the fields"),
         Binding("escape", "cancel", "cancel", tooltip="Stop sampling"),
+        Binding("ctrl+s", "save", "save", tooltip="Save the samples to a text or CSV file"),
         Binding("v", "timeline", "timeline", tooltip="One seed's samples at each stage of training"),
         Binding("y", "screen.pick_checkpoint", "checkpoint", tooltip="Sample the latest or the best"),
         *move_keys("scroll"),
     ]
 
-    FIELD_KEYS: ClassVar = [("enter", "sample"), ("tab", "next field"), ("↑↓", "scroll")]
+    FIELD_KEYS: ClassVar = [("enter", "sample"), ("tab", "next field"), ("↑↓", "scroll"), ("ctrl+s", "save")]
 
     shows_timeline = False
 
     def compose(self) -> ComposeResult:
-        self.prompt = Field(self.action_sample, "type how it starts, or just press enter", id="prompt")
-        self.knobs = {name: Field(self.action_sample, "auto" if name == "n" else "–") for name in KNOBS}
+        self.form, self.preview = SamplingForm(self.action_sample), Preview(self.workspace)
+        self.prompt = self.form.prompt
         self.scrolled = self.output = Drawing(self._paint_samples, depends=self._inputs)
-        self.preview, knobs = Preview(self.workspace), list(self.knobs.items())
-        self.controls = Vertical()
+        self.controls = Vertical(self.form, Drawing(self._paint_surprise, classes="fit"))
         self.controls.styles.height = "auto"
         self.next_tokens = Drawing(self._paint_next, classes="aside", id="next-tokens")
-        with self.controls:
-            yield Horizontal(Label("prompt"), self.prompt, classes="fields")
-            with Container(id="knobs"):
-                for half in (knobs[:3], knobs[3:]):
-                    labelled = (
-                        each for name, field in half for each in (Label(KNOB_LABELS.get(name, name)), field)
-                    )
-                    yield Horizontal(*labelled, classes="fields")
-            yield Drawing(self._paint_surprise, classes="fit")
+        yield self.controls
         yield Horizontal(self.output, self.next_tokens)
 
-    def on_mount(self) -> None:
-        for name, field in self.knobs.items():
-            field.fill(show(KNOBS[name].default), selected=False)
-            field.select_on_focus = True
-
     def begin(self) -> None:
-        self.prompt.fill("")
+        self.form.clear()
         self.shows_timeline = False
 
     def summon(self) -> None:
@@ -102,6 +87,8 @@ class SamplePane(Pane):
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "save":
+            return bool((report := self.requests.latest(Samples)) and report.done and report.samples)
         return action != "cancel" or self.requests.running(Generate)
 
     @property
@@ -111,6 +98,11 @@ class SamplePane(Pane):
 
     def _show_controls(self) -> None:
         self.controls.display = self.next_tokens.display = not self._is_idle
+        self.form.is_for_text = self._is_running_text
+
+    @property
+    def _is_running_text(self) -> bool:
+        return self.workspace.config.data.kind == "text"
 
     def _inputs(self) -> object:
         history, requests = self.workspace.history, self.requests
@@ -140,13 +132,24 @@ class SamplePane(Pane):
 
     @property
     def _typed(self) -> str:
-        return self.prompt.value.replace("\\n", "\n")
+        return as_meant(self.prompt.value)
 
     def action_sample(self) -> None:
         self.workspace.require_run()
-        values = {name: KNOBS[name].parse(field.value) for name, field in self.knobs.items() if field.value}
         self.shows_timeline, self.output.top = False, 0
-        self.requests.start(Generate(sampling_settings(prompt=self._typed, **values)))
+        self.requests.start(Generate(self.form.settings()))
+
+    def action_save(self) -> None:
+        report = self.requests.latest(Samples)
+        texts = [sample.text for sample in report.samples] if report else []
+
+        def save(typed: str) -> None:
+            path = typed_path(typed)
+            save_samples(texts, self._is_running_text, path)
+            self.workspace.notify(f"Saved {counted(len(texts), 'sample')} to {path}.")
+
+        suggested = unused_path(f"{self.workspace.experiment.name}-samples", ".txt")
+        self.app.push_screen(Question("Save the samples as", str(suggested), save))
 
     def action_cancel(self) -> None:
         self.requests.cancel(Generate)
@@ -156,9 +159,8 @@ class SamplePane(Pane):
         self.shows_timeline = not self.shows_timeline
 
     def _paint_surprise(self, width: int, _: int) -> Lines:
-        for name, field in self.knobs.items():
-            if field.has_focus:
-                return [fitted(Text(KNOBS[name].help, MUTED), width)]
+        if self.form.help:
+            return [fitted(Text(self.form.help, MUTED), width)]
         if failure := self.requests.failure(Explain):
             return wrap(failure.message, width, BAD)[:2]
         explained = self.requests.latest(Explained)
@@ -209,7 +211,8 @@ class SamplePane(Pane):
             return self.waiting(Generate, "", width, height)
         lines = [
             Text(self._heading(report), MUTED),
-            *_sample_lines(report, width, self.workspace.config.data.kind == "text"),
+            *wrap(report.shortfall, width, VALIDATION),
+            *_sample_lines(report, width, self._is_running_text),
         ]
         if self.requests.running(Generate) and len(report.samples) == 1:
             self.output.top = len(lines)  # follow the stream
@@ -223,7 +226,7 @@ class SamplePane(Pane):
         heading = f"at step {report.step:,}"
         if any(sample.copied_spans for sample in report.samples):
             return f"{heading}; underlined text is copied from the data"
-        if self.workspace.config.data.kind == "text":
+        if self._is_running_text:
             return heading
         if known := [sample.copied for sample in report.samples if sample.copied is not None]:
             return f"{heading}: {known.count(False)} new, {known.count(True)} copied from the data"

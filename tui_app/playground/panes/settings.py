@@ -1,8 +1,6 @@
 """The form: an outline made from the settings, and one field that edits the row at the pointer in place."""
 
 from functools import partial
-from os.path import expanduser
-from pathlib import Path
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -12,7 +10,7 @@ from textual.containers import Horizontal
 from textual.geometry import Size
 
 from engine.config import Config
-from engine.config.fields import show, unquoted
+from engine.config.fields import show
 from engine.config.files import parse_value, to_toml
 from engine.config.root import mentioned_settings, with_one_length
 from engine.errors import UserError
@@ -21,7 +19,7 @@ from engine.text import shell_quoted, visible
 from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Choice, Menu, Question
 from tui_app.playground.estimate import estimate_lines, size_lines
-from tui_app.playground.files import unused_path
+from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.values import (
     GROUPS,
@@ -194,9 +192,8 @@ class SettingsPane(Pane):
         self.app.push_screen(Question("Save the settings as", str(suggested), self._save))
 
     def _save(self, typed: str) -> None:
-        if not (name := unquoted(typed.strip())):
-            raise UserError("Give a file name.")
-        with Path(expanduser(name)).open("x", encoding="utf-8", errors="backslashreplace") as file:
+        name = typed_path(typed)
+        with name.open("x", encoding="utf-8", errors="backslashreplace") as file:
             file.write(to_toml(self.workspace.config))
         self.workspace.notify(f"Saved. To train it without the playground: nplm-tui run {shell_quoted(name)}")
 

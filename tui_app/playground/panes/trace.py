@@ -21,7 +21,7 @@ from tui_app.playground.widgets.chooser import Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, spread
-from tui_app.text import one_line
+from tui_app.text import as_meant, one_line
 
 HINT = "Press `space` to train, and then follow one prediction through the model."
 LAST_ROW = (10**6, 0)  # where the prediction is made
@@ -67,7 +67,7 @@ class TracePane(Pane):
         if self._traced_run is not self.workspace.history:  # another model may lack those parts
             self._traced_run, self.off = self.workspace.history, ()
         if self.workspace.history:
-            typed, step = self.text.value.replace("\\n", "\n"), self.workspace.step
+            typed, step = as_meant(self.text.value), self.workspace.step
             self.requests.keep_fresh(Trace(typed, self.back, self.off), step)
             if self.off:
                 self.requests.keep_fresh(ScoreWithout(self.off), step)

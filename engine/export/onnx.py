@@ -1,0 +1,96 @@
+"""A model for onnxruntime, which needs no torch. Every family gets the same interface."""
+
+import importlib.util
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from engine.config import Config
+from engine.data.tokenizers import Tokenizer
+from engine.errors import UserError
+from engine.models.base import LanguageModel, evaluating
+from engine.sampling.predict import kept_on_overflow
+
+OPSET = 18  # the oldest that torch's exporter writes
+
+
+class NextToken(nn.Module):
+    """The tokens so far, however many -> the next one's logits: (T,) -> (V,).
+
+    The model inside always gets one whole context, so that it is exported at one size, loops and all.
+    """
+
+    def __init__(self, model: LanguageModel, padding: int) -> None:
+        super().__init__()
+        self.model, self.padding = model, padding
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        context, kept = self.model.context, kept_on_overflow(self.model)
+        length = torch.ones_like(tokens).sum()  # as a tensor, or the exporter would fix it
+        # The window slides as in sampling: it fills up, drops back to `kept`, and fills again.
+        seen = torch.where(length <= context, length, kept + (length - context - 1) % (context - kept + 1))
+        # A sequence model never sees what follows a token. The others expect padding before it.
+        places = torch.arange(context) + length - (seen if self.model.sequential else context)
+        is_real = (places >= 0) & (places < length)
+        window = torch.where(is_real, tokens[places * is_real], self.padding)
+        logits: Tensor = self.model(window[None])[0]
+        return logits.index_select(0, seen[None] - 1)[0] if self.model.sequential else logits
+
+
+def require_onnx(config: Config) -> None:
+    if not config.model.learns_by_gradient:
+        raise UserError(
+            f"{config.model.name} is tables of counts, and no network. Export it without --format."
+        )
+    if config.data.kind == "labelled":
+        raise UserError("ONNX is for models that write text. Export this one without --format, for its head.")
+    if importlib.util.find_spec("onnxscript") is None:
+        raise UserError("--format onnx needs the exporter's library beside nplm-tui: pip install onnxscript")
+
+
+def write_onnx(model: LanguageModel, tokenizer: Tokenizer, path: Path) -> None:
+    from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
+
+    wrapped = NextToken(model.cpu(), tokenizer.start)
+    try:
+        with evaluating(wrapped), _quiet():
+            program = torch.onnx.export(
+                wrapped,
+                (torch.full([2], tokenizer.start),),
+                input_names=["tokens"],
+                output_names=["logits"],
+                dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}],
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UserError(f"torch cannot write this model as ONNX: {cause}") from None
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # which holds stack traces, with this computer's paths
+    program.save(path)
+
+
+def vocabulary(tokenizer: Tokenizer) -> dict[str, Any]:
+    """The end of an item is written as nothing, since its label may be a character too."""
+    tokens = [
+        "" if token == tokenizer.boundary else tokenizer.label(token) for token in range(len(tokenizer))
+    ]
+    return {"tokens": tokens, "start": tokenizer.start, "end": tokenizer.boundary}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter talks of torch's own insides."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

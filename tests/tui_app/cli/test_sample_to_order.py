@@ -1,0 +1,110 @@
+"""Samples that are new, distinct, of some length or ending; stops, repeats and files."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import pytest
+
+import nplm_tui
+from engine.export.samples import save_samples
+from tests.helpers import command, tiny, train
+from tui_app.text import as_meant
+
+VERSE = "the cat sat.\nthe dog ran off.\n\na bird sang.\n"
+
+
+def texts(run, *options):
+    return [each["text"] for each in command("sample", run.path, *options, "--json").json["samples"]]
+
+
+def running_text(**values):
+    Path("verse.txt").write_text(VERSE * 200)
+    data = {"data.source": str(Path("verse.txt").resolve()), "data.kind": "text", "data.allow_overlap": True}
+    return train(tiny("bigram", data | values))
+
+
+@pytest.mark.parametrize("model", ["bigram", "mlp", "gpt"])
+@pytest.mark.parametrize("tokenizer", ["char", "bpe"])
+def test_exactly_n_items_meet_every_wish(model, tokenizer):
+    run, data = train(tiny(model, {"data.tokenizer": tokenizer}, steps=60)), Path("words.txt").read_text()
+    wishes = ("--new", "--unique", "--prompt", "b", "--ends-with", "a", "--min-length", 4, "--max-length", 9)
+    found = texts(run, "-n", 12, "--seed", 0, *wishes)
+    assert len(set(found)) == 12 and not set(found) & set(data.split())
+    assert all(text[0] + text[-1] == "ba" and 4 <= len(text) <= 9 for text in found)
+    assert found == texts(run, "-n", 12, "--seed", 0, *wishes)
+
+
+def test_an_item_is_not_cut_to_fit_a_length():
+    Path("long.txt").write_text("\n".join(f"ab{x}{y}z" for x in "cdefg" for y in "hijkl"))
+    run = train(tiny("bigram", {"data.source": str(Path("long.txt").resolve())}))
+    assert texts(run, "--prompt", "abchz", "--temperature", 0, "-n", 1, "--max-length", 5) == ["abchz"]
+    assert texts(run, "--prompt", "abch", "--temperature", 0, "-n", 1, "--max-length", 4) == []
+
+
+def test_too_few_are_given_with_the_reasons():
+    run = train(tiny("bigram"))
+    result = command(
+        "sample", run.path, "-n", 99, "--unique", "--max-length", 1, "--seed", 0, "--to", "few.txt"
+    )
+    found = Path("few.txt").read_text().split()
+    assert result.status == 1 and 0 < len(found) == len(set(found))
+    assert f"Found {len(found)} of 99" in result.err
+    assert "were too long" in result.err and "had been drawn before" in result.err
+    assert "one item only" in command("sample", run.path, "--unique", "--temperature", 0).err
+    with pytest.warns(UserWarning, match="Found 1 of 2"):
+        assert len(nplm_tui.load(run.path).sample(2, unique=True, top_k=1, prompt="ba")) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--min-length", 6, "--max-length", 5], "at most 5 characters, and at least 6"),
+        (["--prompt", "baba", "--max-length", 3], "at least 4"),
+        (["--ends-with", "Z"], "'Z'"),
+        (["--stop", "a"], "is for running text"),
+        (["--repetition-penalty", 0.5], "repetition_penalty"),
+        (["--to", "words.txt"], "exists already"),
+    ],
+)
+def test_what_cannot_be_met_is_refused_at_once(options, words):
+    assert words in command("sample", train(tiny("bigram")).path, *options).refusal
+
+
+def test_new_needs_the_data_and_a_list():
+    run = train(tiny("bigram"))
+    shutil.move("words.txt", "elsewhere.txt")
+    assert "the run's data" in command("sample", run.path, "--new").refusal
+    assert "running text" in command("sample", running_text().path, "--new").refusal
+
+
+@pytest.mark.parametrize("tokenizer", ["char", "word", "bpe"])
+def test_a_text_ends_before_its_stop_which_the_prompt_may_hold(tokenizer):
+    run, options = (
+        running_text(**{"data.tokenizer": tokenizer}),
+        ("--prompt", r"sat.\nthe", "--seed", 0, "-n", 4),
+    )
+    whole, stopped = texts(run, *options), texts(run, *options, "--stop", r".\n")
+    start = len("sat.\nthe")
+    assert stopped == [text[: text.index(".\n", start)] for text in whole]
+
+
+def test_a_penalty_breaks_a_loop():
+    run, greedy = running_text(), ("--temperature", 0, "--max-tokens", 120)
+    [looping], [varied] = texts(run, *greedy), texts(run, *greedy, "--repetition-penalty", 1.3)
+    passages = [len({text[at : at + 10] for at in range(110)}) for text in (looping, varied)]
+    assert passages[0] < 20 and passages[1] > 80
+
+
+def test_a_file_has_what_would_be_printed_and_a_table_runs_no_formula():
+    run = train(tiny("bigram"))
+    printed = command("sample", run.path, "--seed", 1).out
+    assert "Wrote 10 samples" in command("sample", run.path, "--seed", 1, "--to", "out/a.txt").out
+    assert Path("out/a.txt").read_text() == printed
+    save_samples(["=1+1", "a,\nb"], False, Path("b.csv"))
+    with Path("b.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file)) == [["text"], ["'=1+1"], ["a,\nb"]]
+
+
+def test_only_a_typed_line_break_is_an_escape():
+    assert as_meant(r"a\nb \\n \t \\ c") == "a\nb \\n \\t \\\\ c"

@@ -1,0 +1,89 @@
+"""sample: generating text, to order if need be."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from engine.sampling import MAX_TOKENS, TEMPERATURE, TOP_P
+from engine.text import counted
+from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
+from tui_app.text import as_meant
+
+if TYPE_CHECKING:
+    from engine.events import Samples
+    from engine.runs.choice import Choice
+    from engine.sampling.settings import SamplingSettings
+
+
+def sample(
+    run: Run,
+    prompt: Annotated[str, typer.Option(help="Text to continue; \\n is a line break.")] = "",
+    n: Annotated[int | None, typer.Option("-n", help="How many. Default: 10 items, or one text.")] = None,
+    temperature: Annotated[
+        float, typer.Option(help="Below 1 is safer, above 1 wilder, 0 greedy.")
+    ] = TEMPERATURE,
+    top_k: Annotated[int | None, typer.Option(help="Draw only from this many likeliest tokens.")] = None,
+    top_p: Annotated[float, typer.Option(help="Draw only from the likeliest that add up to this.")] = TOP_P,
+    max_tokens: Annotated[int, typer.Option(help="The most tokens in one sample.")] = MAX_TOKENS,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same samples.")] = None,
+    new: Annotated[bool, typer.Option("--new", help="Only items that are nowhere in the data.")] = False,
+    unique: Annotated[bool, typer.Option("--unique", help="No item twice.")] = False,
+    min_length: Annotated[int | None, typer.Option(help="The fewest characters in an item.")] = None,
+    max_length: Annotated[int | None, typer.Option(help="The most characters in an item.")] = None,
+    ends_with: Annotated[str, typer.Option(help="Only items with this ending.")] = "",
+    stop: Annotated[str, typer.Option(help="A running text ends just before this.")] = "",
+    repetition_penalty: Annotated[float, typer.Option(help="Above 1, repeats get less likely.")] = 1.0,
+    to: Annotated[Path | None, typer.Option(help="Save them in this new text or CSV file.")] = None,
+    checkpoint: CheckpointChoice = "auto",
+    json: Json = False,
+) -> None:
+    """Generate text from a run, or from hf:OWNER/MODEL.
+
+    \b
+    Example: nplm-tui sample runs/mlp-1 --prompt em -n 20 --new --unique
+    """
+    from engine.export.samples import as_text, require_new_file, save_samples
+    from engine.sampling.settings import sampling_settings
+    from tui_app.cli.output import print_json, to_stderr, to_stdout
+
+    odds: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
+    wishes = {"new": new, "unique": unique, "min_length": min_length, "max_length": max_length}
+    texts = {"prompt": as_meant(prompt), "ends_with": as_meant(ends_with), "stop": as_meant(stop)}
+    settings = sampling_settings(
+        n=n, max_tokens=max_tokens, repetition_penalty=repetition_penalty, **odds, **wishes, **texts
+    )
+    if to:
+        require_new_file(to)
+    result, is_running_text = _drawn(run, checkpoint, settings)
+    written, cut = [each.text for each in result.samples], sum(each.cut for each in result.samples)
+    notes = [f"{cut:,} of the samples were cut at --max-tokens {max_tokens:,}."] * bool(cut)
+    notes += filter(None, [result.shortfall])
+    if to and written:
+        save_samples(written, is_running_text, to)
+    if json:
+        print_json({"step": result.step, "notes": notes, "samples": [*map(asdict, result.samples)]})
+    elif written:
+        to_stdout(
+            f"Wrote {counted(len(written), 'sample')} to {to}" if to else as_text(written, is_running_text)
+        )
+        if not (is_running_text or new) and result.samples[0].copied is not None:
+            notes.append(f"{sum(not each.copied for each in result.samples):,} of {len(written):,} are new.")
+    for note in notes:
+        to_stderr(note)
+    raise typer.Exit(1 if result.shortfall else 0)
+
+
+def _drawn(run: Path, checkpoint: "Choice", settings: "SamplingSettings") -> tuple["Samples", bool]:
+    """And whether they are running text."""
+    from engine.pretrained import is_hub_model
+    from tui_app.cli.watch import watch
+
+    if is_hub_model(run.as_posix()):
+        from engine.experiment.loaded import published_sampler
+        from engine.sampling.generate import generate
+
+        return watch(generate(watch(published_sampler(run.as_posix())), settings)), True
+    loaded = loaded_run(run, checkpoint)
+    return watch(loaded.sample(settings)), loaded.tokenizer.boundary is None
