@@ -157,7 +157,7 @@ class Run:
         stop: str = "",
         repetition_penalty: float | None = None,
     ) -> list[str]:
-        """As `nplm-tui sample`, whose defaults stand for whatever is None. It warns if it finds too few."""
+        """As `nplm-tui sample`, whose defaults stand for None. It warns of cut or missing samples."""
         from engine.sampling.settings import sampling_settings
 
         given = {
@@ -170,6 +170,8 @@ class Run:
             **{name: _value(value) for name, value in given.items() if value is not None}
         )
         result = self._ask(self._loaded.sample(settings))
+        if cut := sum(each.cut for each in result.samples):
+            warnings.warn(f"{cut:,} of the samples were cut at max_tokens.", stacklevel=2)
         if result.shortfall:
             warnings.warn(result.shortfall, stacklevel=2)
         return [each.text for each in result.samples]

@@ -1,5 +1,6 @@
 """Samples in a file of their own."""
 
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,5 +28,7 @@ def save_samples(samples: Sequence[str], is_running_text: bool, path: Path) -> N
     with replacing(path) as partial:
         if path.suffix.lower() == ".csv":
             write_text_table(partial, ["text"], ([each] for each in samples))
+        elif path.suffix.lower() == ".json":
+            partial.write_text(json.dumps(list(samples), indent=2) + "\n", "utf-8")
         else:
             partial.write_text(as_text(samples, is_running_text) + "\n", "utf-8", "backslashreplace")

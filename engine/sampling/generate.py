@@ -17,6 +17,7 @@ from engine.sampling.predict import Continuation, choose
 from engine.sampling.repetition import Repetition
 from engine.sampling.settings import SamplingSettings
 from engine.sampling.wishes import Marker, Sieve, require_possible
+from engine.text import counted
 
 REPORT_SECONDS = 0.05
 BATCH_TOKENS = 32_768  # of context, which bounds the key-value cache
@@ -50,7 +51,7 @@ class Drafts:
         self._repetition = Repetition(settings.repetition_penalty, prompts)
         # Decoding the prompt's own tokens with the rest gives the right spacing where they meet.
         self._prompt = self._tokenizer.encode(settings.prompt).tolist()
-        self._decoded_prompt = len(self._tokenizer.decode(self._prompt))
+        self._decoded_prompt = self._tokenizer.decode(self._prompt)
         self._rows: list[list[int]] = [[] for _ in range(size)]
         self.growing = list(range(size))
 
@@ -75,7 +76,10 @@ class Drafts:
         return [Sample(prompt + text, cut=row in cut) for row, text in enumerate(texts)]
 
     def _written(self, tokens: list[int]) -> str:
-        return self._tokenizer.decode(self._prompt + tokens)[self._decoded_prompt :]
+        text = self._tokenizer.decode(self._prompt + tokens)[len(self._decoded_prompt) :]
+        # A tokenizer of words drops the prompt's last space, and writes its own.
+        has_space = self._settings.prompt.endswith(" ") and not self._decoded_prompt.endswith(" ")
+        return text.removeprefix(" ") if has_space else text
 
     def _is_over(self, tokens: list[int]) -> bool:
         """It has written the stop, or it is too long to be kept."""
@@ -93,7 +97,11 @@ def generate(
     """Streams the samples as they grow, or as they are found. `mark` is given each finished one."""
     model, tokenizer = sampler.model, sampler.tokenizer
     require_possible(settings, tokenizer, mark)
-    if (length := len(tokenizer.encode(settings.prompt))) > model.context:
+    prompt = tokenizer.encode(settings.prompt).tolist()
+    if unknown := prompt.count(tokenizer.unknown):
+        label = tokenizer.label(prompt[prompt.index(tokenizer.unknown)])
+        yield Notice(f"The prompt has {counted(unknown, 'word')} that the model sees only as {label}.")
+    if (length := len(prompt)) > model.context:
         yield Notice(
             f"The prompt was cropped: the model sees only its last {model.context} of {length} tokens."
         )

@@ -14,6 +14,7 @@ Marker = Callable[[Sample], Sample]
 # The search is judged each time that it has drawn this many, or has taken this long over a few.
 ROUND_DRAWS, ROUND_SECONDS, FEW_DRAWS = 20_000, 3.0, 100
 DRAWS_PER_FIND = 5000  # any rarer, and it gives up
+CUT = "ran out of tokens"
 
 
 def require_possible(settings: SamplingSettings, tokenizer: Tokenizer, mark: Marker) -> None:
@@ -70,7 +71,14 @@ class Sieve:
         if self._settings.is_greedy:
             return f"{found} It always takes the likeliest token, so it writes one item only."
         faults = listed(f"{count:,} {fault}" for fault, count in self._faults.most_common())
-        return f"{found} Of {self.drawn:,} drawn, {faults}. Ask for less, or raise the temperature."
+        return f"{found} Of {self.drawn:,} drawn, {faults}. {self._advice()}"
+
+    def _advice(self) -> str:
+        if self._faults.most_common(1)[0][0] == CUT:
+            return "Allow each more tokens."
+        if self._settings.top_k or self._settings.top_p < 1:
+            return "Top-k and top-p rule out the rarer tokens: try without them."
+        return "Loosen a condition, or raise the temperature."
 
     def _fault_of_form(self, sample: Sample) -> str | None:
         settings, length = self._settings, len(sample.text)
@@ -79,7 +87,9 @@ class Sieve:
         if settings.max_length is not None and length > settings.max_length:
             return "were too long"
         if sample.cut:
-            return "ran out of tokens"
+            return CUT
+        if "\ufffd" in sample.text[len(settings.prompt) :]:  # learned pieces are made of bytes
+            return "held half a character"
         if length < (settings.min_length or 1):
             return "were too short"
         return None if sample.text.endswith(settings.ends_with) else "had another ending"

@@ -35,7 +35,7 @@ def sample(
     ends_with: Annotated[str, typer.Option(help="Only items with this ending.")] = "",
     stop: Annotated[str, typer.Option(help="A running text ends just before this.")] = "",
     repetition_penalty: Annotated[float, typer.Option(help="Above 1, repeats get less likely.")] = 1.0,
-    to: Annotated[Path | None, typer.Option(help="Save them in this new text or CSV file.")] = None,
+    to: Annotated[Path | None, typer.Option(help="Save them in this new text, CSV or JSON file.")] = None,
     checkpoint: CheckpointChoice = "auto",
     json: Json = False,
 ) -> None:

@@ -1,6 +1,7 @@
 """Samples that are new, distinct, of some length or ending; stops, repeats and files."""
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -89,6 +90,30 @@ def test_a_text_ends_before_its_stop_which_the_prompt_may_hold(tokenizer):
     assert stopped == [text[: text.index(".\n", start)] for text in whole]
 
 
+def test_a_prompt_of_words_keeps_one_space_and_names_what_is_unknown():
+    run = running_text(**{"data.tokenizer": "word"})
+    assert texts(run, "--prompt", "a ", "--temperature", 0, "--max-tokens", 1) == ["a bird"]
+    assert "1 word that the model sees only as <rare>" in command("sample", run.path, "--prompt", "zebra").err
+
+
+def test_items_to_order_have_whole_characters():
+    Path("han.txt").write_text("\n".join(a + b for a in "山水风花雪月" for b in "东南西北中天"), "utf-8")
+    run = train(tiny("bigram", {"data.source": str(Path("han.txt").resolve()), "data.tokenizer": "bpe"}))
+    assert "\ufffd" in "".join(texts(run, "-n", 50, "--seed", 0))
+    assert "\ufffd" not in "".join(texts(run, "-n", 3, "--seed", 0, "--unique"))
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        (["--max-tokens", 1, "--min-length", 9], "more tokens"),
+        (["--top-k", 2, "--ends-with", "bbbb"], "Top-k"),
+    ],
+)
+def test_the_advice_fits_the_reason(options, advice):
+    assert advice in command("sample", train(tiny("bigram")).path, "--max-tokens", 20, *options).err
+
+
 def test_a_penalty_breaks_a_loop():
     run, greedy = running_text(), ("--temperature", 0, "--max-tokens", 120)
     [looping], [varied] = texts(run, *greedy), texts(run, *greedy, "--repetition-penalty", 1.3)
@@ -101,6 +126,8 @@ def test_a_file_has_what_would_be_printed_and_a_table_runs_no_formula():
     printed = command("sample", run.path, "--seed", 1).out
     assert "Wrote 10 samples" in command("sample", run.path, "--seed", 1, "--to", "out/a.txt").out
     assert Path("out/a.txt").read_text() == printed
+    save_samples(["é", "a\nb"], False, Path("c.json"))
+    assert json.loads(Path("c.json").read_bytes()) == ["é", "a\nb"]
     save_samples(["=1+1", "a,\nb"], False, Path("b.csv"))
     with Path("b.csv").open(encoding="utf-8-sig", newline="") as file:
         assert list(csv.reader(file)) == [["text"], ["'=1+1"], ["a,\nb"]]

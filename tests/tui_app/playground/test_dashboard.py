@@ -7,10 +7,13 @@ from engine.config.files import catalogue
 from engine.events import Glimpsed
 from engine.pictures import Inside, Traced
 from engine.runs.folder import RunFolder
+from engine.runs.history import RunHistory
 from engine.service.commands import DescribeData, Measure
+from tests.engine.finetune.tables import task
 from tests.helpers import child, outcome, tiny, train, wait_for
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tests.tui_app.playground.test_estimate import WatchedEngine
+from tui_app.charts.loss import loss_strip
 from tui_app.playground.values import parse_length
 from tui_app.playground.widgets.lines import ending
 
@@ -181,7 +184,7 @@ async def test_one_more_minute_is_counted_at_the_runs_pace():
     async with playing() as player:
         await player.train_to_end()
         await player.press("U")
-        await player.sees("Training on to step")
+        await player.until(lambda: player.workspace.step > 200)
         assert player.workspace.config.train.steps > 10_000
 
 
@@ -234,3 +237,9 @@ async def test_a_trace_keeps_words_apart_and_marks_what_is_beyond_the_context():
 
 def test_a_long_context_keeps_its_end():
     assert [ending(text, 4) for text in ("abcd", "abcde", "一二三")] == ["abcd", "…cde", "… 三"]
+
+
+def test_a_fine_tuning_runs_strip_draws_the_loss_that_it_quotes():
+    """The task's, which is near validation's. With the text's loss added, it would be far above."""
+    history = RunHistory(train(task("classify", {"finetune.lm_weight": 50}, steps=40)))
+    assert BRAILLE.search(loss_strip(history, 60, 3).plain.splitlines()[-1])

@@ -72,6 +72,7 @@ async def test_a_sweep_is_ranked_and_its_runs_can_be_compared_and_opened():
         await player.press("ctrl+u")
         await player.fill("model.block_size=1,3 seeds=2")
         await player.sees("best", "seed noise")
+        await player.until(lambda: not player.workspace.requests.busy)  # so that the broken run is the newest
         Path("runs/broken").mkdir()
         Path("runs/broken/config.toml").write_text("[")
         await player.press("r")

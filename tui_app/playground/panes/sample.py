@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
+from engine.errors import UserError
 from engine.events import Explained, Glimpsed, Predicted, Sample, Samples
 from engine.export.samples import save_samples
 from engine.runs.history import RunHistory
@@ -43,7 +44,7 @@ class SamplePane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "sample", "sample", tooltip="Sample again; tab moves between the fields"),
         Binding("escape", "cancel", "cancel", tooltip="Stop sampling"),
-        Binding("ctrl+s", "save", "save", tooltip="Save the samples to a text or CSV file"),
+        Binding("ctrl+s", "save", "save", tooltip="Save the samples to a text, CSV or JSON file"),
         Binding("v", "timeline", "timeline", tooltip="One seed's samples at each stage of training"),
         Binding("y", "screen.pick_checkpoint", "checkpoint", tooltip="Sample the latest or the best"),
         *move_keys("scroll"),
@@ -87,8 +88,6 @@ class SamplePane(Pane):
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "save":
-            return bool((report := self.requests.latest(Samples)) and report.done and report.samples)
         return action != "cancel" or self.requests.running(Generate)
 
     @property
@@ -141,7 +140,9 @@ class SamplePane(Pane):
 
     def action_save(self) -> None:
         report = self.requests.latest(Samples)
-        texts = [sample.text for sample in report.samples] if report else []
+        if not (report and report.done and report.samples):
+            raise UserError("There are no finished samples to save.")
+        texts = [sample.text for sample in report.samples]
 
         def save(typed: str) -> None:
             path = typed_path(typed)
@@ -210,7 +211,7 @@ class SamplePane(Pane):
         if report is None:
             return self.waiting(Generate, "", width, height)
         lines = [
-            Text(self._heading(report), MUTED),
+            *wrap(self._heading(report), width, MUTED),
             *wrap(report.shortfall, width, VALIDATION),
             *_sample_lines(report, width, self._is_running_text),
         ]
