@@ -96,6 +96,10 @@ class Config(Section):
         section, _, name = key.rpartition(".")
         return getattr(getattr(self, section) if section else self, name, None)
 
+    def implied(self, key: str) -> Any:
+        """What a setting comes to while it is unset, where that is known."""
+        return self.model.implied().get(key.removeprefix("model."))
+
     def with_values(self, values: Mapping[str, Any]) -> "Config":
         """A validated copy, with these dotted keys set."""
         return validated(merged(self.model_dump(), values))

@@ -16,6 +16,7 @@ from engine.experiment.build import plan_objective
 from engine.job import Job
 from engine.models.base import Parts
 from engine.models.build import floats_per_token, layer_sizes, parameter_count
+from engine.runs.continuing import steps_at
 from engine.runs.log import TRAINING_SHARE
 from engine.training.loop import Trainer
 from engine.training.objective import Plan
@@ -40,7 +41,7 @@ def measure(config: Config, patient: bool = False) -> Job[Estimate]:
         seconds = yield from (_time_steps if patient else _time_growing_batches)(Trainer(build()), duration)
     seconds /= TRAINING_SHARE
     # Two digits are all that such a measurement is good for.
-    steps = max(1, int(float(f"{60 * minutes / seconds:.2g}"))) if minutes else plan.config.total_steps
+    steps = steps_at(seconds, minutes) if minutes else plan.config.total_steps
     vocab_size = len(plan.tokenizer)
     return Estimate(tuple(layer_sizes(plan.config.model, vocab_size)), seconds, steps, vocab_size)
 

@@ -111,7 +111,7 @@ def layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
     trainer.objective.train()
     with keeping_buffers(trainer.objective):
         trainer.gradient(min(trainer.step, train.steps - 1))
-    matrices = {name: weight for name, weight in trainer.optimizer.parameters.items() if weight.dim() > 1}
+    matrices = trainer.optimizer.matrices
     gradients = {
         name: (_rms(w.grad), histogram(w.grad)) for name, w in matrices.items() if w.grad is not None
     }

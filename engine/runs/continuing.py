@@ -70,6 +70,11 @@ def steps_in(minutes: float, run: RunFolder, status: RunStatus) -> int:
     """At the pace that the run has had."""
     if (pace := seconds_per_step(run, status)) is None:
         raise UserError("The run has taken no steps yet, so its pace is unknown. Give train.steps.")
+    return steps_at(pace, minutes)
+
+
+def steps_at(pace: float, minutes: float) -> int:
+    """`pace` is in seconds a step. Two digits are as many as a timing can vouch for."""
     return max(1, int(float(f"{60 * minutes / pace:.2g}")))
 
 

@@ -112,8 +112,8 @@ def generate(
     largest_batch = max(1, BATCH_TOKENS // max(model.context, len(tokenizer) // 64))
     sieve, reported = Sieve(settings, mark), time.monotonic()
     while len(sieve.kept) < wanted and not sieve.is_hopeless():
-        thrown_away = sieve.drawn - len(sieve.kept)  # the more that is, the more are drawn at once
-        drafts = Drafts(sampler, settings, min(wanted - len(sieve.kept) + thrown_away, largest_batch))
+        # The more have been thrown away, the more are drawn at once.
+        drafts = Drafts(sampler, settings, min(wanted - len(sieve.kept) + sieve.thrown_away, largest_batch))
         for _ in range(settings.max_tokens):
             drafts.grow(generator)
             if time.monotonic() - reported > REPORT_SECONDS:

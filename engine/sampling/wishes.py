@@ -34,14 +34,20 @@ class Sieve:
 
     def __init__(self, settings: SamplingSettings, mark: Marker) -> None:
         self.kept: list[Sample] = []
-        self.drawn = 0
         self._settings, self._mark = settings, mark
         self._seen: set[str] = set()
         self._faults: Counter[str] = Counter()
         self._round = 0, 0, time.monotonic()  # drawn, kept and the time, when it began
 
+    @property
+    def thrown_away(self) -> int:
+        return self._faults.total()
+
+    @property
+    def drawn(self) -> int:
+        return len(self.kept) + self.thrown_away
+
     def offer(self, sample: Sample) -> None:
-        self.drawn += 1
         if not (fault := self._fault_of_form(sample)):
             sample = self._mark(sample)
             if self._settings.new and sample.copied:

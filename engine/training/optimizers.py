@@ -41,6 +41,10 @@ class Optimizer:
         bf16 = objective.runtime.precision == "bf16"
         return cls(objective, objective.config.train.optimizer, objective.model.parts(), bf16)
 
+    @property
+    def matrices(self) -> Named:
+        return {name: weight for name, weight in self.parameters.items() if weight.dim() > 1}
+
     def zero_grad(self) -> None:
         for parameter in self.parameters.values():
             parameter.grad = None

@@ -15,8 +15,7 @@ def layer_name(parameter: str) -> str:
 
 
 def sample_weights(optimizer: Optimizer) -> dict[str, Tensor]:
-    matrices = {name: weight for name, weight in optimizer.parameters.items() if weight.dim() > 1}
-    return {layer_name(name): _spread_over(weight.detach()) for name, weight in matrices.items()}
+    return {layer_name(name): _spread_over(weight.detach()) for name, weight in optimizer.matrices.items()}
 
 
 def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[str, float]:

@@ -19,7 +19,11 @@ def shape_of(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape))
 
 
-def short_name(box: Box, boxes: Sequence[Box]) -> str:
+def box_label(box: Box, boxes: Sequence[Box]) -> str:
+    return one_line(_short_name(box, boxes)) + f" ×{box.repeats}" * (box.repeats > 1)
+
+
+def _short_name(box: Box, boxes: Sequence[Box]) -> str:
     """As few of its last parts as tell it from the others."""
     parts = box.name.split(".")
     if parts[-1] == "+":
@@ -74,7 +78,7 @@ def _rows(boxes: Sequence[Box], width: int, padding: int) -> list[list[tuple[Box
     rows: list[list[tuple[Box, str, int]]] = [[]]
     used = 0
     for box in boxes:
-        name = one_line(short_name(box, boxes)) + f" ×{box.repeats}" * (box.repeats > 1)
+        name = box_label(box, boxes)
         inner = max(map(cell_len, (name, shape_of(box.shape), _size(box)))) + 2 * padding
         needed = inner + 2 + (3 if padding else 1)
         if rows[-1] and used + needed > width:

@@ -132,6 +132,11 @@ def clamped(cursor: Cursor, heatmap: Heatmap) -> Cursor:
     return max(0, min(cursor[0], len(heatmap.rows) - 1)), max(0, min(cursor[1], len(heatmap.columns) - 1))
 
 
+def moved(cursor: Cursor, down: int, right: int, heatmap: Heatmap) -> Cursor:
+    row, column = clamped(cursor, heatmap)
+    return clamped((row + down, column + right), heatmap)
+
+
 def _around(index: int, size: int, room: int) -> range:
     first = max(0, min(index - room // 2, size - room))
     return range(first, min(size, first + max(0, room)))

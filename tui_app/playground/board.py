@@ -61,9 +61,6 @@ class Board(Widget):
     def in_view(self) -> list[Widget]:
         return list(self._boxes)
 
-    def shows(self, pane_id: str) -> bool:
-        return self.panes[pane_id] in self._boxes
-
     def turn_to(self, pane: Pane) -> None:
         self.pane = pane
         if pane.PLACE == "probe":

@@ -3,7 +3,6 @@
 from rich.text import Text
 
 from engine.config import Config
-from engine.config.own import OwnSettings
 from engine.events import DataDescribed, Estimate, LayerSizes
 from engine.models.own.trust import is_trusted
 from engine.service.commands import CountParameters, Measure
@@ -35,11 +34,7 @@ def size_lines(workspace: Workspace, typed: Config, width: int, height: int) -> 
     """Without timing anything."""
     data = workspace.requests.latest(DataDescribed)
     model, vocab_size = (data and data.base_model) or typed.model, data.vocab_size if data else 0
-    if (
-        not vocab_size
-        or not model.learns_by_gradient
-        or (isinstance(model, OwnSettings) and not is_trusted(model))
-    ):
+    if not vocab_size or not model.learns_by_gradient or not is_trusted(model):
         return []
     workspace.requests.keep_fresh(CountParameters(model, vocab_size))
     sizes = workspace.requests.latest(LayerSizes)

@@ -8,9 +8,8 @@ from itertools import islice
 from rich.cells import cell_len
 from rich.text import Text
 
-from engine.config import Config, TrainSettings
+from engine.config import Config, ModelSettings, TrainSettings
 from engine.config.data import BUILT_IN_SOURCES, DOWNLOADED_SOURCES
-from engine.config.own import OwnSettings
 from engine.config.root import model_settings
 from engine.data.folders import root_of
 from engine.events import DataDescribed
@@ -18,7 +17,7 @@ from engine.models.own.trust import is_trusted
 from engine.pictures import Diagram
 from engine.service.commands import DescribeData, DrawModel
 from engine.text import visible
-from tui_app.charts.diagram import diagram_lines, shape_of, short_name
+from tui_app.charts.diagram import box_label, diagram_lines, shape_of
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.chances import bar_columns
@@ -64,19 +63,17 @@ class Preview:
             return
         if _is_at_hand(config.data.source, config.get("finetune.base") or ""):
             requests.keep_fresh(data_question(config))
-        if (data := self._data) and data.vocab_size and not self._workspace.history:
-            model = data.base_model or self._config.model
-            if not isinstance(model, OwnSettings) or is_trusted(model):
-                requests.keep_fresh(DrawModel(model, data.vocab_size))
+        data = self._data
+        if data and data.vocab_size and not self._workspace.history and is_trusted(model := self._model):
+            requests.keep_fresh(DrawModel(model, data.vocab_size))
 
     def diagram_lines(self, width: int, height: int, *, with_examples: bool) -> Lines:
         if (diagram := self._diagram) is None or self._problem() is not None:
             return self._waiting(width, height)
-        model = (self._data.base_model if self._data else None) or self._config.model
         total = sum(box.parameters for box in diagram.boxes)
         size = f"{total:,} parameters" if total else "it grows as it counts"
         head = ", and a new head for the labels" * self._workspace.is_labelling
-        heading = Text.assemble((one_line(model.title), "bold"), f": {size}{head}")
+        heading = Text.assemble((one_line(self._model.title), "bold"), f": {size}{head}")
         examples = [self._examples_line(width)] if with_examples else []
         key = "Each layer has its output's shape and its parameters. "
         if (repeats := max(box.repeats for box in diagram.boxes)) > 1:
@@ -97,7 +94,7 @@ class Preview:
         if (diagram := self._diagram) is None or self._problem() is not None:
             return centred("The model's insides show here, as it trains.", width, height)
         boxes, most = diagram.boxes, max(1, *(box.parameters for box in diagram.boxes))
-        names = [one_line(short_name(box, boxes)) + f" ×{box.repeats}" * (box.repeats > 1) for box in boxes]
+        names = [box_label(box, boxes) for box in boxes]
         margin = min(width // 2, max(map(len, names)) + 2)
         told = [
             line
@@ -149,6 +146,11 @@ class Preview:
         return self._requests.latest(DataDescribed) if is_ours else None
 
     @property
+    def _model(self) -> ModelSettings:
+        data = self._data
+        return (data and data.base_model) or self._config.model
+
+    @property
     def _diagram(self) -> Diagram | None:
         return self._requests.latest(Diagram) if self._data else None
 
@@ -175,8 +177,7 @@ class Preview:
 
     def _problem(self) -> str | None:
         """Empty for code that waits for consent, which space asks for."""
-        model = (self._data.base_model if self._data else None) or self._config.model
-        if isinstance(model, OwnSettings) and not is_trusted(model):
+        if not is_trusted(self._model):
             return ""
         failure = self._requests.failure(DescribeData) or self._requests.failure(DrawModel)
         return failure.message if failure else None

@@ -25,7 +25,7 @@ def suggestions(config: Config) -> list[Suggestion]:
     for key in leading_keys(config, config, ()):
         setting, value = config.settings[key], config.get(key)
         if value is None:
-            value = config.model.implied().get(key.removeprefix("model."))
+            value = config.implied(key)
         values = [other for other in _around(setting, value) if is_compatible(config, {key: other})]
         if len(values) > 1 and key not in NOT_ALONE:
             found.append(Suggestion(f"{key}={','.join(map(show, values))} seeds={SEEDS}", setting.help))

@@ -53,7 +53,7 @@ def shown(config: Config, key: str) -> str:
         return how_long(config)
     value = config.get(key)
     if value is None:
-        implied = config.model.implied().get(key.removeprefix("model."))
+        implied = config.implied(key)
         return "–" if implied is None else f"({show(implied)})"
     if isinstance(value, str) and Path(value).is_absolute():
         return one_line(f".../{Path(value).name}")

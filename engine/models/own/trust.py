@@ -38,8 +38,8 @@ def trust(model: ModelSettings) -> None:
             marker.touch()
 
 
-def is_trusted(model: OwnSettings) -> bool:
-    return (marker := _marker(model)) in _given or marker.exists()
+def is_trusted(model: ModelSettings) -> bool:
+    return not isinstance(model, OwnSettings) or (marker := _marker(model)) in _given or marker.exists()
 
 
 def require_trust(model: ModelSettings) -> None:

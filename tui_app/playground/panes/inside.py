@@ -10,7 +10,7 @@ from engine.events import NearestWords
 from engine.pictures import Heatmap, Inside, InsideView
 from engine.service.commands import Inspect, Neighbours
 from engine.training.schedules import lr_share
-from tui_app.charts.heatmap import clamped, heatmap_lines, reading, scale
+from tui_app.charts.heatmap import heatmap_lines, moved, reading, scale
 from tui_app.charts.inside import scatter_chart
 from tui_app.charts.palette import BAD, MUTED
 from tui_app.playground.dialogs import Question
@@ -105,8 +105,7 @@ class InsidePane(Pane):
 
     def action_cursor(self, down: int, right: int) -> None:
         if heatmap := self._heatmap:
-            row, column = clamped(self.cursor, heatmap)
-            self.cursor = clamped((row + down, column + right), heatmap)
+            self.cursor = moved(self.cursor, down, right, heatmap)
 
     def action_next_heatmap(self) -> None:
         self.page += 1

@@ -31,8 +31,8 @@ ORDERS: dict[str, Callable[[RunFolder], Any]] = {
     "newest": lambda run: 0,  # as they are found
     # Only losses on the same data and tokens can be ranked.
     "validation": lambda run: (
-        live_status(run).yardstick,
-        live_status(run).metrics.get("val_loss", math.inf),
+        (status := live_status(run)).yardstick,
+        status.metrics.get("val_loss", math.inf),
     ),
     "name": lambda run: [
         part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", str(run.path))

@@ -160,7 +160,7 @@ class SettingsPane(Pane):
         setting = config.settings[self.key]
         now = setting.parse(text)
         if now is None and not setting.choices:  # from what it comes to while it is unset
-            now = config.model.implied().get(self.key.removeprefix("model."))
+            now = config.implied(self.key)
         self.editor.fill(f"{show(neighbour(setting, now, 1 if rows < 0 else -1))} {unit}".strip())
 
     def action_edit(self) -> None:

@@ -12,7 +12,7 @@ from engine.errors import UserError
 from engine.pictures import Part, Stage, SwitchedOff, Traced
 from engine.service.commands import ScoreWithout, Trace
 from tui_app.charts.diagram import shape_of
-from tui_app.charts.heatmap import clamped
+from tui_app.charts.heatmap import moved
 from tui_app.charts.palette import BAD, MUTED
 from tui_app.playground.panes.inside import CURSOR_KEYS
 from tui_app.playground.panes.pane import Pane
@@ -117,8 +117,7 @@ class TracePane(Pane):
 
     def action_cursor(self, down: int, right: int) -> None:
         if (stage := self.stages.current) and stage.maps:
-            row, column = clamped(self.cursor, stage.maps[0])
-            self.cursor = clamped((row + down, column + right), stage.maps[0])
+            self.cursor = moved(self.cursor, down, right, stage.maps[0])
 
     @property
     def _stage(self) -> Stage:
