@@ -11,6 +11,7 @@ from engine.config.data import BUILT_IN_SOURCES, DataSettings
 from engine.config.families import described, outdated_by, section_for
 from engine.config.fields import OPTIONS, Section, Setting, When, describe, setting, show, unknown_key
 from engine.config.finetune import FinetuneSettings, with_paper_defaults
+from engine.config.mixture import MixtureSettings
 from engine.config.model import ModelSettings
 from engine.config.own import OWN
 from engine.config.train import ProbeSettings, TrainSettings
@@ -50,6 +51,7 @@ class Config(Section):
     )
     data: DataSettings = DataSettings()
     model: SerializeAsAny[ModelSettings] = section_for({})()
+    mixture: MixtureSettings = MixtureSettings()
     train: TrainSettings = TrainSettings()
     finetune: FinetuneSettings | None = None
     probe: ProbeSettings = ProbeSettings()
@@ -80,6 +82,10 @@ class Config(Section):
     def total_steps(self) -> int:
         """Counting takes a single step."""
         return self.train.steps if self.model.learns_by_gradient else 1
+
+    @property
+    def is_mixture(self) -> bool:
+        return self.uses("mixture.share")
 
     @property
     def decided_by_base(self) -> frozenset[str]:

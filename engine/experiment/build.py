@@ -27,6 +27,7 @@ from engine.runs.same_data import data_of
 from engine.training.fitting import require_room_to_build, suitable_runtime
 from engine.training.language import LanguageObjective, WordObjective
 from engine.training.lengths import row_lengths, stream_lengths
+from engine.training.mixing import MixtureObjective
 from engine.training.objective import Objective, Plan
 from engine.training.runtime import Runtime
 
@@ -61,9 +62,7 @@ def plan_objective(
         dataset, notes = tokenize(data, tokenizer), []
         require_known_words(config, tokenizer, dataset.streams)
         lengths = stream_lengths(config.model, dataset)
-        make = partial(
-            WordObjective if config.data.tokenizer == "word" else LanguageObjective, dataset=dataset
-        )
+        make = partial(_language_objective(config, is_stored=checkpoint is not None), dataset=dataset)
     by_base = data.manifest.base_overlap
     yield DataNotes((*notes, *base_overlap_notes(by_base)))
 
@@ -87,6 +86,12 @@ def plan_objective(
         return objective.to(runtime.device)
 
     return plan, build
+
+
+def _language_objective(config: Config, is_stored: bool) -> Callable[..., LanguageObjective]:
+    if config.is_mixture:
+        return partial(MixtureObjective, is_stored=is_stored)
+    return WordObjective if config.data.tokenizer == "word" else LanguageObjective
 
 
 def _model(plan: Plan, base: Pretrained | None, checkpoint: Checkpoint | None) -> LanguageModel:

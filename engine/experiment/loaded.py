@@ -21,6 +21,7 @@ from engine.finetune.task import Task
 from engine.job import Job, within
 from engine.models.base import LanguageModel, SequenceModel
 from engine.models.build import blank_model, parameter_count
+from engine.models.mixture import Mixture
 from engine.runs.checkpoint import read_checkpoint, read_header
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import RunFolder, Which
@@ -29,6 +30,7 @@ from engine.sampling.generate import Sampler, generate, glimpse
 from engine.sampling.settings import SamplingSettings
 from engine.sampling.wishes import Marker
 from engine.training.loop import Trainer
+from engine.training.mixing import blank_counts
 from engine.training.objective import Objective
 from engine.training.runtime import Runtime, choose_runtime
 
@@ -67,9 +69,19 @@ class LoadedRun:
     def tokenizer(self) -> Tokenizer:
         return self.checkpoint.tokenizer()
 
+    @cached_property
+    def writer(self) -> LanguageModel:
+        """The model, or its mixture with counts."""
+        if not self.config.is_mixture:
+            return self.model
+        counts = blank_counts(self.config, len(self.tokenizer))
+        self.checkpoint.load_into(counts, "counts.")
+        counts.to(self.runtime.device)
+        return Mixture(self.model, counts, self.config.mixture.share, self.tokenizer.start)
+
     @property
     def sampler(self) -> Sampler:
-        return Sampler(self.model, self.tokenizer, self.step)
+        return Sampler(self.writer, self.tokenizer, self.step)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -130,6 +142,7 @@ class LiveRun(LoadedRun):
         self.run, self._session, self._which = session.run, session, "latest"
         self._objective = objective = session.objective
         self.config, self.model, self.tokenizer = objective.config, objective.model, objective.tokenizer
+        self.writer = objective.writer
         if isinstance(objective, TaskObjective):
             self.predictor = objective.predictor()
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch.nn import functional as F
 
 from engine.config import DataSettings
 from engine.config.root import ABOUT_FILES, merged, validated
@@ -24,7 +23,6 @@ from engine.sampling.generate import Sampler
 from engine.text import counted, shortened
 from engine.training.batches import Sequences, Windows
 from engine.training.language import examples_at_once
-from engine.training.packing import IGNORED
 
 
 def score_texts(sampler: Sampler, texts: Sequence[str]) -> Job[TextScores]:
@@ -95,7 +93,5 @@ def _losses(sampler: Sampler, stream: Tokens) -> Job[list[NDArray[np.float64]]]:
         yield Working("scoring", first / examples.size)
         batch = examples.batch(np.arange(first, min(first + size, examples.size)))
         with evaluating(model):
-            logits, targets = model(batch.inputs).flatten(0, -2).float(), batch.targets.flatten()
-            each = F.cross_entropy(logits, targets, reduction="none")[targets != IGNORED]
-        losses.append(each.cpu().double().numpy())
+            losses.append(model.nats(batch.inputs, batch.targets).cpu().double().numpy())
     return losses

@@ -207,7 +207,7 @@ class Session:
             self._guard.calibrate(scores["loss"])
         samples: list[str] = []
         if self.objective.series == ("loss",):
-            sampler = Sampler(self.objective.model, self.objective.tokenizer, self.step)
+            sampler = Sampler(self.objective.writer, self.objective.tokenizer, self.step)
             samples += yield from glimpse(sampler, items=6, tokens=60)
         self._saver.save_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}

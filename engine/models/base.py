@@ -77,6 +77,11 @@ class LanguageModel(nn.Module):
         """
         return None
 
+    def nats(self, tokens: Tensor, targets: Tensor, *packing: Tensor) -> Tensor:
+        """For scoring: the loss of each target that is no padding, in order."""
+        logits, targets = self(tokens, *packing).flatten(0, -2).float(), targets.flatten()
+        return F.cross_entropy(logits, targets, reduction="none")[targets >= 0]
+
     def count(self, contexts: Tensor, targets: Tensor) -> None:
         """How a model that does not learn by gradient learns: (N, T) and (N,), a part of the data."""
         raise NotImplementedError
@@ -147,7 +152,7 @@ def parameters_of(*layers: nn.Module | None) -> set[Tensor]:
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """No gradients, and no dropout until `train()`. A job that yields here passes both to the others."""
-    if model.training:
+    if model.training or any(part.training for part in model.children()):
         model.eval()
     with torch.no_grad():
         yield

@@ -17,6 +17,7 @@ class Counts(nn.Module):
     """
 
     keys: Tensor
+    _sums: Tensor | None = None  # of the counts before each place
 
     def __init__(self, vocab_size: int) -> None:
         super().__init__()
@@ -28,7 +29,7 @@ class Counts(nn.Module):
 
     def add(self, ngrams: Tensor) -> Tensor:
         """Counts the rows of (N, n). Returns those that it had never seen, each once."""
-        known = len(self.keys)
+        known, self._sums = len(self.keys), None
         self.keys, places = torch.unique(torch.cat([self.keys, self._keys(ngrams)]), return_inverse=True)
         before = torch.zeros_like(self.keys).index_copy_(0, places[:known], self.counts)
         self.counts.data = before + places[known:].bincount(minlength=len(self.keys))
@@ -46,23 +47,29 @@ class Counts(nn.Module):
         first = self._keys(contexts) * self.base
         return self._between(first, first + self.base)
 
+    def kinds(self, contexts: Tensor) -> Tensor:
+        """(N, n - 1) -> (N,): how many different tokens followed each."""
+        first = self._keys(contexts) * self.base
+        return torch.searchsorted(self.keys, first + self.base) - torch.searchsorted(self.keys, first)
+
     def after(self, contexts: Tensor) -> Tensor:
         """(N, n - 1) -> (N, V): how often each token followed. A context that repeats is looked up once."""
         first, repeats = torch.unique(self._keys(contexts) * self.base, return_inverse=True)
         starts, ends = torch.searchsorted(self.keys, first), torch.searchsorted(self.keys, first + self.base)
         sizes = ends - starts  # each context's stretch of the table
         rows = torch.repeat_interleave(sizes)  # sizes of [2, 3] give [0, 0, 1, 1, 1]
-        within = (
-            torch.arange(len(rows), device=rows.device) - (sizes.cumsum(0) - sizes)[rows]
-        )  # [0, 1, 0, 1, 2]
+        before = sizes.cumsum(0) - sizes
+        within = torch.arange(len(rows), device=rows.device) - before[rows]  # [0, 1, 0, 1, 2]
         places = starts[rows] + within
         counts = torch.zeros(len(first), self.vocab_size, device=rows.device)
         counts[rows, self.keys[places] - first[rows]] = self.counts[places].float()
         return counts.index_select(0, repeats)
 
     def _between(self, low: Tensor, high: Tensor) -> Tensor:
-        running = nn.functional.pad(self.counts.cumsum(0), (1, 0))
-        return running[torch.searchsorted(self.keys, high)] - running[torch.searchsorted(self.keys, low)]
+        if self._sums is None or self._sums.device != self.counts.device:
+            self._sums = nn.functional.pad(self.counts.cumsum(0), (1, 0))
+        starts, ends = torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high)
+        return self._sums[ends] - self._sums[starts]
 
     def _keys(self, ngrams: Tensor) -> Tensor:
         keys = ngrams.new_zeros(len(ngrams))
@@ -74,3 +81,4 @@ class Counts(nn.Module):
 def _take_stored_size(table: Counts, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
     size = stored.get(f"{prefix}keys", table.keys).shape
     table.keys, table.counts.data = table.keys.new_empty(size), table.counts.new_empty(size)
+    table._sums = None

@@ -20,6 +20,9 @@ from engine.config.model import ModelSettings
 from engine.models.base import LanguageModel
 from engine.models.counts import Counts
 
+TINY = 1e-37  # 32 bits could round a small probability to zero
+Evidence = tuple[Tensor, Tensor, Tensor]  # count(context, next), count(context), and how many kinds followed
+
 
 class NGram(LanguageModel):
     settings: "Settings"
@@ -31,7 +34,7 @@ class NGram(LanguageModel):
 
     def count(self, contexts: Tensor, targets: Tensor) -> None:
         ngrams = torch.column_stack([contexts, targets])[:, -self.settings.order :]  # (N, order)
-        for table in reversed([layer for layer in self.modules() if isinstance(layer, Counts)]):
+        for table in reversed(self._tables()):
             new = table.add(ngrams)
             ngrams = new[:, 1:]  # without its oldest token, each new one counts once in the table below
 
@@ -40,10 +43,32 @@ class NGram(LanguageModel):
         probabilities = torch.full((B, V), 1 / V, device=tokens.device)  # with no counts at all
         for order in self.orders:  # from no context to the longest
             probabilities = order(tokens, probabilities)
-        return (probabilities + 1e-37).log()  # logits; 32 bits could round a tiny probability to zero
+        return (probabilities + TINY).log()  # logits
+
+    # To score a text takes only the true token's probability, which is far less work than all V.
+
+    def nats(self, tokens: Tensor, targets: Tensor, *packing: Tensor) -> Tensor:
+        return self.nats_given(self.evidence(tokens, targets.flatten()), self.settings.discount)
+
+    def evidence(self, tokens: Tensor, targets: Tensor) -> list[Evidence]:
+        """What each table holds about these targets. It is the same for any discount."""
+        ngrams = torch.column_stack([tokens, targets])
+        return [
+            (table.of(ngrams[:, -n:]), table.totals(ngrams[:, -n:-1]), table.kinds(ngrams[:, -n:-1]))
+            for n, table in enumerate(self._tables(), 1)
+        ]
+
+    def nats_given(self, evidence: list[Evidence], discount: float) -> Tensor:
+        probabilities = torch.full_like(evidence[0][0], 1 / self.vocab_size, dtype=torch.float32)
+        for each in evidence:
+            probabilities = interpolate(each, discount, probabilities)
+        return -(probabilities + TINY).log()
 
     def extra_floats(self, length: int) -> int:
-        return 8 * self.settings.order * self.vocab_size
+        return 8 * self.settings.order
+
+    def _tables(self) -> list[Counts]:
+        return [layer for layer in self.modules() if isinstance(layer, Counts)]
 
 
 class Order(nn.Module):
@@ -56,10 +81,16 @@ class Order(nn.Module):
 
     def forward(self, tokens: Tensor, shorter: Tensor) -> Tensor:
         counts = self.table.after(tokens[:, tokens.shape[1] - self.length :])  # (B, V)
-        taken = self.discount * counts.sign()  # from every count but a zero
-        total, freed = counts.sum(1, keepdim=True), taken.sum(1, keepdim=True)
-        unseen = total == 0  # such a context leaves it all to the shorter one
-        return torch.addcmul(counts - taken, freed + unseen, shorter) / (total + unseen)
+        total, kinds = counts.sum(1, keepdim=True), counts.sign().sum(1, keepdim=True)
+        return interpolate((counts, total, kinds), self.discount, shorter)
+
+
+def interpolate(evidence: Evidence, discount: float, shorter: Tensor) -> Tensor:
+    """The formula at the top."""
+    counts, total, kinds = evidence
+    unseen = (total == 0).float()  # such a context leaves it all to the shorter one
+    freed = discount * kinds + unseen
+    return ((counts - discount).relu() + freed * shorter) / (total + unseen)
 
 
 class Settings(ModelSettings):

@@ -24,6 +24,11 @@ class Batch:
     positions: Tensor | None
     count: int  # how many predictions its loss is the mean of
 
+    @property
+    def packing(self) -> tuple[Tensor, ...]:
+        """A model's further argument, if a row holds several sequences."""
+        return () if self.positions is None else (self.positions,)
+
 
 class Examples(ABC):
     """One split, as numbered examples that together predict each of its targets once."""

@@ -25,6 +25,7 @@ from engine.training.objective import Objective, Plan
 SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
 EXAMPLE_TOKENS = 16
 TRIGRAM_FITTING_TOKENS = 250_000
+Sums = dict[str, float]  # `targets`, the model's `nats` on them, and any other model's as `NAME_nats`
 
 
 class LanguageObjective(Objective):
@@ -36,15 +37,16 @@ class LanguageObjective(Objective):
 
     def examples(self, split: str) -> Examples:
         if split not in self._examples:
-            sequences = PackedSequences if isinstance(self.model, SequenceModel) else Sequences
-            cut = sequences if self.model.sequential else Windows
-            stream = self.dataset.require(split)
-            self._examples[split] = cut(stream, self.tokenizer, self.model.context, self.runtime.device)
+            self._examples[split] = self.cut(self.dataset.require(split))
         return self._examples[split]
 
+    def cut(self, stream: Tokens) -> Examples:
+        sequences = PackedSequences if isinstance(self.model, SequenceModel) else Sequences
+        kind = sequences if self.model.sequential else Windows
+        return kind(stream, self.tokenizer, self.model.context, self.runtime.device)
+
     def forward(self, batch: Batch) -> Tensor:
-        packing = () if batch.positions is None else (batch.positions,)
-        logits = self.model(batch.inputs, *packing)  # (B, V), or (B, T, V)
+        logits = self.model(batch.inputs, *batch.packing)  # (B, V), or (B, T, V)
         logits, targets = logits.flatten(0, -2).float(), batch.targets.flatten()  # (N, V) and (N,)
         loss = F.cross_entropy(logits, targets)
         if self.training and (other := self._other_loss(logits, targets)) is not None:
@@ -67,26 +69,32 @@ class LanguageObjective(Objective):
             wanted = math.ceil(limit * examples.size / examples.targets)
         each = examples_at_once(self.model, len(self.tokenizer), examples.length)
         totals: dict[str, float] = defaultdict(float)
-        count = 0
         for first in range(0, wanted, each):
             yield Working(f"scoring {split}", first / wanted)
             # Spread evenly, since the start of a text is no fair sample of it.
             indices = np.arange(first, min(first + each, wanted)) * examples.size // wanted
             self.runtime.activate()
             with evaluating(self), self.runtime.autocast():
-                losses, targets = self.losses(split, indices)
-            for prefix, loss in losses.items():
-                totals[prefix] += loss * targets
-            count += targets
-        loss = totals[""] / count
-        metrics = {f"{prefix}perplexity": math.exp(min(t / count, 700)) for prefix, t in totals.items()}
-        tokens_per_character = examples.targets / max(1, self.dataset.characters[split])
-        return {"loss": loss, **metrics, "bits_per_char": loss * tokens_per_character / math.log(2)}
+                for name, value in self.sums(split, indices).items():
+                    totals[name] += value
+        return self.metrics(split, totals)
 
-    def losses(self, split: str, indices: Indices) -> tuple[dict[str, float], int]:
-        """Mean losses on these examples, by the prefix of their metric, and the number of targets."""
+    def sums(self, split: str, indices: Indices) -> Sums:
+        """Over these examples."""
         batch = self.examples(split).batch(indices)
-        return {"": self(batch).item()}, batch.count
+        return {
+            "targets": batch.count,
+            "nats": total(self.model.nats(batch.inputs, batch.targets, *batch.packing)),
+        }
+
+    def metrics(self, split: str, totals: Sums) -> dict[str, float]:
+        losses = {name: value / totals["targets"] for name, value in totals.items() if name.endswith("nats")}
+        metrics = {name.replace("nats", "perplexity"): math.exp(min(x, 700)) for name, x in losses.items()}
+        loss, tokens_per_character = (
+            losses["nats"],
+            self.tokens(split) / max(1, self.dataset.characters[split]),
+        )
+        return {"loss": loss, **metrics, "bits_per_char": loss * tokens_per_character / math.log(2)}
 
     def tokens(self, split: str) -> int:
         return self.dataset.targets(split)
@@ -144,10 +152,7 @@ class LanguageObjective(Objective):
         return answers
 
     def _first(self, targets: int) -> Examples:
-        train = self.examples("train")
-        return type(train)(
-            train.stream[: targets + 1], self.tokenizer, self.model.context, self.runtime.device
-        )
+        return self.cut(self.dataset.streams["train"][: targets + 1])
 
 
 class WordObjective(LanguageObjective):
@@ -173,16 +178,16 @@ class WordObjective(LanguageObjective):
     def baselines(self) -> dict[str, float]:
         return super().baselines() | {"trigram": float(-np.log(self._trigram["val"]).mean())}
 
-    def losses(self, split: str, indices: Indices) -> tuple[dict[str, float], int]:
+    def sums(self, split: str, indices: Indices) -> Sums:
         # Only a window model's examples are numbered as the targets are.
         if self.model.sequential or split not in self._trigram:
-            return super().losses(split, indices)
+            return super().sums(split, indices)
         batch = self.examples(split).batch(indices)
-        own = F.cross_entropy(self.model(batch.inputs).float(), batch.targets[:, 0], reduction="none")
+        own = self.model.nats(batch.inputs, batch.targets)
         network, trigram = -own.cpu().double().numpy(), np.log(self._trigram[split][indices])
         mixture = np.logaddexp(network, trigram) - math.log(2)
-        logs = {"": network, "trigram_": trigram, "mixture_": mixture}
-        return {prefix: float(-values.mean()) for prefix, values in logs.items()}, batch.count
+        logs = {"nats": network, "trigram_nats": trigram, "mixture_nats": mixture}
+        return {"targets": batch.count} | {name: float(-values.sum()) for name, values in logs.items()}
 
 
 def examples_at_once(model: LanguageModel, vocab_size: int, length: int) -> int:
@@ -190,3 +195,7 @@ def examples_at_once(model: LanguageModel, vocab_size: int, length: int) -> int:
     return max(
         1, min(4096, SCORING_FLOATS // (floats_per_token(model.settings, vocab_size, length) * length))
     )
+
+
+def total(nats: Tensor) -> float:
+    return float(nats.cpu().double().sum())

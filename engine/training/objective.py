@@ -42,6 +42,11 @@ class Objective(nn.Module, ABC):
         self.plan, self.model = plan, model
         self.config, self.tokenizer, self.runtime = plan.config, plan.tokenizer, plan.runtime
 
+    @property
+    def writer(self) -> LanguageModel:
+        """What is sampled from."""
+        return self.model
+
     @abstractmethod
     def forward(self, batch: Any) -> Tensor:
         """One number for each of `series`."""

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from engine.config import TrainSettings
+from engine.models.base import LanguageModel
 from engine.models.mlp_by_hand import SgdSteps, hand_written_sgd
 from engine.training.batches import Batch, Windows
 from engine.training.language import LanguageObjective
 from engine.training.objective import Objective
 from engine.training.optimizers import Optimizer
 from engine.training.passes import Passes
+from engine.training.runtime import Runtime
 
 Steps = Callable[[range, list[float]], Tensor]  # from steps and their learning rates, to their losses
 MERGING_COPIES = 6
@@ -41,12 +43,16 @@ def _count(passes: Passes, train: TrainSettings, steps: range, lrs: list[float])
     assert isinstance(objective, LanguageObjective)
     before, windows = passes.loss_before(steps[0], train), objective.examples("train")
     assert isinstance(windows, Windows)
+    count_all(objective.model, windows, objective.runtime, "model.order")
+    return torch.tensor([[before]])
+
+
+def count_all(model: LanguageModel, windows: Windows, runtime: Runtime, order_key: str) -> None:
     for ngrams in windows.in_order():
         # Merging more counts into a table takes several times its size.
-        growth = sum(table.nbytes for table in objective.buffers()) * MERGING_COPIES
-        objective.runtime.require_memory(growth, "Counting further", "Lower model.order, or set data.limit.")
-        objective.model.count(ngrams[:, :-1], ngrams[:, -1])
-    return torch.tensor([[before]])
+        growth = sum(table.nbytes for table in model.buffers()) * MERGING_COPIES
+        runtime.require_memory(growth, "Counting further", f"Lower {order_key}, or set data.limit.")
+        model.count(ngrams[:, :-1], ngrams[:, -1])
 
 
 def _is_plain_and_small(passes: Passes, train: TrainSettings) -> bool:
