@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, dataclass_transform
+from typing import TYPE_CHECKING, Any, Literal, dataclass_transform
+
+from engine.text import ARROW
 
 if TYPE_CHECKING:
     from engine.config import ModelSettings
@@ -109,10 +111,15 @@ class DataDescribed(Event):
 
 
 class Sample(Message):
-    text: str  # the prompt included
+    text: str  # with the prompt, if it continues that
     copied: bool | None = None  # None: not known yet, or the data is gone
     copied_spans: tuple[tuple[int, int], ...] = ()  # running text: character ranges found in the data
     cut: bool = False  # an item that reached the length limit before its end
+    prompt: str = ""  # what it answers, if the model chose that
+
+    @property
+    def shown(self) -> str:
+        return self.prompt + ARROW + self.text if self.prompt else self.text
 
 
 class Samples(Event):
@@ -132,6 +139,13 @@ class Glimpsed(Event):
     answers: tuple[
         tuple[str, str], ...
     ] = ()  # after fine-tuning, for validation texts: its own, and the truth
+
+
+class Prompts(Event):
+    """What a model of pairs can be asked."""
+
+    names: tuple[str, ...]
+    are_all: bool  # they are its categories, and not only examples
 
 
 class Explained(Event):
@@ -231,6 +245,43 @@ class SweepRow(Message):
 class SweepReport(Event):
     sweep_dir: Path
     rows: tuple[SweepRow, ...]
+    done: bool
+
+
+class Reading(Message):
+    """One way to understand a file."""
+
+    about: str
+    values: dict[str, Any]  # the settings that say so, by dotted key
+
+
+class Readings(Event):
+    options: tuple[Reading, ...]  # several, if the file is ambiguous
+
+
+class Candidate(Message):
+    """One of the runs in a fit."""
+
+    name: str
+    role: str  # its place in the plan
+    settings: dict[str, Any]
+    folder: str  # inside the fit's own
+    status: Literal["training", "finished", "stopped early", "failed"] = "training"
+    steps: int = 0
+    parameters: int = 0
+    seconds: float = 0.0
+    val_loss: float | None = None
+    val_bits_per_char: float | None = None
+    val_accuracy: float | None = None
+    error: str | None = None
+
+
+class FitReport(Event):
+    run_dir: Path
+    about: str  # what the file was taken for
+    candidates: tuple[Candidate, ...]
+    best: Candidate | None  # of those that have ended
+    spent: float  # the share of its time
     done: bool
 
 

@@ -93,7 +93,6 @@ class Traced(Event):
     target: str | None  # the true next token, if that is known
     loss: float | None
     after_blocks: tuple[BlockGuess, ...] = ()
-    heads: int = 0  # in each block
     off: tuple[Part, ...] = ()
     unaltered: Chances = ()  # what `next`'s tokens get with nothing switched off
     separator: str = ""  # between `tokens`, for them to read as text

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
+ARROW = " -> "  # between a prompt and its answer, where both are written as one text
 # Controls, line and direction overrides, and the surrogates that stand for a file name's undecodable bytes.
 INVISIBLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

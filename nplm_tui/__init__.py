@@ -6,6 +6,7 @@
 Importing this does not load torch, and changes nothing about the process.
 """
 
+from nplm_tui.fitting import fit
 from nplm_tui.run import History, Run, Tokenizer, load, train
 from nplm_tui.shadowing import require_our_packages
 
@@ -13,4 +14,4 @@ require_our_packages()
 
 from engine.errors import UserError  # noqa: E402
 
-__all__ = ["History", "Run", "Tokenizer", "UserError", "load", "train"]
+__all__ = ["History", "Run", "Tokenizer", "UserError", "fit", "load", "train"]

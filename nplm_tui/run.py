@@ -41,14 +41,14 @@ def train(
     from engine.models.own.trust import trust
     from engine.runs.folder import RunFolder, reserve_folder
 
-    values = _plain(settings or {})
+    values = as_settings(settings or {})
     config = validated(merged(merged({}, read_values(find_preset(os.fspath(preset)))), values))
     require_used(values, [config])
     if "model.type" in values:  # to name a file is to agree to run it
         trust(config.model)
-    if out and RunFolder(_path(out)).exists():
+    if out and RunFolder(as_path(out)).exists():
         raise UserError(f"{out} already holds a run. Give another `out`, or open it with nplm_tui.load.")
-    folder = RunFolder.create(config, _path(out) if out else reserve_folder(Path(preset).stem))
+    folder = RunFolder.create(config, as_path(out) if out else reserve_folder(Path(preset).stem))
     try:
         return _train(folder, {}, progress, trust_code)
     except BaseException:
@@ -57,7 +57,7 @@ def train(
 
 
 def load(path: AnyPath, checkpoint: Checkpoint = "auto", *, trust_code: bool = False) -> "Run":
-    """Opens a run folder. `auto` is its latest checkpoint, unless the best is clearly better."""
+    """Opens a run folder or an export. `auto` is its latest checkpoint, unless the best is clearly better."""
     with _consent(trust_code):
         return Run(path, checkpoint)
 
@@ -77,6 +77,7 @@ class Tokenizer:
         self._inner = inner
         self.start: int = inner.start  # what comes before any text, and pads a window
         self.end: int | None = inner.boundary  # what ends an item; running text has none
+        self.categories: list[str] = list(inner.categories)  # the prompts, for a model that has a fixed set
 
     def __len__(self) -> int:
         return len(self._inner)
@@ -101,15 +102,16 @@ class Run:
     def __init__(self, path: AnyPath, checkpoint: Checkpoint) -> None:
         from engine.runs.folder import RunFolder
 
-        self._folder = RunFolder.open(_path(path).absolute())
-        _import_torch()
+        self._folder = RunFolder.open_for_reading(as_path(path).absolute())
+        import_torch()
         from engine.experiment.loaded import open_checkpoint
         from nplm_tui.foreground import watch
 
         self._loaded = watch(open_checkpoint(self._folder, checkpoint))
         self.path: Path = self._folder.path
         self.step: int = self._loaded.step
-        self.status: str = self._folder.status().status
+        status = self._folder.status() if self._folder.exists() else self._loaded.checkpoint.header.status
+        self.status: str = status.status
         self.model: nn.Module = self._loaded.model.as_written
         self.tokenizer = Tokenizer(self._loaded.tokenizer)
 
@@ -134,7 +136,7 @@ class Run:
 
         from engine.runs.history import RunHistory
 
-        logs = RunHistory(self._folder)
+        logs = RunHistory(self._folder.open(self.path))
         rows, scores = logs.rows(0, logs.step), np.array(logs.scores()).reshape(-1, 2)
         steps, val_steps = np.arange(1, len(rows) + 1), scores[:, 0].astype(np.int64)
         return History(step=steps, loss=rows[:, 1], lr=rows[:, 0], val_step=val_steps, val_loss=scores[:, 1])
@@ -151,6 +153,7 @@ class Run:
         seed: int | None = None,
         new: bool = False,
         unique: bool = False,
+        starts_with: str = "",
         ends_with: str = "",
         min_length: int | None = None,
         max_length: int | None = None,
@@ -163,7 +166,7 @@ class Run:
         given = {
             **{"n": n, "prompt": prompt, "max_tokens": max_tokens, "seed": seed, "stop": stop},
             **{"temperature": temperature, "top_k": top_k, "top_p": top_p},
-            **{"new": new, "unique": unique, "ends_with": ends_with},
+            **{"new": new, "unique": unique, "starts_with": starts_with, "ends_with": ends_with},
             **{"min_length": min_length, "max_length": max_length, "repetition_penalty": repetition_penalty},
         }
         settings = sampling_settings(
@@ -174,15 +177,15 @@ class Run:
             warnings.warn(f"{cut:,} of the samples were cut at max_tokens.", stacklevel=2)
         if result.shortfall:
             warnings.warn(result.shortfall, stacklevel=2)
-        return [each.text for each in result.samples]
+        return [each.shown for each in result.samples]
 
-    def score(self, text: str) -> float:
-        """Its surprise at an item or a running text, in nats per token."""
+    def score(self, text: str, *, prompt: str = "") -> float:
+        """Its surprise at an item, a running text or an answer to `prompt`, in nats per token."""
         from engine.experiment.scoring import score_texts
 
         if not isinstance(text, str):
             raise TypeError("score takes one string. For several: [run.score(text) for text in texts]")
-        return self._ask(score_texts(self._loaded.sampler, [text])).loss
+        return self._ask(score_texts(self._loaded.sampler, [text], prompt)).loss
 
     def evaluate(self, split: Literal["train", "val", "test"] = "val") -> dict[str, float]:
         """`loss` and other metrics, over a whole split. Scoring test is recorded in the run."""
@@ -206,7 +209,7 @@ class Run:
 
     def resume(self, settings: Mapping[str, Any] | None = None, *, progress: bool | None = None) -> "Run":
         """Trains on from the latest checkpoint, as `nplm-tui resume` does. Returns the run as it is then."""
-        return _train(self._folder, _plain(settings or {}), progress, trust_code=False)
+        return _train(self._folder, as_settings(settings or {}), progress, trust_code=False)
 
     def _ask(self, job: "Job[Result]") -> "Result":
         """With a command's threads, and so its last digits, whatever the caller has done since."""
@@ -221,7 +224,7 @@ class Run:
 
 
 def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, trust_code: bool) -> Run:
-    _import_torch()
+    import_torch()
     from engine.events import Notice
     from engine.experiment.opening import open_session
     from engine.probes.verdict import judge
@@ -258,7 +261,7 @@ def _consent(is_given: bool) -> Iterator[None]:
         raise UserError(error.message("pass trust_code=True")) from None
 
 
-def _import_torch() -> None:
+def import_torch() -> None:
     """As the command does, so that its threads share a busy machine. The environment is left as it was."""
     from engine.spinning import choose_spin_count
 
@@ -272,11 +275,11 @@ def _import_torch() -> None:
             del os.environ[name]
 
 
-def _path(path: AnyPath) -> Path:
+def as_path(path: AnyPath) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+def as_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """As a TOML file would have given them."""
     from engine.config.files import with_absolute_paths
     from engine.config.root import dotted

@@ -20,6 +20,7 @@ PURPOSES = {
         "gru": "15 s",
         "lstm": "17 s",
         "gpt-names": "30 s",
+        "gpt-pairs": "25 s",
     },
     "makemore's recipes, exactly": {
         "mlp-classic": "25 s",

@@ -48,6 +48,18 @@ def write_words(path: Path | str = "words.txt", count: int = 200, seed: int = 0)
     return Path(path).resolve()
 
 
+def write_categories(folder: Path | str = "kinds", count: int = 80) -> Path:
+    """A file of words for each category, and no letter in common between them."""
+    pick = random.Random(0)
+    Path(folder).mkdir(exist_ok=True)
+    for name, consonants, vowels in (("Soft", "lmns", "ae"), ("hard ones", "kptd", "ou")):
+        words = {
+            "".join(pick.choice(consonants) + pick.choice(vowels) for _ in range(3)) for _ in range(count)
+        }
+        Path(folder, f"{name}.txt").write_text("\n".join(sorted(words)) + "\n", encoding="utf-8")
+    return Path(folder).resolve()
+
+
 def tiny(model: str = "mlp", values: Mapping[str, Any] | None = None, **train: Any) -> Config:
     """Trains in a few hundredths of a second, on words.txt in the working folder.
 

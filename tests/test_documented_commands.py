@@ -167,6 +167,7 @@ def test_the_commands_of_a_page_run_in_order(page):
             continue
         name, values = arguments[0], parse(arguments)
         source = parse_assignments(values.get("assignments") or ()).get("data.source", "")
+        source = str(Path(values["file"]).resolve()) if name == "fit" else source
         if source.endswith(".txt") and Path(source).parent == Path.cwd():
             write_words(source, 2000)
         preset = values.get("preset", "")
@@ -187,6 +188,8 @@ def test_the_commands_of_a_page_run_in_order(page):
 
 
 def shortening(name: str, values: dict) -> list[str]:
+    if name == "fit":
+        return ["--minutes", "0.01"]
     if name == "report":
         return ["--lr-seconds", "0"]
     assignments = SHORTER.get(name, [])

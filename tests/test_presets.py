@@ -15,7 +15,7 @@ from engine.training.loop import Trainer
 from presets import preset_files
 from tests.engine.finetune.tables import COLUMNS, write_table
 from tests.engine.test_hub import saved
-from tests.helpers import tiny, train, write_words
+from tests.helpers import tiny, train, write_categories, write_words
 
 FIXED_NAMES = {
     *("bigram", "mlp-classic", "mlp", "mlp-2d", "gpt-names", "gpt-text", "finetune-names", "gpt1-classify"),
@@ -43,7 +43,9 @@ def assert_it_steps(config: Config) -> None:
     values = {"device": "cpu", "train.threads": 1, "train.batch_size": 2, "train.compile": False}
     if config.uses("model.layers") or config.finetune:
         values["model.layers"] = min(2, config.model.layers)
-    if config.data.kind != "labelled":
+    if config.data.kind == "pairs":
+        values |= {"data.source": str(write_categories())}
+    elif config.data.kind != "labelled":
         values |= {"data.source": str(write_words(count=400)), "data.max_unknown": 1.0}
     else:
         values |= {"data.source": str(write_table()), **COLUMNS[config.finetune.task]}

@@ -9,9 +9,10 @@ from engine.config.fields import Section, setting
 BUILT_IN_SOURCES = ("names", "python-docs", "shakespeare", "makemore-names")
 DOWNLOADED_SOURCES = ("shakespeare", "makemore-names")
 
-LISTS: dict[str, tuple[str, ...]] = {"data.kind": ("lines",)}
+LISTS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "pairs")}
+PAIRS: dict[str, tuple[str, ...]] = {"data.kind": ("pairs",)}
 LABELLED: dict[str, tuple[str, ...]] = {"data.kind": ("labelled",)}
-ITEMS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "labelled")}
+ITEMS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "pairs", "labelled")}
 
 Column = int | str
 
@@ -23,8 +24,10 @@ class DataSettings(Section):
         leads=True,
         min_length=1,
     )
-    kind: Literal["lines", "text", "labelled"] = setting(
-        "lines", "lines: one item a line. text: running text. labelled: rows of a table.", leads=True
+    kind: Literal["lines", "text", "pairs", "labelled"] = setting(
+        "lines",
+        "lines: one item a line. text: running text. pairs: prompts and answers. labelled: rows of a table.",
+        leads=True,
     )
     encoding: str = setting("utf-8", "How the file's bytes spell text, such as latin-1 or gbk.")
     files: Literal["auto", "all"] = setting(
@@ -52,7 +55,21 @@ class DataSettings(Section):
     test_source: str | None = setting(None, "A separate test file.")
     allow_overlap: bool = setting(False, "Accept validation or test data that the run or its base trains on.")
     text_columns: list[Column] | None = setting(
-        None, "A table's text columns: header names, or numbers from 1 if it has no header.", min_length=1
+        None,
+        "A table's text columns: header names, or numbers from 1 if it has no header.",
+        only={"data.kind": ("lines", "text", "labelled")},
+        min_length=1,
+    )
+    prompt_column: Column | None = setting(
+        None, "The column that the model is given.", leads=True, only=PAIRS
+    )
+    answer_column: Column | None = setting(
+        None, "The column that it learns to write.", leads=True, only=PAIRS
+    )
+    prompts: Literal["auto", "categories", "text"] = setting(
+        "auto",
+        "categories: each is one token. text: spelt out. auto: categories, if each has many answers.",
+        only=PAIRS,
     )
     choice_columns: list[Column] | None = setting(
         None, "The candidate answers of a multiple-choice table.", only=LABELLED
@@ -84,6 +101,10 @@ class DataSettings(Section):
     max_unknown: float = setting(
         0.7, "Refuse data of which a larger share of the words has no token of its own.", gt=0, le=1
     )
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.text_columns or self.prompt_column or self.answer_column)
 
     @model_validator(mode="after")
     def _fractions_make_a_whole(self) -> Self:

@@ -13,7 +13,9 @@ class MixtureSettings(Section):
     type: Literal["none", "ngram"] = setting(
         "none", "ngram: scoring and sampling blend the network with a table of counts.", only=MIXABLE
     )
-    share: float = setting(0.5, "The table's share of each prediction.", only=MIXED, gt=0, lt=1)
+    share: float | None = setting(
+        None, "The table's share of each prediction. Unset: fitted on validation.", only=MIXED, gt=0, lt=1
+    )
     order: int = setting(
         4, "The table's n: its context, and the token that follows.", only=MIXED, ge=1, le=256
     )

@@ -48,7 +48,7 @@ class TrainSettings(Section):
     label_smoothing: float = fixed(
         0.0,
         "Share of each target that is spread over all tokens. Losses are reported without it.",
-        only=BY_GRADIENT | {"data.kind": ("lines", "text")},
+        only=BY_GRADIENT | {"data.kind": ("lines", "text", "pairs")},
         ge=0,
         lt=1,
     )

@@ -26,11 +26,19 @@ class Corpus:
     digest: str
     manifest: Manifest
 
+    def texts(self) -> dict[str, list[str]]:
+        """What a model reads in each split."""
+        return self.splits
+
+    def written(self) -> list[str]:
+        """What it learns to write, from every split."""
+        return [item for part in self.splits.values() for item in part]
+
 
 def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Corpus:
     """A run's `manifest` makes it the data that the run started with."""
-    if settings.kind == "labelled":
-        raise UserError('This needs data.kind = "lines" or "text", not a labelled table.')
+    if settings.kind not in ("lines", "text"):
+        raise UserError(f'This needs data.kind = "lines" or "text", not "{settings.kind}".')
     sources = Sources(settings, manifest)
     separate = {split: _read(sources, split) for split in sources.by_split}
     parts, notes, running = list(separate.values()), sources.notes, settings.kind == "text"
@@ -62,7 +70,7 @@ def _read(sources: Sources, split: str) -> list[str]:
     found: list[str] = []
     for document in sources.documents(split):
         if settings.kind == "lines":
-            found += _items(document, settings, notes)
+            found += read_items(document, settings, notes)
         else:
             if found and not found[-1].endswith("\n"):
                 found.append("\n")
@@ -73,7 +81,7 @@ def _read(sources: Sources, split: str) -> list[str]:
     return found
 
 
-def _items(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
+def read_items(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
     form: str = settings.items
     undecided = form == "auto" and settings.delimiter == "auto" and not settings.text_columns
     if undecided and is_fasttext(document):

@@ -8,10 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.config import Config
+from engine.data.answering import AnsweringTokenizer, Pairs
 from engine.data.baselines import bigram_loss
 from engine.data.corpus import Corpus
+from engine.data.memo import Memo
+from engine.data.pairs import answer_of, prompt_of
 from engine.data.tokenizers import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
+from engine.text import ARROW, counted
 
 MAX_VOCABULARY = 200_000
 TOKENS_CHECKED = 1_000_000
@@ -50,20 +54,82 @@ class Dataset:
         }
 
 
+@dataclass(frozen=True)
+class PairDataset(Dataset):
+    """Only the answers are targets."""
+
+    pairs: dict[str, Pairs]
+    example: str  # from validation, as a person would type it
+
+    def targets(self, split: str) -> int:
+        return int(self.pairs[split].is_answer.sum())
+
+    def baselines(self) -> dict[str, float]:
+        """Of a model that never sees the prompt."""
+        boundary = np.array([self.tokenizer.boundary])
+        answers = {split: np.append(boundary, p.stream[p.is_answer]) for split, p in self.pairs.items()}
+        return Dataset(self.tokenizer, answers, self.characters).baselines()
+
+    def lengths(self) -> dict[str, Tokens]:
+        """How many tokens a model reads of each pair."""
+        return {split: pairs.lasts - pairs.firsts for split, pairs in self.pairs.items()}
+
+
+_DATASETS: Memo[Dataset] = Memo()
+
+
 def tokenize(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
     if len(tokenizer) > MAX_VOCABULARY:
         raise UserError(
             f"The vocabulary has {len(tokenizer):,} tokens, and the limit is {MAX_VOCABULARY:,}. "
             'Raise data.min_count, or set data.tokenizer = "bpe".'
         )
+    if isinstance(tokenizer, AnsweringTokenizer):
+        dataset: Dataset = _tokenize_pairs(corpus, tokenizer)
+    else:
+        dataset = _DATASETS.of(corpus, tokenizer, lambda: _tokenize_whole(corpus, tokenizer))
+    dataset.require("train")
+    dataset.require("val")
+    return dataset
+
+
+def _tokenize_whole(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
     running, streams, characters = corpus.kind == "text", {}, {}
     for split, items in corpus.splits.items():
         streams[split] = tokenizer.encode("".join(items)) if running else tokenizer.encode_items(items)
         characters[split] = sum(map(len, items)) + (0 if running else len(items))
-    dataset = Dataset(tokenizer, streams, characters)
-    dataset.require("train")
-    dataset.require("val")
-    return dataset
+    return Dataset(tokenizer, streams, characters)
+
+
+def _tokenize_pairs(corpus: Corpus, tokenizer: AnsweringTokenizer) -> PairDataset:
+    pairs = {split: tokenizer.encode_pairs(items) for split, items in corpus.splits.items()}
+    characters = {split: sum(len(answer_of(p)) + 1 for p in items) for split, items in corpus.splits.items()}
+    streams = {split: each.stream for split, each in pairs.items()}
+    example = "".join(prompt_of(pair) + ARROW + answer_of(pair) for pair in corpus.splits["val"][:1])
+    return PairDataset(tokenizer, streams, characters, pairs, example)
+
+
+def _require_whole_pairs(config: Config, dataset: PairDataset) -> None:
+    """A model that no longer sees the prompt would end its answer by chance."""
+    model, longest = config.model, max(int(each.max(initial=0)) for each in dataset.lengths().values())
+    if not config.uses("model.block_size") and not config.decided_by_base:
+        advice = 'Use a model with a longer context, such as model.type = "gpt".'
+    elif longest <= model.context:
+        return
+    elif config.decided_by_base:
+        advice = "Shorten the pairs, or give the base a longer context: see finetune.context."
+    else:
+        advice = f"Set model.block_size = {longest}."
+    raise UserError(
+        f"{model.name} with a context of {counted(model.context, 'token')} would lose the prompt before its "
+        f"answer ends: the longest pair takes {longest:,}. {advice}"
+    )
+
+
+def require_fit_for(config: Config, dataset: Dataset) -> None:
+    require_known_words(config, dataset.tokenizer, dataset.streams)
+    if isinstance(dataset, PairDataset):
+        _require_whole_pairs(config, dataset)
 
 
 def require_known_words(config: Config, tokenizer: Tokenizer, streams: Mapping[str, Tokens]) -> None:

@@ -96,9 +96,9 @@ def _main_kind(root: Path, files: list[Path], settings: DataSettings) -> list[Pa
     if settings.kind != "text":
         files = [file for file in files if file.stem.lower() not in ABOUT_THE_FOLDER] or files
     prose, tables = ([file for file in files if ending(file) in endings] for endings in (PROSE, TABLES))
-    if tables and (settings.text_columns or settings.kind == "labelled"):
+    if tables and (settings.names_columns or settings.kind == "labelled"):
         return tables
-    if settings.kind == "lines":  # plain lists are saved as .csv too
+    if settings.kind in ("lines", "pairs"):  # plain lists are saved as .csv too
         prose = [file for file in files if ending(file) in {*PROSE, ".csv"}]
     rest = [file for file in files if ending(file) not in PROSE | TABLES | ASSETS and _may_be_text(file)]
     if prose and len(rest) > len(prose) and _size(rest) > _size(prose):

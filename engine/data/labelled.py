@@ -51,6 +51,10 @@ class LabelledCorpus:
     digest: str
     manifest: Manifest
 
+    def texts(self) -> dict[str, list[str]]:
+        """What a model reads in each split, labels aside."""
+        return {split: [" ".join(r.texts + r.choices) for r in rows] for split, rows in self.splits.items()}
+
 
 def load_labelled(
     settings: DataSettings, finetune: FinetuneSettings | None = None, manifest: Manifest | None = None

@@ -1,21 +1,45 @@
 """The data of an experiment, whatever its kind."""
 
-from engine.config import Config
+from engine.config import Config, DataSettings
+from engine.data.answering import PairTokenizer
 from engine.data.corpus import Corpus, load_corpus
 from engine.data.labelled import LabelledCorpus, load_labelled
+from engine.data.marked import MarkedTokenizer
+from engine.data.memo import Memo
+from engine.data.pairs import PairCorpus, load_pairs
 from engine.data.sources import Manifest
+from engine.data.tokenizers import Tokenizer, fit_tokenizer
 
 Data = Corpus | LabelledCorpus
+_TOKENIZERS: Memo[Tokenizer] = Memo()
 
 
 def load_data(config: Config, manifest: Manifest | None = None) -> Data:
     if config.data.kind == "labelled":
         return load_labelled(config.data, config.finetune, manifest)
-    return load_corpus(config.data, manifest)
+    return load_unlabelled(config.data, manifest)
 
 
-def texts_of(data: Data) -> dict[str, list[str]]:
-    """What a model reads in each split, labels aside."""
-    if isinstance(data, Corpus):
-        return data.splits
-    return {split: [" ".join(row.texts + row.choices) for row in rows] for split, rows in data.splits.items()}
+def load_unlabelled(settings: DataSettings, manifest: Manifest | None = None) -> Corpus:
+    return (load_pairs if settings.kind == "pairs" else load_corpus)(settings, manifest)
+
+
+def tokenizer_for(settings: DataSettings, data: Data) -> Tokenizer:
+    def fit() -> Tokenizer:
+        return with_added_tokens(fit_tokenizer(settings, data.texts()), data)
+
+    how = (
+        settings.tokenizer,
+        settings.vocab_size,
+        settings.min_count,
+        settings.special_tokens,
+        settings.prompts,
+    )
+    return _TOKENIZERS.of(data, how, fit) if isinstance(data, Corpus) else fit()
+
+
+def with_added_tokens(tokenizer: Tokenizer, data: Data) -> Tokenizer:
+    """Those that mark the parts of a row or of a pair."""
+    if isinstance(data, PairCorpus):
+        return PairTokenizer.of(tokenizer, data)
+    return MarkedTokenizer(tokenizer) if isinstance(data, LabelledCorpus) else tokenizer

@@ -21,6 +21,10 @@ class MarkedTokenizer(Tokenizer):
     def __len__(self) -> int:
         return len(self.inner) + len(MARKS)
 
+    @property
+    def plain(self) -> Tokenizer:
+        return self.inner
+
     def encode(self, text: str) -> Tokens:
         return self.inner.encode(text)
 

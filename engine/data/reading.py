@@ -18,7 +18,7 @@ from engine.errors import UserError
 from engine.text import near_miss
 
 # A list or a table costs more memory per byte than running text, since each item is an object.
-MAX_BYTES = {"text": 4 * 10**9, "lines": 10**9, "labelled": 10**9}
+MAX_BYTES = {"text": 4 * 10**9, "lines": 10**9, "pairs": 10**9, "labelled": 10**9}
 CHUNK = 1 << 16
 PACKED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 LINE_END = re.compile(r"\r\n?|\n")

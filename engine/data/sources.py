@@ -90,7 +90,7 @@ class Sources:
         files = self._files(split)
         require_size(source, sum(file.stat().st_size for file in files), self.settings.kind)
         # A row that is repeated stays on one side of the split, but a repeated text would be cut across it.
-        once = self.settings.files == "auto" and self.settings.kind != "labelled"
+        once = self.settings.files == "auto" and self.settings.kind in ("lines", "text")
         read: dict[object, Path] = {}
         repeated, not_text = [], []
         for file in files:
@@ -159,6 +159,8 @@ def with_known_columns(source: str, settings: DataSettings) -> DataSettings:
     columns = {
         "text_columns": settings.text_columns or ["name"],
         "label_column": settings.label_column or "sex",
+        "prompt_column": settings.prompt_column or "sex",
+        "answer_column": settings.answer_column or "name",
     }
     return settings.model_copy(update=columns | {"delimiter": "comma", "header": True})
 

@@ -120,7 +120,8 @@ def _with_every_class(
     for by_split in keys.values():
         train, val, test = (list(by_split[split]) for split in SPLITS)
         distinct = len({*train, *val, *test})
-        if not train and distinct > 1:
+        # A lone label may be a slip, but a model can be asked for any category.
+        if not train and (distinct > 1 or settings.kind == "pairs"):
             moves[(test or val).pop()] = "train"
         spare = train[1:] + test
         if not val and distinct >= FEWEST_TO_VALIDATE and not settings.val_source:

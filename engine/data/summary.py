@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from engine.data.corpus import Corpus
 from engine.data.dataset import Dataset
 from engine.data.labelled import LabelledCorpus, Row
+from engine.data.pairs import PairCorpus, answer_of, prompt_of
 from engine.data.tokenizers import CHUNK
 from engine.text import counted, shortened
 
@@ -40,7 +41,7 @@ class DataSummary:
 
     def rows(self) -> list[tuple[str, str]]:
         """Headings and one-line texts. Control characters are escaped, but brackets are not markup."""
-        unit = {"text": "character", "lines": "item", "labelled": "row"}[self.kind]
+        unit = {"text": "character", "lines": "item", "pairs": "pair", "labelled": "row"}[self.kind]
         rare = [f"{character!r} ×{count}" for character, count in self.rare_characters.items()]
         total = sum(self.classes.values())
         classes = [
@@ -57,7 +58,7 @@ class DataSummary:
             ("Vocabulary", counted(self.vocab_size, "token")),
             ("Characters", f"{len(self.alphabet):,}: {shortened(self.alphabet, 60)}"),
             ("Rare", _first_few(rare) or f"no character occurs under {RARE_BELOW} times"),
-            ("Classes", _first_few(classes)),
+            ("Categories" if self.kind == "pairs" else "Classes", _first_few(classes)),
             ("Scores", ", ".join(f"{name} {score:g}" for name, score in self.scores.items())),
             *(("Note", note) for note in self.notes),
             *(("" if at else "Examples", example) for at, example in enumerate(examples)),
@@ -67,9 +68,9 @@ class DataSummary:
 
 def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
     running = corpus.kind == "text"
-    items = list(chain.from_iterable(corpus.splits.values()))
-    alphabet, rare, shares = _characters(items)
-    return DataSummary(
+    items = corpus.written()
+    alphabet, rare, shares = _characters(list(chain.from_iterable(corpus.texts().values())))
+    summary = DataSummary(
         kind=corpus.kind,
         items=corpus.items,
         vocab_size=len(dataset.tokenizer),
@@ -83,6 +84,13 @@ def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
         notes=list(corpus.notes),
         split_tokens={split: dataset.targets(split) for split in corpus.splits},
     )
+    return _with_pairs(summary, corpus) if isinstance(corpus, PairCorpus) else summary
+
+
+def _with_pairs(summary: DataSummary, corpus: PairCorpus) -> DataSummary:
+    pairs = corpus.splits["train"][:EXAMPLES]
+    examples = [[shortened(prompt_of(pair), 40), shortened(answer_of(pair), 40)] for pair in pairs]
+    return replace(summary, examples=examples, classes=corpus.categories)
 
 
 def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:

@@ -39,6 +39,13 @@ class Table:
         """Whether there is only one column, so that none has to be chosen."""
         return self.delimiter != "json" and not any(any(cells[1:]) for _, cells in self._sample)
 
+    def first_rows(self) -> list[list[str]]:
+        """From the top of the table proper. For JSON Lines, the fields' names come first."""
+        if self.delimiter != "json":
+            return [cells for _, cells in self._sample[self._top() :]] if self._sample else []
+        rows = [row for _, row in islice(self._objects(), SAMPLE_LINES)]
+        return [list(rows[0]), *([json_cell(row.get(name)) for name in rows[0]] for row in rows)]
+
     def describe(self) -> str:
         """For a message that asks the user to choose columns."""
         if self.delimiter == "json":

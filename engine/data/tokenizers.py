@@ -1,7 +1,8 @@
 """Text to token ids and back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ class Tokenizer(ABC):
     start: int  # what a model is shown when there is no prompt
     unknown: int | None = None  # what text without a token of its own becomes
     separator = ""  # between labels, for them to read as text
+    prompts: Sequence[str] = ()  # if the model answers a prompt, and does not continue it: some to try
+    categories: Sequence[str] = ()  # if those are the only ones
+    added: Mapping[str, int] = MappingProxyType({})  # tokens beyond `plain`'s that keep their meaning
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -42,6 +46,20 @@ class Tokenizer(ABC):
     @abstractmethod
     def state(self) -> dict[str, Any]:
         """Plain values from which `restore_tokenizer` rebuilds this one."""
+
+    @property
+    def plain(self) -> "Tokenizer":
+        """Without the tokens that a task adds."""
+        return self
+
+    def opening(self, prompt: str, start: str = "") -> list[int]:
+        """What a model is shown before it writes. `start` is the beginning of what it writes."""
+        tokens: list[int] = self.encode(prompt + start).tolist()
+        return [self.start, *tokens] if self.boundary is not None or not tokens else tokens
+
+    def typed(self, text: str) -> list[int]:
+        """The same, from one text."""
+        return self.opening(text)
 
     def encode_items(self, items: Sequence[str]) -> Tokens:
         """One stream, with a boundary before, between and after the items."""
@@ -130,6 +148,10 @@ def restore_tokenizer(state: dict[str, Any]) -> Tokenizer:
         from engine.data.marked import MarkedTokenizer
 
         return MarkedTokenizer(restore_tokenizer(state["inner"]))
+    if state["type"] == "pairs":
+        from engine.data.answering import PairTokenizer
+
+        return PairTokenizer(restore_tokenizer(state["inner"]), state["prompts"], state["are_categories"])
     if state["type"] == "word":
         from engine.data.words import WordTokenizer
 

@@ -10,31 +10,25 @@ from engine.config import Config
 from engine.config.files import load_config
 from engine.config.migration import FORMAT_VERSION
 from engine.config.root import model_settings
-from engine.data.corpus import load_corpus
-from engine.data.loading import Data, load_data, texts_of
-from engine.data.marked import MarkedTokenizer
+from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, with_added_tokens
 from engine.data.sources import cache_folder
-from engine.data.tokenizers import Tokenizer, fit_tokenizer
+from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
 from engine.events import DataNotes, Notice, Progress, Unsaved, Working
 from engine.finetune.leaks import base_overlap, with_the_same_split
 from engine.job import Job
 from engine.models.build import is_sequential
 from engine.pretrained import is_hub_model
+from engine.pretrained.exported import read_run_or_export
 from engine.pretrained.weights import Pretrained
-from engine.runs.checkpoint import Checkpoint, read_checkpoint
+from engine.runs.checkpoint import Checkpoint
 from engine.runs.choice import choose_checkpoint
-from engine.runs.folder import RunBusyError, RunFolder, folder_name
+from engine.runs.folder import RunBusyError, RunFolder, folder_name, is_export
 from engine.runs.same_data import relocated
 from engine.text import near_miss
 from presets import preset_files
 
-SIZES = (
-    "model.type",
-    "model.embedding_dim",
-    "model.layers",
-    "model.heads",
-)  # worth a notice; the rest follow
+SIZES = ("model.type", "model.embedding_dim", "model.layers", "model.heads")  # worth a notice
 
 
 def starting_point(
@@ -44,13 +38,11 @@ def starting_point(
 
     What the base has seen of the held-out splits goes into the data's manifest.
     """
-    base, texts = (yield from _load(config, data, weights)), texts_of(data)
-    if base:
-        config = yield from _shaped_like(base, config)
-        tokenizer = base.tokenizer.adapted(list(map("".join, texts.values())), config.data.kind != "text")
-    else:
-        tokenizer = fit_tokenizer(config.data, texts)
-    return config, MarkedTokenizer(tokenizer) if config.data.kind == "labelled" else tokenizer, base
+    if (base := (yield from _load(config, data, weights))) is None:
+        return config, tokenizer_for(config.data, data), None
+    config = yield from _shaped_like(base, config)
+    tokenizer = base.tokenizer.adapted(list(map("".join, data.texts().values())), config.data.kind != "text")
+    return config, with_added_tokens(tokenizer, data), base
 
 
 def _load(config: Config, data: Data, weights: bool) -> Job[Pretrained | None]:
@@ -63,7 +55,7 @@ def _load(config: Config, data: Data, weights: bool) -> Job[Pretrained | None]:
 
         reading = {"prepare_text": config.finetune.prepare_text, "special_tokens": config.data.special_tokens}
         return (yield from load_hub_model(source, weights, **reading))
-    if os.path.isfile(RunFolder(Path(source)).config_file):  # noqa: PTH113
+    if os.path.isfile(RunFolder(Path(source)).config_file) or is_export(Path(source)):  # noqa: PTH113
         return (yield from _from_run(source, config, data))
     raise UserError(
         f"finetune.base = {source} is not a run folder, a preset, a model's folder, hf:OWNER/MODEL "
@@ -75,10 +67,10 @@ def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[
     recipe = with_the_same_split(load_config(source), config)
     if recipe.finetune:
         raise UserError(f"finetune.base = {source} has a base of its own. Run it, and name its run folder.")
-    corpus = load_corpus(recipe.data)
+    corpus = load_unlabelled(recipe.data)
     data.manifest.base_overlap = base_overlap(config, data, recipe, corpus)
     if not weights:
-        return Pretrained(source, recipe.model, fit_tokenizer(recipe.data, corpus.splits), {})
+        return Pretrained(source, recipe.model, tokenizer_for(recipe.data, corpus), {})
     run = yield from _trained_once(source, recipe, corpus.digest, config.device)
     return _pretrained(source, (yield from _checkpoint(run, config)))
 
@@ -99,7 +91,7 @@ def _from_run(source: str, config: Config, data: Data) -> Job[Pretrained]:
 def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
     assert config.finetune
     which, notice = choose_checkpoint(run, config.finetune.checkpoint)
-    checkpoint = read_checkpoint(run.checkpoint_file(which))
+    checkpoint = read_run_or_export(run, which)
     status = checkpoint.header.status
     if notice:
         yield Notice(f'From the base: {notice.text} For its last step, set finetune.checkpoint = "latest".')
@@ -127,9 +119,8 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
         )
     mine = {"dropout": config.model.dropout, "block_size": context or settings.block_size}
     model = model_settings(**settings.model_dump() | mine)
-    state = base.tokenizer.state()
     values = {f"model.{name}": value for name, value in model.model_dump().items()}
-    shaped = config.with_values(values | {"data.tokenizer": state.get("inner", state)["type"]})
+    shaped = config.with_values(values | {"data.tokenizer": base.tokenizer.plain.state()["type"]})
     sizes = [key for key in config.differences(shaped) if key in SIZES and shaped.get(key)]
     if sizes:
         yield Notice(f"The base decides the model: {', '.join(f'{k} = {shaped.get(k)}' for k in sizes)}.")

@@ -7,9 +7,9 @@ from functools import partial
 import torch
 
 from engine.config import Config
-from engine.data.dataset import require_known_words, tokenize
+from engine.data.dataset import require_fit_for, tokenize
 from engine.data.labelled import LabelledCorpus
-from engine.data.loading import load_data
+from engine.data.loading import Data, load_data
 from engine.data.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import DataNotes, Working
@@ -24,6 +24,7 @@ from engine.models.build import blank_model, build_model, require_sound
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
 from engine.runs.same_data import data_of
+from engine.training.answers import PairObjective
 from engine.training.fitting import require_room_to_build, suitable_runtime
 from engine.training.language import LanguageObjective, WordObjective
 from engine.training.lengths import row_lengths, stream_lengths
@@ -32,18 +33,20 @@ from engine.training.objective import Objective, Plan
 from engine.training.runtime import Runtime
 
 
-def build_objective(config: Config, checkpoint: Checkpoint | None = None) -> Job[Objective]:
+def build_objective(
+    config: Config, checkpoint: Checkpoint | None = None, data: Data | None = None
+) -> Job[Objective]:
     """A new objective, or the one in `checkpoint`. Its `config` is the one to record."""
-    _, build = yield from plan_objective(config, checkpoint)
+    _, build = yield from plan_objective(config, checkpoint, data)
     return build()
 
 
 def plan_objective(
-    config: Config, checkpoint: Checkpoint | None = None
+    config: Config, checkpoint: Checkpoint | None = None, data: Data | None = None
 ) -> Job[tuple[Plan, Callable[[], Objective]]]:
-    """Does all but allocate the model, and returns the function that does."""
+    """Does all but allocate the model, and returns the function that does. `data` saves reading it again."""
     yield Working("reading the data")
-    data = (yield from data_of(config, checkpoint.header)) if checkpoint else load_data(config)
+    data = (yield from data_of(config, checkpoint.header)) if checkpoint else data or load_data(config)
     yield DataNotes(data.notes)
     # Before the base, which may take minutes to get.
     task = find_task(config, data) if isinstance(data, LabelledCorpus) else None
@@ -60,7 +63,7 @@ def plan_objective(
         make = partial(TaskObjective, corpus=data, task=task, encoded=encoded)
     else:
         dataset, notes = tokenize(data, tokenizer), []
-        require_known_words(config, tokenizer, dataset.streams)
+        require_fit_for(config, dataset)
         lengths = stream_lengths(config.model, dataset)
         make = partial(_language_objective(config, is_stored=checkpoint is not None), dataset=dataset)
     by_base = data.manifest.base_overlap
@@ -89,6 +92,8 @@ def plan_objective(
 
 
 def _language_objective(config: Config, is_stored: bool) -> Callable[..., LanguageObjective]:
+    if config.data.kind == "pairs":
+        return PairObjective
     if config.is_mixture:
         return partial(MixtureObjective, is_stored=is_stored)
     return WordObjective if config.data.tokenizer == "word" else LanguageObjective

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 from engine.config import Config
 from engine.data.corpus import Corpus
-from engine.data.dataset import require_known_words, tokenize
+from engine.data.dataset import require_fit_for, tokenize
 from engine.data.labelled import LabelledCorpus
-from engine.data.loading import load_data
+from engine.data.loading import load_data, tokenizer_for
 from engine.data.marked import MarkedTokenizer
 from engine.data.summary import DataSummary, summarize, summarize_labelled
-from engine.data.tokenizers import fit_tokenizer
 from engine.events import Working
 from engine.finetune.leaks import base_overlap_notes
 from engine.job import Job
@@ -32,9 +31,9 @@ def _describe_text(config: Config, corpus: Corpus) -> Job[tuple[DataSummary, Con
 
         config, tokenizer, _ = yield from starting_point(config, corpus, weights=False)
     else:
-        tokenizer = fit_tokenizer(config.data, corpus.splits)
+        tokenizer = tokenizer_for(config.data, corpus)
     dataset = tokenize(corpus, tokenizer)
-    require_known_words(config, tokenizer, dataset.streams)
+    require_fit_for(config, dataset)
     return summarize(corpus, dataset, config.model.context), config
 
 

@@ -21,7 +21,8 @@ from engine.finetune.task import Task
 from engine.job import Job, within
 from engine.models.base import LanguageModel, SequenceModel
 from engine.models.build import blank_model, parameter_count
-from engine.models.mixture import Mixture
+from engine.models.mixture import Mixture, SharedCounts
+from engine.pretrained.exported import read_run_or_export
 from engine.runs.checkpoint import read_checkpoint, read_header
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import RunFolder, Which
@@ -30,7 +31,6 @@ from engine.sampling.generate import Sampler, generate, glimpse
 from engine.sampling.settings import SamplingSettings
 from engine.sampling.wishes import Marker
 from engine.training.loop import Trainer
-from engine.training.mixing import blank_counts
 from engine.training.objective import Objective
 from engine.training.runtime import Runtime, choose_runtime
 
@@ -38,11 +38,11 @@ GLIMPSED_ITEMS, GLIMPSED_TOKENS = 24, 160
 
 
 class LoadedRun:
-    """One of a run's checkpoints. This takes no lock, and reads the data only for what needs it."""
+    """A run's checkpoint, or its export. This takes no lock, and reads the data only for what needs it."""
 
     def __init__(self, run: RunFolder, which: Which = "latest") -> None:
-        self.run, self._which = run, which
-        self.checkpoint = read_checkpoint(run.checkpoint_file(which))
+        self.run = run
+        self.checkpoint = read_run_or_export(run, which)
         self._objective: Objective | None = None
 
     @property
@@ -74,10 +74,10 @@ class LoadedRun:
         """The model, or its mixture with counts."""
         if not self.config.is_mixture:
             return self.model
-        counts = blank_counts(self.config, len(self.tokenizer))
+        counts = SharedCounts(self.config.mixture, len(self.tokenizer))
         self.checkpoint.load_into(counts, "counts.")
         counts.to(self.runtime.device)
-        return Mixture(self.model, counts, self.config.mixture.share, self.tokenizer.start)
+        return Mixture(self.model, counts, self.tokenizer.start)
 
     @property
     def sampler(self) -> Sampler:
@@ -132,14 +132,14 @@ class LoadedRun:
 
     @cached_property
     def _marker(self) -> Marker:
-        return marker(self.run, read_header(self.run.checkpoint_file(self._which)))
+        return marker(self.run, self.checkpoint.header)
 
 
 class LiveRun(LoadedRun):
     """The model that a session is training, as it is at each moment."""
 
     def __init__(self, session: Session) -> None:
-        self.run, self._session, self._which = session.run, session, "latest"
+        self.run, self._session = session.run, session
         self._objective = objective = session.objective
         self.config, self.model, self.tokenizer = objective.config, objective.model, objective.tokenizer
         self.writer = objective.writer
@@ -153,6 +153,10 @@ class LiveRun(LoadedRun):
     def trainer(self) -> Job[Trainer]:
         yield from ()
         return self._session.trainer
+
+    @cached_property
+    def _marker(self) -> Marker:
+        return marker(self.run, read_header(self.run.checkpoint_file()))
 
 
 def open_checkpoint(run: RunFolder, choice: Choice) -> Job[LoadedRun]:

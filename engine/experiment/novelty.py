@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.config import DataSettings
-from engine.data.corpus import Corpus, load_corpus
+from engine.data.corpus import Corpus
 from engine.data.folders import root_of
+from engine.data.loading import load_unlabelled
 from engine.errors import UserError
 from engine.events import Sample
 from engine.runs.checkpoint import Header, read_header
@@ -36,10 +37,10 @@ def _whole_corpus(run: RunFolder, header: Header) -> Corpus | None:
     with suppress(UserError, OSError):
         data = relocated(header.config, run).data
         if data.kind != "labelled" and _size(data, header) <= MAX_BYTES:
-            corpus = load_corpus(data, header.manifest)
+            corpus = load_unlabelled(data, header.manifest)
             if corpus.digest == header.data_digest:
                 whole = data.model_copy(update={"limit": None})
-                return load_corpus(whole, header.manifest) if data.limit else corpus
+                return load_unlabelled(whole, header.manifest) if data.limit else corpus
     return None
 
 
@@ -53,7 +54,7 @@ class Novelty:
     """Spacing and letter case do not make a copy new: some tokenizers keep neither."""
 
     def __init__(self, corpora: list[Corpus]) -> None:
-        items = [squeezed(item) for each in corpora for part in each.splits.values() for item in part]
+        items = [squeezed(item) for each in corpora for item in each.written()]
         self._text = "".join(items) if corpora[0].kind == "text" else None
         self._items = sorted(items) if self._text is None else []
 

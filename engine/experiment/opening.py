@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.config.root import validated
+from engine.data.loading import Data
 from engine.errors import UserError
 from engine.events import Notice
 from engine.experiment.build import build_objective
@@ -18,16 +19,24 @@ from engine.runs.continuing import continued, minutes_as_steps
 from engine.runs.folder import RunFolder
 from engine.runs.same_data import relocated, require_data
 from engine.runs.status import RunStatus
+from engine.text import shell_quoted
 from engine.training.loop import Trainer
 from engine.training.objective import Objective
 from engine.training.ranks import ALONE, Ranks
 
 
 def open_session(
-    run: RunFolder, values: Mapping[str, Any] | None = None, ranks: Ranks = ALONE, claim: Claim | None = None
+    run: RunFolder,
+    values: Mapping[str, Any] | None = None,
+    ranks: Ranks = ALONE,
+    claim: Claim | None = None,
+    data: Data | None = None,
 ) -> Job[Session]:
     """Take the run's lock and load its latest checkpoint, if it has one yet. `values` change its settings."""
     values = values or {}
+    if run.unfinished_fit_file.exists():
+        resume = f"nplm-tui resume {shell_quoted(run.path)}"
+        raise UserError(f"{run.path} is a fit that has not yet chosen its model. To go on with it: {resume}")
     with ExitStack() as on_failure:
         claim = claim or Claim(run)
         on_failure.callback(claim.release)
@@ -46,7 +55,7 @@ def open_session(
             steps = (yield from measure(config, patient=True)).steps
             yield Notice(f"{config.train.minutes:g} minutes is about {steps:,} steps here.")
             config = config.with_values({"train.steps": steps})
-        objective = yield from build_objective(config, checkpoint)
+        objective = yield from build_objective(config, checkpoint, data)
         claim.follow()
         saved = _standing(run, checkpoint.header.status) if checkpoint else None
         ranks.require_shareable(objective.config.at(saved.step if saved else 0).with_values(live))

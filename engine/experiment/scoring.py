@@ -10,84 +10,114 @@ from numpy.typing import NDArray
 
 from engine.config import DataSettings
 from engine.config.root import ABOUT_FILES, merged, validated
+from engine.data.answering import AnsweringTokenizer, Pairs
 from engine.data.corpus import read_source
 from engine.data.dataset import unknown_share
 from engine.data.marked import MarkedTokenizer
+from engine.data.pairs import JOINT, read_pairs
 from engine.data.reading import clean
-from engine.data.tokenizers import Tokenizer, Tokens
+from engine.data.sources import Sources
 from engine.errors import UserError
 from engine.events import DataNotes, TextScore, TextScores, Working
 from engine.job import Job
 from engine.models.base import evaluating
 from engine.sampling.generate import Sampler
-from engine.text import counted, shortened
-from engine.training.batches import Sequences, Windows
+from engine.text import ARROW, counted, shortened
+from engine.training.answers import pair_examples
+from engine.training.batches import Examples, Sequences, Windows
 from engine.training.language import examples_at_once
 
+COLUMNS = ("data.text_columns", "data.prompt_column", "data.answer_column")
 
-def score_texts(sampler: Sampler, texts: Sequence[str]) -> Job[TextScores]:
-    """Each text is one item, its end included, or else a running text of its own."""
+
+def score_texts(sampler: Sampler, texts: Sequence[str], prompt: str = "") -> Job[TextScores]:
+    """Each text is an item with its end, a running text of its own, an answer to `prompt`, or a pair."""
     tokenizer = sampler.tokenizer
     if isinstance(tokenizer, MarkedTokenizer):
         raise UserError("This model was fine-tuned on labels. To ask it about a text, use predict.")
+    if prompt and not tokenizer.prompts:
+        raise UserError("Only a model of pairs takes a prompt here. Give the whole text.")
+    if tokenizer.prompts and not prompt and not all(JOINT in text for text in texts):
+        raise UserError(f"This model scores answers to a prompt. Give one, such as {tokenizer.prompts[0]!r}.")
     streams, refusals = {}, []
     for number, text in enumerate(texts):
         try:
-            streams[number] = _stream(tokenizer, clean(text))
+            streams[number] = _targets(sampler, clean(prompt + JOINT + text if prompt else text))
         except UserError as error:
-            refusals.append(f"{shortened(text, 40)!r}: {error}")
+            refusals.append(f"{shortened(text.replace(JOINT, ARROW), 40)!r}: {error}")
     if not streams:
         raise UserError(refusals[0] if refusals else "There is no text to score.")
 
-    # Items see nothing of each other, so they go through together. A running text would see the one before.
-    parts = list(streams.values())
-    if tokenizer.boundary is not None:
-        parts = [np.concatenate([parts[0][:1], *(stream[1:] for stream in parts)])]
     losses = []
-    for stream in parts:
-        losses += yield from _losses(sampler, stream)
+    for examples in _examples(sampler, list(streams.values())):
+        losses += yield from _losses(sampler, examples)
     every = np.concatenate(losses)
-    each = np.split(every, np.cumsum([len(stream) - 1 for stream in streams.values()])[:-1])
-    rows = [TextScore(text, None, 0) for text in texts]
+    each = np.split(every, np.cumsum([stream.is_answer.sum() for stream in streams.values()])[:-1])
+    rows = [TextScore(text.replace(JOINT, ARROW), None, 0) for text in texts]
     for number, own in zip(streams, each, strict=True):
-        unknown = int(np.count_nonzero(streams[number] == tokenizer.unknown))
-        rows[number] = TextScore(texts[number], float(own.mean()), len(own), unknown)
+        unknown = int(np.count_nonzero(streams[number].stream == tokenizer.unknown))
+        rows[number] = TextScore(rows[number].text, float(own.mean()), len(own), unknown)
 
     notes = [f"Left out {counted(len(refusals), 'text')}, such as {first}" for first in refusals[:1]]
-    if share := unknown_share(tokenizer, np.concatenate(parts)):
+    if share := unknown_share(tokenizer, np.concatenate([each.stream for each in streams.values()])):
         notes.append(f"{share:.1%} of the words have no token of their own, which flatters the loss.")
     yield DataNotes(tuple(notes))
     return TextScores(sampler.step, float(every.mean()), tuple(rows))
 
 
 def texts_in(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) -> Job[list[str]]:
-    """Its items, or all of it as one text. `values` are settings of [data] that say how to read it."""
-    if others := [key for key in values if key not in (*ABOUT_FILES, "data.text_columns")]:
+    """Its items or pairs, or all of it as one text. `values` are settings that say how to read it."""
+    if others := [key for key in values if key not in (*ABOUT_FILES, *COLUMNS)]:
         raise UserError(f"{others[0]} would have no effect: --set only says how to read the file.")
-    kind = "text" if trained_on.kind == "text" else "lines"
-    plain = validated(merged({"data": {"kind": kind, "source": str(file.absolute())}}, values)).data
-    found, columns = None, trained_on.text_columns
-    if columns and all(isinstance(column, str) for column in columns) and not plain.text_columns:
+    kind = "lines" if trained_on.kind == "labelled" else trained_on.kind
+    columns = trained_on.model_dump(include={"prompt_column", "answer_column"})
+    plain = validated(
+        merged({"data": {"kind": kind, "source": str(file.absolute()), **columns}}, values)
+    ).data
+    if kind == "pairs":
+        pairs = read_pairs(sources := Sources(plain))
+        yield DataNotes(tuple(sources.notes))
+        return pairs
+    found, named = None, trained_on.text_columns
+    if named and all(isinstance(column, str) for column in named) and not plain.text_columns:
         with suppress(UserError):  # unless it lacks the columns that the run was trained on
-            found = read_source(plain.model_copy(update={"text_columns": columns}))
+            found = read_source(plain.model_copy(update={"text_columns": named}))
     texts, notes = found or read_source(plain)
     yield DataNotes(tuple(notes))
     return ["".join(texts)] if plain.kind == "text" else texts
 
 
-def _stream(tokenizer: Tokenizer, text: str) -> Tokens:
+def _targets(sampler: Sampler, text: str) -> Pairs:
+    """Any other text is all answer."""
+    tokenizer, context = sampler.tokenizer, sampler.model.context
+    if isinstance(tokenizer, AnsweringTokenizer):
+        if len((pair := tokenizer.encode_pairs([text])).stream) - 1 > context:
+            raise UserError(f"With its prompt, it is longer than the context of {context:,} tokens.")
+        return pair
     if tokenizer.boundary is not None:
-        return tokenizer.encode_items([text])
-    if not len(tokens := tokenizer.encode(text)):
+        stream = tokenizer.encode_items([text])
+    elif len(tokens := tokenizer.encode(text)):
+        stream = np.insert(tokens, 0, tokenizer.start)
+    else:
         raise UserError("It has no tokens.")
-    return np.insert(tokens, 0, tokenizer.start)
+    return Pairs.single(stream, np.arange(len(stream)) > 0)
 
 
-def _losses(sampler: Sampler, stream: Tokens) -> Job[list[NDArray[np.float64]]]:
-    """Of every token but the first, in order."""
+def _examples(sampler: Sampler, texts: list[Pairs]) -> list[Examples]:
+    """Items see nothing of each other, so they go through together. A running text would see another."""
+    model, tokenizer = sampler.model, sampler.tokenizer
+    device, streams = str(next(model.parameters()).device), [text.stream for text in texts]
+    if tokenizer.prompts:
+        return [pair_examples(Pairs.joined(texts), tokenizer, model, device, may_pack=False)]
+    if tokenizer.boundary is not None:
+        streams = [np.concatenate([streams[0][:1], *(stream[1:] for stream in streams)])]
+    kind = Sequences if model.sequential else Windows
+    return [kind(stream, tokenizer, model.context, device) for stream in streams]
+
+
+def _losses(sampler: Sampler, examples: Examples) -> Job[list[NDArray[np.float64]]]:
+    """Of every target, in order."""
     model, losses = sampler.model, []
-    device = str(next(model.parameters()).device)
-    examples = (Sequences if model.sequential else Windows)(stream, sampler.tokenizer, model.context, device)
     size = examples_at_once(model, len(sampler.tokenizer), examples.length)
     for first in range(0, examples.size, size):
         yield Working("scoring", first / examples.size)

@@ -64,6 +64,15 @@ class Session:
         """Of the latest checkpoint."""
         return self._saver.status
 
+    @property
+    def latest_scores(self) -> dict[str, float]:
+        """On the validation sample."""
+        return dict(self._entry["metrics"]) if self._entry else {}
+
+    @property
+    def train_seconds(self) -> float:
+        return self._saver.train_seconds
+
     def train(self, until: float = math.inf) -> Job[None]:
         """To the end of the run, which it scores and saves, or only to step `until`."""
         yield from self.locate()
@@ -194,13 +203,13 @@ class Session:
             raise DivergedError(first + int(good) + 1)
         if before is not None:
             self._saver.log_progress(update_ratios(before, sample_weights(trainer.optimizer)))
-        val_loss = self._entry["metrics"]["val_loss"] if self._entry else None
-        speed = timer.steps_per_second
+        val_loss, speed = self.latest_scores.get("val_loss"), timer.steps_per_second
         return Progress(
             self.run.path, self.step, self._total, float(losses[:, 0].mean()), lrs[-1], speed, val_loss
         )
 
     def _validate(self) -> Job[None]:
+        yield from self.objective.calibrate()
         scores = yield from self.objective.score("val", sample_tokens(self.objective))
         self._guard.check_scores(scores)
         if self.step == 0:

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from engine.config import Config
+from engine.data.loading import Data
 from engine.events import Estimate, Working
 from engine.experiment.build import plan_objective
 from engine.job import Job
@@ -28,13 +29,15 @@ GROWTH = 4
 MOST_PARAMETERS, MOST_FLOATS, MOST_COUNTED = 4_000_000, 20_000_000, 1_000_000
 
 
-def measure(config: Config, patient: bool = False) -> Job[Estimate]:
+def measure(
+    config: Config, patient: bool = False, duration: float = 0.15, data: Data | None = None
+) -> Job[Estimate]:
     """If nothing else waits for the thread, be `patient`: that times the very steps which a run takes."""
     minutes = config.train.minutes
-    duration = min(2.0, 3 * minutes) if minutes else 0.15
-    plan, build = yield from plan_objective(
-        config if patient else config.with_values({"train.compile": False})
-    )
+    duration = min(2.0, 3 * minutes) if minutes else duration
+    plain: dict[str, object] = {"mixture.type": "none"}  # its counts take no part in a step
+    plain |= {} if patient else {"train.compile": False}
+    plan, build = yield from plan_objective(config.with_values(plain), data=data)
     if _is_large(plan) and not patient:
         seconds = yield from _time_operations(plan)
     else:

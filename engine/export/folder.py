@@ -9,9 +9,11 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from engine.config import ModelSettings
+from engine.config import Config, ModelSettings
 from engine.config.files import to_toml
+from engine.config.migration import FORMAT_VERSION
 from engine.config.own import OwnSettings
+from engine.data.sources import Manifest
 from engine.data.tokenizers import Tokenizer
 from engine.events import Working
 from engine.experiment.loaded import LoadedRun
@@ -20,8 +22,11 @@ from engine.export.names import ShortNames
 from engine.export.onnx import require_onnx, vocabulary, write_onnx
 from engine.export.tokenizer import library_tokenizer, tokenizer_config
 from engine.job import Job
-from engine.models.transformers_export import obstacles, transformers_form
+from engine.models.formats import adapter_for, obstacles
+from engine.pretrained.exported import BESIDE_THE_MODEL
 from engine.runs.atomic import building
+from engine.runs.checkpoint import Header
+from engine.runs.folder import EXPORT_HEADER
 from engine.runs.history import RunHistory
 
 
@@ -45,9 +50,10 @@ def export_run(
     with building(to) as folder:
         yield Working("writing the model")
         if as_onnx:
-            write_onnx(loaded.model, loaded.tokenizer, folder / "model.onnx")
+            write_onnx(loaded.writer, loaded.tokenizer, folder / "model.onnx")
             _write_json(folder / "vocabulary.json", vocabulary(loaded.tokenizer))
-        architecture = None if as_onnx else _write_model(loaded, settings.model, folder)
+        architecture = _write_model(loaded, settings.model, folder)
+        _write_header(header, settings, folder)
         _write_tokenizer(loaded.tokenizer, settings.model.context, folder)
         (folder / "settings.toml").write_text(to_toml(settings), "utf-8")
         yield from write_csv(history, folder)
@@ -62,10 +68,10 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
     header, weights = checkpoint.header, loaded.model.as_written.cpu().state_dict()
     ids = {"bos_token_id": tokenizer.start, "eos_token_id": tokenizer.boundary}
     config: dict[str, Any]
-    if obstacles(settings):
+    if (adapter := adapter_for(settings)) is None:
         config = {"model_type": "nplm-tui", "model": settings.exported()}
     else:
-        config, weights = transformers_form(weights, settings)
+        config, weights = adapter.their_config(settings), adapter.their_weights(weights, settings)
         limits = {"max_length": settings.block_size, "pad_token_id": tokenizer.boundary}
         _write_json(to / "generation_config.json", ids | limits)
     _write_weights(to / "model.safetensors", weights)
@@ -74,12 +80,21 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
     if isinstance(settings, OwnSettings):
         (to / settings.file_name).write_text(settings.code, "utf-8")
 
+    for part in BESIDE_THE_MODEL:
+        if tensors := {
+            name: each for name, each in checkpoint.weights.items() if name.startswith(f"{part}.")
+        }:
+            _write_weights(to / f"{part}.safetensors", tensors)
     if "task" in header.extras:
-        head = {name: weight for name, weight in checkpoint.weights.items() if name.startswith("head.")}
-        _write_weights(to / "head.safetensors", head)
         _write_json(to / "task.json", header.extras["task"])
-    architecture: str | None = config.get("architectures", [None])[0]
-    return architecture
+    return adapter.architecture if adapter else None
+
+
+def _write_header(header: Header, settings: Config, to: Path) -> None:
+    """What it takes to open the export again. The manifest would name the data's files."""
+    status = header.status.model_copy(update={"format": FORMAT_VERSION})
+    shared = header.model_copy(update={"config": settings, "manifest": Manifest(), "status": status})
+    (to / EXPORT_HEADER).write_text(shared.model_dump_json(indent=2) + "\n", "utf-8")
 
 
 def _write_tokenizer(tokenizer: Tokenizer, context: int, to: Path) -> None:

@@ -12,9 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from engine.config import Config
+from engine.data.pairs import JOINT
 from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
 from engine.models.base import LanguageModel, evaluating
+from engine.models.counts import Counts
+from engine.models.mixture import Mixture
 from engine.sampling.predict import kept_on_overflow
 
 OPSET = 18  # the oldest that torch's exporter writes
@@ -29,6 +32,7 @@ class NextToken(nn.Module):
     def __init__(self, model: LanguageModel, padding: int) -> None:
         super().__init__()
         self.model, self.padding = model, padding
+        self.network = model.network if isinstance(model, Mixture) else model
 
     def forward(self, tokens: Tensor) -> Tensor:
         context, kept = self.model.context, kept_on_overflow(self.model)
@@ -39,15 +43,40 @@ class NextToken(nn.Module):
         places = torch.arange(context) + length - (seen if self.model.sequential else context)
         is_real = (places >= 0) & (places < length)
         window = torch.where(is_real, tokens[places * is_real], self.padding)
-        logits: Tensor = self.model(window[None])[0]
-        return logits.index_select(0, seen[None] - 1)[0] if self.model.sequential else logits
+        logits: Tensor = self.network(window[None])[0]
+        logits = logits.index_select(0, seen[None] - 1)[0] if self.model.sequential else logits
+        if not isinstance(self.model, Mixture):
+            return logits
+        last = torch.arange(-self.model.counts.context, 0) + length
+        recent = torch.where(last >= length - seen, tokens[last * (last >= 0)], self.padding)
+        return self.model.blended(logits[None], recent[None])[0]
+
+
+class ScannedCounts(Counts):
+    """ONNX has no binary search. For the one context that it is asked about, this looks at every key."""
+
+    def after(self, contexts: Tensor) -> Tensor:
+        tokens = self.keys - self.key_of(contexts) * self.base
+        follows = (tokens >= 0) & (tokens < self.vocab_size)
+        counts = torch.zeros(self.vocab_size).scatter_add(
+            0, tokens * follows, (self.counts * follows).float()
+        )
+        return counts[None]
+
+
+@contextmanager
+def _scanning(model: nn.Module) -> Iterator[None]:
+    tables = [layer for layer in model.modules() if isinstance(layer, Counts)]
+    for table in tables:
+        table.__class__ = ScannedCounts
+    try:
+        yield
+    finally:
+        for table in tables:
+            table.__class__ = Counts
 
 
 def require_onnx(config: Config) -> None:
-    if not config.model.learns_by_gradient:
-        raise UserError(
-            f"{config.model.name} is tables of counts, and no network. Export it without --format."
-        )
     if config.data.kind == "labelled":
         raise UserError("ONNX is for models that write text. Export this one without --format, for its head.")
     if importlib.util.find_spec("onnxscript") is None:
@@ -59,7 +88,7 @@ def write_onnx(model: LanguageModel, tokenizer: Tokenizer, path: Path) -> None:
 
     wrapped = NextToken(model.cpu(), tokenizer.start)
     try:
-        with evaluating(wrapped), _quiet():
+        with evaluating(wrapped), _scanning(wrapped), _quiet():
             program = torch.onnx.export(
                 wrapped,
                 (torch.full([2], tokenizer.start),),
@@ -78,11 +107,13 @@ def write_onnx(model: LanguageModel, tokenizer: Tokenizer, path: Path) -> None:
 
 
 def vocabulary(tokenizer: Tokenizer) -> dict[str, Any]:
-    """The end of an item is written as nothing, since its label may be a character too."""
-    tokens = [
-        "" if token == tokenizer.boundary else tokenizer.label(token) for token in range(len(tokenizer))
-    ]
-    return {"tokens": tokens, "start": tokenizer.start, "end": tokenizer.boundary}
+    """Tokens that are no text are written as nothing: an item's end has a label that may be a character."""
+    silent = {tokenizer.boundary, *tokenizer.added.values()}
+    tokens = ["" if token in silent else tokenizer.label(token) for token in range(len(tokenizer))]
+    known = {"tokens": tokens, "start": tokenizer.start, "end": tokenizer.boundary}
+    if tokenizer.categories:
+        return known | {"categories": dict(tokenizer.added)}
+    return known | ({"answer": tokenizer.added[JOINT]} if tokenizer.added else {})
 
 
 @contextmanager

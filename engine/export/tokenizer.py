@@ -6,16 +6,15 @@ import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
 from engine.data.bpe import END_OF_TEXT, BpeTokenizer
-from engine.data.marked import MARKS, MarkedTokenizer
 from engine.data.tokenizers import Tokenizer
 from engine.data.words import FIRST_WORDS, NEEDLESS_SPACE, RARE, WordTokenizer
 
 
 def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
     """Like our sampler, it puts the start token before an item and nothing before running text."""
-    if isinstance(ours, MarkedTokenizer):
-        theirs = library_tokenizer(ours.inner)
-        theirs.add_special_tokens(list(MARKS))
+    if ours.plain is not ours:
+        theirs = library_tokenizer(ours.plain)
+        theirs.add_special_tokens([ours.label(token) for token in range(len(ours.plain), len(ours))])
     elif isinstance(ours, BpeTokenizer):
         theirs = tokenizers.Tokenizer.from_str(ours.definition)
         theirs.no_padding()

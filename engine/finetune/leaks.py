@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from engine.config import Config
-from engine.data.loading import Data, texts_of
+from engine.data.loading import Data
 from engine.data.overlap import SPLIT_NAMES, overlap_notes, overlaps
 from engine.data.splits import held_out
 from engine.errors import UserError
@@ -21,7 +21,7 @@ def with_the_same_split(recipe: Config, config: Config) -> Config:
 
 def base_overlap(config: Config, data: Data, base_config: Config, base_data: Data) -> dict[str, float]:
     """The share of each held-out split that only the base trained on. On the same data, that is refused."""
-    seen, held = texts_of(base_data)["train"], held_out(texts_of(data))
+    seen, held = base_data.texts()["train"], held_out(data.texts())
     running = config.data.kind == base_config.data.kind == "text"
     if not running:  # compared line by line
         seen, held = _lines(seen), {split: _lines(part) for split, part in held.items()}

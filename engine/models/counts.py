@@ -30,7 +30,7 @@ class Counts(nn.Module):
     def add(self, ngrams: Tensor) -> Tensor:
         """Counts the rows of (N, n). Returns those that it had never seen, each once."""
         known, self._sums = len(self.keys), None
-        self.keys, places = torch.unique(torch.cat([self.keys, self._keys(ngrams)]), return_inverse=True)
+        self.keys, places = torch.unique(torch.cat([self.keys, self.key_of(ngrams)]), return_inverse=True)
         before = torch.zeros_like(self.keys).index_copy_(0, places[:known], self.counts)
         self.counts.data = before + places[known:].bincount(minlength=len(self.keys))
         example = torch.zeros_like(self.keys)  # for each key, one of the rows that have it
@@ -39,22 +39,22 @@ class Counts(nn.Module):
 
     def of(self, ngrams: Tensor) -> Tensor:
         """(N, n) -> (N,): how often each was seen."""
-        keys = self._keys(ngrams)
+        keys = self.key_of(ngrams)
         return self._between(keys, keys + 1)
 
     def totals(self, contexts: Tensor) -> Tensor:
         """(N, n - 1) -> (N,): how often each was followed by anything."""
-        first = self._keys(contexts) * self.base
+        first = self.key_of(contexts) * self.base
         return self._between(first, first + self.base)
 
     def kinds(self, contexts: Tensor) -> Tensor:
         """(N, n - 1) -> (N,): how many different tokens followed each."""
-        first = self._keys(contexts) * self.base
+        first = self.key_of(contexts) * self.base
         return torch.searchsorted(self.keys, first + self.base) - torch.searchsorted(self.keys, first)
 
     def after(self, contexts: Tensor) -> Tensor:
         """(N, n - 1) -> (N, V): how often each token followed. A context that repeats is looked up once."""
-        first, repeats = torch.unique(self._keys(contexts) * self.base, return_inverse=True)
+        first, repeats = torch.unique(self.key_of(contexts) * self.base, return_inverse=True)
         starts, ends = torch.searchsorted(self.keys, first), torch.searchsorted(self.keys, first + self.base)
         sizes = ends - starts  # each context's stretch of the table
         rows = torch.repeat_interleave(sizes)  # sizes of [2, 3] give [0, 0, 1, 1, 1]
@@ -71,7 +71,7 @@ class Counts(nn.Module):
         starts, ends = torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high)
         return self._sums[ends] - self._sums[starts]
 
-    def _keys(self, ngrams: Tensor) -> Tensor:
+    def key_of(self, ngrams: Tensor) -> Tensor:
         keys = ngrams.new_zeros(len(ngrams))
         for tokens in ngrams.T:
             keys = keys * self.base + tokens

@@ -6,39 +6,60 @@ The network trains alone. On text that the table has counted, the table is alway
 leave the network nothing to learn.
 """
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from engine.models.base import Cache, LanguageModel
-from engine.models.ngram import NGram
+from engine.config.mixture import MixtureSettings
+from engine.models.base import Cache, LanguageModel, Parts
+from engine.models.ngram import NGram, Settings
+
+
+class SharedCounts(NGram):
+    """The table in a mixture. It keeps its share, so that a checkpoint does too."""
+
+    share: Tensor
+
+    def __init__(self, mixture: MixtureSettings, vocab_size: int) -> None:
+        super().__init__(Settings(type="ngram", order=mixture.order, discount=mixture.discount), vocab_size)
+        self.register_buffer("share", torch.tensor(mixture.share or 0.5))
+
+    def fit_share(self, network: Tensor, own: Tensor) -> None:
+        """Takes the whole percentage that gives these held-out tokens the highest probability."""
+        shares = torch.arange(1, 100, device=own.device)[:, None] / 100
+        likelihoods = mixed(network, own, shares).sum(1)
+        self.share.copy_(shares[likelihoods.argmax(), 0])
 
 
 class Mixture(LanguageModel):
     """It reads what its network reads. `padding` is the token that stands before a text."""
 
-    def __init__(self, network: LanguageModel, counts: NGram, share: float, padding: int) -> None:
+    def __init__(self, network: LanguageModel, counts: SharedCounts, padding: int) -> None:
         super().__init__(network.settings, counts.vocab_size)
-        self.network, self.counts, self.share, self.padding = network, counts, share, padding
+        self.network, self.counts, self.padding = network, counts, padding
         self.sequential = network.sequential
 
     def forward(self, tokens: Tensor, *packing: Tensor) -> Tensor:
-        logits = self.network(tokens, *packing).float()
-        counted = self.counts(self._windows(tokens, *packing)).view_as(logits)
-        return mixed(logits.log_softmax(-1), counted, self.share)
+        logits = self.network(tokens, *packing)
+        return self.blended(logits.flatten(0, -2), self._windows(tokens, *packing)).view_as(logits)
+
+    def blended(self, logits: Tensor, tokens: Tensor) -> Tensor:
+        """The network's logits after these tokens -> the mixture's: (N, V)."""
+        counted = self.counts.next_logits(tokens, self.padding)
+        return mixed(logits.float().log_softmax(-1), counted, self.counts.share)
 
     def next_logits(self, tokens: Tensor, padding: int, cache: Cache | None = None) -> Tensor:
-        logits = self.network.next_logits(tokens, padding, cache).float()
-        return mixed(logits.log_softmax(-1), self.counts.next_logits(tokens, padding), self.share)
+        return self.blended(self.network.next_logits(tokens, padding, cache), tokens)
+
+    def parts(self) -> Parts:
+        return self.network.parts()
 
     def new_cache(self) -> Cache | None:
         return self.network.new_cache()
 
     def nats(self, tokens: Tensor, targets: Tensor, *packing: Tensor) -> Tensor:
         network, counts = self.nats_of_each(tokens, targets, *packing)
-        return -mixed(-network, -counts, self.share)
+        return -mixed(-network, -counts, self.counts.share)
 
     def nats_of_each(self, tokens: Tensor, targets: Tensor, *packing: Tensor) -> tuple[Tensor, Tensor]:
         """The network's, and the table's."""
@@ -59,6 +80,6 @@ class Mixture(LanguageModel):
         return windows.flatten(0, 1)
 
 
-def mixed(network: Tensor, counts: Tensor, share: float) -> Tensor:
-    """All three are logarithms of probabilities."""
-    return torch.logaddexp(network + math.log(1 - share), counts + math.log(share))
+def mixed(network: Tensor, counts: Tensor, share: Tensor) -> Tensor:
+    """The formula at the top, in logarithms of the probabilities."""
+    return torch.logaddexp(network + (1 - share).log(), counts + share.log())

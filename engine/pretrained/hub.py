@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from engine.data.bpe import BpeTokenizer
 from engine.errors import UserError
 from engine.job import Job
-from engine.models.transformers_import import from_hub, settings_from_config
+from engine.models.formats import adapter_of
 from engine.pretrained.download import FILES, download
 from engine.pretrained.gpt1_text import prepared
 from engine.pretrained.weights import Pretrained
@@ -22,7 +22,9 @@ def load_hub_model(
     config_name, tokenizer_name, weights_name = FILES
     path = yield from _file(source, config_name)
     try:
-        settings = settings_from_config(dict(json.loads(path.read_bytes())), source)
+        config = dict(json.loads(path.read_bytes()))
+        adapter = adapter_of(config, source)
+        settings = adapter.settings(config, source)
     except (ValueError, TypeError):
         raise UserError(f"{path} is not a model's configuration in JSON.") from None
 
@@ -37,7 +39,7 @@ def load_hub_model(
         return Pretrained(source, settings, tokenizer, {})
     path = yield from _file(source, weights_name)
     try:
-        return Pretrained(source, settings, tokenizer, from_hub(load_file(path), settings))
+        return Pretrained(source, settings, tokenizer, adapter.our_weights(load_file(path), settings))
     except SafetensorError:
         raise UserError(f"{path} is cut short or damaged.") from None
     except KeyError as error:

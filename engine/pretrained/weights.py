@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from engine.config import ModelSettings
-from engine.data.marked import MarkedTokenizer
 from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
 from engine.models.base import LanguageModel, parameters_of
@@ -24,8 +23,7 @@ class Pretrained:
 
     def model(self, settings: ModelSettings, tokenizer: Tokenizer) -> LanguageModel:
         """A copy, with new rows for the tokens that `tokenizer` adds. An earlier task's marks are dropped."""
-        old = self.tokenizer.inner if isinstance(self.tokenizer, MarkedTokenizer) else self.tokenizer
-        kept = len(old)
+        old, kept = self.tokenizer.plain, len(self.tokenizer.plain)
         model = blank_model(settings, len(tokenizer))
         parts = model.parts()
         per_token = parameters_of(parts.embedding, *parts.outputs)
@@ -34,6 +32,8 @@ class Pretrained:
             for name, parameter in model.named_parameters():
                 if parameter in per_token:
                     weights[name] = _with_new_rows(weights[name][:kept].float(), len(tokenizer))
+                    for mark in tokenizer.added.keys() & self.tokenizer.added.keys():
+                        weights[name][tokenizer.added[mark]] = self.weights[name][self.tokenizer.added[mark]]
                 elif parameter in parameters_of(parts.position):
                     weights[name] = weights[name][: len(parameter)]
             model.load_state_dict(weights)

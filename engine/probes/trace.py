@@ -16,6 +16,7 @@ from engine.finetune.head import extract_features
 from engine.finetune.sequences import packed
 from engine.job import Job
 from engine.models.base import SequenceModel, evaluating
+from engine.models.mixture import Mixture
 from engine.pictures import BlockGuess, Chances, Heatmap, Part, Stage, Traced
 from engine.probes.inside import heatmap
 from engine.probes.recording import MOST_COLUMNS, Record, Recorder
@@ -23,6 +24,7 @@ from engine.probes.switches import switched_off
 
 MOST_ANSWERS, MOST_GUESSES = 30, 5
 ROW = 32  # a single long row is folded to this many numbers a line
+SOFTMAX = "Softmax: each logit becomes exp(logit), as a share of the total."
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Question:
     read: Callable[[Tensor], Tensor]  # the same, from the states
     layers: dict[str, nn.Module]
     score: Callable[[float], float] | None = None  # for a model that answers with a number
+    blend: Callable[[Tensor], Tensor] = lambda logits: logits  # with those of a mixture's counts
 
 
 def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = ()) -> Job[Traced]:
@@ -53,16 +56,17 @@ def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = (
             with recorder.watching(question.layers):
                 recorder.conclude(logits := question.predict())
         guesses = [question.read(stack.finish(x))[0].float().cpu() for x in after_blocks] if stack else []
-        unaltered = question.predict()[0].float().cpu() if off else None
+        unaltered = question.blend(question.predict())[0].float().cpu() if off else None
+        blended = question.blend(logits)
 
     labels = [loaded.tokenizer.label(token) for token in question.given]
     stages = [_tokens_stage(question, labels), *_stages(loaded, recorder, question, labels, logits.cpu())]
-    log_odds, target = logits[0].float().cpu().log_softmax(-1), question.target
+    log_odds, target = blended[0].float().cpu().log_softmax(-1), question.target
     if question.score:
         best: Chances = ((f"score {question.score(float(logits[0, 0])):.3g}", 1.0),)
     else:
         best = _likeliest(log_odds, question, MOST_ANSWERS)
-        stages.append(_probabilities_stage(log_odds.exp(), question))
+        stages += _mixing_stages(loaded, question, logits) or [_probabilities_stage(logits, question)]
     order = log_odds.topk(len(best)).indices
     return Traced(
         step=loaded.step,
@@ -74,7 +78,6 @@ def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = (
         target=None if target is None else question.answer(target),
         loss=None if target is None else -float(log_odds[target]),
         after_blocks=() if question.score else tuple(_guess(each, question) for each in guesses),
-        heads=max(len(stage.maps) for stage in stages) if stack else 0,
         off=off,
         unaltered=() if unaltered is None else _chances(unaltered.softmax(-1), order.tolist(), question),
         separator=loaded.tokenizer.separator,
@@ -105,7 +108,7 @@ def _tokens(loaded: LoadedRun, text: str) -> Tensor:
 
 
 def _next_token(loaded: LoadedRun, text: str, back: int) -> Question:
-    model, tokenizer = loaded.model, loaded.tokenizer
+    model, writer, tokenizer = loaded.model, loaded.writer, loaded.tokenizer
     whole = _tokens(loaded, text)
     tokens = whole[0].tolist()
     place = max(1, len(tokens) - back)
@@ -125,6 +128,7 @@ def _next_token(loaded: LoadedRun, text: str, back: int) -> Question:
         predict=lambda: model.next_logits(whole[:, :place], tokenizer.start),
         read=read,
         layers=named_layers(model.as_written),
+        blend=lambda x: writer.blended(x, whole[:, :place]) if isinstance(writer, Mixture) else x,
     )
 
 
@@ -165,9 +169,27 @@ def _tokens_stage(question: Question, labels: Sequence[str]) -> Stage:
     return Stage("tokens", (len(labels),), about, None, (picture,))
 
 
-def _probabilities_stage(odds: Tensor, question: Question) -> Stage:
-    about = "Softmax: each logit becomes exp(logit), as a share of the total. This is the prediction."
-    return Stage("probabilities", (len(odds),), about, None, (_by_answer(odds, question, True),))
+def _probabilities_stage(
+    logits: Tensor, question: Question, name: str = "probabilities", about: str = ""
+) -> Stage:
+    odds, about = logits[0].float().cpu().softmax(-1), about or f"{SOFTMAX} This is the prediction."
+    return Stage(name, (len(odds),), about, None, (_by_answer(odds, question, True),))
+
+
+def _mixing_stages(loaded: LoadedRun, question: Question, logits: Tensor) -> list[Stage]:
+    if not isinstance(mixture := loaded.writer, Mixture):
+        return []
+    counted = mixture.counts.next_logits(loaded.sampler.row(question.given), mixture.padding)
+    mean = f"Their mean, with {float(mixture.counts.share):.0%} from the counts. This is the prediction."
+    return [
+        _probabilities_stage(
+            logits, question, "network", f"{SOFTMAX} This is the network's part of the mixture."
+        ),
+        _probabilities_stage(
+            counted, question, "counts", "What followed the same tokens in the data, smoothed."
+        ),
+        _probabilities_stage(question.blend(logits), question, about=mean),
+    ]
 
 
 def _stages(

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 HEADER_KEY = "nplm-tui"
 CHECKSUM_KEY = "crc32"  # of the header and the tensors; format 1 has none
+UNREADABLE = (SafetensorError, ValidationError, ValueError, KeyError, TypeError, AttributeError)
 
 
 class Header(BaseModel):
@@ -147,15 +148,19 @@ def _opened(path: Path, framework: str) -> Iterator[tuple[Any, Header]]:
         raise UserError(f"{path} does not exist yet. To train the run: {resume}")
     try:
         with safe_open(path, framework) as file:
-            values = from_json((file.metadata() or {}).get(HEADER_KEY, '{"status": {}}'))
-            require_known_format(values["status"].get("format"), path)
-            yield file, Header.model_validate(_migrated(values))
+            yield file, parse_header((file.metadata() or {}).get(HEADER_KEY, '{"status": {}}'), path)
     except _ChecksumError:
         raise UserError(f"{path} is damaged: it no longer matches its checksum.{way_out(path)}") from None
-    except (SafetensorError, ValidationError, ValueError, KeyError, TypeError, AttributeError):
+    except UNREADABLE:
         raise UserError(
             f"{path} is cut short, damaged, or not an nplm-tui checkpoint.{way_out(path)}"
         ) from None
+
+
+def parse_header(text: str | bytes, path: Path) -> Header:
+    values = from_json(text)
+    require_known_format(values["status"].get("format"), path)
+    return Header.model_validate(_migrated(values))
 
 
 def way_out(path: Path) -> str:

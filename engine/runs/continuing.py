@@ -30,7 +30,7 @@ def fork(
     target.require_no_run()
     try:
         with building(target.path) as partial:
-            _copy(run, which, RunFolder(partial), values or {})
+            copy_run(run, which, RunFolder(partial), values or {})
     except BaseException:
         if to is None:
             target.path.rmdir()
@@ -38,7 +38,7 @@ def fork(
     return target
 
 
-def _copy(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str, Any]) -> None:
+def copy_run(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str, Any]) -> None:
     source = run.checkpoint_file(which)
     values = minutes_as_steps(run, read_header(source).status, values)
     header = copy_checkpoint(source, copy.checkpoint_file(), lambda header: _changed(header, values))

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,6 +23,7 @@ from engine.text import shell_quoted
 
 Which = Literal["latest", "best"]
 RUNS = Path("runs")
+EXPORT_HEADER = "nplm-tui.json"
 CONFIG_HEADER = f"""\
 # A record of this run. Running this file repeats it; to alter the run, use resume --set.
 format = {FORMAT_VERSION}
@@ -49,16 +51,28 @@ class RunFolder:
         self.progress_file = path / "progress.jsonl"
         self.test_scores_file = path / "test-scores.jsonl"
         self.code_file = path / "model.py"
+        self.fit_file = path / "fit.json"  # the race that chose this run
+        self.unfinished_fit_file = path / "fit-so-far.json"
         self.stop_file = path / ".stop"  # asks its writer to save and stop
         self.lock_file = path / ".lock"
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         run = cls(path)
+        if not run.exists() and is_export(path):
+            raise UserError(
+                f"{path} is an export, which has a model but no training state. sample, score, trace and "
+                f"predict read it. To train on from it: --set {shell_quoted(f'finetune.base={path}')}"
+            )
         if not run.exists():
             problem = "it has no config.toml" if path.is_dir() else "there is no such folder"
             raise UserError(f"{path} is not a run: {problem}. See: nplm-tui runs")
         return run
+
+    @classmethod
+    def open_for_reading(cls, path: Path) -> "RunFolder":
+        """An export will do."""
+        return cls(path) if is_export(path) else cls.open(path)
 
     @classmethod
     def create(cls, config: Config, path: Path) -> "RunFolder":
@@ -181,6 +195,10 @@ class RunFolder:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         with self.test_scores_file.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"time": now, **entry}) + "\n")
+
+
+def is_export(path: Path) -> bool:
+    return os.path.isfile(path / EXPORT_HEADER)  # noqa: PTH113 (never raises)
 
 
 def folder_name(name: str) -> str:

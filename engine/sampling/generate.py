@@ -1,14 +1,16 @@
 """Sampling text from a model."""
 
+import itertools
 import math
 import secrets
 import time
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from engine.data.tokenizers import Tokenizer
+from engine.errors import UserError
 from engine.events import Explained, Notice, Sample, Samples, Working
 from engine.job import Job, within
 from engine.models.base import LanguageModel, evaluating
@@ -17,11 +19,12 @@ from engine.sampling.predict import Continuation, choose
 from engine.sampling.repetition import Repetition
 from engine.sampling.settings import SamplingSettings
 from engine.sampling.wishes import Marker, Sieve, require_possible
-from engine.text import counted
+from engine.text import ARROW, counted
 
 REPORT_SECONDS = 0.05
 BATCH_TOKENS = 32_768  # of context, which bounds the key-value cache
 EXPLAINED_TOKENS = 300
+OWN_PROMPTS = 6
 MOST_TOKENS_A_CHARACTER = 4  # its bytes
 
 
@@ -35,23 +38,30 @@ class Sampler:
 
     def prompt_tokens(self, prompt: str) -> torch.Tensor:
         """(1, T)"""
-        tokens = self.tokenizer.encode(unicodedata.normalize("NFC", prompt)).tolist()
-        if self.tokenizer.boundary is not None or not tokens:
-            tokens.insert(0, self.tokenizer.start)
+        return self.row(self.tokenizer.typed(unicodedata.normalize("NFC", prompt)))
+
+    def row(self, tokens: list[int]) -> torch.Tensor:
         return torch.tensor([tokens], device=next(self.model.parameters()).device)
 
 
 class Drafts:
     """A batch of samples that grow side by side, a token at a time."""
 
-    def __init__(self, sampler: Sampler, settings: SamplingSettings, size: int) -> None:
+    def __init__(self, sampler: Sampler, settings: SamplingSettings, prompt: str, size: int) -> None:
         self._model, self._tokenizer, self._settings = sampler.model, sampler.tokenizer, settings
-        prompts = sampler.prompt_tokens(settings.prompt).expand(size, -1)
+        self._chosen_prompt = "" if settings.prompt else prompt
+        prompts = sampler.row(self._tokenizer.opening(prompt, settings.starts_with)).expand(size, -1)
+        # An answer ends where the context does: beyond that, the model would no longer see the prompt.
+        room = self._model.context + 1 - prompts.shape[1] if prompt else math.inf
+        self.most_tokens = int(min(settings.max_tokens, room))
+        if self.most_tokens < 1:
+            length, context = prompts.shape[1], self._model.context
+            raise UserError(f"The prompt takes {length:,} tokens, and the model sees only {context:,}.")
         self._continuation = Continuation(self._model, prompts, self._tokenizer.start)
         self._repetition = Repetition(settings.repetition_penalty, prompts)
-        # Decoding the prompt's own tokens with the rest gives the right spacing where they meet.
-        self._prompt = self._tokenizer.encode(settings.prompt).tolist()
-        self._decoded_prompt = self._tokenizer.decode(self._prompt)
+        # Decoding the start's own tokens with the rest gives the right spacing where they meet.
+        self._start = self._tokenizer.encode(settings.starts_with).tolist()
+        self._decoded_start = self._tokenizer.decode(self._start)
         self._rows: list[list[int]] = [[] for _ in range(size)]
         self.growing = list(range(size))
 
@@ -69,16 +79,18 @@ class Drafts:
             self.growing = [row for row in self.growing if not self._is_over(self._rows[row])]
 
     def samples(self) -> list[Sample]:
-        prompt, stop = self._settings.prompt, self._settings.stop
+        start, stop = self._settings.starts_with, self._settings.stop
         # Running text has no end to reach.
         cut = set(self.growing) if self._tokenizer.boundary is not None else set()
         texts = (text.partition(stop)[0] if stop else text for text in map(self._written, self._rows))
-        return [Sample(prompt + text, cut=row in cut) for row, text in enumerate(texts)]
+        return [
+            Sample(start + text, cut=row in cut, prompt=self._chosen_prompt) for row, text in enumerate(texts)
+        ]
 
     def _written(self, tokens: list[int]) -> str:
-        text = self._tokenizer.decode(self._prompt + tokens)[len(self._decoded_prompt) :]
-        # A tokenizer of words drops the prompt's last space, and writes its own.
-        has_space = self._settings.prompt.endswith(" ") and not self._decoded_prompt.endswith(" ")
+        text = self._tokenizer.decode(self._start + tokens)[len(self._decoded_start) :]
+        # A tokenizer of words drops the start's last space, and writes its own.
+        has_space = self._settings.starts_with.endswith(" ") and not self._decoded_start.endswith(" ")
         return text.removeprefix(" ") if has_space else text
 
     def _is_over(self, tokens: list[int]) -> bool:
@@ -87,7 +99,7 @@ class Drafts:
         if settings.stop:  # a character may take several tokens; the first look is only to save time
             recent = tokens[-MOST_TOKENS_A_CHARACTER * (len(settings.stop) + 1) :]
             return settings.stop in self._written(recent) and settings.stop in self._written(tokens)
-        room = (settings.max_length or 0) - len(settings.prompt)
+        room = (settings.max_length or 0) - len(settings.starts_with)
         return len(tokens) > room and len(self._written(tokens).rstrip("\ufffd")) > room
 
 
@@ -96,28 +108,28 @@ def generate(
 ) -> Job[Samples]:
     """Streams the samples as they grow, or as they are found. `mark` is given each finished one."""
     model, tokenizer = sampler.model, sampler.tokenizer
+    settings = settings if tokenizer.prompts else settings.for_continuing()
     require_possible(settings, tokenizer, mark)
-    prompt = tokenizer.encode(settings.prompt).tolist()
-    if unknown := prompt.count(tokenizer.unknown):
-        label = tokenizer.label(prompt[prompt.index(tokenizer.unknown)])
-        yield Notice(f"The prompt has {counted(unknown, 'word')} that the model sees only as {label}.")
-    if (length := len(prompt)) > model.context:
-        yield Notice(
-            f"The prompt was cropped: the model sees only its last {model.context} of {length} tokens."
-        )
+    yield from _remarks_on_the_prompt(sampler, settings)
     generator = torch.Generator().manual_seed(
         secrets.randbits(63) if settings.seed is None else settings.seed
     )
     wanted = settings.n or DEFAULT_COUNT["text" if tokenizer.boundary is None else "items"]
     largest_batch = max(1, BATCH_TOKENS // max(model.context, len(tokenizer) // 64))
+    # Given no prompt, a model of pairs answers some of its own, in turn.
+    prompts = (
+        [settings.prompt] if settings.prompt or not tokenizer.prompts else tokenizer.prompts[:OWN_PROMPTS]
+    )
+    turns = itertools.cycle(prompts)
     sieve, reported = Sieve(settings, mark), time.monotonic()
     while len(sieve.kept) < wanted and not sieve.is_hopeless():
         # The more have been thrown away, the more are drawn at once.
-        drafts = Drafts(sampler, settings, min(wanted - len(sieve.kept) + sieve.thrown_away, largest_batch))
-        for _ in range(settings.max_tokens):
+        size = math.ceil((wanted - len(sieve.kept) + sieve.thrown_away) / len(prompts))
+        drafts = Drafts(sampler, settings, next(turns), min(size, largest_batch))
+        for _ in range(drafts.most_tokens):
             drafts.grow(generator)
             if time.monotonic() - reported > REPORT_SECONDS:
-                growing = () if settings.wishes else (Sample(each.text) for each in drafts.samples())
+                growing = () if settings.wishes else (replace(each, cut=False) for each in drafts.samples())
                 yield Samples((*sieve.kept, *growing), sampler.step, done=False)
                 reported = time.monotonic()
             if not drafts.growing:
@@ -128,12 +140,25 @@ def generate(
     return Samples(tuple(sieve.kept), sampler.step, done=True, shortfall=sieve.shortfall(wanted))
 
 
+def _remarks_on_the_prompt(sampler: Sampler, settings: SamplingSettings) -> Job[None]:
+    context, tokenizer = sampler.model.context, sampler.tokenizer
+    if tokenizer.prompts and not settings.prompt:
+        return
+    tokens = tokenizer.opening(settings.prompt, settings.starts_with)
+    if tokenizer.unknown is not None and (unknown := tokens.count(tokenizer.unknown)):
+        label = tokenizer.label(tokenizer.unknown)
+        yield Notice(f"The prompt has {counted(unknown, 'word')} that the model sees only as {label}.")
+    if not tokenizer.prompts and (length := len(tokenizer.encode(settings.starts_with))) > context:
+        yield Notice(f"The prompt was cropped: the model sees only its last {context} of {length} tokens.")
+
+
 def glimpse(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:
     """Some short items, or one running text of so many tokens. The seed is fixed."""
     running = sampler.tokenizer.boundary is None
-    settings = SamplingSettings(n=1 if running else items, max_tokens=tokens if running else 24, seed=0)
+    count = 1 if running else min(items, OWN_PROMPTS) if sampler.tokenizer.prompts else items
+    settings = SamplingSettings(n=count, max_tokens=tokens if running else 24, seed=0)
     drawn = yield from within(math.inf, generate(sampler, settings), Working("sampling"))
-    return tuple(sample.text for sample in drawn.samples) if drawn else ()
+    return tuple(sample.shown for sample in drawn.samples) if drawn else ()
 
 
 def explain(sampler: Sampler, text: str) -> Job[None]:
@@ -149,6 +174,9 @@ def explain(sampler: Sampler, text: str) -> Job[None]:
         rows += [model.next_logits(tokens[:, : n + 1], tokenizer.start)[0] for n in range(whole, len(ids))]
         log_probabilities = torch.stack(rows).float().log_softmax(-1).cpu()
     surprise = tuple((tokenizer.label(t), -float(log_probabilities[n, t])) for n, t in enumerate(ids[1:]))
+    if tokenizer.prompts:  # it has not learned to predict those
+        written = len(tokenizer.encode(text.partition(ARROW)[2]))
+        surprise = surprise[max(0, len(surprise) - written) :]
     top = log_probabilities[-1].exp().topk(min(30, len(tokenizer)))
     labels = map(tokenizer.label, top.indices.tolist())
     yield Explained(text, surprise, tuple(zip(labels, top.values.tolist(), strict=True)))

@@ -15,7 +15,8 @@ FOR_TEXT = ("stop", "repetition_penalty")
 
 
 class SamplingSettings(Section):
-    prompt: str = setting("", "Text to continue.")
+    prompt: str = setting("", "Text to continue, or for a model of pairs to answer.")
+    starts_with: str = setting("", "How each answer begins.")
     n: int | None = setting(None, "How many samples. Unset: 10 items, or one running text.", ge=1, le=10**6)
     temperature: float = setting(
         TEMPERATURE, "Below 1 is safer, above 1 wilder, 0 always the likeliest.", ge=0
@@ -32,7 +33,7 @@ class SamplingSettings(Section):
     stop: str = setting("", "A running text ends just before this.")
     repetition_penalty: float = setting(1.0, "Above 1, repeats get less likely. Try 1.1.", ge=1, le=100)
 
-    @field_validator("prompt", "ends_with", "stop")
+    @field_validator("prompt", "starts_with", "ends_with", "stop")
     @classmethod
     def _composed(cls, text: str) -> str:
         """As the data was, when it was read."""
@@ -40,10 +41,16 @@ class SamplingSettings(Section):
 
     @model_validator(mode="after")
     def _lengths_agree(self) -> Self:
-        least = max(self.min_length or 0, len(self.prompt), len(self.ends_with))
+        least = max(self.min_length or 0, len(self.starts_with), len(self.ends_with))
         if self.max_length is not None and self.max_length < least:
             raise ValueError(f"No item can have at most {self.max_length} characters, and at least {least}.")
         return self
+
+    def for_continuing(self) -> "SamplingSettings":
+        """To a model that answers no prompts, the prompt is how its text starts."""
+        return sampling_settings(
+            **self.model_dump() | {"prompt": "", "starts_with": self.prompt + self.starts_with}
+        )
 
     @property
     def wishes(self) -> list[str]:

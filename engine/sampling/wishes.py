@@ -94,7 +94,7 @@ class Sieve:
             return "were too long"
         if sample.cut:
             return CUT
-        if "\ufffd" in sample.text[len(settings.prompt) :]:  # learned pieces are made of bytes
+        if "\ufffd" in sample.text[len(settings.starts_with) :]:  # learned pieces are made of bytes
             return "held half a character"
         if length < (settings.min_length or 1):
             return "were too short"

@@ -8,7 +8,8 @@ from engine.config import Config, ModelSettings
 from engine.job import Job
 from engine.pictures import InsideView, Part
 from engine.runs.choice import Choice
-from engine.runs.folder import Which
+from engine.runs.claim import Claim
+from engine.runs.folder import RunFolder, Which
 from engine.sampling.settings import SamplingSettings
 
 if TYPE_CHECKING:
@@ -128,6 +129,12 @@ class Explain(Question):
 
         loaded = yield from run.loaded()
         yield from explain(loaded.sampler, self.text)
+
+
+class ListPrompts(Question):
+    def job(self, run: "OpenRun") -> Job[None]:
+        tokenizer = (yield from run.loaded()).tokenizer
+        yield events.Prompts(tuple(tokenizer.prompts), bool(tokenizer.categories))
 
 
 class Inspect(Question):
@@ -250,6 +257,28 @@ class DescribeData(Trial):
         shares = tuple(summary.common_characters.items())
         base_model = config.model if config.decided_by_base else None
         yield events.DataDescribed(tuple(summary.rows()), examples, summary.vocab_size, shares, base_model)
+
+
+class Recognise(Command):
+    given: dict[str, Any]  # data.source, and any other settings
+
+    def job(self, run: "OpenRun") -> Job[None]:
+        from engine.fit.recognise import readings
+
+        yield events.Readings(tuple(readings(self.given)))
+
+
+class Fit(Command):
+    run_dir: Path  # of a fit that is new, or was stopped
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.fit.race import fit
+
+        claim = Claim(RunFolder.open(self.run_dir))
+        try:
+            return (yield from fit(claim))
+        finally:
+            claim.release()
 
 
 class Sweep(Trial):

@@ -17,7 +17,7 @@ from engine.pretrained import is_hub_model
 from engine.runs.checkpoint import read_header
 from engine.runs.choice import choose_checkpoint
 from engine.runs.continuing import is_incidental
-from engine.runs.folder import RunFolder
+from engine.runs.folder import RunFolder, is_export
 from presets import preset_files
 
 MODEL_FILE_ENDINGS = (".json", ".safetensors", ".bin")
@@ -77,7 +77,7 @@ def _base_digest(finetune: FinetuneSettings | None) -> str:
     if source in preset_files() or path.is_file():
         preset = load_config(source)
         return preset.model_dump_json() + load_data(preset).digest
-    if is_hub_model(source):
+    if is_hub_model(source) or is_export(path):
         files = sorted(file for file in path.glob("*") if file.suffix in MODEL_FILE_ENDINGS)
     else:
         run = RunFolder(path)

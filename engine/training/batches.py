@@ -118,9 +118,13 @@ class Sequences(Examples):
         offsets = pack(lengths, width) if is_packed else np.arange(len(lengths)) * width
         rows = rows_for(offsets, width) if is_packed else len(lengths)
         source = np.repeat(starts, lengths) + within
-        grid = packed_grid(self.stream[source], self.stream[source + 1], lengths, offsets, (rows, width))
+        following = self._targets_at(source + 1)
+        grid = packed_grid(self.stream[source], following, lengths, offsets, (rows, width))
         inputs, targets, positions = self._tensor(grid)
-        return Batch(inputs, targets, positions if is_packed else None, len(within))
+        return Batch(inputs, targets, positions if is_packed else None, int((following >= 0).sum()))
+
+    def _targets_at(self, places: Indices) -> Tokens:
+        return self.stream[places]
 
     def draw(self, draws: Draws, step: int, batch_size: int, part: slice) -> Batch:
         indices = draws.step(step, batch_size)

@@ -3,7 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -25,6 +27,7 @@ from engine.training.objective import Objective, Plan
 SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
 EXAMPLE_TOKENS = 16
 TRIGRAM_FITTING_TOKENS = 250_000
+Question = tuple[tuple[int, ...], int]  # a context and its target
 Sums = dict[str, float]  # `targets`, the model's `nats` on them, and any other model's as `NAME_nats`
 
 
@@ -37,22 +40,28 @@ class LanguageObjective(Objective):
 
     def examples(self, split: str) -> Examples:
         if split not in self._examples:
-            self._examples[split] = self.cut(self.dataset.require(split))
+            self._examples[split] = self.cut(split)
         return self._examples[split]
 
-    def cut(self, stream: Tokens) -> Examples:
+    def cut(self, split: str, targets: int | None = None) -> Examples:
+        """The split, or as much of its start as holds so many targets."""
+        stream = self.dataset.require(split)[: targets and targets + 1]
         sequences = PackedSequences if isinstance(self.model, SequenceModel) else Sequences
         kind = sequences if self.model.sequential else Windows
         return kind(stream, self.tokenizer, self.model.context, self.runtime.device)
 
     def forward(self, batch: Batch) -> Tensor:
-        logits = self.model(batch.inputs, *batch.packing)  # (B, V), or (B, T, V)
-        logits, targets = logits.flatten(0, -2).float(), batch.targets.flatten()  # (N, V) and (N,)
+        logits, targets = self.predictions(batch)
         loss = F.cross_entropy(logits, targets)
         if self.training and (other := self._other_loss(logits, targets)) is not None:
             # The gradient is the other's, but the value stays the cross-entropy, so that all curves compare.
             loss = loss.detach() + (other - other.detach())
         return loss.unsqueeze(0)
+
+    def predictions(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The logits and their targets: (N, V) and (N,)."""
+        logits = self.model(batch.inputs, *batch.packing)  # (B, V), or (B, T, V)
+        return logits.flatten(0, -2).float(), batch.targets.flatten()
 
     def _other_loss(self, logits: Tensor, targets: Tensor) -> Tensor | None:
         if smoothing := self.config.train.label_smoothing:
@@ -63,21 +72,29 @@ class LanguageObjective(Objective):
         return self._examples["train"].draw(self._draws, step, batch_size, part)
 
     def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
+        totals: Sums = defaultdict(float)
+        for indices in self.spread_over(split, limit):
+            yield Working(f"scoring {split}", int(indices[0]) / self.examples(split).size)
+            with self.scoring():
+                for name, value in self.sums(split, indices).items():
+                    totals[name] += value
+        return self.metrics(split, totals)
+
+    def spread_over(self, split: str, limit: int | None) -> Iterator[Indices]:
+        """Batches of about `limit` targets in all. The start of a text would be no fair sample of it."""
         examples = self.examples(split)
         wanted = examples.size
         if limit is not None and limit < examples.targets:
             wanted = math.ceil(limit * examples.size / examples.targets)
         each = examples_at_once(self.model, len(self.tokenizer), examples.length)
-        totals: dict[str, float] = defaultdict(float)
         for first in range(0, wanted, each):
-            yield Working(f"scoring {split}", first / wanted)
-            # Spread evenly, since the start of a text is no fair sample of it.
-            indices = np.arange(first, min(first + each, wanted)) * examples.size // wanted
-            self.runtime.activate()
-            with evaluating(self), self.runtime.autocast():
-                for name, value in self.sums(split, indices).items():
-                    totals[name] += value
-        return self.metrics(split, totals)
+            yield np.arange(first, min(first + each, wanted)) * examples.size // wanted
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        self.runtime.activate()
+        with evaluating(self), self.runtime.autocast():
+            yield
 
     def sums(self, split: str, indices: Indices) -> Sums:
         """Over these examples."""
@@ -118,25 +135,29 @@ class LanguageObjective(Objective):
         return self.dataset.yardstick()
 
     def overfit_batch(self, examples: int) -> Batch:
-        first = self._first(examples)
+        first = self.cut("train", examples)
         return first.batch(np.arange(first.size))
 
-    def overfit_answers(self, examples: int) -> list[OverfitExample]:
-        stream = [int(token) for token in self._first(examples).stream]
-        contexts: list[tuple[int, ...]] = []
+    def first_questions(self, targets: int) -> list[Question]:
+        """Those of `overfit_batch`."""
+        questions: list[Question] = []
         seen: list[int] = []
-        for token in stream[:-1]:
+        for token, target in pairwise(self.cut("train", targets).stream.tolist()):
             if token == self.tokenizer.boundary or (
                 self.model.sequential and len(seen) == self.model.context
             ):
                 seen = []
             seen = [*seen, token][-self.model.context :]
             padding = 0 if self.model.sequential else self.model.context - len(seen)
-            contexts.append((self.tokenizer.start,) * padding + tuple(seen))
-        asked, pairs = Counter(contexts), Counter(zip(contexts, stream[1:], strict=True))
+            questions.append(((self.tokenizer.start,) * padding + tuple(seen), target))
+        return questions
+
+    def overfit_answers(self, examples: int) -> list[OverfitExample]:
+        questions = self.first_questions(examples)
+        asked, pairs = Counter(context for context, _ in questions), Counter(questions)
         label = self.tokenizer.label
         answers = []
-        for context, target in zip(contexts, stream[1:], strict=True):
+        for context, target in questions:
             with evaluating(self):
                 tokens = torch.tensor([context], device=self.runtime.device)
                 probabilities = self.model.next_logits(tokens, self.tokenizer.start)[0].softmax(-1)
@@ -150,9 +171,6 @@ class LanguageObjective(Objective):
                 )
             )
         return answers
-
-    def _first(self, targets: int) -> Examples:
-        return self.cut(self.dataset.streams["train"][: targets + 1])
 
 
 class WordObjective(LanguageObjective):

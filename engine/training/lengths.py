@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.config import ModelSettings
-from engine.data.dataset import Dataset
+from engine.data.dataset import Dataset, PairDataset
 from engine.models.build import is_sequential
 from engine.training.batches import segment_starts
 
@@ -32,6 +32,8 @@ class Lengths:
 
 
 def stream_lengths(model: ModelSettings, dataset: Dataset) -> Lengths:
+    if isinstance(dataset, PairDataset):
+        return row_lengths(dataset.lengths())
     if not is_sequential(model, len(dataset.tokenizer)):
         return Lengths(dataset.targets("train"), 1, 0, 1)
     segments = {

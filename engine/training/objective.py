@@ -78,6 +78,10 @@ class Objective(nn.Module, ABC):
     def overfit_answers(self, examples: int) -> list[OverfitExample]:
         """What the model says to each of them, asked one by one as a user would, not through that batch."""
 
+    def calibrate(self) -> Job[None]:
+        """Fits what is fitted on validation, and not learned. A run does so before each of its scores."""
+        yield from ()
+
     def score_whole(self, split: str) -> Job[dict[str, float]]:
         """With any overlap beside the loss that it flatters."""
         metrics = yield from self.score(split)

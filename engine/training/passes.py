@@ -88,8 +88,8 @@ class Passes:
         require_room_to_step(self.objective, train)
         if train.compile:
             # CUDA graphs replay a whole pass in one launch, but reuse its buffers: one pass a step only.
-            # Each shape is recorded anew, and a table's rows come in too many.
+            # Each shape is recorded anew, and rows and pairs come in too many.
             graphs = self.objective.runtime.device.startswith("cuda") and len(self.parts(train)) == 1
-            graphs = graphs and self.objective.config.data.kind != "labelled"
+            graphs = graphs and self.objective.config.data.kind in ("lines", "text")
             self._call = torch.compile(self._module, mode="reduce-overhead" if graphs else "default")
         self._prepared_for = train.batch_size, train.accumulate

@@ -12,7 +12,7 @@ from engine.errors import UserError
 from engine.events import Working
 from engine.experiment.build import build_objective
 from engine.job import finish
-from engine.models.transformers_import import GPT1, GPT2, gpt_settings, to_hub
+from engine.models.formats import adapter_for
 from engine.pretrained.hub import load_hub_model
 from tests.engine.finetune.tables import task
 from tests.helpers import command, tiny, train, wait_for
@@ -51,9 +51,8 @@ def test_our_logits_match_transformers_and_the_names_lead_back(kind):
     objective = finish(build_objective(tiny("gpt", {"finetune.base": "model"})))
     tokens = torch.randint(len(objective.tokenizer), (3, 24))
     torch.testing.assert_close(objective.model.eval()(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)
-    returned = to_hub(
-        objective.model.state_dict(), gpt_settings(objective.config.model), GPT1 if kind == "gpt1" else GPT2
-    )
+    settings = objective.config.model
+    returned = adapter_for(settings).their_weights(objective.model.state_dict(), settings)
     assert all(torch.equal(returned[name], weight) for name, weight in theirs.named_parameters())
 
 

@@ -9,7 +9,7 @@ import typer
 from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
 from engine.spinning import choose_spin_count
-from tui_app.cli import browse, finetune, own, probe, sample, score, share, sweep, trace, train, use
+from tui_app.cli import browse, finetune, fit, own, probe, sample, score, share, sweep, trace, train, use
 from tui_app.cli.notes import NOTES
 from tui_app.cli.own import may_run_code
 from tui_app.cli.streams import guard_streams
@@ -21,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command("open")(browse.open_playground)
+app.command()(fit.fit)
 app.command()(browse.presets)
 app.command()(own.new_model)
 app.command()(may_run_code(train.run))

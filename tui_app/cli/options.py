@@ -64,7 +64,7 @@ def chosen_checkpoint(run: "RunFolder", choice: "Choice") -> "Which":
 def loaded_run(path: Path, choice: "Choice") -> "LoadedRun":
     from engine.runs.folder import RunFolder
 
-    run = RunFolder.open(path)
+    run = RunFolder.open_for_reading(path)
     which = chosen_checkpoint(run, choice)
     from engine.experiment.loaded import LoadedRun  # only now, so that a wrong path need not wait for torch
 

@@ -12,6 +12,7 @@ from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
 from tui_app.text import as_meant
 
 if TYPE_CHECKING:
+    from engine.data.tokenizers import Tokenizer
     from engine.events import Samples
     from engine.runs.choice import Choice
     from engine.sampling.settings import SamplingSettings
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 def sample(
     run: Run,
-    prompt: Annotated[str, typer.Option(help="Text to continue; \\n is a line break.")] = "",
+    prompt: Annotated[str, typer.Option(help="Text to continue or answer; \\n is a line break.")] = "",
     n: Annotated[int | None, typer.Option("-n", help="How many. Default: 10 items, or one text.")] = None,
     temperature: Annotated[
         float, typer.Option(help="Below 1 is safer, above 1 wilder, 0 greedy.")
@@ -32,6 +33,7 @@ def sample(
     unique: Annotated[bool, typer.Option("--unique", help="No item twice.")] = False,
     min_length: Annotated[int | None, typer.Option(help="The fewest characters in an item.")] = None,
     max_length: Annotated[int | None, typer.Option(help="The most characters in an item.")] = None,
+    starts_with: Annotated[str, typer.Option(help="How each item or answer begins.")] = "",
     ends_with: Annotated[str, typer.Option(help="Only items with this ending.")] = "",
     stop: Annotated[str, typer.Option(help="A running text ends just before this.")] = "",
     repetition_penalty: Annotated[float, typer.Option(help="Above 1, repeats get less likely.")] = 1.0,
@@ -50,15 +52,18 @@ def sample(
 
     odds: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
     wishes = {"new": new, "unique": unique, "min_length": min_length, "max_length": max_length}
-    texts = {"prompt": as_meant(prompt), "ends_with": as_meant(ends_with), "stop": as_meant(stop)}
+    typed = {"prompt": prompt, "starts_with": starts_with, "ends_with": ends_with, "stop": stop}
+    texts = {name: as_meant(text) for name, text in typed.items()}
     settings = sampling_settings(
         n=n, max_tokens=max_tokens, repetition_penalty=repetition_penalty, **odds, **wishes, **texts
     )
     if to:
         require_new_file(to)
-    result, is_running_text = _drawn(run, checkpoint, settings)
-    written, cut = [each.text for each in result.samples], sum(each.cut for each in result.samples)
-    notes = [f"{cut:,} of the samples were cut at --max-tokens {max_tokens:,}."] * bool(cut)
+    result, tokenizer = _drawn(run, checkpoint, settings)
+    is_running_text = tokenizer.boundary is None
+    written, cut = [each.shown for each in result.samples], sum(each.cut for each in result.samples)
+    limit = ", or at the end of the context" * bool(tokenizer.prompts)
+    notes = [f"{cut:,} of the samples were cut at --max-tokens {max_tokens:,}{limit}."] * bool(cut)
     notes += filter(None, [result.shortfall])
     if to and written:
         save_samples(written, is_running_text, to)
@@ -75,8 +80,7 @@ def sample(
     raise typer.Exit(1 if result.shortfall else 0)
 
 
-def _drawn(run: Path, checkpoint: "Choice", settings: "SamplingSettings") -> tuple["Samples", bool]:
-    """And whether they are running text."""
+def _drawn(run: Path, checkpoint: "Choice", settings: "SamplingSettings") -> tuple["Samples", "Tokenizer"]:
     from engine.pretrained import is_hub_model
     from tui_app.cli.watch import watch
 
@@ -84,6 +88,7 @@ def _drawn(run: Path, checkpoint: "Choice", settings: "SamplingSettings") -> tup
         from engine.experiment.loaded import published_sampler
         from engine.sampling.generate import generate
 
-        return watch(generate(watch(published_sampler(run.as_posix())), settings)), True
+        sampler = watch(published_sampler(run.as_posix()))
+        return watch(generate(sampler, settings)), sampler.tokenizer
     loaded = loaded_run(run, checkpoint)
-    return watch(loaded.sample(settings)), loaded.tokenizer.boundary is None
+    return watch(loaded.sample(settings)), loaded.tokenizer

@@ -9,7 +9,7 @@ import typer
 from engine.errors import UserError
 from engine.text import counted, shortened
 from tui_app.cli.options import CheckpointChoice, Json, Run, Set, loaded_run
-from tui_app.text import figure, one_line
+from tui_app.text import as_meant, figure, one_line
 
 
 def score(
@@ -18,6 +18,7 @@ def score(
     file: Annotated[
         Path | None, typer.Option(help="A list of items. For a model of running text, one whole text.")
     ] = None,
+    prompt: Annotated[str, typer.Option(help="For a model of pairs: what the texts answer.")] = "",
     assignments: Set = None,
     checkpoint: CheckpointChoice = "auto",
     json: Json = False,
@@ -46,7 +47,9 @@ def score(
         sampler, data = loaded.sampler, loaded.config.data
     from engine.experiment.scoring import score_texts, texts_in
 
-    scores = watch(score_texts(sampler, watch(texts_in(file, data, values)) if file else texts or []))
+    data = DataSettings() if prompt else data  # the file is then a list of answers
+    texts = watch(texts_in(file, data, values)) if file else texts
+    scores = watch(score_texts(sampler, texts or [], as_meant(prompt)))
     if json:
         return print_json(asdict(scores))
     rows = (

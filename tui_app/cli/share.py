@@ -61,9 +61,12 @@ def export(
     if json:
         return print_json({"folder": to} | asdict(exported))
     to_stdout(f"Wrote step {exported.step:,} to {to}: {', '.join(exported.files)}")
+    if format != "transformers":
+        return None
     if exported.architecture:
+        what = "its network, without the counts" if loaded.config.is_mixture else "it"
         to_stdout(
-            f"AutoModelForCausalLM and AutoTokenizer in transformers load it ({exported.architecture})."
+            f"AutoModelForCausalLM and AutoTokenizer in transformers load {what} ({exported.architecture})."
         )
     elif exported.obstacles:
         to_stdout(

@@ -7,6 +7,7 @@ from pathlib import Path
 from engine.errors import UserError
 from engine.text import shell_quoted
 from tui_app.cli import probe
+from tui_app.cli.fit import race
 from tui_app.cli.options import (
     CheckpointChoice,
     Json,
@@ -117,6 +118,12 @@ def resume(run: Run, assignments: Set = None, json: Json = False) -> None:
     from engine.runs.folder import RunFolder
     from tui_app.cli.headless import train
 
+    if RunFolder(run).unfinished_fit_file.exists():
+        if assignments:
+            raise UserError(
+                f"{run} is a fit that has not yet chosen its model. Resume it without --set first."
+            )
+        return race(RunFolder(run), json)
     with _offering_new_data(run, assignments or []):
         train(lambda: RunFolder.open(run), assignments or [], json)
 

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from engine.probes.verdict import validation_metrics
 from engine.runs.log import seconds_left
-from engine.service.commands import Sweep
+from engine.service.commands import Fit, Sweep
 from engine.text import visible
 from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.playground.estimate import size_lines
@@ -22,6 +22,7 @@ STATES = {
     "starting": ("▶", TRAIN),
     "training": ("▶", TRAIN),
     "comparing": ("▶", TRAIN),
+    "fitting": ("▶", TRAIN),
     "following": ("▶", REFERENCE),
     "paused": ("‖", VALIDATION),
     "finished": ("✓", GOOD),
@@ -97,6 +98,8 @@ def status_line(workspace: Workspace, width: int) -> Text:
     state, history, progress = workspace.state, workspace.history, workspace.progress
     if workspace.requests.running(Sweep) and not workspace.training:
         state, history = "comparing", None
+    if workspace.requests.running(Fit) and not workspace.training:
+        state, history = "fitting", None
     symbol, style = STATES[state]
     facts = []  # the most important first
     if history:
@@ -121,7 +124,7 @@ def status_line(workspace: Workspace, width: int) -> Text:
         facts.append(f"pace {workspace.pace:,g}/s")
     if history and history.status.parameters:
         facts += [f"{history.status.parameters:,} params", one_line(history.status.device)]
-    if workspace.config.uses("train.lr") and state != "comparing":
+    if workspace.config.uses("train.lr") and state not in ("comparing", "fitting"):
         facts.append(f"lr {workspace.lr if history else workspace.config.train.lr:.3g}")
     if history and (scores := validation_metrics(history)):
         facts.append(f"val {figure(scores['val_loss'])}")

@@ -10,7 +10,7 @@ from engine.config.root import require_used
 from engine.errors import UserError
 from engine.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.models.own.trust import trust
-from engine.runs.folder import RunFolder, find_runs
+from engine.runs.folder import RunFolder, find_runs, is_export
 from presets import preset_files
 from tui_app.playground.workspace import Experiment
 
@@ -36,7 +36,7 @@ def from_run(path: Path) -> Experiment:
 def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment, list[Lesson]]:
     """What to open first, and the lessons that n and p step through."""
     folder = Path(expanduser(target)) if target and target not in preset_files() else None
-    if folder and RunFolder(folder).exists():
+    if folder and (RunFolder(folder).exists() or is_export(folder)):
         if assignments:
             raise UserError(f"--set does not apply to a run here. Press e, or use: nplm-tui resume {target}")
         return from_run(folder), load_lessons()

@@ -53,7 +53,7 @@ class FilePicker(Menu):
         choices = [self._choice(folder / entry.name, prefix) for entry in found[:MOST_LISTED]]
         if not start:
             above = os.path.normpath(_folder(str(folder) if prefix == "~" else prefix, os.pardir))
-            choices.append(Choice("./", "this whole folder, as running text", partial(self._pick, folder)))
+            choices.append(Choice("./", "this whole folder", partial(self._pick, folder)))
             choices.append(Choice("../", "the folder above", partial(self._enter, _folder(above))))
         return choices
 

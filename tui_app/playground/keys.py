@@ -4,6 +4,7 @@ from textual.binding import Binding
 
 from tui_app.playground.panes.compare import ComparePane
 from tui_app.playground.panes.data import DataPane
+from tui_app.playground.panes.fit import FitPane
 from tui_app.playground.panes.inside import InsidePane
 from tui_app.playground.panes.lr import LrPane
 from tui_app.playground.panes.overfit import OverfitPane
@@ -17,7 +18,7 @@ from tui_app.playground.panes.train import TrainPane
 
 PANES: tuple[type[Pane], ...] = (
     *(TrainPane, SettingsPane, SamplePane, InsidePane, TracePane, LrPane, OverfitPane),
-    *(ComparePane, RunsPane, DataPane, ResultsPane),
+    *(ComparePane, RunsPane, DataPane, ResultsPane, FitPane),
 )
 
 

@@ -23,6 +23,7 @@ Load = Callable[[Experiment], None]
 KINDS = {
     "lines": "one item a line, or a column of a table: names, words, titles",
     "text": "running text: prose, plays, code",
+    "pairs": "prompts and answers: two columns, or a file for each category",
     "labelled": "a table of texts and their labels, to fine-tune on",
 }
 
@@ -61,8 +62,8 @@ def palette(press: Callable[[str], None], lessons: Sequence[Lesson], load: Load)
     return Menu("Commands", commands + experiment_choices(lessons, load))
 
 
-def kind_menu(path: Path, config: Config, use: Callable[[Experiment], None]) -> Menu:
-    """The settings of the model, its tokens and its training stay; those that described the old data go."""
+def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]) -> Menu:
+    """Unless it is fitted, the settings of the model, its tokens and its training stay."""
 
     def choose(kind: str) -> None:
         values = {f"data.{name}": value for name, value in DataSettings().model_dump().items()}
@@ -73,8 +74,13 @@ def kind_menu(path: Path, config: Config, use: Callable[[Experiment], None]) -> 
         use(Experiment(path.resolve().stem, config.with_values(values)))
 
     kinds = ["labelled"] * bool(config.finetune) + (["text", "lines"] if path.is_dir() else ["lines", "text"])
-    choices = [Choice(kind, KINDS[kind], partial(choose, kind)) for kind in kinds]
-    return Menu(f"What is in {path.resolve().name}?", choices, "The settings of the model stay as they are.")
+    choices = [
+        Choice("fit", "work it out, and find a model for it in a minute", partial(fit, path.resolve()))
+    ]
+    choices += [Choice(kind, KINDS[kind], partial(choose, kind)) for kind in [*kinds, "pairs"]]
+    return Menu(
+        f"What is in {path.resolve().name}?", choices, "All but fit keep the present model's settings."
+    )
 
 
 def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:

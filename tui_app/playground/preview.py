@@ -124,7 +124,8 @@ class Preview:
             (ending(shown, max(room, width // 2)), Text("→", MUTED), Text(answer, f"bold {VALIDATION}"))
             for shown, answer in examples
         ]
-        names = ("text", "", "label") if self._workspace.is_labelling else ("context", "", "target")
+        headings = {"labelled": ("text", "", "label"), "pairs": ("prompt", "", "answer")}
+        names = headings.get(self._config.data.kind, ("context", "", "target"))
         lines = [Text("What it will learn from", MUTED), *table(names, rows, "<<<", width)[: height - 1]]
         facts = dict(self._data.rows) if self._data else {}
         told = " ".join(

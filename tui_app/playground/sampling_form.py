@@ -14,7 +14,7 @@ from tui_app.playground.widgets.field import Field
 from tui_app.text import as_meant
 
 KNOBS = describe(SamplingSettings)
-FOR_BOTH = [name for name in KNOBS if name not in ("prompt", *FOR_ITEMS, *FOR_TEXT)]
+FOR_BOTH = [name for name in KNOBS if name not in ("prompt", "starts_with", *FOR_ITEMS, *FOR_TEXT)]
 LABELS = {
     **{"temperature": "temp", "top_k": "top-k", "top_p": "top-p", "max_tokens": "length"},
     **{"ends_with": "ending", "min_length": "shortest", "max_length": "longest"},
@@ -32,10 +32,13 @@ class SamplingForm(Widget):
         self._fields = {
             name: Field(submit, PLACEHOLDERS.get(name, "–")) for name in (*FOR_BOTH, *FOR_ITEMS, *FOR_TEXT)
         }
+        self.start = Field(submit, "–")
+        self._for_pairs = Horizontal(Label("starts with"), self.start, id="start")
+        self._for_pairs.display = False
         self._for_items, self._for_text = self._row(FOR_ITEMS), self._row(FOR_TEXT)
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(Label("prompt"), self.prompt, classes="fields")
+        yield Horizontal(Label("prompt"), self.prompt, self._for_pairs, classes="fields")
         yield from (self._row(FOR_BOTH), self._for_items, self._for_text)
 
     def on_mount(self) -> None:
@@ -46,15 +49,17 @@ class SamplingForm(Widget):
     def clear(self) -> None:
         """Of what suits only one model's data."""
         self.prompt.fill("")
+        self.start.fill("")
         self._fill((*FOR_ITEMS, *FOR_TEXT))
 
-    @property
-    def is_for_text(self) -> bool:
-        return self._for_text.display
-
-    @is_for_text.setter
-    def is_for_text(self, is_for_text: bool) -> None:
-        self._for_items.display, self._for_text.display = not is_for_text, is_for_text
+    def suit(self, kind: str) -> None:
+        """Shows the fields for that kind of data."""
+        self._for_items.display, self._for_text.display = kind != "text", kind == "text"
+        if self._for_pairs.display != (kind == "pairs"):
+            self._for_pairs.display = kind == "pairs"
+            self.prompt.placeholder = (
+                f"type {'what to answer' if kind == 'pairs' else 'how it starts'}, or just press enter"
+            )
 
     @property
     def help(self) -> str:
@@ -63,9 +68,11 @@ class SamplingForm(Widget):
         return knob.help + " Type y or n." * (bool in knob.types) if knob else ""
 
     def settings(self) -> SamplingSettings:
-        names = (*FOR_BOTH, *(FOR_TEXT if self.is_for_text else FOR_ITEMS))
+        names = (*FOR_BOTH, *(FOR_TEXT if self._for_text.display else FOR_ITEMS))
         values = {name: _parsed(name, text) for name in names if (text := self._fields[name].value)}
-        return sampling_settings(prompt=as_meant(self.prompt.value), **values)
+        return sampling_settings(
+            prompt=as_meant(self.prompt.value), starts_with=as_meant(self.start.value), **values
+        )
 
     def _fill(self, names: Sequence[str]) -> None:
         for name in names:

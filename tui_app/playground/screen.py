@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import Screen
 
+from engine.config import validated
 from engine.errors import UserError
 from engine.events import SweepReport
 from engine.lessons import Lesson
@@ -19,6 +20,7 @@ from tui_app.playground.experiments import from_lesson
 from tui_app.playground.files import FilePicker
 from tui_app.playground.help import Help, key_name
 from tui_app.playground.own_file import OwnFile
+from tui_app.playground.panes.fit import FitPane
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.panes.runs import RunsPane
 from tui_app.playground.reports import write_report
@@ -73,8 +75,7 @@ class MainScreen(Screen[None]):
 
     @property
     def tabs(self) -> list[type[Pane]]:
-        in_use = self.workspace.is_labelling or self.pane.ID == "results"
-        return [kind for kind in keys.PANES if in_use or kind.ID != "results"]
+        return [type(pane) for pane in self.panes.values() if pane.is_wanted or pane is self.pane]
 
     def load(self, experiment: Experiment) -> None:
         self.workspace.load(experiment)
@@ -174,8 +175,13 @@ class MainScreen(Screen[None]):
             else:
                 use(experiment)
 
+        def fit(path: Path) -> None:
+            self.load(Experiment(path.stem, validated({"data": {"source": str(path)}})))
+            self.show("fit")
+            self.query_one(FitPane).take(path)
+
         def ask_kind(path: Path) -> None:
-            self.app.push_screen(menus.kind_menu(path, self.workspace.config, ask_start))
+            self.app.push_screen(menus.kind_menu(path, self.workspace.config, ask_start, fit))
 
         self.app.push_screen(FilePicker(ask_kind))
 

@@ -16,6 +16,7 @@ LENGTH = "train.steps"  # the row that stands for epochs and minutes too
 GROUPS = {
     "train": "Training",
     "model": "Model",
+    "mixture": "Mixture with counts",
     "data": "Data",
     "finetune": "Fine-tuning",
     "": "Run",
@@ -108,3 +109,8 @@ def leading_keys(config: Config, original: Config, named: Collection[str]) -> li
 
 def section_of(key: str) -> str:
     return key.partition(".")[0] if "." in key else ""
+
+
+def assignments_in(text: str) -> list[str]:
+    """Each key=value of a line. A value may hold spaces."""
+    return [part for part in re.split(r"\s+(?=[\w.]+=)", text.strip()) if part]

@@ -88,12 +88,12 @@ def _score(value: float, name: str) -> str:
 
 
 def _data(config: Config) -> str:
-    labels = "the labels of " if config.data.kind == "labelled" else ""
+    labels = {"labelled": "the labels of ", "pairs": "the answers of "}.get(config.data.kind, "")
     return f"{labels}{config.data.source}, read as {TOKENS[config.data.tokenizer]}"
 
 
 def _model(config: Config) -> str:
-    kind = config.model.title
+    kind = config.model.title + " mixed with counts" * config.is_mixture
     base = config.finetune.base if config.finetune else "none"
     return kind if base == "none" else f"{kind} from {base}"
 

@@ -10,12 +10,14 @@ import pytest
 import torch
 
 from engine.config.families import FAMILIES
+from engine.config.mixture import MixtureSettings
 from engine.data.tokenizers import CharTokenizer
 from engine.export.onnx import write_onnx
+from engine.models.mixture import Mixture, SharedCounts
 from engine.sampling.predict import Continuation
 from tests.engine.finetune.tables import task
 from tests.engine.models.own import USE_IT, preset, write_model
-from tests.engine.models.test_conformance import CONTEXT, VOCABULARY, config_of, model_of
+from tests.engine.models.test_conformance import CONTEXT, VOCABULARY, model_of, scrambled
 from tests.helpers import command, tiny, train
 
 ROOT = Path(__file__).parents[3]
@@ -36,11 +38,17 @@ def printed_by_the_manual(capsys, prompt):
 
 @pytest.mark.parametrize("form", FORMS, ids=lambda form: "-".join(map(str, form.values())))
 def test_the_logits_are_those_of_sampling_also_beyond_the_context(form):
-    if not config_of(form).model.learns_by_gradient:
-        refusal = command("export", train(config_of(form)).path, "--to", "out", "--format", "onnx").refusal
-        assert "tables of counts" in refusal and not Path("out").exists()
-        return
-    model, tokens = model_of(form), torch.randint(VOCABULARY, (1, 3 * CONTEXT))
+    assert_same_logits(model_of(form))
+
+
+@pytest.mark.parametrize("family", ["mlp", "gpt"])
+def test_a_mixture_is_exported_with_its_counts(family):
+    counts = SharedCounts(MixtureSettings(order=4, share=0.3), VOCABULARY)
+    assert_same_logits(Mixture(model_of(family), scrambled(counts), padding=0))
+
+
+def assert_same_logits(model):
+    tokens = torch.randint(VOCABULARY, (1, 3 * CONTEXT))
     write_onnx(model, CharTokenizer("abcdefghijklm", bounded=True), Path("model.onnx"))
     session, continuation = onnxruntime.InferenceSession("model.onnx"), Continuation(model, tokens[:, :1], 0)
     for length in range(1, tokens.shape[1]):

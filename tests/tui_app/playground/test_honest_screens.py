@@ -65,7 +65,7 @@ async def test_a_new_file_can_train_the_open_model_further():
     async with playing() as player:
         await player.train_to_end()
         first = player.workspace.history
-        await player.press("f", *"more.txt", "enter", "enter")
+        await player.press("f", *"more.txt", "enter", "down", "enter")
         await player.sees("a new model", "this one, further")
         await player.press("down", "enter")
         await player.train_to_end()

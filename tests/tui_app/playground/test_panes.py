@@ -99,7 +99,7 @@ async def test_a_picked_file_is_described_and_an_error_leads_to_its_setting():
     Path("mine").mkdir()
     Path("mine/old.txt").write_bytes("\n".join(["åsa", *NAMES]).encode("latin-1"))
     async with playing() as player:
-        await player.press("f", *"min", "enter", *"old", "enter", "enter")
+        await player.press("f", *"min", "enter", *"old", "enter", "down", "enter")
         await player.sees("data.encoding")
         await player.press("e", "enter", *"latin-1", "enter", "d")
         await player.sees(f"{len(NAMES) + 1} items", "å")

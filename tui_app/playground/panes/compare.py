@@ -22,6 +22,7 @@ from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, OverlayPane, m
 from tui_app.playground.panes.pane import Action
 from tui_app.playground.panes.train import verdict_lines
 from tui_app.playground.suggestions import Suggestion, suggestions
+from tui_app.playground.values import assignments_in
 from tui_app.playground.widgets.chooser import Chooser, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, table, wrap
@@ -114,11 +115,11 @@ class ComparePane(OverlayPane):
         self.app.push_screen(Question("Vary which settings?", self.grid_text, self._use_grid, GRID_HELP))
 
     def _use_grid(self, text: str) -> None:
-        parts = re.split(r"\s+(?=[\w.]+=)", text.strip())
+        parts = assignments_in(text)
         seeds = next((part.removeprefix("seeds=") for part in parts if part.startswith("seeds=")), "1")
         if not re.fullmatch(r"[1-9][0-9]{0,2}", seeds):
             raise UserError("seeds must be a whole number from 1 to 999.")
-        vary = [part for part in parts if part and not part.startswith("seeds=")]
+        vary = [part for part in parts if not part.startswith("seeds=")]
         if not vary and seeds == "1":
             raise UserError(f"Name a setting and its values, as in {EXAMPLE}.")
         self.variants, self.seeds, self.grid_text = grid(vary) if vary else AS_IT_IS, int(seeds), text

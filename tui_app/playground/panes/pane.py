@@ -44,9 +44,16 @@ class Pane(Widget, can_focus=True):
         return [key for key in cls.BINDINGS if isinstance(key, Binding) and key.description]
 
     @property
+    def is_wanted(self) -> bool:
+        """Whether it has a tab."""
+        return True
+
+    @property
     def home(self) -> str:
         """The pane in which the experiment takes place."""
-        lesson = self.workspace.experiment.lesson
+        lesson, history = self.workspace.experiment.lesson, self.workspace.history
+        if history and history.run.unfinished_fit_file.exists():
+            return "fit"
         return lesson.pane if lesson else "train"
 
     def watch_has_focus(self, _has_focus: bool) -> None:

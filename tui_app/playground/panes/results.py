@@ -32,6 +32,10 @@ class ResultsPane(Pane):
         self.scrolled = Drawing(self._paint_page)
         yield self.scrolled
 
+    @property
+    def is_wanted(self) -> bool:
+        return self.workspace.is_labelling
+
     def tick(self) -> bool:
         if self.workspace.history and self.workspace.is_labelling:
             self.requests.keep_fresh(Results(), self.workspace.step)

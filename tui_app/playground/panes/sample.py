@@ -8,11 +8,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
 from engine.errors import UserError
-from engine.events import Explained, Glimpsed, Predicted, Sample, Samples
+from engine.events import Explained, Glimpsed, Predicted, Prompts, Sample, Samples
 from engine.export.samples import save_samples
 from engine.runs.history import RunHistory
-from engine.service.commands import Explain, Generate, Glimpse, Predict
-from engine.text import counted, visible
+from engine.service.commands import Explain, Generate, Glimpse, ListPrompts, Predict
+from engine.text import ARROW, counted, visible
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.chances import probability_lines
 from tui_app.playground.dialogs import Question
@@ -81,6 +81,14 @@ class SamplePane(Pane):
         if self._is_idle:
             if self.workspace.history:
                 self.requests.keep_fresh(Glimpse(), self.workspace.step, is_background=True)
+        elif self.workspace.history and self._answers_prompts:
+            self.requests.keep_fresh(ListPrompts())
+            if self._has_whole_prompt:
+                self.requests.keep_fresh(
+                    Explain(self._typed + ARROW + self.form.start.value), self.workspace.step
+                )
+            else:
+                self.requests.forget(Explain)
         elif self.workspace.history:
             self.requests.keep_fresh(Explain(self._typed), self.workspace.step)
             if self.workspace.is_labelling and self._typed.strip():
@@ -97,11 +105,20 @@ class SamplePane(Pane):
 
     def _show_controls(self) -> None:
         self.controls.display = self.next_tokens.display = not self._is_idle
-        self.form.is_for_text = self._is_running_text
+        self.form.suit(self.workspace.config.data.kind)
 
     @property
     def _is_running_text(self) -> bool:
         return self.workspace.config.data.kind == "text"
+
+    @property
+    def _answers_prompts(self) -> bool:
+        return self.workspace.config.data.kind == "pairs"
+
+    @property
+    def _has_whole_prompt(self) -> bool:
+        known, typed = self.requests.latest(Prompts), self._typed.strip().casefold()
+        return bool(known and typed and (not known.are_all or typed in map(str.casefold, known.names)))
 
     def _inputs(self) -> object:
         history, requests = self.workspace.history, self.requests
@@ -142,7 +159,7 @@ class SamplePane(Pane):
         report = self.requests.latest(Samples)
         if not (report and report.done and report.samples):
             raise UserError("There are no finished samples to save.")
-        texts = [sample.text for sample in report.samples]
+        texts = [sample.shown for sample in report.samples]
 
         def save(typed: str) -> None:
             path = typed_path(typed)
@@ -162,6 +179,8 @@ class SamplePane(Pane):
     def _paint_surprise(self, width: int, _: int) -> Lines:
         if self.form.help:
             return [fitted(Text(self.form.help, MUTED), width)]
+        if (known := self.requests.latest(Prompts)) and not self._has_whole_prompt:
+            return _prompt_lines(known, self._typed, width)
         if failure := self.requests.failure(Explain):
             return wrap(failure.message, width, BAD)[:2]
         explained = self.requests.latest(Explained)
@@ -234,6 +253,14 @@ class SamplePane(Pane):
         return heading
 
 
+def _prompt_lines(known: Prompts, typed: str, width: int) -> Lines:
+    """Typing narrows the categories."""
+    names = [one_line(name) for name in known.names if typed.strip().casefold() in name.casefold()]
+    count = f"{len(known.names):,} categories" if not typed else f"{len(names):,} of {len(known.names):,}"
+    lines = hanging(Text(f"{count if known.are_all else 'such as'}  ", MUTED), " · ".join(names[:100]), width)
+    return lines if len(lines) <= 2 else [lines[0], fitted(lines[1] + lines[2], width)]
+
+
 def _answer_table(glimpsed: Glimpsed, width: int) -> Lines:
     rows = [
         (one_line(text[:width]), Text(one_line(own), GOOD if own == truth else VALIDATION), one_line(truth))
@@ -257,7 +284,10 @@ def _sample_lines(report: Samples, width: int, running: bool) -> Lines:
         else:
             word, style = {True: ("copied", VALIDATION), False: ("new", GOOD), None: ("", "")}[sample.copied]
             text.append(" … cut" * sample.cut, MUTED)
-            lines += hanging(Text(word.ljust(8), style), text or Text("(empty)", MUTED), width)
+            asked = Text(one_line(sample.prompt + ARROW) if sample.prompt else "", MUTED)
+            lines += hanging(
+                Text(word.ljust(8), style), Text.assemble(asked, text or ("(empty)", MUTED)), width
+            )
     if hidden := len(report.samples) - len(shown):
         lines.append(Text(f"and {hidden:,} more", MUTED))
     return lines

@@ -1,0 +1,96 @@
+"""Training one candidate: to its end, to a deadline, or until validation turns."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+
+from engine.data.loading import Data
+from engine.errors import UserError
+from engine.events import Candidate, Progress, Working
+from engine.experiment.opening import open_session
+from engine.experiment.session import Session
+from engine.job import Job, within
+from engine.runs.continuing import fork
+from engine.runs.folder import RunFolder
+from engine.runs.log import entries_in
+
+TURN = 0.02  # nats above the best; validation wanders by less
+EARLIEST_TURN = 0.4  # of the run; while the rate is high, the loss jumps about
+GRACE = 0.03  # of its time, by which it may be late before it is shortened
+Showing = Callable[[Candidate], Job[None]]
+
+
+def run_heat(
+    fit: RunFolder, candidate: Candidate, data: Data, deadline: float, show: Showing
+) -> Job[Candidate]:
+    """`deadline` is for its last step. `show` is given the candidate as it trains."""
+    run = RunFolder(fit.path / candidate.folder)
+    with closing((yield from open_session(run, data=data))) as session:
+        yield from _train(session, deadline, lambda: show(_as_it_stands(candidate, session)))
+    if session.status.status == "diverged":
+        raise UserError("It diverged.")
+    if (step := _best_step_if_turned(run)) is None:
+        return _as_it_stands(replace(candidate, status="finished"), session)
+
+    # The run is made to end at its best step, so that its TOML repeats just that.
+    candidate = replace(candidate, status="stopped early", folder=f"{candidate.folder}-best")
+    shutil.rmtree(fit.path / candidate.folder, ignore_errors=True)  # from before a stop
+    best = fork(run, "best", fit.path / candidate.folder, values={"train.steps": step})
+    with closing((yield from open_session(best))) as session:
+        yield from within(math.inf, session.train(), Working("scoring its best step"))
+    return _as_it_stands(candidate, session)
+
+
+def _train(session: Session, deadline: float, show: Callable[[], Job[None]]) -> Job[None]:
+    while session.status.status not in ("finished", "diverged"):
+        started, first, val_loss, steps = time.monotonic(), session.step, None, None
+        with closing(session.train()) as training:
+            for event in training:
+                yield from show()
+                if not isinstance(event, Progress):
+                    continue
+                is_new_score, val_loss = event.val_loss != val_loss, event.val_loss
+                may_turn = is_new_score and event.step > EARLIEST_TURN * event.total_steps
+                if may_turn and _best_step_if_turned(session.run, patience=2):
+                    return
+                if steps := _steps_in_time(event, first, started, deadline):
+                    break
+        if steps:  # a live change, so the rate still decays to its end
+            session.adjust({"train.steps": steps})
+
+
+def _steps_in_time(progress: Progress, first: int, started: float, deadline: float) -> int | None:
+    """A shorter length, if at its pace so far the run would be late."""
+    now, allowed = time.monotonic(), max(0.0, deadline - started)
+    if now - started < max(0.2 * allowed, 0.5):
+        return None
+    pace = (now - started) / (progress.step - first)
+    if now + pace * (progress.total_steps - progress.step) < deadline + max(GRACE * allowed, 0.3):
+        return None
+    steps = progress.step + max(1, int((deadline - now) / pace))
+    return steps if steps < progress.total_steps else None
+
+
+def _best_step_if_turned(run: RunFolder, patience: int = 1) -> int | None:
+    """`patience` is how many of the latest scores must be clearly worse than the best."""
+    scores = [(entry["metrics"]["val_loss"], entry["step"]) for entry in entries_in(run.log_file)]
+    loss, step = min(scores)
+    return step if step and all(later > loss + TURN for later, _ in scores[-patience:]) else None
+
+
+def _as_it_stands(candidate: Candidate, session: Session) -> Candidate:
+    metrics = session.status.metrics
+    if candidate.status == "training":  # whose first score, before any step, says nothing
+        metrics = session.latest_scores if session.step > (session.config.train.eval_every or 0) else {}
+    return replace(
+        candidate,
+        steps=session.step,
+        parameters=session.status.parameters,
+        seconds=round(session.train_seconds, 3),
+        val_loss=metrics.get("val_loss"),
+        val_bits_per_char=metrics.get("val_bits_per_char"),
+        val_accuracy=None if session.objective.tokenizer.categories else metrics.get("val_accuracy"),
+    )

@@ -1,0 +1,191 @@
+"""A fit from start to end: counting first, then networks, each an ordinary run, until the time is up."""
+
+import math
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from engine.config import Config
+from engine.config.root import ABOUT_TOKENS
+from engine.data.sources import DataChangedError
+from engine.errors import UserError, explain
+from engine.events import Candidate, FitReport, Unsaved, Working
+from engine.experiment.timing import measure
+from engine.fit.counting import best_counting
+from engine.fit.heat import run_heat
+from engine.fit.plan import Entry, entries
+from engine.fit.record import Record, adopt_best
+from engine.fit.survey import Values, survey
+from engine.job import Job
+from engine.runs.claim import Claim
+from engine.runs.folder import RunFolder, StopRequestedError, folder_name
+
+COUNTED_TOKENS = 25_000  # for each second of the fit; more would leave the networks too little time
+MOST_COUNTED = 20_000_000
+SCORING_COST = 0.8  # of scoring validation and as much of train, as a share of training on validation
+SPARE_SECONDS = 1.0  # to start a candidate, and to save it
+ENOUGH_OF_ITS_EPOCHS, FEWEST_STEPS, SCORES = 0.7, 10, 10
+REPORT_SECONDS = 0.2
+
+
+def fit(claim: Claim, started: float | None = None) -> Job[FitReport]:
+    """Runs or continues the fit in the claimed folder. Dropped early, it leaves the best so far there."""
+    race = Race(claim, time.monotonic() if started is None else started)
+    try:
+        with closing(race.run()) as running:
+            for event in running:
+                claim.follow()
+                if claim.run.stop_file.exists():
+                    raise StopRequestedError(f"{claim.run.path} was stopped on request.")
+                yield event
+    except BaseException as error:
+        if isinstance(error, UserError) and not (
+            isinstance(error, StopRequestedError) or race.record.candidates
+        ):
+            _discard(claim)
+        else:
+            race.save()
+            adopt_best(claim.run, race.record, is_final=False)
+        raise
+    adopt_best(claim.run, race.record, is_final=True)
+    return race.record.report(claim.run)
+
+
+def _discard(claim: Claim) -> None:
+    """Its data was refused, so there is nothing to go on with."""
+    claim.run.unfinished_fit_file.unlink()
+    claim.release()
+    claim.run.discard()
+
+
+class Race:
+    def __init__(self, claim: Claim, started: float) -> None:
+        self.folder, self.record = claim.run, Record.read(claim.run)
+        self._started, self._reported = started - self.record.spent, 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        return self._started + self.record.seconds - time.monotonic()
+
+    def save(self) -> None:
+        self.record.spent = round(time.monotonic() - self._started, 2)
+        self.record.write(self.folder)
+
+    def run(self) -> Job[None]:
+        record = self.record
+        self.folder.write_status(self.folder.status().model_copy(update={"status": "training"}))
+        yield from self._report()
+        self._data = data = yield from survey(record)
+        yield Unsaved(True)
+        for unfinished in [each for each in record.candidates if each.status == "training"]:
+            yield from self._train(unfinished)
+        for tokens in self._worth_counting():
+            yield from self._count(tokens)
+        for entry in entries(data, record, lambda: self.seconds_left):
+            if not self._has(entry.role):
+                yield from self._try(entry)
+        self.save()
+        if record.best is None:
+            raise UserError(next(each.error for each in record.candidates if each.error))
+
+    def _has(self, role: str) -> bool:
+        return any(each.role == role for each in self.record.candidates)
+
+    def _worth_counting(self) -> Iterator[Values]:
+        data, record = self._data, self.record
+        most = min(MOST_COUNTED, COUNTED_TOKENS * max(record.seconds, 10))
+        for tokens in data.tokenizers if data.kind in ("lines", "text") else ():
+            is_late = record.best is not None and self.seconds_left < record.seconds / 2
+            if (
+                not (is_late or self._has(f"counts of {tokens['data.tokenizer']}"))
+                and data.length(tokens) <= most
+            ):
+                yield tokens
+
+    def _count(self, tokens: Values) -> Job[None]:
+        best = yield from best_counting(self._data.dataset(tokens))
+        table = {"model.type": "ngram", "model.order": best.order, "model.discount": best.discount}
+        settings = self._data.limits | tokens | table
+        yield from self._train(self._enter(f"counts of {tokens['data.tokenizer']}", settings))
+
+    def _try(self, entry: Entry) -> Job[None]:
+        """For its epochs, or for as many steps as its time allows."""
+        if self.record.best and self.seconds_left < 2 * SPARE_SECONDS:
+            return
+        config = self.record.config(entry.settings | {"train.epochs": entry.epochs})
+        duration = min(0.6, 0.01 * self.seconds_left * entry.time_share)
+        estimate = yield from measure(config, True, max(duration, 0.05), self._data.data)
+        seconds = min(
+            entry.time_share * self.seconds_left, self._time_for_steps(config, estimate.seconds_per_step)
+        )
+        steps = min(estimate.steps, int(seconds / estimate.seconds_per_step))
+        if entry.is_optional and steps < ENOUGH_OF_ITS_EPOCHS * estimate.steps:
+            return
+        if steps < min(FEWEST_STEPS, estimate.steps) and self.record.best:
+            return
+        steps = max(FEWEST_STEPS, int(float(f"{steps:.2g}")))
+        settings = entry.settings | {"train.steps": steps, "train.eval_every": math.ceil(steps / SCORES)}
+        if all(
+            self.record.config(settings) != self.record.config(each.settings)
+            for each in self.record.candidates
+        ):
+            yield from self._train(self._enter(entry.role, settings), estimate.seconds_per_step)
+
+    def _time_for_steps(self, config: Config, seconds_per_step: float) -> float:
+        """What is left, less the time to score it at its end."""
+        data, tokens = self._data, {key: config.get(key) for key in ABOUT_TOKENS}
+        epoch = seconds_per_step * data.examples(tokens, config.model.block_size) / config.train.batch_size
+        return (
+            self.seconds_left - SPARE_SECONDS - SCORING_COST * epoch * data.val_characters / data.characters
+        )
+
+    def _enter(self, role: str, settings: Values) -> Candidate:
+        config = self.record.config(settings)
+        folder = f"candidates/{len(self.record.candidates) + 1}-{folder_name(Path(config.model.type).name)}"
+        shutil.rmtree(self.folder.path / folder, ignore_errors=True)  # from a kill just here
+        RunFolder.create(config, self.folder.path / folder)
+        self.record.candidates.append(Candidate(name_of(config), role, settings, folder))
+        self.save()
+        return self.record.candidates[-1]
+
+    def _train(self, candidate: Candidate, seconds_per_step: float | None = None) -> Job[None]:
+        """One that fails costs only itself."""
+        number, config = self.record.candidates.index(candidate), self.record.config(candidate.settings)
+        pace = candidate.seconds / max(1, candidate.steps) if seconds_per_step is None else seconds_per_step
+        deadline = time.monotonic() + self._time_for_steps(config, pace)
+
+        def show(now: Candidate) -> Job[None]:
+            self.record.candidates[number] = now
+            if time.monotonic() > self._reported + REPORT_SECONDS:
+                yield from self._report()
+            yield Working(f"{now.name}: step {now.steps:,}", self.record.spent / self.record.seconds)
+
+        try:
+            candidate = yield from run_heat(self.folder, candidate, self._data.data, deadline, show)
+        except Exception as error:
+            if isinstance(error, OSError | DataChangedError) or (message := explain(error)) is None:
+                raise
+            candidate = Candidate(
+                candidate.name, candidate.role, candidate.settings, candidate.folder, "failed", error=message
+            )
+        self.record.candidates[number] = candidate
+        self.save()
+        yield from self._report()
+
+    def _report(self) -> Job[None]:
+        self._reported = time.monotonic()
+        self.record.spent = self._reported - self._started
+        yield self.record.report(self.folder)
+
+
+def name_of(config: Config) -> str:
+    model, data = config.model, config.data
+    tokens = {"char": "", "word": ", of words", "bpe": f", {data.vocab_size:,} pieces"}[data.tokenizer]
+    if config.uses("model.order"):
+        return f"counts, order {config.get('model.order')}{tokens}"
+    width = model.embedding_dim if config.uses("model.heads") else model.resolved().hidden_size
+    size = f" {config.get('model.layers')}x{width}" if config.uses("model.layers") else ""
+    dropout = f", dropout {model.dropout:g}" if model.dropout else ""
+    return f"{Path(model.type).name}{size}{dropout}{' + counts' * config.is_mixture}{tokens}"

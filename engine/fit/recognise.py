@@ -1,0 +1,204 @@
+"""What a file is: a list, running text, pairs or a labelled table. Its first rows decide."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from statistics import median
+from typing import Any
+
+from engine.config import DataSettings
+from engine.config.data import BUILT_IN_SOURCES, Column
+from engine.config.root import check
+from engine.data.delimiters import NUMBER, TABLE_SUFFIXES, TIGHT_SEPARATOR
+from engine.data.folders import PROSE
+from engine.data.formats import is_fasttext
+from engine.data.headers import looks_like_header
+from engine.data.lists import find_form, is_only_like_a_table
+from engine.data.pairs import FEWEST_ANSWERS, usual_columns
+from engine.data.reading import Document
+from engine.data.sources import Sources
+from engine.data.tables import Table
+from engine.errors import UserError
+from engine.events import Reading
+from engine.text import listed
+
+LINES, FILES = 2000, 20  # that are looked at
+LONGEST_ITEM = 100  # bytes, of the median line; beyond that, lines are paragraphs
+WORDS_IN_A_NAME = 4
+CODE = re.compile(r"[0-9a-fA-F-]{16,}|https?://\S+|\d{4}-\d\d-\d\d.*")  # an id, an address or a date
+LABEL_NAMES = {"label", "class", "sentiment", "target", "spam", "rating", "stars"}
+KINDS = {"lines": "a list", "text": "running text", "pairs": "pairs", "labelled": "a labelled table"}
+IMPLYING = {"label_column": "labelled", "prompt_column": "pairs", "answer_column": "pairs", "items": "lines"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column's first ones."""
+
+    column: Column
+    values: list[str]
+
+    def __str__(self) -> str:
+        return f"column {self.column}" if isinstance(self.column, int) else self.column
+
+    @property
+    def is_category(self) -> bool:
+        return 0 < len(set(self.values)) <= len(self.values) / FEWEST_ANSWERS
+
+    @property
+    def is_text(self) -> bool:
+        return not self.is_category and not all(NUMBER.fullmatch(v) or CODE.fullmatch(v) for v in self.values)
+
+    @property
+    def has_sentences(self) -> bool:
+        return median(len(value.split()) for value in self.values) > WORDS_IN_A_NAME
+
+
+def readings(given: Mapping[str, Any]) -> list[Reading]:
+    """Several if the file is ambiguous. `given` has data.source, and whatever else the user has settled."""
+    data = {key.removeprefix("data."): value for key, value in given.items() if key.startswith("data.")}
+    kind = data.get("kind") or next((kind for name, kind in IMPLYING.items() if name in data), None)
+    settings = check(DataSettings, data)
+    if settings.source in BUILT_IN_SOURCES:
+        return [_reading(kind or ("lines" if settings.source.endswith("names") else "text"))]
+    settled = {f"data.{name}": value for name, value in data.items()} | ({"data.kind": kind} if kind else {})
+    likely, others = _of_files(settings, kind)
+    if settings.text_columns and not kind:  # with no label named, they are to be written
+        settled["data.kind"] = kind = "lines" if _has_items(settings) else "text"
+    for options in (likely, others):
+        if agreeing := [each for each in options if each.values | settled == settled | each.values]:
+            return agreeing
+    return [_reading(kind or "lines")]  # reading it will say what is missing
+
+
+def _of_files(settings: DataSettings, kind: str | None) -> tuple[list[Reading], list[Reading]]:
+    """What they may be, and what else they could be taken for."""
+    documents = _first_documents(settings, kind)
+    first = documents[0]
+    if is_fasttext(first):
+        return [_reading("labelled")], []
+    if _is_table(first, settings):
+        return _of_table(Table(first, settings))
+    if not all(map(_is_list, documents)):
+        return [_reading("text")], []
+    if len(documents) == 1:
+        return [_reading("lines")], []
+    return [_reading("pairs", "a list for each category, which is named by its file")], []
+
+
+def _first_documents(settings: DataSettings, kind: str | None) -> list[Document]:
+    sources = Sources(settings.model_copy(update={"kind": kind or "text"}))
+    documents = list(islice(sources.documents("train"), FILES))
+    if kind or documents[0].ending not in PROSE:
+        return documents
+    with suppress(UserError):  # as items, a Markdown table or a JSON array becomes a table
+        return list(islice(Sources(settings).documents("train"), FILES))
+    return documents
+
+
+def _has_items(settings: DataSettings) -> bool:
+    table = Table(_first_documents(settings, "lines")[0], settings)
+    wanted = [("data.text_columns", column) for column in settings.text_columns or ()]
+    return _are_short([" ".join(cells) for _, cells in islice(table.select(wanted, []), LINES)])
+
+
+def _is_table(document: Document, settings: DataSettings) -> bool:
+    if document.delimiter or document.ending in TABLE_SUFFIXES or settings.delimiter != "auto":
+        return not Table(document, settings).is_list
+    if document.ending not in PROSE or is_only_like_a_table(document):
+        return False
+    lines = list(islice(filter(str.strip, document.lines()), LINES))
+    # Writers put a space after a comma, and spreadsheets do not.
+    is_tight = sum(bool(TIGHT_SEPARATOR.search(line.strip())) for line in lines) > 0.8 * len(lines)
+    if len(lines) < 2 or not (is_tight or lines[0].startswith("{")):
+        return False
+    with suppress(UserError):
+        return not (table := Table(document, settings)).is_list and table.delimiter != "space"
+    return False
+
+
+def _is_list(document: Document) -> bool:
+    raw = list(islice(document.lines(), LINES))
+    if not (lines := [line for line in raw if line.strip()]):
+        return True
+    if document.delimiter or document.ending in TABLE_SUFFIXES:
+        return _are_short(lines)
+    if document.ending not in PROSE:  # source code
+        return False
+    with suppress(UserError):
+        if find_form(document):
+            return True
+    if not _are_short(lines):
+        return False
+    if median(len(line.split()) for line in lines) <= 2:
+        return True
+    longest = sorted(map(len, lines))[len(lines) * 19 // 20]
+    is_wrapped = longest > 50 and sum(len(line) > 0.8 * longest for line in lines) > len(lines) / 2
+    has_paragraphs = len(lines) < 0.95 * len(raw)
+    return not is_wrapped and not has_paragraphs
+
+
+def _are_short(lines: list[str]) -> bool:
+    return not lines or median(len(line.encode()) for line in lines) <= LONGEST_ITEM
+
+
+def _of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
+    if usual := usual_columns(table):
+        return [_pairs(Cells(usual[0], []), Cells(usual[1], []))], []
+    columns = list(_columns(table))
+    texts, categories = (
+        [each for each in columns if each.is_text],
+        [each for each in columns if each.is_category],
+    )
+    categories.sort(key=lambda each: len(set(each.values)))
+    items = [_items(each) for each in texts or categories]
+    if texts and categories:
+        labels = [each for each in categories if str(each).casefold() in LABEL_NAMES] or categories
+        labelled = [_labelled(texts, each) for each in labels]
+        by_category = [_pairs(each, texts[0]) for each in categories]
+        is_named = str(labels[0]).casefold() in LABEL_NAMES
+        if len(texts) == len(labels) == 1 and (is_named or texts[0].has_sentences):
+            return labelled, items + by_category
+        return [items[0], by_category[0], labelled[0]], [*items, *by_category, *labelled]
+    if len(texts) == len(columns) == 2:
+        return [_pairs(texts[0], texts[1])], [*items, _pairs(texts[1], texts[0])]
+    return items + [_pairs(texts[0], other) for other in texts[1:2]], []
+
+
+def _columns(table: Table) -> Iterator[Cells]:
+    first, *rest = table.first_rows()
+    has_header = table.settings.header
+    if has_header is None or table.delimiter == "json":
+        has_header = table.delimiter == "json" or looks_like_header(first, rest)
+    for at, name in enumerate(first):
+        values = [row[at] for row in (rest if has_header else [first, *rest]) if at < len(row) and row[at]]
+        if values and (name or not has_header):
+            yield Cells(name if has_header else at + 1, values)
+
+
+def _items(cells: Cells) -> Reading:
+    kind = "lines" if _are_short(cells.values) else "text"
+    return _reading(kind, f"{KINDS[kind]}, from {cells}", text_columns=[cells.column])
+
+
+def _pairs(prompts: Cells, answers: Cells) -> Reading:
+    about = f"pairs: given {prompts}, write {answers}"
+    return _reading("pairs", about, prompt_column=prompts.column, answer_column=answers.column)
+
+
+def _labelled(texts: list[Cells], labels: Cells) -> Reading:
+    """Two sentences are read together. Otherwise the first text is the one."""
+    if len(texts) != 2 or not all(each.has_sentences for each in texts):
+        texts = texts[:1]
+    about = f"a labelled table: read {listed(map(str, texts))}, and tell {labels}"
+    found = _reading(
+        "labelled", about, text_columns=[each.column for each in texts], label_column=labels.column
+    )
+    return Reading(about, found.values | ({"finetune.task": "entail"} if len(texts) == 2 else {}))
+
+
+def _reading(kind: str, about: str = "", **columns: Any) -> Reading:
+    values = {"kind": kind} | columns
+    return Reading(about or KINDS.get(kind, kind), {f"data.{name}": value for name, value in values.items()})

@@ -1,0 +1,110 @@
+"""A fit's folder: the record of its race, its candidates, and at last the winner. Needs no torch."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from engine.config import Config, validated
+from engine.config.root import merged, require_used
+from engine.errors import UserError
+from engine.events import Candidate, FitReport, Reading
+from engine.fit.recognise import readings
+from engine.runs.atomic import write_text
+from engine.runs.continuing import copy_run
+from engine.runs.folder import RUNS, RunFolder, reserve_folder
+
+CHOSEN_BY_FIT = ("model.", "mixture.", "train.", "finetune.")
+LEFT_TO_THE_USER = (
+    "train.threads",
+    "train.precision",
+    "finetune.task",
+    "finetune.labels",
+    "finetune.answers",
+)
+
+
+class Record(BaseModel):
+    about: str
+    given: dict[str, Any]  # settings that hold for every candidate, by dotted key
+    seconds: float
+    spent: float = 0.0
+    candidates: list[Candidate] = []
+
+    @classmethod
+    def read(cls, run: RunFolder) -> "Record":
+        path = run.unfinished_fit_file if run.unfinished_fit_file.exists() else run.fit_file
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise UserError(
+                f"{path} is damaged. Each run in {run.path / 'candidates'} still opens."
+            ) from None
+
+    def write(self, run: RunFolder) -> None:
+        write_text(run.unfinished_fit_file, self.model_dump_json(indent=2) + "\n")
+
+    def config(self, settings: Mapping[str, Any] | None = None) -> Config:
+        """What the user gave outranks a candidate's own settings."""
+        labelled: dict[str, Any] = {"finetune": {}} if self.given["data.kind"] == "labelled" else {}
+        return validated(merged(merged(labelled, settings or {}), self.given))
+
+    @property
+    def best(self) -> Candidate | None:
+        ended = [each for each in self.candidates if each.status in ("finished", "stopped early")]
+        return min(ended, key=score, default=None)
+
+    def report(self, run: RunFolder) -> FitReport:
+        spent, done = min(1.0, self.spent / self.seconds), run.fit_file.exists()
+        return FitReport(run.path, self.about, tuple(self.candidates), self.best, spent, done)
+
+
+def score(candidate: Candidate) -> float:
+    """Bits per character, since tokenizers differ. A classifier has only its loss."""
+    known = (candidate.val_bits_per_char, candidate.val_loss)
+    return next((value for value in known if value is not None), float("inf"))
+
+
+def open_fit(
+    given: Mapping[str, Any], minutes: float, out: Path | None, choose: Callable[[list[Reading]], Reading]
+) -> RunFolder:
+    """A new fit, or the same one if it was stopped in `out`. `choose` is asked about an ambiguous file."""
+    if out and (run := RunFolder(out)).exists():
+        earlier = Record.read(run).given if run.unfinished_fit_file.exists() else {}
+        if all(earlier.get(key) == value for key, value in given.items()):
+            return run
+        run.require_no_run()
+    options = readings(given)
+    return create_fit(choose(options) if len(options) > 1 else options[0], given, minutes, out)
+
+
+def create_fit(
+    reading: Reading, given: Mapping[str, Any], minutes: float, out: Path | None, root: Path = RUNS
+) -> RunFolder:
+    if not 0 < minutes <= 1e6:
+        raise UserError(f"A fit takes more than 0 minutes, and at most a million, not {minutes:g}.")
+    record = Record(about=reading.about, given=reading.values | dict(given), seconds=60 * minutes)
+    config = record.config()
+    for key in given:
+        if key.startswith(CHOSEN_BY_FIT) and key not in LEFT_TO_THE_USER:
+            raise UserError(
+                f"A fit chooses {key} itself. To change its choice, edit the config.toml that it leaves, "
+                "and run that."
+            )
+    require_used(given, [config])
+    name = Path(config.data.source).name.partition(".")[0]
+    run = RunFolder.create(config, out or reserve_folder(name or "fit", root))
+    record.write(run)
+    return run
+
+
+def adopt_best(run: RunFolder, record: Record, *, is_final: bool) -> None:
+    """The fit's folder becomes a copy of its best run. Cut short by a kill, this is done again."""
+    if best := record.best:
+        run.checkpoint_file("best").unlink(missing_ok=True)
+        copy_run(RunFolder(run.path / best.folder), "latest", run, {})
+    if is_final:
+        run.unfinished_fit_file.replace(run.fit_file)
+    else:
+        run.write_status(run.status().model_copy(update={"status": "stopped"}))

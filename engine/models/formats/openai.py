@@ -1,0 +1,95 @@
+"""GPT-1 and GPT-2. Their blocks differ only in where the norm is."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from engine.config import ModelSettings
+from engine.config.root import model_settings
+from engine.models.formats.adapter import Adapter, Link, refuse_foreign
+from engine.models.gpt import Settings
+
+# Ours and theirs.
+BLOCK_LAYERS = {
+    "attention.qkv": "attn.c_attn",
+    "attention.out": "attn.c_proj",
+    "norm1": "ln_1",
+    "mlp.up": "mlp.c_fc",
+    "mlp.down": "mlp.c_proj",
+    "norm2": "ln_2",
+}
+SIZES = {"block_size": "n_positions", "embedding_dim": "n_embd", "layers": "n_layer", "heads": "n_head"}
+ACTIVATIONS = {"gelu_tanh": "gelu_new", "gelu": "gelu", "relu": "relu", "relu2": "relu2"}
+# Settings of theirs that our GPT has only one value for.
+FIXED = {"layer_norm_epsilon": 1e-5, "scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
+
+
+class OpenAI(Adapter):
+    prefix, reads_published = "transformer.", True
+    style: str
+    outer_layers: ClassVar[dict[str, str]]  # ours and theirs
+    activation_key: str
+    activations: ClassVar[dict[str, str]]  # theirs and ours, their default first
+
+    def links(self, settings: Settings) -> dict[str, Link]:
+        layers = self.outer_layers | {
+            f"blocks.{n}.{ours}": f"h.{n}.{theirs}"
+            for n in range(settings.layers)
+            for ours, theirs in BLOCK_LAYERS.items()
+        }
+        links = {}
+        for ours, theirs in layers.items():
+            is_table, is_norm = ours in ("embedding", "position"), "norm" in ours
+            links[f"{ours}.weight"] = Link(
+                (f"{self.prefix}{theirs}.weight",), transposed=not (is_table or is_norm)
+            )
+            if not is_table:
+                links[f"{ours}.bias"] = Link((f"{self.prefix}{theirs}.bias",))
+        return links
+
+    def config(self, settings: Settings) -> dict[str, Any]:
+        activation = next(theirs for theirs, ours in self.activations.items() if ours == settings.activation)
+        sizes = {theirs: getattr(settings, ours) for ours, theirs in SIZES.items()}
+        dropouts = dict.fromkeys(("embd_pdrop", "attn_pdrop", "resid_pdrop"), settings.dropout)
+        return sizes | {self.activation_key: activation} | dropouts
+
+    def settings(self, config: Mapping[str, Any], source: str) -> ModelSettings:
+        activation = config.get(self.activation_key, next(iter(self.activations)))
+        foreign = [key for key, value in FIXED.items() if config.get(key, value) != value]
+        foreign += [key for key in SIZES.values() if key not in config]
+        refuse_foreign(
+            config, foreign + [self.activation_key] * (str(activation) not in self.activations), source
+        )
+        return model_settings(
+            type="gpt",
+            style=self.style,
+            hidden_size=config.get("n_inner"),
+            activation=self.activations[activation],
+            tie_output=config.get("tie_word_embeddings", True),
+            **{ours: config[theirs] for ours, theirs in SIZES.items()},
+        )
+
+
+class GPT1(OpenAI):
+    model_type, architecture, style = "openai-gpt", "OpenAIGPTLMHeadModel", "gpt1"
+    outer_layers: ClassVar = {"embedding": "tokens_embed", "position": "positions_embed"}
+    activation_key = "afn"
+    activations: ClassVar = {"gelu": "gelu_tanh"}
+
+    def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
+        shape = {"activation": ("gelu_tanh",), "hidden_size": (4 * settings.embedding_dim,)}
+        return {"positions": ("learned",), "norm": ("post",)} | shape
+
+
+class GPT2(OpenAI):
+    model_type, architecture, style = "gpt2", "GPT2LMHeadModel", "gpt2"
+    outer_layers: ClassVar = {"embedding": "wte", "position": "wpe", "norm": "ln_f"}
+    activation_key = "activation_function"
+    activations: ClassVar = {theirs: ours for ours, theirs in ACTIVATIONS.items()} | {
+        "gelu_pytorch_tanh": "gelu_tanh"
+    }
+
+    def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
+        return {"positions": ("learned",), "norm": ("pre",), "activation": tuple(ACTIVATIONS)}
+
+    def config(self, settings: Settings) -> dict[str, Any]:
+        return super().config(settings) | FIXED | {"n_inner": settings.hidden_size}

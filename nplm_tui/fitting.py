@@ -1,0 +1,45 @@
+"""fit: from a file to a trained model."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from nplm_tui.run import AnyPath, Run, as_path, as_settings, import_torch, load
+
+if TYPE_CHECKING:
+    from engine.events import Reading
+
+
+def fit(
+    file: AnyPath,
+    settings: Mapping[str, Any] | None = None,
+    out: AnyPath | None = None,
+    *,
+    minutes: float = 1.0,
+    progress: bool | None = None,
+) -> Run:
+    """Races some models on a file, as `nplm-tui fit` does, and returns the best.
+
+    An interrupt saves the race. The same call with the same `out` goes on with it.
+    """
+    from engine.errors import UserError
+    from engine.fit.record import open_fit
+    from engine.runs.claim import Claim
+
+    def refuse(options: list["Reading"]) -> NoReturn:
+        ways = "".join(f"\n  {option.values}  # {option.about}" for option in options)
+        raise UserError(f"{file} can be read in several ways. Give one of these as `settings`:{ways}")
+
+    given = as_settings({**(settings or {}), "data.source": file})
+    folder = open_fit(given, minutes, as_path(out) if out else None, refuse)
+    import_torch()
+    from engine.fit import race
+    from nplm_tui.foreground import watch
+
+    claim = Claim(folder)
+    try:
+        with closing(race.fit(claim)) as job:
+            watch(job, progress)
+    finally:
+        claim.release()
+    return load(folder.path)

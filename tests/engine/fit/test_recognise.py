@@ -1,0 +1,86 @@
+"""What a file is taken for."""
+
+import json
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from engine.fit.recognise import readings
+from tests.helpers import write_categories
+
+NAMES = [a + b + c for a in ("Ma", "Jo", "El", "Sa") for b in "lnrd" for c in ("a", "ie", "o", "y")]
+SENTENCES = [
+    f"{name} went down to the river, and found {n} stones there{'.' * (n % 3 + 1)}"
+    for n, name in enumerate(NAMES)
+]
+LINES, TEXT = {"kind": "lines"}, {"kind": "text"}
+
+
+def rows(header, *columns, separator=","):
+    return "\n".join([*filter(None, [header]), *(separator.join(row) for row in zip(*columns, strict=True))])
+
+
+KINDS, NUMBERS = ["north", "south"] * 32, list(map(str, range(64)))
+FILES = {
+    "names.txt": ("\n".join(NAMES), LINES),
+    "spaced.txt": ("\n\n".join(NAMES), LINES),
+    "bullets.md": ("# Names\n\n" + "".join(f"- {name}\n" for name in NAMES), LINES),
+    "commas.txt": (", ".join(NAMES), LINES),
+    "array.json": (json.dumps(NAMES), LINES),
+    "column.csv": ("\n".join(["Name", *NAMES]), LINES),
+    "counts.txt": (rows("", NAMES, NUMBERS, separator=" "), LINES),
+    "jokes.txt": ("\n".join(each[: 20 + n % 30] for n, each in enumerate(SENTENCES)), LINES),
+    "wrapped.txt": (textwrap.fill(" ".join(SENTENCES)), TEXT),
+    "paragraphs.txt": ("\n".join(" ".join(SENTENCES[n : n + 4]) for n in range(0, 64, 4)), TEXT),
+    "verse.txt": ("\n\n".join(f"{name} went down\nto the sea\nin a sieve" for name in NAMES), TEXT),
+    "code.py": ("".join(f"def {name}():\n    pass\n" for name in NAMES), TEXT),
+    "ids.csv": (rows("id,town", NUMBERS, NAMES), LINES | {"text_columns": ["town"]}),
+    "qa.jsonl": (
+        "\n".join(json.dumps({"prompt": name, "completion": "yes"}) for name in NAMES),
+        {"kind": "pairs", "prompt_column": "prompt", "answer_column": "completion"},
+    ),
+    "two.tsv": (
+        rows("", NAMES, SENTENCES, separator="\t"),
+        {"kind": "pairs", "prompt_column": 1, "answer_column": 2},
+    ),
+    "spam": (
+        rows("", KINDS, SENTENCES, separator="\t"),
+        {"kind": "labelled", "text_columns": [2], "label_column": 1},
+    ),
+    "named.csv": (
+        rows("word,label", NAMES, KINDS),
+        {"kind": "labelled", "text_columns": ["word"], "label_column": "label"},
+    ),
+    "fast.txt": ("".join(f"__label__a {each}\n" for each in SENTENCES), {"kind": "labelled"}),
+}
+
+
+def found(source, **given):
+    values = {f"data.{name}": value for name, value in ({"source": str(source)} | given).items()}
+    return [
+        {key.removeprefix("data."): value for key, value in each.values.items()} for each in readings(values)
+    ]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_plain_case_has_one_reading(name):
+    text, expected = FILES[name]
+    Path(name).write_text(text, encoding="utf-8")
+    assert found(name) == [expected]
+
+
+def test_a_folder_of_lists_is_categories_and_one_of_notes_is_text():
+    assert found(write_categories()) == [{"kind": "pairs"}]
+    Path("kinds/notes.md").write_text(FILES["wrapped.txt"][0])
+    assert found("kinds") == [TEXT]
+
+
+def test_names_with_a_category_are_asked_about_until_a_setting_settles_it():
+    Path("towns.csv").write_text(rows("name,country", NAMES, KINDS))
+    assert [each["kind"] for each in found("towns.csv")] == ["lines", "pairs", "labelled"]
+    assert found("towns.csv", kind="pairs") == [
+        {"kind": "pairs", "prompt_column": "country", "answer_column": "name"}
+    ]
+    assert [each["kind"] for each in found("towns.csv", text_columns=["country"])] == ["lines"]
+    assert [each["kind"] for each in found("towns.csv", label_column="country")] == ["labelled"]

@@ -1,0 +1,134 @@
+"""fit: from a file to a trained model."""
+
+import signal
+import sys
+import time
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from engine.errors import UserError
+from engine.text import shell_quoted
+from tui_app.cli.options import Json, Out, Set
+from tui_app.leaving import STOPPED, on_stop_signals, resume_hint
+
+if TYPE_CHECKING:
+    from engine.events import Reading
+    from engine.job import Job
+    from engine.runs.claim import Claim
+    from engine.runs.folder import RunFolder
+
+
+def fit(
+    file: Annotated[str, typer.Argument(help="A list, a text, a table, a folder or a pattern.")],
+    minutes: Annotated[float, typer.Option(help="The most time to take.")] = 1.0,
+    out: Out = None,
+    assignments: Set = None,
+    json: Json = False,
+) -> None:
+    """Work out what a file is, race some models on it, and keep the best.
+
+    \b
+    Example: nplm-tui fit towns.txt --out runs/towns
+    """
+    started = time.monotonic()
+    from engine.config.files import parse_assignments
+    from engine.fit.record import open_fit
+
+    def choose(options: list["Reading"]) -> "Reading":
+        nonlocal started
+        chosen, started = _ask(file, options, may_ask=not json), time.monotonic()
+        return chosen
+
+    run = open_fit(parse_assignments([*(assignments or []), f"data.source={file}"]), minutes, out, choose)
+    race(run, json, started)
+
+
+def _ask(file: str, options: list["Reading"], may_ask: bool) -> "Reading":
+    from engine.config.fields import show
+    from tui_app.cli.output import to_stderr
+
+    if not (may_ask and sys.stdin and sys.stdin.isatty()):
+        lines = [f"{file} can be read in several ways. Add one of these, or the like for other columns:"]
+        for option in options:
+            words = (shell_quoted(f"{key}={show(value)}") for key, value in option.values.items())
+            lines += [f"  {option.about}", "    " + " ".join(f"--set {word}" for word in words)]
+        raise UserError("\n".join(lines))
+    to_stderr(f"What should the model learn from {file}?")
+    numbered = {str(number): option for number, option in enumerate(options, 1)}
+    for number, option in numbered.items():
+        to_stderr(f"  {number}  {option.about}")
+    while (answer := typer.prompt("Number", "1", err=True).strip()) not in numbered:
+        to_stderr(f"Type a number from 1 to {len(options)}.")
+    return numbered[answer]
+
+
+def race(run: "RunFolder", json: bool, started: float | None = None) -> None:
+    """Runs the fit in that folder, or goes on with it."""
+    from engine.runs.claim import Claim
+    from engine.runs.folder import StopRequestedError
+    from tui_app.cli.watch import InterruptedJobError, Watcher
+
+    with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
+        watcher.farewell = lambda: _show_result(run, json)
+        claim = Claim(run)
+        try:
+            watcher.watch(_narrated(claim, started))
+        finally:
+            claim.release()
+    with on_stop_signals(lambda _: None):
+        _show_result(run, json)
+    raise typer.Exit(0 if run.fit_file.exists() else STOPPED + (watcher.signal or signal.SIGTERM))
+
+
+def _narrated(claim: "Claim", started: float | None) -> "Job[None]":
+    """With a line for each candidate as it ends."""
+    from engine.events import FitReport, Notice
+    from engine.fit.record import Record
+    from tui_app.fitting import candidate_line
+
+    record = Record.read(claim.run)
+    yield Notice(f"Reading {Path(record.given['data.source']).name} as {record.about}.")
+    from engine.fit.race import fit
+
+    told = 0
+    with closing(fit(claim, started)) as job:
+        for event in job:
+            if isinstance(event, FitReport):
+                ended = [each for each in event.candidates if each.status != "training"]
+                yield from (Notice(candidate_line(each)) for each in ended[told:])
+                told = len(ended)
+            yield event
+
+
+def _show_result(run: "RunFolder", json: bool) -> None:
+    from engine.fit.record import Record
+    from engine.runs.history import RunHistory
+    from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
+    from tui_app.cli.summary import result_of
+    from tui_app.fitting import next_commands, standings
+    from tui_app.text import one_line
+
+    report = Record.read(run).report(run)
+    if not report.done:
+        to_stderr(
+            resume_hint(run.path) + " Until then it holds the best so far." * run.checkpoint_file().exists()
+        )
+    if json:
+        candidates = [asdict(each) | {"winner": each == report.best} for each in report.candidates]
+        status = {} if report.done else {"status": "stopped"}
+        return print_json(
+            result_of(run) | status | {"kind": run.config().data.kind, "candidates": candidates}
+        )
+    if not report.done:
+        return None
+    history = RunHistory(run)
+    to_stdout("")
+    print_table(*standings(report, history.status))
+    if timeline := history.timeline():
+        to_stdout("\nSamples: " + "  ".join(map(one_line, timeline[-1][1])))
+    to_stdout(f"\nThe winner is {run.path}. Next:")
+    print_table(("", ""), next_commands(run))

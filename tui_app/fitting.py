@@ -1,0 +1,73 @@
+"""A fit's race and its result in words, for the command and for the pane."""
+
+from itertools import compress
+
+from engine.events import Candidate, FitReport
+from engine.fit.record import score
+from engine.runs.checkpoint import read_header
+from engine.runs.folder import RunFolder
+from engine.runs.status import RunStatus
+from engine.text import shell_quoted
+from tui_app.text import figure
+
+Rows = list[tuple[str, ...]]
+
+
+def candidate_line(candidate: Candidate) -> str:
+    if candidate.error:
+        return f"  {candidate.name}: {candidate.error}"
+    unit = "loss" if candidate.val_bits_per_char is None else "bits/char"
+    return f"  {figure(score(candidate))} {unit}  {candidate.name}{length_of(candidate, '; ')}"
+
+
+def length_of(candidate: Candidate, prefix: str = "") -> str:
+    if "train.steps" not in candidate.settings:
+        return ""
+    planned = f" of {candidate.settings['train.steps']:,}" if candidate.status == "training" else ""
+    turned = ", then validation turned" * (candidate.status == "stopped early")
+    return f"{prefix}{candidate.steps:,}{planned} steps{turned}"
+
+
+def standings(report: FitReport, status: RunStatus) -> tuple[tuple[str, ...], Rows]:
+    """The winner beside its baselines, on validation. `status` is the winner's."""
+    assert report.best and report.best.val_loss is not None
+    best, bits = report.best, report.best.val_bits_per_char
+    per_nat = bits and bits / max(report.best.val_loss, 1e-9)
+    majority = status.baselines.get("majority_accuracy")
+    rows = [
+        (name, loss, per_nat and per_nat * loss, majority if name == "guessing" else None)
+        for name, loss in status.levels.items()
+    ]
+    tables = [each for each in report.candidates if "model.order" in each.settings and each != best]
+    for each in [*sorted(tables, key=score)[:1], best]:
+        is_comparable = each.settings["data.tokenizer"] == best.settings["data.tokenizer"]
+        if each.val_loss is not None and is_comparable:
+            rows.append((each.name, each.val_loss, each.val_bits_per_char, each.val_accuracy))
+    has = (True, bits is not None, best.val_accuracy is not None)
+    headings = ("on validation", *compress(("loss", "bits/char", "accuracy"), has))
+    return headings, [(name, *map(figure, compress(figures, has))) for name, *figures in rows]
+
+
+def next_commands(run: RunFolder) -> Rows:
+    header, path = read_header(run.checkpoint_file()), shell_quoted(run.path.as_posix())
+    prompt = "".join(f" --prompt {shell_quoted(each)}" for each in header.tokenizer.get("prompts", ())[:1])
+    to_order = " -n 20 --new --unique"
+    use = {
+        "lines": (f"sample {path}{to_order}", "new items"),
+        "text": (f"sample {path} --max-tokens 500", "new text"),
+        "pairs": (
+            f"sample {path}{prompt}{to_order * header.tokenizer.get('are_categories', False)}",
+            "answers",
+        ),
+        "labelled": (f"predict {path} 'your text'", "its label"),
+    }[header.config.data.kind]
+    exporting = "" if header.config.data.kind == "labelled" else " --format onnx"
+    commands = [
+        use,
+        (
+            f"export {path} --to {shell_quoted(run.path.resolve().name + '-export')}{exporting}",
+            "for your own program",
+        ),
+        (f"run {shell_quoted(run.config_file.as_posix())}", "the same run again, or edit it first"),
+    ]
+    return [(f"  nplm-tui {command}", f"# {why}") for command, why in commands]
