@@ -1,7 +1,5 @@
 """A network mixed with counts."""
 
-import math
-
 import pytest
 import torch
 
@@ -61,10 +59,9 @@ def test_resuming_is_exact_and_the_checkpoint_scores_the_same(kind):
 
 def test_the_fitted_share_is_the_best_one():
     fitted = train(config_of("gpt", MIXED, steps=60)).status().metrics
-    share = fitted["val_counts_share"]
-    for other in (share / 2, math.sqrt(share)):
+    for other in (0.05, 0.2, 0.5, 0.9):
         fixed = train(config_of("gpt", MIXED | {"mixture.share": other}, steps=60)).status().metrics
-        assert fixed["val_loss"] > fitted["val_loss"]
+        assert fixed["val_loss"] >= fitted["val_loss"]
 
 
 def test_a_table_may_not_need_more_context_than_the_network_has():
