@@ -17,6 +17,10 @@ class UserError(Exception):
     """Its message names the cause, and is shown without a traceback."""
 
 
+class MissingFileError(UserError):
+    """A model has no such file, which is not the same as failing to fetch it."""
+
+
 def require_utf8_name(path: object) -> None:
     """TOML and safetensors cannot spell any other."""
     try:

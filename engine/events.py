@@ -141,6 +141,17 @@ class Glimpsed(Event):
     ] = ()  # after fine-tuning, for validation texts: its own, and the truth
 
 
+class Conversation(Message):
+    turns: tuple[str, ...]  # the user's and the model's in turn, ending with the user's
+    system: str = ""
+
+
+class Answered(Event):
+    conversation: Conversation
+    answers: tuple[Sample, ...]  # so far: the model's, and then its base's if that was asked too
+    done: bool
+
+
 class Prompts(Event):
     """What a model of pairs can be asked."""
 

@@ -190,6 +190,7 @@ class Run:
     def evaluate(self, split: Literal["train", "val", "test"] = "val") -> dict[str, float]:
         """`loss` and other metrics, over a whole split. Scoring test is recorded in the run."""
         from engine.errors import UserError
+        from engine.pretrained.stored import stored_model
         from nplm_tui.foreground import watch
 
         if split not in ("train", "val", "test"):
@@ -197,6 +198,8 @@ class Run:
         objective = watch(self._loaded.objective())
         objective.model = self._loaded.model.eval().to(objective.runtime.device)  # as the caller has left it
         saved, now = self._loaded.checkpoint.weights_under("model."), objective.model.state_dict()
+        if self._loaded.config.lora_rank:
+            saved = watch(stored_model(self._loaded.checkpoint, self._loaded.config)).state_dict()
         if any(name not in now or not now[name].cpu().equal(weight) for name, weight in saved.items()):
             return watch(objective.score_whole(split))  # no score of this run's, so it is not recorded
         return watch(self._loaded.score(split)).metrics

@@ -41,7 +41,9 @@ PURPOSES = {
     "Fine-tuning": {
         "finetune-names": "45 s",
         "finetune-text": BY_DATA,
+        "chat-lora": "3 min",
         "gpt1-classify": BY_DATA,
+        "gpt1-lora": BY_DATA,
         "gpt1-entail": BY_DATA,
         "gpt1-similarity": BY_DATA,
         "gpt1-choice": BY_DATA,

@@ -13,6 +13,7 @@ from engine.job import finish
 from engine.lessons import load_lessons
 from engine.training.loop import Trainer
 from presets import preset_files
+from tests.engine.finetune.llama import saved_llama
 from tests.engine.finetune.tables import COLUMNS, write_table
 from tests.engine.test_hub import saved
 from tests.helpers import tiny, train, write_categories, write_words
@@ -50,7 +51,10 @@ def assert_it_steps(config: Config) -> None:
     else:
         values |= {"data.source": str(write_table()), **COLUMNS[config.finetune.task]}
     if config.finetune and config.finetune.base.startswith("hf:"):
-        saved(config.model.style, n_positions=config.model.block_size)
+        if config.model.style == "llama":
+            saved_llama(context=config.model.block_size)
+        else:
+            saved(config.model.style, n_positions=config.model.block_size)
         values["finetune.base"] = str(Path("model").resolve())
     elif config.finetune and config.finetune.base != "none":
         assert config.finetune.base in preset_files()

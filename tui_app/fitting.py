@@ -48,6 +48,14 @@ def standings(report: FitReport, status: RunStatus) -> tuple[tuple[str, ...], Ro
     return headings, [(name, *map(figure, compress(figures, has))) for name, *figures in rows]
 
 
+def shortcoming(status: RunStatus) -> str:
+    name, level = min(status.levels.items(), key=lambda each: each[1])
+    if status.metrics["val_loss"] < level - 0.005:
+        return ""
+    rival = "the bigram" if name == "bigram" else name
+    return f"The winner is no better than {rival}. It needs more data, or more minutes."
+
+
 def next_commands(run: RunFolder) -> Rows:
     header, path = read_header(run.checkpoint_file()), shell_quoted(run.path.as_posix())
     prompt = "".join(f" --prompt {shell_quoted(each)}" for each in header.tokenizer.get("prompts", ())[:1])

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from engine.config.fields import Section, setting
 
-BUILT_IN_SOURCES = ("names", "python-docs", "shakespeare", "makemore-names")
+BUILT_IN_SOURCES = ("names", "made-up-facts", "python-docs", "shakespeare", "makemore-names")
 DOWNLOADED_SOURCES = ("shakespeare", "makemore-names")
 
 LISTS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "pairs")}

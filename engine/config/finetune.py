@@ -1,6 +1,8 @@
 """The [finetune] section, and the defaults that it brings to the others."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, model_validator
 
 from engine.config.data import LABELLED
 from engine.config.fields import Section, setting
@@ -52,8 +54,28 @@ class FinetuneSettings(Section):
     freeze: Literal["none", "blocks", "all"] = setting(
         "none", "What stays fixed: nothing, the transformer blocks, or all but the new head.", leads=True
     )
+    lora_rank: int = setting(
+        0, "Above 0, the base stays fixed, and LoRA adapters of this rank learn.", leads=True, ge=0, le=4096
+    )
     head_dropout: float = setting(0.1, "Dropout before the new head.", only=LABELLED, ge=0, lt=1)
     context: int | None = setting(None, "Keep only this much of the base's context. Unset: all.", ge=1)
+
+    @model_validator(mode="after")
+    def _one_way_to_train_less(self) -> Self:
+        if self.lora_rank and self.freeze != "none" and self.base != "none":
+            raise ValueError(
+                'LoRA freezes the whole base itself. Set finetune.freeze = "none", or lora_rank = 0.'
+            )
+        return self
+
+
+class BaseIdentity(BaseModel, frozen=True):
+    """The weights that a checkpoint of adapters leaves out."""
+
+    named: str  # finetune.base, when they were last found
+    source: str  # what that stood for: hf:OWNER/MODEL, or a folder
+    revision: str | None  # the hub's commit
+    sha256: str
 
 
 def with_paper_defaults(tables: Any) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from engine.config.families import BY_GRADIENT, described
 from engine.config.fields import Setting, show
 from engine.config.finetune import PAPER_TRAIN, SMALL_GPT
+from engine.config.gpt import SWITCHES
 from engine.config.root import SETTINGS, model_settings
 
 INTRODUCTION = """\
@@ -79,7 +80,7 @@ def _condition(key: str, values: tuple[object, ...]) -> str:
 def _styles() -> str:
     styles = SETTINGS["model.style"].choices
     implied = [model_settings(type="gpt", style=style, heads=1).implied() for style in styles]
-    switches = (name for name in implied[0] if name != "hidden_size")
+    switches = (name for name in implied[0] if name in SWITCHES)
     return _table(["switch", *styles], [[f"`{n}`", *(_code(each[n]) for each in implied)] for n in switches])
 
 

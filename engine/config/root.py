@@ -19,7 +19,7 @@ from engine.errors import UserError
 from engine.text import listed, near_miss
 
 AnySection = TypeVar("AnySection", bound=Section)
-ABOUT_THE_BASE = ("finetune.checkpoint", "finetune.prepare_text", "finetune.context")
+ABOUT_THE_BASE = ("finetune.checkpoint", "finetune.prepare_text", "finetune.context", "finetune.lora_rank")
 ABOUT_TOKENS = ("data.tokenizer", "data.vocab_size", "data.min_count")
 ABOUT_FILES = (
     *("data.encoding", "data.files", "data.items", "data.delimiter", "data.header", "data.sheet"),
@@ -86,6 +86,10 @@ class Config(Section):
     @property
     def is_mixture(self) -> bool:
         return self.uses("mixture.share")
+
+    @property
+    def lora_rank(self) -> int:
+        return self.finetune.lora_rank if self.finetune and self.finetune.base != "none" else 0
 
     @property
     def decided_by_base(self) -> frozenset[str]:

@@ -41,6 +41,11 @@ class Pairs:
         return Pairs(self.stream[:end], self.is_answer[:end], self.firsts[:count], self.lasts[:count])
 
 
+def some_prompts(corpus: PairCorpus) -> list[str]:
+    """From validation, for samples to answer."""
+    return list(dict.fromkeys(map(prompt_of, corpus.splits["val"])))[:EXAMPLES]
+
+
 class AnsweringTokenizer(Tokenizer):
     """For a model that is given a prompt and writes an answer. `inner` spells the text of both."""
 
@@ -77,8 +82,7 @@ class PairTokenizer(AnsweringTokenizer):
 
     @classmethod
     def of(cls, inner: Tokenizer, corpus: PairCorpus) -> "PairTokenizer":
-        held_out = dict.fromkeys(map(prompt_of, corpus.splits["val"]))
-        return cls(inner, list(corpus.categories) or list(held_out)[:EXAMPLES], bool(corpus.categories))
+        return cls(inner, list(corpus.categories) or some_prompts(corpus), bool(corpus.categories))
 
     def __len__(self) -> int:
         return len(self.inner) + len(self.added)
@@ -101,6 +105,11 @@ class PairTokenizer(AnsweringTokenizer):
 
     def encode_pairs(self, pairs: Sequence[str]) -> Pairs:
         """As a list of prompts and answers in turn, in which every other boundary is then replaced."""
+        if any(pair.count(JOINT) > 1 for pair in pairs):
+            raise UserError(
+                "A conversation with a system message or several turns needs a base with a chat template, "
+                "as the preset chat-lora has."
+            )
         prompts = list(map(prompt_of, pairs))
         spelt = [""] * len(pairs) if self.categories else prompts
         texts = [text for both in zip(spelt, map(answer_of, pairs), strict=True) for text in both]

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,38 @@ BYTES = {chr(byte): byte for byte in PRINTABLE} | {
 }
 
 
+@dataclass(frozen=True)
+class Conventions:
+    """How a published model is used to being addressed."""
+
+    bos_token: str = ""
+    eos_token: str = ""
+    chat_template: str = ""
+
+
 class BpeTokenizer(Tokenizer):
-    def __init__(self, definition: str, bounded: bool, special_tokens: bool = True) -> None:
+    def __init__(
+        self,
+        definition: str,
+        bounded: bool,
+        special_tokens: bool = True,
+        conventions: Conventions | None = None,
+    ) -> None:
         """`definition` is the text of a tokenizer.json."""
         self.definition = definition
         self.special_tokens = special_tokens
+        self.conventions = conventions or Conventions()
         self._bpe = bpe = tokenizers.Tokenizer.from_str(definition)
         bpe.no_padding()
         bpe.no_truncation()
-        if all(bpe.token_to_id(name) is None for name in BOUNDARIES):
+        # Llama reads every text after a token of its own, which then serves as the boundary.
+        bos = self.conventions.bos_token
+        self._leads = bool(bos) and bpe.encode("").tokens[:1] == [bos]
+        boundaries = (*[bos] * self._leads, *BOUNDARIES, self.conventions.eos_token)
+        if all(bpe.token_to_id(name) is None for name in boundaries):
             bpe.add_special_tokens([END_OF_TEXT])
         bpe.encode_special_tokens = not special_tokens  # the library's word for cutting them up
-        self.start = next(token for token in map(bpe.token_to_id, BOUNDARIES) if token is not None)
+        self.start = next(token for token in map(bpe.token_to_id, boundaries) if token is not None)
         self.boundary = self.start if bounded else None
         self.unknown = bpe.token_to_id(getattr(bpe.model, "unk_token", None) or "")
         self._size: int = bpe.get_vocab_size()
@@ -69,6 +90,32 @@ class BpeTokenizer(Tokenizer):
                 tokens.extend(self._bpe.encode(chunk, add_special_tokens=False).ids)
         return np.array(tokens, np.int32)
 
+    @property
+    def begins_with_start(self) -> bool:
+        return self._leads or super().begins_with_start
+
+    def encode_marked_up(self, text: str) -> tokenizers.Encoding:
+        """With its special tokens as such, and with where each token stands in it."""
+        self._bpe.encode_special_tokens = False
+        try:
+            return self._bpe.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
+        finally:
+            self._bpe.encode_special_tokens = not self.special_tokens
+
+    def spelling(self, token: int) -> str:
+        """As the definition has it."""
+        return self._bpe.id_to_token(token) or ""
+
+    @property
+    def end(self) -> int:
+        """What the model writes once a whole text is done."""
+        named = self._bpe.token_to_id(self.conventions.eos_token)
+        return self.start if named is None else int(named)
+
+    @property
+    def special_ids(self) -> set[int]:
+        return {token for token, added in self._bpe.get_added_tokens_decoder().items() if added.special}
+
     def decode(self, ids: Sequence[int]) -> str:
         kept = [int(token) for token in ids if token != self.boundary]
         return str(self._bpe.decode(kept, skip_special_tokens=False))
@@ -77,7 +124,7 @@ class BpeTokenizer(Tokenizer):
         if token == self.boundary:
             return "<end>"
         text = self.decode([token])
-        spelling = self._bpe.id_to_token(token) or ""
+        spelling = self.spelling(token)
         if "\ufffd" not in text or not set(spelling) <= BYTES.keys():
             return text
         # A piece may be only some of a character's bytes, which are then shown as \xe2.
@@ -86,11 +133,16 @@ class BpeTokenizer(Tokenizer):
     def adapted(self, texts: Sequence[str], bounded: bool) -> "BpeTokenizer":
         if bounded == (self.boundary is not None):
             return self
-        return BpeTokenizer(self.definition, bounded, self.special_tokens)
+        return BpeTokenizer(self.definition, bounded, self.special_tokens, self.conventions)
 
     def state(self) -> dict[str, Any]:
         switches = {"bounded": self.boundary is not None, "special_tokens": self.special_tokens}
-        return {"type": "bpe", "definition": self.definition, **switches}
+        return {
+            "type": "bpe",
+            "definition": self.definition,
+            **switches,
+            "conventions": asdict(self.conventions),
+        }
 
 
 def _chunks(text: str) -> Iterator[str]:

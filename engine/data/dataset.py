@@ -12,7 +12,7 @@ from engine.data.answering import AnsweringTokenizer, Pairs
 from engine.data.baselines import bigram_loss
 from engine.data.corpus import Corpus
 from engine.data.memo import Memo
-from engine.data.pairs import answer_of, prompt_of
+from engine.data.pairs import JOINT
 from engine.data.tokenizers import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
 from engine.text import ARROW, counted
@@ -103,9 +103,12 @@ def _tokenize_whole(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
 
 def _tokenize_pairs(corpus: Corpus, tokenizer: AnsweringTokenizer) -> PairDataset:
     pairs = {split: tokenizer.encode_pairs(items) for split, items in corpus.splits.items()}
-    characters = {split: sum(len(answer_of(p)) + 1 for p in items) for split, items in corpus.splits.items()}
+    characters = {
+        split: sum(len(answer) + 1 for pair in items for answer in pair.split(JOINT)[:0:-2])
+        for split, items in corpus.splits.items()
+    }
     streams = {split: each.stream for split, each in pairs.items()}
-    example = "".join(prompt_of(pair) + ARROW + answer_of(pair) for pair in corpus.splits["val"][:1])
+    example = "".join(ARROW.join(pair.split(JOINT)[-2:]) for pair in corpus.splits["val"][:1])
     return PairDataset(tokenizer, streams, characters, pairs, example)
 
 

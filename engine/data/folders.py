@@ -79,7 +79,7 @@ def _is_run_or_export(folder: Path) -> bool:
     config = folder / "config.toml"
     if config.is_file() and (_start(config).startswith(RUN_SIGNATURE) or (folder / "steps.f32").exists()):
         return True
-    return (folder / "settings.toml").is_file() and (folder / "model.safetensors").is_file()
+    return (folder / "settings.toml").is_file() and any(folder.glob("model.*"))
 
 
 def _is_report(file: Path) -> bool:

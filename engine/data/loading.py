@@ -1,7 +1,8 @@
 """The data of an experiment, whatever its kind."""
 
 from engine.config import Config, DataSettings
-from engine.data.answering import PairTokenizer
+from engine.data.answering import PairTokenizer, some_prompts
+from engine.data.chat import ChatTokenizer, can_chat
 from engine.data.corpus import Corpus, load_corpus
 from engine.data.labelled import LabelledCorpus, load_labelled
 from engine.data.marked import MarkedTokenizer
@@ -40,6 +41,8 @@ def tokenizer_for(settings: DataSettings, data: Data) -> Tokenizer:
 
 def with_added_tokens(tokenizer: Tokenizer, data: Data) -> Tokenizer:
     """Those that mark the parts of a row or of a pair."""
+    if isinstance(data, PairCorpus) and can_chat(tokenizer):
+        return ChatTokenizer(tokenizer, some_prompts(data))
     if isinstance(data, PairCorpus):
         return PairTokenizer.of(tokenizer, data)
     return MarkedTokenizer(tokenizer) if isinstance(data, LabelledCorpus) else tokenizer

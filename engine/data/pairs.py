@@ -8,6 +8,7 @@ from pathlib import Path
 
 from engine.config import DataSettings
 from engine.config.data import Column
+from engine.data.conversations import holds_conversations, read_conversations
 from engine.data.corpus import Corpus, read_items
 from engine.data.folders import root_of
 from engine.data.formats import SPLIT_NAME
@@ -18,6 +19,7 @@ from engine.data.sources import Manifest, Sources, with_known_columns
 from engine.data.splits import count_duplicates, digest, held_out, split_items
 from engine.data.tables import Table, cell_text
 from engine.errors import UserError
+from engine.text import ARROW, shortened
 
 JOINT = "\0"  # between a prompt and its answer; no text holds it
 MOST_CATEGORIES, FEWEST_ANSWERS = 2000, 5  # different answers to the average prompt
@@ -30,7 +32,7 @@ USUAL_COLUMNS = (
 
 @dataclass(frozen=True)
 class PairCorpus(Corpus):
-    """An item is a prompt, JOINT and an answer."""
+    """An item is a prompt, JOINT and an answer. A conversation has more turns, and may have a system's."""
 
     categories: dict[str, int]  # pairs of each, the commonest first; none if the prompts are free text
 
@@ -44,7 +46,8 @@ class PairCorpus(Corpus):
 
 
 def prompt_of(pair: str) -> str:
-    return pair.partition(JOINT)[0]
+    turns = pair.split(JOINT)
+    return turns[len(turns) % 2]
 
 
 def answer_of(pair: str) -> str:
@@ -78,10 +81,13 @@ def read_pairs(sources: Sources, split: str = "train") -> list[str]:
     settings, root = with_known_columns(source, sources.settings), root_of(source)
     pairs: list[str] = []
     for document in sources.documents(split):
-        if root.is_dir() and not settings.names_columns and not usual_columns(Table(document, settings)):
+        table = Table(document, settings)
+        if not settings.names_columns and holds_conversations(table):
+            pairs += map(JOINT.join, read_conversations(table, sources.notes))
+        elif root.is_dir() and not settings.names_columns and not usual_columns(table):
             pairs += _from_category(document, root, settings, sources.notes)
         else:
-            pairs += _from_table(Table(document, settings), sources.notes)
+            pairs += _from_table(table, sources.notes)
     if not pairs:
         raise UserError(" ".join([f"{source} is empty: it has 0 pairs.", *sources.notes]))
     return pairs
@@ -89,8 +95,12 @@ def read_pairs(sources: Sources, split: str = "train") -> list[str]:
 
 def usual_columns(table: Table) -> tuple[Column, Column] | None:
     """Those whose names say that they are a prompt and an answer."""
-    names = {name.casefold() for row in table.first_rows()[:1] for name in row}
+    names = _names(table)
     return next((columns for columns in USUAL_COLUMNS if names.issuperset(columns)), None)
+
+
+def _names(table: Table) -> set[str]:
+    return {name.casefold() for row in table.first_rows()[:1] for name in row}
 
 
 def _from_category(document: Document, root: Path, settings: DataSettings, notes: list[str]) -> list[str]:
@@ -108,7 +118,14 @@ def _from_category(document: Document, root: Path, settings: DataSettings, notes
 def _from_table(table: Table, notes: list[str]) -> Iterator[str]:
     settings = table.settings
     prompt, answer = _columns(table, notes)
-    for _, cells in table.select([("data.prompt_column", prompt), ("data.answer_column", answer)], notes):
+    if isinstance(prompt, int) and settings.header is None and (rows := table.first_rows()):
+        first = ARROW.join(shortened(cell, 20) for cell in rows[0][:2])
+        notes.append(f"Took the first row, {first}, for a pair. If it is a header, set data.header = true.")
+    # Tables of instructions keep the text that some of them are about in a column of its own.
+    has_inputs = prompt == "instruction" and not settings.names_columns and "input" in _names(table)
+    inputs = dict(table.select([("data.prompt_column", "input")], [])) if has_inputs else {}
+    for line, cells in table.select([("data.prompt_column", prompt), ("data.answer_column", answer)], notes):
+        cells[0] = "\n\n".join([cells[0], *inputs.get(line, ())])
         yield JOINT.join(cell_text(cell, settings) for cell in cells)
 
 
@@ -132,6 +149,8 @@ def _columns(table: Table, notes: list[str]) -> tuple[Column, Column]:
 
 
 def _categories(pairs: list[str], settings: DataSettings) -> dict[str, int]:
+    if any(pair.count(JOINT) > 1 for pair in pairs):
+        return {}
     counts = Counter(map(prompt_of, pairs))
     are_few = len(counts) <= min(MOST_CATEGORIES, len(set(pairs)) / FEWEST_ANSWERS)
     if settings.prompts == "categories" or (settings.prompts == "auto" and are_few):

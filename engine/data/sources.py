@@ -21,7 +21,10 @@ from engine.data.reading import Document, NotTextError, clean, ending, read_docu
 from engine.errors import UserError
 from engine.text import counted, near_miss
 
-NAMES_TABLE = Path(presets.__file__).parent / "data" / "names.csv"
+EMBEDDED = {
+    "names": presets.FOLDER / "data/names.csv",
+    "made-up-facts": presets.FOLDER / "data/made-up-facts.jsonl",
+}
 DOWNLOAD_TIMEOUT = 15
 
 
@@ -75,7 +78,7 @@ class Sources:
             self.manifest.python_docs = self.manifest.python_docs or clean(_python_docs())
             return iter([Document(Path(source), [self.manifest.python_docs])])
         if source in BUILT_IN_SOURCES:
-            path = NAMES_TABLE if source == "names" else downloaded(source)
+            path = EMBEDDED.get(source) or downloaded(source)
             return iter([read_document(path, "utf-8", self.settings.kind)])
         path = Path(source)
         if os.path.isfile(source):  # noqa: PTH113 (never raises)

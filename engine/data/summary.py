@@ -10,7 +10,7 @@ import numpy as np
 from engine.data.corpus import Corpus
 from engine.data.dataset import Dataset
 from engine.data.labelled import LabelledCorpus, Row
-from engine.data.pairs import PairCorpus, answer_of, prompt_of
+from engine.data.pairs import JOINT, PairCorpus
 from engine.data.tokenizers import CHUNK
 from engine.text import counted, shortened
 
@@ -89,7 +89,7 @@ def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
 
 def _with_pairs(summary: DataSummary, corpus: PairCorpus) -> DataSummary:
     pairs = corpus.splits["train"][:EXAMPLES]
-    examples = [[shortened(prompt_of(pair), 40), shortened(answer_of(pair), 40)] for pair in pairs]
+    examples = [[shortened(turn, 40) for turn in pair.split(JOINT)[-2:]] for pair in pairs]
     return replace(summary, examples=examples, classes=corpus.categories)
 
 

@@ -43,13 +43,13 @@ class Table:
         """From the top of the table proper. For JSON Lines, the fields' names come first."""
         if self.delimiter != "json":
             return [cells for _, cells in self._sample[self._top() :]] if self._sample else []
-        rows = [row for _, row in islice(self._objects(), SAMPLE_LINES)]
+        rows = [row for _, row in islice(self.objects(), SAMPLE_LINES)]
         return [list(rows[0]), *([json_cell(row.get(name)) for name in rows[0]] for row in rows)]
 
     def describe(self) -> str:
         """For a message that asks the user to choose columns."""
         if self.delimiter == "json":
-            return f"has the fields {_listed(next(self._objects())[1])}"
+            return f"has the fields {_listed(next(self.objects())[1])}"
         if not self._sample:
             return "is empty"
         if self.is_list:
@@ -181,7 +181,7 @@ class Table:
             )
         return False
 
-    def _objects(self) -> Iterator[tuple[int, dict[str, object]]]:
+    def objects(self) -> Iterator[tuple[int, dict[str, object]]]:
         for line, text in enumerate(self.document.lines(), 1):
             if text.strip():
                 try:
@@ -196,7 +196,7 @@ class Table:
                 yield line, value
 
     def _fields(self, wanted: Wanted) -> Iterator[Record]:
-        known = {_folded(name): name for _, row in islice(self._objects(), SAMPLE_LINES) for name in row}
+        known = {_folded(name): name for _, row in islice(self.objects(), SAMPLE_LINES) for name in row}
         for key, column in wanted:
             if _folded(str(column)) not in known:
                 hint = near_miss(str(column), known.values())
@@ -204,7 +204,7 @@ class Table:
                     f"{key}: there is no field {column!r}.{hint} {self.document.path} {self.describe()}."
                 )
         names = [(str(column), known[_folded(str(column))]) for _, column in wanted]
-        for line, row in self._objects():
+        for line, row in self.objects():
             values = [row.get(as_asked, row.get(as_found)) for as_asked, as_found in names]
             if any(isinstance(value, list | dict) for value in values):
                 raise UserError(

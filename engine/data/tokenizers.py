@@ -52,10 +52,15 @@ class Tokenizer(ABC):
         """Without the tokens that a task adds."""
         return self
 
+    @property
+    def begins_with_start(self) -> bool:
+        """Whether `start` comes before any text that the model is shown."""
+        return self.boundary is not None
+
     def opening(self, prompt: str, start: str = "") -> list[int]:
         """What a model is shown before it writes. `start` is the beginning of what it writes."""
         tokens: list[int] = self.encode(prompt + start).tolist()
-        return [self.start, *tokens] if self.boundary is not None or not tokens else tokens
+        return [self.start, *tokens] if self.begins_with_start or not tokens else tokens
 
     def typed(self, text: str) -> list[int]:
         """The same, from one text."""
@@ -152,12 +157,17 @@ def restore_tokenizer(state: dict[str, Any]) -> Tokenizer:
         from engine.data.answering import PairTokenizer
 
         return PairTokenizer(restore_tokenizer(state["inner"]), state["prompts"], state["are_categories"])
+    if state["type"] == "chat":
+        from engine.data.chat import ChatTokenizer
+
+        return ChatTokenizer(restore_tokenizer(state["inner"]), state["prompts"])
     if state["type"] == "word":
         from engine.data.words import WordTokenizer
 
         return WordTokenizer(state["words"], state["bounded"], state["special_tokens"])
     if state["type"] == "bpe":
-        from engine.data.bpe import BpeTokenizer
+        from engine.data.bpe import BpeTokenizer, Conventions
 
-        return BpeTokenizer(state["definition"], state["bounded"], state["special_tokens"])
+        conventions = Conventions(**state.get("conventions", {}))
+        return BpeTokenizer(state["definition"], state["bounded"], state["special_tokens"], conventions)
     return CharTokenizer(state["characters"], state["bounded"])

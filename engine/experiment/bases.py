@@ -17,9 +17,10 @@ from engine.errors import UserError
 from engine.events import DataNotes, Notice, Progress, Unsaved, Working
 from engine.finetune.leaks import base_overlap, with_the_same_split
 from engine.job import Job
-from engine.models.build import is_sequential
+from engine.models.build import has_stack, is_sequential
 from engine.pretrained import is_hub_model
 from engine.pretrained.exported import read_run_or_export
+from engine.pretrained.stored import as_base
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
 from engine.runs.choice import choose_checkpoint
@@ -72,7 +73,7 @@ def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[
     if not weights:
         return Pretrained(source, recipe.model, tokenizer_for(recipe.data, corpus), {})
     run = yield from _trained_once(source, recipe, corpus.digest, config.device)
-    return _pretrained(source, (yield from _checkpoint(run, config)))
+    return (yield from as_base((yield from _checkpoint(run, config)), run))
 
 
 def _from_run(source: str, config: Config, data: Data) -> Job[Pretrained]:
@@ -85,7 +86,7 @@ def _from_run(source: str, config: Config, data: Data) -> Job[Pretrained]:
         yield DataNotes(("The base's data is gone, so whether it overlaps with validation is unknown.",))
     else:
         data.manifest.base_overlap = base_overlap(config, data, theirs, their_data)
-    return _pretrained(source, checkpoint)
+    return (yield from as_base(checkpoint, run))
 
 
 def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
@@ -100,17 +101,16 @@ def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
     return checkpoint
 
 
-def _pretrained(source: str, checkpoint: Checkpoint) -> Pretrained:
-    settings = checkpoint.header.config.model
-    return Pretrained(source, settings, checkpoint.tokenizer(), checkpoint.weights_under("model."))
-
-
 def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
     """The base decides the tokenizer, and all of [model] but dropout."""
     assert config.finetune
     settings, context = base.settings, config.finetune.context
     if not settings.learns_by_gradient:
         raise UserError(f"finetune.base = {base.source} only counts, so it cannot be trained further.")
+    if config.lora_rank and not has_stack(settings, len(base.tokenizer)):
+        raise UserError(
+            f"LoRA is for a GPT, and finetune.base = {base.source} is none. Set finetune.lora_rank = 0."
+        )
     if context and not is_sequential(settings, len(base.tokenizer)):
         raise UserError(f"{settings.name} has weights for its whole context, so unset finetune.context.")
     if context and context > settings.block_size:

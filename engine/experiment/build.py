@@ -21,6 +21,7 @@ from engine.finetune.task import find_task
 from engine.job import Job
 from engine.models.base import LanguageModel
 from engine.models.build import blank_model, build_model, require_sound
+from engine.pretrained.stored import adapted_model, base_of
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
 from engine.runs.same_data import data_of
@@ -50,8 +51,9 @@ def plan_objective(
     yield DataNotes(data.notes)
     # Before the base, which may take minutes to get.
     task = find_task(config, data) if isinstance(data, LabelledCorpus) else None
-    if checkpoint:  # which no longer needs its base
-        tokenizer, base = checkpoint.tokenizer(), None
+    if checkpoint:  # which needs its base only if it holds adapters
+        tokenizer = checkpoint.tokenizer()
+        base = (yield from base_of(checkpoint, config)) if checkpoint.header.base else None
     else:
         config, tokenizer, base = yield from starting_point(config, data)
 
@@ -76,7 +78,8 @@ def plan_objective(
     recorded = Runtime(*checkpoint.header.runtime) if checkpoint else None
     runtime = yield from suitable_runtime(config, len(tokenizer), lengths, recorded)
     overlap = {split: data.overlap.get(split, 0) + by_base.get(split, 0) for split in data.overlap | by_base}
-    plan = Plan(config, tokenizer, lengths, runtime, data.digest, data.manifest, overlap)
+    identity = base.identity(config.get("finetune.base")) if base and config.lora_rank else None
+    plan = Plan(config, tokenizer, lengths, runtime, data.digest, data.manifest, overlap, identity)
     require_room_to_build(plan, is_stored=checkpoint is not None)
     if not checkpoint:
         require_sound(config, len(tokenizer))
@@ -85,7 +88,7 @@ def plan_objective(
         runtime.activate()
         objective = make(plan, _model(plan, base, checkpoint))
         if checkpoint:
-            checkpoint.load_into(objective)
+            checkpoint.load_into(objective, left_out=objective.left_out())
         return objective.to(runtime.device)
 
     return plan, build
@@ -102,7 +105,9 @@ def _language_objective(config: Config, is_stored: bool) -> Callable[..., Langua
 def _model(plan: Plan, base: Pretrained | None, checkpoint: Checkpoint | None) -> LanguageModel:
     config = plan.config
     torch.default_generator.manual_seed(config.seed)
-    if base:
+    if base and config.lora_rank:
+        model = adapted_model(base, config, plan.tokenizer)
+    elif base:
         model = base.model(config.model, plan.tokenizer)
     elif checkpoint:
         model = blank_model(config.model, len(plan.tokenizer))

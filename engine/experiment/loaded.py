@@ -1,6 +1,7 @@
 """A run's model, to sample, score and ask. Commands, the playground and the report all go through this."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
@@ -18,11 +19,13 @@ from engine.finetune.objective import TaskObjective
 from engine.finetune.predict import NOT_FINE_TUNED, Predictor
 from engine.finetune.results import task_results
 from engine.finetune.task import Task
-from engine.job import Job, within
+from engine.job import Job, finish, within
 from engine.models.base import LanguageModel, SequenceModel
-from engine.models.build import blank_model, parameter_count
+from engine.models.build import parameter_count
 from engine.models.mixture import Mixture, SharedCounts
 from engine.pretrained.exported import read_run_or_export
+from engine.pretrained.stored import stored_model
+from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import read_checkpoint, read_header
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import RunFolder, Which
@@ -61,9 +64,7 @@ class LoadedRun:
     @cached_property
     def model(self) -> LanguageModel:
         device = self.runtime.device
-        model = blank_model(self.config.model, len(self.tokenizer))
-        self.checkpoint.load_into(model, "model.")
-        return model.to(device)
+        return finish(stored_model(self.checkpoint, self.config)).to(device)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -176,8 +177,12 @@ def published_sampler(source: str) -> Job[Sampler]:
     from engine.pretrained.hub import load_hub_model
 
     base = yield from load_hub_model(source)
-    tokenizer = base.tokenizer.adapted([], bounded=False)
-    device = _sampling_runtime(Config(model=base.settings), len(tokenizer), source).device
+    return pretrained_sampler(replace(base, tokenizer=base.tokenizer.adapted([], bounded=False)))
+
+
+def pretrained_sampler(base: Pretrained) -> Sampler:
+    tokenizer = base.tokenizer
+    device = _sampling_runtime(Config(model=base.settings), len(tokenizer), base.source).device
     return Sampler(base.model(base.settings, tokenizer).to(device), tokenizer, 0)
 
 

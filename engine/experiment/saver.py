@@ -97,8 +97,11 @@ class Saver:
             runtime=astuple(objective.runtime),
             sample_loss=sample_loss,
             extras=objective.extras(),
+            base=objective.plan.base,
         )
-        tensors = objective.state_dict(), self._trainer.optimizer.state
+        left_out = objective.left_out()
+        weights = {name: each for name, each in objective.state_dict().items() if name not in left_out}
+        tensors = weights, self._trainer.optimizer.state
         self._claim.write(self._log.flush)
         self._claim.write(
             lambda: save_checkpoint(Checkpoint(self._run.checkpoint_file(which), header, *tensors))

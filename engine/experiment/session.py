@@ -26,6 +26,7 @@ from engine.training.updates import sample_weights, update_ratios
 
 # How long to try to score the checkpoint of a run that did not finish.
 STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
+LARGE = 50_000_000  # parameters, from which a few samples take seconds
 
 
 class Session:
@@ -217,7 +218,9 @@ class Session:
         samples: list[str] = []
         if self.objective.series == ("loss",):
             sampler = Sampler(self.objective.writer, self.objective.tokenizer, self.step)
-            samples += yield from glimpse(sampler, items=6, tokens=60)
+            samples += yield from glimpse(
+                sampler, items=2 if self.status.parameters > LARGE else 6, tokens=60
+            )
         self._saver.save_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}
         self._entry = {"step": self.step, "metrics": metrics, "samples": samples}
@@ -236,7 +239,7 @@ class Session:
         self._saver.status = read_header(latest).status
         self._saver.announce(status="diverged", diverged_at=step)
         if not self.status.metrics:
-            read_checkpoint(latest).load_into(self.objective)
+            read_checkpoint(latest).load_into(self.objective, left_out=self.objective.left_out())
             metrics = yield from within(scoring_seconds, self.objective.final_metrics())
             if metrics and all(map(math.isfinite, metrics.values())):
                 self._saver.announce(metrics=metrics)

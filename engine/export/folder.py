@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from safetensors.torch import save
@@ -17,6 +17,7 @@ from engine.data.sources import Manifest
 from engine.data.tokenizers import Tokenizer
 from engine.events import Working
 from engine.experiment.loaded import LoadedRun
+from engine.export.gguf import require_gguf, write_gguf
 from engine.export.metrics import require_tensorboard, write_csv, write_tensorboard
 from engine.export.names import ShortNames
 from engine.export.onnx import require_onnx, vocabulary, write_onnx
@@ -29,6 +30,8 @@ from engine.runs.checkpoint import Header
 from engine.runs.folder import EXPORT_HEADER
 from engine.runs.history import RunHistory
 
+Format = Literal["transformers", "onnx", "gguf"]
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -39,28 +42,36 @@ class Exported:
 
 
 def export_run(
-    loaded: LoadedRun, to: Path, tensorboard: bool = False, as_onnx: bool = False
+    loaded: LoadedRun, to: Path, tensorboard: bool = False, form: Format = "transformers"
 ) -> Job[Exported]:
     if tensorboard:
         require_tensorboard()
-    if as_onnx:
+    if form == "onnx":
         require_onnx(loaded.config)
-    header, history = loaded.checkpoint.header, RunHistory(loaded.run)
-    settings = ShortNames([header.config]).config(header.config)
+    if form == "gguf":
+        require_gguf(loaded.config, loaded.tokenizer)
+    header, architecture = loaded.checkpoint.header, None
+    settings = ShortNames([header.config, loaded.config]).config(header.config)
     with building(to) as folder:
         yield Working("writing the model")
-        if as_onnx:
+        if form == "onnx":
             write_onnx(loaded.writer, loaded.tokenizer, folder / "model.onnx")
             _write_json(folder / "vocabulary.json", vocabulary(loaded.tokenizer))
-        architecture = _write_model(loaded, settings.model, folder)
+        if form == "gguf":  # which holds the tokenizer too, and may be too large to write twice
+            write_gguf(loaded.model, loaded.tokenizer, to.resolve().name, folder / "model.gguf")
+        else:
+            architecture = _write_model(loaded, settings.model, folder)
+            _write_tokenizer(loaded.tokenizer, settings.model.context, folder)
         _write_header(header, settings, folder)
-        _write_tokenizer(loaded.tokenizer, settings.model.context, folder)
         (folder / "settings.toml").write_text(to_toml(settings), "utf-8")
-        yield from write_csv(history, folder)
-        if tensorboard:
-            yield from write_tensorboard(history, folder / "tensorboard")
+        if loaded.run.exists():  # an export has no logs
+            yield from write_csv(history := RunHistory(loaded.run), folder)
+            if tensorboard:
+                yield from write_tensorboard(history, folder / "tensorboard")
         files = tuple(sorted(path.name for path in folder.iterdir()))
-    return Exported(header.status.step, architecture, () if as_onnx else obstacles(settings.model), files)
+    return Exported(
+        header.status.step, architecture, obstacles(settings.model) * (form == "transformers"), files
+    )
 
 
 def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | None:
@@ -93,7 +104,10 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
 def _write_header(header: Header, settings: Config, to: Path) -> None:
     """What it takes to open the export again. The manifest would name the data's files."""
     status = header.status.model_copy(update={"format": FORMAT_VERSION})
-    shared = header.model_copy(update={"config": settings, "manifest": Manifest(), "status": status})
+    merged = settings.with_values({"finetune.lora_rank": 0}) if settings.lora_rank else settings
+    shared = header.model_copy(
+        update={"config": merged, "manifest": Manifest(), "status": status, "base": None}
+    )
     (to / EXPORT_HEADER).write_text(shared.model_dump_json(indent=2) + "\n", "utf-8")
 
 

@@ -1,17 +1,21 @@
 """Any tokenizer of ours in the form of the tokenizers library, with the same ids."""
 
+from dataclasses import asdict
 from typing import Any
 
 import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
 from engine.data.bpe import END_OF_TEXT, BpeTokenizer
+from engine.data.chat import ChatTokenizer
 from engine.data.tokenizers import Tokenizer
 from engine.data.words import FIRST_WORDS, NEEDLESS_SPACE, RARE, WordTokenizer
 
 
 def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
     """Like our sampler, it puts the start token before an item and nothing before running text."""
+    if isinstance(ours, ChatTokenizer):
+        return library_tokenizer(ours.adapted([], bounded=False))
     if ours.plain is not ours:
         theirs = library_tokenizer(ours.plain)
         theirs.add_special_tokens([ours.label(token) for token in range(len(ours.plain), len(ours))])
@@ -24,7 +28,7 @@ def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
     else:
         theirs = _words(ours) if isinstance(ours, WordTokenizer) else _characters(ours)
     theirs.normalizer = theirs.normalizer or normalizers.NFC()
-    if ours.boundary is not None:
+    if ours.begins_with_start:
         start = str(theirs.id_to_token(ours.start))
         theirs.add_special_tokens([start])
         # Under another name, since a template is split at white space and the token may hold some.
@@ -43,6 +47,8 @@ def tokenizer_config(ours: Tokenizer, theirs: tokenizers.Tokenizer, context: int
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": False,
     }
+    if isinstance(plain := ours.plain, BpeTokenizer) and plain.conventions.chat_template:
+        return config | {name: value for name, value in asdict(plain.conventions).items() if value}
     if ours.boundary is None:
         return config
     end = theirs.id_to_token(ours.boundary)

@@ -77,8 +77,8 @@ def _steps_in_time(progress: Progress, first: int, started: float, deadline: flo
 def _best_step_if_turned(run: RunFolder, patience: int = 1) -> int | None:
     """`patience` is how many of the latest scores must be clearly worse than the best."""
     scores = [(entry["metrics"]["val_loss"], entry["step"]) for entry in entries_in(run.log_file)]
-    loss, step = min(scores)
-    return step if step and all(later > loss + TURN for later, _ in scores[-patience:]) else None
+    loss, step = min(scores[1:], default=scores[0])  # step 0 has learned nothing to keep
+    return step if all(later > loss + TURN for later, _ in scores[-patience:]) else None
 
 
 def _as_it_stands(candidate: Candidate, session: Session) -> Candidate:

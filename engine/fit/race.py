@@ -16,7 +16,7 @@ from engine.experiment.timing import measure
 from engine.fit.counting import best_counting
 from engine.fit.heat import run_heat
 from engine.fit.plan import Entry, entries
-from engine.fit.record import Record, adopt_best
+from engine.fit.record import Record, adopt_best, announce, conclude
 from engine.fit.survey import Values, survey
 from engine.job import Job
 from engine.runs.claim import Claim
@@ -47,9 +47,9 @@ def fit(claim: Claim, started: float | None = None) -> Job[FitReport]:
             _discard(claim)
         else:
             race.save()
-            adopt_best(claim.run, race.record, is_final=False)
+            announce(claim.run, "stopped")
         raise
-    adopt_best(claim.run, race.record, is_final=True)
+    conclude(claim.run, race.record)
     return race.record.report(claim.run)
 
 
@@ -75,7 +75,7 @@ class Race:
 
     def run(self) -> Job[None]:
         record = self.record
-        self.folder.write_status(self.folder.status().model_copy(update={"status": "training"}))
+        announce(self.folder, "training")
         yield from self._report()
         self._data = data = yield from survey(record)
         yield Unsaved(True)
@@ -95,7 +95,7 @@ class Race:
 
     def _worth_counting(self) -> Iterator[Values]:
         data, record = self._data, self.record
-        most = min(MOST_COUNTED, COUNTED_TOKENS * max(record.seconds, 10))
+        most = min(MOST_COUNTED, COUNTED_TOKENS * max(record.seconds, 60))
         for tokens in data.tokenizers if data.kind in ("lines", "text") else ():
             is_late = record.best is not None and self.seconds_left < record.seconds / 2
             if (
@@ -172,6 +172,9 @@ class Race:
             )
         self.record.candidates[number] = candidate
         self.save()
+        if candidate == self.record.best:
+            adopt_best(self.folder, self.record)
+            announce(self.folder, "training")
         yield from self._report()
 
     def _report(self) -> Job[None]:

@@ -11,6 +11,7 @@ from typing import Any
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES, Column
 from engine.config.root import check
+from engine.data.conversations import holds_conversations
 from engine.data.delimiters import NUMBER, TABLE_SUFFIXES, TIGHT_SEPARATOR
 from engine.data.folders import PROSE
 from engine.data.formats import is_fasttext
@@ -29,7 +30,9 @@ LONGEST_ITEM = 100  # bytes, of the median line; beyond that, lines are paragrap
 WORDS_IN_A_NAME = 4
 CODE = re.compile(r"[0-9a-fA-F-]{16,}|https?://\S+|\d{4}-\d\d-\d\d.*")  # an id, an address or a date
 LABEL_NAMES = {"label", "class", "sentiment", "target", "spam", "rating", "stars"}
+AMOUNT_NAMES = {"count", "frequency", "freq", "number", "n", "total", "population"}
 KINDS = {"lines": "a list", "text": "running text", "pairs": "pairs", "labelled": "a labelled table"}
+BUILT_IN_KINDS = {"names": "lines", "makemore-names": "lines", "made-up-facts": "pairs"}
 IMPLYING = {"label_column": "labelled", "prompt_column": "pairs", "answer_column": "pairs", "items": "lines"}
 
 
@@ -45,7 +48,8 @@ class Cells:
 
     @property
     def is_category(self) -> bool:
-        return 0 < len(set(self.values)) <= len(self.values) / FEWEST_ANSWERS
+        is_amount = str(self.column).casefold() in AMOUNT_NAMES
+        return not is_amount and 0 < len(set(self.values)) <= len(self.values) / FEWEST_ANSWERS
 
     @property
     def is_text(self) -> bool:
@@ -62,7 +66,7 @@ def readings(given: Mapping[str, Any]) -> list[Reading]:
     kind = data.get("kind") or next((kind for name, kind in IMPLYING.items() if name in data), None)
     settings = check(DataSettings, data)
     if settings.source in BUILT_IN_SOURCES:
-        return [_reading(kind or ("lines" if settings.source.endswith("names") else "text"))]
+        return [_reading(kind or BUILT_IN_KINDS.get(settings.source, "text"))]
     settled = {f"data.{name}": value for name, value in data.items()} | ({"data.kind": kind} if kind else {})
     likely, others = _of_files(settings, kind)
     if settings.text_columns and not kind:  # with no label named, they are to be written
@@ -84,8 +88,21 @@ def _of_files(settings: DataSettings, kind: str | None) -> tuple[list[Reading], 
     if not all(map(_is_list, documents)):
         return [_reading("text")], []
     if len(documents) == 1:
-        return [_reading("lines")], []
+        return [_reading("lines", **_without_columns(first, settings))], []
     return [_reading("pairs", "a list for each category, which is named by its file")], []
+
+
+def _without_columns(document: Document, settings: DataSettings) -> dict[str, str]:
+    """Lines such as "Doe, Jo" are items, which the reader of lists would have to ask about."""
+    with suppress(UserError):
+        is_prose = document.ending in PROSE and not (find_form(document) or is_only_like_a_table(document))
+        if (
+            is_prose
+            and Table(document, settings).delimiter in ("comma", "semicolon")
+            and not document.delimiter
+        ):
+            return {"delimiter": "none"}
+    return {}
 
 
 def _first_documents(settings: DataSettings, kind: str | None) -> list[Document]:
@@ -145,8 +162,10 @@ def _are_short(lines: list[str]) -> bool:
 
 
 def _of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
+    if holds_conversations(table):
+        return [_reading("pairs", "pairs, from its messages")], []
     if usual := usual_columns(table):
-        return [_pairs(Cells(usual[0], []), Cells(usual[1], []))], []
+        return [_reading("pairs", f"pairs: given {usual[0]}, write {usual[1]}")], []
     columns = list(_columns(table))
     texts, categories = (
         [each for each in columns if each.is_text],

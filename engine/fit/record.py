@@ -74,7 +74,7 @@ def open_fit(
         earlier = Record.read(run).given if run.unfinished_fit_file.exists() else {}
         if all(earlier.get(key) == value for key, value in given.items()):
             return run
-        run.require_no_run()
+        raise UserError(f"{out} already holds another run. Give a new folder.")
     options = readings(given)
     return create_fit(choose(options) if len(options) > 1 else options[0], given, minutes, out)
 
@@ -99,12 +99,17 @@ def create_fit(
     return run
 
 
-def adopt_best(run: RunFolder, record: Record, *, is_final: bool) -> None:
-    """The fit's folder becomes a copy of its best run. Cut short by a kill, this is done again."""
-    if best := record.best:
-        run.checkpoint_file("best").unlink(missing_ok=True)
-        copy_run(RunFolder(run.path / best.folder), "latest", run, {})
-    if is_final:
-        run.unfinished_fit_file.replace(run.fit_file)
-    else:
-        run.write_status(run.status().model_copy(update={"status": "stopped"}))
+def adopt_best(run: RunFolder, record: Record) -> None:
+    """The fit's folder becomes a copy of its best run."""
+    assert record.best
+    run.checkpoint_file("best").unlink(missing_ok=True)
+    copy_run(RunFolder(run.path / record.best.folder), "latest", run, {})
+
+
+def announce(run: RunFolder, status: str) -> None:
+    run.write_status(run.status().model_copy(update={"status": status}))
+
+
+def conclude(run: RunFolder, record: Record) -> None:
+    adopt_best(run, record)  # once more, in case a kill cut the last copy short
+    run.unfinished_fit_file.replace(run.fit_file)

@@ -14,11 +14,13 @@ from engine.data.pairs import PairCorpus
 from engine.events import DataNotes, Working
 from engine.fit.record import Record
 from engine.job import Job
+from engine.text import counted
 
 Values = dict[str, Any]
 # Characters for each second of the fit: more than it can train on, and as many as it can afford to score.
 TRAINED, VALIDATED = 60_000, 5_000
 LONG_ITEM, FEWEST_FOR_PIECES = 25, 20_000  # characters: in the mean item, and in all
+FEWEST_ITEMS = 100
 CHARACTERS: Values = {"data.tokenizer": "char"}
 
 
@@ -78,7 +80,9 @@ def survey(record: Record) -> Job[Survey]:
         data = load_data(config := record.config(limits))
     shares = limits.get("data.fractions")
     note = f"So that scoring is quick, validation is only {shares[1]:.2%} of the data." if shares else ""
-    yield DataNotes((*data.notes, *filter(None, [note])))
+    few = f"With only {counted(data.items, 'item')} to learn from, much of what it writes will be nonsense."
+    is_tiny = data.items < FEWEST_ITEMS and config.data.kind in ("lines", "pairs")
+    yield DataNotes((*data.notes, *filter(None, [note]), *[few] * is_tiny))
     items = data.splits if isinstance(data, Corpus) else data.texts()
     longest = max(len(item.encode()) for part in items.values() for item in part)
     chosen = {
@@ -92,7 +96,7 @@ def survey(record: Record) -> Job[Survey]:
 def _limits(data: Data, record: Record) -> Values:
     texts = data.splits if isinstance(data, Corpus) else data.texts()
     sizes, limits = {split: sum(map(len, part)) for split, part in texts.items()}, Values()
-    seconds = max(30.0, record.seconds)
+    seconds = max(10.0, record.seconds)
     if sizes["val"] > VALIDATED * seconds and not record.config().data.val_source:
         share = float(f"{VALIDATED * seconds / sum(sizes.values()):.1g}")
         limits["data.fractions"] = [round(1 - 2 * share, 12), share, share]

@@ -87,6 +87,10 @@ def is_sequential(settings: ModelSettings, vocab_size: int) -> bool:
     return skeleton(settings, vocab_size).sequential
 
 
+def has_stack(settings: ModelSettings, vocab_size: int) -> bool:
+    return skeleton(settings, vocab_size).stack() is not None
+
+
 def require_states(settings: ModelSettings, vocab_size: int) -> None:
     """Which a fine-tuning head reads."""
     if not isinstance(skeleton(settings, vocab_size), SequenceModel):
@@ -115,7 +119,7 @@ def floats_per_token(settings: ModelSettings, vocab_size: int, length: int) -> i
     inner = [layer for part in model.parts().body for layer in part.modules()]
     # A layer keeps its input, its output, and what the next function makes of that.
     body = sum(layer.in_features + 2 * layer.out_features for layer in inner if isinstance(layer, nn.Linear))
-    body += sum(2 * layer.normalized_shape[0] for layer in inner if isinstance(layer, nn.LayerNorm))
+    body += sum(2 * each.normalized_shape[0] for each in inner if isinstance(each, nn.LayerNorm | nn.RMSNorm))
     if not model.sequential:  # each prediction has a window of its own, with ids and embeddings
         body = 4 * body + 6 * settings.context
     return body + model.extra_floats(length) + 3 * vocab_size

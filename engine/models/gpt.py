@@ -7,31 +7,28 @@ logits = output(x)
 
 attention(x) = softmax(q k^T / sqrt(D) + mask) v, where q, k and v are linear in x
 
-That leaves out the norms. Each change from GPT-1 to today is a switch; `Settings`, at the end, lists them.
-Shapes: B batch, T positions, C width, H heads, D = C / H, V vocabulary.
+That leaves out the norms. Each change from GPT-1 to today is a switch, listed in engine/config/gpt.py.
+Shapes: B batch, T positions, C width, H heads, K of them with keys and values, D = C / H, V vocabulary.
 """
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, Self
 
 import torch
-from pydantic import model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engine.config.fields import setting
-from engine.config.model import ModelSettings
-from engine.models.base import Parts, SequenceModel, Stack, View
+from engine.config.gpt import Settings
+from engine.models.base import Parts, SequenceModel, Stack, View, ViewKind
 from engine.models.kv_cache import KVCache, LayerCache, NoCache
 from engine.models.positions import Positions, rotate
 
 
 class GPT(SequenceModel):
-    settings: "Settings"
+    settings: Settings
 
-    def __init__(self, settings: "Settings", vocab_size: int) -> None:
+    def __init__(self, settings: Settings, vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
         width, learned = settings.embedding_dim, settings.positions == "learned"
         self.embedding = nn.Embedding(vocab_size, width)
@@ -88,9 +85,10 @@ class GPT(SequenceModel):
 
     def views(self) -> list[View]:
         views = [View("attention", [b.attention.attend.softmax for b in self._blocks()], "attention")]
+        kind: ViewKind = "values" if self.settings.activation == "swiglu" else "relu"
         for n, block in enumerate(self._blocks()):
             if self.settings.feed_forward:  # before the activation, which is no layer
-                views.append(View(f"block {n} mlp.up", [block.mlp.up], "relu"))
+                views.append(View(f"block {n} mlp.up", [block.mlp.up], kind))
             views.append(View(f"block {n} output", [block], "values"))
         return views
 
@@ -113,7 +111,7 @@ class GPT(SequenceModel):
 class Block(nn.Module):
     """Adds to the running sum x: first what attention gathers, then what the MLP makes of that."""
 
-    def __init__(self, settings: "Settings") -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.norm_first = settings.norm == "pre"
         self.norm1 = norm(settings)
@@ -134,7 +132,7 @@ class Block(nn.Module):
 class AblatedBlock(Block):
     """A block with a part taken away, to show what that part is for."""
 
-    def __init__(self, settings: "Settings") -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.residual = settings.residual
         self.halves: list[tuple[nn.Module, nn.Module]] = [
@@ -155,30 +153,32 @@ class AblatedBlock(Block):
 class Attention(nn.Module):
     """Each position has a query (what it seeks), a key (what it offers) and a value (what it passes on)."""
 
-    def __init__(self, settings: "Settings") -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
         width = settings.embedding_dim
-        self.heads, self.qk_norm = settings.heads, settings.qk_norm
-        self.rotary = settings.positions == "rotary"
+        self.heads, self.kv_heads, self.qk_norm = settings.heads, settings.kv_heads, settings.qk_norm
+        self.rotary_base = settings.rotary_base if settings.positions == "rotary" else None
         self.shift = TokenShift(width) if settings.token_shift else None
-        self.qkv = nn.Linear(width, 3 * width, settings.bias)  # three layers in one
+        self.qkv = nn.Linear(width, width + 2 * settings.kv_width, settings.bias)  # three layers in one
         self.attend = DotProductAttention(settings.dropout)
         self.out = nn.Linear(width, width, settings.bias)
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, x: Tensor, where: Positions, cache: LayerCache) -> Tensor:
         B, T, C = x.shape
-        H, D = self.heads, C // self.heads
+        H, K, D = self.heads, self.kv_heads, C // self.heads
         if self.shift is not None:
             x = self.shift(x, where, cache)
 
-        q, k, v = self.qkv(x).view(B, T, 3, H, D).unbind(2)  # (B, T, H, D): a head gets D of the C numbers
-        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)  # (B, H, T, D)
+        q, k, v = self.qkv(x).view(B, T, H + 2 * K, D).split([H, K, K], 2)  # a head gets D numbers of each
+        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)  # (B, H or K, T, D)
         if self.qk_norm:  # keeps the scores from growing without bound
             q, k = F.layer_norm(q, [D]), F.layer_norm(k, [D])
-        if self.rotary:  # makes the scores depend on how far apart two positions are
-            q, k = rotate(q, where), rotate(k, where)
+        if self.rotary_base:  # makes the scores depend on how far apart two positions are
+            q, k = rotate(q, where, self.rotary_base), rotate(k, where, self.rotary_base)
         k, v = cache.extend(k, v)  # while sampling, the earlier tokens' keys and values come first
+        if K < H:  # neighbouring heads share their keys and values, which makes the cache smaller
+            k, v = k.repeat_interleave(H // K, 1), v.repeat_interleave(H // K, 1)
 
         y = self.attend(q, k, v, where)  # (B, H, T, D)
         y = y.transpose(1, 2).reshape(B, T, C)  # the heads side by side again
@@ -204,11 +204,12 @@ class DotProductAttention(nn.Module):
 class FeedForward(nn.Module):
     """An MLP that treats each position alone, but for the optional token shift."""
 
-    def __init__(self, settings: "Settings") -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
         width = settings.embedding_dim
         self.shift = TokenShift(width) if settings.token_shift else None
-        self.up = nn.Linear(width, settings.hidden_size, settings.bias)
+        halves = 2 if settings.activation == "swiglu" else 1
+        self.up = nn.Linear(width, halves * settings.hidden_size, settings.bias)
         self.activation = ACTIVATIONS[settings.activation]
         self.down = nn.Linear(settings.hidden_size, width, settings.bias)
         self.dropout = nn.Dropout(settings.dropout)
@@ -239,18 +240,28 @@ def squared_relu(x: Tensor) -> Tensor:
     return positive * positive
 
 
+def swiglu(x: Tensor) -> Tensor:
+    """One half of the units gates the other: silu(gate) * value, where silu(g) = g * sigmoid(g)."""
+    gate, value = x.chunk(2, -1)
+    return F.silu(gate) * value
+
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
     "relu": F.relu,
     "relu2": squared_relu,
+    "swiglu": swiglu,
 }
 
 
-def norm(settings: "Settings") -> nn.Module:
-    return (
-        nn.Identity() if settings.norm == "none" else nn.LayerNorm(settings.embedding_dim, bias=settings.bias)
-    )
+def norm(settings: Settings) -> nn.Module:
+    """LayerNorm is (x - mean) / deviation, and RMSNorm x / sqrt(mean(x^2)). Each has learned scales too."""
+    if settings.norm == "none":
+        return nn.Identity()
+    if settings.norm_type == "rms":
+        return nn.RMSNorm(settings.embedding_dim, settings.norm_eps)
+    return nn.LayerNorm(settings.embedding_dim, settings.norm_eps, bias=settings.bias)
 
 
 def draw(layer: nn.Linear | nn.Embedding | None, std: float) -> None:
@@ -259,78 +270,3 @@ def draw(layer: nn.Linear | nn.Embedding | None, std: float) -> None:
         nn.init.normal_(layer.weight, std=std)
     if isinstance(layer, nn.Linear) and layer.bias is not None:
         nn.init.zeros_(layer.bias)
-
-
-class Settings(ModelSettings):
-    name = "A GPT"
-    about = "a transformer"
-
-    hidden_size: int = setting(
-        None,
-        "Feed-forward units. Unset: 4 times the width.",
-        only={"model.feed_forward": (True,)},
-        ge=1,
-        le=2**24,
-    )
-    layers: int = setting(2, "Transformer blocks.", leads=True, ge=1, le=1024)
-    heads: int = setting(2, "Attention heads; they divide the width.", leads=True, ge=1)
-    style: Literal["gpt1", "gpt2", "modern"] = setting(
-        "modern", "Sets the default of each switch below.", leads=True
-    )
-    norm: Literal["post", "pre", "none"] = setting(
-        None, "LayerNorm after each sum (post), before each layer (pre), or nowhere."
-    )
-    positions: Literal["learned", "rotary", "none"] = setting(
-        None, "learned: a vector per position. rotary: queries and keys are rotated."
-    )
-    activation: Literal["gelu_tanh", "gelu", "relu", "relu2"] = setting(
-        None, "GELU or its tanh form; ReLU or its square.", only={"model.feed_forward": (True,)}
-    )
-    block_init: Literal["normal", "depth", "zero"] = setting(
-        None, "Of layers that add to the sum. normal: N(0, 0.02). depth: less if deeper. zero: 0."
-    )
-    tie_output: bool = setting(None, "The output layer reuses the embedding table.")
-    bias: bool = setting(None, "Biases in linear layers and norms.")
-    qk_norm: bool = setting(None, "Normalise queries and keys.")
-    token_shift: bool = setting(None, "Each layer's input gains a learned share of the previous position's.")
-    residual: bool = setting(True, "Each layer adds to the running sum. Otherwise it replaces it.")
-    feed_forward: bool = setting(True, "Each block has an MLP after its attention.")
-
-    def implied(self) -> dict[str, Any]:
-        """The value of each switch that is left at None. Stored runs rely on this table."""
-        styles = {  # for gpt1, gpt2 and modern
-            "norm": ("post", "pre", "pre"),
-            "positions": ("learned", "learned", "rotary"),
-            "activation": ("gelu_tanh", "gelu_tanh", "relu2"),
-            "block_init": ("normal", "depth", "zero"),
-            "tie_output": (True, True, False),
-            "bias": (True, True, False),
-            "qk_norm": (False, False, True),
-            "token_shift": (False, False, True),
-        }
-        column = ("gpt1", "gpt2", "modern").index(self.style)
-        switches = {name: row[column] for name, row in styles.items()}
-        # What is taken away must not come back by another door, nor may a start of zeros spoil the test.
-        if self.positions == "none":
-            switches["token_shift"] = False
-        if self.norm == "none":
-            switches["qk_norm"] = False
-        if not self.residual:
-            switches["block_init"] = "normal"
-        return {"hidden_size": 4 * self.embedding_dim} | switches
-
-    @property
-    def title(self) -> str:
-        return f"{self.name} ({self.style})"
-
-    @model_validator(mode="after")
-    def _heads_fit(self) -> Self:
-        rotary = self.resolved().positions == "rotary"
-        multiple = self.heads * (2 if rotary else 1)
-        if self.embedding_dim % multiple:
-            why = ", times 2 for rotary positions" if rotary else ""
-            raise ValueError(
-                f"model.embedding_dim ({self.embedding_dim}) must be a multiple of model.heads "
-                f"({self.heads}){why}. Try {max(1, round(self.embedding_dim / multiple)) * multiple}."
-            )
-        return self

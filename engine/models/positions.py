@@ -27,22 +27,22 @@ class Positions:
             self._mask = torch.where(hidden, -math.inf, 0.0).unsqueeze(1)
         return self._mask
 
-    def cos_and_sin(self, width: int) -> tuple[Tensor, Tensor]:
+    def cos_and_sin(self, width: int, base: float) -> tuple[Tensor, Tensor]:
         """Of each token's angles, each (B or 1, 1, T, width). Some pairs turn quickly, and others slowly."""
         if self._turns is None:
-            speeds = 10_000 ** (-torch.arange(0, width, 2, device=self.index.device) / width)
+            speeds = base ** (-torch.arange(0, width, 2, device=self.index.device) / width)
             angles = self.index[:, None, :, None] * speeds
             cos, sin = angles.cos(), angles.sin()
             self._turns = torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)  # see `rotate`
         return self._turns
 
 
-def rotate(x: Tensor, where: Positions) -> Tensor:
+def rotate(x: Tensor, where: Positions, base: float) -> Tensor:
     """Turns each pair of coordinates (a, b) into (a cos - b sin, b cos + a sin).
 
     The angle grows with the position, so the dot product of two turned vectors depends on their distance.
     """
     width = x.shape[-1]
-    cos, sin = where.cos_and_sin(width)
+    cos, sin = where.cos_and_sin(width, base)
     partner = x.roll(width // 2, -1)  # a coordinate is paired with the one half a width away
     return torch.addcmul(x * cos.to(x.dtype), partner, sin.to(x.dtype))

@@ -7,11 +7,9 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
-from engine.errors import UserError
+from engine.errors import MissingFileError, UserError
 from engine.events import Working
 from engine.job import Job
-
-FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
 
 def download(model: str, name: str) -> Job[Path]:
@@ -19,7 +17,7 @@ def download(model: str, name: str) -> Job[Path]:
     import huggingface_hub
     from huggingface_hub.utils.tqdm import tqdm
 
-    from engine.pretrained.failures import download_failure
+    from engine.pretrained.failures import download_failure, is_missing
 
     # Its warnings would be written over the playground's screen.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
@@ -34,15 +32,17 @@ def download(model: str, name: str) -> Job[Path]:
             bars.append(self)
 
     def fetch() -> None:
+        file: object = None  # from the cache: a path, None, or a sign that the hub once had no such file
         try:
             file = huggingface_hub.try_to_load_from_cache(repository, name, revision=revision)
             if not isinstance(file, str):
                 file = huggingface_hub.hf_hub_download(
                     repository, name, revision=revision, tqdm_class=SilentBar
                 )
-            path.set_result(file)
+            path.set_result(str(file))
         except Exception as error:
-            path.set_exception(UserError(download_failure(error, repository, revision, name)))
+            kind = MissingFileError if is_missing(error) or file is not None else UserError
+            path.set_exception(kind(download_failure(error, repository, revision, name)))
 
     # A daemon, so that quitting never waits for the network.
     threading.Thread(target=fetch, daemon=True).start()

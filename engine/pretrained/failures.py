@@ -7,7 +7,6 @@ from huggingface_hub import HfApi, constants, errors
 # For each file that we read: those that hold the same thing in a form that we do not, and what that is.
 OTHER_FORMS = {
     "model.safetensors": {
-        "model.safetensors.index.json": "Its weights are split into shards.",
         "pytorch_model.bin": "Its weights are a .bin file, which can run code when it is read.",
         "pytorch_model.bin.index.json": "Its weights are shards of .bin files, which can run code when read.",
     },
@@ -23,7 +22,15 @@ def missing_file(source: str, name: str, has: Callable[[str], bool]) -> str:
                 f"{source} has no {name}. {form} Load the model and its tokenizer in transformers, "
                 "save both to one folder with save_pretrained, and name that folder."
             )
-    return f"{source} has no {name}. It needs to be a GPT-1 or GPT-2 as transformers saves them."
+    return f"{source} has no {name}. It needs to be a GPT-1, a GPT-2 or a Llama as transformers saves them."
+
+
+def is_missing(error: BaseException) -> bool:
+    """A mirror may answer "forbidden" for a file that it does not have."""
+    cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+    if isinstance(cause, errors.RemoteEntryNotFoundError):
+        return True
+    return type(cause) is errors.HfHubHTTPError and cause.response.status_code in (403, 404)
 
 
 def download_failure(error: BaseException, repository: str, revision: str, name: str) -> str:

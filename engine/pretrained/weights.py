@@ -1,11 +1,14 @@
 """A trained model that a new run starts from, and how its weights get into that run's model."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from engine.config import ModelSettings
+from engine.config.finetune import BaseIdentity
 from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
 from engine.models.base import LanguageModel, parameters_of
@@ -20,6 +23,17 @@ class Pretrained:
     settings: ModelSettings
     tokenizer: Tokenizer
     weights: dict[str, Tensor]
+    revision: str | None = None  # the hub's commit
+    stored: Mapping[str, Tensor] = field(default_factory=dict)  # its tensors as their files have them
+
+    def identity(self, named: str) -> BaseIdentity:
+        sha256 = hashlib.sha256()
+        for name, tensor in sorted(self.stored.items()):
+            sha256.update(name.encode())
+            sha256.update(tensor.contiguous().flatten().view(torch.uint8).numpy().data)
+        return BaseIdentity(
+            named=named, source=self.source, revision=self.revision, sha256=sha256.hexdigest()
+        )
 
     def model(self, settings: ModelSettings, tokenizer: Tokenizer) -> LanguageModel:
         """A copy, with new rows for the tokens that `tokenizer` adds. An earlier task's marks are dropped."""

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from safetensors import SafetensorError, safe_open
 
 from engine.config import Config
+from engine.config.finetune import BaseIdentity
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
 from engine.data.sources import Manifest
 from engine.errors import UserError
@@ -42,6 +43,7 @@ class Header(BaseModel):
     runtime: tuple[str, str, int]  # device, precision, threads
     sample_loss: float | None = None  # on the fixed validation sample by which `best` is chosen
     extras: dict[str, Any] = {}
+    base: BaseIdentity | None = None
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,11 @@ class Checkpoint:
     def weights_under(self, prefix: str) -> dict[str, "Tensor"]:
         return {name.removeprefix(prefix): w for name, w in self.weights.items() if name.startswith(prefix)}
 
-    def load_into(self, module: "nn.Module", prefix: str = "") -> None:
+    def load_into(self, module: "nn.Module", prefix: str = "", left_out: Collection[str] = ()) -> None:
+        """The weights that are `left_out` stay as the module has them."""
+        kept = {name: weight for name, weight in module.state_dict().items() if prefix + name in left_out}
         try:
-            module.load_state_dict(self.weights_under(prefix))
+            module.load_state_dict(kept | self.weights_under(prefix))
         except RuntimeError:
             raise UserError(f"{self.path} is damaged: its weights do not fit its own settings.") from None
 

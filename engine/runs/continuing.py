@@ -13,7 +13,7 @@ from engine.runs.atomic import building
 from engine.runs.checkpoint import Header, copy_checkpoint, read_header
 from engine.runs.folder import RUNS, RunFolder, Which, reserve_folder
 from engine.runs.log import RunLog, seconds_per_step
-from engine.runs.same_data import RELOCATABLE, relocated
+from engine.runs.same_data import relocatable, relocated
 from engine.runs.status import RunStatus
 
 
@@ -50,7 +50,7 @@ def copy_run(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str,
         if log.exists():
             shutil.copyfile(log, copy.path / log.name)
     RunLog(copy, len(status.series)).rewind(status.step)
-    places = {key: value for key, value in values.items() if key in RELOCATABLE}
+    places = {key: value for key, value in values.items() if key in relocatable(header.config)}
     copy.write_config(relocated(header.config, run).with_values(places))
     copy.write_status(status)
 
@@ -58,7 +58,8 @@ def copy_run(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str,
 def _changed(header: Header, values: Mapping[str, Any]) -> Header:
     """A new place for the data stays out of it, until the data there has proved to be the same."""
     step = header.status.step
-    config, live = continued(header.config, step, {k: v for k, v in values.items() if k not in RELOCATABLE})
+    others = {key: value for key, value in values.items() if key not in relocatable(header.config)}
+    config, live = continued(header.config, step, others)
     config = with_live_change(config, step, live)
     total = config.at(step).total_steps
     state = header.status.status if step >= total else "stopped"
@@ -87,9 +88,9 @@ def minutes_as_steps(run: RunFolder, status: RunStatus, values: Mapping[str, Any
     return others | {"train.steps": status.step + steps_in(minutes, run, status)}
 
 
-def is_incidental(key: str) -> bool:
+def is_incidental(key: str, config: Config) -> bool:
     """It says where or how a run executes, or where its data is, and is no part of the experiment."""
-    return when_it_changes(key) == "resume" or key in RELOCATABLE
+    return when_it_changes(key) == "resume" or key in relocatable(config)
 
 
 def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
@@ -98,7 +99,7 @@ def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Con
     asked = current.with_values(values)
     require_used(values, [asked])
     wanted = current.differences(asked)
-    elsewhere = {key: value for key, value in wanted.items() if is_incidental(key)}
+    elsewhere = {key: value for key, value in wanted.items() if is_incidental(key, config)}
     live = {key: value for key, value in wanted.items() if key not in elsewhere}
     _require_live(live)
     return config.with_values(elsewhere), live

@@ -12,27 +12,33 @@ from engine.errors import UserError
 from engine.events import DataNotes
 from engine.job import Job
 from engine.runs.checkpoint import Header
-from engine.runs.folder import RunFolder
+from engine.runs.folder import RunFolder, is_export
 from engine.text import shell_quoted
 
-RELOCATABLE = (*SOURCE_KEYS, "data.encoding")
 OTHER_PYTHON = (
     "This run is of format 1, which did not keep its copy of python-docs, so it goes on with this Python's. "
     "The two differ a little, and so may its losses."
 )
 
 
+def relocatable(config: Config) -> tuple[str, ...]:
+    """The settings that say where things are. What is found there is checked against its hash."""
+    return (*SOURCE_KEYS, "data.encoding", *["finetune.base"] * bool(config.lora_rank))
+
+
 def relocated(config: Config, run: RunFolder) -> Config:
     """A checkpoint's config, with the data where the run last found it."""
     with suppress(UserError):
         recorded = run.written_config()
-        return config.with_values({key: recorded.get(key) for key in RELOCATABLE})
+        return config.with_values({key: recorded.get(key) for key in relocatable(config)})
     return config
 
 
 def require_data(config: Config, run: RunFolder) -> None:
     for key in SOURCE_KEYS:
-        if is_missing(source := config.get(key)):
+        if is_missing(source := config.get(key)) and is_export(run.path):
+            raise UserError(f"To score an export, put its data in the working folder: {source}")
+        if is_missing(source):
             raise UserError(
                 f"{source} no longer exists, so the run cannot go on or be scored. Sampling still works. "
                 f"If it has moved: nplm-tui resume {shell_quoted(run.path)} --set {key}=PATH"

@@ -131,6 +131,19 @@ class Explain(Question):
         yield from explain(loaded.sampler, self.text)
 
 
+class Converse(Question):
+    conversation: events.Conversation
+    settings: SamplingSettings
+    with_base: bool
+    untuned: str = ""  # the base to ask, while there is no run
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.sampling.conversation import answers
+
+        talkers = yield from run.talkers(self.with_base, self.untuned)
+        return (yield from answers(talkers, self.conversation, self.settings))
+
+
 class ListPrompts(Question):
     def job(self, run: "OpenRun") -> Job[None]:
         tokenizer = (yield from run.loaded()).tokenizer

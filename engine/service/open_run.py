@@ -13,11 +13,14 @@ from engine.events import Notice, RunState, Unsaved
 from engine.experiment.loaded import LiveRun, LoadedRun
 from engine.experiment.opening import open_session
 from engine.experiment.session import Session
+from engine.experiment.talkers import base_talker, untuned_talker
 from engine.job import Job
 from engine.runs.choice import choose_checkpoint
 from engine.runs.claim import RunLostError
 from engine.runs.continuing import fork
 from engine.runs.folder import RunFolder, StopRequestedError, Which, reserve_folder
+from engine.sampling.conversation import talker
+from engine.sampling.generate import Sampler
 from engine.service.commands import Prefer
 
 PACED_BURSTS_PER_SECOND = 20
@@ -34,6 +37,7 @@ class OpenRun:
         self._training: Job[None] | None = None
         self._due = 0.0  # when a paced run takes its next steps
         self._loaded: tuple[object, LoadedRun] | None = None  # the console asks at every key
+        self._base: tuple[str, Sampler] | None = None  # which takes seconds to load
 
     @property
     def state(self) -> RunState:
@@ -53,7 +57,7 @@ class OpenRun:
             yield from self.train(None)
 
     def open(self, path: Path | None) -> Job[None]:
-        self._run = self._loaded = None
+        self._run = self._loaded = self._base = None
         self.close()
         self._run = RunFolder.open(path) if path else None
         yield from ()
@@ -108,6 +112,16 @@ class OpenRun:
         if earlier:
             yield earlier
         return loaded
+
+    def talkers(self, with_base: bool, untuned: str) -> Job[list[Sampler]]:
+        """The open run's model, and perhaps its base; or only the `untuned` one."""
+        loaded = None if untuned else (yield from self.loaded())
+        talkers = [talker(loaded.sampler, "This model")] if loaded else []
+        if untuned or with_base:
+            if self._base is None or self._base[0] != untuned:
+                self._base = untuned, (yield from base_talker(loaded) if loaded else untuned_talker(untuned))
+            talkers.append(self._base[1])
+        return talkers
 
     def idle_seconds(self) -> float | None:
         """How long until there is training to do. None: not until a command comes."""

@@ -104,7 +104,7 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
         return False
     differing = planned.differences(actual).keys() - _settled_on_opening(planned)
     return (
-        all(is_incidental(key) and key not in recipe.varied for key in differing)
+        all(is_incidental(key, recipe.config) and key not in recipe.varied for key in differing)
         and actual.changes == planned.changes
         and data_digest == recipe.data.digest
     )

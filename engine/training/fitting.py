@@ -27,7 +27,7 @@ def suitable_runtime(
 def require_room_to_build(plan: Plan, is_stored: bool) -> None:
     config = plan.config
     parameters = parameter_count(config.model, len(plan.tokenizer))
-    frozen = config.finetune and config.finetune.freeze == "all"
+    frozen = config.lora_rank or config.get("finetune.freeze") == "all"
     weights = 4 * parameters * (1 if frozen else COPIES[config.train.optimizer])
     plan.runtime.require_memory(
         weights, f"A model of {parameters:,} parameters", "Choose smaller [model] sizes."

@@ -8,11 +8,13 @@ from typing import Any
 from torch import Tensor, nn
 
 from engine.config import Config
+from engine.config.finetune import BaseIdentity
 from engine.data.sources import Manifest
 from engine.data.tokenizers import Tokenizer
 from engine.events import OverfitExample
 from engine.job import Job
 from engine.models.base import LanguageModel
+from engine.models.lora import base_names
 from engine.training.lengths import Lengths
 from engine.training.runtime import Runtime
 
@@ -30,6 +32,7 @@ class Plan:
     digest: str  # of the data
     manifest: Manifest
     overlap: dict[str, float]  # the share of a held-out split that this run or its base trains on
+    base: BaseIdentity | None  # if only adapters are trained
 
 
 class Objective(nn.Module, ABC):
@@ -107,6 +110,10 @@ class Objective(nn.Module, ABC):
     def guessing_loss(self) -> float:
         """What training minimises, for a model that knows nothing. Far above it, a run has diverged."""
         return self.baselines()["uniform"]
+
+    def left_out(self) -> set[str]:
+        """The weights that a checkpoint does not store, since the base has them."""
+        return base_names(self.model, "model") if self.plan.base else set()
 
     def extras(self) -> dict[str, Any]:
         """Plain values that a checkpoint needs besides the weights and the tokenizer."""

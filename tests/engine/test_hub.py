@@ -72,9 +72,7 @@ def test_a_hub_model_is_trained_further_sampled_and_fine_tuned():
     assert command("predict", tuned.path, "李明", "--json").json["label"] in "aeo"
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("pytorch_model.bin", r"\.bin file"), ("model.safetensors.index.json", "shards")]
-)
+@pytest.mark.parametrize(("name", "cause"), [("pytorch_model.bin", r"\.bin file")])
 def test_a_folder_with_its_weights_in_another_form_says_which(name, cause):
     saved()
     Path("model/model.safetensors").rename(Path("model", name))
@@ -106,7 +104,7 @@ def test_a_download_reports_progress_and_a_failure_names_the_model(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("config.json", {"model_type": "llama"}, "type 'llama'"),
+        ("config.json", {"model_type": "mamba"}, "type 'mamba'"),
         ("config.json", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
         ("config.json", {"n_layer": 3}, "lacks the weight"),
         ("config.json", {"n_embd": 32}, "do not fit"),

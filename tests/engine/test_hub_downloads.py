@@ -105,7 +105,6 @@ def test_each_revision_is_fetched_once_and_then_works_offline(monkeypatch, capfd
         ("jo/gated", "is gated"),
         ("jo/expired", "your token"),
         ("jo/plain@v9", "no revision v9"),
-        ("jo/sharded", "shards"),
         ("jo/pickled", r"\.bin file"),
         ("jo/empty", "has no model.safetensors"),
         ("jo/down", "would not send.*503"),

@@ -145,3 +145,13 @@ def test_training_further_keeps_what_a_category_means():
     assert old.model.embedding.weight[old.tokenizer.added["Soft"]].equal(
         new.model.embedding.weight[new.tokenizer.added["Soft"]]
     )
+
+
+def test_an_instruction_is_given_with_its_input():
+    rows = [
+        {"instruction": "Reverse", "input": "ab", "output": "ba"},
+        {"instruction": "Greet", "input": "", "output": "hi"},
+    ]
+    Path("tasks.json").write_text(json.dumps(rows))
+    splits = load_pairs(by_category(values={"data.source": "tasks.json"}).data).splits
+    assert sorted(splits["train"] + splits["val"]) == ["Greet\0hi", "Reverse\n\nab\0ba"]

@@ -45,7 +45,7 @@ def open_playground(
     target: Annotated[
         str | None,
         typer.Argument(
-            help="A preset, a TOML file, a run, or a folder of runs or of lessons.",
+            help="A preset, a TOML file, a run, a folder of runs or of lessons, or hf:OWNER/MODEL.",
             autocompletion=preset_names,
         ),
     ] = None,

@@ -109,13 +109,13 @@ def _show_result(run: "RunFolder", json: bool) -> None:
     from engine.runs.history import RunHistory
     from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
     from tui_app.cli.summary import result_of
-    from tui_app.fitting import next_commands, standings
+    from tui_app.fitting import next_commands, shortcoming, standings
     from tui_app.text import one_line
 
     report = Record.read(run).report(run)
     if not report.done:
         to_stderr(
-            resume_hint(run.path) + " Until then it holds the best so far." * run.checkpoint_file().exists()
+            resume_hint(run.path) + "\nUntil then it holds the best so far." * run.checkpoint_file().exists()
         )
     if json:
         candidates = [asdict(each) | {"winner": each == report.best} for each in report.candidates]
@@ -128,6 +128,8 @@ def _show_result(run: "RunFolder", json: bool) -> None:
     history = RunHistory(run)
     to_stdout("")
     print_table(*standings(report, history.status))
+    if warning := shortcoming(history.status):
+        to_stdout(warning)
     if timeline := history.timeline():
         to_stdout("\nSamples: " + "  ".join(map(one_line, timeline[-1][1])))
     to_stdout(f"\nThe winner is {run.path}. Next:")

@@ -114,6 +114,8 @@ def _lead(claim: Claim, values: dict[str, Any], watcher: Watcher, is_new: bool) 
             with closing(session):
                 status = session.status
                 size = f"{status.parameters:,} parameters" if status.parameters else "counting"
+                learning = sum(weight.numel() for weight in session.trainer.optimizer.parameters.values())
+                size += f", of which {learning:,} learn," * bool(session.config.lora_rank)
                 watcher.to_stderr(f"{run.path}: {size} on {status.device}")
                 if status.status == "finished":
                     watcher.to_stderr(

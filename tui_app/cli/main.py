@@ -9,7 +9,21 @@ import typer
 from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
 from engine.spinning import choose_spin_count
-from tui_app.cli import browse, finetune, fit, own, probe, sample, score, share, sweep, trace, train, use
+from tui_app.cli import (
+    browse,
+    chat,
+    finetune,
+    fit,
+    own,
+    probe,
+    sample,
+    score,
+    share,
+    sweep,
+    trace,
+    train,
+    use,
+)
 from tui_app.cli.notes import NOTES
 from tui_app.cli.own import may_run_code
 from tui_app.cli.streams import guard_streams
@@ -29,6 +43,7 @@ app.command()(may_run_code(train.resume))
 app.command()(may_run_code(train.fork))
 app.command()(train.stop)
 app.command()(may_run_code(sample.sample))
+app.command()(may_run_code(chat.chat))
 app.command()(may_run_code(score.score))
 app.command()(may_run_code(trace.trace))
 app.command("eval")(may_run_code(use.evaluate))

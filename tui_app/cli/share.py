@@ -40,7 +40,8 @@ def export(
     run: Run,
     to: Annotated[Path, typer.Option(help="A new or empty folder.")],
     format: Annotated[
-        Literal["transformers", "onnx"], typer.Option(help="onnx runs without torch, also in JavaScript.")
+        Literal["transformers", "onnx", "gguf"],
+        typer.Option(help="onnx runs without torch, also in JavaScript; gguf in llama.cpp."),
     ] = "transformers",
     checkpoint: CheckpointChoice = "auto",
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write its event files.")] = False,
@@ -57,7 +58,7 @@ def export(
     loaded = loaded_run(run, checkpoint)
     from engine.export.folder import export_run
 
-    exported = watch(export_run(loaded, to, tensorboard, as_onnx=format == "onnx"))
+    exported = watch(export_run(loaded, to, tensorboard, format))
     if json:
         return print_json({"folder": to} | asdict(exported))
     to_stdout(f"Wrote step {exported.step:,} to {to}: {', '.join(exported.files)}")
@@ -72,4 +73,4 @@ def export(
         to_stdout(
             f"The weights keep our names: no model in transformers has {' or '.join(exported.obstacles)}."
         )
-        to_stdout('A GPT with model.style = "gpt1" or "gpt2" exports in its form.')
+        to_stdout('A GPT with model.style = "gpt1", "gpt2" or "llama" exports in its form.')

@@ -10,6 +10,7 @@ from engine.config.root import require_used
 from engine.errors import UserError
 from engine.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.models.own.trust import trust
+from engine.pretrained import is_hub_model
 from engine.runs.folder import RunFolder, find_runs, is_export
 from presets import preset_files
 from tui_app.playground.workspace import Experiment
@@ -35,13 +36,16 @@ def from_run(path: Path) -> Experiment:
 
 def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment, list[Lesson]]:
     """What to open first, and the lessons that n and p step through."""
+    if target and is_hub_model(target):  # to talk with, and then perhaps to tune
+        experiment, lessons = resolve("chat-lora", [f"finetune.base={target}", *assignments])
+        return replace(experiment, description=f"{target}, ready to be tuned.", pane="chat"), lessons
     folder = Path(expanduser(target)) if target and target not in preset_files() else None
     if folder and (RunFolder(folder).exists() or is_export(folder)):
         if assignments:
             raise UserError(f"--set does not apply to a run here. Press e, or use: nplm-tui resume {target}")
         return from_run(folder), load_lessons()
     if folder and folder.is_dir() and not any(folder.glob("*.toml")) and find_runs(folder):
-        return replace(resolve("mlp", assignments)[0], runs_root=folder), load_lessons()
+        return replace(resolve("mlp", assignments)[0], runs_root=folder, pane="runs"), load_lessons()
     if folder and folder.is_dir():
         lessons, target = load_lessons(folder), None
     else:

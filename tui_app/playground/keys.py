@@ -2,6 +2,7 @@
 
 from textual.binding import Binding
 
+from tui_app.playground.panes.chat import ChatPane
 from tui_app.playground.panes.compare import ComparePane
 from tui_app.playground.panes.data import DataPane
 from tui_app.playground.panes.fit import FitPane
@@ -18,7 +19,7 @@ from tui_app.playground.panes.train import TrainPane
 
 PANES: tuple[type[Pane], ...] = (
     *(TrainPane, SettingsPane, SamplePane, InsidePane, TracePane, LrPane, OverfitPane),
-    *(ComparePane, RunsPane, DataPane, ResultsPane, FitPane),
+    *(ComparePane, RunsPane, DataPane, ResultsPane, FitPane, ChatPane),
 )
 
 

@@ -79,7 +79,7 @@ class MainScreen(Screen[None]):
 
     def load(self, experiment: Experiment) -> None:
         self.workspace.load(experiment)
-        self.show("runs" if experiment.runs_root else self.pane.home)
+        self.show(experiment.pane or self.pane.home)
         self.reading = True
         self.board.rearrange()
 

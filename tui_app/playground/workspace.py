@@ -34,6 +34,7 @@ class Experiment:
     lesson: Lesson | None = None
     run_dir: Path | None = None  # a run to open
     runs_root: Path | None = None  # a folder of runs to browse
+    pane: str | None = None  # to open on
 
 
 @dataclass(frozen=True)

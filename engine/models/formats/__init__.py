@@ -6,10 +6,11 @@ from typing import Any
 from engine.config import ModelSettings
 from engine.errors import UserError
 from engine.models.formats.adapter import Adapter, gpt_settings
+from engine.models.formats.llama import Llama
 from engine.models.formats.openai import GPT1, GPT2
 from engine.models.formats.opt import OPT
 
-ADAPTERS: tuple[Adapter, ...] = (GPT2(), GPT1(), OPT())  # an export takes the first that fits
+ADAPTERS: tuple[Adapter, ...] = (GPT2(), GPT1(), OPT(), Llama())  # an export takes the first that fits
 
 
 def adapter_for(settings: ModelSettings) -> Adapter | None:
@@ -31,6 +32,6 @@ def adapter_of(config: Mapping[str, Any], source: str) -> Adapter:
         if adapter.model_type == config.get("model_type") and adapter.reads_published:
             return adapter
     raise UserError(
-        f"{source} is a model of type {config.get('model_type')!r}. Only GPT-1 (openai-gpt) and "
-        "GPT-2 (gpt2) load, such as hf:openai-community/openai-gpt or hf:distilbert/distilgpt2."
+        f"{source} is a model of type {config.get('model_type')!r}. Only the types openai-gpt, gpt2 and "
+        "llama load, such as hf:distilbert/distilgpt2 or hf:HuggingFaceTB/SmolLM2-135M-Instruct."
     )

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from engine.config import ModelSettings
+from engine.config.gpt import Settings
 from engine.errors import UserError
-from engine.models.gpt import Settings
 
 Weights = dict[str, Tensor]
 # No format has a place for any other value of these.
@@ -39,6 +39,7 @@ class Adapter(ABC):
     architecture: str
     prefix: str  # of all names but the output layer's; some files leave it out
     reads_published = False
+    may_chat = False  # its published models come with settings for their tokenizer, such as a chat template
 
     @abstractmethod
     def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
@@ -89,6 +90,16 @@ class Adapter(ABC):
     def _all_links(self, settings: ModelSettings) -> dict[str, Link]:
         own = gpt_settings(settings)
         return self.links(own) | ({} if own.tie_output else {"output.weight": Link(("lm_head.weight",))})
+
+
+def before_llama(settings: Settings) -> dict[str, tuple[Any, ...]]:
+    """What the older formats all require."""
+    return {
+        "positions": ("learned",),
+        "norm_type": ("layer",),
+        "norm_eps": (1e-5,),
+        "kv_heads": (settings.heads,),
+    }
 
 
 def gpt_settings(settings: ModelSettings) -> Settings:

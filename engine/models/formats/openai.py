@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from engine.config import ModelSettings
+from engine.config.gpt import Settings
 from engine.config.root import model_settings
-from engine.models.formats.adapter import Adapter, Link, refuse_foreign
-from engine.models.gpt import Settings
+from engine.models.formats.adapter import Adapter, Link, before_llama, refuse_foreign
 
 # Ours and theirs.
 BLOCK_LAYERS = {
@@ -77,7 +77,7 @@ class GPT1(OpenAI):
 
     def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
         shape = {"activation": ("gelu_tanh",), "hidden_size": (4 * settings.embedding_dim,)}
-        return {"positions": ("learned",), "norm": ("post",)} | shape
+        return before_llama(settings) | {"norm": ("post",)} | shape
 
 
 class GPT2(OpenAI):
@@ -89,7 +89,7 @@ class GPT2(OpenAI):
     }
 
     def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
-        return {"positions": ("learned",), "norm": ("pre",), "activation": tuple(ACTIVATIONS)}
+        return before_llama(settings) | {"norm": ("pre",), "activation": tuple(ACTIVATIONS)}
 
     def config(self, settings: Settings) -> dict[str, Any]:
         return super().config(settings) | FIXED | {"n_inner": settings.hidden_size}

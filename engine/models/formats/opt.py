@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from engine.models.formats.adapter import Adapter, Link
+from engine.config.gpt import Settings
+from engine.models.formats.adapter import Adapter, Link, before_llama
 from engine.models.formats.openai import ACTIVATIONS
-from engine.models.gpt import Settings
 
 BLOCK_LAYERS = {
     "attention.out": "self_attn.out_proj",
@@ -19,7 +19,7 @@ class OPT(Adapter):
     model_type, architecture, prefix = "opt", "OPTForCausalLM", "model.decoder."
 
     def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
-        return {"positions": ("learned",), "norm": ("post",), "activation": tuple(ACTIVATIONS)}
+        return before_llama(settings) | {"norm": ("post",), "activation": tuple(ACTIVATIONS)}
 
     def links(self, settings: Settings) -> dict[str, Link]:
         links = {

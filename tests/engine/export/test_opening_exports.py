@@ -36,6 +36,7 @@ def test_it_answers_as_its_run_did(form):
     assert command("export", run.path, "--to", "out").status == 0
     shutil.rmtree(run.path)
     assert answers("out") == expected and not any("error" in each for each in expected)
+    assert command("export", "out", "--to", "again").status == 0 and answers("again") == expected
     assert nplm_tui.load("out").status == "finished"
 
 

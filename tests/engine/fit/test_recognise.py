@@ -31,6 +31,8 @@ FILES = {
     "column.csv": ("\n".join(["Name", *NAMES]), LINES),
     "counts.txt": (rows("", NAMES, NUMBERS, separator=" "), LINES),
     "jokes.txt": ("\n".join(each[: 20 + n % 30] for n, each in enumerate(SENTENCES)), LINES),
+    "people.txt": (rows("", NAMES, NAMES[::-1], separator=", "), LINES | {"delimiter": "none"}),
+    "freq.csv": (rows("word,count", NAMES, ["1", "2"] * 32), LINES | {"text_columns": ["word"]}),
     "wrapped.txt": (textwrap.fill(" ".join(SENTENCES)), TEXT),
     "paragraphs.txt": ("\n".join(" ".join(SENTENCES[n : n + 4]) for n in range(0, 64, 4)), TEXT),
     "verse.txt": ("\n\n".join(f"{name} went down\nto the sea\nin a sieve" for name in NAMES), TEXT),
@@ -38,7 +40,7 @@ FILES = {
     "ids.csv": (rows("id,town", NUMBERS, NAMES), LINES | {"text_columns": ["town"]}),
     "qa.jsonl": (
         "\n".join(json.dumps({"prompt": name, "completion": "yes"}) for name in NAMES),
-        {"kind": "pairs", "prompt_column": "prompt", "answer_column": "completion"},
+        {"kind": "pairs"},
     ),
     "two.tsv": (
         rows("", NAMES, SENTENCES, separator="\t"),

@@ -35,6 +35,8 @@ GPT_SWITCHES = {
     "bias": False,
     "qk_norm": True,
     "token_shift": True,
+    "norm_type": "rms",
+    "kv_heads": 1,
 }
 GPT_ABLATIONS = {"positions": "none", "norm": "none", "residual": False, "feed_forward": False}
 FORMS = [
@@ -47,6 +49,7 @@ FORMS = [
     {"type": "gpt", "style": "gpt1", "residual": False},
     {"type": "gpt", "style": "gpt1"},
     {"type": "gpt", "style": "gpt2"},
+    {"type": "gpt", "style": "llama", "kv_heads": 1, "rotary_base": 50.0},
     *({"type": "gpt", "style": "gpt1", name: value} for name, value in GPT_SWITCHES.items()),
 ]
 CONTEXT, VOCABULARY = 12, 14

@@ -15,7 +15,7 @@ from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.service.commands import Fit, Recognise
 from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED, TRAIN
-from tui_app.fitting import length_of, standings
+from tui_app.fitting import length_of, shortcoming, standings
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import OverlayPane, mark
 from tui_app.playground.panes.pane import Action
@@ -142,6 +142,7 @@ class FitPane(OverlayPane):
             return [_clock(report, self.requests.running(Fit))]
         headings, rows = standings(report, history.status)
         lines = [*table(headings, rows, "<" + ">" * (len(headings) - 1), width), Text()]
+        lines += wrap(shortcoming(history.status), width, BAD)
         if timeline := history.timeline():
             lines += wrap("  ".join(map(one_line, timeline[-1][1])), width, "bold")[:3]
         return lines + wrap(with_keys("The winner is open: `s` asks it, and `t` shows its curve."), width)

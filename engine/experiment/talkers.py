@@ -1,0 +1,34 @@
+"""Whom a conversation is with: a hub model, a run, or the base that a run was tuned from."""
+
+from pathlib import Path
+
+from engine.errors import UserError
+from engine.experiment.loaded import LoadedRun, pretrained_sampler, published_sampler
+from engine.job import Job
+from engine.pretrained import is_hub_model
+from engine.pretrained.stored import base_of
+from engine.runs.checkpoint import Checkpoint, read_header
+from engine.runs.choice import choose_checkpoint
+from engine.runs.folder import RunFolder
+from engine.sampling.conversation import talker
+from engine.sampling.generate import Sampler
+
+
+def untuned_talker(source: str) -> Job[Sampler]:
+    """`source` is a hub model, a run or an export."""
+    if is_hub_model(source):
+        return talker((yield from published_sampler(source)), source)
+    if not Path(source).is_dir():
+        raise UserError(f"There is no base to ask: finetune.base is {source}.")
+    run = RunFolder.open_for_reading(Path(source))
+    return talker(LoadedRun(run, choose_checkpoint(run, "auto")[0]).sampler, source)
+
+
+def base_talker(loaded: LoadedRun) -> Job[Sampler]:
+    """For LoRA adapters, the very one that they were trained on."""
+    source = loaded.config.get("finetune.base") or "none"
+    if not loaded.config.lora_rank:
+        return (yield from untuned_talker(source))
+    path = loaded.run.checkpoint_file()
+    base = yield from base_of(Checkpoint(path, read_header(path), {}, {}), loaded.config)
+    return talker(pretrained_sampler(base), source)

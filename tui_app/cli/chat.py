@@ -1,0 +1,140 @@
+"""chat: a conversation, on standard input and output."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from engine.errors import UserError
+from engine.sampling import CHAT_TEMPERATURE, MAX_TOKENS, TOP_P
+from tui_app.cli.options import CheckpointChoice, Json, loaded_run
+from tui_app.leaving import STOPPED, on_stop_signals
+from tui_app.text import as_meant
+
+if TYPE_CHECKING:
+    from engine.events import Answered, Sample
+    from engine.job import Job
+    from engine.runs.choice import Choice
+    from engine.sampling.generate import Sampler
+
+GREETING = "Type a message. /new forgets the conversation, Ctrl+C cuts an answer short, and /quit ends."
+SPEAKERS = ("tuned", "base")
+
+
+def chat(
+    run: Annotated[Path, typer.Argument(help="A run folder, an export, or hf:OWNER/MODEL.")],
+    base: Annotated[bool, typer.Option("--base", help="Show the untuned base's answer too.")] = False,
+    system: Annotated[str, typer.Option(help="A system message, in place of the template's own.")] = "",
+    temperature: Annotated[float, typer.Option(help="Higher is wilder; 0 is greedy.")] = CHAT_TEMPERATURE,
+    top_p: Annotated[float, typer.Option(help="Draw only from the likeliest that add up to this.")] = TOP_P,
+    max_tokens: Annotated[int, typer.Option(help="The most tokens in one answer.")] = MAX_TOKENS,
+    repetition_penalty: Annotated[float, typer.Option(help="Above 1, repeats get less likely.")] = 1.0,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same answers.")] = None,
+    checkpoint: CheckpointChoice = "auto",
+    json: Json = False,
+) -> None:
+    """Talk with a model, a message a line.
+
+    \b
+    Example: nplm-tui chat runs/chat-lora-1 --base
+    """
+    from engine.events import Conversation
+    from engine.sampling.settings import sampling_settings
+    from tui_app.cli.output import print_json, to_stderr
+
+    odds = {"temperature": temperature, "top_p": top_p, "repetition_penalty": repetition_penalty}
+    settings = sampling_settings(max_tokens=max_tokens, seed=seed, **odds)
+    samplers = _talkers(run, checkpoint, base)
+    from engine.sampling.conversation import answers
+
+    turns: tuple[str, ...] = ()
+    record: list[dict[str, Any]] = []
+    for message in _messages():
+        if message == "/new":
+            turns = ()
+            continue
+        asked = Conversation((*turns, as_meant(message)), as_meant(system))
+        try:
+            said = _streamed(answers(samplers, asked, settings), labelled=base, quietly=json)
+        except UserError as error:
+            if not sys.stdin.isatty():
+                raise
+            to_stderr(str(error))  # and the conversation goes on
+            continue
+        turns = (*asked.turns, said[0].text) if said else turns
+        texts = dict(zip(("answer", "base"), (each.text for each in said), strict=False))
+        record.append({"user": asked.turns[-1], **texts, "cut": any(each.cut for each in said[:1])})
+    if json:
+        print_json({"step": samplers[0].step, "turns": record})
+
+
+def _talkers(run: Path, checkpoint: "Choice", with_base: bool) -> list["Sampler"]:
+    from engine.pretrained import is_hub_model
+    from tui_app.cli.watch import watch
+
+    if is_hub_model(source := run.as_posix()) and with_base:
+        raise UserError(f"--base is for a run that was tuned. {source} is a base itself.")
+    loaded = None if is_hub_model(source) else loaded_run(run, checkpoint)
+    from engine.experiment.talkers import base_talker, untuned_talker
+    from engine.sampling.conversation import talker
+
+    if loaded is None:
+        return [watch(untuned_talker(source))]
+    return [talker(loaded.sampler, source), *([watch(base_talker(loaded))] if with_base else [])]
+
+
+def _messages() -> Iterator[str]:
+    from tui_app.cli.output import console, to_stderr
+
+    if is_typed := sys.stdin.isatty():
+        to_stderr(GREETING)
+    while True:
+        if is_typed:
+            console("stderr").print("> ", end="", style="bold")
+        try:
+            line = sys.stdin.readline() if is_typed else sys.stdin.buffer.readline().decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise UserError("Standard input is not UTF-8 text.") from None
+        if not line or line.strip() == "/quit":
+            return
+        if line.strip():
+            yield line.strip()
+
+
+def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sample", ...]:
+    """Prints the answers as they grow, and returns them. Ctrl+C at a terminal ends only these."""
+    from engine.events import Answered, Notice
+    from tui_app.cli.output import to_stderr
+    from tui_app.cli.streams import safe_stream
+
+    def with_result() -> "Job[None]":
+        yield (yield from job)
+
+    out, printed, signals = safe_stream("stdout"), "", list[int]()
+    said: tuple[Sample, ...] = ()
+    with on_stop_signals(signals.append), closing(with_result()) as events:
+        for event in events:
+            if isinstance(event, Notice):
+                to_stderr(event.text)
+            if isinstance(event, Answered):
+                said = event.answers
+                text = "\n".join(
+                    f"{who}: " * labelled + each.text for who, each in zip(SPEAKERS, said, strict=False)
+                )
+                text = text if event.done else text.rstrip("\ufffd")  # half a character, so far
+                if not quietly:
+                    out.write(text[len(printed) :])
+                printed = text
+            if signals:
+                break
+    if not quietly:
+        out.write("\n")
+    if any(each.cut for each in said):
+        to_stderr("The answer was cut, at --max-tokens or at the end of the context.")
+    if signals and not (signals[0] == signal.SIGINT and sys.stdin.isatty()):
+        raise typer.Exit(STOPPED + signals[0])
+    return said
