@@ -98,6 +98,8 @@ def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
         yield Notice(f'From the base: {notice.text} For its last step, set finetune.checkpoint = "latest".')
     elif which == "latest" and status.status != "finished":
         yield Notice(f"The base is unfinished: {status.step:,} of {status.total_steps:,} steps.")
+    if checkpoint.header.config.is_mixture and not config.is_mixture:
+        yield Notice("The base is a mixture. Only its network is trained on, and its counts are left behind.")
     return checkpoint
 
 

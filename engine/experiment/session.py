@@ -26,7 +26,6 @@ from engine.training.updates import sample_weights, update_ratios
 
 # How long to try to score the checkpoint of a run that did not finish.
 STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
-LARGE = 50_000_000  # parameters, from which a few samples take seconds
 
 
 class Session:
@@ -219,7 +218,7 @@ class Session:
         if self.objective.series == ("loss",):
             sampler = Sampler(self.objective.writer, self.objective.tokenizer, self.step)
             samples += yield from glimpse(
-                sampler, items=2 if self.status.parameters > LARGE else 6, tokens=60
+                sampler, items=6, tokens=60
             )
         self._saver.save_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}

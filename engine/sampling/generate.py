@@ -25,6 +25,7 @@ REPORT_SECONDS = 0.05
 BATCH_TOKENS = 32_768  # of context, which bounds the key-value cache
 EXPLAINED_TOKENS = 300
 OWN_PROMPTS = 6
+LARGE = 50_000_000  # parameters
 MOST_TOKENS_A_CHARACTER = 4  # its bytes
 
 
@@ -155,8 +156,9 @@ def _remarks_on_the_prompt(sampler: Sampler, settings: SamplingSettings) -> Job[
 def glimpse(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:
     """Some short items, or one running text of so many tokens. The seed is fixed."""
     running = sampler.tokenizer.boundary is None
-    count = 1 if running else min(items, OWN_PROMPTS) if sampler.tokenizer.prompts else items
-    settings = SamplingSettings(n=count, max_tokens=tokens if running else 24, seed=0)
+    if sampler.tokenizer.prompts:  # each is answered by itself, which takes a large model a second
+        items = 2 if sum(weight.numel() for weight in sampler.model.parameters()) > LARGE else OWN_PROMPTS
+    settings = SamplingSettings(n=1 if running else items, max_tokens=tokens if running else 24, seed=0)
     drawn = yield from within(math.inf, generate(sampler, settings), Working("sampling"))
     return tuple(sample.shown for sample in drawn.samples) if drawn else ()
 
