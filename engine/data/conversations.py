@@ -20,14 +20,15 @@ def read_conversations(table: Table, notes: list[str]) -> Iterator[list[str]]:
     for line, row in table.objects():
         where, messages = f"{table.document.path}, line {line:,}", row.get("messages")
         if not isinstance(messages, list) or not all(map(_is_message, messages)):
-            raise UserError(f"{where} is not a conversation of the form {FORM}")
-        roles = [message["role"] for message in messages]
+            raise UserError(f"{where} is not a conversation of plain texts, as in {FORM}")
+        messages = [message for message in messages if message["content"].strip()]
+        roles = [message["role"].strip().casefold() for message in messages]
         has_system = roles[:1] == ["system"]
         expected = (["system"] * has_system + ["user", "assistant"] * len(roles))[: len(roles)]
         if roles != expected:
             raise UserError(
-                f"{where} has the roles {', '.join(roles[:8])}. After any system message, user and assistant "
-                "must take turns."
+                f"{where} has the roles {', '.join(roles[:8])}, not counting empty messages. After any system "
+                "message, user and assistant must take turns."
             )
         answered = len(roles) - (len(roles) - has_system) % 2
         unanswered += [line] * (answered < len(roles) or answered < 2)

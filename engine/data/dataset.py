@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from engine.data.memo import Memo
 from engine.data.pairs import JOINT
 from engine.data.tokenizers import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
-from engine.text import ARROW, counted
+from engine.text import ARROW, counted, shortened
 
 MAX_VOCABULARY = 200_000
 TOKENS_CHECKED = 1_000_000
@@ -60,6 +61,7 @@ class PairDataset(Dataset):
 
     pairs: dict[str, Pairs]
     example: str  # from validation, as a person would type it
+    longest: str  # the start of that pair's prompt, by which to find it
 
     def targets(self, split: str) -> int:
         return int(self.pairs[split].is_answer.sum())
@@ -109,7 +111,9 @@ def _tokenize_pairs(corpus: Corpus, tokenizer: AnsweringTokenizer) -> PairDatase
     }
     streams = {split: each.stream for split, each in pairs.items()}
     example = "".join(ARROW.join(pair.split(JOINT)[-2:]) for pair in corpus.splits["val"][:1])
-    return PairDataset(tokenizer, streams, characters, pairs, example)
+    lengths = np.concatenate([each.lasts - each.firsts for each in pairs.values()])
+    longest = list(chain(*corpus.splits.values()))[int(lengths.argmax())]
+    return PairDataset(tokenizer, streams, characters, pairs, example, shortened(prompt_of(longest), 30))
 
 
 def _require_whole_pairs(config: Config, dataset: PairDataset) -> None:
@@ -120,12 +124,12 @@ def _require_whole_pairs(config: Config, dataset: PairDataset) -> None:
     elif longest <= model.context:
         return
     elif config.decided_by_base:
-        advice = "Shorten the pairs, or give the base a longer context: see finetune.context."
+        advice = "Shorten it" + ", or raise finetune.context" * bool(config.get("finetune.context")) + "."
     else:
         advice = f"Set model.block_size = {longest}."
     raise UserError(
         f"{model.name} with a context of {counted(model.context, 'token')} would lose the prompt before its "
-        f"answer ends: the longest pair takes {longest:,}. {advice}"
+        f"answer ends: the longest pair, for {dataset.longest!r}, takes {longest:,}. {advice}"
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from engine.config import DataSettings
 from engine.config.data import Column
-from engine.data.conversations import holds_conversations, read_conversations
+from engine.data.conversations import FORM, holds_conversations, read_conversations
 from engine.data.corpus import Corpus, read_items
 from engine.data.folders import root_of
 from engine.data.formats import SPLIT_NAME
@@ -144,7 +144,8 @@ def _columns(table: Table, notes: list[str]) -> tuple[Column, Column]:
             return 1, 2
     raise UserError(
         f"{table.document.path} {table.describe()}. Set data.prompt_column and data.answer_column: header "
-        "names, or numbers from 1. Or give a folder with a file for each category."
+        "names, or numbers from 1. Or give a folder with a file for each category"
+        + (f", or lines such as {FORM}" if table.delimiter == "json" else ".")
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -70,7 +70,7 @@ def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
     running = corpus.kind == "text"
     items = corpus.written()
     alphabet, rare, shares = _characters(list(chain.from_iterable(corpus.texts().values())))
-    summary = DataSummary(
+    return DataSummary(
         kind=corpus.kind,
         items=corpus.items,
         vocab_size=len(dataset.tokenizer),
@@ -80,17 +80,16 @@ def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
         alphabet=alphabet,
         rare_characters=rare,
         common_characters=shares,
-        examples=_examples(dataset, context),
+        examples=_pair_examples(corpus) if isinstance(corpus, PairCorpus) else _examples(dataset, context),
         notes=list(corpus.notes),
         split_tokens={split: dataset.targets(split) for split in corpus.splits},
+        classes=corpus.categories if isinstance(corpus, PairCorpus) else {},
     )
-    return _with_pairs(summary, corpus) if isinstance(corpus, PairCorpus) else summary
 
 
-def _with_pairs(summary: DataSummary, corpus: PairCorpus) -> DataSummary:
+def _pair_examples(corpus: PairCorpus) -> list[list[str]]:
     pairs = corpus.splits["train"][:EXAMPLES]
-    examples = [[shortened(turn, 40) for turn in pair.split(JOINT)[-2:]] for pair in pairs]
-    return replace(summary, examples=examples, classes=corpus.categories)
+    return [[shortened(turn, 40) for turn in pair.split(JOINT)[-2:]] for pair in pairs]
 
 
 def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:

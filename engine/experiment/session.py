@@ -217,9 +217,7 @@ class Session:
         samples: list[str] = []
         if self.objective.series == ("loss",):
             sampler = Sampler(self.objective.writer, self.objective.tokenizer, self.step)
-            samples += yield from glimpse(
-                sampler, items=6, tokens=60
-            )
+            samples += yield from glimpse(sampler, items=6, tokens=60)
         self._saver.save_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}
         self._entry = {"step": self.step, "metrics": metrics, "samples": samples}

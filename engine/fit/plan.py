@@ -57,7 +57,7 @@ def entries(data: Survey, record: Record, seconds_left: Callable[[], float]) -> 
     yield Entry("main", common | _gpt(width, layers, dropout), epochs)
 
     gru = {"model.type": "gru", "model.embedding_dim": 32, "model.hidden_size": 128}
-    gru["model.dropout"] = 0.0 if data.has_one_answer else min(0.5, 1.5 * _dropout(epochs, tokens))
+    gru["model.dropout"] = 0.0 if data.has_one_answer else round(1.5 * _dropout(epochs, tokens), 2)
     yield Entry("recurrent", common | gru, 1.3 * epochs, is_optional=True)
 
     for role, stretch in (("longer", 1.6), ("shorter", 0.65)):

@@ -133,8 +133,9 @@ def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sam
                 break
     if not quietly:
         out.write("\n")
-    if any(each.cut for each in said):
-        to_stderr("The answer was cut, at --max-tokens or at the end of the context.")
+    for whose, each in zip(("The", "The base's"), said, strict=False):
+        if each.cut:
+            to_stderr(f"{whose} answer was cut, at --max-tokens or at the end of the context.")
     if signals and not (signals[0] == signal.SIGINT and sys.stdin.isatty()):
         raise typer.Exit(STOPPED + signals[0])
     return said

@@ -3,6 +3,7 @@
 from typing import Any
 
 from engine.probes.verdict import judge
+from engine.runs.checkpoint import read_header
 from engine.runs.choice import best_step, choose_checkpoint
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
@@ -45,7 +46,8 @@ def show_result(run: RunFolder, json: bool) -> None:
             )
             timeline = [stage for stage in timeline if stage[0] == best] or timeline
         to_stdout("Samples: " + "  ".join(map(one_line, timeline[-1][1])))
-        to_stdout(f"For more: nplm-tui sample {shell_quoted(run.path)}")
+        is_chat = read_header(run.checkpoint_file()).tokenizer["type"] == "chat"
+        to_stdout(f"For more: nplm-tui {'chat' if is_chat else 'sample'} {shell_quoted(run.path)}")
 
 
 def _show_verdict(history: RunHistory, json: bool) -> None:

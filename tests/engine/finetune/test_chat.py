@@ -141,6 +141,7 @@ def test_an_unanswered_end_is_left_out_and_long_talks_need_a_template():
 def test_the_probes_take_a_chat_model():
     saved_llama()
     run = train(chat_config())
+    assert "colour" in command("data", run.config_file).out
     traced = command("trace", run.path, "sky -> bl", "--json").json
     assert {"blocks.0.mlp.swiglu", "probabilities"} <= {stage["name"] for stage in traced["stages"]}
     assert command("score", run.path, "--prompt", "sky", "blue", "--json").json["rows"][0]["tokens"] == 2

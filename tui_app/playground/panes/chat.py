@@ -39,6 +39,7 @@ class ChatPane(Pane):
     FIELD_KEYS: ClassVar = [("enter", "send"), ("ctrl+o", "base too"), ("ctrl+n", "new"), ("↑↓", "scroll")]
 
     with_base = False
+    _follows = False  # the view is about to move to the newest message
     exchanges: tuple[Answered, ...] = ()  # the last may still be growing
 
     def compose(self) -> ComposeResult:
@@ -102,7 +103,7 @@ class ChatPane(Pane):
         self.requests.start(Converse(conversation, settings, self.with_base, self._untuned))
 
     def _show(self, exchanges: tuple[Answered, ...]) -> None:
-        self.exchanges, self.scrolled.top = exchanges, 10**9  # the view follows the newest line
+        self.exchanges, self._follows = exchanges, True
 
     def _paint(self, width: int, height: int) -> Lines:
         if not self.exchanges:
@@ -110,6 +111,8 @@ class ChatPane(Pane):
             return centred(Text(visible(f"Write to {who}."), MUTED), width, height)
         lines: Lines = []
         for each in self.exchanges:
+            if self._follows and each is self.exchanges[-1]:
+                self.scrolled.top, self._follows = len(lines), False
             lines += hanging(
                 Text("you".ljust(MARGIN), MUTED), Text(visible(each.conversation.turns[-1]), "bold"), width
             )
