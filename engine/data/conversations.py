@@ -20,7 +20,7 @@ def read_conversations(table: Table, notes: list[str]) -> Iterator[list[str]]:
     for line, row in table.objects():
         where, messages = f"{table.document.path}, line {line:,}", row.get("messages")
         if not isinstance(messages, list) or not all(map(_is_message, messages)):
-            raise UserError(f"{where} is not a conversation of plain texts, as in {FORM}")
+            raise UserError(f"{where} is not a conversation of texts: {FORM}")
         messages = [message for message in messages if message["content"].strip()]
         roles = [message["role"].strip().casefold() for message in messages]
         has_system = roles[:1] == ["system"]

@@ -13,7 +13,7 @@ from engine.data.answering import AnsweringTokenizer, Pairs
 from engine.data.baselines import bigram_loss
 from engine.data.corpus import Corpus
 from engine.data.memo import Memo
-from engine.data.pairs import JOINT
+from engine.data.pairs import JOINT, prompt_of
 from engine.data.tokenizers import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
 from engine.text import ARROW, counted, shortened

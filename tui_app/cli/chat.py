@@ -108,13 +108,12 @@ def _messages() -> Iterator[str]:
 def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sample", ...]:
     """Prints the answers as they grow, and returns them. Ctrl+C at a terminal ends only these."""
     from engine.events import Answered, Notice
-    from tui_app.cli.output import to_stderr
-    from tui_app.cli.streams import safe_stream
+    from tui_app.cli.output import to_stderr, to_stdout
 
     def with_result() -> "Job[None]":
         yield (yield from job)
 
-    out, printed, signals = safe_stream("stdout"), "", list[int]()
+    printed, signals = "", list[int]()
     said: tuple[Sample, ...] = ()
     with on_stop_signals(signals.append), closing(with_result()) as events:
         for event in events:
@@ -127,12 +126,12 @@ def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sam
                 )
                 text = text if event.done else text.rstrip("\ufffd")  # half a character, so far
                 if not quietly:
-                    out.write(text[len(printed) :])
+                    to_stdout(text[len(printed) :], end="")
                 printed = text
             if signals:
                 break
     if not quietly:
-        out.write("\n")
+        to_stdout("")
     for whose, each in zip(("The", "The base's"), said, strict=False):
         if each.cut:
             to_stderr(f"{whose} answer was cut, at --max-tokens or at the end of the context.")

@@ -29,12 +29,12 @@ def console(name: str = "stdout") -> Console:
     return SafeConsole(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def to_stdout(message: RenderableType) -> None:
+def to_stdout(message: RenderableType, end: str = "\n") -> None:
     """Part of a command's result."""
     if isinstance(message, str):
-        safe_stream("stdout").write(message + "\n")
+        safe_stream("stdout").write(message + end)
     else:
-        console().print(message)
+        console().print(message, end=end)
 
 
 def to_stderr(message: str) -> None:
