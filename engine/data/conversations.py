@@ -27,8 +27,8 @@ def read_conversations(table: Table, notes: list[str]) -> Iterator[list[str]]:
         expected = (["system"] * has_system + ["user", "assistant"] * len(roles))[: len(roles)]
         if roles != expected:
             raise UserError(
-                f"{where} has the roles {', '.join(roles[:8])}, not counting empty messages. After any system "
-                "message, user and assistant must take turns."
+                f"{where} has the roles {', '.join(roles[:8])}, not counting empty messages. After any "
+                "system message, user and assistant must take turns."
             )
         answered = len(roles) - (len(roles) - has_system) % 2
         unanswered += [line] * (answered < len(roles) or answered < 2)

@@ -4,6 +4,7 @@ A scout trains briefly, which shows the machine's speed. The main candidate is t
 time and the data can feed. On a large file it takes all the time. On a small one others follow.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -80,9 +81,8 @@ def _common(data: Survey, record: Record) -> Values:
     if counted:
         best = min(counted, key=score).settings
         common = data.limits | TRAINING | {key: best[key] for key in ABOUT_TOKENS if key in best}
-        common |= {"mixture.type": "ngram"} | {
-            f"mixture.{n}": best[f"model.{n}"] for n in ("order", "discount")
-        }
+        table = {"mixture.order": best["model.order"], "mixture.discount": best["model.discount"]}
+        common |= {"mixture.type": "ngram", **table}
     return common | {"model.block_size": context}
 
 
@@ -91,9 +91,8 @@ def _batch(data: Survey, tokens: int) -> Values:
     wanted = 256 if tokens < 5_000 else 512 if tokens < 40_000 else 1024
     if data.kind == "text":
         return {"train.batch_size": max(2, wanted // 64)}
-    return {
-        "train.batch_size": min(128, max(8, 1 << round(wanted * data.items / tokens * 1.4).bit_length() - 1))
-    }
+    nearest_power = 2 ** round(math.log2(wanted * data.items / tokens))
+    return {"train.batch_size": min(128, max(8, nearest_power))}
 
 
 def _gpt(width: int, layers: int, dropout: float) -> Values:

@@ -41,9 +41,8 @@ def fit(claim: Claim, started: float | None = None) -> Job[FitReport]:
                     raise StopRequestedError(f"{claim.run.path} was stopped on request.")
                 yield event
     except BaseException as error:
-        if isinstance(error, UserError) and not (
-            isinstance(error, StopRequestedError) or race.record.candidates
-        ):
+        is_refusal = isinstance(error, UserError) and not isinstance(error, StopRequestedError)
+        if is_refusal and not race.record.candidates:
             _discard(claim)
         else:
             race.save()
@@ -78,6 +77,11 @@ class Race:
         announce(self.folder, "training")
         yield from self._report()
         self._data = data = yield from survey(record)
+        if record.candidates and record.data_digest != data.data.digest:
+            raise DataChangedError(
+                f"{data.config.data.source} has changed since this fit started. Fit it anew."
+            )
+        record.data_digest = data.data.digest
         yield Unsaved(True)
         for unfinished in [each for each in record.candidates if each.status == "training"]:
             yield from self._train(unfinished)
@@ -98,10 +102,8 @@ class Race:
         most = min(MOST_COUNTED, COUNTED_TOKENS * max(record.seconds, 60))
         for tokens in data.tokenizers if data.kind in ("lines", "text") else ():
             is_late = record.best is not None and self.seconds_left < record.seconds / 2
-            if (
-                not (is_late or self._has(f"counts of {tokens['data.tokenizer']}"))
-                and data.length(tokens) <= most
-            ):
+            is_done = self._has(f"counts of {tokens['data.tokenizer']}")
+            if not (is_late or is_done) and data.length(tokens) <= most:
                 yield tokens
 
     def _count(self, tokens: Values) -> Job[None]:
@@ -127,19 +129,15 @@ class Race:
             return
         steps = max(FEWEST_STEPS, int(float(f"{steps:.2g}")))
         settings = entry.settings | {"train.steps": steps, "train.eval_every": math.ceil(steps / SCORES)}
-        if all(
-            self.record.config(settings) != self.record.config(each.settings)
-            for each in self.record.candidates
-        ):
+        if all(settings != each.settings for each in self.record.candidates):
             yield from self._train(self._enter(entry.role, settings), estimate.seconds_per_step)
 
     def _time_for_steps(self, config: Config, seconds_per_step: float) -> float:
         """What is left, less the time to score it at its end."""
         data, tokens = self._data, {key: config.get(key) for key in ABOUT_TOKENS}
         epoch = seconds_per_step * data.examples(tokens, config.model.block_size) / config.train.batch_size
-        return (
-            self.seconds_left - SPARE_SECONDS - SCORING_COST * epoch * data.val_characters / data.characters
-        )
+        scoring = SCORING_COST * epoch * data.val_characters / data.characters
+        return self.seconds_left - SPARE_SECONDS - scoring
 
     def _enter(self, role: str, settings: Values) -> Candidate:
         config = self.record.config(settings)

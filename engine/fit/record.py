@@ -30,6 +30,7 @@ class Record(BaseModel):
     given: dict[str, Any]  # settings that hold for every candidate, by dotted key
     seconds: float
     spent: float = 0.0
+    data_digest: str = ""
     candidates: list[Candidate] = []
 
     @classmethod

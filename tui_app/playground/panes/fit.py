@@ -33,7 +33,7 @@ class FitPane(OverlayPane):
     ID, LABEL, KEY = "fit", "Fit", "F"
     ABOUT = "Race some models on a file of yours, and keep the best."
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "accept", "choose", tooltip="Take the file for this; once done, use the winner"),
+        Binding("enter", "accept", "choose", tooltip="Read the file in this way"),
         Binding("v", "ask_options", "again", tooltip="Fit the file again, for longer or read in another way"),
         *move_keys("scroll"),
     ]
@@ -128,9 +128,8 @@ class FitPane(OverlayPane):
             return self.waiting(Recognise, "Press `f`, pick a file, and choose fit.", width, height)
         lines = [*wrap(f"Reading {self.file.name} as {report.about}.", width, "bold"), Text()]
         lines += [*_race_table(report, width), Text(), *self._outcome(report, width)]
-        if (room := height - len(lines) - 1) >= CHART_ROWS and any(
-            each.steps > 1 for each in report.candidates
-        ):
+        room = height - len(lines) - 1
+        if room >= CHART_ROWS and any(each.steps > 1 for each in report.candidates):
             runs = [report.run_dir / each.folder for each in report.candidates]
             has_bits = any(each.val_bits_per_char is not None for each in report.candidates)
             lines += [Text(), *self.overlay(runs, width, room, bits=has_bits)]
