@@ -52,6 +52,12 @@ class TrainSettings(Section):
         ge=0,
         lt=1,
     )
+    short_steps: int = fixed(
+        0,
+        "For this many steps at the start, each stretch of text is cut in four, which is quicker.",
+        only=BY_GRADIENT | {"data.kind": ("text",)},
+        ge=0,
+    )
     beta1: float = live(0.9, "Memory of past gradients (momentum).", only=ADAM, ge=0, lt=1)
     beta2: float = live(0.99, "Memory of past gradient sizes.", only=ADAM, ge=0, lt=1)
     adam_lr_ratio: float = live(

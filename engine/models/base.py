@@ -22,6 +22,7 @@ class Parts:
     position: nn.Embedding | None = None  # a row for each position
     body: Sequence[nn.Module] = ()  # everything between the embeddings and the logits
     outputs: Sequence[nn.Module | None] = ()  # a row for each token, which gives its logit
+    ngrams: nn.Module | None = None  # rows for runs of tokens, which unlike the others can memorise the data
 
 
 @dataclass(frozen=True)

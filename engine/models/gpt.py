@@ -22,6 +22,7 @@ from torch.nn import functional as F
 from engine.config.gpt import Settings
 from engine.models.base import Parts, SequenceModel, Stack, View, ViewKind
 from engine.models.kv_cache import KVCache, LayerCache, NoCache
+from engine.models.ngram_embedding import NGramEmbedding
 from engine.models.positions import Positions, rotate
 
 
@@ -33,6 +34,8 @@ class GPT(SequenceModel):
         width, learned = settings.embedding_dim, settings.positions == "learned"
         self.embedding = nn.Embedding(vocab_size, width)
         self.position = nn.Embedding(self.context, width) if learned else None
+        longest = settings.ngram_embeddings
+        self.ngrams = NGramEmbedding(longest, settings.ngram_rows, width) if longest > 1 else None
         self.dropout = nn.Dropout(settings.dropout)
         block = Block if settings.residual and settings.feed_forward else AblatedBlock
         self.blocks = nn.ModuleList(block(settings) for _ in range(settings.layers))
@@ -47,6 +50,8 @@ class GPT(SequenceModel):
         x = self.embedding(tokens)  # (B, T) -> (B, T, C)
         if self.position is not None:
             x = x + self.position(where.index)
+        if self.ngrams is not None:
+            x = x + self.ngrams(tokens, where, cache.inputs if cache else NoCache())
         x = self.dropout(x)
         for number, block in enumerate(self.blocks):
             x = block(x, where, cache.layers[number] if cache else NoCache())
@@ -77,11 +82,13 @@ class GPT(SequenceModel):
                 draw(block.mlp.up, reading)
                 draw(block.mlp.down, adding)
         draw(self.output, output)
+        if self.ngrams is not None:
+            self.ngrams.initialise()
 
     # The rest of this class answers the engine's questions. See base.py.
 
     def parts(self) -> Parts:
-        return Parts(self.embedding, self.position, body=[self.blocks], outputs=[self.output])
+        return Parts(self.embedding, self.position, body=[self.blocks], outputs=[self.output], ngrams=self.ngrams)
 
     def views(self) -> list[View]:
         views = [View("attention", [b.attention.attend.softmax for b in self._blocks()], "attention")]

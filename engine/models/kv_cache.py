@@ -12,7 +12,7 @@ class LayerCache:
     def __init__(self) -> None:
         self.keys: Tensor | None = None  # (B, H, tokens so far, D)
         self.values: Tensor | None = None
-        self._last_inputs: dict[nn.Module, Tensor] = {}  # of each token shift
+        self._last_inputs: dict[nn.Module, Tensor] = {}  # of each layer that looks one place back
 
     def extend(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
         """Takes the new tokens' keys and values, and returns those of all tokens so far."""
@@ -32,6 +32,7 @@ class LayerCache:
 class KVCache(Cache):
     def __init__(self) -> None:
         self.layers: dict[int, LayerCache] = defaultdict(LayerCache)
+        self.inputs = LayerCache()  # for what comes before the blocks
 
 
 class NoCache(LayerCache):

@@ -23,6 +23,7 @@ from engine.models.trigram import Trigram
 from engine.training.batches import Batch, Examples, PackedSequences, Sequences, Windows
 from engine.training.draws import Draws, Indices
 from engine.training.objective import Objective, Plan
+from engine.training.short_context import cut_short
 
 SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
 EXAMPLE_TOKENS = 16
@@ -37,6 +38,7 @@ class LanguageObjective(Objective):
         self.dataset = dataset
         self._examples: dict[str, Examples] = {}
         self._draws = Draws(self.examples("train").size, self.config.seed, self.config.train.order)
+        self._short_steps = self.config.train.short_steps * self.config.uses("train.short_steps")
 
     def examples(self, split: str) -> Examples:
         if split not in self._examples:
@@ -69,7 +71,8 @@ class LanguageObjective(Objective):
         return self.model.loss(logits, targets)
 
     def draw(self, step: int, batch_size: int, part: slice) -> Batch:
-        return self._examples["train"].draw(self._draws, step, batch_size, part)
+        batch = self._examples["train"].draw(self._draws, step, batch_size, part)
+        return cut_short(batch) if step < self._short_steps else batch
 
     def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
         totals: Sums = defaultdict(float)

@@ -29,11 +29,12 @@ class Optimizer:
         # Parameters that take the same kind of step go together, so that one kernel serves them all.
         self._groups: dict[tuple[str, bool], list[str]] = defaultdict(list)
         body, tables = parameters_of(*parts.body), parameters_of(parts.embedding, parts.position)
+        ngrams = parameters_of(parts.ngrams)
         for name, parameter in self.parameters.items():
             rule, matrix = kind, parameter.dim() > 1
             # Muon suits the matrices inside a model; its inputs, outputs and vectors get Adam.
             if kind == "muon" and not (parameter.dim() == 2 and parameter in body):
-                rule = "embedding" if parameter in tables else "beside_muon"
+                rule = "embedding" if parameter in tables else "ngrams" if parameter in ngrams else "beside_muon"
             self._groups[rule, matrix].append(name)
 
     @classmethod
@@ -67,14 +68,14 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, train: TrainSettings, base_lr: float) -> None:
-        ratios = {"beside_muon": train.adam_lr_ratio, "embedding": train.embedding_lr_ratio}
+        ratios = {"beside_muon": train.adam_lr_ratio} | dict.fromkeys(("embedding", "ngrams"), train.embedding_lr_ratio)
         for (rule, matrix), members in self._groups.items():
             gradients = {name: g for name in members if (g := self.parameters[name].grad) is not None}
             if not gradients:
                 continue
             weights = [self.parameters[name] for name in gradients]
             lr = min(base_lr * ratios.get(rule, 1), FLOAT32_MAX)
-            if matrix and train.weight_decay and rule not in ratios:
+            if matrix and train.weight_decay and rule not in ("beside_muon", "embedding"):
                 torch._foreach_mul_(weights, max(0.0, 1 - lr * train.weight_decay))
             if rule == "sgd":
                 torch._foreach_add_(weights, list(gradients.values()), alpha=-lr)

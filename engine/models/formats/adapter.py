@@ -21,6 +21,7 @@ PLAIN: dict[str, tuple[Any, ...]] = {
     "feed_forward": (True,),
     "qk_norm": (False,),
     "token_shift": (False,),
+    "ngram_embeddings": (0, 1),
 }
 
 
