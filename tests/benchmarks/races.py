@@ -139,6 +139,7 @@ ROWS = {
     "shakespeare-quick": partial(race, "shakespeare-quick", "nanogpt"),
     "shakespeare-quick-avx2": partial(race, "shakespeare-quick", "nanogpt", env=AVX2),
     "shakespeare-best": partial(race, "shakespeare-best", "nanogpt"),
+    "shakespeare-long": partial(ladder, "shakespeare-long"),
     "ladder": partial(ladder, "bigram neural-bigram ngram bow wavenet rnn gru lstm"),
     "course": partial(ladder, "mlp-kaiming mlp-batchnorm mlp-deep wavenet-classic"),
     "sampling": sampling,
