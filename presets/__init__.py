@@ -32,9 +32,10 @@ PURPOSES = {
     "Running text": {
         "gpt-text": "35 s",
         "bengio-words": "9 s",
-        "shakespeare-quick": "7 s",
+        "shakespeare-quick": "4 s",
         "shakespeare-nanogpt": "90 s",
-        "shakespeare-best": "4 min",
+        "shakespeare-best": "25 s",
+        "shakespeare-long": "2 min",
         "shakespeare-gpu": "GPU",
         "gpt1-pretrain": "GPU",
     },

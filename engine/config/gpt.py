@@ -62,8 +62,16 @@ class Settings(ModelSettings):
     bias: bool = setting(None, "Biases in linear layers and norms.")
     qk_norm: bool = setting(None, "Normalise queries and keys.")
     token_shift: bool = setting(None, "Each layer's input gains a learned share of the previous position's.")
-    ngram_embeddings: int = setting(0, "Also embed the last 2, 3, ... up to this many tokens. 0: only the last.", ge=0, le=16)
-    ngram_rows: int = setting(4096, "Rows in each of those tables.", ge=1, le=2**24)
+    ngram_embeddings: int = setting(
+        0, "Also embed the last 2, 3, ... up to this many tokens. 0: only the last.", ge=0, le=8
+    )
+    ngram_rows: int = setting(
+        4096,
+        "Rows in each of those tables.",
+        only={"model.ngram_embeddings": (2, 3, 4, 5, 6, 7, 8)},
+        ge=1,
+        le=2**24,
+    )
     residual: bool = setting(True, "Each layer adds to the running sum. Otherwise it replaces it.")
     feed_forward: bool = setting(True, "Each block has an MLP after its attention.")
 

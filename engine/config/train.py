@@ -54,7 +54,7 @@ class TrainSettings(Section):
     )
     short_steps: int = fixed(
         0,
-        "For this many steps at the start, each stretch of text is cut in four, which is quicker.",
+        "For this many steps, a context that divides by four is cut in four, which is quicker.",
         only=BY_GRADIENT | {"data.kind": ("text",)},
         ge=0,
     )

@@ -88,7 +88,9 @@ class GPT(SequenceModel):
     # The rest of this class answers the engine's questions. See base.py.
 
     def parts(self) -> Parts:
-        return Parts(self.embedding, self.position, body=[self.blocks], outputs=[self.output], ngrams=self.ngrams)
+        return Parts(
+            self.embedding, self.position, body=[self.blocks], outputs=[self.output], ngrams=self.ngrams
+        )
 
     def views(self) -> list[View]:
         views = [View("attention", [b.attention.attend.softmax for b in self._blocks()], "attention")]

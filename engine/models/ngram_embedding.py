@@ -5,7 +5,6 @@ There are too many n-grams for a row each, so they are hashed, and the few that 
 Shapes: B batch, T positions, C width.
 """
 
-import torch
 from torch import Tensor, nn
 
 from engine.models.kv_cache import LayerCache

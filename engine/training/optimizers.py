@@ -34,7 +34,9 @@ class Optimizer:
             rule, matrix = kind, parameter.dim() > 1
             # Muon suits the matrices inside a model; its inputs, outputs and vectors get Adam.
             if kind == "muon" and not (parameter.dim() == 2 and parameter in body):
-                rule = "embedding" if parameter in tables else "ngrams" if parameter in ngrams else "beside_muon"
+                rule = (
+                    "embedding" if parameter in tables else "ngrams" if parameter in ngrams else "beside_muon"
+                )
             self._groups[rule, matrix].append(name)
 
     @classmethod
@@ -68,7 +70,9 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, train: TrainSettings, base_lr: float) -> None:
-        ratios = {"beside_muon": train.adam_lr_ratio} | dict.fromkeys(("embedding", "ngrams"), train.embedding_lr_ratio)
+        ratios = {"beside_muon": train.adam_lr_ratio} | dict.fromkeys(
+            ("embedding", "ngrams"), train.embedding_lr_ratio
+        )
         for (rule, matrix), members in self._groups.items():
             gradients = {name: g for name in members if (g := self.parameters[name].grad) is not None}
             if not gradients:

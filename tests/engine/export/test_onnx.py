@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[3]
 FORMS = [
     *({"type": family} for family in FAMILIES),
     {"type": "mlp", "layers": 2, "norm": "batch", "direct": True},
-    {"type": "gpt", "style": "modern"},
+    {"type": "gpt", "style": "modern", "ngram_embeddings": 3},
 ]
 
 

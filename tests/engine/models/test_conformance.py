@@ -37,6 +37,7 @@ GPT_SWITCHES = {
     "token_shift": True,
     "norm_type": "rms",
     "kv_heads": 1,
+    "ngram_embeddings": 4,
 }
 GPT_ABLATIONS = {"positions": "none", "norm": "none", "residual": False, "feed_forward": False}
 FORMS = [

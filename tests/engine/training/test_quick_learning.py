@@ -1,0 +1,43 @@
+"""The switches that learn more in a second: n-gram embeddings, and a context that grows."""
+
+import torch
+
+from engine.experiment.build import build_objective
+from engine.job import finish
+from engine.models.kv_cache import NoCache
+from engine.models.ngram_embedding import NGramEmbedding
+from engine.models.positions import Positions
+from tests.engine.models.test_conformance import config_of
+from tests.helpers import assert_same_run, command, resume, train
+
+QUICK = {"data.kind": "text", "model.ngram_embeddings": 3, "train.short_steps": 10}
+
+
+def test_an_ngrams_row_depends_on_exactly_its_own_tokens():
+    layer = NGramEmbedding(longest=3, rows=4096, width=4)
+    tokens = torch.tensor([[1, 2, 3, 4], [9, 2, 3, 4], [1, 9, 3, 4], [1, 3, 2, 4]])
+    same, before_it, within_it, reordered = layer(tokens, Positions(tokens, None, 0), NoCache())[:, -1]
+    assert same.equal(before_it) and not same.equal(within_it) and not same.equal(reordered)
+
+
+def test_early_steps_see_the_same_tokens_in_shorter_rows():
+    short, plain = (
+        finish(build_objective(config_of("gpt", each))) for each in (QUICK, {"data.kind": "text"})
+    )
+    for step, shape in ((9, (32, 3)), (10, (8, 12))):
+        batch, whole = short.draw(step, 8, slice(0, 8)), plain.draw(step, 8, slice(0, 8))
+        assert batch.inputs.shape == batch.targets.shape == shape
+        assert batch.inputs.flatten().equal(whole.inputs.flatten())
+        assert batch.targets.flatten().equal(whole.targets.flatten())
+
+
+def test_resuming_is_exact_across_the_change():
+    config = config_of("gpt", QUICK, optimizer="muon", weight_decay=0.1)
+    assert_same_run(resume(train(config, until=7)), train(config))
+
+
+def test_no_other_tools_format_drops_the_tables_silently():
+    run = train(config_of({"type": "gpt", "style": "gpt2"}, QUICK, steps=1))
+    assert command("export", run.path, "--to", "out", "--json").json["obstacles"] == [
+        "model.ngram_embeddings = 3"
+    ]
