@@ -1,4 +1,4 @@
-"""A context that grows. Attention costs more the longer a stretch is, and early steps learn only what is near."""
+"""A context that grows. Attention costs more in a long stretch, and early steps learn only what is near."""
 
 from dataclasses import replace
 
