@@ -36,10 +36,6 @@ def fit(
     from engine.fit import race
     from nplm_tui.foreground import watch
 
-    claim = Claim(folder)
-    try:
-        with closing(race.fit(claim)) as job:
-            watch(job, progress)
-    finally:
-        claim.release()
+    with Claim(folder) as claim, closing(race.fit(claim)) as job:
+        watch(job, progress)
     return load(folder.path)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 import psutil
 
@@ -50,6 +51,12 @@ class Claim:
         self.release()
         self.run.point_at(reserve_folder(f"{self.run.path.name}-rescued", self.run.path.parent))
         self._take()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     def release(self) -> None:
         self._lock.release()

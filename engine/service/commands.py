@@ -287,11 +287,8 @@ class Fit(Command):
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.fit.race import fit
 
-        claim = Claim(RunFolder.open(self.run_dir))
-        try:
+        with Claim(RunFolder.open(self.run_dir)) as claim:
             return (yield from fit(claim))
-        finally:
-            claim.release()
 
 
 class Sweep(Trial):

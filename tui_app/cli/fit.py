@@ -74,11 +74,8 @@ def race(run: "RunFolder", json: bool, started: float | None = None) -> None:
 
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         watcher.farewell = lambda: _show_result(run, json)
-        claim = Claim(run)
-        try:
+        with Claim(run) as claim:
             watcher.watch(_narrated(claim, started))
-        finally:
-            claim.release()
     with on_stop_signals(lambda _: None):
         _show_result(run, json)
     raise typer.Exit(0 if run.fit_file.exists() else STOPPED + (watcher.signal or signal.SIGTERM))

@@ -81,11 +81,8 @@ def _train(
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         run = find()  # before torch is imported, so that there is a run to resume from the first moment
         watcher.farewell = lambda: report(run)
-        claim = Claim(run)  # likewise, so that `stop` finds a writer
-        try:
+        with Claim(run) as claim:  # likewise, so that `stop` finds a writer
             watcher.watch(_lead(claim, values, watcher, is_new))
-        finally:
-            claim.release()
     status = run.status().status
     with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
         report(run)

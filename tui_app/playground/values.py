@@ -111,6 +111,8 @@ def section_of(key: str) -> str:
     return key.partition(".")[0] if "." in key else ""
 
 
-def assignments_in(text: str) -> list[str]:
-    """Each key=value of a line. A value may hold spaces."""
-    return [part for part in re.split(r"\s+(?=[\w.]+=)", text.strip()) if part]
+def assignments_in(text: str, option: str, default: str) -> tuple[list[str], str]:
+    """Each key=value of a line, and apart from them the value of `option`. A value may hold spaces."""
+    parts, prefix = re.split(r"\s+(?=[\w.]+=)", text.strip()), f"{option}="
+    value = next((part.removeprefix(prefix) for part in parts if part.startswith(prefix)), default)
+    return [part for part in parts if part and not part.startswith(prefix)], value

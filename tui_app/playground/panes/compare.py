@@ -115,11 +115,9 @@ class ComparePane(OverlayPane):
         self.app.push_screen(Question("Vary which settings?", self.grid_text, self._use_grid, GRID_HELP))
 
     def _use_grid(self, text: str) -> None:
-        parts = assignments_in(text)
-        seeds = next((part.removeprefix("seeds=") for part in parts if part.startswith("seeds=")), "1")
+        vary, seeds = assignments_in(text, "seeds", "1")
         if not re.fullmatch(r"[1-9][0-9]{0,2}", seeds):
             raise UserError("seeds must be a whole number from 1 to 999.")
-        vary = [part for part in parts if not part.startswith("seeds=")]
         if not vary and seeds == "1":
             raise UserError(f"Name a setting and its values, as in {EXAMPLE}.")
         self.variants, self.seeds, self.grid_text = grid(vary) if vary else AS_IT_IS, int(seeds), text

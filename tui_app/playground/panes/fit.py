@@ -131,8 +131,7 @@ class FitPane(OverlayPane):
         room = height - len(lines) - 1
         if room >= CHART_ROWS and any(each.steps > 1 for each in report.candidates):
             runs = [report.run_dir / each.folder for each in report.candidates]
-            has_bits = any(each.val_bits_per_char is not None for each in report.candidates)
-            lines += [Text(), *self.overlay(runs, width, room, bits=has_bits)]
+            lines += [Text(), *self.overlay(runs, width, room, bits=_has_bits(report))]
         return lines
 
     def _outcome(self, report: FitReport, width: int) -> Lines:
@@ -149,15 +148,16 @@ class FitPane(OverlayPane):
 
 def _parsed(file: Path, options: str) -> tuple[dict[str, Any], float]:
     """The settings, and the minutes."""
-    parts = assignments_in(options)
-    minutes = next((part.removeprefix("minutes=") for part in parts if part.startswith("minutes=")), "1")
-    given = parse_assignments(
-        [*(part for part in parts if not part.startswith("minutes=")), f"data.source={file}"]
-    )
+    assignments, minutes = assignments_in(options, "minutes", "1")
+    given = parse_assignments([*assignments, f"data.source={file}"])
     try:
         return given, float(minutes)
     except ValueError:
         raise UserError("minutes must be a number, such as 0.5.") from None
+
+
+def _has_bits(report: FitReport) -> bool:
+    return any(each.val_bits_per_char is not None for each in report.candidates)
 
 
 def _race_table(report: FitReport, width: int) -> Lines:
@@ -169,8 +169,7 @@ def _race_table(report: FitReport, width: int) -> Lines:
         texts = (Text(one_line(cell), BAD if each.error else style) for cell in cells)
         return mark(report.candidates.index(each)), *texts
 
-    has_bits = any(each.val_bits_per_char is not None for each in report.candidates)
-    headings = ("", "", "candidate", "bits/char" if has_bits else "loss", "")
+    headings = ("", "", "candidate", "bits/char" if _has_bits(report) else "loss", "")
     return table(headings, map(row, report.candidates), "<<<><", width) if report.candidates else []
 
 
