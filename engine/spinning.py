@@ -1,22 +1,66 @@
-"""How long torch's threads spin while they wait for each other. This never changes a result."""
+"""Sharing the cores with other jobs, on Linux. This never changes a result.
 
+Between two operations, torch's threads spin while they wait for each other, since a thread that sleeps is
+slow to wake. But beside another job, one spins away its turn while its partner waits for a core, and a step
+takes many times as long. So they stop spinning for as long as the machine is crowded.
+"""
+
+import ctypes
 import os
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-LOAD_FILE = Path("/proc/loadavg")
-# A thread that sleeps is slow to wake. But one that spins while its partner waits for a core is far worse.
-ALONE_SPINS, CROWDED_SPINS = 30_000, 1000
+from threadpoolctl import ThreadpoolController
+
+THREADS = Path("/proc/self/task")
+LOOK_SECONDS = 0.2
+CROWDED = 0.2  # seconds that our threads wait for a core, in each second
+CALM_LOOKS = 5  # in a row, before they spin again
 
 
-def choose_spin_count() -> None:
-    """Call before torch is imported: OpenMP on Linux reads this once."""
-    if "GOMP_SPINCOUNT" not in os.environ and LOAD_FILE.exists():
-        alone = any(_runnable_threads() <= 1 for _ in range(5))
-        os.environ["GOMP_SPINCOUNT"] = str(ALONE_SPINS if alone else CROWDED_SPINS)
+@cache
+def spin_only_when_alone() -> None:
+    """Call once torch is imported."""
+    for openmp in ThreadpoolController().select(prefix="libgomp").lib_controllers[:1]:
+        threading.Thread(target=_watch, args=(openmp.dynlib,), name="spinning", daemon=True).start()
 
 
-def _runnable_threads() -> int:
-    """At this instant, ours included. The load average would still show a job that has ended."""
-    time.sleep(0.001)
-    return int(LOAD_FILE.read_text().split()[3].partition("/")[0])
+def _watch(openmp: ctypes.CDLL) -> None:
+    looks = _looks()
+    for is_crowded in looks:
+        if is_crowded:  # in a thread of its own, since its team lives as long as it does
+            holder = threading.Thread(target=_hold_idle_team, args=(openmp, looks), daemon=True)
+            holder.start()
+            holder.join()
+
+
+def _hold_idle_team(openmp: ctypes.CDLL, looks: Iterator[bool]) -> None:
+    """OpenMP reads its spin count only once, but hardly spins while it has more threads than CPUs."""
+    do_nothing = ctypes.CDLL(None).free  # of a null pointer
+    openmp.GOMP_parallel(do_nothing, None, (os.cpu_count() or 1) + 1, 0)
+    calm = 0
+    for is_crowded in looks:
+        calm = 0 if is_crowded else calm + 1
+        if calm == CALM_LOOKS:
+            return
+
+
+def _looks() -> Iterator[bool]:
+    """Whether the machine is crowded, a few times a second."""
+    while True:
+        before = _seconds_waited()
+        time.sleep(LOOK_SECONDS)
+        yield _seconds_waited() - before > CROWDED * LOOK_SECONDS
+
+
+def _seconds_waited() -> float:
+    """By this process's threads, while they were ready to run."""
+    nanoseconds = 0
+    for file in THREADS.glob("*/schedstat"):
+        with suppress(OSError):  # the thread has ended
+            nanoseconds += int(file.read_bytes().split()[1])
+    return nanoseconds / 1e9

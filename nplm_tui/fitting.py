@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from nplm_tui.run import AnyPath, Run, as_path, as_settings, import_torch, load
+from nplm_tui.run import AnyPath, Run, as_path, as_settings, load
 
 if TYPE_CHECKING:
     from engine.events import Reading
@@ -32,7 +32,6 @@ def fit(
 
     given = as_settings({**(settings or {}), "data.source": file})
     folder = open_fit(given, minutes, as_path(out) if out else None, refuse)
-    import_torch()
     from engine.fit import race
     from nplm_tui.foreground import watch
 

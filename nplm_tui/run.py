@@ -1,7 +1,6 @@
 """train, load, and the run that they return. Torch takes seconds, so it is imported on first use."""
 
 import os
-import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
@@ -103,7 +102,6 @@ class Run:
         from engine.runs.folder import RunFolder
 
         self._folder = RunFolder.open_for_reading(as_path(path).absolute())
-        import_torch()
         from engine.experiment.loaded import open_checkpoint
         from nplm_tui.foreground import watch
 
@@ -227,7 +225,6 @@ class Run:
 
 
 def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, trust_code: bool) -> Run:
-    import_torch()
     from engine.events import Notice
     from engine.experiment.opening import open_session
     from engine.probes.verdict import judge
@@ -262,20 +259,6 @@ def _consent(is_given: bool) -> Iterator[None]:
             yield
     except UntrustedCodeError as error:
         raise UserError(error.message("pass trust_code=True")) from None
-
-
-def import_torch() -> None:
-    """As the command does, so that its threads share a busy machine. The environment is left as it was."""
-    from engine.spinning import choose_spin_count
-
-    if "torch" not in sys.modules:
-        before = set(os.environ)
-        choose_spin_count()
-        chosen = set(os.environ) - before
-        import torch  # noqa: F401
-
-        for name in chosen:
-            del os.environ[name]
 
 
 def as_path(path: AnyPath) -> Path:

@@ -10,6 +10,7 @@ import torch
 from engine.config import Config
 from engine.errors import UserError
 from engine.memory import free_memory, release_freed_memory
+from engine.spinning import spin_only_when_alone
 from engine.text import counted
 from engine.training.devices import cpu_count, fast_precisions, find_device, unusable_cards
 
@@ -33,6 +34,8 @@ class Runtime:
         """Jobs take turns on one thread, so each sets its own thread count before it computes."""
         if torch.get_num_threads() != self.threads:
             torch.set_num_threads(self.threads)
+        if self.threads > 1:
+            spin_only_when_alone()
 
     def autocast(self) -> AbstractContextManager[Any]:
         if self.precision == "fp32":

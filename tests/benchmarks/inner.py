@@ -8,11 +8,6 @@ from pathlib import Path
 
 import psutil
 
-from engine.spinning import choose_spin_count
-
-choose_spin_count()  # as the command does, before torch is imported
-
-# ruff: noqa: E402
 from engine.config.files import load_config
 from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun

@@ -15,8 +15,6 @@ from tests.benchmarks import terminal
 ROOT = Path(__file__).parents[2]
 # Imitates a laptop with neither AVX-512 nor bf16.
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-# The command chooses this for itself; a peer gets none of that.
-PLAIN_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
 
 
 @dataclass
@@ -33,7 +31,7 @@ class Track:
         output = subprocess.check_output(
             [sys.executable, "-m", module, *map(str, arguments)],
             cwd=self.folder,
-            env=PLAIN_ENVIRONMENT | {"PYTHONPATH": str(ROOT)} | (env or {}),
+            env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
             stderr=subprocess.DEVNULL,
         )
         return json.loads(output) | {"seconds": time.perf_counter() - started}

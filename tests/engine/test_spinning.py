@@ -1,17 +1,28 @@
-import os
+import threading
 from pathlib import Path
-
-import pytest
+from unittest.mock import Mock
 
 from engine import spinning
 
 
-@pytest.mark.parametrize(
-    ("runnable", "given", "chosen"), [(1, None, "30000"), (2, None, "1000"), (1, "7", "7")]
-)
-def test_threads_spin_long_only_on_an_idle_machine(monkeypatch, runnable, given, chosen):
-    Path("loadavg").write_text(f"1.52 1.70 1.71 {runnable}/125 12114\n")
-    monkeypatch.setattr(spinning, "LOAD_FILE", Path("loadavg"))
-    monkeypatch.setattr(os, "environ", {"GOMP_SPINCOUNT": given} if given else {})
-    spinning.choose_spin_count()
-    assert os.environ["GOMP_SPINCOUNT"] == chosen
+def test_an_idle_team_is_held_from_the_first_crowded_look_until_it_has_been_calm(monkeypatch):
+    teams, held = [], []
+
+    def looks():
+        for is_crowded in [False, True, False, True, *[False] * 6, True]:
+            held.append(threading.current_thread() in teams)
+            yield is_crowded
+
+    openmp = Mock(GOMP_parallel=lambda *_: teams.append(threading.current_thread()))
+    monkeypatch.setattr(spinning, "_looks", looks)
+    spinning._watch(openmp)
+    assert held == [False, False, *[True] * 7, False, False]
+    assert len(teams) == 2 and not any(team.is_alive() for team in teams)
+
+
+def test_waiting_is_summed_over_the_threads(monkeypatch):
+    for thread, waited in (("7", 1_500_000_000), ("8", 500_000_000)):
+        Path(thread).mkdir()
+        Path(thread, "schedstat").write_text(f"9000000000 {waited} 12\n")
+    monkeypatch.setattr(spinning, "THREADS", Path())
+    assert spinning._seconds_waited() == 2.0

@@ -8,7 +8,6 @@ import typer
 
 from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
-from engine.spinning import choose_spin_count
 from tui_app.cli import (
     browse,
     chat,
@@ -116,7 +115,6 @@ def main() -> None:
     # Importing torch makes a million objects that never die; walking them again and again is wasted time.
     gc.set_threshold(100_000, 50, 100)
     keep_freed_memory()
-    choose_spin_count()
     guard_streams()
     with on_stop_signals(exit_at_once):  # whatever has something to save takes the signals over
         status = execute(sys.argv[1:])
