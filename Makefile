@@ -20,6 +20,7 @@ settings: .venv/.installed
 	$(BIN)/python -m engine.config.reference docs/settings.md
 
 bench: .venv/.installed-dev
+	$(INSTALL) '.[dev,bench]'
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 gpu: .venv/.installed-dev

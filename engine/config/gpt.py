@@ -7,18 +7,19 @@ from pydantic import model_validator
 from engine.config.fields import setting
 from engine.config.model import ModelSettings
 
-STYLES = ("gpt1", "gpt2", "modern", "llama")
+STYLES = ("gpt1", "gpt2", "modern", "llama", "speedrun")
 # The value of each switch that is left unset, by style. Stored runs rely on this table.
 SWITCHES = {
-    "norm": ("post", "pre", "pre", "pre"),
-    "norm_type": ("layer", "layer", "layer", "rms"),
-    "positions": ("learned", "learned", "rotary", "rotary"),
-    "activation": ("gelu_tanh", "gelu_tanh", "relu2", "swiglu"),
-    "block_init": ("normal", "depth", "zero", "depth"),
-    "tie_output": (True, True, False, True),
-    "bias": (True, True, False, False),
-    "qk_norm": (False, False, True, False),
-    "token_shift": (False, False, True, False),
+    "norm": ("post", "pre", "pre", "pre", "pre"),
+    "norm_type": ("layer", "layer", "layer", "rms", "layer"),
+    "positions": ("learned", "learned", "rotary", "rotary", "rotary"),
+    "activation": ("gelu_tanh", "gelu_tanh", "relu2", "swiglu", "swiglu"),
+    "block_init": ("normal", "depth", "zero", "depth", "zero"),
+    "tie_output": (True, True, False, True, False),
+    "bias": (True, True, False, False, False),
+    "qk_norm": (False, False, True, False, True),
+    "token_shift": (False, False, True, False, True),
+    "ngram_embeddings": (0, 0, 0, 0, 3),
 }
 
 
@@ -36,7 +37,7 @@ class Settings(ModelSettings):
     layers: int = setting(2, "Transformer blocks.", leads=True, ge=1, le=1024)
     heads: int = setting(2, "Attention heads; they divide the width.", leads=True, ge=1)
     kv_heads: int = setting(None, "Heads with keys and values, which the others share. Unset: all.", ge=1)
-    style: Literal["gpt1", "gpt2", "modern", "llama"] = setting(
+    style: Literal["gpt1", "gpt2", "modern", "llama", "speedrun"] = setting(
         "modern", "Sets the default of each switch below.", leads=True
     )
     norm: Literal["post", "pre", "none"] = setting(
@@ -63,7 +64,7 @@ class Settings(ModelSettings):
     qk_norm: bool = setting(None, "Normalise queries and keys.")
     token_shift: bool = setting(None, "Each layer's input gains a learned share of the previous position's.")
     ngram_embeddings: int = setting(
-        0, "Also embed the last 2, 3, ... up to this many tokens. 0: only the last.", ge=0, le=8
+        None, "Also embed the last 2, 3, ... up to this many tokens. 0: only the last.", ge=0, le=8
     )
     ngram_rows: int = setting(
         4096,
@@ -79,7 +80,7 @@ class Settings(ModelSettings):
         switches: dict[str, Any] = {name: row[STYLES.index(self.style)] for name, row in SWITCHES.items()}
         # What is taken away must not come back by another door, nor may a start of zeros spoil the test.
         if self.positions == "none":
-            switches["token_shift"] = False
+            switches |= {"token_shift": False, "ngram_embeddings": 0}
         if self.norm == "none":
             switches["qk_norm"] = False
         if not self.residual:

@@ -147,8 +147,9 @@ class Config(Section):
             return f"{self.data.source} is built in, and always read the same way"
         only = (described(self.model.family).get(key) or SETTINGS[key]).only if key in SETTINGS else OWN_ONLY
         for other, values in only.items():
-            if (self.model.family if other == "model.type" else self.get(other)) not in values:
-                reason = f"{other} is {show(self.get(other))}, and it applies to {listed(map(show, values))}"
+            value = self.implied(other) if self.get(other) is None else self.get(other)
+            if (self.model.family if other == "model.type" else value) not in values:
+                reason = f"{other} is {show(value)}, and it applies to {listed(map(show, values))}"
                 options = self.model.option_settings() if key.startswith("model.") else ()
                 return f"{reason}. This model has {listed(options)}" if options else reason
         return None

@@ -54,7 +54,7 @@ class TrainSettings(Section):
     )
     short_steps: int = fixed(
         0,
-        "For this many steps, a context that divides by four is cut in four, which is quicker.",
+        "For this many steps, up to 80% of a run, a context that divides by four is cut in four: quicker.",
         only=BY_GRADIENT | {"data.kind": ("text",)},
         ge=0,
     )
@@ -69,7 +69,9 @@ class TrainSettings(Section):
     )
     eval_every: int | None = live(None, "Steps between validation scores. Unset: 20 a run.", ge=1)
     accumulate: int = live(1, "Work through each batch in this many parts, to save memory.", ge=1)
-    checkpoint_seconds: float = on_resume(20.0, "Time between saves.", ge=0)
+    checkpoint_seconds: float | None = on_resume(
+        None, "Time between saves. Unset: 20, or 50 times as long as a save takes if that is more.", ge=0
+    )
     precision: Literal["auto", "fp32", "bf16", "fp16"] = on_resume(
         "auto", "auto: for larger models bf16, or else fp16, where the hardware has it."
     )

@@ -20,7 +20,7 @@ from engine.job import Job
 from engine.models.build import has_stack, is_sequential
 from engine.pretrained import is_hub_model
 from engine.pretrained.exported import read_run_or_export
-from engine.pretrained.stored import as_base
+from engine.pretrained.stored import as_base, keep_for_adapters
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
 from engine.runs.choice import choose_checkpoint
@@ -57,7 +57,7 @@ def _load(config: Config, data: Data, weights: bool) -> Job[Pretrained | None]:
         reading = {"prepare_text": config.finetune.prepare_text, "special_tokens": config.data.special_tokens}
         return (yield from load_hub_model(source, weights, **reading))
     if os.path.isfile(RunFolder(Path(source)).config_file) or is_export(Path(source)):  # noqa: PTH113
-        return (yield from _from_run(source, config, data))
+        return (yield from _from_run(source, config, data, weights))
     raise UserError(
         f"finetune.base = {source} is not a run folder, a preset, a model's folder, hf:OWNER/MODEL "
         f"or none.{near_miss(Path(source).name, list(preset_files()))}"
@@ -76,7 +76,7 @@ def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[
     return (yield from as_base((yield from _checkpoint(run, config)), run))
 
 
-def _from_run(source: str, config: Config, data: Data) -> Job[Pretrained]:
+def _from_run(source: str, config: Config, data: Data, weights: bool) -> Job[Pretrained]:
     run = RunFolder(Path(source))
     checkpoint = yield from _checkpoint(run, config)
     theirs = relocated(checkpoint.header.config, run)
@@ -86,7 +86,10 @@ def _from_run(source: str, config: Config, data: Data) -> Job[Pretrained]:
         yield DataNotes(("The base's data is gone, so whether it overlaps with validation is unknown.",))
     else:
         data.manifest.base_overlap = base_overlap(config, data, theirs, their_data)
-    return (yield from as_base(checkpoint, run))
+    base = yield from as_base(checkpoint, run)
+    if weights and config.lora_rank:
+        keep_for_adapters(checkpoint, run, base)
+    return base
 
 
 def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:

@@ -2,8 +2,9 @@
 
 import math
 import time
-from contextlib import suppress
-from dataclasses import astuple
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,17 @@ from numpy.typing import NDArray
 from engine.config import Config
 from engine.config.migration import FORMAT_VERSION
 from engine.errors import UserError
+from engine.memory import free_memory
 from engine.runs.checkpoint import Checkpoint, Header, read_header, save_checkpoint
 from engine.runs.claim import Claim
 from engine.runs.folder import Which
 from engine.runs.log import RunLog
 from engine.runs.status import RunStatus
 from engine.training.loop import Trainer
+
+USUAL_SECONDS = 20.0  # between saves
+# How many times as long as a save takes must pass before the next: of the run, and of its best alone.
+PATIENCE, PATIENCE_FOR_BEST = 50, 100
 
 
 class Saver:
@@ -31,16 +37,20 @@ class Saver:
             known["tokens_per_example"] = objective.plan.lengths.mean
             self.status = self.status.model_copy(update=known | {"format": FORMAT_VERSION})
         self.train_seconds = self.status.train_seconds
-        self._saved_at = time.monotonic()
+        self._saved_at = self._written_at = time.monotonic()
+        self._writing_seconds = 0.0  # what the last save took
         self._best_loss = math.inf
+        self._held_best: Checkpoint | None = None  # most are outdone before they are worth writing
         claim.follow()
         with suppress(UserError):  # a missing or damaged best is simply replaced
             best = read_header(self._run.checkpoint_file("best")).sample_loss
             self._best_loss = math.inf if best is None else best
 
-    @property
-    def unsaved_seconds(self) -> float:
-        return time.monotonic() - self._saved_at
+    def is_due(self, seconds: float | None) -> bool:
+        """If no time is set, a large model is saved less often."""
+        if seconds is None:
+            seconds = max(USUAL_SECONDS, PATIENCE * self._writing_seconds)
+        return time.monotonic() - self._saved_at >= seconds
 
     def rewind_logs(self) -> list[dict[str, Any]]:
         return self._claim.write(lambda: self._log.rewind(self._trainer.step))
@@ -60,14 +70,39 @@ class Saver:
         self._claim.write(lambda: self._run.write_config(config))
 
     def save(self, config: Config, state: str, metrics: dict[str, float] | None = None) -> None:
-        self.status = self._write("latest", config, {"status": state, "metrics": metrics or {}})
-        self._saved_at = time.monotonic()
+        latest = self._checkpoint("latest", config, {"status": state, "metrics": metrics or {}})
+        with self._timing():
+            self.write_best()  # first, so that the best on disk is never behind the latest's log
+            self._write("latest", latest)
+        self.status, self._saved_at = latest.header.status, time.monotonic()
         self.announce()
 
-    def save_if_best(self, config: Config, loss: float) -> None:
-        if loss < self._best_loss:
-            self._write("best", config, {"status": "stopped", "metrics": {}}, loss)
-            self._best_loss = loss
+    def keep_if_best(self, config: Config, loss: float) -> None:
+        """A copy waits in memory until it is written, if there is room for one."""
+        if loss >= self._best_loss:
+            return
+        self._best_loss = loss
+        self._held_best = best = self._checkpoint("best", config, {"status": "stopped", "metrics": {}}, loss)
+        groups = best.weights, best.optimizer
+        if 2 * sum(tensor.nbytes for group in groups for tensor in group.values()) > free_memory():
+            try:
+                self.write_best()
+            finally:  # its tensors are the live ones
+                self._held_best = None
+            return
+        weights, state = ({name: t.to("cpu", copy=True) for name, t in group.items()} for group in groups)
+        self._held_best = replace(best, weights=weights, optimizer=state)
+
+    def write_best_if_due(self) -> None:
+        waited = time.monotonic() - self._written_at
+        if self._held_best and waited >= PATIENCE_FOR_BEST * self._writing_seconds:
+            with self._timing():
+                self.write_best()
+
+    def write_best(self) -> None:
+        if self._held_best:
+            self._write("best", self._held_best)
+            self._held_best = None
 
     def save_elsewhere(self, config: Config) -> None:
         """When the folder is gone. The logs went with it, and become gaps."""
@@ -81,9 +116,9 @@ class Saver:
         self.status = self.status.model_copy(update=changes)
         self._claim.write(lambda: self._run.write_status(self.status))
 
-    def _write(
+    def _checkpoint(
         self, which: Which, config: Config, outcome: dict[str, Any], sample_loss: float | None = None
-    ) -> RunStatus:
+    ) -> Checkpoint:
         objective, step = self._trainer.objective, self._trainer.step
         progress = {"step": step, "total_steps": config.at(step).total_steps, "diverged_at": None}
         cost = {"train_seconds": round(self.train_seconds, 3), "device": objective.runtime.device}
@@ -101,9 +136,15 @@ class Saver:
         )
         left_out = objective.left_out()
         weights = {name: each for name, each in objective.state_dict().items() if name not in left_out}
-        tensors = weights, self._trainer.optimizer.state
+        return Checkpoint(self._run.checkpoint_file(which), header, weights, self._trainer.optimizer.state)
+
+    def _write(self, which: Which, checkpoint: Checkpoint) -> None:
         self._claim.write(self._log.flush)
-        self._claim.write(
-            lambda: save_checkpoint(Checkpoint(self._run.checkpoint_file(which), header, *tensors))
-        )
-        return header.status
+        self._claim.write(lambda: save_checkpoint(replace(checkpoint, path=self._run.checkpoint_file(which))))
+
+    @contextmanager
+    def _timing(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._written_at = time.monotonic()
+        self._writing_seconds = self._written_at - started

@@ -168,6 +168,7 @@ class Session:
             if self.step >= self._total:
                 break
             if self.step >= until:
+                self._saver.write_best()
                 return
             if self.run.stop_file.exists():
                 self.pause()
@@ -175,8 +176,7 @@ class Session:
             progress = self._advance(until)
             yield from self.locate()
             yield progress
-            self._save_after(self.config.train.checkpoint_seconds)
-        self._save_after(5)  # scoring a large split takes a while too
+            self._save_if_due()
         metrics = yield from self.objective.final_metrics()
         self._guard.check_scores(metrics)
         self._saver.save(self.config, "finished", metrics)
@@ -218,19 +218,21 @@ class Session:
         if self.objective.series == ("loss",):
             sampler = Sampler(self.objective.writer, self.objective.tokenizer, self.step)
             samples += yield from glimpse(sampler, items=6, tokens=60)
-        self._saver.save_if_best(self.config, scores["loss"])
+        self._saver.keep_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}
         self._entry = {"step": self.step, "metrics": metrics, "samples": samples}
         self._saver.log_scores(self._entry)
 
-    def _save_after(self, seconds: float) -> None:
-        if self._saver.unsaved_seconds >= seconds:
+    def _save_if_due(self) -> None:
+        if self._saver.is_due(self.config.train.checkpoint_seconds):
             self._guard.check_last_step()
             self._saver.save(self.config, "training")
+        self._saver.write_best_if_due()
 
     def _diverge(self, step: int, scoring_seconds: float) -> Job[None]:
         """Falls back on the last good checkpoint, which is what the run's results then describe."""
         self.usable = False
+        self._saver.write_best()
         self._claim.write(self.run.promote_newer_best)
         latest = self.run.checkpoint_file()
         self._saver.status = read_header(latest).status

@@ -18,6 +18,7 @@ TOKENS_PER_WEIGHT = 5  # the fewest that a model must get to train on, or a smal
 WEIGHTS_PER_TOKEN = 3  # of the data; a larger model would only memorise it sooner
 OVERHEAD = 40_000  # what a token costs besides its products, in weights
 EPOCHS = {"lines": 14, "text": 12, "pairs": 12, "labelled": 6}  # about when validation turns
+LONG_TEXT = 300_000  # tokens; on fewer, n-gram embeddings only memorise sooner
 FEWEST_STEPS_FOR_A_RULE = 2000
 SCOUTS_SHARE = 0.07  # of the time left
 TRAINING: Values = {
@@ -42,20 +43,21 @@ def entries(data: Survey, record: Record, seconds_left: Callable[[], float]) -> 
     tokens, examples = data.length(tokenizer), data.examples(tokenizer, common["model.block_size"])
     vocab_size = tokenizer.get("data.vocab_size", 100)
     common |= _batch(data, tokens)
+    tricks = _tricks(common) if data.kind == "text" and tokens >= LONG_TEXT else {}
     epochs: float = EPOCHS[data.kind]
     if data.has_one_answer:
         epochs = max(epochs, FEWEST_STEPS_FOR_A_RULE * common["train.batch_size"] / data.items)
 
     is_small = tokens < 20_000
     scout = _gpt(*SIZES[0 if is_small else 1], dropout=0.2 if is_small and not data.has_one_answer else 0.0)
-    yield Entry("scout", common | scout, epochs, SCOUTS_SHARE)
+    yield Entry("scout", common | scout | tricks, epochs, SCOUTS_SHARE)
 
     step_tokens = common["train.batch_size"] * tokens / examples
     work = _work_per_second(record, step_tokens, vocab_size) * seconds_left()
     width, layers = _largest_size(work, tokens * epochs, tokens, vocab_size)
     affordable = work / _cost(width, layers, vocab_size) / tokens
     dropout = 0.0 if data.has_one_answer else _dropout(min(epochs, affordable), tokens)
-    yield Entry("main", common | _gpt(width, layers, dropout), epochs)
+    yield Entry("main", common | _gpt(width, layers, dropout) | tricks, epochs)
 
     gru = {"model.type": "gru", "model.embedding_dim": 32, "model.hidden_size": 128}
     gru["model.dropout"] = 0.0 if data.has_one_answer else round(1.5 * _dropout(epochs, tokens), 2)
@@ -93,6 +95,15 @@ def _batch(data: Survey, tokens: int) -> Values:
         return {"train.batch_size": max(2, wanted // 64)}
     nearest_power = 2 ** round(math.log2(wanted * data.items / tokens))
     return {"train.batch_size": min(128, max(8, nearest_power))}
+
+
+def _tricks(common: Values) -> Values:
+    """Twice the context and as many tokens a step. It is cut short for as long as that is allowed."""
+    shape = {
+        "model.block_size": 2 * common["model.block_size"],
+        "train.batch_size": common["train.batch_size"] // 2,
+    }
+    return shape | {"model.style": "speedrun", "train.short_steps": 10**9}
 
 
 def _gpt(width: int, layers: int, dropout: float) -> Values:

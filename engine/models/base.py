@@ -119,6 +119,11 @@ class SequenceModel(LanguageModel):
 
     sequential = True
 
+    @property
+    def can_share_openings(self) -> bool:
+        """Whether `positions` may also restart from n, for sequences that share the row's first n tokens."""
+        return False
+
     def state_width(self) -> int:
         """C in `states`, which is what a fine-tuning head reads."""
         return self.settings.embedding_dim

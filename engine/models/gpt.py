@@ -110,6 +110,11 @@ class GPT(SequenceModel):
         working = 3  # one block's scores, and the gradients of those and of the weights
         return length * (self.settings.heads * (self.settings.layers * kept + working) + 4)  # 4: the mask
 
+    @property
+    def can_share_openings(self) -> bool:
+        """Not if it looks one place back along the row, or if each sequence needs its own dropout."""
+        return not (self.settings.token_shift or self.ngrams or self.settings.dropout)
+
     def new_cache(self) -> KVCache:
         return KVCache()
 

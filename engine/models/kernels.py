@@ -7,6 +7,8 @@ from torch.nn import functional as F
 from engine.models.gpt import DotProductAttention
 from engine.models.positions import Positions
 
+FEW_ROWS, MANY_WEIGHTS = 256, 2**18
+
 
 def use_fast_kernels(model: nn.Module) -> None:
     faster: dict[type[nn.Module], type[nn.Module]] = {nn.Tanh: SigmoidTanh, nn.Dropout: BitDropout}
@@ -14,6 +16,19 @@ def use_fast_kernels(model: nn.Module) -> None:
         faster[DotProductAttention] = FusedAttention
     for layer in model.modules():
         layer.__class__ = faster.get(type(layer), type(layer))
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """F.linear. With few rows, MKL shares a large matrix out badly, so each thread is given its own slice."""
+    outputs, inputs = weight.shape
+    if outputs * inputs < MANY_WEIGHTS or x.numel() > FEW_ROWS * inputs:
+        return F.linear(x, weight, bias)
+    threads, on_mkl = torch.get_num_threads(), x.is_cpu and torch.backends.mkl.is_available()  # type: ignore[no-untyped-call]
+    if threads == 1 or outputs % threads or not on_mkl or torch.is_autocast_enabled("cpu"):
+        return F.linear(x, weight, bias)
+    slices = torch.bmm(x.reshape(-1, inputs).expand(threads, -1, -1), weight.view(threads, -1, inputs).mT)
+    y = slices.transpose(0, 1).reshape(*x.shape[:-1], outputs)
+    return y if bias is None else y + bias
 
 
 class SigmoidTanh(nn.Tanh):

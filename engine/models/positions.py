@@ -11,6 +11,7 @@ class Positions:
 
     def __init__(self, tokens: Tensor, index: Tensor | None, earlier: int) -> None:
         self.is_plain = index is None and not earlier  # each row is one whole sequence
+        self._is_packed = index is not None
         self._columns = torch.arange(earlier + tokens.shape[1], device=tokens.device)  # (S,)
         self._rows = self._columns[earlier:]  # (T,)
         # (B or 1, T): each token's place in its own sequence. Short sequences are packed several to a row.
@@ -20,10 +21,12 @@ class Positions:
 
     @property
     def mask(self) -> Tensor:
-        """(B or 1, 1, T, S). A token at place p sees itself and the p before it: only its own sequence."""
+        """(B or 1, 1, T, S). A token sees itself and those before it, but only in its own sequence."""
         if self._mask is None:
-            distance = self._rows[:, None] - self._columns  # (T, S)
-            hidden = (distance < 0) | (distance > self.index[:, :, None])
+            hidden = (self._columns > self._rows[:, None])[None]  # (1, T, S): the future
+            if self._is_packed:  # once another token has taken its place, a token is out of sight for good
+                replaced = hidden.mT & (self.index[:, :, None] <= self.index[:, None, :])
+                hidden = hidden | (replaced.cumsum(1) > 0)
             self._mask = torch.where(hidden, -math.inf, 0.0).unsqueeze(1)
         return self._mask
 

@@ -1,9 +1,12 @@
 """The model in a checkpoint. One of LoRA adapters needs its base again, and only the very same will do."""
 
+import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from engine.config import Config
+from engine.config.finetune import BaseIdentity
 from engine.data.tokenizers import Tokenizer
 from engine.errors import UserError
 from engine.job import Job
@@ -13,7 +16,7 @@ from engine.models.lora import add_adapters, base_names, merge_adapters
 from engine.pretrained import is_hub_model
 from engine.pretrained.exported import read_run_or_export
 from engine.pretrained.weights import Pretrained
-from engine.runs.checkpoint import Checkpoint
+from engine.runs.checkpoint import Checkpoint, read_checkpoint, save_checkpoint
 from engine.runs.folder import RunFolder, Which
 from engine.runs.same_data import relocated
 from engine.text import shell_quoted
@@ -57,7 +60,7 @@ def base_of(checkpoint: Checkpoint, config: Config) -> Job[Pretrained]:
     assert identity
     source = identity.source if named == identity.named else named
     problem = ""
-    for attempt in _attempts(source, identity.revision):
+    for attempt in _attempts(source, identity):
         try:
             base = yield from attempt
         except UserError as error:
@@ -72,16 +75,30 @@ def base_of(checkpoint: Checkpoint, config: Config) -> Job[Pretrained]:
     )
 
 
-def _attempts(source: str, revision: str | None) -> Iterator[Job[Pretrained]]:
-    """A hub model at its commit first. A run has two checkpoints, and may have trained on since."""
+def keep_for_adapters(checkpoint: Checkpoint, run: RunFolder, base: Pretrained) -> None:
+    """The run may train on, and adapters are worth nothing without the weights that it has now."""
+    path = run.adapted_file(base.identity(base.source).sha256)
+    if run.exists() and os.access(run.path, os.W_OK) and not path.exists():
+        save_checkpoint(replace(checkpoint, path=path, optimizer={}))
+
+
+def _attempts(source: str, identity: BaseIdentity) -> Iterator[Job[Pretrained]]:
+    """A hub model at its commit first, and of a run the weights that it kept."""
     if is_hub_model(source):
         from engine.pretrained.hub import load_hub_model
 
-        if revision and source.startswith("hf:"):
-            yield load_hub_model(f"{source.partition('@')[0]}@{revision}")
+        if identity.revision and source.startswith("hf:"):
+            yield load_hub_model(f"{source.partition('@')[0]}@{identity.revision}")
         yield load_hub_model(source)
     else:
-        yield from (_from_run(Path(source), which) for which in ("latest", "best"))
+        run = RunFolder(Path(source))
+        if (kept := run.adapted_file(identity.sha256)).exists():
+            yield _from_file(kept, run)
+        yield from (_from_run(run.path, which) for which in ("latest", "best"))
+
+
+def _from_file(path: Path, run: RunFolder) -> Job[Pretrained]:
+    return (yield from as_base(read_checkpoint(path), run))
 
 
 def _from_run(path: Path, which: Which) -> Job[Pretrained]:

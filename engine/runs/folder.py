@@ -120,6 +120,10 @@ class RunFolder:
     def checkpoint_file(self, which: Which = "latest") -> Path:
         return self.path / f"{which}.safetensors"
 
+    def adapted_file(self, sha256: str) -> Path:
+        """Weights that another run's LoRA adapters were trained on."""
+        return self.path / f"adapted-{sha256[:12]}.safetensors"
+
     def promote_newer_best(self) -> None:
         """After a kill or a divergence, the best checkpoint may be the most recent one."""
         best, latest = self.checkpoint_file("best"), self.checkpoint_file()

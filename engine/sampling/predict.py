@@ -1,11 +1,13 @@
 """From tokens to the next token's logits, and from logits to a token."""
 
 import math
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
 
 from engine.models.base import LanguageModel
+from engine.models.streamlined import streamlined, without_onednn
 from engine.sampling.settings import GREEDY, SamplingSettings
 
 
@@ -13,13 +15,14 @@ class Continuation:
     """Next-token logits for sequences that grow a token at a time."""
 
     def __init__(self, model: LanguageModel, tokens: Tensor, padding: int) -> None:
-        self._model = model
+        self._cache = model.new_cache()
+        self._model = streamlined(model) if self._cache else model
         self._padding = padding
         self._window = tokens[:, -model.context :]
-        self._cache = model.new_cache()
 
     def logits(self) -> Tensor:
-        return self._model.next_logits(self._window, self._padding, self._cache)
+        with without_onednn() if self._cache else nullcontext():
+            return self._model.next_logits(self._window, self._padding, self._cache)
 
     def append(self, tokens: Tensor) -> None:
         self._window = torch.cat([self._window, tokens[:, None].to(self._window.device)], 1)

@@ -1,5 +1,7 @@
 """The objective for pairs: predict the next token, but only within an answer."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,7 +15,10 @@ from engine.models.base import LanguageModel, SequenceModel
 from engine.training.batches import Batch, Examples, Sequences, Windows
 from engine.training.draws import Indices
 from engine.training.language import LanguageObjective, Question, Sums, total
-from engine.training.packing import IGNORED, count_within
+from engine.training.packing import IGNORED, balance, count_within, packed_grid
+
+SHORTEST_OPENING = 8  # tokens, to be worth sharing
+SHARING_ROW = 256  # tokens after an opening; in a longer row, attention costs more than sharing saves
 
 
 class PairSequences(Sequences):
@@ -28,6 +33,32 @@ class PairSequences(Sequences):
 
     def _targets_at(self, places: Indices) -> Tokens:
         return np.where(self._is_answer[places], self.stream[places], IGNORED)
+
+
+class PairsSharingAnOpening(PairSequences):
+    """Conversations open with the same system message, which a row then holds only once:
+
+    tokens      You  are  kind  Hi  ->  Hello  Bye  ->  Ciao
+    positions   0    1    2     3   4   5      3    4   5
+    """
+
+    def batch(self, indices: Indices) -> Batch:
+        starts, lengths = self._starts[indices], self._lengths[indices]
+        places = starts[:, None] + np.arange(lengths.min())
+        is_shared = (self.stream[places] == self.stream[places[0]]) & ~self._is_answer[places + 1]
+        shared = int(is_shared.all(0).argmin())
+        if shared < SHORTEST_OPENING:
+            return super().batch(indices)
+        starts, lengths = starts + shared, lengths - shared
+        rows = min(len(lengths), math.ceil(lengths.sum() / max(shared, SHARING_ROW)))
+        offsets, width = balance(lengths, rows)
+        source = np.repeat(starts, lengths) + count_within(lengths)
+        following = self._targets_at(source + 1)
+        rests = packed_grid(self.stream[source], following, lengths, offsets, (rows, width))
+        rests[2] += shared
+        opening = np.stack([self.stream[places[0, :shared]], np.full(shared, IGNORED), np.arange(shared)])
+        inputs, targets, positions = self._tensor(np.dstack([opening[:, None].repeat(rows, 1), rests]))
+        return Batch(inputs, targets, positions, int((following >= 0).sum()))
 
 
 class PairWindows(Examples):
@@ -50,8 +81,11 @@ def pair_examples(
 ) -> Examples:
     if not model.sequential:
         return PairWindows(pairs, tokenizer, model, device)
-    sequences = PairSequences(pairs, tokenizer, model, device)
-    sequences.packs = may_pack and isinstance(model, SequenceModel)
+    if not (may_pack and isinstance(model, SequenceModel)):
+        return PairSequences(pairs, tokenizer, model, device)
+    kind = PairsSharingAnOpening if model.can_share_openings else PairSequences
+    sequences = kind(pairs, tokenizer, model, device)
+    sequences.packs = True
     return sequences
 
 

@@ -23,7 +23,7 @@ from engine.models.trigram import Trigram
 from engine.training.batches import Batch, Examples, PackedSequences, Sequences, Windows
 from engine.training.draws import Draws, Indices
 from engine.training.objective import Objective, Plan
-from engine.training.short_context import cut_short
+from engine.training.short_context import cut_short, short_steps
 
 SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
 EXAMPLE_TOKENS = 16
@@ -38,7 +38,7 @@ class LanguageObjective(Objective):
         self.dataset = dataset
         self._examples: dict[str, Examples] = {}
         self._draws = Draws(self.examples("train").size, self.config.seed, self.config.train.order)
-        self._short_steps = self.config.train.short_steps * self.config.uses("train.short_steps")
+        self._short_steps = short_steps(self.config)
 
     def examples(self, split: str) -> Examples:
         if split not in self._examples:

@@ -55,3 +55,14 @@ def packed_grid(
 def count_within(sizes: Indices) -> Indices:
     """[2, 3] -> [0, 1, 0, 1, 2]"""
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
+def balance(lengths: Indices, rows: int) -> tuple[Indices, int]:
+    """Each segment's offset, and the width of the rows: longest first, into the emptiest row."""
+    ends, row_of, column_of = np.zeros(rows, np.int64), np.empty_like(lengths), np.empty_like(lengths)
+    for segment in np.argsort(-lengths, kind="stable"):
+        row = row_of[segment] = ends.argmin()
+        column_of[segment] = ends[row]
+        ends[row] += lengths[segment]
+    width = rounded_up(int(ends.max()), bits=5)
+    return row_of * width + column_of, width

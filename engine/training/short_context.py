@@ -2,9 +2,16 @@
 
 from dataclasses import replace
 
+from engine.config import Config
 from engine.training.batches import Batch
 
 PARTS = 4
+MOST_OF_A_RUN = 0.8  # the rest must teach it the whole context, on which it is scored
+
+
+def short_steps(config: Config) -> float:
+    train = config.train
+    return min(train.short_steps, MOST_OF_A_RUN * train.steps) if config.uses("train.short_steps") else 0
 
 
 def cut_short(batch: Batch) -> Batch:

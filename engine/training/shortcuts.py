@@ -10,7 +10,7 @@ from torch import Tensor
 
 from engine.config import TrainSettings
 from engine.models.base import LanguageModel
-from engine.models.mlp_by_hand import SgdSteps, hand_written_sgd
+from engine.models.by_hand import SgdSteps, hand_written_sgd
 from engine.training.batches import Batch, Windows
 from engine.training.language import LanguageObjective
 from engine.training.objective import Objective
@@ -105,7 +105,7 @@ def _same_step(objective: Objective, sgd: SgdSteps, batch: Batch, gain: float) -
     objective.load_state_dict(start)
     try:
         loss = _by_hand(sgd, [batch], [1.0])
-    except (AttributeError, IndexError, TypeError, ValueError):  # its layers have other names or shapes now
+    except (AttributeError, LookupError, TypeError, ValueError):  # its layers have other names or shapes now
         return False
     rounding = ROUNDING * max(float(value.norm()) for value in expected)
     pairs = zip([loss, *changes()], expected, strict=True)

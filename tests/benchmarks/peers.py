@@ -17,9 +17,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-def classic(path):
-    """makemore part 2: the autograd loop."""
+
+def names(path, context):
+    """makemore's train and validation examples, and the size of its vocabulary."""
     words = path.read_text().splitlines()
     ids = {letter: n + 1 for n, letter in enumerate(sorted(set("".join(words))))}
     random.Random(42).shuffle(words)
@@ -27,31 +29,70 @@ def classic(path):
     def examples(part):
         rows = []
         for word in part:
-            padded = [0, 0, 0, *(ids[letter] for letter in word), 0]
-            rows += [padded[n : n + 4] for n in range(len(word) + 1)]
+            padded = [*[0] * context, *(ids[letter] for letter in word), 0]
+            rows += [padded[n : n + context + 1] for n in range(len(word) + 1)]
         table = torch.tensor(rows)
-        return table[:, :3].contiguous(), table[:, 3].contiguous()
+        return table[:, :-1].contiguous(), table[:, -1].contiguous()
 
     first, second = int(0.8 * len(words)), int(0.9 * len(words))
-    (inputs, targets), validation = examples(words[:first]), examples(words[first:second])
-    size = len(ids) + 1
-    shapes = (size, 10), (30, 200), (200,), (200, size), (size,)
-    weights = table, w1, b1, w2, b2 = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    return examples(words[:first]), examples(words[first:second]), len(ids) + 1
 
-    def loss_of(x, y):
-        return F.cross_entropy(torch.tanh(table[x].view(-1, 30) @ w1 + b1) @ w2 + b2, y)
 
+def descend(logits_of, weights, inputs, targets, drop_at):
+    """The course's loop."""
     history = []
     for step in range(200_000):
         chosen = torch.randint(len(inputs), (32,))
-        loss = loss_of(inputs[chosen], targets[chosen])
+        loss = F.cross_entropy(logits_of(inputs[chosen]), targets[chosen])
         for weight in weights:
             weight.grad = None
         loss.backward()
         for weight in weights:
-            weight.data -= (0.1 if step < 100_000 else 0.01) * weight.grad
+            weight.data -= (0.1 if step < drop_at else 0.01) * weight.grad
         history.append(loss.item())
-    return {"val_loss": loss_of(*validation).item()}
+
+
+def classic(path):
+    """makemore part 2."""
+    train, (inputs, targets), size = names(path, 3)
+    shapes = (size, 10), (30, 200), (200,), (200, size), (size,)
+    weights = table, w1, b1, w2, b2 = [torch.randn(shape, requires_grad=True) for shape in shapes]
+
+    def logits_of(x):
+        return torch.tanh(table[x].view(-1, 30) @ w1 + b1) @ w2 + b2
+
+    descend(logits_of, weights, *train, drop_at=100_000)
+    return {"val_loss": F.cross_entropy(logits_of(inputs), targets).item()}
+
+
+def with_batch_norm(path, context, embedding, widths, hidden, momentum, drop_at, output_gain):
+    """Each layer reads so many numbers side by side. torch's own batch norm is quicker than the course's."""
+    train, (inputs, targets), size = names(path, context)
+    table, output = nn.Embedding(size, embedding), nn.Linear(hidden, size)
+    layers = [nn.Linear(width, hidden, bias=False) for width in widths]
+    norms = nn.ModuleList(nn.BatchNorm1d(hidden, momentum=momentum) for _ in widths)
+    for layer, gain in (*((each, 1) for each in layers), (output, output_gain)):
+        nn.init.normal_(layer.weight, std=gain / math.sqrt(layer.in_features))
+
+    def logits_of(x):
+        x = table(x)
+        for layer, norm in zip(layers, norms, strict=True):
+            x = torch.tanh(norm(layer(x.view(-1, layer.in_features))))
+        return output(x)
+
+    descend(logits_of, list(nn.ModuleList([table, *layers, norms, output]).parameters()), *train, drop_at)
+    norms.eval()
+    return {"val_loss": F.cross_entropy(logits_of(inputs), targets).item()}
+
+
+def batchnorm(path):
+    """makemore part 3."""
+    return with_batch_norm(path, 3, 10, [30], 200, 0.001, 100_000, output_gain=0.14)
+
+
+def wavenet(path):
+    """makemore part 5."""
+    return with_batch_norm(path, 8, 24, [48, 256, 256], 128, 0.1, 150_000, output_gain=0.1)
 
 
 class Block(nn.Module):
@@ -172,8 +213,43 @@ def fine_tuning(path, steps=3):
     return {"per_second": 32 * steps / (time.perf_counter() - started)}
 
 
+def chat_sampling(_, count=100):
+    """In whichever is quicker here: the published bf16, or fp32."""
+    from transformers import AutoModelForCausalLM
+
+    rates = []
+    for dtype in (torch.bfloat16, torch.float32):
+        model = AutoModelForCausalLM.from_pretrained(CHAT_MODEL, dtype=dtype)
+        for tokens in (3, count):
+            started = time.perf_counter()
+            model.generate(torch.arange(100, 130)[None], min_new_tokens=tokens, max_new_tokens=tokens)
+        rates.append(count / (time.perf_counter() - started))
+    return {"per_second": max(rates)}
+
+
+def chat_tuning(path, steps=10):
+    """peft, as the preset chat-lora: rank 8 on every linear layer, and batches of 4."""
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    has_bf16 = torch.backends.cpu.get_cpu_capability() != "AVX2"
+    base = AutoModelForCausalLM.from_pretrained(CHAT_MODEL, dtype="auto" if has_bf16 else torch.float32)
+    model = get_peft_model(base, LoraConfig(r=8, target_modules="all-linear")).train()
+    optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], 1e-3)
+    tokenizer = AutoTokenizer.from_pretrained(CHAT_MODEL)
+    rows = [json.loads(line)["messages"] for line in path.read_text().splitlines()]
+    for step in range(2 + steps):
+        if step == 2:
+            started = time.perf_counter()
+        chosen = [rows[index] for index in torch.randint(len(rows), (4,))]
+        batch = tokenizer.apply_chat_template(chosen, padding=True, return_tensors="pt")
+        model(**batch, labels=batch["input_ids"]).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return {"per_second": 4 * steps / (time.perf_counter() - started)}
+
+
 if __name__ == "__main__":
     recipe, file, seed = sys.argv[1:]
     torch.manual_seed(int(seed))
-    recipes = {each.__name__: each for each in (classic, nanogpt, nanogpt_gpu, sampling, fine_tuning)}
-    print(json.dumps(recipes[recipe](Path(file))))
+    print(json.dumps(globals()[recipe](Path(file))))

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from engine.data.sources import EMBEDDED
 from tests.benchmarks import terminal
 
 ROOT = Path(__file__).parents[2]
@@ -51,11 +52,15 @@ class Track:
     def peer(self, recipe, env=None):
         key = recipe, bool(env)
         if key not in self.peers:
-            file = {"classic": self.names, "fine_tuning": self.sentences}.get(recipe, self.shakespeare)
-            self.peers[key] = [
-                self.timed("tests.benchmarks.peers", recipe, file, seed, env=env) for seed in self.seeds
-            ]
+            self.peers[key] = self.each_seed("tests.benchmarks.peers", recipe, env)
         return self.peers[key]
+
+    def each_seed(self, module, recipe, env=None):
+        files = dict.fromkeys(("classic", "batchnorm", "wavenet"), self.names)
+        files |= {"fine_tuning": self.sentences, "chat_tuning": EMBEDDED["made-up-facts"]}
+        return [
+            self.timed(module, recipe, files.get(recipe, self.shakespeare), n, env=env) for n in self.seeds
+        ]
 
 
 def middle(results, key):
@@ -112,13 +117,38 @@ def keys(track):
     return terminal.responsiveness(track.folder)
 
 
-def fine_tuning(track):
-    if track.sentences is None:
+def rates(recipe, unit, track):
+    if recipe == "fine_tuning" and track.sentences is None:
         return "skipped: give --sentences"
-    theirs = middle(track.peer("fine_tuning"), "per_second")
-    results = [track.timed("tests.benchmarks.inner", "fine_tuning", track.sentences, n) for n in track.seeds]
-    ours = middle(results, "per_second")
-    return f"{ours:.1f} examples/s against {theirs:.1f}, {ours / theirs:.1f} times"
+    theirs = middle(track.peer(recipe), "per_second")
+    ours = middle(track.each_seed("tests.benchmarks.inner", recipe), "per_second")
+    return f"{ours:.1f} {unit}/s against {theirs:.1f}, {ours / theirs:.2f} times"
+
+
+def saving(track):
+    runs = {preset: track.data(preset) for preset in ("mlp", "shakespeare-quick", "shakespeare-best")}
+    results = {
+        name: track.timed("tests.benchmarks.inner", "saving", name, *data) for name, data in runs.items()
+    }
+    return ", ".join(f"{name} {r['saving_seconds'] / r['seconds']:.1%}" for name, r in results.items())
+
+
+def neighbour(track):
+    """The other job starts two seconds after the run."""
+
+    def seconds(preset):
+        options = (*track.data(preset), "--set=train.steps=400", "--json")
+        return track.timed("tui_app", "run", preset, *options)["seconds"]
+
+    slowdowns = []
+    for preset in ("gpt-names", "shakespeare-nanogpt"):
+        alone = seconds(preset)
+        with subprocess.Popen([sys.executable, "-c", "import time; time.sleep(2)\nwhile True: pass"]) as busy:
+            try:
+                slowdowns.append(f"{preset} {seconds(preset) / alone:.2f} times as long")
+            finally:
+                busy.kill()
+    return ", ".join(slowdowns)
 
 
 def memory(track):
@@ -132,6 +162,9 @@ def memory(track):
 ROWS = {
     "mlp-classic": partial(race, "mlp-classic", "classic"),
     "mlp": partial(race, "mlp", "classic"),
+    "mlp-batchnorm": partial(race, "mlp-batchnorm", "batchnorm"),
+    "wavenet-classic": partial(race, "wavenet-classic", "wavenet"),
+    "wavenet": partial(race, "wavenet", "wavenet"),
     "gpt-names": partial(race, "gpt-names", "nanogpt"),
     "shakespeare-nanogpt": partial(race, "shakespeare-nanogpt", "nanogpt"),
     "shakespeare-quick": partial(race, "shakespeare-quick", "nanogpt"),
@@ -141,7 +174,11 @@ ROWS = {
     "ladder": partial(ladder, "bigram neural-bigram ngram bow wavenet rnn gru lstm"),
     "course": partial(ladder, "mlp-kaiming mlp-batchnorm mlp-deep wavenet-classic"),
     "sampling": sampling,
-    "fine-tuning": fine_tuning,
+    "fine-tuning": partial(rates, "fine_tuning", "examples"),
+    "chat-sampling": partial(rates, "chat_sampling", "tokens"),
+    "chat-tuning": partial(rates, "chat_tuning", "examples"),
+    "saving": saving,
+    "neighbour": neighbour,
     "playground": playground,
     "keys": keys,
     "memory": memory,

@@ -3,13 +3,15 @@
 import errno
 import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import safetensors.numpy
 import torch
 from safetensors import SafetensorError
 
-from engine.runs.checkpoint import read_checkpoint
+from engine.experiment import saver
+from engine.runs.checkpoint import read_checkpoint, save_checkpoint
 from engine.runs.folder import RunFolder
 from engine.runs.log import RunLog
 from engine.training.loop import Trainer
@@ -123,3 +125,26 @@ def test_compiling_without_a_compiler_is_one_line(monkeypatch):
     message = command("run", write_preset(tiny("gpt", compile=True)), "--out", RUN.path).refusal
     assert message.splitlines()[-1].startswith("Error: train.compile needs a C++ compiler")
     assert command("resume", RUN.path, "--set", "train.compile=false").status == 0
+
+
+def test_slow_saves_are_spaced_out_and_the_best_is_still_the_best(monkeypatch):
+    config = tiny(steps=400, lr=1.0, values={"data.limit": 30})
+    expected, written, clock = train(config), [], [0.0]
+
+    def slow_save(checkpoint):
+        written.append(checkpoint.path.stem)
+        clock[0] += 5
+        save_checkpoint(checkpoint)
+
+    def slow_steps(self, lrs, advance=Trainer.advance):
+        clock[0] += len(lrs)
+        return advance(self, lrs)
+
+    monkeypatch.setattr(saver, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(saver, "save_checkpoint", slow_save)
+    monkeypatch.setattr(Trainer, "advance", slow_steps)
+    run = train(config)
+    assert written == ["latest", "best", "latest", "latest"]
+    best, wanted = (read_checkpoint(each.checkpoint_file("best"), optimizer=True) for each in (run, expected))
+    assert 0 < best.header.status.step == wanted.header.status.step < 250
+    torch.testing.assert_close(best.weights, wanted.weights, atol=0, rtol=0)

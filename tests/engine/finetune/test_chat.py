@@ -5,13 +5,16 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import transformers
 
 from engine.data.chat import ChatTokenizer
 from engine.data.pairs import load_pairs
 from engine.errors import UserError
+from engine.experiment.build import build_objective
 from engine.job import finish
 from engine.pretrained.hub import load_hub_model
+from engine.training import answers
 from tests.engine.finetune.llama import chat_config, conversation, saved_llama, write_conversations
 from tests.engine.test_pairs import reversing
 from tests.helpers import command, tiny, train, write_preset
@@ -48,8 +51,8 @@ def test_the_ids_are_those_of_transformers_and_only_answers_are_targets(messages
     assert (
         pair.stream.tolist() == theirs.apply_chat_template(messages)["input_ids"][:-1]
     )  # less its last line end
-    answers = "".join(f" {each['content']}<|close|>" for each in messages if each["role"] == "assistant")
-    assert theirs.decode(pair.stream[pair.is_answer]) == answers
+    written = "".join(f" {each['content']}<|close|>" for each in messages if each["role"] == "assistant")
+    assert theirs.decode(pair.stream[pair.is_answer]) == written
     asking = theirs.apply_chat_template(messages[:-1], add_generation_prompt=True)["input_ids"]
     assert ours.opening("\0".join(turns[:-1])) == asking
 
@@ -148,3 +151,18 @@ def test_the_probes_take_a_chat_model():
     assert (
         command("report", run.path, "--to", "r.html", "--lr-seconds", 0, "--json").json["left_out"][1:] == []
     )
+
+
+@pytest.mark.parametrize("row", [30, 256])
+def test_sharing_the_system_message_changes_neither_the_loss_nor_a_gradient(row, monkeypatch):
+    saved_llama()
+    monkeypatch.setattr(answers, "SHARING_ROW", row)
+    objective, results = finish(build_objective(chat_config({"finetune.lora_rank": 0}))), []
+    for shortest in (1000, 8):
+        monkeypatch.setattr(answers, "SHORTEST_OPENING", shortest)
+        batch = objective.draw(0, 9, slice(0, 9))
+        loss = objective(batch)[0]
+        results.append((batch.inputs.numel(), loss, torch.autograd.grad(loss, list(objective.parameters()))))
+    (apart, *expected), (shared, *found) = results
+    assert shared < apart
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)

@@ -109,10 +109,14 @@ def test_a_base_that_is_gone_or_changed_is_named_and_one_that_moved_is_found_aga
     assert command("sample", run.path, "--max-tokens", 2).status == 0
 
 
-def test_a_base_run_that_has_trained_on_is_not_taken_for_the_same():
+def test_a_base_run_that_trains_on_keeps_the_weights_that_were_adapted():
     base = train(tiny("gpt"))
     tuned = train(tiny("gpt", on(base.path)))
+    before = LoadedRun(tuned).model.state_dict()
     resume(base, {"train.steps": 200})
+    torch.testing.assert_close(LoadedRun(tuned).model.state_dict(), before, atol=0, rtol=0)
+    [kept] = base.path.glob("adapted-*")
+    kept.unlink()
     assert "other weights" in command("sample", tuned.path).refusal
 
 

@@ -54,8 +54,9 @@ EDITS = {
     "hardtanh": activation(F.hardtanh),
     "only the gradient": activation(lambda a: a + (a.tanh() - a).detach()),
     "dropout": activation(lambda a: F.dropout(a.tanh(), 0.05)),
-    "a layer": after_logits(lambda x: x, lambda size: nn.Linear(size, size)),
-    "batch norm": after_logits(lambda x: x, nn.BatchNorm1d),
+    "a layer": after_logits(F.relu, lambda size: nn.Linear(size, size)),
+    "layer norm": after_logits(lambda x: x, nn.LayerNorm),
+    "bare batch norm": after_logits(lambda x: x, lambda size: nn.BatchNorm1d(size, affine=False)),
     "clamped logits": after_logits(lambda x: x.clamp(-10, 10)),
     "a bias less": lambda monkeypatch: monkeypatch.setattr(mlp.MLP, "forward", without_a_bias),
     "the loss": lambda monkeypatch: monkeypatch.setattr(LanguageObjective, "forward", smoothed_loss),
@@ -83,6 +84,11 @@ def test_an_edited_model_is_trained_by_autograd(edit, monkeypatch):
 def test_the_model_as_written_is_trained_by_hand(context, width, hidden):
     sizes = [f"model.block_size={context}", f"model.embedding_dim={width}", f"model.hidden_size={hidden}"]
     assert trainer_of(load_config("mlp-classic", [*sizes, "data.limit=200"])).shortcut
+
+
+@pytest.mark.parametrize("preset", ["mlp-kaiming", "mlp-batchnorm", "mlp-deep", "wavenet-classic"])
+def test_so_are_the_other_recipes_of_the_course(preset):
+    assert trainer_of(load_config(preset, ["data.limit=200"])).shortcut
 
 
 def test_the_check_changes_no_bit_of_a_run(monkeypatch):

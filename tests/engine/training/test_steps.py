@@ -25,14 +25,23 @@ def assert_close_runs(one, other, rates):
     torch.testing.assert_close(one.objective.state_dict(), other.objective.state_dict(), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("init", ["classic", "scaled"])
-def test_the_hand_derived_step_matches_autograd(init):
-    config = tiny("mlp", {"model.init": init})
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"init": "classic"},
+        {"init": "scaled"},
+        {"norm": "batch", "norm_momentum": 0.001},
+        {"norm": "batch", "layers": 3, "output_norm": True},
+        {"type": "wavenet", "block_size": 8},
+    ],
+)
+def test_the_hand_derived_step_matches_autograd(model):
+    config = tiny("mlp", {f"model.{name}": value for name, value in model.items()}, batch_size=32)
     by_hand, automatic = trainer_of(config), trainer_of(config)
     automatic.shortcut = None
     assert_close_runs(by_hand, automatic, [0.1] * 20 + [0.02] * 20)
-    assert by_hand.objective.model.hidden.weight.grad is None
-    assert automatic.objective.model.hidden.weight.grad is not None
+    assert by_hand.objective.model.output.weight.grad is None
+    assert automatic.objective.model.output.weight.grad is not None
 
 
 @pytest.mark.parametrize("model", ["mlp", "gpt"])
