@@ -14,17 +14,20 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import psutil
 from threadpoolctl import ThreadpoolController
 
 THREADS = Path("/proc/self/task")
 LOOK_SECONDS = 0.2
-CROWDED = 0.2  # seconds that our threads wait for a core, in each second
+CROWDED = 0.25  # in each second: how long our threads wait for a core, and how long other jobs run
 CALM_LOOKS = 5  # in a row, before they spin again
 
 
 @cache
 def spin_only_when_alone() -> None:
     """Call once torch is imported."""
+    if not THREADS.exists():
+        return
     for openmp in ThreadpoolController().select(prefix="libgomp").lib_controllers[:1]:
         threading.Thread(target=_watch, args=(openmp.dynlib,), name="spinning", daemon=True).start()
 
@@ -50,11 +53,22 @@ def _hold_idle_team(openmp: ctypes.CDLL, looks: Iterator[bool]) -> None:
 
 
 def _looks() -> Iterator[bool]:
-    """Whether the machine is crowded, a few times a second."""
+    """Whether the machine is crowded, a few times a second.
+
+    Waiting alone is no proof: once our threads sleep between operations, waking up counts as waiting.
+    """
+    signs = (_seconds_waited, _seconds_of_other_jobs)
     while True:
-        before = _seconds_waited()
+        before = [sign() for sign in signs]
         time.sleep(LOOK_SECONDS)
-        yield _seconds_waited() - before > CROWDED * LOOK_SECONDS
+        yield all(
+            sign() - earlier > CROWDED * LOOK_SECONDS for sign, earlier in zip(signs, before, strict=True)
+        )
+
+
+def _seconds_of_other_jobs() -> float:
+    everyone = psutil.cpu_times()
+    return everyone.user + everyone.nice + everyone.system - time.process_time()
 
 
 def _seconds_waited() -> float:

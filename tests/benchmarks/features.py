@@ -45,7 +45,7 @@ for call in sys.argv[1:]:
 PANES = {
     "open a run": (b"", "finished"),
     "Data": (b"d", "validation"),
-    "Trace": (b"T", "logits"),
+    "Trace": (b"T", "embedding"),
     "Inside": (b"i", "PCA"),
     "Overfit": (b"o", "passed"),
 }

@@ -50,6 +50,7 @@ FORMS = [
     {"type": "gpt", "style": "gpt1", "residual": False},
     {"type": "gpt", "style": "gpt1"},
     {"type": "gpt", "style": "gpt2"},
+    {"type": "gpt", "style": "speedrun"},
     {"type": "gpt", "style": "llama", "kv_heads": 1, "rotary_base": 50.0},
     *({"type": "gpt", "style": "gpt1", name: value} for name, value in GPT_SWITCHES.items()),
 ]

@@ -31,6 +31,11 @@ def test_early_steps_see_the_same_tokens_in_shorter_rows():
         assert batch.targets.flatten().equal(whole.targets.flatten())
 
 
+def test_a_shortened_run_still_ends_on_its_whole_context():
+    objective = finish(build_objective(config_of("gpt", QUICK, steps=10)))
+    assert [objective.draw(step, 8, slice(0, 8)).inputs.shape[1] for step in (7, 8)] == [3, 12]
+
+
 def test_resuming_is_exact_across_the_change():
     config = config_of("gpt", QUICK, optimizer="muon", weight_decay=0.1)
     assert_same_run(resume(train(config, until=7)), train(config))
