@@ -21,6 +21,10 @@ class MissingFileError(UserError):
     """A model has no such file, which is not the same as failing to fetch it."""
 
 
+class WrongAnswerError(UserError):
+    """To an exercise."""
+
+
 def require_utf8_name(path: object) -> None:
     """TOML and safetensors cannot spell any other."""
     try:

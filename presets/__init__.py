@@ -1,10 +1,11 @@
-"""The built-in experiments, lessons, model templates and names."""
+"""The built-in experiments, lessons, exercises, model templates and names."""
 
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
 LESSONS = FOLDER / "lessons"
 TEMPLATES = FOLDER / "templates"  # what new-model writes
+EXERCISES = FOLDER / "exercises"
 BY_DATA = "varies"
 # Every preset by its purpose, with about how long it takes on two cores that have AVX2 and no bf16.
 PURPOSES = {
@@ -25,9 +26,9 @@ PURPOSES = {
     "makemore's recipes, exactly": {
         "mlp-classic": "25 s",
         "mlp-kaiming": "25 s",
-        "mlp-batchnorm": "2 min",
-        "mlp-deep": "6 min",
-        "wavenet-classic": "5 min",
+        "mlp-batchnorm": "35 s",
+        "mlp-deep": "2 min",
+        "wavenet-classic": "3 min",
     },
     "Running text": {
         "gpt-text": "35 s",
@@ -39,10 +40,16 @@ PURPOSES = {
         "shakespeare-gpu": "GPU",
         "gpt1-pretrain": "GPU",
     },
+    "Phenomena, on data made by a rule": {
+        "sorting": "7 s",
+        "addition": "13 s",
+        "induction": "12 s",
+        "grokking": "40 s",
+    },
     "Fine-tuning": {
         "finetune-names": "45 s",
         "finetune-text": BY_DATA,
-        "chat-lora": "3 min",
+        "chat-lora": "2 min",
         "gpt1-classify": BY_DATA,
         "gpt1-lora": BY_DATA,
         "gpt1-entail": BY_DATA,

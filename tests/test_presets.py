@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 from engine.config import Config
+from engine.config.exercises import solved
 from engine.config.files import catalogue, load_config
+from engine.course.lessons import load_lessons
 from engine.experiment.build import build_objective
 from engine.job import finish
-from engine.lessons import load_lessons
+from engine.models.own.trust import trusting
 from engine.training.loop import Trainer
 from presets import preset_files
 from tests.engine.finetune.llama import saved_llama
@@ -78,5 +80,7 @@ def test_a_preset_steps(name):
 
 @pytest.mark.parametrize("lesson", load_lessons(), ids=lambda lesson: lesson.name)
 def test_a_lesson_and_its_variants_step(lesson):
-    for settings in [values for _, values in lesson.variants] or [{}]:
-        assert_it_steps(lesson.config().with_values(settings))
+    code = {"model.code": solved(lesson.exercise)} if lesson.exercise else {}
+    for settings in [values for _, values in lesson.variants] or [code]:
+        with trusting():
+            assert_it_steps(lesson.config().with_values(settings))

@@ -6,7 +6,10 @@ from pydantic import model_validator
 
 from engine.config.fields import Section, setting
 
-BUILT_IN_SOURCES = ("names", "made-up-facts", "python-docs", "shakespeare", "makemore-names")
+BUILT_IN_SOURCES = (
+    *("names", "made-up-facts", "python-docs", "shakespeare", "makemore-names"),
+    *("sorting-problems", "addition-problems", "modular-sums", "repeated-letters", "made-up-language"),
+)
 DOWNLOADED_SOURCES = ("shakespeare", "makemore-names")
 
 LISTS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "pairs")}

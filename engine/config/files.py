@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from os.path import expanduser
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import tomli_w
 import webencodings
 
 from engine.config.data import BUILT_IN_SOURCES, DOWNLOADED_SOURCES
+from engine.config.exercises import Exercise, exercise_values
 from engine.config.families import AMBIGUOUS, outdated_by
 from engine.config.fields import OPTIONS, parse_option, unknown_key
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
@@ -19,8 +20,9 @@ from engine.config.own import OWN_TYPE, split_type
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, require_utf8_name
 from engine.text import near_miss, unicode_escape
-from presets import PURPOSES, preset_files
+from presets import LESSONS, PURPOSES, preset_files
 
+LESSON = "lesson:"  # and the name of a built-in one, in place of a preset
 SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
 
 
@@ -33,6 +35,8 @@ def find_preset(name: str, folder: Path = Path()) -> Path:
     built_in = preset_files()
     if name in built_in:
         return built_in[name]
+    if name.startswith(LESSON):
+        return _built_in_lesson(name.removeprefix(LESSON))
     path = folder / expanduser(name)
     if path.is_dir():
         raise UserError(f"{name} is a folder, not a preset. To go on with a run: nplm-tui resume {name}")
@@ -41,6 +45,21 @@ def find_preset(name: str, folder: Path = Path()) -> Path:
             f"{name} is neither a preset nor a file.{near_miss(name, list(built_in))} See: nplm-tui presets"
         )
     return path
+
+
+def lesson_name(path: Path) -> str:
+    """Its file's, without the number that puts it in order."""
+    return path.stem.lstrip("0123456789-") or path.stem
+
+
+def _built_in_lesson(name: str) -> Path:
+    """By its name or its number."""
+    files = sorted(LESSONS.glob("*.toml"))
+    for number, path in enumerate(files, 1):
+        if name in (lesson_name(path), path.stem, str(number)):
+            return path
+    hint = near_miss(name, map(lesson_name, files))
+    raise UserError(f"There is no lesson {name}.{hint} See: nplm-tui lessons")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -63,7 +82,7 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     version = tables.pop("format", FORMAT_VERSION)  # a run's config.toml has one
     require_known_format(version, path)
     tables = migrated(tables, version)
-    tables.pop("lesson", None)
+    lesson = tables.pop("lesson", None)
     inherited = {}
     if "extends" in tables:
         parent = find_preset(str(tables.pop("extends")), path.parent)
@@ -72,6 +91,8 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
         if not isinstance(tables.get(name, {}), dict):
             raise UserError(f"{path}: {name} is a section. Write [{name}], with its settings below it.")
     values = with_one_length(with_absolute_paths(dotted(tables), path.parent))
+    if isinstance(lesson, dict) and lesson.get("exercise") in get_args(Exercise):
+        values |= exercise_values(lesson["exercise"])
     outdated = (
         outdated_by(values["model.type"], inherited.get("model.type")) if "model.type" in values else ()
     )

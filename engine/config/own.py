@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from engine.config.exercises import Exercise
 from engine.config.fields import OPTIONS, Setting, setting
 from engine.config.model import ModelSettings, is_plain
 from engine.errors import UserError
@@ -32,6 +33,7 @@ class OwnSettings(ModelSettings):
     # The file's text when these settings were made. It goes wherever they do, so later edits change no run.
     code: str
     checks: bool = setting(True, "Before training, look for the usual bugs, such as looking ahead.")
+    exercise: Exercise | None = setting(None, "Those checks include this exercise of the course.")
 
     @model_validator(mode="before")
     @classmethod

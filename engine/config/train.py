@@ -68,6 +68,7 @@ class TrainSettings(Section):
         "random", "random: draw with replacement. epochs: see everything once, then reshuffle."
     )
     eval_every: int | None = live(None, "Steps between validation scores. Unset: 20 a run.", ge=1)
+    score_train: bool = live(False, "Score a sample of train each time too, to chart its accuracy.")
     accumulate: int = live(1, "Work through each batch in this many parts, to save memory.", ge=1)
     checkpoint_seconds: float | None = on_resume(
         None, "Time between saves. Unset: 20, or 50 times as long as a save takes if that is more.", ge=0

@@ -17,6 +17,7 @@ from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
 from engine.data.folders import find_files, is_missing, root_of
 from engine.data.formats import WORKBOOK_ENDINGS, from_json, from_markdown_table, read_workbook
+from engine.data.generated import GENERATED
 from engine.data.reading import Document, NotTextError, clean, ending, read_document, require_size
 from engine.errors import UserError
 from engine.text import counted, near_miss
@@ -77,6 +78,8 @@ class Sources:
         if source == "python-docs":
             self.manifest.python_docs = self.manifest.python_docs or clean(_python_docs())
             return iter([Document(Path(source), [self.manifest.python_docs])])
+        if source in GENERATED:
+            return iter([GENERATED[source]()])
         if source in BUILT_IN_SOURCES:
             path = EMBEDDED.get(source) or downloaded(source)
             return iter([read_document(path, "utf-8", self.settings.kind)])

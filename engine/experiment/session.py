@@ -220,6 +220,9 @@ class Session:
             samples += yield from glimpse(sampler, items=6, tokens=60)
         self._saver.keep_if_best(self.config, scores["loss"])
         metrics = {f"val_{name}": value for name, value in scores.items()}
+        if self.trainer.settings.score_train:
+            on_train = yield from self.objective.score("train", sample_tokens(self.objective))
+            metrics |= {f"train_{name}": on_train[name] for name in ("loss", "accuracy") if name in on_train}
         self._entry = {"step": self.step, "metrics": metrics, "samples": samples}
         self._saver.log_scores(self._entry)
 

@@ -1,6 +1,6 @@
 """The contract: all that the rest of the engine may ask of a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -43,6 +43,14 @@ class Stack:
     finish: nn.Module  # from the last block's x to the states
 
 
+@dataclass(frozen=True)
+class LrSearch:
+    """How the lr finder chooses its rates, and one of them."""
+
+    rates: Callable[[float, float, int], Sequence[float]]  # from the lowest, the highest and their number
+    pick: Callable[[list[float], list[float]], float]  # from the rates and their losses
+
+
 class Cache:
     """What a model remembers of the tokens that it has read, so that sampling reads each only once."""
 
@@ -82,6 +90,10 @@ class LanguageModel(nn.Module):
         """For scoring: the loss of each target that is no padding, in order."""
         logits, targets = self(tokens, *packing).flatten(0, -2).float(), targets.flatten()
         return F.cross_entropy(logits, targets, reduction="none")[targets >= 0]
+
+    def lr_search(self) -> LrSearch | None:
+        """In place of the lr finder's own."""
+        return None
 
     def count(self, contexts: Tensor, targets: Tensor) -> None:
         """How a model that does not learn by gradient learns: (N, T) and (N,), a part of the data."""

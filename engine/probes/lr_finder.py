@@ -1,5 +1,7 @@
 """The learning-rate finder: train a fresh model at an ever higher rate, and see where the loss turns."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,7 +30,10 @@ def fresh_objective(config: Config) -> Job[Objective]:
 def find_lr(config: Config) -> Job[LrCurve]:
     objective = yield from fresh_objective(config)
     trainer = Trainer(objective)
-    lrs = np.geomspace(config.probe.lr_min, config.probe.lr_max, _steps(objective))
+    own = objective.model.lr_search()
+    lrs = np.array(
+        (own.rates if own else np.geomspace)(config.probe.lr_min, config.probe.lr_max, _steps(objective))
+    )
     window = len(lrs) // 30 + 1
     losses: Floats = np.empty(0)
     while len(losses) < len(lrs):
@@ -37,7 +42,11 @@ def find_lr(config: Config) -> Job[LrCurve]:
             losses = losses[:end]
             break
         yield LrCurve(tuple(lrs[: len(losses)].tolist()), tuple(smooth(losses, window).tolist()))
-    return suggest(lrs[: len(losses)], losses, window, diverged=len(losses) < len(lrs))
+    curve = suggest(lrs[: len(losses)], losses, window, diverged=len(losses) < len(lrs))
+    if own and curve.losses:
+        picked = float(f"{own.pick(list(curve.rates), list(curve.losses)):.2g}")
+        return replace(curve, suggested_lr=picked, message=f"Your code picks {picked:g}.")
+    return curve
 
 
 def _steps(objective: Objective) -> int:

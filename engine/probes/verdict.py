@@ -9,8 +9,17 @@ from engine.runs.history import RunHistory
 from engine.training.schedules import lr_share
 
 Name = Literal[
-    "waiting", "learning", "plateau", "overfitting", "oscillating", "diverged", "overconfident", "one-answer"
+    "waiting",
+    "learning",
+    "plateau",
+    "overfitting",
+    "memorising",
+    "oscillating",
+    "diverged",
+    "overconfident",
+    "one-answer",
 ]
+STRONG_DECAY = 0.5
 LEAST_FALL = 0.002  # as a share of the loss; any less is a plateau
 
 
@@ -24,12 +33,29 @@ class Verdict:
 def judge(history: RunHistory) -> Verdict:
     """Where a setting is known to hold the run back, the usual advice would send one the wrong way."""
     verdict, config = _read_curves(history), history.config.at(history.step)
+    if verdict.name in ("overfitting", "oscillating", "plateau") and (early := _before_grokking(history)):
+        return early
     cause = config.model.handicap(config.train.steps)
     if config.train.label_smoothing and config.uses("train.label_smoothing"):
         cause = cause or "train.label_smoothing trades some of this loss for less confidence."
     if config.model.context == 1 and config.model.learns_by_gradient and history.status.status == "finished":
         cause = cause or "With one token of context, the best that it can do is what counting pairs does."
     return replace(verdict, advice=cause) if cause and verdict.name in ("learning", "plateau") else verdict
+
+
+def _before_grokking(history: RunHistory) -> Verdict | None:
+    """Weight decay can wear memorised answers away, until only the rule behind them is left."""
+    config, metrics = history.config.at(history.step), validation_metrics(history)
+    if config.data.kind != "pairs" or config.train.weight_decay < STRONG_DECAY:
+        return None
+    train, val, accuracy = train_loss(history), metrics["val_loss"], metrics.get("val_accuracy", 1.0)
+    if train is None or train >= val or accuracy > 0.98:
+        return None
+    return Verdict(
+        "memorising",
+        f"Train is at {train:.2f}, but only {accuracy:.0%} of the validation answers are right.",
+        "Keep training: under weight decay this strong, a rule can appear long after.",
+    )
 
 
 def _read_curves(history: RunHistory) -> Verdict:

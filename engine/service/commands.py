@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from engine import events
 from engine.config import Config, ModelSettings
+from engine.course.lessons import Lesson
+from engine.course.results import Evidence
 from engine.job import Job
 from engine.pictures import InsideView, Part
 from engine.runs.choice import Choice
@@ -300,3 +302,13 @@ class Sweep(Trial):
         from engine.sweeps.run import sweep
 
         return sweep(self.config, self.name, self.variants, self.seeds, run.runs_root)
+
+
+class Judge(Command):
+    lesson: Lesson
+    evidence: Evidence
+
+    def job(self, run: "OpenRun") -> Job[Any]:
+        from engine.course.judging import judge_lesson
+
+        return judge_lesson(self.lesson, self.evidence)

@@ -102,7 +102,7 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
             actual, data_digest = run.config(), recipe.data.digest
     except UserError:
         return False
-    differing = planned.differences(actual).keys() - _settled_on_opening(planned)
+    differing = planned.differences(actual).keys() - settled_on_opening(planned)
     return (
         all(is_incidental(key, recipe.config) and key not in recipe.varied for key in differing)
         and actual.changes == planned.changes
@@ -110,7 +110,7 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
     )
 
 
-def _settled_on_opening(planned: Config) -> frozenset[str]:
+def settled_on_opening(planned: Config) -> frozenset[str]:
     """The settings that a run fills in by itself, before its first step."""
     timed = planned.train.minutes or planned.train.epochs
     return planned.decided_by_base | ({"train.steps", "train.epochs", "train.minutes"} if timed else set())

@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from engine.config import Config
+from engine.config.families import AMBIGUOUS, DECLARATIONS
 from engine.config.fields import show
 from engine.config.files import parse_value
 from engine.config.root import merged, validated
@@ -56,13 +57,20 @@ def grid(vary: Iterable[str]) -> Variants:
 
 def _refuse_typo(key: str, value: Any) -> None:
     """A value that is only too large, or clashes with other settings, is no typo. It costs just its row."""
-    tables = merged({}, {key: value})
+    is_ambiguous = (name := key.removeprefix("model.")) in AMBIGUOUS  # so any family's meaning will do
+    families = [{"model": {"type": family}} for family in DECLARATIONS[name]] if is_ambiguous else [{}]
+    readings = [merged(family, {key: value}) for family in families]
+    if all(map(_has_typo, readings)):
+        validated(readings[-1])  # raises, in our own words
+
+
+def _has_typo(tables: dict[str, Any]) -> bool:
     try:
         Config.model_validate(tables)
     except ValidationError as error:
         kinds = {problem["type"] for problem in error.errors()}
-        if kinds - {"less_than_equal", "value_error"}:  # the second is a rule across settings
-            validated(tables)  # raises, in our own words
+        return bool(kinds - {"less_than_equal", "value_error"})  # the second is a rule across settings
+    return False
 
 
 def is_compatible(config: Config, settings: dict[str, Any]) -> bool:

@@ -77,7 +77,8 @@ class Trainer:
         """One step at each learning rate."""
         self.objective.runtime.activate()
         steps = range(self.step, self.step + len(lrs))
-        losses = (self.shortcut or self._take_steps)(steps, lrs)
+        with self.objective.runtime.without_denormals():
+            losses = (self.shortcut or self._take_steps)(steps, lrs)
         self.step = steps.stop
         return self.ranks.sum(losses).cpu().numpy()  # the only time that a burst waits for a GPU
 

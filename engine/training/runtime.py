@@ -1,7 +1,7 @@
 """Where and how a model computes: device, precision and threads. All three change the numbers slightly."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,18 @@ class Runtime:
         if self.precision == "fp32":
             return nullcontext()
         return torch.autocast(torch.device(self.device).type, DTYPES[self.precision])
+
+    @contextmanager
+    def without_denormals(self) -> Iterator[None]:
+        """A confident model has gradients under 1e-38, on which a CPU can be twice as slow. Those become 0.
+
+        The switch is a thread's own, and other threads might or might not inherit it.
+        """
+        torch.set_flush_denormal(self.threads == 1)
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)
 
     def seed(self, seed: int) -> None:
         """Seeds the generator that dropout draws from on this device."""

@@ -130,20 +130,26 @@ def loss_strip(history: RunHistory, width: int, height: int) -> Text:
 
 
 def score_chart(history: RunHistory, metric: str, width: int, height: int) -> Text:
-    """A fine-tuning run's accuracy or correlation on the validation split."""
+    """Accuracy or correlation on the validation split, and on train if that was scored too."""
     scores: Series = list(history.scores(metric))
+    on_train: Series = list(history.scores(metric.replace("val_", "train_")))
     majority = history.status.baselines.get("majority_accuracy")
     levels = [] if majority is None else [majority]
-    y = Axis([*levels, *(score for _, score in scores)], margin=0.08)
+    y = Axis([*levels, *(score for _, score in (*scores, *on_train))], margin=0.08)
     plot = Plot(width, height, Axis([0, horizon(history)]), y)
     for level in levels:
         plot.level(level, REFERENCE)
+    plot.line(on_train, TRAIN)
     plot.line(scores, VALIDATION)
     plot.dots(scores, "●", VALIDATION)
     for level in levels:
         plot.name_level(level, f"commonest label {figure(level, 2)}", REFERENCE)
     name = metric.removeprefix("val_")
-    plot.legend([(f"● {name} {figure(_near(scores, history.step))}", VALIDATION)])
+    if on_train:
+        train, val = (f"{_near(each, history.step) or 0:.0%}" for each in (on_train, scores))
+        plot.legend([(f"● right {val}", VALIDATION), (f"train {train}", TRAIN)])
+    else:
+        plot.legend([(f"● {name} {figure(_near(scores, history.step))}", VALIDATION)])
     return plot.text()
 
 

@@ -1,10 +1,13 @@
-"""The lr finder's curve and the overfit check's."""
+"""The lr finder's curve, the overfit check's, and a scaling law."""
+
+from collections.abc import Sequence
 
 from rich.text import Text
 
 from engine.events import LrCurve, OverfitReport
+from engine.sweeps.scaling import Point, fit_power_law
 from tui_app.charts.axis import Axis, round_up
-from tui_app.charts.palette import GOOD, REFERENCE, TRAIN
+from tui_app.charts.palette import GOOD, REFERENCE, TRAIN, VALIDATION
 from tui_app.charts.plot import Plot, Points
 from tui_app.spikes import lr_finder_ceiling
 from tui_app.text import figure
@@ -33,6 +36,18 @@ def overfit_chart(report: OverfitReport, width: int, height: int) -> Text:
     plot.line(points, TRAIN)
     plot.name_level(report.floor, f"floor {figure(report.floor)}", REFERENCE)
     plot.legend([(f"⠒⠒ loss {figure(report.losses[-1] if steps else None)} after {steps:,} steps", TRAIN)])
+    return plot.text()
+
+
+def scaling_chart(points: Sequence[Point], width: int, height: int) -> Text:
+    law = fit_power_law(points)
+    fitted = [(size, law.loss(size)) for size, _ in points] if law else []
+    x, y = (Axis([point[n] for point in (*points, *fitted)], log=True, margin=0.06) for n in (0, 1))
+    plot = Plot(width, height, x, y)
+    plot.line(fitted, TRAIN)
+    plot.dots(points, "●", VALIDATION)
+    about = f"⠒⠒ {law}" if law else "a law needs three sizes"
+    plot.legend([("● loss by parameters, N", VALIDATION), (about, TRAIN)])
     return plot.text()
 
 

@@ -29,7 +29,7 @@ def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, 
     """A run that `is_new` is removed again if it cannot be started."""
     if _under_torchrun() and int(os.environ["RANK"]):
         return _follow()
-    raise typer.Exit(_train(find, parse_assignments(assignments), partial(show_result, json=json), is_new))
+    raise typer.Exit(train_one(find, parse_assignments(assignments), partial(show_result, json=json), is_new))
 
 
 def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], json: bool) -> None:
@@ -48,7 +48,7 @@ def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], js
 
     for number, preset in enumerate(presets, 1):
         try:
-            worst = max(worst, _train(partial(create, preset), {}, report, is_new=True))
+            worst = max(worst, train_one(partial(create, preset), {}, report, is_new=True))
         except Exception as error:
             if (message := explain(error)) is None:
                 raise
@@ -74,7 +74,7 @@ def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], js
     raise typer.Exit(worst)
 
 
-def _train(
+def train_one(
     find: Callable[[], RunFolder], values: dict[str, Any], report: Callable[[RunFolder], None], is_new: bool
 ) -> int:
     """Returns the exit status."""

@@ -11,6 +11,7 @@ from engine.memory import keep_freed_memory, with_roomy_stack
 from tui_app.cli import (
     browse,
     chat,
+    course,
     finetune,
     fit,
     own,
@@ -56,6 +57,9 @@ app.command()(may_run_code(probe.overfit))
 app.command()(may_run_code(sweep.sweep))
 app.command()(may_run_code(share.report))
 app.command()(may_run_code(share.export))
+app.command()(course.lessons)
+app.command()(course.hand_in)
+app.command()(course.check)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,11 +1,16 @@
 """data, lr-find and overfit: questions about a preset."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from tui_app.cli.options import Json, Preset, Set, preset_config
 from tui_app.text import one_line, token_label
+
+if TYPE_CHECKING:
+    from engine.config import Config
+    from engine.events import LrCurve, OverfitReport
 
 
 def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
@@ -28,15 +33,26 @@ def lr_find(preset: Preset, assignments: Set = None, json: Json = False) -> None
     \b
     Example: nplm-tui lr-find mlp-classic
     """
-    from tui_app.cli.output import chart_size, print_json, to_stdout
+    from tui_app.cli.output import print_json
+
+    curve = found_lr(preset_config(preset, assignments))
+    return print_json(lr_fields(curve)) if json else show_lr(curve)
+
+
+def found_lr(config: "Config") -> "LrCurve":
+    from engine.probes.lr_finder import find_lr
     from tui_app.cli.watch import watch
 
-    config = preset_config(preset, assignments)
-    from engine.probes.lr_finder import find_lr
+    return watch(find_lr(config))
 
-    curve = watch(find_lr(config))
-    if json:
-        return print_json({key: value for key, value in asdict(curve).items() if key != "done"})
+
+def lr_fields(curve: "LrCurve") -> dict[str, Any]:
+    return {key: value for key, value in asdict(curve).items() if key != "done"}
+
+
+def show_lr(curve: "LrCurve") -> None:
+    from tui_app.cli.output import chart_size, to_stdout
+
     if size := chart_size():
         from tui_app.charts.probes import lr_chart
 
@@ -52,27 +68,37 @@ def overfit(preset: Preset, assignments: Set = None, json: Json = False) -> None
     \b
     Example: nplm-tui overfit gpt-names --set probe.overfit_examples=64
     """
-    from tui_app.cli.output import print_json, print_table, to_stdout
+    from tui_app.cli.output import print_json
+
+    report = checked_overfit(preset_config(preset, assignments))
+    print_json(overfit_fields(report)) if json else show_overfit(report)
+    raise typer.Exit(0 if report.passed else 1)
+
+
+def checked_overfit(config: "Config") -> "OverfitReport":
+    from engine.probes.overfit import check_overfit
     from tui_app.cli.watch import watch
 
-    config = preset_config(preset, assignments)
-    from engine.probes.overfit import check_overfit
+    return watch(check_overfit(config))
 
-    report = watch(check_overfit(config))
-    if json:
-        result = asdict(report) | {"message": report.message}
-        print_json({"steps": len(result.pop("losses"))} | result)
-    else:
-        rows = (
-            (
-                one_line(example.context[-40:]),
-                token_label(example.target),
-                token_label(example.predicted),
-                f"{example.probability:.2f}",
-                f"{example.best_possible:.2f}",
-            )
-            for example in report.examples
+
+def overfit_fields(report: "OverfitReport") -> dict[str, Any]:
+    fields = asdict(report) | {"message": report.message}
+    return {"steps": len(fields.pop("losses"))} | fields
+
+
+def show_overfit(report: "OverfitReport") -> None:
+    from tui_app.cli.output import print_table, to_stdout
+
+    rows = (
+        (
+            one_line(example.context[-40:]),
+            token_label(example.target),
+            token_label(example.predicted),
+            f"{example.probability:.2f}",
+            f"{example.best_possible:.2f}",
         )
-        print_table(("context", "target", "predicted", "p(target)", "best possible"), rows)
-        to_stdout(report.message)
-    raise typer.Exit(0 if report.passed else 1)
+        for example in report.examples
+    )
+    print_table(("context", "target", "predicted", "p(target)", "best possible"), rows)
+    to_stdout(report.message)

@@ -7,10 +7,13 @@ from typing import Annotated, Literal
 import typer
 
 from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
+from tui_app.text import one_line
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(help="Run folders, or the folder of a sweep.")],
+    runs: Annotated[
+        list[Path], typer.Argument(help="Run folders, the folder of a sweep, or a folder of hand-ins.")
+    ],
     to: Annotated[Path, typer.Option(help="The HTML file. Only an earlier report is ever replaced.")],
     title: Annotated[str | None, typer.Option(help="The heading. Default: from the runs' names.")] = None,
     checkpoint: CheckpointChoice = "auto",
@@ -19,20 +22,39 @@ def report(
     ] = 15,
     json: Json = False,
 ) -> None:
-    """Write up runs as one HTML file, with charts, figures and samples.
+    """Write up runs as one HTML file, with charts, figures and samples; or tabulate hand-ins.
 
     \b
     Example: nplm-tui report runs/mlp-1 runs/gpt-names-1 --to report.html
     """
     from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.cli.watch import watch
+    from tui_app.report.classroom import find_hand_ins
     from tui_app.report.write import write_report
 
+    if hand_ins := find_hand_ins(runs):
+        return _tabulate(hand_ins, to, title, json)
     written = write_report(runs, to, title=title, checkpoint=checkpoint, lr_seconds=lr_seconds, watch=watch)
     if json:
         return print_json({"file": to} | asdict(written))
     for omission in written.left_out:
         to_stderr(omission)
+    to_stdout(f"Wrote {to}")
+
+
+def _tabulate(hand_ins: list[Path], to: Path, title: str | None, json: bool) -> None:
+    from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
+    from tui_app.report.classroom import write_class_report
+
+    students, left_out = write_class_report(hand_ins, to, title)
+    if json:
+        rows = [each.work.model_dump() | {"name": each.name} for each in students]
+        return print_json({"file": to, "students": rows, "left_out": left_out})
+    for omission in left_out:
+        to_stderr(omission)
+    totals = ([f"{count} of {total}" for count, total in each.work.totals.values()] for each in students)
+    names = (one_line(each.name) for each in students)
+    print_table(["name", *students[0].work.totals], ([n, *row] for n, row in zip(names, totals, strict=True)))
     to_stdout(f"Wrote {to}")
 
 

@@ -14,7 +14,7 @@ from tui_app.text import figure
 
 if TYPE_CHECKING:
     from engine.config import Config
-    from engine.events import SweepRow
+    from engine.events import SweepReport, SweepRow
     from engine.sweeps.plan import Variants
 
 
@@ -37,6 +37,7 @@ def sweep(
     """
     from engine.config.files import load_config, parse_assignments
     from engine.sweeps.plan import AS_IT_IS, grid, is_compatible
+    from tui_app.cli.output import print_json
 
     variants, common = (
         AS_IT_IS if seeds > 1 and not vary else grid(vary or []),
@@ -46,7 +47,8 @@ def sweep(
     compatible = [settings for _, settings in variants if is_compatible(common, settings)]
     config = preset_config(preset, assignments, compatible or [settings for _, settings in variants])
     variants = _with_what_was_asked(variants, config, parse_assignments(assignments or []))
-    run_sweep(config, Path(preset).stem, variants, seeds, out, json)
+    report = swept(config, Path(preset).stem, variants, seeds, out)
+    return print_json(sweep_fields(report)) if json else show_sweep(report)
 
 
 def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str, Any]) -> "Variants":
@@ -63,19 +65,26 @@ def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str
     return tuple((label, kept | settings) for label, settings in variants)
 
 
-def run_sweep(config: "Config", name: str, variants: "Variants", seeds: int, out: Path, json: bool) -> None:
-    """Trains the variants in a folder under `out`, and prints how they compare."""
+def swept(config: "Config", name: str, variants: "Variants", seeds: int, out: Path) -> "SweepReport":
+    """Trains the variants in a folder under `out`."""
     from engine.sweeps.run import sweep
-    from tui_app.cli.output import print_json, to_stderr, to_stdout
+    from tui_app.cli.output import to_stderr
     from tui_app.cli.watch import InterruptedJobError, watch
 
     try:
-        report = watch(sweep(config, name, variants, seeds, out))
+        return watch(sweep(config, name, variants, seeds, out))
     except InterruptedJobError:
         to_stderr("Saved. The same command continues the sweep.")
         raise
-    if json:
-        return print_json({"sweep_dir": report.sweep_dir, "rows": [asdict(row) for row in report.rows]})
+
+
+def sweep_fields(report: "SweepReport") -> dict[str, Any]:
+    return {"sweep_dir": report.sweep_dir, "rows": [asdict(row) for row in report.rows]}
+
+
+def show_sweep(report: "SweepReport") -> None:
+    from tui_app.cli.output import to_stdout
+
     _print_rows(report.rows)
     to_stdout(f"The runs are in {report.sweep_dir}")
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from engine.errors import UserError
 from engine.text import shell_quoted
-from tui_app.cli import probe
 from tui_app.cli.fit import race
 from tui_app.cli.options import (
     CheckpointChoice,
@@ -18,31 +17,26 @@ from tui_app.cli.options import (
     chosen_checkpoint,
     preset_config,
 )
-from tui_app.cli.sweep import run_sweep
-
-PROBES = {"lr": probe.lr_find, "overfit": probe.overfit}  # by the pane that a lesson takes place in
 
 
 def run(presets: Presets, out: Out = None, assignments: Set = None, json: Json = False) -> None:
-    """Train a preset without the playground, or several in turn; or run a lesson's experiment.
+    """Train a preset without the playground, or several in turn; or a lesson, such as lesson:bigram.
 
     \b
     Example: nplm-tui run mlp --set data.source=words.txt
     """
     from engine.config.files import find_preset
-    from engine.lessons import is_lesson, load_lesson
-    from engine.runs.folder import RUNS, RunFolder, reserve_folder
+    from engine.course.lessons import is_lesson, load_lesson
+    from engine.runs.folder import RunFolder, reserve_folder
     from tui_app.cli.headless import train
 
     if len(presets) > 1:
         return _run_in_turn(presets, out, assignments or [], json)
     [preset] = presets
-    lesson = load_lesson(path) if is_lesson(path := find_preset(preset)) else None
-    if lesson and lesson.variants:
-        config = preset_config(preset, assignments, [settings for _, settings in lesson.variants])
-        return run_sweep(config, lesson.name, lesson.variants, lesson.seeds, out or RUNS, json)
-    if lesson and lesson.pane in PROBES:
-        return PROBES[lesson.pane](preset, assignments, json)
+    if is_lesson(path := find_preset(preset)):
+        from tui_app.cli.lesson import run_lesson
+
+        return run_lesson(load_lesson(path), out, assignments, json)
 
     def create() -> RunFolder:
         return RunFolder.create(preset_config(preset, assignments), out or reserve_folder(Path(preset).stem))
@@ -54,8 +48,8 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
     """All are checked first: nobody is there to see the third one's typo. `out` holds their folders."""
     from engine.config.files import SOURCE_KEYS, find_preset, load_config, parse_assignments
     from engine.config.root import require_used
+    from engine.course.lessons import is_lesson
     from engine.data.folders import is_missing
-    from engine.lessons import is_lesson
     from engine.models.own.trust import require_trust, trust
     from engine.runs.folder import RUNS, RunFolder, reserve_folder
     from tui_app.cli.headless import train_in_turn

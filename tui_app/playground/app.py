@@ -9,8 +9,8 @@ from textual.app import App
 from textual.driver import Driver
 from textual.filter import LineFilter
 
+from engine.course.lessons import Lesson
 from engine.errors import UserError, explain
-from engine.lessons import Lesson
 from tui_app.playground import themes
 from tui_app.playground.dialogs import Dialog
 from tui_app.playground.screen import MainScreen

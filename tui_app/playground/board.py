@@ -140,6 +140,7 @@ class Board(Widget):
     def _sidebar_inputs(self) -> object:
         return (
             self.workspace.experiment,
+            self.workspace.standing,
             self.workspace.config,
             self._is_reading(),
             self.has_borders,

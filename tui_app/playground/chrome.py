@@ -8,9 +8,9 @@ from rich.text import Text
 from engine.probes.verdict import validation_metrics
 from engine.runs.log import seconds_left
 from engine.service.commands import Fit, Sweep
-from engine.text import visible
 from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.playground.estimate import size_lines
+from tui_app.playground.lesson_text import brief_lines, whole_lines
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.values import LENGTH, leading_keys, shown
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread, with_keys, wrap
@@ -49,16 +49,10 @@ def title_line(workspace: Workspace, place: str, width: int) -> Text:
 
 
 def lesson_lines(workspace: Workspace, width: int, *, whole: bool, airy: bool = False) -> Lines:
-    """Unless `whole`, only what to look for: the pane needs the room once the experiment runs."""
-    lesson = workspace.experiment.lesson
+    lesson, standing = workspace.experiment.lesson, workspace.standing
     if lesson is None:
         return wrap(workspace.experiment.description, width, MUTED) if whole else []
-    gap = [Text()] * airy
-    look_for = wrap(Text.assemble(("Look for: ", f"bold {VALIDATION}"), visible(lesson.look_for)), width)
-    if not whole:
-        return look_for
-    question = wrap(lesson.question, width, f"bold {TRAIN}")
-    return question + gap + wrap(lesson.text, width) + gap + look_for
+    return whole_lines(lesson, standing, width, airy=airy) if whole else brief_lines(lesson, standing, width)
 
 
 def sidebar_lines(workspace: Workspace, width: int, height: int) -> Lines:

@@ -65,6 +65,8 @@ class Dialog(ModalScreen[None]):
 
 
 class Question(Dialog):
+    TYPING_REPLACES = True  # the answer that it opens with
+
     def __init__(self, heading: str, answer: str, use: Callable[[str], None], about: str = "") -> None:
         super().__init__(heading, about)
         self.field: Field = Field(lambda: self.attempt(lambda: use(self.field.value)))
@@ -74,7 +76,22 @@ class Question(Dialog):
         yield self.field
 
     def on_mount(self) -> None:
-        self.field.fill(self._answer)
+        self.field.fill(self._answer, selected=self.TYPING_REPLACES)
+
+
+class Essay(Question):
+    """For a sentence or several. The field has one line, so what outgrows it is shown whole below."""
+
+    KEYS = "`enter` keep  `esc` cancel"
+    TYPING_REPLACES = False
+
+    def compose_body(self) -> ComposeResult:
+        yield self.field
+        yield Drawing(self._paint_whole, classes="fit")
+
+    def _paint_whole(self, width: int, height: int) -> Lines:
+        lines = wrap(self.field.value, width)
+        return [Text(), *lines[-max(1, self.app.size.height - 12) :]] if len(lines) > 1 else []
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,19 @@
 """What the playground can open: lessons, presets, TOML files and runs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os.path import expanduser
 from pathlib import Path
 
 from engine.config.files import catalogue, find_preset, load_config, parse_assignments
 from engine.config.root import require_used
+from engine.course.lessons import Lesson, is_lesson, load_lesson, load_lessons
+from engine.course.progress import ProgressFile
 from engine.errors import UserError
-from engine.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.models.own.trust import trust
 from engine.pretrained import is_hub_model
-from engine.runs.folder import RunFolder, find_runs, is_export
+from engine.runs.folder import RUNS, RunFolder, find_runs, is_export
 from presets import preset_files
 from tui_app.playground.workspace import Experiment
 
@@ -47,13 +49,23 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
     if folder and folder.is_dir() and not any(folder.glob("*.toml")) and find_runs(folder):
         return replace(resolve("mlp", assignments)[0], runs_root=folder, pane="runs"), load_lessons()
     if folder and folder.is_dir():
-        lessons, target = load_lessons(folder), None
+        lessons, target = load_lessons(folder.resolve()), None
     else:
         lessons = load_lessons()
-    experiment = from_lesson(lessons[0]) if target is None else from_preset(target)
+    experiment = from_lesson(_where_left_off(lessons)) if target is None else from_preset(target)
+    if experiment.lesson:  # as the course has it, with its chapter
+        same = (each for each in lessons if each.path == experiment.lesson.path)
+        experiment = replace(experiment, lesson=next(same, experiment.lesson))
     asked = parse_assignments(assignments)
     config = experiment.config.with_values(asked)
     require_used(asked, [config])
     if "model.type" in asked:  # to name a file is to agree to run it
         trust(config.model)
     return replace(experiment, config=config), lessons
+
+
+def _where_left_off(lessons: Sequence[Lesson]) -> Lesson:
+    with suppress(UserError, OSError):  # the playground says what is wrong with the file
+        place = ProgressFile(lessons[0].course, RUNS).read().place
+        return next((lesson for lesson in lessons if lesson.name == place), lessons[0])
+    return lessons[0]

@@ -29,9 +29,6 @@ def _key(key: str, action: str, description: str, shown_as: str | None = None) -
 
 GOING = [
     _key("space", "space", "Start or pause; stop a run that another process trains"),
-    _key("n", "lesson(1)", "Next lesson"),
-    _key("p", "lesson(-1)", "Previous lesson"),
-    _key("m", "more", "Show or fold the lesson's text"),
     _key("b", "browse", "Browse presets and lessons"),
     _key("f", "pick_file", "Train on a file of your own"),
     _key("E", "edit_model", "Edit the model's code, in $EDITOR"),
@@ -40,6 +37,14 @@ GOING = [
     _key("z", "enlarge", "Enlarge the pane in focus, or shrink it again"),
     _key("question_mark", "help", "Help", "?"),
     _key("q", "app.quit", "Save and quit (ctrl+c from anywhere)"),
+]
+LEARNING = [
+    _key("n", "lesson(1)", "Next lesson"),
+    _key("p", "lesson(-1)", "Previous lesson"),
+    _key("m", "more", "Show or fold the lesson's text, claims and figures"),
+    _key("A", "answer", "Answer the lesson's question, or take notes"),
+    _key("M", "map", "Map of the course, with what is done"),
+    _key("W", "hand_in", "Write a hand-in for the whole course"),
 ]
 STEERING = [
     _key("plus,equals_sign", "lr(1)", "Raise the learning rate", "+"),
@@ -61,5 +66,11 @@ LOOKING = [
     _key("ctrl+p", "palette", "Command palette"),
 ]
 UNLISTED = [Binding("shift+tab", "cycle(-1)", show=False), Binding("escape", "leave_field", show=False)]
-SECTIONS = (("Getting around", GOING), ("Steering a run", STEERING), ("Panes", SHOWING), ("Look", LOOKING))
+SECTIONS = (
+    ("Getting around", GOING),
+    ("The course", LEARNING),
+    ("Steering a run", STEERING),
+    ("Panes", SHOWING),
+    ("Look", LOOKING),
+)
 LISTED = [key for _, section in SECTIONS for key in section]

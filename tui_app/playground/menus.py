@@ -8,7 +8,7 @@ from pathlib import Path
 from engine.config import Config, DataSettings
 from engine.config.files import catalogue
 from engine.config.root import ABOUT_TOKENS
-from engine.lessons import Lesson
+from engine.course.lessons import Lesson
 from engine.runs.choice import best_step
 from engine.runs.folder import RunFolder
 from engine.runs.stopping import request_stop

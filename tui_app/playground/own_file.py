@@ -12,6 +12,7 @@ from pathlib import Path
 
 from textual.app import App, SuspendNotSupported
 
+from engine.config.exercises import BLANK, hand_out
 from engine.config.fields import unquoted
 from engine.config.files import parse_value
 from engine.config.own import OwnSettings
@@ -27,9 +28,15 @@ USUAL_EDITORS = ("nano", "vi", "notepad")
 
 
 class OwnFile:
-    def __init__(self, app: App[None], workspace: Workspace, show_training: Callable[[], None]) -> None:
-        self._app, self._workspace, self._show_training = app, workspace, show_training
+    def __init__(self, app: App[None], workspace: Workspace, try_it: Callable[[], None]) -> None:
+        self._app, self._workspace, self._try_it = app, workspace, try_it
         self._seen: tuple[Path, int | None] | None = None  # the file, and when it had last been written
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the model is an exercise that has yet to be written."""
+        model = self._model
+        return bool(model and model.exercise and BLANK in self._workspace.next_config.get("model.code"))
 
     def tick(self, is_typing: bool) -> None:
         """A dialog would swallow what is being typed, so it waits."""
@@ -53,6 +60,8 @@ class OwnFile:
     def edit(self) -> None:
         """A built-in family is first written out as a file of the user's own."""
         if model := self._model:
+            if model.exercise:
+                hand_out(model.exercise, model.file)
             if not model.file.exists():
                 raise UserError(f"{model.file} is gone. The run's folder has a copy, model.py.")
             self._open_in_editor(model.file)
@@ -110,8 +119,7 @@ class OwnFile:
 
     def _train(self) -> None:
         trust(self._workspace.next_config.model)
-        self._workspace.start()
-        self._show_training()
+        self._try_it()
 
     def _ask_consent(self, model: OwnSettings, was_training: bool) -> None:
         def agree() -> None:

@@ -1,6 +1,7 @@
-"""Writing a report in a child process: it needs torch, which the interface never imports."""
+"""Writing pages in a child process: they need torch or matplotlib, which the interface never imports."""
 
 import asyncio
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,19 +13,36 @@ from tui_app.playground.workspace import Workspace
 async def write_report(workspace: Workspace, run_dirs: Sequence[Path]) -> None:
     to = unused_path(f"{run_dirs[0].name}-report", ".html")
     workspace.notify(f"Writing {to}…")
-    command = ["-P", "-m", "tui_app", "report", *(str(path.absolute()) for path in run_dirs), f"--to={to}"]
-    silent = asyncio.subprocess.DEVNULL
+    await _write(workspace, "report", *(str(path.absolute()) for path in run_dirs), f"--to={to}")
+
+
+async def write_hand_in(workspace: Workspace, course: Path, name: str) -> None:
+    workspace.notify("Writing your hand-in…")
+    await _write(workspace, "hand-in", str(course), f"--name={name}", f"--runs={workspace.runs_root}")
+
+
+async def _write(workspace: Workspace, command: str, *arguments: str) -> None:
+    silent, piped = asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(
-        sys.executable, *command, stdin=silent, stdout=silent, stderr=asyncio.subprocess.PIPE
+        sys.executable,
+        "-P",
+        "-m",
+        "tui_app",
+        command,
+        *arguments,
+        "--json",
+        stdin=silent,
+        stdout=piped,
+        stderr=piped,
     )
     try:
-        _, complaint = await child.communicate()
+        result, complaint = await child.communicate()
     finally:
         if child.returncode is None:  # the playground is closing
             child.kill()
             await child.wait()
     if child.returncode:
         last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-        workspace.notify(f"No report was written. {last_line}", is_error=True)
+        workspace.notify(f"No {command} was written. {last_line}", is_error=True)
     else:
-        workspace.notify(f"Wrote {to}.")
+        workspace.notify(f"Wrote {json.loads(result)['file']}. It opens in a browser.", stays=True)

@@ -9,6 +9,7 @@ from engine.service.commands import Cancel, Command
 from engine.service.thread import Engine
 
 Answer = TypeVar("Answer", bound=Event)
+Asked = TypeVar("Asked", bound=Command)
 LEAST_REST, LONGEST_REST = 0.3, 10  # seconds between repeats of a request that follows training
 REST_PER_SECOND_OF_WORK = 8
 BACKGROUND_RESTS = 2  # for a pane that is in view, but not in focus
@@ -72,6 +73,12 @@ class Requests:
     def asked(self, command: Command) -> bool:
         """Whether the latest request of its kind was this very one."""
         return type(command) in self._requests and self._requests[type(command)].command == command
+
+    def completed(self, kind: type[Asked]) -> Asked | None:
+        """The latest request of this kind, if it ran to its end."""
+        request = self._requests.get(kind)
+        has_ended = request and request.ended and Failed not in request.answers
+        return request.command if request and has_ended and isinstance(request.command, kind) else None
 
     def failure(self, kind: type[Command]) -> Failed | None:
         failed = self._requests[kind].answers.get(Failed) if kind in self._requests else None

@@ -1,7 +1,6 @@
 """The playground's one screen: which pane and lesson show, and what the common keys do."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,18 +9,19 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from engine.config import validated
+from engine.course.lessons import Lesson
 from engine.errors import UserError
 from engine.events import SweepReport
-from engine.lessons import Lesson
 from engine.service import commands
 from tui_app.playground import chrome, keys, menus
 from tui_app.playground.board import Board
+from tui_app.playground.course import Course
 from tui_app.playground.experiments import from_lesson
 from tui_app.playground.files import FilePicker
 from tui_app.playground.help import Help, key_name
 from tui_app.playground.own_file import OwnFile
 from tui_app.playground.panes.fit import FitPane
-from tui_app.playground.panes.pane import Pane
+from tui_app.playground.panes.pane import Pane, ProbePane
 from tui_app.playground.panes.runs import RunsPane
 from tui_app.playground.reports import write_report
 from tui_app.playground.values import next_round
@@ -42,6 +42,7 @@ class MainScreen(Screen[None]):
         self.workspace, self.lessons = workspace, lessons
         self.panes = {kind.ID: kind(workspace, self.show) for kind in keys.PANES}
         self.board = Board(workspace, self.panes, lambda: self.reading)
+        self.course = Course(self, workspace, lessons)
         self.lesson_index = -1  # where n and p go on from
         self.reading = True  # the whole lesson shows, at the pane's expense
         self._experiment: Experiment | None = None
@@ -49,7 +50,7 @@ class MainScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         workspace = self.workspace
-        self.own_file = OwnFile(self.app, workspace, partial(self.show, "train"))
+        self.own_file = OwnFile(self.app, workspace, self._try_own_code)
         self.frame = [
             title := Drawing(self._paint_title, id="title"),
             lesson := Drawing(self._paint_lesson, id="lesson", classes="fit"),
@@ -89,6 +90,7 @@ class MainScreen(Screen[None]):
             if self._experiment.lesson in self.lessons:
                 self.lesson_index = self.lessons.index(self._experiment.lesson)
             self.board.reset()
+            self.course.begin()
             for pane in self.panes.values():
                 pane.begin()
         self.reading, self.workspace.typed_config = False, None
@@ -99,7 +101,8 @@ class MainScreen(Screen[None]):
     def tick(self) -> bool:
         """Each pane in view asks for what it needs. True if that changed the picture."""
         self.board.rearrange()
-        return sum(each.tick() for each in self.board.in_view if isinstance(each, Pane)) > 0
+        changes = [each.tick() for each in self.board.in_view if isinstance(each, Pane)]
+        return self.course.tick() or any(changes)
 
     def drawings(self, *, everything: bool) -> list[Drawing]:
         """Those in view; or, to answer a key sooner, without the other panes'."""
@@ -138,8 +141,23 @@ class MainScreen(Screen[None]):
             self.show(self.pane.home)
 
     def action_space(self) -> None:
-        self.reading = False
-        self.pane.space()[1]()
+        def act() -> None:
+            self.reading = False
+            self.pane.space()[1]()
+
+        if self.own_file.is_blank:
+            self.own_file.edit()
+        else:
+            self.course.after_predicting(act)
+
+    def action_answer(self) -> None:
+        self.course.answer()
+
+    def action_map(self) -> None:
+        self.course.show_map(lambda lesson: self._go_to(from_lesson(lesson)))
+
+    def action_hand_in(self) -> None:
+        self.course.hand_in()
 
     def action_more(self) -> None:
         self.reading = not self.reading
@@ -149,7 +167,7 @@ class MainScreen(Screen[None]):
         index = max(0, self.lesson_index) if away and direction < 0 else self.lesson_index + direction
         if 0 <= index < len(self.lessons):
             self.lesson_index = index  # so that a broken lesson can be stepped over
-            self.load(from_lesson(self.lessons[index]))
+            self._go_to(from_lesson(self.lessons[index]))
         elif index < 0:
             self.workspace.notify("This is the first lesson.")
         else:
@@ -158,10 +176,10 @@ class MainScreen(Screen[None]):
             )
 
     def action_browse(self) -> None:
-        self.app.push_screen(menus.experiments_menu(self.lessons, self.load))
+        self.app.push_screen(menus.experiments_menu(self.lessons, self._go_to))
 
     def action_palette(self) -> None:
-        self.app.push_screen(menus.palette(self.app.simulate_key, self.lessons, self.load))
+        self.app.push_screen(menus.palette(self.app.simulate_key, self.lessons, self._go_to))
 
     def action_pick_file(self) -> None:
         def use(experiment: Experiment) -> None:
@@ -257,6 +275,19 @@ class MainScreen(Screen[None]):
 
         self.app.push_screen(menus.scoring_menu(self.workspace.require_run().run, score))
 
+    def _go_to(self, experiment: Experiment) -> None:
+        self.load(experiment)
+        self.course.keep_place()
+
+    def _try_own_code(self) -> None:
+        home = self.panes[self.pane.home]
+        if isinstance(home, ProbePane):
+            self.workspace.set_aside(self.workspace.config)
+            self.action_summon(home.ID)
+        else:
+            self.workspace.start()
+            self.show("train")
+
     def _paint_title(self, width: int, _: int) -> Lines:
         in_course = self.workspace.experiment.lesson in self.lessons
         place = f"Lesson {self.lesson_index + 1} of {len(self.lessons)} · " if in_course else ""
@@ -266,7 +297,7 @@ class MainScreen(Screen[None]):
         if self.board.has_sidebar:
             return []
         lines = chrome.lesson_lines(self.workspace, width, whole=self.reading, airy=screen_height >= 30)
-        return lines[: max(0, screen_height - 8 if self.reading else screen_height // 8)]
+        return lines[: max(0, screen_height - 8 if self.reading else screen_height // 6)]
 
     def _paint_keys(self, width: int, _: int) -> Lines:
         own = [
@@ -278,15 +309,15 @@ class MainScreen(Screen[None]):
             typing = [*self.pane.FIELD_KEYS, ("esc", "leave the field")]
             return [chrome.keys_line(typing, [("ctrl+c", "quit")], width)]
         word, state = self.pane.space()[0], self.workspace.state
+        word = "write it" if self.own_file.is_blank else word
         first = [("space", word)] if word else [("n", "next lesson")]
+        lesson, record = self.workspace.experiment.lesson, self.workspace.standing.record
+        if lesson:
+            first += [("A", "answer")] * bool(lesson.ask and record.result) + [("M", "map")]
         if self.pane.ID == "train":
             first += chrome.STEERING_HINTS.get(state, [])
         first += [("E", "edit the model")] * bool(self.workspace.config.get("model.code"))
-        folded = (
-            self.workspace.experiment.lesson
-            and not self.reading
-            and (self.board.has_borders or not self.board.has_sidebar)
-        )
+        folded = lesson and not self.reading and (self.board.has_borders or not self.board.has_sidebar)
         rest = [*[("m", "text")] * bool(folded), ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
         last = [*[("n/p", "lesson")] * bool(word), ("?", "help"), ("q", "quit")]
         return [chrome.keys_line(list(dict.fromkeys([*first, *own, *rest])), last, width)]

@@ -1,5 +1,6 @@
 """What the playground is looking at: the settings, the open run and its state. Panes only draw this."""
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,9 +11,9 @@ from engine import events
 from engine.config import Config
 from engine.config.own import OwnSettings
 from engine.config.root import when_it_changes
+from engine.course.lessons import Lesson
 from engine.errors import UserError, explain
 from engine.events import Done, Failed, Reply, RunState
-from engine.lessons import Lesson
 from engine.models.own.trust import trust
 from engine.runs.continuing import steps_in
 from engine.runs.folder import RunFolder, Which
@@ -20,6 +21,7 @@ from engine.runs.history import RunHistory
 from engine.service import commands
 from engine.service.thread import Engine
 from engine.training.schedules import learning_rate
+from tui_app.playground.lesson_text import Standing
 from tui_app.playground.requests import Requests
 
 BANNER_SECONDS = 7
@@ -61,6 +63,7 @@ class Workspace:
         )
         self.progress: events.Progress | None = None
         self.banner: Banner | None = None
+        self.standing = Standing()
         self.preferences = commands.Prefer()
         self.last_trained: Path | None = None
         self.run_state = RunState()
@@ -120,9 +123,11 @@ class Workspace:
         """That of a new run."""
         return self._with_edited_code(self.config)
 
-    def notify(self, text: str, *, is_error: bool = False) -> None:
-        """An error stays until the next key."""
-        self.banner = Banner(text, is_error, float("inf") if is_error else time.monotonic() + BANNER_SECONDS)
+    def notify(self, text: str, *, is_error: bool = False, stays: bool = False) -> None:
+        """An error always stays, until the next key."""
+        self.banner = Banner(
+            text, is_error, time.monotonic() + (math.inf if is_error or stays else BANNER_SECONDS)
+        )
 
     def load(self, experiment: Experiment) -> None:
         history = RunHistory(RunFolder.open(experiment.run_dir)) if experiment.run_dir else None
@@ -312,7 +317,7 @@ class Workspace:
                 self.notify(text)
             case events.DataNotes(notes) if new := [note for note in notes if note not in self._said]:
                 self._said.update(new)
-                self.banner = Banner(" ".join(new), False, float("inf"))
+                self.notify(" ".join(new), stays=True)
 
     def _follow(self, state: RunState, number: int) -> None:
         self.run_state = state

@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from engine.course.results import Chart
 from engine.events import LrCurve
 from engine.runs.history import RunHistory, Unit
 from tui_app.report.comparison import Variant
@@ -27,7 +28,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#2
 DASHES = ("solid", "dashed", "dotted", "dashdot")
 TRAIN, VALIDATION, TASK, TEXT = COLOURS[:4]
 INK, MUTED, RULE, BAD = "#1f2933", "#66727f", "#e4e7eb", "#c0262d"
-WIDE, HALF = (9.4, 3.7), (4.7, 3.5)
+WIDE, HALF, LOW = (9.4, 3.7), (4.7, 3.5), (9.4, 2.9)
 PARTS = {"task_loss": ("task, L2", TASK), "lm_loss": ("text, L1", TEXT)}
 POINTS = 400
 STYLE = {
@@ -52,6 +53,7 @@ STYLE = {
 }
 HALO = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
 STEPS = FuncFormatter(lambda step, _: compact(step))
+PLAIN = FuncFormatter(lambda value, _: f"{value:.3g}")
 _serial = itertools.count()
 
 
@@ -97,6 +99,9 @@ def loss_chart(axes: Axes, history: RunHistory) -> None:
 @chart(HALF)
 def score_chart(axes: Axes, history: RunHistory, metric: str) -> None:
     _scores(axes, history, metric, color=VALIDATION, marker="o")
+    if history.scores(on_train := metric.replace("val_", "train_")):
+        _scores(axes, history, on_train, color=TRAIN, label="train")
+        axes.legend()
     if (majority := history.status.baselines.get("majority_accuracy")) is not None:
         _level(axes, "commonest\nlabel", majority)
     _step_axis(axes, [history])
@@ -172,6 +177,30 @@ def embedding_chart(axes: Axes, points: Sequence[tuple[str, float, float]]) -> N
         axes.text(x, y, token_label(label)[:20], look, ha="center", va="center")
 
 
+@chart(LOW)
+def lesson_chart(axes: Axes, drawn: Chart) -> None:
+    lines = []
+    for index, line in enumerate(drawn.lines):
+        if line.points:
+            look = (
+                {"linestyle": dashes(index)} if line.is_joined else {"linestyle": "", "marker": "o", "ms": 6}
+            )
+            xs, ys = zip(*line.points, strict=True)
+            lines.append(_line(axes, xs, ys, color=colour(index), label=one_line(line.label), **look))
+    axes.set(xlabel=drawn.x_label, ylabel=drawn.y_label)
+    if drawn.log_x:
+        axes.set(xscale="log", yscale="log" if drawn.log_y else "linear")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.yaxis.set(major_formatter=PLAIN, minor_formatter=PLAIN if drawn.log_y else NullFormatter())
+    else:
+        _fit_scale(axes, lines, dict(drawn.levels))
+    axes.xaxis.set_major_formatter(STEPS)
+    if len(lines) > 1:  # named outright, since matplotlib leaves out a label that starts with _
+        handles = axes.lines[: len(lines)]
+        labels = [str(each.get_label()) for each in handles]
+        axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0)
+
+
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
@@ -209,6 +238,10 @@ def _frame(
 ) -> None:
     _step_axis(axes, histories)
     axes.set_ylabel(name)
+    _fit_scale(axes, lines, levels)
+
+
+def _fit_scale(axes: Axes, lines: list[Any], levels: dict[str, float]) -> None:
     kept = list(levels.values())
     lines = [line for line in lines if line.size]
     for line in [line for line in lines if line[0, -1] > 0] or lines:

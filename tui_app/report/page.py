@@ -1,15 +1,16 @@
-"""Filling in the report's template."""
+"""Filling in the pages' templates."""
 
 from collections.abc import Sequence
 from datetime import date
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from engine.config import Config
+from engine.config.exercises import own_part
 from engine.config.files import to_toml
 from engine.events import Sample
 from engine.export.names import ShortNames
@@ -18,16 +19,18 @@ from engine.runs.folder import folder_name
 from engine.text import shell_quoted, visible
 from tui_app.report import charts
 from tui_app.report.comparison import comparable_groups, course_of, differing_keys, spelled
-from tui_app.report.findings import Findings
 from tui_app.report.recipe import nearest_recipe
 from tui_app.text import duration, figure, one_line
+
+if TYPE_CHECKING:
+    from tui_app.report.findings import Findings  # which needs torch
 
 WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r", "char": "character"}
 PHRASES = {"val_overlap": "validation also in train", "val_one_answer": "one answer for all rows"}
 TOKENS = {"char": "characters", "word": "words", "bpe": "word pieces"}
 
 
-def render(findings: Sequence[Findings], folders: Sequence[Path], title: str | None) -> str:
+def render(findings: Sequence["Findings"], folders: Sequence[Path], title: str | None) -> str:
     """`folders` are those that were asked for: runs, or folders of them."""
     histories = [each.history for each in findings]
     run_dirs = [history.run.path for history in histories]
@@ -35,21 +38,20 @@ def render(findings: Sequence[Findings], folders: Sequence[Path], title: str | N
     asked_for = (
         " and ".join(map(names.text, folders)) if len(folders) < 3 else f"{len(findings)} runs compared"
     )
-    return _template().render(
+    return fill(
+        "page.html",
+        "report",
         title=title or asked_for,
-        today=date.today().isoformat(),
-        version=metadata.version("nplm-tui"),
         runs=findings,
         names=names,
         configs=[names.config(history.config) for history in histories],
         toml_files=_toml_files([names.text(path) for path in run_dirs]),
         groups=comparable_groups(histories),
         differing=differing_keys([history.config for history in histories]),
-        charts=charts,
     )
 
 
-def _template() -> Template:
+def fill(template: str, kind: str, **values: Any) -> str:
     pages = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -62,7 +64,9 @@ def _template() -> Template:
     pages.filters |= {"count": "{:,}".format, "metric": _metric, "quoted": shell_quoted, "toml": to_toml}
     pages.filters |= {"data": _data, "model": _model, "spans": _spans}
     pages.filters |= {"score": _score, "recipe": nearest_recipe, "verdict": judge, "course": course_of}
-    return pages.get_template("page.html")
+    pages.filters |= {"own_part": own_part, "entry_for": lambda student, lesson: student.entry(lesson)}
+    today, version = date.today().isoformat(), metadata.version("nplm-tui")
+    return pages.get_template(template).render(values, kind=kind, today=today, version=version, charts=charts)
 
 
 def _toml_files(run_names: list[str]) -> list[str]:

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.errors import UserError
-from engine.runs.atomic import write_text
 from engine.runs.choice import Choice
 from engine.runs.folder import RunFolder, find_runs
 from engine.runs.history import RunHistory
+from tui_app.report.files import require_replaceable, write_page
 
 if TYPE_CHECKING:
     from engine.job import Job
 
-SIGNATURE = b'<meta name="generator" content="nplm-tui report">'
+KIND = "report"
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def write_report(
     watch: "Callable[[Job[Any]], Any] | None" = None,
 ) -> Written:
     """A folder of runs stands for the runs in it. `watch` runs the slow part, and returns its result."""
-    _require_replaceable(to)
+    require_replaceable(to, KIND)
     runs = {run.path.resolve(): run for path in run_dirs for run in _runs_in(path)}
     # By their full paths, which can be found in a message and shortened.
     histories = [RunHistory(RunFolder(path)) for path in runs]
@@ -48,9 +47,7 @@ def write_report(
     findings = (watch or finish)(examine_all(histories, checkpoint, lr_seconds))
     assert findings
     html = render(findings, list(dict.fromkeys(path.resolve() for path in run_dirs)), title)
-    _require_replaceable(to)
-    to.parent.mkdir(parents=True, exist_ok=True)
-    write_text(to, html)
+    write_page(to, KIND, html)
     left_out = tuple(
         f"{runs[each.history.run.path].path}: {note}" for each in findings for note in each.left_out
     )
@@ -63,12 +60,3 @@ def _runs_in(path: Path) -> list[RunFolder]:
 
     inside = [] if RunFolder(path).exists() else find_runs(path)
     return sorted(inside, key=by_number) or [RunFolder.open(path)]
-
-
-def _require_replaceable(path: Path) -> None:
-    if path.is_file():
-        with path.open("rb") as file:
-            if SIGNATURE in file.read(200):
-                return
-    if path.exists():
-        raise UserError(f"{path} exists and is not an earlier report. Give --to another file name.")

@@ -2,6 +2,8 @@
 
 import inspect
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,7 @@ from torch.nn import functional as F
 
 from engine.config.own import OwnSettings
 from engine.errors import UserError
-from engine.models.base import LanguageModel, Parts, View, ViewKind, evaluating
+from engine.models.base import LanguageModel, LrSearch, Parts, View, ViewKind, evaluating
 from engine.models.own.loading import load_class, their_errors, traceback_name
 
 KINDS: dict[tuple[type[nn.Module], ...], ViewKind] = {
@@ -72,6 +74,16 @@ class OwnModel(LanguageModel):
                 f"{self.settings.title}: loss returned {_described(loss)}. It must be one number."
             )
         return loss.reshape(())
+
+    def lr_search(self) -> LrSearch | None:
+        if self.settings.exercise != "lr_finder":
+            return None
+
+        def theirs(name: str, *arguments: object) -> Any:
+            with their_errors(self.settings):
+                return torch.as_tensor(getattr(self.net, name)(*arguments), dtype=torch.float64).tolist()
+
+        return LrSearch(partial(theirs, "rates"), partial(theirs, "pick"))
 
     def parts(self) -> Parts:
         layers = list(self.net.modules())

@@ -3,8 +3,9 @@
 import linecache
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +13,8 @@ import torch
 from torch import nn
 
 from engine.config.own import OwnSettings
-from engine.errors import UserError, explain
+from engine.errors import UserError, WrongAnswerError, explain
+from engine.models.own.exercises import check_exercise
 from engine.models.own.trust import require_trust
 from engine.text import listed, shortened
 
@@ -20,6 +22,9 @@ MOST_FRAMES = 3
 
 
 def load_class(settings: OwnSettings) -> type[nn.Module]:
+    if settings.exercise and settings.checks:
+        require_trust(settings)
+        _require_solved(settings)
     module = _module(settings)
     found = getattr(module, settings.class_name, None)
     if not _is_model(found):
@@ -34,6 +39,22 @@ def load_class(settings: OwnSettings) -> type[nn.Module]:
         raise UserError(f"{settings.file_name} has no nn.Module called {settings.class_name}.{hint}")
     model_class: type[nn.Module] = getattr(module, settings.class_name)
     return model_class
+
+
+@lru_cache(maxsize=8)
+def _require_solved(settings: OwnSettings) -> None:
+    def call(function: Callable[[], Any], about: str) -> Any:
+        with their_errors(settings, about):
+            try:
+                return function()
+            except NotImplementedError:
+                raise WrongAnswerError(f"{settings.file_name} still has a blank to fill in.") from None
+
+    assert settings.exercise
+    try:
+        check_exercise(settings.exercise, _module(settings), call)
+    except UserError as error:  # one that fails to run is as wrong
+        raise WrongAnswerError(str(error)) from None
 
 
 def _is_model(value: object) -> bool:

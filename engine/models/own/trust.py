@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from engine.config import ModelSettings
+from engine.config.exercises import unsolved
 from engine.config.own import OwnSettings, read_code
 from engine.data.sources import cache_folder
 from engine.errors import UserError
@@ -39,7 +40,9 @@ def trust(model: ModelSettings) -> None:
 
 
 def is_trusted(model: ModelSettings) -> bool:
-    return not isinstance(model, OwnSettings) or (marker := _marker(model)) in _given or marker.exists()
+    if not isinstance(model, OwnSettings) or (model.exercise and model.code == unsolved(model.exercise)):
+        return True  # the code is ours
+    return (marker := _marker(model)) in _given or marker.exists()
 
 
 def require_trust(model: ModelSettings) -> None:

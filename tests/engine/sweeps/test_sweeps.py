@@ -188,3 +188,9 @@ threading.Thread.start = lambda _: os._exit(0 if "numpy" in sys.modules else 1)
 helper.main()
 """
     assert subprocess.run([sys.executable, "-c", script], input=b"[]\n").returncode == 0
+
+
+def test_a_setting_that_families_share_takes_any_of_their_values():
+    assert [label for label, _ in grid(["model.norm=pre,batch"])] == ["norm=pre", "norm=batch"]
+    with pytest.raises(UserError, match="should be"):
+        grid(["model.norm=pre,prre"])

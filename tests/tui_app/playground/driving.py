@@ -36,7 +36,7 @@ def tiny_preset(name="tiny.toml", extra="") -> str:
     path = Path(name)
     path.parent.mkdir(exist_ok=True)
     path.with_name("names.txt").write_text("\n".join(NAMES))
-    path.write_text(TINY + extra)
+    path.write_text(TINY + extra, "utf-8")
     return name
 
 

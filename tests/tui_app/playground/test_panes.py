@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
+from engine.course.lessons import load_lessons
 from engine.errors import UserError
 from engine.events import Samples
-from engine.lessons import load_lessons
 from tests.helpers import command
 from tests.tui_app.playground.driving import ENDLESS, NAMES, in_event_loop, playing, tiny_preset
 from tui_app.playground.launch import launch
@@ -169,7 +169,9 @@ async def test_every_lesson_shows_whole_on_a_small_screen_and_says_what_to_press
     lessons = load_lessons()
     async with playing(str(lessons[0].path)) as player:
         for lesson in lessons:
-            await player.sees(lesson.question, lesson.text, lesson.look_for)
+            await player.sees(
+                lesson.question, lesson.text, lesson.predict.question if lesson.predict else lesson.look_for
+            )
             assert player.screen.splitlines()[-1].startswith(" space ")
             await player.press("n")
 

@@ -16,7 +16,9 @@ from engine.runs.history import RunHistory
 from engine.service.commands import Sweep
 from engine.sweeps.compare import BITS
 from engine.sweeps.plan import AS_IT_IS, grid
+from engine.sweeps.scaling import points_of
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.charts.probes import scaling_chart
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
@@ -25,7 +27,7 @@ from tui_app.playground.suggestions import Suggestion, suggestions
 from tui_app.playground.values import assignments_in
 from tui_app.playground.widgets.chooser import Chooser, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.lines import Lines, table, wrap
+from tui_app.playground.widgets.lines import Lines, split, table, wrap
 from tui_app.text import figure, one_line
 
 EXAMPLE = "model.block_size=1,3,5 seeds=2"
@@ -42,10 +44,12 @@ class ComparePane(OverlayPane):
         Binding("enter", "open", "open", tooltip="Open the row's first run, or take up the suggestion"),
         CURVE_KEY,
         AXIS_KEY,
+        Binding("S", "switch_scaling", "by size", tooltip="Draw the loss against size, and fit a power law"),
     ]
 
     variants: tuple[tuple[str, dict[str, Any]], ...] = ()
     seeds = 1
+    shows_scaling = False
     grid_text = EXAMPLE
     _suggested_for: Config | None = None
 
@@ -63,6 +67,7 @@ class ComparePane(OverlayPane):
         lesson = self.workspace.experiment.lesson
         self.variants, self.seeds = (lesson.variants, lesson.seeds) if lesson else ((), 1)
         self.rows.items, self.rows.index = (), 0
+        self.shows_scaling = bool(lesson and lesson.view == "scaling")
 
     def tick(self) -> bool:
         report = self.requests.latest(SweepReport)
@@ -111,6 +116,9 @@ class ComparePane(OverlayPane):
             self.workspace.look_at(RunHistory(RunFolder.open(row.run_dirs[0])))
             self.show("train")
 
+    def action_switch_scaling(self) -> None:
+        self.shows_scaling = not self.shows_scaling
+
     def action_ask_grid(self) -> None:
         self.app.push_screen(Question("Vary which settings?", self.grid_text, self._use_grid, GRID_HELP))
 
@@ -133,6 +141,8 @@ class ComparePane(OverlayPane):
         return Sweep(self._base, experiment.name, self.variants, self.seeds)
 
     def _paint_chart(self, width: int, height: int) -> Lines:
+        if self.shows_scaling and (points := points_of(self.rows.items)):
+            return split(scaling_chart(points, width, height))
         if rows := self.rows.items:
             first_runs = [row.run_dirs[0] if row.run_dirs else None for row in rows]
             return self.overlay(first_runs, width, height, bits=_one_ranking_by_bits(rows))

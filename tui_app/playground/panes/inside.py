@@ -60,7 +60,7 @@ class InsidePane(Pane):
 
     def begin(self) -> None:
         lesson = self.workspace.experiment.lesson
-        self.view = lesson.view if lesson and lesson.view else VIEWS[0]
+        self.view = next((view for view in VIEWS if lesson and lesson.view == view), VIEWS[0])
         self.text = self.word = ""
 
     def tick(self) -> bool:

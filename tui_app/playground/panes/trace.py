@@ -60,7 +60,8 @@ class TracePane(Pane):
             yield Drawing(self._paint_outcome, depends=self._inputs, classes="aside", id="outcome")
 
     def begin(self) -> None:
-        self.text.fill("")
+        lesson = self.workspace.experiment.lesson
+        self.text.fill(lesson.example if lesson else "")
         self.back, self.stages.index = 1, 0
 
     def tick(self) -> bool:

@@ -1,0 +1,40 @@
+"""The exercises' files. Each is kept with its answer, which a learner's copy lacks."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from presets import EXERCISES
+
+Exercise = Literal["forward", "cross_entropy", "lr_finder", "batch_norm", "attention", "block"]
+ANSWER = re.compile(r"# >>> the answer\n.*?# <<<", re.DOTALL)
+BLANK = "raise NotImplementedError  # write your code in place of this line"
+
+
+def solved(exercise: str) -> str:
+    return (EXERCISES / f"{exercise}.py").read_text("utf-8")
+
+
+def unsolved(exercise: str) -> str:
+    return ANSWER.sub(BLANK, solved(exercise))
+
+
+def exercise_values(exercise: str) -> dict[str, Any]:
+    """The settings that train the learner's copy, which need not exist yet, nor be valid Python."""
+    file = Path("exercises", f"{exercise}.py").resolve()
+    code = file.read_text("utf-8-sig", errors="replace") if file.is_file() else unsolved(exercise)
+    return {"model.type": f"{file}:Net", "model.exercise": exercise, "model.code": code}
+
+
+def hand_out(exercise: str, file: Path) -> bool:
+    """Writes the learner's copy, unless there is one. Says whether it did."""
+    if file.exists():
+        return False
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(unsolved(exercise), "utf-8")
+    return True
+
+
+def own_part(code: str) -> str:
+    """Of a learner's copy: without the model around their functions, or the imports."""
+    return code[max(0, code.find("\ndef ")) :].partition("\nclass Net(")[0].strip()

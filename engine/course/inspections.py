@@ -1,0 +1,105 @@
+"""The measures that need a run's model, and not only its logs. Each is of its last step, unless it says."""
+
+from contextlib import ExitStack
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from engine.experiment.build import build_objective
+from engine.experiment.loaded import LoadedRun
+from engine.job import finish
+from engine.models.base import evaluating
+from engine.pictures import LayerOutput, Part
+from engine.probes.layers import layer_outputs
+from engine.probes.switches import score_without
+from engine.runs.folder import RunFolder
+from engine.runs.log import entries_in
+from engine.sampling.settings import SamplingSettings
+from engine.training.objective import Objective
+
+SAMPLES = 100
+VOWELS = "aeiou"
+LONGEST_REPEAT = 12  # tokens
+
+
+def test_loss(run: RunFolder) -> float:
+    """Like any look at the test split, this is recorded in the run."""
+    known = {entry["step"]: entry["metrics"] for entry in entries_in(run.test_scores_file)}
+    metrics: dict[str, float] = known.get(run.status().step) or finish(LoadedRun(run).score("test")).metrics
+    return metrics["loss"]
+
+
+def copies(run: RunFolder) -> float:
+    samples = finish(LoadedRun(run).sample(SamplingSettings(n=SAMPLES, seed=0))).samples
+    return fmean(bool(sample.copied) for sample in samples)
+
+
+def saturated(run: RunFolder) -> float | None:
+    return _mean_saturation(_trained(run))
+
+
+def first_saturated(run: RunFolder) -> float | None:
+    return _mean_saturation(_untrained(run))
+
+
+def first_deepest_spread(run: RunFolder) -> float | None:
+    layers = _hidden_layers(_untrained(run))
+    return layers[-1].values.deviation if layers else None
+
+
+def vowel_distance(run: RunFolder) -> float | None:
+    """The mean distance between two vowels' embeddings, as a share of that from a vowel to another letter."""
+    loaded = LoadedRun(run)
+    labels = list(map(loaded.tokenizer.label, range(len(loaded.tokenizer))))
+    vowels = [token for token, label in enumerate(labels) if label in set(VOWELS)]
+    others = [token for token, label in enumerate(labels) if label.isalpha() and token not in vowels]
+    if (embedding := loaded.model.parts().embedding) is None or len(vowels) < 2 or not others:
+        return None
+    table = embedding.weight.detach().cpu()
+    return float(torch.pdist(table[vowels]).mean() / torch.cdist(table[vowels], table[others]).mean())
+
+
+def induction(run: RunFolder) -> float | None:
+    return max(_induction_scores(_trained(run)).values(), default=None)
+
+
+def loss_without_induction(run: RunFolder) -> float | None:
+    if not (scores := _induction_scores(objective := _trained(run))):
+        return None
+    return finish(score_without(objective, (max(scores, key=scores.__getitem__),))).loss
+
+
+def _induction_scores(objective: Objective) -> dict[Part, float]:
+    """In a repeat of random tokens: how much each head attends to what followed this token the first time."""
+    model, first = objective.model, objective.tokenizer.start + 1
+    length = min(LONGEST_REPEAT, (model.context - 1) // 2, len(objective.tokenizer) - first)
+    if model.stack() is None or length < 2:
+        return {}
+    draws = torch.rand(32, len(objective.tokenizer) - first, generator=torch.Generator().manual_seed(0))
+    half = first + draws.argsort(1)[:, :length]
+    tokens = torch.cat([torch.full_like(half[:, :1], objective.tokenizer.start), half, half], 1)
+    weights: list[Tensor] = []  # of each block: (B, H, T, T)
+    with ExitStack() as hooks, evaluating(model):
+        for layer in (layer for view in model.views() if view.kind == "attention" for layer in view.layers):
+            hooks.enter_context(layer.register_forward_hook(lambda _, __, output: weights.append(output)))
+        model(tokens.to(objective.runtime.device))
+    by_head = (each.diagonal(1 - length, 2, 3)[..., 2:].mean((0, 2)).tolist() for each in weights)
+    return {(block, head): score for block, heads in enumerate(by_head) for head, score in enumerate(heads)}
+
+
+def _trained(run: RunFolder) -> Objective:
+    return finish(LoadedRun(run).objective())
+
+
+def _untrained(run: RunFolder) -> Objective:
+    return finish(build_objective(run.config()))
+
+
+def _hidden_layers(objective: Objective) -> list[LayerOutput]:
+    return list(layer_outputs(objective))[:-1]
+
+
+def _mean_saturation(objective: Objective) -> float | None:
+    shares = [layer.saturated for layer in _hidden_layers(objective) if layer.saturated is not None]
+    return fmean(shares) if shares else None

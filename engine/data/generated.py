@@ -1,0 +1,75 @@
+"""Data that is made by a rule, so that what a model has to find out is known.
+
+No problem occurs twice, so none can be on both sides of a split. The draws use random() alone, which is the
+one method whose numbers Python promises to keep.
+"""
+
+from bisect import bisect
+from collections.abc import Callable, Iterable
+from itertools import accumulate, combinations_with_replacement, product
+from pathlib import Path
+from random import Random
+from string import ascii_letters
+
+from engine.data.reading import Document
+
+MODULUS = 59
+WORDS, SENTENCES, SENTENCE_WORDS = 3000, 20_000, 4
+
+
+def sorting() -> Document:
+    """201102 -> 001122"""
+    return _table(("".join(digits), "".join(sorted(digits))) for digits in product("012", repeat=6))
+
+
+def addition() -> Document:
+    """47+85 -> 231: the answer is written backwards, in the order in which its digits are worked out."""
+    return _table((f"{a:02}+{b:02}", f"{a + b:03}"[::-1]) for a, b in product(range(100), repeat=2))
+
+
+def modular_sums() -> Document:
+    """30 40 -> 11, as on a clock with 59 hours. The smaller comes first, or 40 30 would give this one away."""
+    pairs = combinations_with_replacement(range(MODULUS), 2)
+    return _table((f"{a} {b}", f"{(a + b) % MODULUS}") for a, b in pairs)
+
+
+def repeats() -> Document:
+    """qWeRtqWeRt. The length varies, or a model could copy by position alone."""
+    draw = Random(0).random
+    halves = (
+        "".join(sorted(ascii_letters, key=lambda _: draw())[: 5 + int(11 * draw())]) for _ in range(20_000)
+    )
+    return _list(2 * half for half in halves)
+
+
+def made_up_language() -> Document:
+    """Sentences of random words. As in any language, the nth commonest is n times rarer than the first."""
+    draw = Random(0).random
+
+    def syllable() -> str:
+        return "bdfgklmnprstvz"[int(14 * draw())] + "aeiou"[int(5 * draw())]
+
+    words = [syllable() + syllable() + syllable() for _ in range(WORDS)]
+    ends = list(accumulate(1 / rank for rank in range(1, WORDS + 1)))
+    return _list(
+        " ".join(words[bisect(ends, ends[-1] * draw())] for _ in range(SENTENCE_WORDS))
+        for _ in range(SENTENCES)
+    )
+
+
+def _table(pairs: Iterable[tuple[str, str]]) -> Document:
+    rows = [("prompt", "answer"), *pairs]
+    return Document(Path("problems.tsv"), ["".join(f"{prompt}\t{answer}\n" for prompt, answer in rows)])
+
+
+def _list(items: Iterable[str]) -> Document:
+    return Document(Path("items.txt"), ["".join(f"{item}\n" for item in dict.fromkeys(items))])
+
+
+GENERATED: dict[str, Callable[[], Document]] = {
+    "sorting-problems": sorting,
+    "addition-problems": addition,
+    "modular-sums": modular_sums,
+    "repeated-letters": repeats,
+    "made-up-language": made_up_language,
+}

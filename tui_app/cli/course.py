@@ -1,0 +1,120 @@
+"""lessons, hand-in and check: a course as a whole."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from engine.errors import UserError
+from engine.text import counted
+from tui_app.cli.options import Json
+from tui_app.cli.own import TrustCode
+
+if TYPE_CHECKING:
+    from engine.course.lessons import Lesson
+
+Course = Annotated[str | None, typer.Argument(help="A folder of lessons. Default: the built-in course.")]
+Runs = Annotated[Path, typer.Option("--runs", help="The folder that holds the runs, and the progress.")]
+
+
+def lessons(course: Course = None, runs: Runs = Path("runs"), json: Json = False) -> None:
+    """List a course's lessons, and what is left to do in each.
+
+    \b
+    Example: nplm-tui lessons
+    """
+    from engine.course.progress import ProgressFile
+    from tui_app.cli.output import print_json, print_table
+
+    listed = _lessons_in(course)
+    progress = ProgressFile(listed[0].course, runs).read()
+    rows = [
+        {"number": number, "name": each.name, "chapter": each.chapter, "title": each.title}
+        | {"to_do": progress.of(each).to_do(each)}
+        for number, each in enumerate(listed, 1)
+    ]
+    if json:
+        return print_json({"lessons": rows})
+    cells = (
+        (str(number), each.name, each.chapter, each.title, progress.of(each).state(each))
+        for number, each in enumerate(listed, 1)
+    )
+    print_table(("", "name", "chapter", "title", ""), cells)
+
+
+def hand_in(
+    course: Course = None,
+    name: Annotated[str | None, typer.Option(help="Yours. Default: the one that you gave last.")] = None,
+    to: Annotated[Path | None, typer.Option(help="The HTML file. Default: hand-in-NAME.html.")] = None,
+    runs: Runs = Path("runs"),
+    json: Json = False,
+) -> None:
+    """Write your predictions, answers, goals and charts as one page, for a teacher.
+
+    \b
+    Example: nplm-tui hand-in --name "Your Name"
+    """
+    from engine.course.progress import ProgressFile
+    from tui_app.cli.output import print_json, to_stdout
+    from tui_app.report.hand_in import write_hand_in
+
+    listed = _lessons_in(course)
+    file = ProgressFile(listed[0].course, runs)
+    if not (name := " ".join((name or file.read().learner).split())):
+        raise UserError('A hand-in needs your name. Add --name "Your Name".')
+    written = write_hand_in(listed, file.read(), name, to)
+    with file.changing() as progress:
+        progress.learner = name
+    return print_json({"file": written}) if json else to_stdout(f"Wrote {written}")
+
+
+def check(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(help="Folders of lessons, their files, or lesson:NAME. Default: the built-in course."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=0, max=100, help="Tries of each. 0 only reads the files.")] = 1,
+    first_seed: Annotated[
+        int | None, typer.Option(min=0, max=10**9, help="Default: each lesson's own, as a learner gets.")
+    ] = None,
+    trust_code: TrustCode = False,
+    json: Json = False,
+) -> None:
+    """Check lessons: their files, and then every claim, by training. Exits with 1 if one fails.
+
+    \b
+    Example: nplm-tui check my-lessons --seeds 3
+    """
+    from tui_app.cli.lesson import print_ticks
+    from tui_app.cli.output import print_json, to_stderr, to_stdout
+    from tui_app.cli.trials import sound_lessons, trials
+
+    listed, failures, done = sound_lessons(targets or []), 0, []
+    for trial in trials(listed, seeds, first_seed, trust_code):
+        done.append(asdict(trial))
+        failed = [tick for tick in trial.ticks if not tick.holds]
+        failures += len(failed)
+        held = f"{len(trial.ticks) - len(failed)} of {counted(len(trial.ticks), 'claim')} hold"
+        (to_stderr if json else to_stdout)(
+            f"{trial.lesson}, seed {trial.seed}: {held} ({trial.seconds:.0f} s)"
+        )
+        if not json:
+            print_ticks(failed)
+    if json:
+        print_json({"lessons": [lesson.name for lesson in listed], "trials": done, "failures": failures})
+    else:
+        outcome = f"{counted(failures, 'claim')} failed" if failures else "every claim held"
+        to_stdout(f"{counted(len(listed), 'lesson')}: {outcome if seeds else 'the files are sound'}.")
+    raise typer.Exit(failures > 0)
+
+
+def _lessons_in(course: str | None) -> list["Lesson"]:
+    from engine.config.files import find_preset
+    from engine.course.lessons import load_lesson, load_lessons
+
+    if course is None:
+        return load_lessons()
+    return (
+        load_lessons(Path(course).resolve()) if Path(course).is_dir() else [load_lesson(find_preset(course))]
+    )

@@ -1,0 +1,83 @@
+"""The work of `check`: reading lessons, and trying them on every core."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+from engine.config.files import find_preset
+from engine.course.checking import Trial, require_runnable, try_lesson
+from engine.course.lessons import Lesson, is_lesson, lesson_files, load_lesson
+from engine.course.results import Tick
+from engine.errors import UserError, explain
+from engine.job import finish
+from engine.memory import keep_freed_memory
+from engine.models.own.trust import trusting
+from presets import LESSONS
+
+
+def sound_lessons(targets: Sequence[str]) -> list[Lesson]:
+    """Refuses with every file's problem at once."""
+    lessons, problems = [], []
+    for target in targets or [str(LESSONS)]:
+        is_folder = Path(target).is_dir()
+        for path in lesson_files(Path(target)) if is_folder else [find_preset(target)]:
+            try:
+                if is_lesson(path) or not is_folder:
+                    lessons.append(load_lesson(path))
+                    require_runnable(lessons[-1])
+            except UserError as error:
+                problems.append(str(error))
+    if problems or not lessons:
+        raise UserError("\n".join(problems) or f"{targets[0]} holds no TOML file with a [lesson] table.")
+    return lessons
+
+
+def trials(
+    lessons: Sequence[Lesson], seeds: int, first_seed: int | None, trust_code: bool
+) -> Iterator[Trial]:
+    """One process for each core, with one thread each: small models get more done that way."""
+    tasks = [
+        (lesson.path, (lesson.config().seed if first_seed is None else first_seed) + number * lesson.seeds)
+        for lesson in lessons
+        for number in range(seeds)
+    ]
+    with tempfile.TemporaryDirectory(prefix="nplm-tui-check-") as folder:
+        attempt = partial(_trial, Path(folder), trust_code)
+        if len(tasks) < 2:
+            yield from map(attempt, tasks)
+            return
+        spawn = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(mp_context=spawn, initializer=_become_helper, initargs=(folder,)) as pool:
+            yield from pool.map(attempt, tasks)
+
+
+def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> Trial:
+    lesson, seed = load_lesson(task[0]), task[1]
+    with tempfile.TemporaryDirectory(dir=root) as folder, trusting() if trust_code else nullcontext():
+        try:
+            return finish(try_lesson(lesson, seed, Path(folder)))
+        except Exception as error:
+            if (message := explain(error)) is None:
+                raise
+            return Trial(lesson.name, seed, (Tick("It runs.", False, message),), 0.0)
+
+
+def _become_helper(folder: str) -> None:
+    def leave_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            shutil.rmtree(folder, ignore_errors=True)
+            os._exit(1)
+
+    os.environ["OMP_NUM_THREADS"] = "1"
+    keep_freed_memory()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave_with_parent, daemon=True).start()

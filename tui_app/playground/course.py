@@ -1,0 +1,194 @@
+"""Taking a course: predictions, ticked claims, written answers, the map, and the hand-in."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from textual.screen import Screen
+
+from engine.course.lessons import Lesson
+from engine.course.progress import Progress, ProgressFile, Record
+from engine.course.results import Evidence, Result
+from engine.errors import UserError
+from engine.events import LrCurve, OverfitReport, SweepReport
+from engine.service.commands import FindLr, Judge, Overfit, Sweep, Trial
+from engine.text import counted
+from tui_app.playground.dialogs import Browser, Choice, Essay, Menu, Question
+from tui_app.playground.lesson_text import Standing
+from tui_app.playground.reports import write_hand_in
+from tui_app.playground.workspace import Workspace
+
+PASS = "I would rather just see"
+
+
+class Course:
+    def __init__(self, screen: Screen[None], workspace: Workspace, lessons: Sequence[Lesson]) -> None:
+        self._screen, self._workspace, self._own_lessons = screen, workspace, lessons
+        self._failure: object = None  # the last that was shown
+
+    @property
+    def lesson(self) -> Lesson | None:
+        return self._workspace.experiment.lesson
+
+    @property
+    def lessons(self) -> Sequence[Lesson]:
+        """A lesson that was opened by itself is a course of one."""
+        return [self.lesson] if self.lesson and self.lesson not in self._own_lessons else self._own_lessons
+
+    def begin(self) -> None:
+        """An experiment was loaded."""
+        self._workspace.standing = Standing()
+        if self.lesson:
+            try:
+                self._workspace.standing = Standing(self._file.read().of(self.lesson))
+            except UserError as error:
+                self._workspace.notify(str(error), is_error=True)
+
+    def keep_place(self) -> None:
+        """Browsing must go on in a folder that cannot be written to."""
+        if self.lesson:
+            with suppress(UserError, OSError), self._changing(self.lesson):
+                pass
+
+    def tick(self) -> bool:
+        """Has an experiment judged once it has ended. True if that changed the picture."""
+        workspace, requests = self._workspace, self._workspace.requests
+        if self.lesson is None:
+            return False
+        if evidence := self._evidence(self.lesson):
+            if not requests.asked(judge := Judge(self.lesson, evidence)):
+                requests.forget(Judge)
+                requests.start(judge)
+        else:
+            requests.forget(Judge)
+        if (failure := requests.failure(Judge)) and failure is not self._failure:
+            self._failure = failure
+            workspace.notify(f"The claims could not be checked. {failure.message}", is_error=True)
+        if (result := requests.latest(Result)) is workspace.standing.result:
+            return False
+        workspace.standing = replace(workspace.standing, result=result)
+        if result:
+            with self._changing(self.lesson) as record:
+                record.take(result)
+            self._announce(self.lesson, result)
+        return True
+
+    def after_predicting(self, start: Callable[[], object]) -> None:
+        lesson = self.lesson
+        if not (lesson and lesson.predict and self._workspace.standing.must_predict(lesson)):
+            start()
+            return
+
+        def predict(text: str) -> None:
+            try:
+                with self._changing(lesson) as record:
+                    record.prediction = text.strip()
+            except (UserError, OSError):  # the lesson can still be run, and its end will say what is wrong
+                self._workspace.standing.record.prediction = text.strip()
+            self._screen.app.call_later(start)
+
+        question, about = (
+            lesson.predict.question,
+            "A wrong guess teaches the most. It is kept for your hand-in.",
+        )
+        choices = [Choice(choice, "", partial(predict, choice)) for choice in lesson.predict.choices]
+        menu = Menu(question, [*choices, Choice(PASS, "", partial(predict, ""))], about)
+        self._screen.app.push_screen(menu if choices else Essay(question, "", predict, about))
+
+    def answer(self) -> None:
+        if (lesson := self.lesson) is None:
+            raise UserError("This is no lesson. M lists those.")
+
+        def keep(text: str) -> None:
+            with self._changing(lesson) as record:
+                record.answer = text.strip()
+            self._workspace.notify(f"Your answer is kept. {self._next_step(lesson)}")
+
+        question, answer = lesson.ask or "Your notes on this lesson", self._workspace.standing.record.answer
+        self._screen.app.push_screen(Essay(question, answer, keep, "It goes into your hand-in."))
+
+    def show_map(self, open_lesson: Callable[[Lesson], None]) -> None:
+        progress, lessons = self._file.read(), self.lessons
+        choices = []
+        for number, lesson in enumerate(lessons, 1):
+            members = [each for each in lessons if each.chapter == lesson.chapter]
+            chapter = f"{lesson.chapter or 'Lessons'}: {_done(progress, members)} of {len(members)} done"
+            state = progress.of(lesson).state(lesson).replace("done", "✓ done")
+            choices.append(Choice(f"{number:>2}", lesson.title, partial(open_lesson, lesson), chapter, state))
+        choices.append(
+            Choice(
+                " W", "Write your hand-in", partial(self._screen.app.call_later, self.hand_in), "At any time"
+            )
+        )
+        heading = f"The course: {_done(progress, lessons)} of {counted(len(lessons), 'lesson')} done"
+        browser = Browser(heading, choices, "Outside this map, W writes your hand-in for a teacher.")
+        browser.list.index = lessons.index(self.lesson) if self.lesson else 0
+        self._screen.app.push_screen(browser)
+
+    def hand_in(self) -> None:
+        lessons, workspace = self.lessons, self._workspace
+        course = lessons[0].path.parent if lessons is self._own_lessons else lessons[0].path
+
+        def write(name: str) -> None:
+            if not name.strip():
+                raise UserError("A hand-in needs your name.")
+            self._screen.run_worker(write_hand_in(workspace, course, name), group="report")
+
+        about = "One page with your predictions, answers, goals and charts, for the whole course."
+        self._screen.app.push_screen(
+            Question("Your name, for the hand-in", self._file.read().learner, write, about)
+        )
+
+    @property
+    def _file(self) -> ProgressFile:
+        return ProgressFile(self.lessons[0].course, self._workspace.runs_root)
+
+    @contextmanager
+    def _changing(self, lesson: Lesson) -> Iterator[Record]:
+        with self._file.changing() as progress:
+            progress.place = lesson.name
+            yield progress.of(lesson)
+        self._workspace.standing = replace(self._workspace.standing, record=progress.of(lesson))
+
+    def _evidence(self, lesson: Lesson) -> Evidence | None:
+        """The lesson's own kind of experiment; or a single run, for its goal."""
+        workspace, requests, history = self._workspace, self._workspace.requests, self._workspace.history
+        has_ended = history and workspace.state in ("finished", "diverged")
+        is_judged_already = lesson.goal and workspace.standing.record.result
+        if history and has_ended and (lesson.kind == "run" or is_judged_already):
+            return Evidence(history.config, history.run.path)
+        kinds: dict[str, tuple[type[Trial], SweepReport | LrCurve | OverfitReport | None]] = {
+            "comparison": (Sweep, requests.latest(SweepReport)),
+            "lr": (FindLr, requests.latest(LrCurve)),
+            "overfit": (Overfit, requests.latest(OverfitReport)),
+        }
+        kind, outcome = kinds.get(lesson.kind, (Sweep, None))
+        command = requests.completed(kind)
+        return Evidence(command.config, outcome) if command and outcome else None
+
+    def _announce(self, lesson: Lesson, result: Result) -> None:
+        banner = self._workspace.banner
+        if result.claims or result.goal or result.code or lesson.ask:
+            earlier = f"{banner.text} " if banner and banner.is_error else ""
+            figures = " m shows the figures." * bool(result.claims)
+            self._workspace.notify(f"{earlier}{self._next_step(lesson)}{figures}", stays=True)
+
+    def _next_step(self, lesson: Lesson) -> str:
+        to_do, later = (
+            self._workspace.standing.record.to_do(lesson),
+            self.lessons[self.lessons.index(lesson) + 1 :],
+        )
+        if "goal" in to_do and self._workspace.standing.record.result:
+            return "Now for the goal: e changes a setting, and space trains again."
+        if to_do == ["answer"]:
+            return "Shift+A asks you a question about this."
+        if to_do:
+            return "Space runs the lesson."
+        if later and later[0].chapter == lesson.chapter:
+            return "Done: n is the next lesson."
+        return "That ends the chapter. Shift+W writes your hand-in" + ("; n goes on." if later else ".")
+
+
+def _done(progress: Progress, lessons: Sequence[Lesson]) -> int:
+    return sum(not progress.of(lesson).to_do(lesson) for lesson in lessons)

@@ -1,0 +1,92 @@
+"""A lesson as the learner reads it: before its experiment, and with its claims ticked after."""
+
+from dataclasses import dataclass, field
+
+from rich.text import Text
+
+from engine.course.lessons import Lesson
+from engine.course.progress import Record
+from engine.course.results import Result, Tick
+from engine.text import visible
+from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap
+from tui_app.text import one_line
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where the learner is with the open lesson."""
+
+    record: Record = field(default_factory=Record)
+    result: Result | None = None  # of the experiment in view, once that has ended
+
+    def must_predict(self, lesson: Lesson) -> bool:
+        return bool(lesson.predict) and self.record.prediction is None and not self.record.result
+
+
+def whole_lines(lesson: Lesson, standing: Standing, width: int, *, airy: bool) -> Lines:
+    """What to look for would give a prediction away, so it waits for that."""
+    record = standing.record
+    parts = [wrap(lesson.question, width, f"bold {TRAIN}"), wrap(lesson.text, width)]
+    if lesson.predict and standing.must_predict(lesson):
+        parts.append(_labelled("Predict", lesson.predict.question, width))
+    else:
+        result = standing.result or record.result
+        parts.append(_labelled("Look for", lesson.look_for, width))
+        parts.append(
+            _prediction_lines(lesson, standing, width) + _claim_lines(result, width, with_figures=True)
+        )
+        parts.append(_goal_lines(lesson, standing, width))
+        if lesson.ask and result:
+            answer = Text(visible(record.answer)) if record.answer else with_keys("`A` answers this.")
+            parts.append(_labelled("Question", lesson.ask, width) + wrap(answer, width))
+    return [line for part in parts if part for line in [*[Text()] * airy, *part]][airy:]
+
+
+def brief_lines(lesson: Lesson, standing: Standing, width: int) -> Lines:
+    """The pane needs the room once the experiment runs."""
+    if lesson.predict and standing.must_predict(lesson):
+        return _labelled("Predict", lesson.predict.question, width)
+    result, goal = standing.result, _goal_lines(lesson, standing, width)
+    if result is None or not result.claims or (goal and result.changes):
+        return goal or _labelled("Look for", lesson.look_for, width)
+    return goal + _prediction_lines(lesson, standing, width) + _claim_lines(result, width, with_figures=False)
+
+
+def _labelled(label: str, text: str, width: int) -> Lines:
+    return wrap(Text.assemble((f"{label}: ", f"bold {VALIDATION}"), visible(text)), width)
+
+
+def _prediction_lines(lesson: Lesson, standing: Standing, width: int) -> Lines:
+    said, right = standing.record.prediction, lesson.predict and lesson.predict.right
+    if not said:
+        return []
+    if not (right and standing.record.result):
+        return wrap(f"You predicted: {said}", width, MUTED)
+    outcome = "" if said == right else f". It is: {right}"
+    return _ticked(Tick(f"You predicted: {said}{outcome}", said == right, ""), width)
+
+
+def _claim_lines(result: Result | None, width: int, *, with_figures: bool) -> Lines:
+    if result is None or not result.claims:
+        return []
+    changes = wrap(f"With your {', '.join(result.changes)}:", width, MUTED)[:1] if result.changes else []
+    return changes + [line for claim in result.claims for line in _ticked(claim, width, with_figures)]
+
+
+def _goal_lines(lesson: Lesson, standing: Standing, width: int) -> Lines:
+    if lesson.goal is None:
+        return []
+    latest = standing.result if standing.result and standing.result.goal else standing.record.attempt
+    if latest is None or latest.goal is None:
+        return _labelled("Goal", lesson.goal.text, width)
+    earlier = " You met it before." * (standing.record.has_met_goal and not latest.goal.holds)
+    return _ticked(
+        Tick(f"Goal: {lesson.goal.text}{earlier}", latest.goal.holds, latest.goal.figures), width, True
+    )
+
+
+def _ticked(tick: Tick, width: int, with_figures: bool = False) -> Lines:
+    mark = Text("✓ ", f"bold {GOOD}") if tick.holds else Text("✗ ", f"bold {BAD}")
+    figures = f"  {one_line(tick.figures)}" if with_figures else ""
+    return hanging(mark, Text.assemble(one_line(tick.text), (figures, MUTED)), width)
