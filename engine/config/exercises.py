@@ -19,10 +19,15 @@ def unsolved(exercise: str) -> str:
     return ANSWER.sub(BLANK, solved(exercise))
 
 
+def read_attempt(file: Path) -> str:
+    """It need not be valid Python: the check says so, as it does of any other mistake."""
+    return file.read_text("utf-8-sig", errors="replace")
+
+
 def exercise_values(exercise: str) -> dict[str, Any]:
-    """The settings that train the learner's copy, which need not exist yet, nor be valid Python."""
+    """The settings that train the learner's copy, which need not exist yet."""
     file = Path("exercises", f"{exercise}.py").resolve()
-    code = file.read_text("utf-8-sig", errors="replace") if file.is_file() else unsolved(exercise)
+    code = read_attempt(file) if file.is_file() else unsolved(exercise)
     return {"model.type": f"{file}:Net", "model.exercise": exercise, "model.code": code}
 
 

@@ -39,7 +39,9 @@ def find_preset(name: str, folder: Path = Path()) -> Path:
         return _built_in_lesson(name.removeprefix(LESSON))
     path = folder / expanduser(name)
     if path.is_dir():
-        raise UserError(f"{name} is a folder, not a preset. To go on with a run: nplm-tui resume {name}")
+        is_course = any(path.glob("*.toml")) and not (path / "config.toml").exists()
+        hint = "To take its lessons: nplm-tui open" if is_course else "To go on with a run: nplm-tui resume"
+        raise UserError(f"{name} is a folder, not a preset. {hint} {name}")
     if not path.exists():
         raise UserError(
             f"{name} is neither a preset nor a file.{near_miss(name, list(built_in))} See: nplm-tui presets"

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from engine.config.exercises import Exercise
+from engine.config.exercises import Exercise, read_attempt
 from engine.config.fields import OPTIONS, Setting, setting
 from engine.config.model import ModelSettings, is_plain
 from engine.errors import UserError
@@ -129,7 +129,7 @@ class OwnSettings(ModelSettings):
 
     def as_the_file_is_now(self) -> dict[str, Any]:
         """The values that bring these settings up to date. An option that has gone is unset."""
-        code = read_code(self.file)
+        code = read_attempt(self.file) if self.exercise else read_code(self.file)
         now = _signature(code, self.class_name)
         gone = [name for name in self.options if now.is_complete and name not in now.options]
         return {"model.code": code} | {OPTIONS + name: None for name in gone}

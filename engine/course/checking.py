@@ -53,7 +53,8 @@ def try_lesson(lesson: Lesson, seed: int | None, root: Path) -> Job[Trial]:
     result = yield from _judged(lesson, config, root)
     ticks = list(result.claims or ())
     if result.goal:
-        ticks.append(Tick("The goal takes some work.", not result.goal.holds, result.goal.figures))
+        text = "A goal must be harder than what the lesson's own settings reach."
+        ticks.append(Tick(text, not result.goal.holds, result.goal.figures))
     if lesson.goal and lesson.goal.solution:
         single = replace(lesson, variants=(), pane="train", claims=())
         if goal := (yield from _judged(single, config.with_values(lesson.goal.solution), root)).goal:

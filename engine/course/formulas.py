@@ -27,7 +27,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Or: any,
 }
 MOST_CHARACTERS = 400
-FORMS = 'It may hold numbers, "words", measures, + - * /, abs(), comparisons, and, or.'
+FORMS = 'It may hold numbers such as 0.5, "words", measures, + - * /, abs(), comparisons, and, or.'
 
 
 @dataclass(frozen=True)

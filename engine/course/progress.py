@@ -1,4 +1,4 @@
-"""How far a learner has come in a course. It is one JSON file, beside their runs."""
+"""How far a learner has come in a course. It is one file in the working folder, and outlives the runs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,13 +69,13 @@ class Progress(BaseModel):
 
 
 class ProgressFile:
-    def __init__(self, course: str, runs_root: Path) -> None:
-        self.path = runs_root / f"{folder_name(course)}.progress.json"
+    def __init__(self, course: str) -> None:
+        self.path = Path(f"{folder_name(course)}.progress.json")
 
     def read(self) -> Progress:
         try:
             return Progress.model_validate_json(self.path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError:
             return Progress()
         except ValidationError:
             raise UserError(
@@ -85,7 +85,6 @@ class ProgressFile:
     @contextmanager
     def changing(self) -> Iterator[Progress]:
         """Read anew under a lock, since a second playground may have the same course open."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=5):
             progress = self.read()
             yield progress

@@ -28,7 +28,7 @@ def addition() -> Document:
 
 
 def modular_sums() -> Document:
-    """30 40 -> 11, as on a clock with 59 hours. The smaller comes first, or 40 30 would give this one away."""
+    """30 40 -> 11, as on a clock with 59 hours. There is no 40 30, which would give it away."""
     pairs = combinations_with_replacement(range(MODULUS), 2)
     return _table((f"{a} {b}", f"{(a + b) % MODULUS}") for a, b in pairs)
 

@@ -1,5 +1,6 @@
 """One plain reading of a run's curves. The chart's legend quotes the same figures."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,12 +15,14 @@ Name = Literal[
     "plateau",
     "overfitting",
     "memorising",
+    "solved",
     "oscillating",
     "diverged",
     "overconfident",
     "one-answer",
 ]
 STRONG_DECAY = 0.5
+SOLVED = 0.98  # of the answers
 LEAST_FALL = 0.002  # as a share of the loss; any less is a plateau
 
 
@@ -33,8 +36,8 @@ class Verdict:
 def judge(history: RunHistory) -> Verdict:
     """Where a setting is known to hold the run back, the usual advice would send one the wrong way."""
     verdict, config = _read_curves(history), history.config.at(history.step)
-    if verdict.name in ("overfitting", "oscillating", "plateau") and (early := _before_grokking(history)):
-        return early
+    if config.data.kind == "pairs" and verdict.name not in ("waiting", "diverged"):
+        verdict = _by_its_answers(history, verdict)
     cause = config.model.handicap(config.train.steps)
     if config.train.label_smoothing and config.uses("train.label_smoothing"):
         cause = cause or "train.label_smoothing trades some of this loss for less confidence."
@@ -43,19 +46,23 @@ def judge(history: RunHistory) -> Verdict:
     return replace(verdict, advice=cause) if cause and verdict.name in ("learning", "plateau") else verdict
 
 
-def _before_grokking(history: RunHistory) -> Verdict | None:
-    """Weight decay can wear memorised answers away, until only the rule behind them is left."""
-    config, metrics = history.config.at(history.step), validation_metrics(history)
-    if config.data.kind != "pairs" or config.train.weight_decay < STRONG_DECAY:
-        return None
-    train, val, accuracy = train_loss(history), metrics["val_loss"], metrics.get("val_accuracy", 1.0)
-    if train is None or train >= val or accuracy > 0.98:
-        return None
-    return Verdict(
-        "memorising",
-        f"Train is at {train:.2f}, but only {accuracy:.0%} of the validation answers are right.",
-        "Keep training: under weight decay this strong, a rule can appear long after.",
-    )
+def _by_its_answers(history: RunHistory, by_loss: Verdict) -> Verdict:
+    """Where answers follow a rule, the loss is a poor guide.
+
+    Near zero it jumps about harmlessly. And weight decay can wear memorised answers away until only the rule
+    is left, which is called grokking.
+    """
+    metrics, train = validation_metrics(history), train_loss(history)
+    if (accuracy := metrics.get("val_accuracy")) is None or train is None:
+        return by_loss
+    right = f"{math.floor(100 * accuracy)}% of the validation answers are exactly right."
+    if accuracy >= SOLVED and "val_overlap" not in history.status.metrics:
+        return Verdict("solved", right, "Try it on problems of your own.")
+    may_grok = history.config.at(history.step).train.weight_decay >= STRONG_DECAY
+    if may_grok and train < metrics["val_loss"] and by_loss.name != "learning":
+        advice = "Keep training: under this much weight decay, a rule can come late."
+        return Verdict("memorising", f"Train is at {train:.2f}, and {right}", advice)
+    return by_loss
 
 
 def _read_curves(history: RunHistory) -> Verdict:

@@ -15,10 +15,9 @@ if TYPE_CHECKING:
     from engine.course.lessons import Lesson
 
 Course = Annotated[str | None, typer.Argument(help="A folder of lessons. Default: the built-in course.")]
-Runs = Annotated[Path, typer.Option("--runs", help="The folder that holds the runs, and the progress.")]
 
 
-def lessons(course: Course = None, runs: Runs = Path("runs"), json: Json = False) -> None:
+def lessons(course: Course = None, json: Json = False) -> None:
     """List a course's lessons, and what is left to do in each.
 
     \b
@@ -28,7 +27,7 @@ def lessons(course: Course = None, runs: Runs = Path("runs"), json: Json = False
     from tui_app.cli.output import print_json, print_table
 
     listed = _lessons_in(course)
-    progress = ProgressFile(listed[0].course, runs).read()
+    progress = ProgressFile(listed[0].course).read()
     rows = [
         {"number": number, "name": each.name, "chapter": each.chapter, "title": each.title}
         | {"to_do": progress.of(each).to_do(each)}
@@ -47,7 +46,6 @@ def hand_in(
     course: Course = None,
     name: Annotated[str | None, typer.Option(help="Yours. Default: the one that you gave last.")] = None,
     to: Annotated[Path | None, typer.Option(help="The HTML file. Default: hand-in-NAME.html.")] = None,
-    runs: Runs = Path("runs"),
     json: Json = False,
 ) -> None:
     """Write your predictions, answers, goals and charts as one page, for a teacher.
@@ -60,7 +58,7 @@ def hand_in(
     from tui_app.report.hand_in import write_hand_in
 
     listed = _lessons_in(course)
-    file = ProgressFile(listed[0].course, runs)
+    file = ProgressFile(listed[0].course)
     if not (name := " ".join((name or file.read().learner).split())):
         raise UserError('A hand-in needs your name. Add --name "Your Name".')
     written = write_hand_in(listed, file.read(), name, to)

@@ -28,13 +28,6 @@ STATES = {
     "finished": ("✓", GOOD),
     "diverged": ("✗", BAD),
 }
-STEERING_HINTS = {
-    "training": [("+/-", "rate"), ("[/]", "pace")],
-    "paused": [(".", "step"), ("+/-", "rate")],
-    "finished": [("u", "further"), ("U", "a minute"), ("x", "again"), ("!", "test")],
-    "diverged": [("-", "lower rate"), ("x", "again"), ("k", "fork")],
-    "following": [("k", "fork")],
-}
 
 
 def title_line(workspace: Workspace, place: str, width: int) -> Text:

@@ -10,7 +10,7 @@ from textual.screen import Screen
 from engine.course.lessons import Lesson
 from engine.course.progress import Progress, ProgressFile, Record
 from engine.course.results import Evidence, Result
-from engine.errors import UserError
+from engine.errors import UserError, explain
 from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.service.commands import FindLr, Judge, Overfit, Sweep, Trial
 from engine.text import counted
@@ -42,8 +42,8 @@ class Course:
         if self.lesson:
             try:
                 self._workspace.standing = Standing(self._file.read().of(self.lesson))
-            except UserError as error:
-                self._workspace.notify(str(error), is_error=True)
+            except (UserError, OSError) as error:
+                self._workspace.notify(explain(error) or "", is_error=True)
 
     def keep_place(self) -> None:
         """Browsing must go on in a folder that cannot be written to."""
@@ -142,7 +142,7 @@ class Course:
 
     @property
     def _file(self) -> ProgressFile:
-        return ProgressFile(self.lessons[0].course, self._workspace.runs_root)
+        return ProgressFile(self.lessons[0].course)
 
     @contextmanager
     def _changing(self, lesson: Lesson) -> Iterator[Record]:
@@ -180,7 +180,7 @@ class Course:
             self.lessons[self.lessons.index(lesson) + 1 :],
         )
         if "goal" in to_do and self._workspace.standing.record.result:
-            return "Now for the goal: e changes a setting, and space trains again."
+            return "For the goal: e changes a setting, and space trains."
         if to_do == ["answer"]:
             return "Shift+A asks you a question about this."
         if to_do:

@@ -13,7 +13,7 @@ from engine.course.progress import ProgressFile
 from engine.errors import UserError
 from engine.models.own.trust import trust
 from engine.pretrained import is_hub_model
-from engine.runs.folder import RUNS, RunFolder, find_runs, is_export
+from engine.runs.folder import RunFolder, find_runs, is_export
 from presets import preset_files
 from tui_app.playground.workspace import Experiment
 
@@ -66,6 +66,6 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
 
 def _where_left_off(lessons: Sequence[Lesson]) -> Lesson:
     with suppress(UserError, OSError):  # the playground says what is wrong with the file
-        place = ProgressFile(lessons[0].course, RUNS).read().place
+        place = ProgressFile(lessons[0].course).read().place
         return next((lesson for lesson in lessons if lesson.name == place), lessons[0])
     return lessons[0]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from textual.app import App, SuspendNotSupported
 
-from engine.config.exercises import BLANK, hand_out
+from engine.config.exercises import hand_out, unsolved
 from engine.config.fields import unquoted
 from engine.config.files import parse_value
 from engine.config.own import OwnSettings
@@ -36,7 +36,11 @@ class OwnFile:
     def is_blank(self) -> bool:
         """Whether the model is an exercise that has yet to be written."""
         model = self._model
-        return bool(model and model.exercise and BLANK in self._workspace.next_config.get("model.code"))
+        return bool(
+            model
+            and model.exercise
+            and self._workspace.next_config.get("model.code") == unsolved(model.exercise)
+        )
 
     def tick(self, is_typing: bool) -> None:
         """A dialog would swallow what is being typed, so it waits."""
@@ -115,9 +119,17 @@ class OwnFile:
             *gone,
             f"{last.run.path} is kept." if last else "Each run keeps the code that it began with.",
         ]
-        self._app.push_screen(Menu(heading, choices, " ".join(about)))
+        self._app.push_screen(Menu(heading, choices, " ".join(about)), lambda _: self._catch_up())
+
+    def _catch_up(self) -> None:
+        """The answer to an offer is about the file as it is by then, however often it was saved meanwhile."""
+        if (model := self._model) and (now := _stamp(model.file)) != self._seen:
+            with suppress(UserError, OSError):  # the next tick says what is wrong with it
+                self._workspace.take_edited_code(model.as_the_file_is_now())
+                self._seen = now
 
     def _train(self) -> None:
+        self._catch_up()
         trust(self._workspace.next_config.model)
         self._try_it()
 

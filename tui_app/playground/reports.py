@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,29 +19,23 @@ async def write_report(workspace: Workspace, run_dirs: Sequence[Path]) -> None:
 
 async def write_hand_in(workspace: Workspace, course: Path, name: str) -> None:
     workspace.notify("Writing your hand-in…")
-    await _write(workspace, "hand-in", str(course), f"--name={name}", f"--runs={workspace.runs_root}")
+    await _write(workspace, "hand-in", str(course), f"--name={name}", is_worth_waiting_for=True)
 
 
-async def _write(workspace: Workspace, command: str, *arguments: str) -> None:
-    silent, piped = asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE
-    child = await asyncio.create_subprocess_exec(
-        sys.executable,
-        "-P",
-        "-m",
-        "tui_app",
-        command,
-        *arguments,
-        "--json",
-        stdin=silent,
-        stdout=piped,
-        stderr=piped,
+async def _write(
+    workspace: Workspace, command: str, *arguments: str, is_worth_waiting_for: bool = False
+) -> None:
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "tui_app", command, *arguments, "--json"],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
     )
     try:
-        result, complaint = await child.communicate()
+        result, complaint = await asyncio.to_thread(child.communicate)
     finally:
-        if child.returncode is None:  # the playground is closing
+        if not is_worth_waiting_for:  # if the playground is closing, which it does once the child has ended
             child.kill()
-            await child.wait()
     if child.returncode:
         last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
         workspace.notify(f"No {command} was written. {last_line}", is_error=True)

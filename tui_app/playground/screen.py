@@ -18,7 +18,8 @@ from tui_app.playground.board import Board
 from tui_app.playground.course import Course
 from tui_app.playground.experiments import from_lesson
 from tui_app.playground.files import FilePicker
-from tui_app.playground.help import Help, key_name
+from tui_app.playground.footer import footer_line, typing_line
+from tui_app.playground.help import Help
 from tui_app.playground.own_file import OwnFile
 from tui_app.playground.panes.fit import FitPane
 from tui_app.playground.panes.pane import Pane, ProbePane
@@ -300,24 +301,8 @@ class MainScreen(Screen[None]):
         return lines[: max(0, screen_height - 8 if self.reading else screen_height // 6)]
 
     def _paint_keys(self, width: int, _: int) -> Lines:
-        own = [
-            (key_name(key), key.description)
-            for key in self.pane.own_keys()
-            if key.show and self.pane.check_action(key.action.partition("(")[0], ())
-        ]
         if isinstance(self.focused, Field):
-            typing = [*self.pane.FIELD_KEYS, ("esc", "leave the field")]
-            return [chrome.keys_line(typing, [("ctrl+c", "quit")], width)]
-        word, state = self.pane.space()[0], self.workspace.state
-        word = "write it" if self.own_file.is_blank else word
-        first = [("space", word)] if word else [("n", "next lesson")]
-        lesson, record = self.workspace.experiment.lesson, self.workspace.standing.record
-        if lesson:
-            first += [("A", "answer")] * bool(lesson.ask and record.result) + [("M", "map")]
-        if self.pane.ID == "train":
-            first += chrome.STEERING_HINTS.get(state, [])
-        first += [("E", "edit the model")] * bool(self.workspace.config.get("model.code"))
-        folded = lesson and not self.reading and (self.board.has_borders or not self.board.has_sidebar)
-        rest = [*[("m", "text")] * bool(folded), ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
-        last = [*[("n/p", "lesson")] * bool(word), ("?", "help"), ("q", "quit")]
-        return [chrome.keys_line(list(dict.fromkeys([*first, *own, *rest])), last, width)]
+            return [typing_line(self.pane, width)]
+        can_fold = self.workspace.experiment.lesson and (self.board.has_borders or not self.board.has_sidebar)
+        is_folded, is_blank = bool(can_fold) and not self.reading, self.own_file.is_blank
+        return [footer_line(self.workspace, self.pane, width, is_blank=is_blank, is_folded=is_folded)]

@@ -78,8 +78,11 @@ def _lessons(students: Sequence[Student]) -> list[Entry]:
 
 def _table(students: Sequence[Student]) -> Iterator[list[object]]:
     lessons = _lessons(students)
-    columns = [(lesson, field) for lesson in lessons for field in ("state", "prediction", "answer")]
-    columns = [(lesson, field) for lesson, field in columns if field != "prediction" or lesson.predict]
+    columns = [
+        (lesson, field)
+        for lesson in lessons
+        for field in ("state", *["prediction", "predicted_right"] * bool(lesson.predict), "answer")
+    ]
     yield [
         "name",
         "course",

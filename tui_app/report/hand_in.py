@@ -1,7 +1,9 @@
 """A learner's work on a course, as one page. The page also holds it as data, for a teacher's table."""
 
+import itertools
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from engine.course.lessons import Lesson
 from engine.course.progress import Progress, Record
 from engine.errors import UserError
 from engine.runs.folder import folder_name
-from tui_app.report.files import require_replaceable, signature, write_page
+from tui_app.report.files import signature, write_page
 
 KIND = "hand-in"
 DATA = re.compile(rb'<script type="application/json" id="hand-in">(.*?)</script>', re.DOTALL)
@@ -43,6 +45,10 @@ class HandIn(BaseModel):
     entries: list[Entry]
 
     @property
+    def begun(self) -> set[str]:
+        return {entry.name for entry in self.entries if entry.state}
+
+    @property
     def totals(self) -> dict[str, tuple[int, int]]:
         """How many, of how many. Predictions count only where one was made and can be marked."""
         marks = {
@@ -58,16 +64,31 @@ class HandIn(BaseModel):
 
 
 def write_hand_in(lessons: Sequence[Lesson], progress: Progress, learner: str, to: Path | None) -> Path:
-    to = to or Path(f"hand-in-{folder_name(learner)}.html")
-    require_replaceable(to, KIND)
     from tui_app.report.page import fill
 
     records = [progress.of(lesson) for lesson in lessons]
     entries = [_entry(number, *both) for number, both in enumerate(zip(lessons, records, strict=True), 1)]
     work = HandIn(learner=learner, course=lessons[0].course, date=date.today().isoformat(), entries=entries)
+    to = to or _usual_file(work)
     begun = [each for each in zip(entries, lessons, records, strict=True) if each[2].is_begun]
     write_page(to, KIND, fill("hand_in.html", KIND, title=f"Hand-in: {learner}", work=work, begun=begun))
     return to
+
+
+def _usual_file(work: HandIn) -> Path:
+    """An earlier hand-in is replaced only if this one covers all its lessons. It may be the last copy."""
+
+    def is_free(path: Path) -> bool:
+        with suppress(UserError, OSError):
+            earlier = read_hand_in(path)
+            return (earlier.learner, earlier.course) == (
+                work.learner,
+                work.course,
+            ) and earlier.begun <= work.begun
+        return not path.exists()
+
+    stem = f"hand-in-{folder_name(work.learner)}"
+    return next(filter(is_free, (Path(f"{stem}{f'-{n}' * (n > 1)}.html") for n in itertools.count(1))))
 
 
 def is_hand_in(path: Path) -> bool:

@@ -100,6 +100,8 @@ def _close(found: Tensor, expected: Tensor) -> bool:
 
 
 def _shape(values: Tensor) -> str:
+    if values.dim() == 1:
+        return f"a row of {len(values)}"
     return f"the shape {tuple(values.shape)}" if values.dim() else "one number"
 
 

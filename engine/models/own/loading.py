@@ -1,11 +1,12 @@
 """Running a user's file, and reporting its errors by its own lines."""
 
+import io
 import linecache
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +19,7 @@ from engine.models.own.exercises import check_exercise
 from engine.models.own.trust import require_trust
 from engine.text import listed, shortened
 
-MOST_FRAMES = 3
+MOST_FRAMES, MOST_PRINTED = 3, 300
 
 
 def load_class(settings: OwnSettings) -> type[nn.Module]:
@@ -51,10 +52,14 @@ def _require_solved(settings: OwnSettings) -> None:
                 raise WrongAnswerError(f"{settings.file_name} still has a blank to fill in.") from None
 
     assert settings.exercise
+    printed = io.StringIO()  # the playground has nowhere else to show it
     try:
-        check_exercise(settings.exercise, _module(settings), call)
+        module = _module(settings)
+        vars(module)["print"] = partial(print, file=printed)
+        check_exercise(settings.exercise, module, call)
     except UserError as error:  # one that fails to run is as wrong
-        raise WrongAnswerError(str(error)) from None
+        output = shortened(" ".join(printed.getvalue().split()), MOST_PRINTED)
+        raise WrongAnswerError(f"{error}\nIt printed: {output}" if output else str(error)) from None
 
 
 def _is_model(value: object) -> bool:
@@ -102,7 +107,10 @@ def their_errors(settings: OwnSettings, doing: str = "") -> Iterator[None]:
             if each.filename == traceback_name(settings)
         ]
         lines = [f"{settings.file_name}, line {each.lineno}: {each.line}" for each in frames[-MOST_FRAMES:]]
+        problem = shortened(f"{type(error).__name__}: {error}".strip(), 400)
+        if isinstance(error, SyntaxError) and error.filename == traceback_name(settings):
+            lines = [f"{settings.file_name}, line {error.lineno}: {(error.text or '').strip()}"]
+            problem = f"{type(error).__name__}: {error.msg}"
         if isinstance(error, ImportError):
             doing = "Only this one file is kept with a run, so it can import nothing but installed packages."
-        problem = shortened(f"{type(error).__name__}: {error}".strip(), 400)
         raise UserError("\n".join([*(lines or [f"{settings.title}:"]), problem, doing]).strip()) from error

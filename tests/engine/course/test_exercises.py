@@ -71,7 +71,8 @@ ANSWERS = {
         (["return (x - x.mean(0)) / (x.var(0) + eps) * gain + shift"], "the root"),
         (["return (x - x.mean(0)) / x.std(0) * gain + shift"], "eps is never used"),
         (["return (x - x.mean(0)) / (x.var(0) + eps).sqrt()"], "gain and the shift"),
-        (["return 3 * x"], "On random inputs it gives"),
+        (["print(x.shape)\nreturn 3 * x"], r"On random inputs it gives .*\nIt printed: torch.Size\(\[6, 11"),
+        (["x = 1\n    return x"], r"mine.py, line \d+: return x\nIndentationError"),
     ],
     "attention": [
         ([SCORES + "w = (s / D**0.5).exp() * seen\nreturn w / w.sum(2, True) @ v"], None),

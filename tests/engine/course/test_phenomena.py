@@ -44,6 +44,11 @@ def test_a_model_that_may_yet_grok_is_not_told_to_stop():
     assert judge(patient).advice.startswith("Keep training")
 
 
+def test_a_model_that_sorts_is_told_so():
+    run = train(load_config("sorting", ["train.steps=120", "train.threads=1"]))
+    assert run.status().metrics["val_accuracy"] >= 0.98 and judge(RunHistory(run)).name == "solved"
+
+
 def test_a_power_law_is_recovered_from_three_sizes_or_more():
     points = [(size, 5 * size**-0.07) for size in (1e3, 3e4, 1e6)]
     law = fit_power_law(points)

@@ -49,7 +49,9 @@ async def test_a_chapter_ends_in_a_hand_in_and_a_class_in_a_table():
         await player.sees("第一章: 1 of 2 done", "✓ done", "goal left")
         await player.press("escape", "u")
         await player.sees("✓ Goal: Take more steps. steps 300", "That ends the chapter")
-        await player.press("W", *"Åsa 李", "enter")
+        await player.press("W", "enter")
+        await player.sees("A hand-in needs your name.")
+        await player.press(*"Åsa 李", "enter")
         await player.sees("Wrote hand-in-Åsa-李.html")
     page = Path("hand-in-Åsa-李.html").read_text("utf-8")
     assert page.count("<svg") == 3 and "<script>alert" not in page and str(Path.cwd()) not in page
@@ -59,7 +61,10 @@ async def test_a_chapter_ends_in_a_hand_in_and_a_class_in_a_table():
         Path("class", student).mkdir(parents=True)
         shutil.copy("hand-in-Åsa-李.html", f"class/{student}/work.html")
     Path("class/cut.html").write_text(page[:3000], "utf-8")
-    assert command("hand-in", "course", "--name=Bo", "--runs=none", "--to=class/bo.html").status == 0
+    assert command("hand-in", "course", "--json").json["file"] == "hand-in-Åsa-李.html"
+    ProgressFile("course").path.unlink()
+    assert command("hand-in", "course", "--name=Åsa 李", "--json").json["file"] == "hand-in-Åsa-李-2.html"
+    assert command("hand-in", "course", "--name=Bo", "--to=class/bo.html").status == 0
     result = command("report", "class", "--to", "class.html", "--json").json
     assert [each["name"] for each in result["students"]] == [
         "Bo",
@@ -85,14 +90,13 @@ async def test_other_settings_cost_nothing_that_was_earned():
         await player.sees("✓ It is short.")
         await player.press("u")
         await player.sees("With your train.steps = 300:", "✗ It is short.")
-    assert ProgressFile("course", Path("runs")).read().lessons["a"].result.claims[0].holds
+    assert ProgressFile("course").read().lessons["a"].result.claims[0].holds
 
 
 @in_event_loop
 async def test_a_damaged_progress_file_is_named_and_left_as_it_is():
     write_course()
-    Path("runs").mkdir()
-    (file := ProgressFile("course", Path("runs")).path).write_text('{"lessons": {')
+    (file := ProgressFile("course").path).write_text('{"lessons": {')
     async with playing("course") as player:
         await player.sees("is damaged")
         await player.press("n", "space")
@@ -110,7 +114,21 @@ async def test_an_exercise_opens_in_the_editor_gets_a_hint_and_then_trains(monke
         Path("typed.txt").write_text(solved("forward").replace("torch.tanh", ""))
         await player.press("space", "enter")
         await player.sees("There is no tanh.")
-        Path("typed.txt").write_text(solved("forward"))
-        await player.press("E", "enter")
+        Path("exercises/forward.py").write_text("saved half way (")
+        await player.sees("forward.py has changed")
+        Path("exercises/forward.py").write_text(solved("forward"))
+        await player.press("enter")
         await player.sees("finished", "That ends the chapter")
     assert command("lessons", "course", "--json").json["lessons"][0]["to_do"] == []
+
+
+def test_quitting_at_once_still_writes_the_hand_in():
+    async def hand_in_and_quit():
+        async with playing("course") as player:
+            await player.press("W", *"Bo", "enter")
+            await player.sees("Writing your hand-in")
+            await player.press("q")
+
+    write_course()
+    in_event_loop(hand_in_and_quit)()
+    assert Path("hand-in-Bo.html").exists()

@@ -22,7 +22,7 @@ from tui_app.text import figure, one_line
 
 SMOOTHINGS = (SMOOTHING, 9, 27, 1)
 CURSOR_STOPS = 40
-VERDICT_STYLES = {"waiting": MUTED, "learning": GOOD, "diverged": BAD}
+VERDICT_STYLES = {"waiting": MUTED, "learning": GOOD, "solved": GOOD, "diverged": BAD}
 TASK_METRICS = ("val_accuracy", "val_pearson")
 
 
