@@ -71,7 +71,7 @@ class TrainSettings(Section):
     score_train: bool = live(False, "Score a sample of train each time too, to chart its accuracy.")
     accumulate: int = live(1, "Work through each batch in this many parts, to save memory.", ge=1)
     checkpoint_seconds: float | None = on_resume(
-        None, "Time between saves. Unset: 20, or 50 times as long as a save takes if that is more.", ge=0
+        None, "Time between saves. Unset: 20, or for a large model 50 times a save's time, up to 600.", ge=0
     )
     precision: Literal["auto", "fp32", "bf16", "fp16"] = on_resume(
         "auto", "auto: for larger models bf16, or else fp16, where the hardware has it."

@@ -21,7 +21,7 @@ from engine.runs.log import RunLog
 from engine.runs.status import RunStatus
 from engine.training.loop import Trainer
 
-USUAL_SECONDS = 20.0  # between saves
+USUAL_SECONDS, LONGEST_SECONDS = 20.0, 600.0  # between saves
 # How many times as long as a save takes must pass before the next: of the run, and of its best alone.
 PATIENCE, PATIENCE_FOR_BEST = 50, 100
 
@@ -49,7 +49,7 @@ class Saver:
     def is_due(self, seconds: float | None) -> bool:
         """If no time is set, a large model is saved less often."""
         if seconds is None:
-            seconds = max(USUAL_SECONDS, PATIENCE * self._writing_seconds)
+            seconds = min(max(USUAL_SECONDS, PATIENCE * self._writing_seconds), LONGEST_SECONDS)
         return time.monotonic() - self._saved_at >= seconds
 
     def rewind_logs(self) -> list[dict[str, Any]]:

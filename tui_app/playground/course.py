@@ -88,10 +88,8 @@ class Course:
                 self._workspace.standing.record.prediction = text.strip()
             self._screen.app.call_later(start)
 
-        question, about = (
-            lesson.predict.question,
-            "A wrong guess teaches the most. It is kept for your hand-in.",
-        )
+        question = lesson.predict.question
+        about = "A wrong guess teaches the most. It is kept for your hand-in."
         choices = [Choice(choice, "", partial(predict, choice)) for choice in lesson.predict.choices]
         menu = Menu(question, [*choices, Choice(PASS, "", partial(predict, ""))], about)
         self._screen.app.push_screen(menu if choices else Essay(question, "", predict, about))
@@ -116,11 +114,8 @@ class Course:
             chapter = f"{lesson.chapter or 'Lessons'}: {_done(progress, members)} of {len(members)} done"
             state = progress.of(lesson).state(lesson).replace("done", "✓ done")
             choices.append(Choice(f"{number:>2}", lesson.title, partial(open_lesson, lesson), chapter, state))
-        choices.append(
-            Choice(
-                " W", "Write your hand-in", partial(self._screen.app.call_later, self.hand_in), "At any time"
-            )
-        )
+        hand_in = partial(self._screen.app.call_later, self.hand_in)  # once the map has closed
+        choices.append(Choice(" W", "Write your hand-in", hand_in, "At any time"))
         heading = f"The course: {_done(progress, lessons)} of {counted(len(lessons), 'lesson')} done"
         browser = Browser(heading, choices, "Outside this map, W writes your hand-in for a teacher.")
         browser.list.index = lessons.index(self.lesson) if self.lesson else 0
@@ -175,11 +170,9 @@ class Course:
             self._workspace.notify(f"{earlier}{self._next_step(lesson)}{figures}", stays=True)
 
     def _next_step(self, lesson: Lesson) -> str:
-        to_do, later = (
-            self._workspace.standing.record.to_do(lesson),
-            self.lessons[self.lessons.index(lesson) + 1 :],
-        )
-        if "goal" in to_do and self._workspace.standing.record.result:
+        record = self._workspace.standing.record
+        to_do, later = record.to_do(lesson), self.lessons[self.lessons.index(lesson) + 1 :]
+        if "goal" in to_do and record.result:
             return "For the goal: e changes a setting, and space trains."
         if to_do == ["answer"]:
             return "Shift+A asks you a question about this."
