@@ -71,7 +71,7 @@ def parse(arguments: list[str]) -> dict:
         return {}
     values = CLI.commands[name].make_context(name, rest).params
     values["preset"] = values.get("preset") or next(iter(values.get("presets") or ()), "")
-    preset = values["preset"] or values.get("name") or values.get("target")
+    preset = values["preset"] or (values["name"] if name == "presets" else values.get("target"))
     is_path = preset is None or bool(re.search(r"[./]", preset)) or name == "open"
     assignments = list(values.get("assignments") or ())
     if "model.type=mine.py:Net" in assignments and not Path("mine.py").exists():

@@ -10,6 +10,7 @@ from engine.config import Config
 from engine.config.exercises import solved
 from engine.config.files import catalogue, load_config
 from engine.course.lessons import load_lessons
+from engine.data.generated import GENERATED
 from engine.experiment.build import build_objective
 from engine.job import finish
 from engine.models.own.trust import trusting
@@ -46,7 +47,9 @@ def assert_it_steps(config: Config) -> None:
     values = {"device": "cpu", "train.threads": 1, "train.batch_size": 2, "train.compile": False}
     if config.uses("model.layers") or config.finetune:
         values["model.layers"] = min(2, config.model.layers)
-    if config.data.kind == "pairs":
+    if config.data.source in GENERATED:
+        values["data.limit"] = 1000
+    elif config.data.kind == "pairs":
         values |= {"data.source": str(write_categories())}
     elif config.data.kind != "labelled":
         values |= {"data.source": str(write_words(count=400)), "data.max_unknown": 1.0}

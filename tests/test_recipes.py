@@ -20,7 +20,7 @@ from tests.tui_app.playground.driving import in_event_loop, playing
 @in_event_loop
 async def main():
     async with playing(size=(140, 40)) as player:
-        await player.press("W")
+        await player.press("G")
         await player.sees("Weights", "to train.")
         await player.press("space")
         await player.sees("finished", "The largest weight is ")

@@ -33,7 +33,8 @@ def footer_line(workspace: Workspace, pane: Pane, width: int, *, is_blank: bool,
         if key.show and pane.check_action(key.action.partition("(")[0], ())
     ]
     steering = STEERING.get(workspace.state, []) if pane.ID == "train" else []
-    rest = [*[("m", "text")] * is_folded, ("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
+    rest = [("M", "map")] * bool(workspace.experiment.lesson) + [("m", "text")] * is_folded
+    rest += [("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
     hints = list(dict.fromkeys([*_first_hints(workspace, word, is_blank), *steering, *own, *rest]))
     last = [*[("n/p", "lesson")] * (NEXT not in hints), ("?", "help"), ("q", "quit")]
     return keys_line(hints, last, width)
@@ -49,5 +50,3 @@ def _first_hints(workspace: Workspace, space_word: str, is_blank: bool) -> Itera
         yield "E", "edit your code" if lesson and lesson.exercise else "edit the model"
     if lesson and lesson.ask and standing.record.result:
         yield "A", "answer"
-    if lesson:
-        yield "M", "map"
