@@ -20,7 +20,7 @@ PURPOSES = {
         "rnn": "8 s",
         "gru": "15 s",
         "lstm": "17 s",
-        "gpt-names": "30 s",
+        "gpt-names": "27 s",
         "gpt-pairs": "25 s",
     },
     "makemore's recipes, exactly": {
@@ -34,7 +34,7 @@ PURPOSES = {
         "gpt-text": "35 s",
         "bengio-words": "9 s",
         "shakespeare-quick": "4 s",
-        "shakespeare-nanogpt": "90 s",
+        "shakespeare-nanogpt": "100 s",
         "shakespeare-best": "25 s",
         "shakespeare-long": "2 min",
         "shakespeare-gpu": "GPU",

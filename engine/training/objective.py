@@ -18,7 +18,8 @@ from engine.models.lora import base_names
 from engine.training.lengths import Lengths
 from engine.training.runtime import Runtime
 
-FEWEST_TRAIN_TOKENS = 4096  # to score; the loss of fewer is mostly chance
+# To score at the end. The loss of fewer is mostly chance, and more only keep the user waiting.
+FEWEST_TRAIN_TOKENS, MOST_TRAIN_TOKENS = 4096, 50_000
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ class Objective(nn.Module, ABC):
 
     def final_metrics(self) -> Job[dict[str, float]]:
         val = yield from self.score_whole("val")
-        train = yield from self.score("train", max(FEWEST_TRAIN_TOKENS, self.tokens("val")))
+        sample = min(max(FEWEST_TRAIN_TOKENS, self.tokens("val")), MOST_TRAIN_TOKENS)
+        train = yield from self.score("train", sample)
         return {"train_loss": train["loss"]} | {f"val_{name}": value for name, value in val.items()}
 
     @abstractmethod

@@ -44,7 +44,6 @@ for call in sys.argv[1:]:
 # The keys to press, and words that are first drawn with the answer.
 PANES = {
     "open a run": (b"", "finished"),
-    "Data": (b"d", "validation"),
     "Trace": (b"T", "embedding"),
     "Inside": (b"i", "PCA"),
     "Overfit": (b"o", "passed"),
