@@ -100,13 +100,8 @@ def _batch_norm(slips: Slips, x: Tensor, gain: Tensor, shift: Tensor, eps: float
     over = (0, 1) if "everything" in slips else (1,) if "units" in slips else (0,)
     variance = x.var(over, correction=int("unbiased" in slips), keepdim=True)
     eps *= "no eps" not in slips
-    scale = (
-        variance + eps
-        if "no root" in slips
-        else variance.sqrt() + eps
-        if "late eps" in slips
-        else (variance + eps).sqrt()
-    )
+    deviation = variance.sqrt() + eps if "late eps" in slips else (variance + eps).sqrt()
+    scale = variance + eps if "no root" in slips else deviation
     normal = (x - x.mean(over, keepdim=True) * ("no mean" not in slips)) / scale
     if "bare" in slips:
         return normal
