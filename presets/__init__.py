@@ -61,3 +61,8 @@ PURPOSES = {
 
 def preset_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(FOLDER.glob("*.toml"), key=lambda path: path.stem)}
+
+
+def lesson_files(folder: Path = LESSONS) -> list[Path]:
+    """In the order of their names."""
+    return sorted(folder.glob("*.toml"))

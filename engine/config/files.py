@@ -20,7 +20,7 @@ from engine.config.own import OWN_TYPE, split_type
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, require_utf8_name
 from engine.text import near_miss, unicode_escape
-from presets import LESSONS, PURPOSES, preset_files
+from presets import PURPOSES, lesson_files, preset_files
 
 LESSON = "lesson:"  # and the name of a built-in one, in place of a preset
 SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
@@ -56,7 +56,7 @@ def lesson_name(path: Path) -> str:
 
 def _built_in_lesson(name: str) -> Path:
     """By its name or its number."""
-    files = sorted(LESSONS.glob("*.toml"))
+    files = lesson_files()
     for number, path in enumerate(files, 1):
         if name in (lesson_name(path), path.stem, str(number)):
             return path

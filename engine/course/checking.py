@@ -43,10 +43,9 @@ def require_runnable(lesson: Lesson) -> None:
         raise UserError(f"{lesson.path}: {error}") from None
 
 
-def try_lesson(lesson: Lesson, seed: int | None, root: Path) -> Job[Trial]:
+def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[Trial]:
     """With the right answer to an exercise. A goal must be met by its solution, and not without."""
-    started, config = time.monotonic(), lesson.config()
-    config = config if seed is None else config.with_values({"seed": seed})
+    started, config = time.monotonic(), lesson.config().with_values({"seed": seed})
     if lesson.exercise:
         config = config.with_values({"model.code": solved(lesson.exercise)})
         trust(config.model)

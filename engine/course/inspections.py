@@ -1,16 +1,15 @@
 """The measures that need a run's model, and not only its logs. Each is of its last step, unless it says."""
 
-from contextlib import ExitStack
 from statistics import fmean
 
 import torch
-from torch import Tensor
 
 from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
 from engine.job import finish
 from engine.models.base import evaluating
 from engine.pictures import LayerOutput, Part
+from engine.probes.inside import outputs_of
 from engine.probes.layers import layer_outputs
 from engine.probes.switches import score_without
 from engine.runs.folder import RunFolder
@@ -79,11 +78,9 @@ def _induction_scores(objective: Objective) -> dict[Part, float]:
     draws = torch.rand(32, len(objective.tokenizer) - first, generator=torch.Generator().manual_seed(0))
     half = first + draws.argsort(1)[:, :length]
     tokens = torch.cat([torch.full_like(half[:, :1], objective.tokenizer.start), half, half], 1)
-    weights: list[Tensor] = []  # of each block: (B, H, T, T)
-    with ExitStack() as hooks, evaluating(model):
-        for layer in (layer for view in model.views() if view.kind == "attention" for layer in view.layers):
-            hooks.enter_context(layer.register_forward_hook(lambda _, __, output: weights.append(output)))
-        model(tokens.to(objective.runtime.device))
+    attention = next(view for view in model.views() if view.kind == "attention")
+    with evaluating(model):
+        weights = outputs_of(attention, model, tokens.to(objective.runtime.device))  # each (B, H, T, T)
     by_head = (each.diagonal(1 - length, 2, 3)[..., 2:].mean((0, 2)).tolist() for each in weights)
     return {(block, head): score for block, heads in enumerate(by_head) for head, score in enumerate(heads)}
 

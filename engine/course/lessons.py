@@ -21,7 +21,7 @@ from engine.pictures import InsideView
 from engine.runs.choice import Choice
 from engine.sweeps.plan import AS_IT_IS, Variants, grid
 from engine.text import listed, near_miss
-from presets import LESSONS
+from presets import LESSONS, lesson_files
 
 Pane = Literal["train", "lr", "overfit", "inside", "trace", "sample", "compare", "data", "results"]
 View = Literal["", "scaling"] | InsideView
@@ -146,11 +146,6 @@ def load_lesson(path: Path) -> Lesson:
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     return lesson
-
-
-def lesson_files(folder: Path = LESSONS) -> list[Path]:
-    """In the order of their names."""
-    return sorted(folder.glob("*.toml"))
 
 
 def load_lessons(folder: Path = LESSONS) -> list[Lesson]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from engine.errors import UserError
 from engine.events import NearestWords
-from engine.models.base import evaluating
+from engine.models.base import View, evaluating
 from engine.pictures import Heatmap, Inside, InsideView
 from engine.probes.layers import layer_health, layer_outputs
 from engine.sampling.generate import Sampler
@@ -95,15 +95,20 @@ def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
     return _heatmap(sampler, title, ids, logits.softmax(-1)[:, ids])
 
 
+def outputs_of(view: View, model: nn.Module, tokens: Tensor) -> list[Tensor]:
+    """What the view's layers give, in the order that the model calls them."""
+    outputs: list[Tensor] = []
+    with ExitStack() as hooks:
+        for layer in view.layers:
+            hooks.enter_context(layer.register_forward_hook(lambda _, __, out: outputs.append(out)))
+        model(tokens)
+    return outputs
+
+
 def _attention(sampler: Sampler, tokens: Tensor) -> Iterator[Heatmap]:
     model, length = sampler.model, tokens.shape[1]
     for view in (view for view in model.views() if view.kind == "attention" and model.sequential):
-        outputs: list[Tensor] = []
-        with ExitStack() as hooks:
-            for layer in view.layers:
-                hooks.enter_context(layer.register_forward_hook(lambda _, __, out: outputs.append(out)))  # noqa: B023
-            model(tokens)
-        for block, weights in enumerate(outputs):
+        for block, weights in enumerate(outputs_of(view, model, tokens)):
             if weights.dim() > 2 and weights.shape[-2:] == (length, length):  # a user's softmax may be any
                 for head, values in enumerate(weights.reshape(-1, length, length)):
                     yield _heatmap(sampler, f"{view.title}, block {block} head {head}", tokens[0], values)

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -207,6 +208,11 @@ def is_export(path: Path) -> bool:
 
 def folder_name(name: str) -> str:
     return re.sub(r"[^\w.=-]+", "-", name).strip("-.")[:60] or "run"
+
+
+def numbered_paths(name: str, suffix: str) -> Iterator[Path]:
+    """name.html, name-2.html, and so on."""
+    return (Path(folder_name(name) + f"-{number}" * (number > 1) + suffix) for number in itertools.count(1))
 
 
 def reserve_folder(name: str, root: Path = RUNS) -> Path:

@@ -59,9 +59,10 @@ def hand_in(
 
     listed = _lessons_in(course)
     file = ProgressFile(listed[0].course)
-    if not (name := " ".join((name or file.read().learner).split())):
+    so_far = file.read()
+    if not (name := " ".join((name or so_far.learner).split())):
         raise UserError('A hand-in needs your name. Add --name "Your Name".')
-    written = write_hand_in(listed, file.read(), name, to)
+    written = write_hand_in(listed, so_far, name, to)
     with file.changing() as progress:
         progress.learner = name
     return print_json({"file": written}) if json else to_stdout(f"Wrote {written}")

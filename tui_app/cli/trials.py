@@ -14,13 +14,13 @@ from pathlib import Path
 
 from engine.config.files import find_preset
 from engine.course.checking import Trial, require_runnable, try_lesson
-from engine.course.lessons import Lesson, is_lesson, lesson_files, load_lesson
+from engine.course.lessons import Lesson, is_lesson, load_lesson
 from engine.course.results import Tick
 from engine.errors import UserError, explain
 from engine.job import finish
 from engine.memory import keep_freed_memory
 from engine.models.own.trust import trusting
-from presets import LESSONS
+from presets import LESSONS, lesson_files
 
 
 def sound_lessons(targets: Sequence[str]) -> list[Lesson]:

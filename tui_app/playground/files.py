@@ -1,6 +1,5 @@
 """Picking a file to train on, and naming a file to write."""
 
-import itertools
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from engine.config.fields import unquoted
 from engine.errors import UserError
-from engine.runs.folder import folder_name
+from engine.runs.folder import numbered_paths
 from tui_app.playground.dialogs import Choice, Menu
 from tui_app.text import compact
 
@@ -16,8 +15,7 @@ MOST_LISTED = 500
 
 
 def unused_path(name: str, suffix: str) -> Path:
-    stems = (folder_name(name) + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
-    return next(path for stem in stems if not os.path.lexists(path := Path(stem + suffix)))
+    return next(path for path in numbered_paths(name, suffix) if not os.path.lexists(path))
 
 
 def typed_path(typed: str) -> Path:

@@ -35,12 +35,10 @@ class OwnFile:
     @property
     def is_blank(self) -> bool:
         """Whether the model is an exercise that has yet to be written."""
-        model = self._model
-        return bool(
-            model
-            and model.exercise
-            and self._workspace.next_config.get("model.code") == unsolved(model.exercise)
-        )
+        if not ((model := self._model) and model.exercise):
+            return False
+        code: str = self._workspace.edited_code.get("model.code", model.code)
+        return code == unsolved(model.exercise)
 
     def tick(self, is_typing: bool) -> None:
         """A dialog would swallow what is being typed, so it waits."""

@@ -1,6 +1,5 @@
 """A learner's work on a course, as one page. The page also holds it as data, for a teacher's table."""
 
-import itertools
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from engine.course.lessons import Lesson
 from engine.course.progress import Progress, Record
 from engine.errors import UserError
-from engine.runs.folder import folder_name
+from engine.runs.folder import folder_name, numbered_paths
 from tui_app.report.files import signature, write_page
 
 KIND = "hand-in"
@@ -81,14 +80,11 @@ def _usual_file(work: HandIn) -> Path:
     def is_free(path: Path) -> bool:
         with suppress(UserError, OSError):
             earlier = read_hand_in(path)
-            return (earlier.learner, earlier.course) == (
-                work.learner,
-                work.course,
-            ) and earlier.begun <= work.begun
+            is_same = earlier.learner == work.learner and earlier.course == work.course
+            return is_same and earlier.begun <= work.begun
         return not path.exists()
 
-    stem = f"hand-in-{folder_name(work.learner)}"
-    return next(filter(is_free, (Path(f"{stem}{f'-{n}' * (n > 1)}.html") for n in itertools.count(1))))
+    return next(filter(is_free, numbered_paths(f"hand-in-{folder_name(work.learner)}", ".html")))
 
 
 def is_hand_in(path: Path) -> bool:
