@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: run test lint settings bench gpu
+.PHONY: run test simulate lint settings bench gpu
 
 run: .venv/.installed
 	@$(BIN)/nplm-tui $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+simulate: .venv/.installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 -m gpu --simulated-device tests/systems $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -188,19 +188,17 @@ class Run:
     def evaluate(self, split: Literal["train", "val", "test"] = "val") -> dict[str, float]:
         """`loss` and other metrics, over a whole split. Scoring test is recorded in the run."""
         from engine.errors import UserError
-        from engine.pretrained.stored import stored_model
         from nplm_tui.foreground import watch
 
         if split not in ("train", "val", "test"):
             raise UserError(f"There is no split {split!r}. There are train, val and test.")
-        objective = watch(self._loaded.objective())
-        objective.model = self._loaded.model.eval().to(objective.runtime.device)  # as the caller has left it
-        saved, now = self._loaded.checkpoint.weights_under("model."), objective.model.state_dict()
-        if self._loaded.config.lora_rank:
-            saved = watch(stored_model(self._loaded.checkpoint, self._loaded.config)).state_dict()
-        if any(name not in now or not now[name].cpu().equal(weight) for name, weight in saved.items()):
-            return watch(objective.score_whole(split))  # no score of this run's, so it is not recorded
-        return watch(self._loaded.score(split)).metrics
+        loaded, objective = self._loaded, watch(self._loaded.objective())
+        objective.model = loaded.model.eval().to(objective.runtime.device)  # as the caller has left it
+        try:
+            is_recorded = split == "test" and self._is_as_saved()
+            return watch(loaded.score(split)).metrics if is_recorded else watch(objective.score_whole(split))
+        finally:
+            loaded.model.to(loaded.runtime.device)
 
     def predict(self, *texts: str) -> list[dict[str, Any]]:
         """For a model that was fine-tuned on labels, as `nplm-tui predict`."""
@@ -211,6 +209,14 @@ class Run:
     def resume(self, settings: Mapping[str, Any] | None = None, *, progress: bool | None = None) -> "Run":
         """Trains on from the latest checkpoint, as `nplm-tui resume` does. Returns the run as it is then."""
         return _train(self._folder, as_settings(settings or {}), progress, trust_code=False)
+
+    def _is_as_saved(self) -> bool:
+        from engine.pretrained.stored import stored_model
+        from nplm_tui.foreground import watch
+
+        saved = watch(stored_model(self._loaded.checkpoint, self._loaded.config)).state_dict()
+        now = self._loaded.model.state_dict()
+        return all(name in now and now[name].cpu().equal(weight) for name, weight in saved.items())
 
     def _ask(self, job: "Job[Result]") -> "Result":
         """With a command's threads, and so its last digits, whatever the caller has done since."""

@@ -79,6 +79,19 @@ def write_preset(config: Config, name: str = "tiny.toml") -> str:
     return name
 
 
+def write_program(name: str, code: str) -> Path:
+    """Python code that can be started by its name alone, in the working folder."""
+    script = Path(f"{name}.py").resolve()
+    script.write_text(code, "utf-8")
+    if os.name == "nt":
+        program, text = script.with_suffix(".bat"), f'@"{sys.executable}" "{script}" %*\n'
+    else:
+        program, text = script.with_suffix(""), f'#!/bin/sh\nexec "{sys.executable}" "{script}" "$@"\n'
+    program.write_text(text, "utf-8")
+    program.chmod(0o755)
+    return program
+
+
 def train(config: Config, until: float = float("inf")) -> RunFolder:
     """A new run under runs/, trained to its end or stopped at step `until`."""
     return resume(RunFolder.create(config, reserve_folder("tiny")), until=until)

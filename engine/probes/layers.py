@@ -60,12 +60,12 @@ def layer_outputs(objective: Objective) -> Iterator[LayerOutput]:
 
 def _some_batch(objective: Objective) -> Batch:
     model, tokenizer = objective.model, copy.copy(objective.tokenizer)
-    if tokenizer.boundary is not None:
-        tokenizer.boundary = tokenizer.start  # a labelled row has a mark of its own there
     size = max(1, parameter_count(model.settings, len(tokenizer)))
     floats = floats_per_token(model.settings, len(tokenizer), LONGEST_SEQUENCE)
     count = int(np.clip(min(MOST_WORK / size, MOST_FLOATS / floats), FEWEST_PREDICTIONS, MOST_PREDICTIONS))
     stream = objective.some_tokens(count + 1).cpu().numpy()
+    if tokenizer.boundary is not None:  # a labelled row, or a conversation, opens with a mark of its own
+        tokenizer.boundary = int(stream[0])
     cut, context = (
         (Sequences, min(model.context, LONGEST_SEQUENCE)) if model.sequential else (Windows, model.context)
     )

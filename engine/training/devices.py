@@ -1,6 +1,10 @@
 """Which devices can be used here, and what each is fast at."""
 
 import os
+import shutil
+import subprocess
+from contextlib import suppress
+from functools import cache
 
 import psutil
 import torch
@@ -45,6 +49,8 @@ def _unusable(name: str) -> UserError:
     card = int(name.partition(":")[2] or 0)
     if name.startswith("cuda") and card in _cards():
         return UserError(f"{_no_kernels(card)} Or use --set device=auto.")
+    if name.startswith("cuda") and (hidden := _hidden_card()):
+        return UserError(f"{hidden} Or use --set device=auto.")
     return UserError(f'device = "{name}", but torch finds no such GPU here. Use --set device=auto.')
 
 
@@ -54,7 +60,32 @@ def usable_cards() -> list[int]:
 
 def unusable_cards() -> list[str]:
     """What is wrong with each of the others."""
+    if hidden := _hidden_card():
+        return [hidden]
     return [_no_kernels(card) for card in _cards() if not _has_kernels(card)]
+
+
+def _hidden_card() -> str | None:
+    """The driver knows of a card and torch does not, as with the torch that pip installs on Windows."""
+    if _cards() or "CUDA_VISIBLE_DEVICES" in os.environ or not (name := _card_of_the_driver()):
+        return None
+    if torch.version.cuda:
+        return (
+            f"The {name} is not used: torch needs a driver for CUDA {torch.version.cuda}. Update the driver."
+        )
+    return f"The {name} is not used: this build of torch is for the CPU. pytorch.org has one for CUDA."
+
+
+@cache
+def _card_of_the_driver() -> str:
+    if program := shutil.which("nvidia-smi"):
+        with suppress(OSError, subprocess.SubprocessError):
+            asked = [program, "--query-gpu=name", "--format=csv,noheader"]
+            names = subprocess.check_output(
+                asked, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=5
+            )
+            return names.decode(errors="replace").strip().partition("\n")[0].strip()
+    return ""
 
 
 def _cards() -> range:

@@ -1,7 +1,8 @@
 """A plain nn.Module, fitted to the contract. What a family would declare is found out by trying it."""
 
 import inspect
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -67,7 +68,7 @@ class OwnModel(LanguageModel):
         if not self.has_own_loss:
             return None
         real, own_loss = targets >= 0, getattr(self.net, "loss")  # noqa: B009 (torch types it as a tensor)
-        with their_errors(self.settings, "loss(logits, targets) is given the shapes (N, V) and (N,)."):
+        with self._running_on(logits, "loss(logits, targets) is given the shapes (N, V) and (N,)."):
             loss = own_loss(logits[real], targets[real])
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise UserError(
@@ -120,7 +121,7 @@ class OwnModel(LanguageModel):
 
     def _call(self, tokens: Tensor) -> Tensor:
         (B, T), V = tokens.shape, self.vocab_size
-        with their_errors(self.settings, f"forward was given tokens of shape (B, T) = ({B}, {T})."):
+        with self._running_on(tokens, f"forward was given tokens of shape (B, T) = ({B}, {T})."):
             logits = self.net(tokens.contiguous())
         if not (
             isinstance(logits, Tensor) and logits.is_floating_point() and logits.shape in ((B, V), (B, T, V))
@@ -131,6 +132,12 @@ class OwnModel(LanguageModel):
                 f"(B, T, V) = ({B}, {T}, {V}). {_shape_hint(logits, B, T, V)}".strip()
             )
         return logits
+
+    @contextmanager
+    def _running_on(self, given: Tensor, doing: str) -> Iterator[None]:
+        """Code that was written on a CPU says torch.ones(T, T). On a GPU, that is made on the GPU."""
+        with their_errors(self.settings, doing), nullcontext() if given.is_cpu else given.device:
+            yield
 
     def _works_on_less(self, tokens: Tensor) -> bool:
         """Some have a weight for each position, and others a kernel that needs a few."""

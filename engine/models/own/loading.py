@@ -113,4 +113,6 @@ def their_errors(settings: OwnSettings, doing: str = "") -> Iterator[None]:
             problem = f"{type(error).__name__}: {error.msg}"
         if isinstance(error, ImportError):
             doing = "Only this one file is kept with a run, so it can import nothing but installed packages."
+        if "same device" in str(error):
+            doing = "A plain tensor in self stays on the CPU. Give it to self.register_buffer, and it moves."
         raise UserError("\n".join([*(lines or [f"{settings.title}:"]), problem, doing]).strip()) from error

@@ -12,8 +12,10 @@ from engine.data.chat import ChatTokenizer
 from engine.data.pairs import load_pairs
 from engine.errors import UserError
 from engine.experiment.build import build_objective
+from engine.experiment.loaded import LoadedRun
 from engine.job import finish
 from engine.pretrained.hub import load_hub_model
+from engine.probes.inside import look_inside
 from engine.training import answers
 from tests.engine.finetune.llama import chat_config, conversation, saved_llama, write_conversations
 from tests.engine.test_pairs import reversing
@@ -166,3 +168,10 @@ def test_sharing_the_system_message_changes_neither_the_loss_nor_a_gradient(row,
     (apart, *expected), (shared, *found) = results
     assert shared < apart
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+def test_a_chat_model_can_be_looked_into():
+    saved_llama()
+    trainer = finish(LoadedRun(train(chat_config(steps=2))).trainer())
+    inside = look_inside(trainer, "")
+    assert inside.outputs and inside.layers and inside.heatmaps

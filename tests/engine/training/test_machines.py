@@ -1,5 +1,6 @@
 """The runtime that is chosen on other machines, whose hardware is imitated here."""
 
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -8,11 +9,11 @@ from torch import distributed
 
 from engine.errors import UserError
 from engine.runs.checkpoint import read_header
-from engine.training import runtime
+from engine.training import devices, runtime
 from engine.training.devices import find_device
 from engine.training.ranks import Ranks
 from engine.training.runtime import Runtime, choose_runtime, runtime_notes
-from tests.helpers import command, tiny, train
+from tests.helpers import command, tiny, train, write_program
 
 LARGE = 10**12
 P100, V100, T4, A10, FUTURE = (6, 0), (7, 0), (7, 5), (8, 6), (13, 0)
@@ -68,6 +69,33 @@ def test_a_card_too_old_for_the_build_is_passed_over_or_refused(install):
     for name in ("cuda", "cuda:0"):
         with pytest.raises(UserError, match=r"compute capability 7\.0"):
             find_device(name)
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    write_program("nvidia-smi", "print('NVIDIA GeForce RTX 4060')\nprint('NVIDIA T4')")
+    devices._card_of_the_driver.cache_clear()
+    yield
+    devices._card_of_the_driver.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("build", "cure"), [(None, "for the CPU. pytorch.org"), ("13.0", "driver for CUDA 13.0")]
+)
+def test_a_card_that_torch_cannot_see_is_named_with_the_cure(build, cure, install, driver, monkeypatch):
+    def notes(work):
+        return list(runtime_notes(automatic(), work, choose_runtime(automatic(), work), None))
+
+    install()
+    monkeypatch.setattr(torch.version, "cuda", build)
+    [note] = notes(LARGE)
+    assert note.startswith("The NVIDIA GeForce RTX 4060 is not used") and cure in note
+    assert note in command("run", "mlp", "--set", "device=cuda").refusal
+    assert not notes(1000)  # which would stay on the CPU anyway
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # someone has hidden it on purpose
+    assert not notes(LARGE)
 
 
 def test_an_old_card_works_with_a_build_for_it(install):
