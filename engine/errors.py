@@ -48,6 +48,13 @@ def explain(error: BaseException) -> str | None:
     return None
 
 
+def explain_or_raise(error: Exception) -> str:
+    """For where one failure should cost only its own part of the work. A bug still ends it all."""
+    if (message := explain(error)) is None:
+        raise error
+    return message
+
+
 def _compiler_lacks(complaint: str) -> str | None:
     if NO_COMPILER.search(complaint):
         return "a C++ compiler, and none was found"

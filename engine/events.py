@@ -8,7 +8,6 @@ from engine.text import ARROW
 
 if TYPE_CHECKING:
     from engine.config import ModelSettings
-    from engine.config.own import OwnSettings
 
 
 @dataclass_transform(frozen_default=True)
@@ -294,29 +293,3 @@ class FitReport(Event):
     best: Candidate | None  # of those that have ended
     spent: float  # the share of its time
     done: bool
-
-
-class Reply(Message):
-    """From the engine thread, with the id of the command that it answers."""
-
-    id: int  # training belongs to the last command that steered the run
-    event: Event
-
-
-class Done(Event):
-    """The last reply to a command that was not cancelled."""
-
-
-class Failed(Event):
-    message: str
-    settings: tuple[str, ...] = ()  # the keys that the message names
-    untrusted: "OwnSettings | None" = None  # the model, if it failed for want of consent to run its code
-
-
-class RunState(Event):
-    """Which run is open, and what is being done with it. Its steps and scores are in its folder."""
-
-    run_dir: Path | None = None
-    is_training: bool = False
-    is_writer: bool = False  # this process holds its lock
-    vocab_size: int = 0  # known while it does

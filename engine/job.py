@@ -28,6 +28,12 @@ def within(seconds: float, job: Job[Result], shown: Working | None = None) -> Jo
     return None
 
 
+def with_result(job: Job[Event | None]) -> Job[None]:
+    """Its result, if it has one, becomes its last event."""
+    if (result := (yield from job)) is not None:
+        yield result
+
+
 def finish(job: Job[Result]) -> Result:
     """A job's result, with its events ignored."""
     try:

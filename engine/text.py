@@ -1,9 +1,9 @@
-"""Small pieces of wording, for messages and files."""
+"""Small pieces of wording and of figures, for messages and files."""
 
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 ARROW = " -> "  # between a prompt and its answer, where both are written as one text
@@ -29,6 +29,21 @@ def counted(number: int, noun: str) -> str:
 def listed(words: Iterable[str]) -> str:
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def first_few(words: Sequence[str], most: int) -> str:
+    """a, b, c and 4 more"""
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def significant(value: float, digits: int) -> float:
+    """Rounded to that many digits, however large or small it is."""
+    return float(f"{value:.{digits}g}")
+
+
+def by_number(name: object) -> list[str]:
+    """A sorting key that puts run-2 before run-10."""
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", str(name))]
 
 
 def shortened(text: str, width: int) -> str:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from torch import nn
 
-    from engine.data import tokenizers
+    from engine.data.tokens import base
     from engine.job import Job, Result
     from engine.runs.folder import RunFolder
 
@@ -37,14 +37,13 @@ def train(
     from engine.config.files import find_preset, read_values
     from engine.config.root import merged, require_used, validated
     from engine.errors import UserError
-    from engine.models.own.trust import trust
+    from engine.models.own.trust import trust_if_named
     from engine.runs.folder import RunFolder, reserve_folder
 
     values = as_settings(settings or {})
     config = validated(merged(merged({}, read_values(find_preset(os.fspath(preset)))), values))
     require_used(values, [config])
-    if "model.type" in values:  # to name a file is to agree to run it
-        trust(config.model)
+    trust_if_named(values, config.model)
     if out and RunFolder(as_path(out)).exists():
         raise UserError(f"{out} already holds a run. Give another `out`, or open it with nplm_tui.load.")
     folder = RunFolder.create(config, as_path(out) if out else reserve_folder(Path(preset).stem))
@@ -72,7 +71,7 @@ class History(TypedDict):
 
 
 class Tokenizer:
-    def __init__(self, inner: "tokenizers.Tokenizer") -> None:
+    def __init__(self, inner: "base.Tokenizer") -> None:
         self._inner = inner
         self.start: int = inner.start  # what comes before any text, and pads a window
         self.end: int | None = inner.boundary  # what ends an item; running text has none
@@ -82,7 +81,7 @@ class Tokenizer:
         return len(self._inner)
 
     def encode(self, text: str) -> list[int]:
-        from engine.data.reading import clean
+        from engine.data.files.reading import clean
 
         return [int(token) for token in self._inner.encode(clean(text))]
 

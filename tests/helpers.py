@@ -16,6 +16,7 @@ from typing import Any
 from engine.config import Config, validated
 from engine.config.files import to_toml
 from engine.config.root import merged
+from engine.job import finish, with_result
 from engine.runs.checkpoint import read_checkpoint
 from engine.runs.folder import RunFolder, reserve_folder
 from tui_app.cli.main import execute
@@ -99,7 +100,6 @@ def train(config: Config, until: float = float("inf")) -> RunFolder:
 
 def resume(run: RunFolder, values: Mapping[str, Any] | None = None, until: float = float("inf")) -> RunFolder:
     from engine.experiment.opening import open_session
-    from engine.job import finish
 
     with closing(finish(open_session(run, values))) as session:
         finish(session.train(until))
@@ -108,11 +108,7 @@ def resume(run: RunFolder, values: Mapping[str, Any] | None = None, until: float
 
 def replies(job: Iterator[Any]) -> list[Any]:
     """A job's events, and then its result if it has one."""
-
-    def with_result() -> Iterator[Any]:
-        yield (yield from job)
-
-    return [each for each in with_result() if each is not None]
+    return list(with_result(job))
 
 
 def assert_same_run(run: RunFolder, other: RunFolder) -> None:
@@ -157,7 +153,7 @@ class Outcome:
 
 def command(*arguments: object) -> Outcome:
     """Runs nplm-tui in this process."""
-    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="\n", write_through=True) for _ in range(2))
     with redirect_stdout(out), redirect_stderr(err):
         status = execute([str(argument) for argument in arguments])
     return Outcome(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())

@@ -51,7 +51,7 @@ def test_each_layer_imports_only_those_above_it():
     for path in (ROOT / "engine").rglob("*.py"):
         layer = path.relative_to(ROOT / "engine").parts[0].removesuffix(".py")
         used = {name.split(".")[1] for name in imports(path) if name.startswith("engine.")}
-        assert used <= set(order[: order.index("spinning" if layer == "__init__" else layer) + 1]), path
+        assert used <= set(order[: order.index("memory" if layer == "__init__" else layer) + 1]), path
 
 
 def test_only_the_models_know_one_family_from_another():

@@ -60,7 +60,7 @@ def test_importing_it_changes_nothing():
     script = """
 import gc, os, signal, sys, threading, warnings
 def state():
-    signals = [signal.getsignal(each) for each in signal.Signals]
+    signals = [signal.getsignal(each) for each in sorted(signal.valid_signals())]
     return dict(os.environ), gc.get_threshold(), signals, sys.stdout, list(sys.path), threading.active_count()
 before = state()
 import nplm_tui

@@ -67,7 +67,7 @@ def next_commands(run: RunFolder) -> Rows:
             f"sample {path}{prompt}{to_order * header.tokenizer.get('are_categories', False)}",
             "answers",
         ),
-        "labelled": (f"predict {path} 'your text'", "its label"),
+        "labelled": (f"predict {path} {shell_quoted('your text')}", "its label"),
     }[header.config.data.kind]
     exporting = "" if header.config.data.kind == "labelled" else " --format onnx"
     commands = [

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from functools import cache
 
 from rich.cells import cell_len
@@ -67,6 +68,10 @@ def figure(value: float | None, digits: int = 3) -> str:
     if value is None:
         return "–"
     return f"{value:.{digits}f}" if abs(value) < 1000 else f"{value:.2g}"
+
+
+def named_figures(metrics: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {figure(value, 4)}" for name, value in metrics.items())
 
 
 def brief(value: float) -> str:

@@ -181,10 +181,8 @@ def _signature(code: str, class_name: str) -> Signature:
         return Signature({}, is_complete=False)
     arguments, lines = init.args, code.split("\n")
     required = [None] * (len(arguments.args) - len(arguments.defaults))
-    names, defaults = (
-        arguments.args + arguments.kwonlyargs,
-        [*required, *arguments.defaults, *arguments.kw_defaults],
-    )
+    names = arguments.args + arguments.kwonlyargs
+    defaults = [*required, *arguments.defaults, *arguments.kw_defaults]
     options = {}
     for argument, default in list(zip(names, defaults, strict=False))[1:]:
         alone = sum(other.lineno == argument.lineno for other in names) == 1

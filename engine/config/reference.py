@@ -15,7 +15,7 @@ from engine.config.root import SETTINGS, model_settings
 INTRODUCTION = """\
 # Settings
 
-<!-- Generated from engine/config by `make settings`. Edit the declarations there. -->
+<!-- Generated from the declarations in engine/config. -->
 
 Write a setting in a TOML file, or give it as `--set section.key=value`, where a string needs no quotes and
 an empty value unsets. So does `none`, unless the setting has choices. A setting given by `--set` that would

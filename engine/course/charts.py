@@ -11,6 +11,7 @@ from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.sweeps.compare import BITS
 from engine.sweeps.scaling import fit_power_law, points_of
+from engine.text import significant
 
 MOST_POINTS = 120
 
@@ -52,9 +53,7 @@ def _overlay(report: SweepReport) -> Chart:
     histories = {row.label: RunHistory(RunFolder(row.run_dirs[0])) for row in report.rows if row.run_dirs}
     last, lines, levels = max(each.step for each in histories.values()), [], {}
     for label, history in histories.items():
-        scores = history.scores(BITS if in_bits else "val_loss")
-        if scores and not history.config.model.learns_by_gradient:  # a level to beat
-            scores = [(0, scores[-1][1]), (last, scores[-1][1])]
+        scores = history.scores_beside_others(last, BITS if in_bits else "val_loss")
         lines.append(Line(label, _kept(scores)))
         levels = history.status.levels
     if in_bits:
@@ -71,5 +70,5 @@ def _scaling(report: SweepReport) -> Chart:
 
 
 def _kept(points: Iterable[tuple[float, float]]) -> Points:
-    finite = [(float(f"{x:.6g}"), float(f"{y:.4g}")) for x, y in points if math.isfinite(y)]
+    finite = [(significant(x, 6), significant(y, 4)) for x, y in points if math.isfinite(y)]
     return tuple(dict.fromkeys([*finite[:: len(finite) // MOST_POINTS + 1], *finite[-1:]]))

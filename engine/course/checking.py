@@ -2,21 +2,20 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.config import Config
 from engine.config.exercises import solved
 from engine.config.root import require_used
+from engine.course.experiments import carry_out
 from engine.course.judging import judge_lesson
 from engine.course.lessons import Lesson
 from engine.course.results import Evidence, Result, Tick
-from engine.data.folders import is_missing
+from engine.data.files.folders import is_missing
 from engine.errors import UserError
 from engine.job import Job
 from engine.models.own.trust import trust
-from engine.runs.folder import RunFolder, reserve_folder
 
 
 @dataclass(frozen=True)
@@ -68,22 +67,5 @@ def _all_settings(lesson: Lesson) -> Iterator[dict[str, object]]:
 
 
 def _judged(lesson: Lesson, config: Config, root: Path) -> Job[Result]:
-    from engine.experiment.opening import open_session
-    from engine.probes.lr_finder import find_lr
-    from engine.probes.overfit import check_overfit
-    from engine.sweeps.run import sweep
-
-    if lesson.kind == "comparison":
-        evidence = Evidence(
-            config, (yield from sweep(config, lesson.name, lesson.variants, lesson.seeds, root))
-        )
-    elif lesson.kind == "lr":
-        evidence = Evidence(config, (yield from find_lr(config)))
-    elif lesson.kind == "overfit":
-        evidence = Evidence(config, (yield from check_overfit(config)))
-    else:
-        run = RunFolder.create(config, reserve_folder(lesson.name, root))
-        with closing((yield from open_session(run))) as session:
-            yield from session.train()
-        evidence = Evidence(config, run.path)
+    evidence = Evidence(config, (yield from carry_out(lesson, config, root)))
     return (yield from judge_lesson(lesson, evidence))

@@ -18,6 +18,10 @@ FINAL_SCORES = (
     "val_perplexity",
     "val_lm_loss",
 )
+INSPECTIONS = (
+    *("test_loss", "copies", "saturated", "first_saturated", "first_deepest_spread", "vowel_distance"),
+    *("induction", "loss_without_induction"),
+)
 MEMORISED, NOT_UNDERSTOOD = 0.95, 0.3  # accuracies
 SUDDEN = 0.15  # of a run's steps
 
@@ -75,20 +79,7 @@ OF_A_RUN: dict[str, Callable[[RunHistory], Value | None]] = {
     "step_noise": _step_noise,
     "sudden_share": _sudden_share,
     "memorised_steps": _memorised_steps,
-    **{
-        name: _of_the_model(name)
-        for name in (
-            *(
-                "test_loss",
-                "copies",
-                "saturated",
-                "first_saturated",
-                "first_deepest_spread",
-                "vowel_distance",
-            ),
-            *("induction", "loss_without_induction"),
-        )
-    },
+    **{name: _of_the_model(name) for name in INSPECTIONS},
 }
 
 

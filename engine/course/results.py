@@ -6,13 +6,14 @@ from engine.config import Config
 from engine.events import Event, LrCurve, Message, OverfitReport, SweepReport
 
 Points = tuple[tuple[float, float], ...]
+Outcome = Path | SweepReport | LrCurve | OverfitReport  # the first is a run
 
 
 class Evidence(Message):
     """An experiment that has ended."""
 
     config: Config  # as it was asked for
-    outcome: Path | SweepReport | LrCurve | OverfitReport  # the first is a run
+    outcome: Outcome
 
 
 class Tick(Message):

@@ -1,1 +1,1 @@
-"""From bytes to items, splits and tokens. No torch."""
+"""From bytes to items, splits and tokens. No torch. loading.py is the way in."""

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.data.tokenizers import CHUNK, Tokens
+from engine.data.tokens.base import CHUNK, Tokens
 
 Integers = NDArray[np.int64]
 

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from engine.config import DataSettings
-from engine.data.delimiters import TABLE_SUFFIXES
-from engine.data.formats import from_fasttext, is_fasttext
-from engine.data.headers import headings_for
-from engine.data.lists import find_form, is_only_like_a_table, read_list
+from engine.data.files.delimiters import TABLE_SUFFIXES
+from engine.data.files.formats import from_fasttext, is_fasttext
+from engine.data.files.headers import headings_for
+from engine.data.files.lists import find_form, is_only_like_a_table, read_list
+from engine.data.files.reading import Document
+from engine.data.files.tables import Table, cell_text, columns_of
 from engine.data.overlap import overlap_notes, overlaps
-from engine.data.reading import Document
 from engine.data.sources import Manifest, Sources, with_known_columns
 from engine.data.splits import count_duplicates, digest, held_out, split_items, split_text
-from engine.data.tables import Table, cell_text, columns_of
 from engine.errors import UserError
 
 

@@ -9,12 +9,12 @@ from itertools import chain
 import numpy as np
 
 from engine.config import Config
-from engine.data.answering import AnsweringTokenizer, Pairs
 from engine.data.baselines import bigram_loss
 from engine.data.corpus import Corpus
 from engine.data.memo import Memo
 from engine.data.pairs import JOINT, prompt_of
-from engine.data.tokenizers import CHUNK, Tokenizer, Tokens
+from engine.data.tokens.answering import AnsweringTokenizer, Pairs
+from engine.data.tokens.base import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
 from engine.text import ARROW, counted, shortened
 

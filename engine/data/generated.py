@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 from string import ascii_letters
 
-from engine.data.reading import Document
+from engine.data.files.reading import Document
 
 MODULUS = 59
 WORDS, SENTENCES, SENTENCE_WORDS = 3000, 20_000, 4

@@ -8,9 +8,11 @@ from itertools import islice
 from operator import attrgetter
 
 from engine.config import DataSettings, FinetuneSettings
-from engine.data.delimiters import TABLE_SUFFIXES, TIGHT_SEPARATOR
-from engine.data.folders import root_of
-from engine.data.formats import from_classes, from_fasttext, is_fasttext
+from engine.data.files.delimiters import TABLE_SUFFIXES, TIGHT_SEPARATOR
+from engine.data.files.folders import root_of
+from engine.data.files.formats import from_classes, from_fasttext, is_fasttext
+from engine.data.files.reading import Document
+from engine.data.files.tables import Table, cell_text, columns_of
 from engine.data.labels import (
     MANY_NUMBERS,
     are_scores,
@@ -21,12 +23,10 @@ from engine.data.labels import (
     usual_spellings,
 )
 from engine.data.overlap import overlap_notes, overlaps
-from engine.data.reading import Document
 from engine.data.sources import Manifest, Sources, with_known_columns
 from engine.data.splits import count_duplicates, digest, held_out, split_items
-from engine.data.tables import Table, cell_text, columns_of
 from engine.errors import UserError
-from engine.text import counted
+from engine.text import counted, first_few
 
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 TEXT_AND_LABEL = {"text_columns": ["text"], "label_column": "label"}
@@ -181,6 +181,5 @@ def _absent_classes(splits: dict[str, list[Row]], labels: set[str]) -> list[str]
     notes = []
     for split, name in (("train", "training"), ("val", "validation")):
         if absent := sorted(labels - {row.label for row in splits[split]}):
-            more = f" and {len(absent) - 8:,} more" * (len(absent) > 8)
-            notes.append(f"No {name} row has these labels: {', '.join(absent[:8])}{more}.")
+            notes.append(f"No {name} row has these labels: {first_few(absent, 8)}.")
     return notes

@@ -1,15 +1,16 @@
 """The data of an experiment, whatever its kind."""
 
 from engine.config import Config, DataSettings
-from engine.data.answering import PairTokenizer, some_prompts
-from engine.data.chat import ChatTokenizer, can_chat
 from engine.data.corpus import Corpus, load_corpus
 from engine.data.labelled import LabelledCorpus, load_labelled
-from engine.data.marked import MarkedTokenizer
 from engine.data.memo import Memo
 from engine.data.pairs import PairCorpus, load_pairs
 from engine.data.sources import Manifest
-from engine.data.tokenizers import Tokenizer, fit_tokenizer
+from engine.data.tokens.answering import PairTokenizer, some_prompts
+from engine.data.tokens.base import Tokenizer
+from engine.data.tokens.chat import ChatTokenizer, can_chat
+from engine.data.tokens.making import fit_tokenizer
+from engine.data.tokens.marked import MarkedTokenizer
 
 Data = Corpus | LabelledCorpus
 _TOKENIZERS: Memo[Tokenizer] = Memo()

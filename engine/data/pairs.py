@@ -8,18 +8,18 @@ from pathlib import Path
 
 from engine.config import DataSettings
 from engine.config.data import Column
-from engine.data.conversations import FORM, holds_conversations, read_conversations
 from engine.data.corpus import Corpus, read_items
-from engine.data.folders import root_of
-from engine.data.formats import SPLIT_NAME
-from engine.data.headers import looks_like_header
+from engine.data.files.conversations import FORM, holds_conversations, read_conversations
+from engine.data.files.folders import root_of
+from engine.data.files.formats import SPLIT_NAME, named_like_a_split
+from engine.data.files.headers import looks_like_header
+from engine.data.files.reading import Document, clean, unpacked
+from engine.data.files.tables import Table, cell_text
 from engine.data.overlap import overlap_notes, overlaps
-from engine.data.reading import Document, clean, unpacked
 from engine.data.sources import Manifest, Sources, with_known_columns
 from engine.data.splits import count_duplicates, digest, held_out, split_items
-from engine.data.tables import Table, cell_text
 from engine.errors import UserError
-from engine.text import ARROW, shortened
+from engine.text import ARROW, first_few, shortened
 
 JOINT = "\0"  # between a prompt and its answer; no text holds it
 MOST_CATEGORIES, FEWEST_ANSWERS = 2000, 5  # different answers to the average prompt
@@ -66,8 +66,7 @@ def load_pairs(settings: DataSettings, manifest: Manifest | None = None) -> Pair
         main, separate, settings, key, notes, None if settings.split == "ordered" else class_of
     )
     if absent := sorted(categories.keys() - set(map(prompt_of, splits["train"]))):
-        more = f" and {len(absent) - 8:,} more" * (len(absent) > 8)
-        notes.append(f"No training pair is of these categories: {', '.join(absent[:8])}{more}.")
+        notes.append(f"No training pair is of these categories: {first_few(absent, 8)}.")
     overlap = overlaps(splits["train"], held_out(splits), running=False)
     notes += overlap_notes(overlap, "train")
     sizes = sum(map(len, parts)), count_duplicates(parts, str)
@@ -108,10 +107,7 @@ def _from_category(document: Document, root: Path, settings: DataSettings, notes
     path = unpacked(document.path.relative_to(root))
     category = clean(path.parts[0] if len(path.parts) > 1 else path.stem)
     if SPLIT_NAME.fullmatch(category):
-        raise UserError(
-            f"{root / path.parts[0]} is named like a split, and not like a category. Set data.source to the "
-            "training data alone, and data.val_source and data.test_source to the rest."
-        )
+        raise named_like_a_split(root / path.parts[0], "category")
     return [category + JOINT + item for item in read_items(document, settings, notes)]
 
 

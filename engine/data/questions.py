@@ -5,12 +5,12 @@ from itertools import islice
 from pathlib import Path
 
 from engine.config import DataSettings
-from engine.data.delimiters import SAMPLE_LINES, TABLE_SUFFIXES, TIGHT_SEPARATOR
-from engine.data.formats import from_fasttext, is_fasttext
+from engine.data.files.delimiters import SAMPLE_LINES, TABLE_SUFFIXES, TIGHT_SEPARATOR
+from engine.data.files.formats import from_fasttext, is_fasttext
+from engine.data.files.reading import Document, ending
+from engine.data.files.tables import Table, cell_text
 from engine.data.labelled import Row, table_rows
-from engine.data.reading import Document, ending
 from engine.data.sources import Sources, with_known_columns
-from engine.data.tables import Table, cell_text
 from engine.errors import UserError
 
 

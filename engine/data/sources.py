@@ -15,10 +15,10 @@ from pydantic import BaseModel
 import presets
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
-from engine.data.folders import find_files, is_missing, root_of
-from engine.data.formats import WORKBOOK_ENDINGS, from_json, from_markdown_table, read_workbook
+from engine.data.files.folders import find_files, is_missing, root_of
+from engine.data.files.formats import WORKBOOK_ENDINGS, from_json, from_markdown_table, read_workbook
+from engine.data.files.reading import Document, NotTextError, clean, ending, read_document, require_size
 from engine.data.generated import GENERATED
-from engine.data.reading import Document, NotTextError, clean, ending, read_document, require_size
 from engine.errors import UserError
 from engine.text import counted, near_miss
 

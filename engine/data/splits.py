@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from engine.config import DataSettings
-from engine.data.reading import CHUNK
+from engine.data.files.reading import CHUNK
 from engine.errors import UserError
 from engine.text import counted
 

@@ -11,8 +11,8 @@ from engine.data.corpus import Corpus
 from engine.data.dataset import Dataset
 from engine.data.labelled import LabelledCorpus, Row
 from engine.data.pairs import JOINT, PairCorpus
-from engine.data.tokenizers import CHUNK
-from engine.text import counted, shortened
+from engine.data.tokens.base import CHUNK
+from engine.text import counted, first_few, shortened
 
 RARE_BELOW = 5
 SHOWN = 12
@@ -57,8 +57,8 @@ class DataSummary:
             ("Lengths", f"{_figures(self.lengths)} characters" if self.lengths else ""),
             ("Vocabulary", counted(self.vocab_size, "token")),
             ("Characters", f"{len(self.alphabet):,}: {shortened(self.alphabet, 60)}"),
-            ("Rare", _first_few(rare) or f"no character occurs under {RARE_BELOW} times"),
-            ("Categories" if self.kind == "pairs" else "Classes", _first_few(classes)),
+            ("Rare", first_few(rare, SHOWN) or f"no character occurs under {RARE_BELOW} times"),
+            ("Categories" if self.kind == "pairs" else "Classes", first_few(classes, SHOWN)),
             ("Scores", ", ".join(f"{name} {score:g}" for name, score in self.scores.items())),
             *(("Note", note) for note in self.notes),
             *(("" if at else "Examples", example) for at, example in enumerate(examples)),
@@ -170,12 +170,6 @@ def _inputs(row: Row) -> str:
 
 def _figures(figures: dict[str, int]) -> str:
     return ", ".join(f"{name} {figure:,}" for name, figure in figures.items())
-
-
-def _first_few(entries: list[str]) -> str:
-    return ", ".join(entries[:SHOWN]) + (
-        f" and {len(entries) - SHOWN:,} more" if len(entries) > SHOWN else ""
-    )
 
 
 def _visible(text: str) -> str:

@@ -12,7 +12,7 @@ from engine.config.migration import FORMAT_VERSION
 from engine.config.root import model_settings
 from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, with_added_tokens
 from engine.data.sources import cache_folder
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.events import DataNotes, Notice, Progress, Unsaved, Working
 from engine.finetune.leaks import base_overlap, with_the_same_split

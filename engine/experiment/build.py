@@ -10,7 +10,7 @@ from engine.config import Config
 from engine.data.dataset import require_fit_for, tokenize
 from engine.data.labelled import LabelledCorpus
 from engine.data.loading import Data, load_data
-from engine.data.marked import MarkedTokenizer
+from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import DataNotes, Working
 from engine.experiment.bases import starting_point
@@ -26,12 +26,13 @@ from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
 from engine.runs.same_data import data_of
 from engine.training.answers import PairObjective
-from engine.training.fitting import require_room_to_build, suitable_runtime
-from engine.training.language import LanguageObjective, WordObjective
+from engine.training.language import LanguageObjective
 from engine.training.lengths import row_lengths, stream_lengths
 from engine.training.mixing import MixtureObjective
 from engine.training.objective import Objective, Plan
+from engine.training.room import require_room_to_build, suitable_runtime
 from engine.training.runtime import Runtime
+from engine.training.words import WordObjective
 
 
 def build_objective(

@@ -7,8 +7,8 @@ from engine.data.corpus import Corpus
 from engine.data.dataset import require_fit_for, tokenize
 from engine.data.labelled import LabelledCorpus
 from engine.data.loading import load_data, tokenizer_for
-from engine.data.marked import MarkedTokenizer
 from engine.data.summary import DataSummary, summarize, summarize_labelled
+from engine.data.tokens.marked import MarkedTokenizer
 from engine.events import Working
 from engine.finetune.leaks import base_overlap_notes
 from engine.job import Job

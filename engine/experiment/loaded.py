@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import get_args
 
 from engine.config import Config
-from engine.data.marked import MarkedTokenizer
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
+from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import Glimpsed, Samples, Scored, TaskResults, Working
 from engine.experiment.build import build_objective

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.config import DataSettings
 from engine.data.corpus import Corpus
-from engine.data.folders import root_of
+from engine.data.files.folders import root_of
 from engine.data.loading import load_unlabelled
 from engine.errors import UserError
 from engine.events import Sample

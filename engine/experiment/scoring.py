@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from engine.config import DataSettings
 from engine.config.root import ABOUT_FILES, merged, validated
-from engine.data.answering import AnsweringTokenizer, Pairs
 from engine.data.corpus import read_source
 from engine.data.dataset import unknown_share
-from engine.data.marked import MarkedTokenizer
+from engine.data.files.reading import clean
 from engine.data.pairs import JOINT, read_pairs
-from engine.data.reading import clean
 from engine.data.sources import Sources
+from engine.data.tokens.answering import AnsweringTokenizer, Pairs
+from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import DataNotes, TextScore, TextScores, Working
 from engine.job import Job

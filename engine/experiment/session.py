@@ -19,8 +19,8 @@ from engine.runs.folder import StopRequestedError
 from engine.runs.status import RunStatus
 from engine.sampling.generate import Sampler, glimpse
 from engine.training.divergence import DivergedError, Guard
-from engine.training.fitting import require_room_to_change
 from engine.training.loop import Trainer
+from engine.training.room import require_room_to_change
 from engine.training.schedules import learning_rate, lr_share
 from engine.training.updates import sample_weights, update_ratios
 

@@ -43,7 +43,6 @@ def measure(
     else:
         seconds = yield from (_time_steps if patient else _time_growing_batches)(Trainer(build()), duration)
     seconds /= TRAINING_SHARE
-    # Two digits are all that such a measurement is good for.
     steps = steps_at(seconds, minutes) if minutes else plan.config.total_steps
     vocab_size = len(plan.tokenizer)
     return Estimate(tuple(layer_sizes(plan.config.model, vocab_size)), seconds, steps, vocab_size)

@@ -14,7 +14,7 @@ from engine.config.files import to_toml
 from engine.config.migration import FORMAT_VERSION
 from engine.config.own import OwnSettings
 from engine.data.sources import Manifest
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
 from engine.events import Working
 from engine.experiment.loaded import LoadedRun
 from engine.export.gguf import require_gguf, write_gguf

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from engine.config import Config
-from engine.data.bpe import BpeTokenizer
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
+from engine.data.tokens.bpe import BpeTokenizer
 from engine.errors import UserError
 from engine.export.gguf_tokens import Pieces, pieces_of
 from engine.models.base import LanguageModel

@@ -4,8 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from engine.data.bpe import BYTES, END_OF_TEXT, BpeTokenizer
-from engine.data.tokenizers import CharTokenizer, Tokenizer
+from engine.data.tokens.base import Tokenizer
+from engine.data.tokens.bpe import BYTES, END_OF_TEXT, BpeTokenizer
+from engine.data.tokens.characters import CharTokenizer
 from engine.errors import UserError
 
 SPELLINGS = {byte: character for character, byte in BYTES.items()}

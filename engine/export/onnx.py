@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from engine.config import Config
 from engine.data.pairs import JOINT
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.models.base import LanguageModel, evaluating
 from engine.models.counts import Counts

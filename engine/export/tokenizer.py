@@ -6,10 +6,10 @@ from typing import Any
 import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
-from engine.data.bpe import END_OF_TEXT, BpeTokenizer
-from engine.data.chat import ChatTokenizer
-from engine.data.tokenizers import Tokenizer
-from engine.data.words import FIRST_WORDS, NEEDLESS_SPACE, RARE, WordTokenizer
+from engine.data.tokens.base import Tokenizer
+from engine.data.tokens.bpe import END_OF_TEXT, BpeTokenizer
+from engine.data.tokens.chat import ChatTokenizer
+from engine.data.tokens.words import FIRST_WORDS, NEEDLESS_SPACE, RARE, WordTokenizer
 
 
 def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from engine.data.labelled import LabelledCorpus, Row
-from engine.data.marked import MarkedTokenizer
+from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import OverfitExample, Working
 from engine.finetune.head import Head, extract_features, language_loss

@@ -7,12 +7,12 @@ from pathlib import Path
 from torch import Tensor
 
 from engine.config import DataSettings
+from engine.data.files.reading import clean
+from engine.data.files.tables import cell_text
 from engine.data.labelled import Row
-from engine.data.marked import MarkedTokenizer
 from engine.data.questions import read_questions
-from engine.data.reading import clean
-from engine.data.tables import cell_text
-from engine.data.tokenizers import CharTokenizer
+from engine.data.tokens.characters import CharTokenizer
+from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import DataNotes, Predicted, Prediction, Working
 from engine.finetune.head import Head, extract_features

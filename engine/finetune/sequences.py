@@ -16,7 +16,7 @@ from torch import Tensor
 from engine.config import Config
 from engine.data.dataset import require_known_words
 from engine.data.labelled import LabelledCorpus, Row
-from engine.data.marked import MarkedTokenizer
+from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.events import Working
 from engine.job import Job

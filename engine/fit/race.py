@@ -10,7 +10,7 @@ from pathlib import Path
 from engine.config import Config
 from engine.config.root import ABOUT_TOKENS
 from engine.data.sources import DataChangedError
-from engine.errors import UserError, explain
+from engine.errors import UserError, explain_or_raise
 from engine.events import Candidate, FitReport, Unsaved, Working
 from engine.experiment.timing import measure
 from engine.fit.counting import best_counting
@@ -21,6 +21,7 @@ from engine.fit.survey import Values, survey
 from engine.job import Job
 from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder, StopRequestedError, folder_name
+from engine.text import significant
 
 COUNTED_TOKENS = 25_000  # for each second of the fit; more would leave the networks too little time
 MOST_COUNTED = 20_000_000
@@ -127,7 +128,7 @@ class Race:
             return
         if steps < min(FEWEST_STEPS, estimate.steps) and self.record.best:
             return
-        steps = max(FEWEST_STEPS, int(float(f"{steps:.2g}")))
+        steps = max(FEWEST_STEPS, int(significant(steps, 2)))
         settings = entry.settings | {"train.steps": steps, "train.eval_every": math.ceil(steps / SCORES)}
         if all(settings != each.settings for each in self.record.candidates):
             yield from self._train(self._enter(entry.role, settings), estimate.seconds_per_step)
@@ -162,12 +163,11 @@ class Race:
 
         try:
             candidate = yield from run_heat(self.folder, candidate, self._data.data, deadline, show)
+        except (OSError, DataChangedError):
+            raise
         except Exception as error:
-            if isinstance(error, OSError | DataChangedError) or (message := explain(error)) is None:
-                raise
-            candidate = Candidate(
-                candidate.name, candidate.role, candidate.settings, candidate.folder, "failed", error=message
-            )
+            entered = candidate.name, candidate.role, candidate.settings, candidate.folder
+            candidate = Candidate(*entered, "failed", error=explain_or_raise(error))
         self.record.candidates[number] = candidate
         self.save()
         if candidate == self.record.best:

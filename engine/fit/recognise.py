@@ -11,16 +11,16 @@ from typing import Any
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES, Column
 from engine.config.root import check
-from engine.data.conversations import holds_conversations
-from engine.data.delimiters import NUMBER, TABLE_SUFFIXES, TIGHT_SEPARATOR
-from engine.data.folders import PROSE
-from engine.data.formats import is_fasttext
-from engine.data.headers import looks_like_header
-from engine.data.lists import find_form, is_only_like_a_table
+from engine.data.files.conversations import holds_conversations
+from engine.data.files.delimiters import NUMBER, TABLE_SUFFIXES, TIGHT_SEPARATOR
+from engine.data.files.folders import PROSE
+from engine.data.files.formats import is_fasttext
+from engine.data.files.headers import looks_like_header
+from engine.data.files.lists import find_form, is_only_like_a_table
+from engine.data.files.reading import Document
+from engine.data.files.tables import Table
 from engine.data.pairs import FEWEST_ANSWERS, usual_columns
-from engine.data.reading import Document
 from engine.data.sources import Sources
-from engine.data.tables import Table
 from engine.errors import UserError
 from engine.events import Reading
 from engine.text import listed
@@ -167,10 +167,8 @@ def _of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
     if usual := usual_columns(table):
         return [_reading("pairs", f"pairs: given {usual[0]}, write {usual[1]}")], []
     columns = list(_columns(table))
-    texts, categories = (
-        [each for each in columns if each.is_text],
-        [each for each in columns if each.is_category],
-    )
+    texts = [each for each in columns if each.is_text]
+    categories = [each for each in columns if each.is_category]
     categories.sort(key=lambda each: len(set(each.values)))
     items = [_items(each) for each in texts or categories]
     if texts and categories:

@@ -14,7 +14,7 @@ from engine.data.pairs import PairCorpus
 from engine.events import DataNotes, Working
 from engine.fit.record import Record
 from engine.job import Job
-from engine.text import counted
+from engine.text import counted, significant
 
 Values = dict[str, Any]
 # Characters for each second of the fit: more than it can train on, and as many as it can afford to score.
@@ -98,9 +98,9 @@ def _limits(data: Data, record: Record) -> Values:
     sizes, limits = {split: sum(map(len, part)) for split, part in texts.items()}, Values()
     seconds = max(10.0, record.seconds)
     if sizes["val"] > VALIDATED * seconds and not record.config().data.val_source:
-        share = float(f"{VALIDATED * seconds / sum(sizes.values()):.1g}")
+        share = significant(VALIDATED * seconds / sum(sizes.values()), 1)
         limits["data.fractions"] = [round(1 - 2 * share, 12), share, share]
     if sizes["train"] > TRAINED * seconds:
         each = 1 if record.config().data.kind == "text" else fmean(map(len, texts["train"]))
-        limits["data.limit"] = max(1, int(float(f"{TRAINED * seconds / each:.2g}")))
+        limits["data.limit"] = max(1, int(significant(TRAINED * seconds / each, 2)))
     return limits

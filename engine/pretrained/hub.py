@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from engine.data.bpe import BpeTokenizer, Conventions
+from engine.data.tokens.bpe import BpeTokenizer, Conventions
 from engine.errors import MissingFileError, UserError
 from engine.job import Job
 from engine.models.formats import adapter_of
@@ -31,10 +31,7 @@ def load_hub_model(
         settings = adapter.settings(config, source)
     except (ValueError, TypeError):
         raise UserError(f"{path} is not a model's configuration in JSON.") from None
-    revision = (
-        path.parent.name if source.startswith("hf:") else None
-    )  # the cache has a folder for each commit
-
+    revision = path.parent.name if source.startswith("hf:") else None  # the cache has a folder a commit
     conventions = (yield from _conventions(source)) if adapter.may_chat else Conventions()
     path = yield from _file(source, "tokenizer.json")
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.config import Config
 from engine.config.finetune import BaseIdentity
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.job import Job
 from engine.models.base import LanguageModel

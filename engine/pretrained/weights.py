@@ -9,7 +9,7 @@ from torch import Tensor
 
 from engine.config import ModelSettings
 from engine.config.finetune import BaseIdentity
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.models.base import LanguageModel, parameters_of
 from engine.models.build import blank_model

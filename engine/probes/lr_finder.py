@@ -10,6 +10,7 @@ from engine.errors import UserError
 from engine.events import LrCurve
 from engine.experiment.build import build_objective
 from engine.job import Job
+from engine.text import significant
 from engine.training.loop import Trainer
 from engine.training.objective import Objective
 
@@ -44,7 +45,7 @@ def find_lr(config: Config) -> Job[LrCurve]:
         yield LrCurve(tuple(lrs[: len(losses)].tolist()), tuple(smooth(losses, window).tolist()))
     curve = suggest(lrs[: len(losses)], losses, window, diverged=len(losses) < len(lrs))
     if own and curve.losses:
-        picked = float(f"{own.pick(list(curve.rates), list(curve.losses)):.2g}")
+        picked = significant(own.pick(list(curve.rates), list(curve.losses)), 2)
         return replace(curve, suggested_lr=picked, message=f"Your code picks {picked:g}.")
     return curve
 
@@ -85,7 +86,7 @@ def suggest(lrs: Floats, losses: Floats, window: int, diverged: bool) -> LrCurve
         advice = "Lower probe.lr_min." if diverged else "Raise probe.lr_max, or run the overfit check."
         return LrCurve(*shown, True, None, f"The loss did not fall at any rate tried. {advice}")
     floor = np.flatnonzero(curve <= curve[0] - DESCENT * (curve[0] - curve.min()))
-    suggestion = float(f"{lrs[floor[0]]:.2g}")
+    suggestion = significant(lrs[floor[0]], 2)
     message = f"The loss stops falling steeply at {suggestion:g}. Higher rates gain little, and then break."
     if floor[-1] == len(curve) - 1 and not diverged:
         message = f"The loss had not turned yet. A higher probe.lr_max may improve on {suggestion:g}."

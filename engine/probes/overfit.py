@@ -10,9 +10,9 @@ from engine.events import OverfitReport
 from engine.job import Job
 from engine.models.layers import batch_norms
 from engine.probes.lr_finder import fresh_objective
-from engine.training.fitting import require_room_to_step
 from engine.training.loop import Trainer
 from engine.training.objective import Objective
+from engine.training.room import require_room_to_step
 
 TOLERANCE = 0.1
 CLOSE_ENOUGH = 0.03

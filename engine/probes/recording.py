@@ -21,8 +21,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from engine.models import captions
 from engine.pictures import Source
+from engine.probes import captions
 
 PROJECT = Path(__file__).parents[2]
 PLUMBING = (str(Path(torch.__file__).parent), __file__, str(PROJECT / "engine" / "models" / "kernels.py"))
@@ -126,9 +126,8 @@ class Recorder(TorchFunctionMode):
                 continue
             operation, place = self._origins[tensor]
             line = linecache.getline(place.code.co_filename, place.line)
-            assigned = place != _caller() and ASSIGNMENT.match(
-                line
-            )  # on the layer's line, that is its output
+            # On the layer's own line, what is assigned is its output.
+            assigned = place != _caller() and ASSIGNMENT.match(line)
             variable = (
                 arguments[number] if number < len(arguments) else assigned[1] if assigned else operation
             )

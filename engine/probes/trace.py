@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from engine.data.reading import clean
+from engine.data.files.reading import clean
 from engine.errors import UserError
 from engine.experiment.loaded import LoadedRun
 from engine.finetune.head import extract_features

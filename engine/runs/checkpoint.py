@@ -17,15 +17,15 @@ from engine.config.finetune import BaseIdentity
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
 from engine.data.sources import Manifest
 from engine.errors import UserError
-from engine.models.released_names import with_todays_names
 from engine.runs.atomic import replacing
+from engine.runs.format_1 import with_todays_names
 from engine.runs.status import RunStatus
 from engine.text import shell_quoted
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from engine.data.tokenizers import Tokenizer
+    from engine.data.tokens.base import Tokenizer
 
 HEADER_KEY = "nplm-tui"
 CHECKSUM_KEY = "crc32"  # of the header and the tensors; format 1 has none
@@ -54,7 +54,7 @@ class Checkpoint:
     optimizer: dict[str, "Tensor"]
 
     def tokenizer(self) -> "Tokenizer":
-        from engine.data.tokenizers import restore_tokenizer
+        from engine.data.tokens.making import restore_tokenizer
 
         try:
             return restore_tokenizer(self.header.tokenizer)

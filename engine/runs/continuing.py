@@ -15,6 +15,7 @@ from engine.runs.folder import RUNS, RunFolder, Which, reserve_folder
 from engine.runs.log import RunLog, seconds_per_step
 from engine.runs.same_data import relocatable, relocated
 from engine.runs.status import RunStatus
+from engine.text import significant
 
 
 def fork(
@@ -76,7 +77,7 @@ def steps_in(minutes: float, run: RunFolder, status: RunStatus) -> int:
 
 def steps_at(pace: float, minutes: float) -> int:
     """`pace` is in seconds a step. Two digits are as many as a timing can vouch for."""
-    return max(1, int(float(f"{60 * minutes / pace:.2g}")))
+    return max(1, int(significant(60 * minutes / pace, 2)))
 
 
 def minutes_as_steps(run: RunFolder, status: RunStatus, values: Mapping[str, Any]) -> Mapping[str, Any]:

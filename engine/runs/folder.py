@@ -15,7 +15,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from engine.config import Config
 from engine.config.files import SOURCE_KEYS, load_config, to_toml
 from engine.config.migration import FORMAT_VERSION, require_known_format
-from engine.data.folders import is_missing
+from engine.data.files.folders import is_missing
 from engine.errors import UserError, require_utf8_name
 from engine.runs.atomic import write_text
 from engine.runs.checkpoint import copy_checkpoint, read_header

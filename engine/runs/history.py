@@ -85,6 +85,13 @@ class RunHistory:
     def scores(self, metric: str = "val_loss") -> list[tuple[int, float]]:
         return [(e["step"], e["metrics"][metric]) for e in self.entries if metric in e["metrics"]]
 
+    def scores_beside_others(self, last_step: int, metric: str = "val_loss") -> list[tuple[int, float]]:
+        """Counting takes one step, so in an overlay its score is a level for the others to beat."""
+        scores = self.scores(metric)
+        if scores and not self.config.model.learns_by_gradient:
+            return [(0, scores[-1][1]), (last_step, scores[-1][1])]
+        return scores
+
     def timeline(self, most: float = math.inf, until: int | None = None) -> list[tuple[int, list[str]]]:
         """One seed's samples at a few steps. Early ones are favoured: that is where they change most."""
         stages = [(entry["step"], entry["samples"]) for entry in self.entries if entry.get("samples")]

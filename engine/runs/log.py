@@ -45,9 +45,8 @@ def live_status(run: RunFolder) -> RunStatus:
 
 def seconds_per_step(run: RunFolder, status: RunStatus) -> float | None:
     """Lately, since a setting or the machine may have changed."""
-    points = [(each["step"], each["metrics"].get("seconds", 0)) for each in entries_in(run.progress_file)][
-        -4:
-    ]
+    latest = entries_in(run.progress_file)[-4:]
+    points = [(each["step"], each["metrics"].get("seconds", 0)) for each in latest]
     if len(points) < 2:
         points = [(0, 0.0), *points] if points else [(0, 0.0), (status.step, status.train_seconds)]
     (first, started), (last, ended) = points[0], points[-1]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine.config import Config
 from engine.config.files import SOURCE_KEYS
-from engine.data.folders import is_missing
+from engine.data.files.folders import is_missing
 from engine.data.loading import Data, load_data
 from engine.data.sources import DataChangedError
 from engine.errors import UserError

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from engine.data.chat import ChatTokenizer, can_chat
 from engine.data.pairs import JOINT
+from engine.data.tokens.chat import ChatTokenizer, can_chat
 from engine.errors import UserError
 from engine.events import Answered, Conversation, Notice, Sample, Samples
 from engine.job import Job

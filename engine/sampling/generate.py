@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
-from engine.events import Explained, Notice, Sample, Samples, Working
+from engine.events import Notice, Sample, Samples, Working
 from engine.job import Job, within
 from engine.models.base import LanguageModel, evaluating
 from engine.sampling import DEFAULT_COUNT
@@ -19,11 +19,10 @@ from engine.sampling.predict import Continuation, choose
 from engine.sampling.repetition import Repetition
 from engine.sampling.settings import SamplingSettings
 from engine.sampling.wishes import Marker, Sieve, require_possible
-from engine.text import ARROW, counted
+from engine.text import counted
 
 REPORT_SECONDS = 0.05
 BATCH_TOKENS = 32_768  # of context, which bounds the key-value cache
-EXPLAINED_TOKENS = 300
 OWN_PROMPTS = 6
 LARGE = 50_000_000  # parameters
 MOST_TOKENS_A_CHARACTER = 4  # its bytes
@@ -161,24 +160,3 @@ def glimpse(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:
     settings = SamplingSettings(n=1 if running else items, max_tokens=tokens if running else 24, seed=0)
     drawn = yield from within(math.inf, generate(sampler, settings), Working("sampling"))
     return tuple(sample.shown for sample in drawn.samples) if drawn else ()
-
-
-def explain(sampler: Sampler, text: str) -> Job[None]:
-    """How surprised the model is by each token of a text, and what it expects next."""
-    model, tokenizer = sampler.model, sampler.tokenizer
-    tokens = sampler.prompt_tokens(text)[:, -EXPLAINED_TOKENS:]
-    if tokenizer.boundary is None and text:
-        tokens = torch.cat([sampler.prompt_tokens(""), tokens], 1)
-    ids = tokens[0].tolist()
-    with evaluating(model):
-        whole = min(len(ids), model.context) if model.sequential else 0
-        rows = [*model(tokens[:, :whole])[0]] if whole else []
-        rows += [model.next_logits(tokens[:, : n + 1], tokenizer.start)[0] for n in range(whole, len(ids))]
-        log_probabilities = torch.stack(rows).float().log_softmax(-1).cpu()
-    surprise = tuple((tokenizer.label(t), -float(log_probabilities[n, t])) for n, t in enumerate(ids[1:]))
-    if tokenizer.prompts:  # it has not learned to predict those
-        written = len(tokenizer.encode(text.partition(ARROW)[2]))
-        surprise = surprise[max(0, len(surprise) - written) :]
-    top = log_probabilities[-1].exp().topk(min(30, len(tokenizer)))
-    labels = map(tokenizer.label, top.indices.tolist())
-    yield Explained(text, surprise, tuple(zip(labels, top.values.tolist(), strict=True)))

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.events import Sample
 from engine.sampling.settings import SamplingSettings

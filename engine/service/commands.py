@@ -127,10 +127,10 @@ class Explain(Question):
     text: str
 
     def job(self, run: "OpenRun") -> Job[None]:
-        from engine.sampling.generate import explain
+        from engine.probes.surprise import surprise_at
 
         loaded = yield from run.loaded()
-        yield from explain(loaded.sampler, self.text)
+        yield surprise_at(loaded.sampler, self.text)
 
 
 class Converse(Question):

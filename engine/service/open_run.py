@@ -9,7 +9,7 @@ from typing import Any
 
 from engine.config import Config
 from engine.errors import UserError
-from engine.events import Notice, RunState, Unsaved
+from engine.events import Notice, Unsaved
 from engine.experiment.loaded import LiveRun, LoadedRun
 from engine.experiment.opening import open_session
 from engine.experiment.session import Session
@@ -22,6 +22,7 @@ from engine.runs.folder import RunFolder, StopRequestedError, Which, reserve_fol
 from engine.sampling.conversation import talker
 from engine.sampling.generate import Sampler
 from engine.service.commands import Prefer
+from engine.service.replies import RunState
 
 PACED_BURSTS_PER_SECOND = 20
 

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from engine.config.root import mentioned_settings
 from engine.errors import explain
-from engine.events import Done, Event, Failed, Reply, RunState, Unsaved
-from engine.job import GRACE_SECONDS, Job
+from engine.events import Event, Unsaved
+from engine.job import GRACE_SECONDS, Job, with_result
 from engine.memory import with_roomy_stack
 from engine.models.own.trust import UntrustedCodeError
 from engine.runs.folder import RUNS
 from engine.service.commands import Cancel, Command, Prefer, Question, Steering, Switching
+from engine.service.replies import Done, Failed, Reply, RunState
 
 if TYPE_CHECKING:
     from engine.service.open_run import OpenRun
@@ -190,6 +191,5 @@ class Engine:
 
 
 def _started(command: Command, run: "OpenRun") -> Job[Any]:
-    """Its result is its last reply. Even a failure to begin is the job's own."""
-    if (result := (yield from command.job(run))) is not None:
-        yield result
+    """Even a failure to begin is the job's own."""
+    yield from with_result(command.job(run))

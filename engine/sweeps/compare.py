@@ -105,9 +105,8 @@ def _comparison(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Out
     """In full, and briefly."""
     best, metric = peers[0], _metric(peers)
     if outcome is best:
-        return (
-            _as_the_best(peers, [other for group in groups if group is not peers for other in group]),
-        ) * 2
+        words = _as_the_best(peers, [other for group in groups if group is not peers for other in group])
+        return words, words
     scores, best_scores = outcome.scores(metric), best.scores(metric)
     gap = f"+{fmean(scores) - fmean(best_scores):.3f}{' bits' if metric == BITS else ''}"
     if min(len(scores), len(best_scores)) < 2:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.config import Config
-from engine.errors import UserError, explain
+from engine.errors import UserError, explain_or_raise
 from engine.events import DataNotes, Notice, Working
 from engine.job import Job
 from engine.runs.folder import RunFolder, folder_name
@@ -50,9 +50,7 @@ def lay_out(
         try:
             slot.recipe = recipes.of(slot.settings)
         except Exception as error:
-            if (refusal := explain(error)) is None:
-                raise
-            slot.refusal = refusal
+            slot.refusal = explain_or_raise(error)
         else:
             yield DataNotes(slot.recipe.data.notes)
     identity = "\n".join(slot.recipe.identity if slot.recipe else "" for slot in slots)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from engine.errors import explain
+from engine.errors import explain_or_raise
 from engine.events import DataNotes, Working
 from engine.experiment.opening import open_session
 from engine.job import Job
@@ -47,9 +47,7 @@ class RunQueue:
             except RunBusyError:
                 return  # another process was quicker
             except Exception as error:
-                if (message := explain(error)) is None:
-                    raise
-                self.failures[run.path] = message
+                self.failures[run.path] = explain_or_raise(error)
 
     def _is_waiting(self, run: RunFolder) -> bool:
         return run.path not in self.failures and run.status().status not in ("finished", "diverged")

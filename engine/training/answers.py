@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from engine.data.answering import Pairs
 from engine.data.dataset import PairDataset
-from engine.data.tokenizers import Tokenizer, Tokens
+from engine.data.tokens.answering import Pairs
+from engine.data.tokens.base import Tokenizer, Tokens
 from engine.job import Job
 from engine.models.base import LanguageModel, SequenceModel
 from engine.training.batches import Batch, Examples, Sequences, Windows
@@ -91,6 +91,7 @@ def pair_examples(
 
 class PairObjective(LanguageObjective):
     dataset: PairDataset
+    has_few_shapes = False  # answers differ in length
 
     def cut(self, split: str, targets: int | None = None) -> Examples:
         self.dataset.require(split)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.data.tokenizers import Tokenizer, Tokens
+from engine.data.tokens.base import Tokenizer, Tokens
 from engine.training.draws import Draws, Indices
 from engine.training.packing import count_within, pack, packed_grid, rounded_up, rows_for
 

@@ -4,22 +4,18 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
 from engine.data.dataset import Dataset
-from engine.data.tokenizers import Tokens
 from engine.events import OverfitExample, Working
 from engine.job import Job
 from engine.models.base import LanguageModel, SequenceModel, evaluating
 from engine.models.build import floats_per_token
-from engine.models.trigram import Trigram
 from engine.training.batches import Batch, Examples, PackedSequences, Sequences, Windows
 from engine.training.draws import Draws, Indices
 from engine.training.objective import Objective, Plan
@@ -27,12 +23,13 @@ from engine.training.short_context import cut_short, short_steps
 
 SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
 EXAMPLE_TOKENS = 16
-TRIGRAM_FITTING_TOKENS = 250_000
 Question = tuple[tuple[int, ...], int]  # a context and its target
 Sums = dict[str, float]  # `targets`, the model's `nats` on them, and any other model's as `NAME_nats`
 
 
 class LanguageObjective(Objective):
+    has_few_shapes = True
+
     def __init__(self, plan: Plan, model: LanguageModel, dataset: Dataset) -> None:
         super().__init__(plan, model)
         self.dataset = dataset
@@ -110,10 +107,8 @@ class LanguageObjective(Objective):
     def metrics(self, split: str, totals: Sums) -> dict[str, float]:
         losses = {name: value / totals["targets"] for name, value in totals.items() if name.endswith("nats")}
         metrics = {name.replace("nats", "perplexity"): math.exp(min(x, 700)) for name, x in losses.items()}
-        loss, tokens_per_character = (
-            losses["nats"],
-            self.tokens(split) / max(1, self.dataset.characters[split]),
-        )
+        loss = losses["nats"]
+        tokens_per_character = self.tokens(split) / max(1, self.dataset.characters[split])
         return {"loss": loss, **metrics, "bits_per_char": loss * tokens_per_character / math.log(2)}
 
     def tokens(self, split: str) -> int:
@@ -174,41 +169,6 @@ class LanguageObjective(Objective):
                 )
             )
         return answers
-
-
-class WordObjective(LanguageObjective):
-    """Over words, a model is scored beside the interpolated trigram and their even mixture."""
-
-    @cached_property
-    def _trigram(self) -> dict[str, NDArray[np.float64]]:
-        """Its probability of each target. Train is left out: the trigram has memorised it."""
-
-        def trigrams(stream: Tokens) -> Iterator[Tensor]:
-            return Windows(stream, self.tokenizer, 2, "cpu").in_order()
-
-        streams, trigram = self.dataset.streams, Trigram(len(self.tokenizer))
-        for part in trigrams(streams["train"]):
-            trigram.count(part)
-        trigram.fit_weights(next(trigrams(streams["val"][:TRIGRAM_FITTING_TOKENS])))
-        return {
-            split: torch.cat([trigram.probabilities(part) for part in trigrams(streams[split])]).numpy()
-            for split in ("val", "test")
-            if self.tokens(split)
-        }
-
-    def baselines(self) -> dict[str, float]:
-        return super().baselines() | {"trigram": float(-np.log(self._trigram["val"]).mean())}
-
-    def sums(self, split: str, indices: Indices) -> Sums:
-        # Only a window model's examples are numbered as the targets are.
-        if self.model.sequential or split not in self._trigram:
-            return super().sums(split, indices)
-        batch = self.examples(split).batch(indices)
-        own = self.model.nats(batch.inputs, batch.targets)
-        network, trigram = -own.cpu().double().numpy(), np.log(self._trigram[split][indices])
-        mixture = np.logaddexp(network, trigram) - math.log(2)
-        logs = {"nats": network, "trigram_nats": trigram, "mixture_nats": mixture}
-        return {"targets": batch.count} | {name: float(-values.sum()) for name, values in logs.items()}
 
 
 def examples_at_once(model: LanguageModel, vocab_size: int, length: int) -> int:

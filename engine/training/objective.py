@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from engine.config import Config
 from engine.config.finetune import BaseIdentity
 from engine.data.sources import Manifest
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.base import Tokenizer
 from engine.events import OverfitExample
 from engine.job import Job
 from engine.models.base import LanguageModel
@@ -40,6 +40,7 @@ class Objective(nn.Module, ABC):
     """Its parameters are what a checkpoint stores. The language model among them is `model`."""
 
     series: tuple[str, ...] = ("loss",)  # what `forward` returns; the first is minimised
+    has_few_shapes = False  # of batch, which some ways of taking steps faster depend on
 
     def __init__(self, plan: Plan, model: LanguageModel) -> None:
         super().__init__()

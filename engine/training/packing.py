@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.data.tokenizers import Tokens
+from engine.data.tokens.base import Tokens
 from engine.training.draws import Indices
 
 IGNORED = -100  # a target that is only padding; cross_entropy's default

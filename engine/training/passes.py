@@ -12,10 +12,10 @@ from engine.errors import UserError
 from engine.models.base import evaluating
 from engine.models.layers import batch_norms
 from engine.training import loss_scale
-from engine.training.fitting import require_room_to_step
 from engine.training.objective import Objective
 from engine.training.optimizers import Optimizer
 from engine.training.ranks import Ranks
+from engine.training.room import require_room_to_step
 
 Draw = Callable[[int, int, slice], Any]  # as Objective.draw
 
@@ -88,8 +88,8 @@ class Passes:
         require_room_to_step(self.objective, train)
         if train.compile:
             # CUDA graphs replay a whole pass in one launch, but reuse its buffers: one pass a step only.
-            # Each shape is recorded anew, and rows and pairs come in too many.
+            # And each shape of batch is recorded anew.
             graphs = self.objective.runtime.device.startswith("cuda") and len(self.parts(train)) == 1
-            graphs = graphs and self.objective.config.data.kind in ("lines", "text")
+            graphs = graphs and self.objective.has_few_shapes
             self._call = torch.compile(self._module, mode="reduce-overhead" if graphs else "default")
         self._prepared_for = train.batch_size, train.accumulate

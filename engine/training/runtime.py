@@ -10,9 +10,9 @@ import torch
 from engine.config import Config
 from engine.errors import UserError
 from engine.memory import free_memory, release_freed_memory
-from engine.spinning import spin_only_when_alone
 from engine.text import counted
 from engine.training.devices import cpu_count, fast_precisions, find_device, unusable_cards
+from engine.training.spinning import spin_only_when_alone
 
 ALL_THREADS = torch.get_num_threads()
 # Multiply-adds in one forward pass that make another thread, or 16 bits, worth its overhead.

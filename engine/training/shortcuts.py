@@ -61,8 +61,8 @@ def _is_plain_and_small(passes: Passes, train: TrainSettings) -> bool:
     plain_sgd = train.optimizer == "sgd" and not any(extras)
     on_one_core = (runtime.device, runtime.precision, runtime.threads) == ("cpu", "fp32", 1)
     whole = len(passes.parts(train)) == 1 and not objective.config.finetune
-    one_size = objective.config.data.kind != "pairs"  # whose batches differ in their number of windows
-    return plain_sgd and on_one_core and whole and one_size and objective.parameter_count() <= MOST_PARAMETERS
+    small = objective.has_few_shapes and objective.parameter_count() <= MOST_PARAMETERS
+    return plain_sgd and on_one_core and whole and small
 
 
 def _by_hand(sgd: SgdSteps, batches: list[Batch], lrs: list[float]) -> Tensor:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from engine.text import significant
 from engine.training.optimizers import Optimizer
 
 SAMPLED = 4096  # numbers of each matrix, so that measuring costs next to nothing
@@ -23,7 +24,7 @@ def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[s
     if not before:
         return {}
     ratios = torch.stack([(after[name] - old).norm() / old.norm() for name, old in before.items()]).tolist()
-    return {name: float(f"{r:.3g}") for name, r in zip(before, ratios, strict=True) if math.isfinite(r)}
+    return {name: significant(r, 3) for name, r in zip(before, ratios, strict=True) if math.isfinite(r)}
 
 
 def _spread_over(weight: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import sys
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from engine.data.chat import ChatTokenizer, messages_of
+from engine.data.tokens.chat import ChatTokenizer, messages_of
 from engine.job import finish
 from engine.pretrained.hub import load_hub_model
 

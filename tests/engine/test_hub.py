@@ -5,9 +5,9 @@ import huggingface_hub
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save_file
 
-from engine.data.bpe import BpeTokenizer
+from engine.data.tokens.bpe import BpeTokenizer
 from engine.errors import UserError
 from engine.events import Working
 from engine.experiment.build import build_objective
@@ -59,8 +59,10 @@ def test_our_logits_match_transformers_and_the_names_lead_back(kind):
 def test_a_hub_model_is_trained_further_sampled_and_fine_tuned():
     saved("gpt1")
     folder = str(Path("model").resolve())
-    weights = load_file("model/model.safetensors")
-    bare = {name.removeprefix("transformer."): weight.clone() for name, weight in weights.items()}
+    weights = load(
+        Path("model/model.safetensors").read_bytes()
+    )  # a mapped file cannot be replaced on Windows
+    bare = {name.removeprefix("transformer."): weight for name, weight in weights.items()}
     save_file(bare | {"h.0.attn.bias": torch.ones(1, 1, 24, 24)}, "model/model.safetensors")  # as on the hub
     assert command("sample", folder, "--prompt", "bada", "--max-tokens", 3).out.startswith("bada")
     further = train(

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from engine.data.words import WordTokenizer
+from engine.data.tokens.words import WordTokenizer
 from engine.experiment.build import build_objective
 from engine.job import finish
 from engine.models.trigram import Trigram
@@ -41,7 +41,7 @@ def fitted_trigram(train, val, tokenizer):
 def test_the_trigram_is_a_distribution_after_any_context(context):
     tokenizer = WordTokenizer.fit([sentences(50)], bounded=False, min_count=1)
     trigram = fitted_trigram(tokenizer.encode(sentences(50)), tokenizer.encode(sentences(20, 1)), tokenizer)
-    each = [trigram(np.append(tokenizer.encode(context), t))[-1] for t in range(len(tokenizer))]
+    each = [trigram(np.array([*tokenizer.encode(context), t]))[-1] for t in range(len(tokenizer))]
     assert min(each) > 0
     assert sum(each) == pytest.approx(1)
 

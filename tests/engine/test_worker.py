@@ -7,23 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from engine.events import (
-    Done,
-    Explained,
-    Failed,
-    LrCurve,
-    Progress,
-    Reply,
-    RunState,
-    Samples,
-    Scored,
-    Working,
-)
+from engine.events import Explained, LrCurve, Progress, Samples, Scored, Working
 from engine.experiment import timing
 from engine.pictures import Inside
 from engine.runs.folder import RunFolder, find_runs
 from engine.sampling.settings import SamplingSettings
 from engine.service import commands, thread
+from engine.service.replies import Done, Failed, Reply, RunState
 from engine.service.thread import Engine
 from engine.sweeps.plan import grid
 from engine.training.loop import Trainer

@@ -46,10 +46,8 @@ def diagram_lines(boxes: Sequence[Box], width: int, height: int) -> list[Text]:
     canvas, arrow = Canvas(width, len(rows) * (tallest + gap) - gap), ARROW.center(3 if padding else 1)
     for number, row in enumerate(rows):
         used = sum(inner + 2 for *_, inner in row) + len(arrow) * len(row)
-        x, middle = (
-            max(0, (width - used) // 2) if len(rows) == 1 else 0,
-            number * (tallest + gap) + tallest // 2,
-        )
+        x = max(0, (width - used) // 2) if len(rows) == 1 else 0
+        middle = number * (tallest + gap) + tallest // 2
         for box, name, inner in row:
             share = (math.log(box.shape[-1]) / widest) ** 2 if box.shape else 0
             _draw_box(canvas, box, name, x, middle, inner, reach=max(1, round(share * (tallest // 2))))

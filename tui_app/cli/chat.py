@@ -108,14 +108,12 @@ def _messages() -> Iterator[str]:
 def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sample", ...]:
     """Prints the answers as they grow, and returns them. Ctrl+C at a terminal ends only these."""
     from engine.events import Answered, Notice
+    from engine.job import with_result
     from tui_app.cli.output import to_stderr, to_stdout
-
-    def with_result() -> "Job[None]":
-        yield (yield from job)
 
     printed, signals = "", list[int]()
     said: tuple[Sample, ...] = ()
-    with on_stop_signals(signals.append), closing(with_result()) as events:
+    with on_stop_signals(signals.append), closing(with_result(job)) as events:
         for event in events:
             if isinstance(event, Notice):
                 to_stderr(event.text)

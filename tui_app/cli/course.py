@@ -85,9 +85,9 @@ def check(
     \b
     Example: nplm-tui check my-lessons --seeds 3
     """
+    from engine.course.trials import sound_lessons, trials
     from tui_app.cli.lesson import print_ticks
     from tui_app.cli.output import print_json, to_stderr, to_stdout
-    from tui_app.cli.trials import sound_lessons, trials
 
     listed, failures, done = sound_lessons(targets or []), 0, []
     for trial in trials(listed, seeds, first_seed, trust_code):

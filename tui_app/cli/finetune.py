@@ -8,7 +8,7 @@ import typer
 
 from engine.errors import UserError
 from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
-from tui_app.text import figure, token_label
+from tui_app.text import named_figures, token_label
 
 if TYPE_CHECKING:
     from engine.events import Prediction
@@ -68,8 +68,7 @@ def results(run: Run, checkpoint: CheckpointChoice = "auto", json: Json = False)
     if json:
         values = asdict(found)
         return print_json(values.pop("metrics") | values)
-    metrics = "  ".join(f"{name} {figure(value, 4)}" for name, value in found.metrics.items())
-    to_stdout(f"val at step {found.step:,}: {metrics}")
+    to_stdout(f"val at step {found.step:,}: {named_figures(found.metrics)}")
     if found.confusion:
         to_stdout("")
         rows = zip(found.classes, found.confusion, strict=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from engine.config.files import parse_assignments
-from engine.errors import UserError, explain
+from engine.errors import UserError, explain_or_raise
 from engine.job import Job
 from engine.runs.claim import Claim, RunLostError
 from engine.runs.folder import RunFolder, StopRequestedError
@@ -50,8 +50,7 @@ def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], js
         try:
             worst = max(worst, train_one(partial(create, preset), {}, report, is_new=True))
         except Exception as error:
-            if (message := explain(error)) is None:
-                raise
+            message = explain_or_raise(error)
             to_stderr(f"Error: {preset}: {message}")
             results.append({"preset": preset, "error": message})
             worst = max(worst, 1)  # 2 would say that there is no result at all

@@ -1,8 +1,8 @@
 """`run`, given a lesson: its experiment, and then its claims."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,12 @@ import typer
 from engine.config import Config
 from engine.config.exercises import hand_out
 from engine.config.own import OwnSettings
+from engine.course.experiments import carry_out
 from engine.course.judging import judge_lesson
 from engine.course.lessons import Lesson
-from engine.course.results import Evidence, Result, Tick
+from engine.course.results import Evidence, Outcome, Tick
 from engine.errors import WrongAnswerError
+from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.runs.folder import RUNS, RunFolder, reserve_folder
 from engine.sweeps.scaling import fit_power_law, points_of
 from tui_app.cli import probe, sweep
@@ -27,31 +29,27 @@ from tui_app.leaving import STOPPED
 from tui_app.text import one_line
 
 RIGHT_ANSWER = "Your code agrees with the real thing."
-# The evidence, the experiment's own --json result, how to print it, and whether it went well.
-Ended = tuple[Evidence, dict[str, Any], Callable[[], None], bool]
 
 
 def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, json: bool) -> None:
     """Exits with 1 if a claim fails. With no claims, it exits as its experiment would."""
     config = preset_config(str(lesson.path), assignments, [values for _, values in lesson.variants] or [{}])
-    if (
-        lesson.exercise
-        and isinstance(config.model, OwnSettings)
-        and hand_out(lesson.exercise, config.model.file)
-    ):
-        to_stderr(f"Wrote {config.model.file}. Fill in its blank, and repeat this with --trust-code.")
+    model = config.model
+    if lesson.exercise and isinstance(model, OwnSettings) and hand_out(lesson.exercise, model.file):
+        to_stderr(f"Wrote {model.file}. Fill in its blank, and repeat this with --trust-code.")
     try:
-        evidence, fields, show, went_well = _experiment(lesson, config, out, json)
-        result = watch(judge_lesson(lesson, evidence))
-        claims = [*[Tick(RIGHT_ANSWER, True, "")] * bool(result.code), *(result.claims or ())]
+        outcome = _experiment(lesson, config, out, json)
     except WrongAnswerError as error:
-        fields, show, went_well, result = {}, lambda: None, False, Result((), None, (), ())
-        claims = [Tick(RIGHT_ANSWER, False, str(error))]
+        wrong = Tick(RIGHT_ANSWER, False, str(error))
+        print_json({"claims": [asdict(wrong)]}) if json else print_ticks([wrong])
+        raise typer.Exit(1) from None
+    result = watch(judge_lesson(lesson, Evidence(config, outcome)))
+    claims = [*[Tick(RIGHT_ANSWER, True, "")] * bool(result.code), *(result.claims or ())]
     if json:
         goal = {"goal": asdict(result.goal)} if result.goal else {}
-        print_json(fields | {"claims": list(map(asdict, claims))} | goal)
+        print_json(_fields(outcome) | {"claims": list(map(asdict, claims))} | goal)
     else:
-        show()
+        _show(outcome, lesson)
         if result.changes and claims:
             to_stdout(
                 f"The claims are about the lesson's own settings, and this had {', '.join(result.changes)}."
@@ -59,7 +57,7 @@ def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, 
         print_ticks(claims)
         if result.goal:
             print_ticks([result.goal], ("met", "not met"), "Goal: ")
-    raise typer.Exit(not (all(claim.holds for claim in claims) if claims else went_well))
+    raise typer.Exit(not (all(claim.holds for claim in claims) if claims else _went_well(outcome)))
 
 
 def print_ticks(ticks: Iterable[Tick], words: tuple[str, str] = ("holds", "FAILS"), before: str = "") -> None:
@@ -70,16 +68,15 @@ def print_ticks(ticks: Iterable[Tick], words: tuple[str, str] = ("holds", "FAILS
             to_stdout(f"{' ' * len(word)}  {line}")
 
 
-def _experiment(lesson: Lesson, config: Config, out: Path | None, json: bool) -> Ended:
-    if lesson.kind == "comparison":
-        return _comparison(lesson, config, out or RUNS)
-    if lesson.kind == "lr":
-        curve = probe.found_lr(config)
-        return Evidence(config, curve), probe.lr_fields(curve), partial(probe.show_lr, curve), True
-    if lesson.kind == "overfit":
-        report = probe.checked_overfit(config)
-        show = partial(probe.show_overfit, report)
-        return Evidence(config, report), probe.overfit_fields(report), show, bool(report.passed)
+def _experiment(lesson: Lesson, config: Config, out: Path | None, json: bool) -> Outcome:
+    if lesson.kind == "run":
+        return _train(lambda: RunFolder.create(config, out or reserve_folder(lesson.name)), json)
+    with sweep.saying_how_to_continue() if lesson.kind == "comparison" else nullcontext():
+        return watch(carry_out(lesson, config, out or RUNS))
+
+
+def _train(create: Callable[[], RunFolder], json: bool) -> Path:
+    """As `run` does, so that it can be stopped and resumed."""
     ended: list[RunFolder] = []
 
     def keep(run: RunFolder) -> None:
@@ -87,27 +84,40 @@ def _experiment(lesson: Lesson, config: Config, out: Path | None, json: bool) ->
         if run.status().status == "stopped":
             show_result(run, json)
 
-    status = train_one(
-        lambda: RunFolder.create(config, out or reserve_folder(lesson.name)), {}, keep, is_new=True
-    )
-    if status >= STOPPED:
+    if (status := train_one(create, {}, keep, is_new=True)) >= STOPPED:
         raise typer.Exit(status)
-    return (
-        Evidence(config, ended[0].path),
-        result_of(ended[0]),
-        partial(show_result, ended[0], False),
-        not status,
-    )
+    return ended[0].path
 
 
-def _comparison(lesson: Lesson, config: Config, out: Path) -> Ended:
-    report = sweep.swept(config, lesson.name, lesson.variants, lesson.seeds, out)
+def _fields(outcome: Outcome) -> dict[str, Any]:
+    """Those of the experiment's own command."""
+    match outcome:
+        case SweepReport():
+            return sweep.sweep_fields(outcome)
+        case LrCurve():
+            return probe.lr_fields(outcome)
+        case OverfitReport():
+            return probe.overfit_fields(outcome)
+    return result_of(RunFolder(outcome))
 
-    def show() -> None:
-        sweep.show_sweep(report)
-        if lesson.view == "scaling" and (law := fit_power_law(points := points_of(report.rows))):
-            from tui_app.charts.probes import scaling_chart
 
-            to_stdout(scaling_chart(points, *size) if (size := chart_size()) else f"Fitted: {law}")
+def _show(outcome: Outcome, lesson: Lesson) -> None:
+    match outcome:
+        case SweepReport():
+            sweep.show_sweep(outcome)
+            if lesson.view == "scaling" and (law := fit_power_law(points := points_of(outcome.rows))):
+                from tui_app.charts.probes import scaling_chart
 
-    return Evidence(config, report), sweep.sweep_fields(report), show, True
+                to_stdout(scaling_chart(points, *size) if (size := chart_size()) else f"Fitted: {law}")
+        case LrCurve():
+            probe.show_lr(outcome)
+        case OverfitReport():
+            probe.show_overfit(outcome)
+        case Path():
+            show_result(RunFolder(outcome), json=False)
+
+
+def _went_well(outcome: Outcome) -> bool:
+    if isinstance(outcome, Path):
+        return RunFolder(outcome).status().status != "diverged"
+    return bool(outcome.passed) if isinstance(outcome, OverfitReport) else True

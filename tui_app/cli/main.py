@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from engine.errors import explain
+from engine.errors import explain_or_raise
 from engine.memory import keep_freed_memory, with_roomy_stack
 from tui_app.cli import (
     browse,
@@ -16,13 +16,13 @@ from tui_app.cli import (
     fit,
     own,
     probe,
+    runs,
     sample,
     score,
     share,
     sweep,
     trace,
     train,
-    use,
 )
 from tui_app.cli.notes import NOTES
 from tui_app.cli.own import may_run_code
@@ -41,16 +41,16 @@ app.command()(own.new_model)
 app.command()(may_run_code(train.run))
 app.command()(may_run_code(train.resume))
 app.command()(may_run_code(train.fork))
-app.command()(train.stop)
+app.command()(runs.stop)
 app.command()(may_run_code(sample.sample))
 app.command()(may_run_code(chat.chat))
 app.command()(may_run_code(score.score))
 app.command()(may_run_code(trace.trace))
-app.command("eval")(may_run_code(use.evaluate))
+app.command("eval")(may_run_code(score.evaluate))
 app.command()(finetune.predict)
 app.command()(may_run_code(finetune.results))
 app.command()(may_run_code(finetune.neighbours))
-app.command()(use.runs)
+app.command()(runs.runs)
 app.command()(may_run_code(probe.data))
 app.command()(may_run_code(probe.lr_find))
 app.command()(may_run_code(probe.overfit))
@@ -96,8 +96,7 @@ def execute(arguments: list[str]) -> int:
         if isinstance(error, InterruptedJobError):
             _answer(arguments, {"status": "stopped"})
             return error.exit_status
-        if (message := explain(error)) is None:
-            raise
+        message = explain_or_raise(error)
         message = " ".join([message, *getattr(error, "__notes__", ())])
         to_stderr(f"Error: {message}")
         _answer(arguments, {"error": message})

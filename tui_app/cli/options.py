@@ -77,7 +77,7 @@ def preset_config(
     """Refuses a setting that was asked for, and that neither the preset nor any variant of it uses."""
     from engine.config.files import load_config, parse_assignments
     from engine.config.root import require_used
-    from engine.models.own.trust import trust
+    from engine.models.own.trust import trust_if_named
 
     config, asked = load_config(preset, assignments or []), parse_assignments(assignments or [])
     for key in asked:
@@ -89,6 +89,5 @@ def preset_config(
             configs.append(config.with_values(settings))
     require_used(asked, configs or [config])
     require_used(dict.fromkeys(variants[0]), configs or [config])
-    if "model.type" in asked:  # to name a file is to agree to run it
-        trust(config.model)
+    trust_if_named(asked, config.model)
     return config

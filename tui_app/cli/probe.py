@@ -9,7 +9,6 @@ from tui_app.cli.options import Json, Preset, Set, preset_config
 from tui_app.text import one_line, token_label
 
 if TYPE_CHECKING:
-    from engine.config import Config
     from engine.events import LrCurve, OverfitReport
 
 
@@ -34,16 +33,13 @@ def lr_find(preset: Preset, assignments: Set = None, json: Json = False) -> None
     Example: nplm-tui lr-find mlp-classic
     """
     from tui_app.cli.output import print_json
-
-    curve = found_lr(preset_config(preset, assignments))
-    return print_json(lr_fields(curve)) if json else show_lr(curve)
-
-
-def found_lr(config: "Config") -> "LrCurve":
-    from engine.probes.lr_finder import find_lr
     from tui_app.cli.watch import watch
 
-    return watch(find_lr(config))
+    config = preset_config(preset, assignments)
+    from engine.probes.lr_finder import find_lr
+
+    curve = watch(find_lr(config))
+    return print_json(lr_fields(curve)) if json else show_lr(curve)
 
 
 def lr_fields(curve: "LrCurve") -> dict[str, Any]:
@@ -69,17 +65,14 @@ def overfit(preset: Preset, assignments: Set = None, json: Json = False) -> None
     Example: nplm-tui overfit gpt-names --set probe.overfit_examples=64
     """
     from tui_app.cli.output import print_json
-
-    report = checked_overfit(preset_config(preset, assignments))
-    print_json(overfit_fields(report)) if json else show_overfit(report)
-    raise typer.Exit(0 if report.passed else 1)
-
-
-def checked_overfit(config: "Config") -> "OverfitReport":
-    from engine.probes.overfit import check_overfit
     from tui_app.cli.watch import watch
 
-    return watch(check_overfit(config))
+    config = preset_config(preset, assignments)
+    from engine.probes.overfit import check_overfit
+
+    report = watch(check_overfit(config))
+    print_json(overfit_fields(report)) if json else show_overfit(report)
+    raise typer.Exit(0 if report.passed else 1)
 
 
 def overfit_fields(report: "OverfitReport") -> dict[str, Any]:

@@ -12,7 +12,7 @@ from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
 from tui_app.text import as_meant
 
 if TYPE_CHECKING:
-    from engine.data.tokenizers import Tokenizer
+    from engine.data.tokens.base import Tokenizer
     from engine.events import Samples
     from engine.runs.choice import Choice
     from engine.sampling.settings import SamplingSettings

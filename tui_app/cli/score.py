@@ -1,15 +1,15 @@
-"""score: how surprised a model is by new text."""
+"""score and eval: how surprised a model is by new text, or by a whole split."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from engine.errors import UserError
 from engine.text import counted, shortened
 from tui_app.cli.options import CheckpointChoice, Json, Run, Set, loaded_run
-from tui_app.text import as_meant, figure, one_line
+from tui_app.text import as_meant, figure, named_figures, one_line
 
 
 def score(
@@ -65,3 +65,30 @@ def score(
         to_stdout(
             f"In all: {figure(scores.loss, 4)} over {counted(sum(r.tokens for r in scores.rows), 'token')}"
         )
+
+
+def evaluate(
+    run: Run,
+    split: Annotated[Literal["train", "val", "test"], typer.Option(help="Scoring test is recorded.")] = "val",
+    checkpoint: CheckpointChoice = "auto",
+    json: Json = False,
+) -> None:
+    """Score a whole split.
+
+    \b
+    Example: nplm-tui eval runs/mlp-1 --split test
+    """
+    from tui_app.cli.output import print_json, to_stderr, to_stdout
+    from tui_app.cli.watch import watch
+
+    loaded = loaded_run(run, checkpoint)
+    scored = watch(loaded.score(split))
+    if split == "test" and scored.test_scores > 1:
+        to_stderr(
+            f"Test has now been scored {scored.test_scores} times. Choose settings on validation instead."
+        )
+    if json:
+        return print_json(
+            {"split": split, "step": scored.step, "test_scores": scored.test_scores} | scored.metrics
+        )
+    to_stdout(f"{split} at step {scored.step:,}: {named_figures(scored.metrics)}")

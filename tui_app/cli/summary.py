@@ -10,7 +10,7 @@ from engine.runs.history import RunHistory
 from engine.text import shell_quoted
 from tui_app.cli.output import chart_size, print_json, to_stderr, to_stdout
 from tui_app.leaving import resume_hint
-from tui_app.text import duration, figure, one_line
+from tui_app.text import duration, named_figures, one_line
 
 
 def result_of(run: RunFolder) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def show_result(run: RunFolder, json: bool) -> None:
     spent = duration(status.train_seconds)
     to_stdout(f"{run.path}: {status.status} at step {step or 0:,} after {spent} of training")
     if status.metrics:
-        scores = "  ".join(f"{name} {figure(value, 4)}" for name, value in status.metrics.items())
+        scores = named_figures(status.metrics)
         to_stdout(f"At step {status.step:,}: {scores}" if status.status == "diverged" else scores)
     if history.entries:
         _show_verdict(history, json)

@@ -1,7 +1,7 @@
 """sweep: several variants of a preset, trained and compared."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,16 +38,18 @@ def sweep(
     from engine.config.files import load_config, parse_assignments
     from engine.sweeps.plan import AS_IT_IS, grid, is_compatible
     from tui_app.cli.output import print_json
+    from tui_app.cli.watch import watch
 
-    variants, common = (
-        AS_IT_IS if seeds > 1 and not vary else grid(vary or []),
-        load_config(preset, assignments or []),
-    )
+    variants = AS_IT_IS if seeds > 1 and not vary else grid(vary or [])
+    common = load_config(preset, assignments or [])
     # One whose settings clash gets a row that says so, unless they all do.
     compatible = [settings for _, settings in variants if is_compatible(common, settings)]
     config = preset_config(preset, assignments, compatible or [settings for _, settings in variants])
     variants = _with_what_was_asked(variants, config, parse_assignments(assignments or []))
-    report = swept(config, Path(preset).stem, variants, seeds, out)
+    from engine.sweeps import run
+
+    with saying_how_to_continue():
+        report = watch(run.sweep(config, Path(preset).stem, variants, seeds, out))
     return print_json(sweep_fields(report)) if json else show_sweep(report)
 
 
@@ -65,14 +67,13 @@ def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str
     return tuple((label, kept | settings) for label, settings in variants)
 
 
-def swept(config: "Config", name: str, variants: "Variants", seeds: int, out: Path) -> "SweepReport":
-    """Trains the variants in a folder under `out`."""
-    from engine.sweeps.run import sweep
+@contextmanager
+def saying_how_to_continue() -> Iterator[None]:
     from tui_app.cli.output import to_stderr
-    from tui_app.cli.watch import InterruptedJobError, watch
+    from tui_app.cli.watch import InterruptedJobError
 
     try:
-        return watch(sweep(config, name, variants, seeds, out))
+        yield
     except InterruptedJobError:
         to_stderr("Saved. The same command continues the sweep.")
         raise

@@ -1,4 +1,4 @@
-"""run, stop, resume and fork."""
+"""run, resume and fork."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,22 +49,21 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
     from engine.config.files import SOURCE_KEYS, find_preset, load_config, parse_assignments
     from engine.config.root import require_used
     from engine.course.lessons import is_lesson
-    from engine.data.folders import is_missing
-    from engine.models.own.trust import require_trust, trust
+    from engine.data.files.folders import is_missing
+    from engine.models.own.trust import require_trust, trust_if_named
     from engine.runs.folder import RUNS, RunFolder, reserve_folder
     from tui_app.cli.headless import train_in_turn
 
     if lessons := [preset for preset in presets if is_lesson(find_preset(preset))]:
         raise UserError(f"{lessons[0]} is a lesson. Run it by itself.")
-    configs, asked = (
-        {name: load_config(name, assignments) for name in presets},
-        parse_assignments(assignments),
-    )
+    configs = {name: load_config(name, assignments) for name in presets}
+    asked = parse_assignments(assignments)
     require_used(asked, list(configs.values()))
     if out and RunFolder(out).exists():
         raise UserError(f"{out} is a run. For several presets, --out names a folder to hold their runs.")
     for name, config in configs.items():
-        (trust if "model.type" in asked else require_trust)(config.model)
+        trust_if_named(asked, config.model)
+        require_trust(config.model)
         if missing := [config.get(key) for key in SOURCE_KEYS if is_missing(config.get(key))]:
             raise UserError(f"{name}: there is no {missing[0]}.")
 
@@ -72,35 +71,6 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
         return RunFolder.create(configs[preset], reserve_folder(Path(preset).stem, out or RUNS))
 
     train_in_turn(presets, create, json)
-
-
-def stop(run: Run, json: Json = False) -> None:
-    """Ask the process that trains a run to save and stop, and wait until it has.
-
-    \b
-    Example: nplm-tui stop runs/mlp-1
-    """
-    from engine.runs import stopping
-    from engine.runs.folder import RunFolder, find_runs
-    from tui_app.cli.output import print_json, to_stdout
-    from tui_app.cli.summary import result_of
-    from tui_app.cli.watch import watch
-    from tui_app.leaving import resume_hint
-
-    if not RunFolder(run).exists() and (inside := [each for each in find_runs(run) if each.is_locked()]):
-        commands = "\n".join(f"  nplm-tui stop {shell_quoted(each.path)}" for each in inside)
-        raise UserError(f"{run} is a folder of runs. These are training:\n{commands}")
-    folder = RunFolder.open(run)
-    has_stopped = watch(stopping.stop(folder))
-    if json:
-        return print_json(result_of(folder))
-    status = folder.status()
-    if not has_stopped:
-        to_stdout(f"{run} is paused in a playground, or else still loading, and will then stop.")
-    else:
-        to_stdout(f"{run}: {status.status} at step {status.step:,}.")
-        if status.status == "stopped":
-            to_stdout(resume_hint(run))
 
 
 def resume(run: Run, assignments: Set = None, json: Json = False) -> None:

@@ -14,7 +14,7 @@ from engine.job import GRACE_SECONDS, Job, Result
 from engine.text import visible
 from tui_app.cli.notes import NOTES
 from tui_app.cli.output import console, to_stderr
-from tui_app.leaving import exit_at_once, on_stop_signals
+from tui_app.leaving import STOPPED, exit_at_once, on_stop_signals
 from tui_app.text import compact, duration, figure, one_line
 
 BAR_SECONDS = 0.2
@@ -23,7 +23,7 @@ FIRST_LINE_SECONDS, LONGEST_LINE_SECONDS = 2.0, 60.0
 
 class InterruptedJobError(Exception):
     def __init__(self, signal_number: int) -> None:
-        self.exit_status = 128 + signal_number
+        self.exit_status = STOPPED + signal_number
 
 
 class Watcher:

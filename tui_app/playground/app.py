@@ -28,9 +28,8 @@ LONGEST_REST = 1.0
 class Playground(App[None]):
     TITLE = "nplm-tui"
     CSS_PATH = "playground.tcss"
-    ENABLE_COMMAND_PALETTE = (
-        False  # ours is a Menu: Textual's reads names as markup, and can crash on page-up
-    )
+    # Ours is a Menu: Textual's reads names as markup, and can crash on page-up.
+    ENABLE_COMMAND_PALETTE = False
 
     def __init__(
         self,
@@ -112,11 +111,8 @@ class Playground(App[None]):
         self._drawn_banner, self._stale = self.workspace.banner, not everything
         if self.screen is self.main:
             self.main.tick()
-        for drawing in (
-            self.main.drawings(everything=everything)
-            if self.screen is self.main
-            else self.screen.query(Drawing)
-        ):
+        is_main = self.screen is self.main
+        for drawing in self.main.drawings(everything=everything) if is_main else self.screen.query(Drawing):
             drawing.repaint()
 
     def _tick(self) -> None:

@@ -15,8 +15,8 @@ from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.service.commands import FindLr, Judge, Overfit, Sweep, Trial
 from engine.text import counted
 from tui_app.playground.dialogs import Browser, Choice, Essay, Menu, Question
-from tui_app.playground.lesson_text import Standing
 from tui_app.playground.reports import write_hand_in
+from tui_app.playground.views.lesson import Standing
 from tui_app.playground.workspace import Workspace
 
 PASS = "I would rather just see"

@@ -2,20 +2,31 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os.path import expanduser
 from pathlib import Path
 
+from engine.config import Config
 from engine.config.files import catalogue, find_preset, load_config, parse_assignments
 from engine.config.root import require_used
 from engine.course.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.course.progress import ProgressFile
 from engine.errors import UserError
-from engine.models.own.trust import trust
+from engine.models.own.trust import trust_if_named
 from engine.pretrained import is_hub_model
 from engine.runs.folder import RunFolder, find_runs, is_export
 from presets import preset_files
-from tui_app.playground.workspace import Experiment
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    config: Config
+    description: str = ""
+    lesson: Lesson | None = None
+    run_dir: Path | None = None  # a run to open
+    runs_root: Path | None = None  # a folder of runs to browse
+    pane: str | None = None  # to open on
 
 
 def from_lesson(lesson: Lesson) -> Experiment:
@@ -59,8 +70,7 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
     asked = parse_assignments(assignments)
     config = experiment.config.with_values(asked)
     require_used(asked, [config])
-    if "model.type" in asked:  # to name a file is to agree to run it
-        trust(config.model)
+    trust_if_named(asked, config.model)
     return replace(experiment, config=config), lessons
 
 

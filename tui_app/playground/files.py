@@ -8,6 +8,7 @@ from pathlib import Path
 from engine.config.fields import unquoted
 from engine.errors import UserError
 from engine.runs.folder import numbered_paths
+from engine.text import significant
 from tui_app.playground.dialogs import Choice, Menu
 from tui_app.text import compact
 
@@ -64,7 +65,7 @@ class FilePicker(Menu):
         try:
             if path.is_dir():
                 return Choice(f"{path.name}/", "", partial(self._enter, _folder(prefix, path.name)))
-            size = f"{compact(float(f'{path.stat().st_size:.2g}'))}B"
+            size = f"{compact(significant(path.stat().st_size, 2))}B"
         except OSError as error:
             size = error.strerror or ""
         return Choice(path.name, size, partial(self._pick, path))

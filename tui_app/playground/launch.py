@@ -10,7 +10,7 @@ from engine.models.own.trust import trust
 from engine.runs.folder import RUNS, RunFolder
 from engine.service.thread import Engine
 from tui_app.cli.output import to_stderr
-from tui_app.leaving import on_stop_signals, resume_hint
+from tui_app.leaving import STOPPED, on_stop_signals, resume_hint
 from tui_app.playground.app import Playground
 from tui_app.playground.experiments import resolve
 from tui_app.playground.terminal import discard_dead_output, sturdy_driver, terminal_is_gone
@@ -49,7 +49,7 @@ def launch(
         with suppress(UserError, OSError):
             if RunFolder.open(run_dir).status().status == "stopped":
                 to_stderr(resume_hint(run_dir))
-    status = 128 + signals[0] if signals else app.return_code or 0
+    status = STOPPED + signals[0] if signals else app.return_code or 0
     if engine.is_running:
         os._exit(status)  # it was left in the middle of an import, which shutting down could trip over
     return status

@@ -13,11 +13,11 @@ from engine.runs.choice import best_step
 from engine.runs.folder import RunFolder
 from engine.runs.stopping import request_stop
 from tui_app.playground.dialogs import Browser, Choice, Menu
-from tui_app.playground.experiments import from_lesson, from_preset
+from tui_app.playground.experiments import Experiment, from_lesson, from_preset
 from tui_app.playground.help import key_name
 from tui_app.playground.keys import LISTED
 from tui_app.playground.values import shown
-from tui_app.playground.workspace import Experiment, Workspace
+from tui_app.playground.workspace import Workspace
 
 Load = Callable[[Experiment], None]
 KINDS = {

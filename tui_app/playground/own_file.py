@@ -7,7 +7,6 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from os.path import expanduser
 from pathlib import Path
 
 from textual.app import App, SuspendNotSupported
@@ -21,7 +20,7 @@ from engine.models.own.templates import template_names, write_template
 from engine.models.own.trust import is_trusted, readable_copy, trust
 from engine.service.commands import Command
 from tui_app.playground.dialogs import Choice, Menu, Question
-from tui_app.playground.files import unused_path
+from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.workspace import Workspace
 
 USUAL_EDITORS = ("nano", "vi", "notepad")
@@ -89,7 +88,7 @@ class OwnFile:
         return config.model if isinstance(config.model, OwnSettings) and not config.decided_by_base else None
 
     def _write(self, typed: str, family: str) -> None:
-        file = Path(expanduser(unquoted(typed.strip())))
+        file = typed_path(typed)
         write_template(file, family)
         config = self._workspace.config.with_values({"model.type": parse_value("model.type", str(file))})
         trust(config.model)

@@ -4,8 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from engine.events import Done, Event, Failed, Reply
+from engine.events import Event
 from engine.service.commands import Cancel, Command
+from engine.service.replies import Done, Failed, Reply
 from engine.service.thread import Engine
 
 Answer = TypeVar("Answer", bound=Event)
@@ -46,9 +47,8 @@ class Requests:
             return
         if last and last.command == command and (self.must_rest or last.step == step):
             rest = max(LEAST_REST, min(LONGEST_REST, REST_PER_SECOND_OF_WORK * (last.ended - last.started)))
-            if last.step == step or time.monotonic() < last.ended + rest * (
-                BACKGROUND_RESTS if is_background else 1
-            ):
+            rest *= BACKGROUND_RESTS if is_background else 1
+            if last.step == step or time.monotonic() < last.ended + rest:
                 return
         self.start(command, step)
 

@@ -16,7 +16,7 @@ from engine.service import commands
 from tui_app.playground import chrome, keys, menus
 from tui_app.playground.board import Board
 from tui_app.playground.course import Course
-from tui_app.playground.experiments import from_lesson
+from tui_app.playground.experiments import Experiment, from_lesson
 from tui_app.playground.files import FilePicker
 from tui_app.playground.footer import footer_line, typing_line
 from tui_app.playground.help import Help
@@ -29,7 +29,7 @@ from tui_app.playground.values import next_round
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines
-from tui_app.playground.workspace import Experiment, Workspace
+from tui_app.playground.workspace import Workspace
 
 PACES = (1, 3, 10, 30, 100, 300, 1000, 3000)
 

@@ -6,6 +6,7 @@ from typing import Any
 from engine.config import Config
 from engine.config.fields import Setting, show
 from engine.sweeps.plan import is_compatible
+from engine.text import significant
 from tui_app.playground.values import LENGTH, leading_keys
 
 SEEDS = 2  # the fewest that tell a difference from noise
@@ -37,4 +38,4 @@ def _around(setting: Setting, value: Any) -> tuple[Any, ...]:
         return setting.choices
     if isinstance(value, int):
         return tuple(dict.fromkeys((max(1, value // 2), value, value * 2)))
-    return float(f"{value / 3:.1g}"), value, float(f"{value * 3:.1g}")
+    return significant(value / 3, 1), value, significant(value * 3, 1)

@@ -64,13 +64,8 @@ def shown(config: Config, key: str) -> str:
 def how_long(config: Config) -> str:
     """Steps, epochs and minutes are one question."""
     train = config.train
-    amount, unit = (
-        (train.minutes, "minute")
-        if train.minutes
-        else (train.epochs, "epoch")
-        if train.epochs
-        else (train.steps, "step")
-    )
+    lengths = {"minute": train.minutes, "epoch": train.epochs, "step": train.steps}
+    unit, amount = next((unit, amount) for unit, amount in lengths.items() if amount)
     return f"{amount:,.12g} {unit}{'s' * (amount != 1)}"
 
 

@@ -11,32 +11,21 @@ from engine import events
 from engine.config import Config
 from engine.config.own import OwnSettings
 from engine.config.root import when_it_changes
-from engine.course.lessons import Lesson
 from engine.errors import UserError, explain
-from engine.events import Done, Failed, Reply, RunState
-from engine.models.own.trust import trust
+from engine.models.own.trust import trust_if_named
 from engine.runs.continuing import steps_in
 from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
 from engine.service import commands
+from engine.service.replies import Done, Failed, Reply, RunState
 from engine.service.thread import Engine
 from engine.training.schedules import learning_rate
-from tui_app.playground.lesson_text import Standing
+from tui_app.playground.experiments import Experiment
 from tui_app.playground.requests import Requests
+from tui_app.playground.views.lesson import Standing
 
 BANNER_SECONDS = 7
 BRIEF_SECONDS = 0.3
-
-
-@dataclass(frozen=True)
-class Experiment:
-    name: str
-    config: Config
-    description: str = ""
-    lesson: Lesson | None = None
-    run_dir: Path | None = None  # a run to open
-    runs_root: Path | None = None  # a folder of runs to browse
-    pane: str | None = None  # to open on
 
 
 @dataclass(frozen=True)
@@ -58,9 +47,7 @@ class Workspace:
         self.history: RunHistory | None = None
         self.previous: RunHistory | None = None  # the run before it, which stays on the chart
         self.edited_code: dict[str, Any] = {}  # the user's model as its file now has it, for the next run
-        self.untrusted: tuple[OwnSettings, bool] | None = (
-            None  # a model to ask about; and whether to train it
-        )
+        self.untrusted: tuple[OwnSettings, bool] | None = None  # to ask about; and whether to train it
         self.progress: events.Progress | None = None
         self.banner: Banner | None = None
         self.standing = Standing()
@@ -223,8 +210,8 @@ class Workspace:
         """Change settings: in the open run where that is safe, otherwise for a new one."""
         values = {key: value for key, value in values.items() if value != self.config.get(key)}
         self.config = self.config.with_values(values)
-        if "model.type" in values:  # to name a file is to agree to run it
-            trust(self.config.model)
+        trust_if_named(values, self.config.model)
+        if "model.type" in values:
             self.edited_code = {}
         if self.needs_new_run(values):
             kept = f"{self.history.run.path} is kept. " if self.history else ""

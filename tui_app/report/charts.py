@@ -90,7 +90,7 @@ def loss_chart(axes: Axes, history: RunHistory) -> None:
         curve = history.curve(name, POINTS // 3)
         lines.append(_line(axes, curve.steps, curve.mean, color=colour, label=label))
     label = "validation, L2" if parts else "validation"
-    lines.append(_scores(axes, history, "val_loss", color=VALIDATION, marker="o", label=label))
+    lines.append(_scores(axes, history.scores("val_loss"), color=VALIDATION, marker="o", label=label))
     _frame(axes, [history], "loss", lines, history.status.levels)
     _mark_steps(axes, history)
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
@@ -98,9 +98,9 @@ def loss_chart(axes: Axes, history: RunHistory) -> None:
 
 @chart(HALF)
 def score_chart(axes: Axes, history: RunHistory, metric: str) -> None:
-    _scores(axes, history, metric, color=VALIDATION, marker="o")
+    _scores(axes, history.scores(metric), color=VALIDATION, marker="o")
     if history.scores(on_train := metric.replace("val_", "train_")):
-        _scores(axes, history, on_train, color=TRAIN, label="train")
+        _scores(axes, history.scores(on_train), color=TRAIN, label="train")
         axes.legend()
     if (majority := history.status.baselines.get("majority_accuracy")) is not None:
         _level(axes, "commonest\nlabel", majority)
@@ -112,15 +112,12 @@ def score_chart(axes: Axes, history: RunHistory, metric: str) -> None:
 @chart(WIDE)
 def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
     histories = [history for variant in variants for history in variant.histories]
-    lines = []
+    lines, last = [], max(history.step for history in histories)
     for index, variant in enumerate(variants):
-        look: dict[str, Any] = {"color": colour(index), "linestyle": dashes(index)}
+        look: dict[str, Any] = {"color": colour(index), "linestyle": dashes(index), "markersize": 2.5}
         for history in variant.histories:
-            if history.scores() and not history.config.model.learns_by_gradient:  # a level to beat
-                ends = [0, max(each.step for each in histories)]
-                lines.append(_line(axes, ends, [history.scores()[-1][1]] * 2, **look))
-            else:
-                lines.append(_scores(axes, history, "val_loss", marker="o", markersize=2.5, **look))
+            marker = "o" if history.config.model.learns_by_gradient else ""
+            lines.append(_scores(axes, history.scores_beside_others(last), marker=marker, **look))
     _frame(axes, histories, "validation loss", lines, histories[0].status.levels)
     lengths = [history.step for history in histories if history.status.step > 1]
     if lengths and max(lengths) > 20 * min(lengths):  # the shorter runs would be a blot in the corner
@@ -225,8 +222,7 @@ def _line(axes: Axes, xs: Any, ys: Any, **look: Any) -> Any:
     return points[:, drawn]
 
 
-def _scores(axes: Axes, history: RunHistory, metric: str, **look: Any) -> Any:
-    scores = history.scores(metric)
+def _scores(axes: Axes, scores: list[tuple[int, float]], **look: Any) -> Any:
     shown = scores[:: len(scores) // POINTS + 1]
     shown += scores[-1:] if shown[-1:] != scores[-1:] else []
     look |= {"marker": ""} if len(shown) > 60 else {}

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.errors import explain
+from engine.errors import explain_or_raise
 from engine.events import DataNotes, LrCurve, Notice, Sample, TaskResults, Working
 from engine.experiment.loaded import LoadedRun
 from engine.job import Job, within
@@ -45,10 +45,10 @@ class Findings:
     def attempting(self, what: str) -> Iterator[None]:
         try:
             yield
+        except UntrustedCodeError:
+            raise
         except Exception as error:
-            if (reason := explain(error)) is None or isinstance(error, UntrustedCodeError):
-                raise
-            self.left_out.append(f"{what} left out. {reason}")
+            self.left_out.append(f"{what} left out. {explain_or_raise(error)}")
 
 
 def examine_all(histories: Sequence[RunHistory], choice: Choice, lr_seconds: float) -> Job[list[Findings]]:

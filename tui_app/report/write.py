@@ -1,6 +1,5 @@
 """From run folders to a report on disk."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from engine.runs.choice import Choice
 from engine.runs.folder import RunFolder, find_runs
 from engine.runs.history import RunHistory
+from engine.text import by_number
 from tui_app.report.files import require_replaceable, write_page
 
 if TYPE_CHECKING:
@@ -55,8 +55,5 @@ def write_report(
 
 
 def _runs_in(path: Path) -> list[RunFolder]:
-    def by_number(run: RunFolder) -> list[str]:
-        return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", str(run.path))]
-
     inside = [] if RunFolder(path).exists() else find_runs(path)
-    return sorted(inside, key=by_number) or [RunFolder.open(path)]
+    return sorted(inside, key=lambda run: by_number(run.path)) or [RunFolder.open(path)]

@@ -10,7 +10,7 @@ from engine.errors import UserError
 from engine.models.base import evaluating
 from engine.models.own.adapter import OwnModel
 from engine.models.own.loading import their_errors
-from engine.text import listed
+from engine.text import first_few
 
 TOKENS = 512  # in the batch that is tried, which has at least three rows
 MOST_PLACES = 8  # at each of which the future is changed: the first few, and as many spread over the rest
@@ -28,13 +28,10 @@ def check_model(model: OwnModel) -> None:
     rows = min(32, max(3, TOKENS // model.context))
     tokens = torch.randint(model.vocab_size, (rows, model.context))
     _require(model, tokens, _hidden_layers, _strange_logits)
-    for weight in model.parameters():
-        if (
-            weight.requires_grad and weight.min() == weight.max()
-        ):  # a layer of zeros would hide a leak behind it
-            weight.detach().add_(
-                torch.randn_like(weight), alpha=weight.shape[-1] ** -0.5 if weight.dim() else 0.5
-            )
+    for weight in model.parameters():  # a layer of zeros would hide a leak behind it
+        if weight.requires_grad and weight.min() == weight.max():
+            spread = weight.shape[-1] ** -0.5 if weight.dim() else 0.5
+            weight.detach().add_(torch.randn_like(weight), alpha=spread)
     _require(model, tokens, _random_in_evaluation, _examples_mix, _starved_parameters)
     _require(model, tokens, _lost_when_saved, _looks_ahead, _never_negative)
 
@@ -74,21 +71,21 @@ def _hidden_layers(model: OwnModel, tokens: Tensor) -> str | None:
     known = set(model.parameters())
     for owner in model.net.modules():
         for name, value in vars(owner).items():
-            items = (
-                value.values()
-                if isinstance(value, dict)
-                else value
-                if isinstance(value, list | tuple)
-                else [value]
-            )
-            weights = [
-                w for item in items for w in (item.parameters() if isinstance(item, nn.Module) else [item])
-            ]
-            if any(
-                isinstance(w, Tensor) and w.requires_grad and w.is_leaf and w not in known for w in weights
-            ):
+            if any(weight.requires_grad and weight.is_leaf for weight in _tensors_in(value) - known):
                 return f"has a weight in self.{name} that {UNSEEN}"
     return None
+
+
+def _tensors_in(value: object) -> set[Tensor]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    found: set[Tensor] = set()
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, nn.Module):
+            found.update(item.parameters())
+        elif isinstance(item, Tensor):
+            found.add(item)
+    return found
 
 
 def _strange_logits(model: OwnModel, tokens: Tensor) -> str | None:
@@ -163,7 +160,7 @@ def _starved_parameters(model: OwnModel, tokens: Tensor) -> str | None:
                 return f"uses a weight that {UNSEEN} Make a class that holds one an nn.Module."
     trained = {name: weight for name, weight in model.net.named_parameters() if weight.requires_grad}
     if starved := [name for name, weight in trained.items() if weight.grad is None]:
-        names = listed(starved if len(starved) <= 4 else [*starved[:3], f"{len(starved) - 3} more"])
+        names = first_few(starved, 4)
         return (
             f"has parameters that get no gradient, and would never learn: {names}. Suspect a layer that "
             "forward does not use, or .detach(), .data, argmax or no_grad on the way to the logits."

@@ -3,7 +3,7 @@
 A yes is for that exact text, wherever it turns up later. It is remembered as an empty file in the cache.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -37,6 +37,12 @@ def trust(model: ModelSettings) -> None:
         with suppress(OSError):
             marker.parent.mkdir(parents=True, exist_ok=True)
             marker.touch()
+
+
+def trust_if_named(keys: Container[str], model: ModelSettings) -> None:
+    """To name a file, in the settings that one gives oneself, is to agree to run it."""
+    if "model.type" in keys:
+        trust(model)
 
 
 def is_trusted(model: ModelSettings) -> bool:

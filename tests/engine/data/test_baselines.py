@@ -11,7 +11,7 @@ import pytest
 from engine.data import baselines
 from engine.data.baselines import bigram_loss
 from engine.data.dataset import Dataset
-from engine.data.tokenizers import CharTokenizer
+from engine.data.tokens.characters import CharTokenizer
 from tests.helpers import tiny, train
 
 
@@ -39,7 +39,7 @@ def yardstick(val):
 
 def test_the_yardstick_sees_the_last_token():
     val = np.zeros(4_100_000, np.uint8)
-    assert yardstick(val) != yardstick(np.append(val[:-1], 1))
+    assert yardstick(val) != yardstick(np.append(val[:-1], np.uint8(1)))
 
 
 def test_the_yardstick_stays_the_one_that_stored_runs_hold():

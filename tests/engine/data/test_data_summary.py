@@ -8,7 +8,7 @@ from engine.data.corpus import load_corpus
 from engine.data.dataset import tokenize
 from engine.data.labelled import load_labelled
 from engine.data.summary import summarize, summarize_labelled
-from engine.data.tokenizers import fit_tokenizer
+from engine.data.tokens.making import fit_tokenizer
 
 
 def summary_of(tmp_path, content, context=3, **values):

@@ -8,10 +8,10 @@ import unicodedata
 import pytest
 
 from engine.config import DataSettings
-from engine.data import reading
 from engine.data.corpus import load_corpus
 from engine.data.dataset import tokenize
-from engine.data.tokenizers import fit_tokenizer
+from engine.data.files import reading
+from engine.data.tokens.making import fit_tokenizer
 from engine.errors import UserError
 
 NAMES = ["Åsa", "李明", "st. john", "José", "emma", "mary ann", "zoë"]

@@ -15,7 +15,7 @@ from tests.helpers import command, tiny, write_preset
 
 def table(labels, name="table.csv", rows=60):
     lines = [f'{name[0]} text {n},"{labels[n % len(labels)]}"' for n in range(rows)]
-    Path(name).write_text("\n".join(["text,label", *lines]))
+    Path(name).write_text("\n".join(["text,label", *lines]), "utf-8")
     return str(Path(name).absolute())
 
 

@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 
 from engine.config import DataSettings
-from engine.data import reading
 from engine.data.corpus import load_corpus
+from engine.data.files import reading
 from engine.errors import UserError
 from tests.helpers import command, tiny, train, write_preset, write_words
 

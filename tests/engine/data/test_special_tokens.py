@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import tokenizers
 
-from engine.data.bpe import END_OF_TEXT, BpeTokenizer
-from engine.data.words import WordTokenizer
+from engine.data.tokens.bpe import END_OF_TEXT, BpeTokenizer
+from engine.data.tokens.words import WordTokenizer
 from engine.pretrained.gpt1_text import prepared
 from tests.helpers import command, write_words
 

@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.config import DataSettings
-from engine.data.bpe import BpeTokenizer
-from engine.data.marked import MarkedTokenizer
-from engine.data.tokenizers import CharTokenizer, fit_tokenizer, restore_tokenizer
-from engine.data.words import RARE, WordTokenizer, token_pattern
+from engine.data.tokens.bpe import BpeTokenizer
+from engine.data.tokens.characters import CharTokenizer
+from engine.data.tokens.making import fit_tokenizer, restore_tokenizer
+from engine.data.tokens.marked import MarkedTokenizer
+from engine.data.tokens.words import RARE, WordTokenizer, token_pattern
 
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 PROSE = "the cat sat on the mat, and the cat's hat sat too.\n" * 5
@@ -59,7 +60,7 @@ def test_words_and_pieces_are_learned_from_train_alone():
 
 def test_long_text_is_encoded_in_chunks_to_the_same_pieces(monkeypatch):
     whole = BPE.encode(PROSE).tolist()
-    monkeypatch.setattr("engine.data.bpe.CHUNK", 16)
+    monkeypatch.setattr("engine.data.tokens.bpe.CHUNK", 16)
     assert BPE.encode(PROSE).tolist() == whole
 
 

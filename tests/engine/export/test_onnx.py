@@ -5,13 +5,12 @@ import re
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 
 from engine.config.families import FAMILIES
 from engine.config.mixture import MixtureSettings
-from engine.data.tokenizers import CharTokenizer
+from engine.data.tokens.characters import CharTokenizer
 from engine.export.onnx import write_onnx
 from engine.models.mixture import Mixture, SharedCounts
 from engine.sampling.predict import Continuation
@@ -19,6 +18,8 @@ from tests.engine.finetune.tables import task
 from tests.engine.models.own import USE_IT, preset, write_model
 from tests.engine.models.test_conformance import CONTEXT, VOCABULARY, model_of, scrambled
 from tests.helpers import command, tiny, train
+
+onnxruntime = pytest.importorskip("onnxruntime", reason="it has no wheel for the newest Python")
 
 ROOT = Path(__file__).parents[3]
 FORMS = [

@@ -1,7 +1,6 @@
 """An export is whole or absent, and says nothing of whose computer it came from."""
 
 import os
-import signal
 import socket
 import sys
 import tomllib
@@ -16,25 +15,32 @@ from engine.runs.atomic import building
 from tests.helpers import child, command, outcome, tiny, train
 
 KILLED_EXPORT = """
-import os, signal
+import os
 from engine.export import folder
 from tui_app.cli.main import main
-folder.write_csv = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+folder.write_csv = lambda *_: os._exit(9)
 main()
 """
 KILLED_BETWEEN_MOVES = """
-import os, pathlib, signal
+import os, pathlib
 from engine.runs.atomic import building
 with building(pathlib.Path()) as folder:
     (folder / "a").touch(), (folder / "b").touch()
     rename = pathlib.Path.rename
-    pathlib.Path.rename = lambda *paths: (rename(*paths), os.kill(os.getpid(), signal.SIGKILL))
+    pathlib.Path.rename = lambda *paths: (rename(*paths), os._exit(9))
 """
 
 
 def kill(script, *arguments):
     with child("-c", script, *arguments, program=(sys.executable,)) as process:
-        assert outcome(process).status == -signal.SIGKILL
+        assert outcome(process).status == 9
+
+
+def live_at(folder, monkeypatch):
+    home = Path(folder).absolute()
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(home))
+    return home
 
 
 def test_a_killed_export_is_absent_and_the_retry_works():
@@ -66,11 +72,12 @@ def test_nothing_is_written_beside_a_folder_whose_parent_is_read_only(monkeypatc
 
 def test_a_folder_has_one_builder_and_stays_private():
     Path("out").mkdir(mode=0o700)
+    private = Path("out").stat().st_mode
     with building(Path("out")) as folder:
         (folder / "a").touch()
         with pytest.raises(UserError, match="Another process"), building(Path("out")):
             pass
-    assert Path("out/a").exists() and Path("out").stat().st_mode & 0o777 == 0o700
+    assert Path("out/a").exists() and Path("out").stat().st_mode == private
 
 
 def test_an_export_names_no_folder_and_no_computer(monkeypatch):
@@ -95,16 +102,18 @@ def test_an_export_names_no_folder_and_no_computer(monkeypatch):
     ],
 )
 def test_a_path_keeps_only_what_tells_it_apart(paths, shown, monkeypatch):
-    monkeypatch.setenv("HOME", "/people/jo")
-    config = validated({"data": dict(zip(("source", "val_source"), paths, strict=True))})
+    live_at("/people/jo", monkeypatch)
+    native = [str(Path(path).absolute()) if path.startswith("/") else path for path in paths]
+    config = validated({"data": dict(zip(("source", "val_source"), native, strict=True))})
     data = ShortNames([config]).config(config).data
-    assert [data.source, data.val_source] == shown
+    assert [Path(data.source), Path(data.val_source)] == list(map(Path, shown))
+    assert data.val_source.startswith("./") == shown[1].startswith("./")
 
 
 def test_a_message_loses_every_folder_and_nothing_else(monkeypatch):
-    monkeypatch.setenv("HOME", "/people/Jo Doe")
-    names = ShortNames([], [Path("/my runs/a-1")])
-    message = r"/my runs/a-1, /my runs/a-1/x, /people/Jo Doe/.cache/y, '/srv/jo/z' and C:\Users\jo\w."
+    home, run = live_at("/people/Jo Doe", monkeypatch), Path("/my runs/a-1").absolute()
+    names = ShortNames([], [run])
+    message = rf"{run}, {run / 'x'}, {home / '.cache/y'}, '/srv/jo/z' and C:\Users\jo\w."
     assert names.text(message) == "a-1, x, y, 'z' and w."
     harmless = "3/4 of hf:owner/model and/or https://example.org/a/b, read with / or </s>"
     assert names.text(harmless) == harmless

@@ -7,7 +7,7 @@ import tokenizers
 import torch
 import transformers
 
-from engine.data.bpe import BpeTokenizer
+from engine.data.tokens.bpe import BpeTokenizer
 from tests.helpers import tiny
 
 TEMPLATE = """\

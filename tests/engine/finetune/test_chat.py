@@ -8,8 +8,8 @@ import pytest
 import torch
 import transformers
 
-from engine.data.chat import ChatTokenizer
 from engine.data.pairs import load_pairs
+from engine.data.tokens.chat import ChatTokenizer
 from engine.errors import UserError
 from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun

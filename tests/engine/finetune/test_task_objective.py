@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from engine.data.labelled import Row
-from engine.data.marked import MarkedTokenizer
-from engine.data.tokenizers import CharTokenizer
+from engine.data.tokens.characters import CharTokenizer
+from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.finetune.sequences import encode_row
 from engine.finetune.task import Task, task_metrics

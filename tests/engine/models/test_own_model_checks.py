@@ -35,7 +35,7 @@ BUGS = {
     "dropout that stays on": (returning("self.output(F.dropout(x))"), "different logits for the same"),
     "an unused layer": (
         returning("self.output(x)", "self.spare = nn.Linear(2, 2)"),
-        "spare.weight and spare.bias",
+        "spare.weight, spare.bias",
     ),
     "detached": (
         returning("self.output(x.detach())"),

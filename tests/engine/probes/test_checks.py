@@ -16,7 +16,7 @@ from engine.training.language import LanguageObjective
 from engine.training.loop import Trainer
 from engine.training.schedules import learning_rate, lr_share
 from tests.helpers import tiny, train
-from tui_app.playground.layer_views import pace
+from tui_app.playground.views.layers import pace
 
 SMALL_GPT = ["model.layers=1", "model.embedding_dim=32", "model.heads=2", "train.threads=1"]
 

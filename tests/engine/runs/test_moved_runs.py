@@ -15,6 +15,7 @@ from engine.runs.continuing import fork
 from engine.runs.folder import RunFolder
 from engine.runs.log import RunLog, live_status
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_words
+from tests.systems.marks import moves_an_open_folder
 
 
 def opened(until):
@@ -27,6 +28,7 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
+@moves_an_open_folder
 def test_a_run_that_is_moved_goes_on_there_and_leaves_its_old_name_alone():
     with opened(until=5) as session:
         Path("runs/a").rename("kept")
@@ -37,6 +39,7 @@ def test_a_run_that_is_moved_goes_on_there_and_leaves_its_old_name_alone():
     assert_same_run(RunFolder(Path("kept")), train(tiny()))
 
 
+@moves_an_open_folder
 def test_a_move_in_the_middle_of_a_save_loses_nothing(monkeypatch):
     save = safetensors.numpy.save_file
 
@@ -52,6 +55,7 @@ def test_a_move_in_the_middle_of_a_save_loses_nothing(monkeypatch):
     assert_same_run(RunFolder(Path("kept/a")), train(tiny()))
 
 
+@moves_an_open_folder
 def test_the_steps_of_a_run_whose_folder_is_gone_are_rescued():
     with pytest.raises(UserError, match="Step 5 is saved in"), opened(until=5):
         shutil.rmtree("runs/a")  # which is also how a move to another disk ends

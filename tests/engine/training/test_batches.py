@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.data.tokenizers import CharTokenizer
+from engine.data.tokens.characters import CharTokenizer
 from engine.training.batches import PackedSequences, Sequences, Windows
 from engine.training.draws import Draws
 from engine.training.packing import IGNORED, pack

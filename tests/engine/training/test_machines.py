@@ -111,7 +111,7 @@ def test_a_run_from_a_newer_card_resumes_in_fp16(install):
 
 def test_a_run_from_a_server_resumes_as_suits_a_laptop(monkeypatch):
     with monkeypatch.context() as server:
-        server.setattr("engine.training.fitting.choose_runtime", lambda *_: Runtime("cpu", "bf16", 64))
+        server.setattr("engine.training.room.choose_runtime", lambda *_: Runtime("cpu", "bf16", 64))
         server.setattr(Runtime, "activate", lambda self: None)
         run = train(tiny("gpt", threads=None), until=2)
     monkeypatch.setattr(runtime, "ALL_THREADS", 1)

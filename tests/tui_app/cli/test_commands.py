@@ -8,6 +8,7 @@ import pytest
 from engine.events import Progress, Working
 from presets import preset_files
 from tests.helpers import command, tiny, train, write_preset, write_words
+from tests.systems.marks import names_files_freely
 from tui_app.cli import watch
 
 RUN_KEYS = "run_dir status step parameters train_loss val_loss train_seconds"
@@ -104,6 +105,7 @@ def test_a_tiny_file_trains_or_is_refused_with_its_size(model, kind, text):
         assert command("sample", "run", "--max-tokens", 40).status == 0
 
 
+@names_files_freely
 def test_escape_bytes_in_data_names_and_errors_are_shown_as_text():
     name = "[b\x1b[31m.txt"
     Path(name).write_text("".join(f"\x1b[2J[/x]{n}\n" for n in range(30)))
@@ -124,6 +126,7 @@ def test_escape_bytes_in_data_names_and_errors_are_shown_as_text():
     assert results[2].out.startswith("\\x1b[2J[/x]")
 
 
+@names_files_freely
 def test_a_file_name_that_is_not_utf8_is_refused():
     name = write_words().rename("caf\udce9.txt").name
     assert "not UTF-8" in command("run", write_preset(tiny()), "--set", f"data.source={name}").refusal

@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-import sys
 import time
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pytest
 from engine.probes import lr_finder, overfit
 from engine.runs.folder import RunFolder, find_runs
 from engine.sampling.predict import Continuation
+from engine.text import shell_quoted
 from engine.training.language import LanguageObjective
 from engine.training.loop import Trainer
 from tests.helpers import (
@@ -27,10 +27,12 @@ from tests.helpers import (
     wait_for,
     write_preset,
 )
+from tests.systems.marks import ON_WINDOWS, sends_signals
 from tui_app.cli import watch
+from tui_app.leaving import STOP_SIGNALS
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 RUN = RunFolder(Path("my run"))
+KILL, KILLED = (signal.SIGTERM, 1) if ON_WINDOWS else (signal.SIGKILL, -signal.SIGKILL)  # and the status
 KILLS = int(os.environ.get("NPLM_TUI_KILLS", "0"))
 
 
@@ -50,9 +52,10 @@ def signal_in(monkeypatch):
         monkeypatch.setattr(owner, name, signalling)
 
     # Whatever the test runner inherited, as under nohup, these tests start from the usual state.
-    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    inherited = {number: signal.signal(number, signal.SIG_DFL) for number in STOP_SIGNALS}
     yield arrange
-    signal.signal(signal.SIGHUP, inherited)
+    for number, handler in inherited.items():
+        signal.signal(number, handler)
 
 
 def logged_steps(run):
@@ -62,9 +65,7 @@ def logged_steps(run):
 @pytest.mark.parametrize(
     ("owner", "name", "number", "step"),
     [
-        (Trainer, "advance", signal.SIGINT, 1),
-        (Trainer, "advance", signal.SIGTERM, 1),
-        (Trainer, "advance", signal.SIGHUP, 1),
+        *((Trainer, "advance", number, 1) for number in STOP_SIGNALS),
         (LanguageObjective, "score", signal.SIGTERM, 0),
         (LanguageObjective, "final_metrics", signal.SIGTERM, 20),
     ],
@@ -73,10 +74,11 @@ def test_a_signal_saves_and_prints_the_way_back(signal_in, owner, name, number, 
     signal_in(owner, name, number)
     result = command("run", write_preset(tiny()), "--out", RUN.path, "--json")
     assert (result.status, result.json["status"], result.json["step"]) == (128 + number, "stopped", step)
-    assert "nplm-tui resume 'my run'" in result.err
+    assert f"nplm-tui resume {shell_quoted('my run')}" in result.err
     assert_same_run(resume(RUN), train(tiny()))
 
 
+@sends_signals
 def test_under_nohup_a_hang_up_is_ignored(signal_in):
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal_in(Trainer, "advance", signal.SIGHUP)
@@ -109,6 +111,7 @@ def stuck_importing_torch():
     return {"PYTHONPATH": str(Path("slow").resolve())}
 
 
+@sends_signals
 def test_a_signal_does_not_wait_for_a_slow_start_and_the_run_resumes():
     with child(
         "run", write_preset(tiny()), "--out", RUN.path, "--json", env=stuck_importing_torch()
@@ -121,6 +124,7 @@ def test_a_signal_does_not_wait_for_a_slow_start_and_the_run_resumes():
     assert_same_run(resume(RUN), train(tiny()))
 
 
+@sends_signals
 def test_a_signal_while_a_probe_imports_ends_it_quietly():
     with child("lr-find", "mlp", env=stuck_importing_torch()) as process:
         wait_for(Path("importing").exists)
@@ -132,7 +136,7 @@ def test_a_signal_while_a_probe_imports_ends_it_quietly():
 def test_closed_output_the_c_locale_and_a_twin_lose_nothing():
     Path("words.txt").write_text("".join(f"Åsa{n}\n李明{n}\n" for n in range(20)), encoding="utf-8")
     preset, ascii_only = write_preset(tiny()), {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    no_output = ("sh", "-c", 'exec "$@" >&-', "sh", *COMMAND)
+    no_output = COMMAND if ON_WINDOWS else ("sh", "-c", 'exec "$@" >&-', "sh", *COMMAND)
     with child("run", preset, env=ascii_only) as first, child("run", preset, program=no_output) as twin:
         twin.stderr.close()
         result = outcome(first)
@@ -145,7 +149,7 @@ def test_closed_output_the_c_locale_and_a_twin_lose_nothing():
 
 @pytest.mark.parametrize("model", ["mlp", "gpt"] if KILLS else ["gpt"])
 def test_a_run_killed_again_and_again_ends_where_an_unbroken_one_does(model):
-    signals = [signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    signals = [KILL] if ON_WINDOWS else [KILL, *STOP_SIGNALS]
     pick = random.Random(0)
     # Saving without pause puts most kills inside a save.
     run = RunFolder.create(tiny(model, steps=10**6, eval_every=50, checkpoint_seconds=0.0), RUN.path)
@@ -158,7 +162,7 @@ def test_a_run_killed_again_and_again_ends_where_an_unbroken_one_does(model):
             else:
                 wait_for(lambda goal=goal: logged_steps(run) > goal)
                 time.sleep(pick.uniform(0, 0.1))
-                expected = {-number if number == signal.SIGKILL else 128 + number}
+                expected = {KILLED if number == KILL else 128 + number}
             process.send_signal(number)
             assert outcome(process).status in expected
     end = logged_steps(run) + 10

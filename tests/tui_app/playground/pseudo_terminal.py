@@ -1,14 +1,10 @@
 """The real command in a real pseudo-terminal."""
 
-import fcntl
 import os
-import pty
 import re
 import select
-import struct
 import subprocess
 import sys
-import termios
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -21,8 +17,10 @@ WITHOUT_HANG_UP = "import runpy; runpy.run_module('tui_app', run_name='__main__'
 
 class Terminal:
     def __init__(self, folder: Path, *arguments: str, size=(80, 24), hangs_up=True):
-        self.master, slave = pty.openpty()
-        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", size[1], size[0], 0, 0))
+        import termios  # Windows has none
+
+        self.master, slave = os.openpty()
+        termios.tcsetwinsize(slave, size[::-1])
         settings = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES")}
         self.process = subprocess.Popen(
             [sys.executable, "-c", LAUNCHER if hangs_up else WITHOUT_HANG_UP, *arguments],

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from engine.events import Samples
 from engine.runs.folder import RunFolder
+from tests.systems.marks import moves_an_open_folder
 from tests.tui_app.playground.driving import ENDLESS, NAMES, in_event_loop, playing, tiny_preset
 from tui_app.playground.chrome import status_line
 
@@ -47,6 +48,7 @@ async def test_raising_and_lowering_the_rate_in_quick_pairs_leaves_it_as_it_was(
             )
 
 
+@moves_an_open_folder
 @in_event_loop
 async def test_a_run_that_is_moved_while_it_trains_is_followed():
     async with playing(None, ENDLESS) as player:

@@ -1,13 +1,13 @@
 """Editing a model beside its curve."""
 
-import shlex
-import sys
 from pathlib import Path
 
 import pytest
 
 from engine.runs.folder import RunFolder
 from tests.engine.models.own import CONVOLUTION, TELLTALE, write_model
+from tests.helpers import write_program
+from tests.systems.marks import needs_a_pseudo_terminal
 from tests.tui_app.playground.driving import in_event_loop, playing, tiny_preset
 from tests.tui_app.playground.pseudo_terminal import Terminal
 
@@ -19,9 +19,9 @@ def editor(monkeypatch):
     """Makes $EDITOR a program that replaces one text in its file by another."""
 
     def set_up(old, new):
-        script = "import sys; _, old, new, file = sys.argv; text = open(file).read()"
-        script += "; open(file, 'w').write(text.replace(old, new))"
-        monkeypatch.setenv("EDITOR", shlex.join([sys.executable, "-c", script, old, new]))
+        script = "import pathlib, sys; file = pathlib.Path(sys.argv[1])"
+        script += f"; file.write_text(file.read_text().replace({old!r}, {new!r}))"
+        monkeypatch.setenv("EDITOR", str(write_program("editor", script)))
 
     return set_up
 
@@ -115,10 +115,11 @@ async def test_an_editor_that_is_not_there_is_named(monkeypatch):
         await player.sees("$EDITOR is no-such-editor --wait")
 
 
+@needs_a_pseudo_terminal
 def test_the_editor_gets_the_terminal_and_gives_it_back(monkeypatch):
     write_model()
     script = "import sys; open(sys.argv[1], 'a').write('# ' + input('type: ') + chr(10))"
-    monkeypatch.setenv("EDITOR", shlex.join([sys.executable, "-c", script]))
+    monkeypatch.setenv("EDITOR", str(write_program("editor", script)))
     with Terminal(Path(), "open", tiny_preset(), "--set", OWN[0], "--set", OWN[1]) as terminal:
         terminal.wait_for("to train")
         terminal.send(b"E")

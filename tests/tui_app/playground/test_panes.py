@@ -8,6 +8,7 @@ from engine.course.lessons import load_lessons
 from engine.errors import UserError
 from engine.events import Samples
 from tests.helpers import command
+from tests.systems.marks import names_files_freely
 from tests.tui_app.playground.driving import ENDLESS, NAMES, in_event_loop, playing, tiny_preset
 from tui_app.playground.launch import launch
 
@@ -119,6 +120,7 @@ async def test_fine_tuning_shows_its_answers_and_labels_typed_text():
         await player.sees("answer", "True", "False")
 
 
+@names_files_freely
 @in_event_loop
 async def test_hostile_text_is_shown_as_text():
     name = HOSTILE.replace("/", "")

@@ -10,7 +10,7 @@ from textual import events
 from textual.geometry import Size
 
 from engine.config.files import catalogue
-from engine.events import Failed
+from engine.service.replies import Failed
 from engine.service.thread import Engine
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tui_app.playground import menus, screen

@@ -11,12 +11,12 @@ import pytest
 
 from engine import events, pictures
 from engine.config import Config
-from engine.events import Done, Reply
 from engine.probes.verdict import Verdict
 from engine.service import commands
+from engine.service.replies import Done, Reply
 from tests.tui_app.playground.driving import in_event_loop, playing
 from tests.tui_app.stored import falling_run
-from tui_app.playground.panes import train
+from tui_app.playground.views import run as run_view
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 RUNS = (Path("runs/first-1"), Path("runs/second-1"))
@@ -149,7 +149,9 @@ class ScriptedEngine(AbstractContextManager):
 @pytest.mark.parametrize("size", [(80, 24), (140, 40)], ids=str)
 @in_event_loop
 async def test_the_main_screens(size, monkeypatch):
-    monkeypatch.setattr(train, "judge", lambda _: Verdict("learning", "It beats the bigram.", "Keep going."))
+    monkeypatch.setattr(
+        run_view, "judge", lambda _: Verdict("learning", "It beats the bigram.", "Keep going.")
+    )
     falling_run(RUNS[0], config=Config().changed(5000, {"train.lr": 0.01}))
     falling_run(RUNS[1], 1.9, Config().with_values({"model.block_size": 5}))
     os.utime(RUNS[1], (0, 0))  # the browser lists the newest first
@@ -164,7 +166,7 @@ async def test_the_main_screens(size, monkeypatch):
             await player.press(*keys)
             for _ in range(100):
                 await asyncio.sleep(1.5 if updating else 0.05)
-                shown = f"== {name}\n{player.screen}\n"
+                shown = f"== {name}\n{player.screen}\n".replace(f"runs{os.sep}", "runs/")
                 if updating or shown == expected[index]:
                     break
             assert updating or shown == expected[index]

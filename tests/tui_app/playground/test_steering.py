@@ -7,6 +7,7 @@ from engine.config.files import load_config
 from engine.errors import UserError
 from engine.runs.folder import RunFolder
 from engine.service.open_run import OpenRun
+from tests.systems.marks import moves_an_open_folder
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tui_app.playground.panes.train import TrainPane
 
@@ -36,7 +37,7 @@ async def test_a_live_change_is_logged_and_a_new_model_starts_a_new_run():
         await player.press("+")
         await player.sees("┊", "lr 0.3")
         await player.set("model.block_size", "5")
-        await player.sees("runs/tiny-1 is kept", "runs/tiny-2")
+        await player.sees(f"{FIRST.path} is kept", str(SECOND.path))
     assert [change.set for change in FIRST.config().changes] == [{"train.lr": 0.3}]
     assert (SECOND.config().model.block_size, SECOND.config().train.lr) == (5, 0.3)
     assert FIRST.status().step > 0
@@ -53,7 +54,7 @@ async def test_divergence_is_explained_and_a_restart_can_undo_the_change():
         await player.press("x")
         await player.sees("as it began", "train.lr = 0.1")
         await player.press("enter")
-        await player.sees("runs/tiny-2", "▶ training")
+        await player.sees(str(SECOND.path), "▶ training")
     assert SECOND.config().train.lr == 0.1
 
 
@@ -104,6 +105,7 @@ async def test_another_process_is_followed_and_left_alone():
         assert FIRST.status().status == "training"
 
 
+@moves_an_open_folder
 @in_event_loop
 async def test_a_run_deleted_under_the_playground_leaves_it_up():
     async with playing(None, ENDLESS) as player:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from engine.runs.folder import RunFolder
+from tests.systems.marks import needs_a_pseudo_terminal
 from tests.tui_app.playground.driving import ENDLESS, tiny_preset
 from tests.tui_app.playground.pseudo_terminal import Terminal
 from tui_app.playground.paste import PasteParser
@@ -25,6 +26,7 @@ def start(terminal: Terminal) -> None:
     terminal.wait_for(" left")
 
 
+@needs_a_pseudo_terminal
 def test_space_trains_q_leaves_and_sample_reads_the_run():
     with training() as terminal:
         start(terminal)
@@ -37,6 +39,7 @@ def test_space_trains_q_leaves_and_sample_reads_the_run():
     assert len(json.loads(subprocess.check_output(command))["samples"]) == 3
 
 
+@needs_a_pseudo_terminal
 @pytest.mark.parametrize("hangs_up", [True, False], ids=["with a signal", "without one"])
 def test_a_vanished_terminal_leaves_a_saved_run_and_no_process(hangs_up):
     with training(hangs_up=hangs_up) as terminal:
@@ -46,6 +49,7 @@ def test_a_vanished_terminal_leaves_a_saved_run_and_no_process(hangs_up):
     assert RUN.status().step > 0
 
 
+@needs_a_pseudo_terminal
 def test_a_signal_gives_the_terminal_back():
     with training() as terminal:
         terminal.wait_for("to train")
@@ -58,6 +62,7 @@ def pasted(text: bytes) -> bytes:
     return b"\x1b[200~" + text + b"\x1b[201~"
 
 
+@needs_a_pseudo_terminal
 def test_a_paste_outside_a_field_does_nothing_and_inside_one_stays_text():
     with training() as terminal:
         terminal.wait_for("to train")
@@ -71,6 +76,7 @@ def test_a_paste_outside_a_field_does_nothing_and_inside_one_stays_text():
     assert not RUN.path.exists()
 
 
+@needs_a_pseudo_terminal
 def test_keys_that_follow_a_paste_at_once_act_after_it():
     with training() as terminal:
         terminal.wait_for("to train")

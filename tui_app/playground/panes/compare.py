@@ -22,9 +22,9 @@ from tui_app.charts.probes import scaling_chart
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
-from tui_app.playground.panes.train import verdict_lines
 from tui_app.playground.suggestions import Suggestion, suggestions
 from tui_app.playground.values import assignments_in
+from tui_app.playground.views.run import verdict_lines
 from tui_app.playground.widgets.chooser import Chooser, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, split, table, wrap

@@ -10,7 +10,7 @@ from engine.events import DataDescribed
 from engine.service.commands import DescribeData
 from tui_app.charts.palette import MUTED
 from tui_app.playground.panes.pane import Action, Pane
-from tui_app.playground.preview import character_lines, data_question
+from tui_app.playground.views.preview import character_lines, data_question
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap

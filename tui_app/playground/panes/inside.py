@@ -14,21 +14,15 @@ from tui_app.charts.heatmap import heatmap_lines, moved, reading, scale
 from tui_app.charts.inside import scatter_chart
 from tui_app.charts.palette import BAD, MUTED
 from tui_app.playground.dialogs import Question
-from tui_app.playground.layer_views import activation_lines, gradient_lines, update_lines
 from tui_app.playground.panes.pane import Pane
-from tui_app.playground.preview import Preview
-from tui_app.playground.widgets.chooser import move_keys
+from tui_app.playground.views.layers import activation_lines, gradient_lines, update_lines
+from tui_app.playground.views.preview import Preview
+from tui_app.playground.widgets.chooser import CURSOR_KEYS, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import KEY, Lines, centred, hanging, split, spread, with_keys, wrap
 from tui_app.text import as_meant, one_line, token_label
 
 VIEWS: tuple[InsideView, ...] = get_args(InsideView)
-CURSOR_KEYS = [
-    Binding("shift+left", "cursor(0, -1)", "cursor", key_display="⇧←→↑↓", tooltip="Read a heatmap's values"),
-    Binding("shift+right", "cursor(0, 1)", show=False),
-    Binding("shift+up", "cursor(-1, 0)", show=False),
-    Binding("shift+down", "cursor(1, 0)", show=False),
-]
 
 
 class InsidePane(Pane):
@@ -89,11 +83,8 @@ class InsidePane(Pane):
         return has_attention or action not in ("next_heatmap", "ask_text")
 
     def action_view(self, direction: int) -> None:
-        self.view, self.picture.top, self.page = (
-            VIEWS[(VIEWS.index(self.view) + direction) % len(VIEWS)],
-            0,
-            0,
-        )
+        self.view = VIEWS[(VIEWS.index(self.view) + direction) % len(VIEWS)]
+        self.picture.top = self.page = 0
 
     def action_move(self, rows: int) -> None:
         if self.view == "heatmaps":

@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 
 from engine.events import LrCurve
 from engine.service.commands import FindLr
+from engine.text import significant
 from tui_app.charts.probes import lr_chart
 from tui_app.playground.panes.pane import ProbePane
 from tui_app.playground.widgets.drawing import Drawing
@@ -30,7 +31,7 @@ class LrPane(ProbePane):
     @property
     def suggestion(self) -> float | None:
         curve = self.requests.latest(LrCurve)
-        return float(f"{curve.suggested_lr:.3g}") if curve and curve.suggested_lr else None
+        return significant(curve.suggested_lr, 3) if curve and curve.suggested_lr else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "apply" or self.suggestion is not None

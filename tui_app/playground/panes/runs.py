@@ -1,7 +1,6 @@
 """The runs browser."""
 
 import math
-import re
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -16,6 +15,7 @@ from engine.config.fields import show
 from engine.errors import UserError, explain
 from engine.runs.folder import RunFolder, find_runs
 from engine.runs.log import live_status, seconds_left
+from engine.text import by_number
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN
 from tui_app.playground.experiments import from_run
 from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, MOST_DRAWN, OverlayPane, mark
@@ -34,9 +34,7 @@ ORDERS: dict[str, Callable[[RunFolder], Any]] = {
         (status := live_status(run)).yardstick,
         status.metrics.get("val_loss", math.inf),
     ),
-    "name": lambda run: [
-        part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", str(run.path))
-    ],
+    "name": lambda run: by_number(run.path),
     "time left": lambda run: seconds_left(run, live_status(run)) or math.inf,
 }
 

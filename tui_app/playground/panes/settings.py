@@ -18,7 +18,6 @@ from engine.service.commands import DescribeData, Measure, Sweep
 from engine.text import shell_quoted, visible
 from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Choice, Menu, Question
-from tui_app.playground.estimate import estimate_lines, size_lines
 from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.values import (
@@ -32,6 +31,7 @@ from tui_app.playground.values import (
     section_of,
     shown,
 )
+from tui_app.playground.views.estimate import estimate_lines, size_lines
 from tui_app.playground.widgets.chooser import Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.field import Field
@@ -119,11 +119,8 @@ class SettingsPane(Pane):
         config, original = self.workspace.config, self.workspace.experiment.config
         if self._listed_for == (state := (config, original, self.is_unfolded, self._named)):
             return False
-        everything, leading, key = (
-            form_keys(config),
-            leading_keys(config, original, self._named),
-            self.list.current,
-        )
+        everything, leading = form_keys(config), leading_keys(config, original, self._named)
+        key = self.list.current
         self._listed_for, self._folded = state, len(everything) - len(leading)
         self.list.items = keys = [
             *leading,
@@ -153,10 +150,8 @@ class SettingsPane(Pane):
     def action_move(self, rows: int) -> None:
         if not self.editing:
             return self.list.scroll_lines(rows)
-        config, (text, _, unit) = (
-            self.workspace.config,
-            self.editor.value.partition(" " if self.key == LENGTH else "\0"),
-        )
+        config = self.workspace.config
+        text, _, unit = self.editor.value.partition(" " if self.key == LENGTH else "\0")
         setting = config.settings[self.key]
         now = setting.parse(text)
         if now is None and not setting.choices:  # from what it comes to while it is unset

@@ -7,22 +7,20 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from engine.events import Scored
-from engine.probes.verdict import judge
 from engine.runs.history import RunHistory
 from engine.service.commands import ScoreTest
-from engine.text import visible
 from tui_app.charts.loss import SMOOTHING, horizon, loss_chart, score_chart
-from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
+from tui_app.charts.palette import BAD, MUTED
 from tui_app.playground.panes.pane import Pane
-from tui_app.playground.preview import Preview
+from tui_app.playground.views.preview import Preview
+from tui_app.playground.views.run import timeline_lines, verdict_lines
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.lines import Lines, beside, centred, fitted, split, wrap
-from tui_app.text import figure, one_line
+from tui_app.playground.widgets.lines import Lines, beside, centred, split, wrap
+from tui_app.text import figure
 
 SMOOTHINGS = (SMOOTHING, 9, 27, 1)
 CURSOR_STOPS = 40
-VERDICT_STYLES = {"waiting": MUTED, "learning": GOOD, "solved": GOOD, "diverged": BAD}
 TASK_METRICS = ("val_accuracy", "val_pearson")
 
 
@@ -158,18 +156,3 @@ class TrainPane(Pane):
         times = "once" if scored.test_scores == 1 else f"{scored.test_scores} times"
         text = f" {figures} at step {scored.step:,}. Scored {times}."
         return wrap(Text.assemble((" test ", "bold reverse"), text), width)
-
-
-def verdict_lines(history: RunHistory, width: int) -> Lines:
-    verdict = judge(history)
-    badge = (f" {verdict.name} ", f"bold reverse {VERDICT_STYLES.get(verdict.name, VALIDATION)}")
-    return wrap(Text.assemble(badge, f" {visible(verdict.sentence)} ", (verdict.advice, MUTED)), width)
-
-
-def timeline_lines(history: RunHistory, width: int, count: int, until: int | None = None) -> Lines:
-    stages = history.timeline(count, until)
-    margin = max((len(f"{step:,}") for step, _ in stages), default=0)
-    return [
-        fitted(Text.assemble((f"step {step:>{margin},}  ", MUTED), "  ".join(map(one_line, samples))), width)
-        for step, samples in stages
-    ]

@@ -13,6 +13,12 @@ from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread
 
 Item = TypeVar("Item")
 PAGE = 10
+CURSOR_KEYS = [
+    Binding("shift+left", "cursor(0, -1)", "cursor", key_display="⇧←→↑↓", tooltip="Read a heatmap's values"),
+    Binding("shift+right", "cursor(0, 1)", show=False),
+    Binding("shift+up", "cursor(-1, 0)", show=False),
+    Binding("shift+down", "cursor(1, 0)", show=False),
+]
 
 
 def move_keys(description: str) -> list[BindingType]:
@@ -113,7 +119,6 @@ class Outline(Chooser[Item]):
                 )
                 self._owners.append(index)
         if own := [row for row, owner in enumerate(self._owners) if owner == self.index]:
-            self.top = max(
-                min(self.top, own[0] - 1), own[-1] + 2 - height, 0
-            )  # with a line to spare each way
+            # With a line to spare each way.
+            self.top = max(min(self.top, own[0] - 1), own[-1] + 2 - height, 0)
         return lines

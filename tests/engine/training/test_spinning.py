@@ -1,10 +1,14 @@
+import sys
 import threading
 from pathlib import Path
 from unittest.mock import Mock
 
-from engine import spinning
+import pytest
+
+from engine.training import spinning
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says how long threads wait")
 def test_an_idle_team_is_held_from_the_first_crowded_look_until_it_has_been_calm(monkeypatch):
     teams, held = [], []
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from engine.data.tokenizers import Tokenizer, Tokens
+from engine.data.tokens.base import Tokenizer, Tokens
 
 END_OF_TEXT = "<|endoftext|>"
 # GPT-1 has no end-of-text token, but its tokenizer never produces its line end.

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from itertools import islice
 from statistics import median
 
-from engine.data.delimiters import SAMPLE_LINES
-from engine.data.reading import Document, plain_spaces
+from engine.data.files.delimiters import SAMPLE_LINES
+from engine.data.files.reading import Document, plain_spaces
 from engine.errors import UserError
 from engine.text import counted
 

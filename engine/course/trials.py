@@ -1,4 +1,4 @@
-"""The work of `check`: reading lessons, and trying them on every core."""
+"""Reading a folder of lessons, and trying them on every core."""
 
 import multiprocessing
 import os
@@ -16,7 +16,7 @@ from engine.config.files import find_preset
 from engine.course.checking import Trial, require_runnable, try_lesson
 from engine.course.lessons import Lesson, is_lesson, load_lesson
 from engine.course.results import Tick
-from engine.errors import UserError, explain
+from engine.errors import UserError, explain_or_raise
 from engine.job import finish
 from engine.memory import keep_freed_memory
 from engine.models.own.trust import trusting
@@ -65,8 +65,7 @@ def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> Trial:
         try:
             return finish(try_lesson(lesson, seed, Path(folder)))
         except Exception as error:
-            if (message := explain(error)) is None:
-                raise
+            message = explain_or_raise(error)
             return Trial(lesson.name, seed, (Tick("It runs.", False, message),), 0.0)
 
 

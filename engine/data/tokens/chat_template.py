@@ -8,7 +8,7 @@ from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from engine.data.bpe import Conventions
+from engine.data.tokens.bpe import Conventions
 from engine.errors import UserError
 
 Messages = list[dict[str, str]]  # each a role and a content

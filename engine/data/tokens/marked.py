@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from engine.data.tokenizers import Tokenizer, Tokens
+from engine.data.tokens.base import Tokenizer, Tokens
 
 MARKS = ("<start>", "<delimiter>", "<extract>")
 

@@ -11,7 +11,7 @@ from rich.text import Text
 from engine.config import Config, ModelSettings, TrainSettings
 from engine.config.data import BUILT_IN_SOURCES, DOWNLOADED_SOURCES
 from engine.config.root import model_settings
-from engine.data.folders import root_of
+from engine.data.files.folders import root_of
 from engine.events import DataDescribed
 from engine.models.own.trust import is_trusted
 from engine.pictures import Diagram
@@ -20,7 +20,7 @@ from engine.text import visible
 from tui_app.charts.diagram import box_label, diagram_lines, shape_of
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, MUTED, TRAIN, VALIDATION
-from tui_app.playground.chances import bar_columns
+from tui_app.playground.views.chances import bar_columns
 from tui_app.playground.widgets.lines import Lines, beside, centred, ending, spread, table, with_keys, wrap
 from tui_app.playground.workspace import Workspace
 from tui_app.text import one_line

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from engine.data.formats import WORKBOOK_ENDINGS
-from engine.data.reading import Document
+from engine.data.files.formats import WORKBOOK_ENDINGS
+from engine.data.files.reading import Document
 from engine.errors import UserError
 
 # In order of preference: prose has commas of its own, but rarely tabs.

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
-from engine.data.formats import WORKBOOK_ENDINGS
-from engine.data.reading import PACKED, ending
+from engine.data.files.delimiters import TABLE_SUFFIXES
+from engine.data.files.formats import WORKBOOK_ENDINGS
+from engine.data.files.reading import PACKED, ending
 from engine.errors import UserError
 from engine.text import counted, near_miss
 
 PROSE = {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".org", ".adoc", ".tex", ".qmd", ".rmd", ""}
-TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".json", *WORKBOOK_ENDINGS}
+TABLES = set(TABLE_SUFFIXES)
 # Text to a computer, but found beside what people wrote rather than part of it.
 ASSETS = {
     *(".svg", ".eps", ".ps", ".drawio", ".excalidraw", ".canvas", ".css", ".scss", ".map", ".ipynb", ".bib"),

@@ -1,4 +1,4 @@
-"""What format 1 called the GPT's weights. Needs no torch."""
+"""What the checkpoints of format 1 called a GPT's weights."""
 
 import re
 from typing import Any

@@ -1,40 +1,14 @@
-"""eval and runs: using what has been trained."""
+"""runs and stop: looking after what is training."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
-from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
+from engine.errors import UserError, explain
+from engine.text import shell_quoted
+from tui_app.cli.options import Json, Run
 from tui_app.text import duration, figure
-
-
-def evaluate(
-    run: Run,
-    split: Annotated[Literal["train", "val", "test"], typer.Option(help="Scoring test is recorded.")] = "val",
-    checkpoint: CheckpointChoice = "auto",
-    json: Json = False,
-) -> None:
-    """Score a whole split.
-
-    \b
-    Example: nplm-tui eval runs/mlp-1 --split test
-    """
-    from tui_app.cli.output import print_json, to_stderr, to_stdout
-    from tui_app.cli.watch import watch
-
-    loaded = loaded_run(run, checkpoint)
-    scored = watch(loaded.score(split))
-    if split == "test" and scored.test_scores > 1:
-        to_stderr(
-            f"Test has now been scored {scored.test_scores} times. Choose settings on validation instead."
-        )
-    if json:
-        return print_json(
-            {"split": split, "step": scored.step, "test_scores": scored.test_scores} | scored.metrics
-        )
-    metrics = "  ".join(f"{name} {figure(value, 4)}" for name, value in scored.metrics.items())
-    to_stdout(f"{split} at step {scored.step:,}: {metrics}")
 
 
 def runs(
@@ -45,7 +19,6 @@ def runs(
     \b
     Example: nplm-tui runs
     """
-    from engine.errors import UserError, explain
     from engine.runs.folder import find_runs
     from engine.runs.log import live_status, seconds_left
     from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
@@ -71,3 +44,32 @@ def _cells(run: dict[str, Any]) -> tuple[str, ...]:
     step, data = f"{run['step']:,}", Path(run["data"]).name
     status = run["status"] + (f", {duration(run['seconds_left'])} left" if run["seconds_left"] else "")
     return str(run["run_dir"]), status, step, Path(run["model"]).name, data, figure(run["val_loss"])
+
+
+def stop(run: Run, json: Json = False) -> None:
+    """Ask the process that trains a run to save and stop, and wait until it has.
+
+    \b
+    Example: nplm-tui stop runs/mlp-1
+    """
+    from engine.runs import stopping
+    from engine.runs.folder import RunFolder, find_runs
+    from tui_app.cli.output import print_json, to_stdout
+    from tui_app.cli.summary import result_of
+    from tui_app.cli.watch import watch
+    from tui_app.leaving import resume_hint
+
+    if not RunFolder(run).exists() and (inside := [each for each in find_runs(run) if each.is_locked()]):
+        commands = "\n".join(f"  nplm-tui stop {shell_quoted(each.path)}" for each in inside)
+        raise UserError(f"{run} is a folder of runs. These are training:\n{commands}")
+    folder = RunFolder.open(run)
+    has_stopped = watch(stopping.stop(folder))
+    if json:
+        return print_json(result_of(folder))
+    status = folder.status()
+    if not has_stopped:
+        to_stdout(f"{run} is paused in a playground, or else still loading, and will then stop.")
+    else:
+        to_stdout(f"{run}: {status.status} at step {status.step:,}.")
+        if status.status == "stopped":
+            to_stdout(resume_hint(run))

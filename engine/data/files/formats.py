@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from engine.data.reading import Document, as_document, clean, unpacked
+from engine.data.files.reading import Document, as_document, clean, unpacked
 from engine.errors import UserError
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -23,7 +23,10 @@ def read_workbook(path: Path, sheet: str | None) -> Document:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            merges = path.suffix.lower() != ".ods"  # the library cannot read those of that format
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names
+            }
             filled = [name for name, cells in sheets.items() if cells.start is not None]
             if sheet not in sheets and (sheet or len(filled) > 1):
                 listed = ", ".join(map(repr, filled))
@@ -98,13 +101,17 @@ def from_classes(root: Path, documents: Sequence[Document]) -> Document:
         in_folder = len(path.parts) > 1
         label = path.parts[0] if in_folder else path.suffix[1:] if by_ending else path.stem
         if SPLIT_NAME.search(label):
-            raise UserError(
-                f"{root / path.parts[0]} is named like a split, and not like a class. Set data.source to the "
-                "training data alone, and data.val_source and data.test_source to the rest."
-            )
+            raise named_like_a_split(root / path.parts[0], "class")
         texts = ["".join(document.chunks)] if in_folder else filter(str.strip, document.lines())
         rows += ({"text": text, "label": label} for text in texts)
     return _as_json_lines(root, rows)
+
+
+def named_like_a_split(path: Path, noun: str) -> UserError:
+    return UserError(
+        f"{path} is named like a split, and not like a {noun}. Set data.source to the training data alone, "
+        "and data.val_source and data.test_source to the rest."
+    )
 
 
 def from_markdown_table(document: Document) -> Document:

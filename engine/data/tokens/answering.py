@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.pairs import JOINT, PairCorpus, answer_of, prompt_of
-from engine.data.tokenizers import Tokenizer, Tokens
+from engine.data.tokens.base import Tokenizer, Tokens
 from engine.errors import UserError
-from engine.text import ARROW, near_miss, shortened
+from engine.text import ARROW, first_few, near_miss, shortened
 
 EXAMPLES, CATEGORIES_NAMED = 6, 12
 
@@ -131,6 +131,5 @@ class PairTokenizer(AnsweringTokenizer):
             return self.added[alike[0]]
         starting = [name for name in self.categories if name.casefold().startswith(prompt.casefold())]
         hint = f" Did you mean {starting[0]}?" if starting else near_miss(prompt, self.categories)
-        more = len(self.categories) - CATEGORIES_NAMED
-        named = ", ".join(self.categories[:CATEGORIES_NAMED]) + f" and {more:,} more" * (more > 0)
+        named = first_few(self.categories, CATEGORIES_NAMED)
         raise UserError(f"There is no category {shortened(prompt, 40)!r}.{hint or f' There are {named}.'}")

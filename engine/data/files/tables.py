@@ -9,10 +9,10 @@ from itertools import chain, islice
 
 from engine.config import DataSettings
 from engine.config.data import Column
-from engine.data.delimiters import NUMBER, SAMPLE_LINES, Record, find_delimiter, read_records
-from engine.data.formats import json_cell
-from engine.data.headers import looks_like_header
-from engine.data.reading import Document, clean, plain_spaces
+from engine.data.files.delimiters import NUMBER, SAMPLE_LINES, Record, find_delimiter, read_records
+from engine.data.files.formats import json_cell
+from engine.data.files.headers import looks_like_header
+from engine.data.files.reading import Document, clean, plain_spaces
 from engine.errors import UserError
 from engine.text import counted, near_miss, shortened
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from engine.data.answering import AnsweringTokenizer, Pairs
-from engine.data.bpe import BpeTokenizer
-from engine.data.chat_template import ChatTemplate, Messages
 from engine.data.pairs import JOINT
-from engine.data.tokenizers import Tokenizer
+from engine.data.tokens.answering import AnsweringTokenizer, Pairs
+from engine.data.tokens.base import Tokenizer
+from engine.data.tokens.bpe import BpeTokenizer
+from engine.data.tokens.chat_template import ChatTemplate, Messages
 from engine.errors import UserError
 
 PROBE = "Fine."  # an answer, after which the template shows how it ends one

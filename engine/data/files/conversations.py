@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from engine.data.formats import json_cell
-from engine.data.tables import Table
+from engine.data.files.formats import json_cell
+from engine.data.files.tables import Table
 from engine.errors import UserError
 from engine.text import counted
 

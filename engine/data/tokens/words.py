@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.data.tokenizers import LINE_BREAK, Tokenizer, Tokens
+from engine.data.tokens.base import LINE_BREAK, Tokenizer, Tokens
 
 LINE_END, RARE = 0, 1
 FIRST_WORDS = ["\n", "<rare>"]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from engine.data.delimiters import NUMBER
+from engine.data.files.delimiters import NUMBER
 
 HEADINGS = {
     *("name", "names", "first name", "last name", "surname", "surnames", "word", "words", "text", "title"),

@@ -1,0 +1,1 @@
+"""Tokenizers: characters, words and learned pieces, and those that wrap them for a task."""

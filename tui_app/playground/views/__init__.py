@@ -1,0 +1,1 @@
+"""Pictures and passages as lines of text, which several panes share."""
