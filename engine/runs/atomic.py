@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -14,6 +16,25 @@ from engine.errors import UserError
 
 # Windows will not replace a file while anyone has it open, and readers take no lock.
 READER_WAIT_SECONDS = 5.0 if os.name == "nt" else 0.0
+# Nor will it open one in the instant of its being replaced.
+READ_RETRIES = 5 if os.name == "nt" else 0
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+
+def despite_replacing(read: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """For a function that reads a file which another process keeps up to date."""
+
+    @wraps(read)
+    def patiently(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+        for _ in range(READ_RETRIES):
+            with suppress(OSError, UserError):
+                return read(*arguments, **keywords)
+            time.sleep(0.01)
+        return read(*arguments, **keywords)
+
+    return patiently
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,7 +17,7 @@ from engine.config.files import SOURCE_KEYS, load_config, to_toml
 from engine.config.migration import FORMAT_VERSION, require_known_format
 from engine.data.files.folders import is_missing
 from engine.errors import UserError, require_utf8_name
-from engine.runs.atomic import write_text
+from engine.runs.atomic import despite_replacing, write_text
 from engine.runs.checkpoint import copy_checkpoint, read_header
 from engine.runs.status import RunStatus
 from engine.text import shell_quoted
@@ -58,6 +58,7 @@ class RunFolder:
         self.lock_file = path / ".lock"
 
     @classmethod
+    @despite_replacing
     def open(cls, path: Path) -> "RunFolder":
         run = cls(path)
         if not run.exists() and is_export(path):
@@ -90,6 +91,9 @@ class RunFolder:
     def exists(self) -> bool:
         return self.config_file.is_file()
 
+    def has_begun(self) -> bool:
+        return self.checkpoint_file().exists()
+
     def require_no_run(self) -> None:
         if self.exists():
             resume = f"nplm-tui resume {shell_quoted(self.path)}"
@@ -103,7 +107,7 @@ class RunFolder:
 
     def discard_if_unstarted(self) -> None:
         """Removes a run that was refused before its first checkpoint, and holds only its settings."""
-        if not self.checkpoint_file().exists():
+        if not self.has_begun():
             self.discard()
 
     def discard(self) -> None:
@@ -163,6 +167,7 @@ class RunFolder:
         gone = (key for key in SOURCE_KEYS if is_missing(trained.get(key)))
         return trained.with_values({key: written.get(key) for key in gone})
 
+    @despite_replacing
     def written_config(self) -> Config:
         try:
             return load_config(str(self.config_file))
@@ -175,6 +180,7 @@ class RunFolder:
         if code := config.get("model.code"):  # for people to read; what runs is the text in the settings
             write_text(self.code_file, code)
 
+    @despite_replacing
     def status(self) -> RunStatus:
         try:
             values = dict(json.loads(self.status_file.read_bytes()))
@@ -233,3 +239,20 @@ def find_runs(root: Path = RUNS) -> list[RunFolder]:
     files = [*root.glob("*/config.toml"), *root.glob("*/*/config.toml")]
     found = [file for file in files if file.is_file() and file.parent.parent.suffix != ".building"]
     return [RunFolder(file.parent) for file in sorted(found, key=lambda f: -f.parent.stat().st_mtime_ns)]
+
+
+def runs_to_resume(paths: Sequence[Path]) -> list[RunFolder]:
+    """A folder of runs stands for those in it that are stopped: first any that have begun, then by age."""
+
+    def place(run: RunFolder) -> tuple[bool, int, Path]:
+        return not run.has_begun(), run.config_file.stat().st_mtime_ns, run.path
+
+    runs = []
+    for path in paths:
+        if RunFolder(path).exists() or not (inside := find_runs(path)):
+            runs.append(RunFolder.open(path))
+        elif stopped := [run for run in inside if run.status().status == "stopped" and not run.is_locked()]:
+            runs += sorted(stopped, key=place)
+        else:
+            raise UserError(f"No run in {path} is stopped. See: nplm-tui runs {shell_quoted(path)}")
+    return runs

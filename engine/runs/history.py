@@ -143,9 +143,10 @@ class RunHistory:
         return sorted(mark for mark in marks if mark[0] <= self.step)
 
     def _touched(self, path: Path) -> bool:
-        if not path.exists():
+        try:
+            stat = path.stat()
+        except OSError:  # it is yet to be written, or just being replaced
             return False
-        stat = path.stat()
         previous, self._stamps[path] = self._stamps.get(path), (stat.st_mtime_ns, stat.st_size)
         return previous != self._stamps[path]
 

@@ -1,7 +1,6 @@
-"""Paths, quotes, signals and compilers as other systems have them, imitated."""
+"""Paths, quotes, signals and compilers as other systems have them, most of them imitated."""
 
 import ntpath
-import signal
 import sys
 from contextlib import nullcontext
 from pathlib import Path, PureWindowsPath
@@ -14,7 +13,8 @@ from engine.config.root import SETTINGS
 from engine.errors import UserError, explain
 from engine.runs.folder import RunFolder
 from engine.text import shell_quoted
-from tests.helpers import child, outcome, tiny, wait_for, write_preset
+from tests.helpers import child, outcome, tiny, write_preset
+from tests.systems.marks import ON_WINDOWS, windows_only
 from tests.tui_app.playground.driving import in_event_loop, playing
 from tui_app.leaving import resume_command
 from tui_app.playground import files
@@ -66,7 +66,7 @@ async def test_the_picker_takes_a_path_that_was_dropped_on_the_terminal():
     Path("my notes/a b.txt").touch()
     async with playing() as player:
         await player.press("f")
-        for typed in ("'my notes/a b.txt' ", r"my\ notes/a\ b.txt "):
+        for typed in ("'my notes/a b.txt' ", r'"my notes\a b.txt"' if ON_WINDOWS else r"my\ notes/a\ b.txt "):
             assert [choice.name for choice in player.app.screen.matching(typed)] == ["a b.txt"]
 
 
@@ -91,12 +91,26 @@ def test_the_resume_hint_is_quoted_for_the_platform(platform, quoted, monkeypatc
     assert resume_command(Path("my runs/a-1")).endswith(f"resume {quoted}")
 
 
-def test_ctrl_break_saves():
-    script = "import signal; signal.SIGBREAK = signal.SIGUSR1; from tui_app.cli.main import main; main()"
+# Windows tells of a console's events by calling CtrlRoutine in a new thread, and then ends the process.
+CLOSED_WHILE_TRAINING = """
+import ctypes, os, threading, time
+from tui_app.cli.main import main
+def close():
+    while not (os.path.exists("run/steps.f32") and os.path.getsize("run/steps.f32")):
+        time.sleep(0.01)
+    ctypes.windll.kernelbase.CtrlRoutine(2)
+    os._exit(1)
+threading.Thread(target=close, daemon=True).start()
+main()
+"""
+
+
+@windows_only
+def test_closing_the_window_saves():
     run, preset = RunFolder(Path("run")), write_preset(tiny(steps=10**8))
-    with child("run", preset, "--out", run.path, program=(sys.executable, "-c", script)) as process:
-        wait_for(lambda: run.steps_file.exists() and run.steps_file.stat().st_size)
-        process.send_signal(signal.SIGUSR1)
+    with child(
+        "run", preset, "--out", run.path, program=(sys.executable, "-c", CLOSED_WHILE_TRAINING)
+    ) as process:
         assert "Saved." in outcome(process).err
     assert run.status().step > 0
 

@@ -27,6 +27,7 @@ from tui_app.cli import (
 from tui_app.cli.notes import NOTES
 from tui_app.cli.own import may_run_code
 from tui_app.cli.streams import guard_streams
+from tui_app.console_window import stop_when_window_closes
 from tui_app.leaving import BAD_INPUT, exit_at_once, on_stop_signals
 
 app = typer.Typer(
@@ -120,6 +121,7 @@ def main() -> None:
     keep_freed_memory()
     guard_streams()
     with on_stop_signals(exit_at_once):  # whatever has something to save takes the signals over
+        stop_when_window_closes()
         status = execute(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -4,7 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from engine.config import Config
 from engine.runs import atomic
+from engine.runs.folder import RunFolder
+from engine.runs.history import RunHistory
+from engine.runs.status import RunStatus
 
 
 @pytest.fixture
@@ -31,3 +35,14 @@ def test_it_gives_up_with_the_old_file_whole(refusals, monkeypatch):
     with pytest.raises(PermissionError):
         atomic.write_text(Path("status.json"), "new")
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("status.json", "old")]
+
+
+@pytest.mark.parametrize("name", ["config.toml", "status.json"])
+def test_a_reader_waits_for_a_file_that_is_being_replaced(name, monkeypatch):
+    run = RunFolder.create(Config(), Path("run"))
+    run.write_status(RunStatus(step=7))
+    whole = (file := run.path / name).rename("whole")
+    file.mkdir()  # which cannot be read either
+    monkeypatch.setattr(atomic, "READ_RETRIES", 1)
+    monkeypatch.setattr(atomic.time, "sleep", lambda _: (file.rmdir(), whole.rename(file)))
+    assert RunHistory(run).status.step == 7

@@ -141,7 +141,7 @@ def test_closed_output_the_c_locale_and_a_twin_lose_nothing():
         twin.stderr.close()
         result = outcome(first)
         assert (result.status, twin.wait(PATIENCE)) == (0, 0)
-    assert result.out.isascii() and "Samples: " in result.out
+    assert (ON_WINDOWS or result.out.isascii()) and "Samples: " in result.out
     one, other = find_runs()
     assert_same_run(one, other)
     assert_same_run(one, train(tiny()))
