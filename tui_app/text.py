@@ -99,3 +99,10 @@ def duration(seconds: float) -> str:
     if seconds < 5970:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h" if seconds < 172_800 else f"{seconds / 86_400:,.0f} days"
+
+
+def status_words(status: str, step: int, seconds_left: float | None) -> str:
+    """For a list of runs."""
+    if status == "stopped" and not step:
+        return "not started"
+    return status + (f", {duration(seconds_left)} left" if seconds_left else "")

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -14,7 +15,7 @@ from engine.errors import UserError, explain_or_raise
 from engine.job import Job
 from engine.runs.claim import Claim, RunLostError
 from engine.runs.folder import RunFolder, StopRequestedError
-from engine.text import shell_quoted
+from engine.text import counted, shell_quoted
 from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 from tui_app.cli.summary import result_of, show_result
 from tui_app.cli.watch import InterruptedJobError, Watcher
@@ -32,12 +33,10 @@ def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, 
     raise typer.Exit(train_one(find, parse_assignments(assignments), partial(show_result, json=json), is_new))
 
 
-def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], json: bool) -> None:
+def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool, *, are_new: bool) -> None:
     """One that diverges or is refused costs only itself. A stop ends them all."""
-    if _under_torchrun():
-        raise UserError("Under torchrun, give one preset at a time.")
+    values, worst = parse_assignments(assignments), 0
     results: list[dict[str, Any]] = []
-    worst = 0
 
     def report(run: RunFolder) -> None:
         results.append(result_of(run))
@@ -46,21 +45,24 @@ def train_in_turn(presets: Sequence[str], create: Callable[[str], RunFolder], js
         elif results[-1]["status"] == "stopped":
             to_stderr(resume_hint(run.path))
 
-    for number, preset in enumerate(presets, 1):
+    for number, path in enumerate((run.path for run in runs), 1):
         try:
-            worst = max(worst, train_one(partial(create, preset), {}, report, is_new=True))
+            worst = max(worst, train_one(partial(RunFolder.open, path), values, report, are_new))
         except Exception as error:
             message = explain_or_raise(error)
-            to_stderr(f"Error: {preset}: {message}")
-            results.append({"preset": preset, "error": message})
+            to_stderr(f"Error: {path}: {message}")
+            results.append({"run_dir": path, "error": message})
             worst = max(worst, 1)  # 2 would say that there is no result at all
         if worst >= STOPPED:
-            if rest := presets[number:]:
-                to_stderr(f"Not started: {' '.join(map(shell_quoted, rest))}")
+            if waiting := runs[number:]:
+                paths = " ".join(shell_quoted(run.path.as_posix()) for run in runs[number - 1 :])
+                to_stderr(
+                    f"{counted(len(waiting), 'run')} still to come. For them all: nplm-tui resume {paths}"
+                )
             break
     trained = [result for result in results if "error" not in result]
     if not trained:
-        raise UserError(f"None of the presets could be trained. {presets[0]}: {results[0]['error']}")
+        raise UserError(f"None of them could be trained. {runs[0].path}: {results[0]['error']}")
     if json:
         print_json({"runs": results})
     elif len(trained) > 1:
@@ -90,6 +92,11 @@ def train_one(
     return STOPPED + (watcher.signal or signal.SIGTERM)  # the command `stop` counts as that signal
 
 
+def require_one_process() -> None:
+    if _under_torchrun():
+        raise UserError("Under torchrun, give one at a time.")
+
+
 def _under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
@@ -112,7 +119,9 @@ def _lead(claim: Claim, values: dict[str, Any], watcher: Watcher, is_new: bool) 
                 size = f"{status.parameters:,} parameters" if status.parameters else "counting"
                 learning = sum(weight.numel() for weight in session.trainer.optimizer.parameters.values())
                 size += f", of which {learning:,} learn," * bool(session.config.lora_rank)
-                watcher.to_stderr(f"{run.path}: {size} on {status.device}")
+                base = session.config.get("finetune.base") or "none"
+                start = f", starting from {Path(base).name}" * (base != "none")
+                watcher.to_stderr(f"{run.path}: {size} on {status.device}{start}")
                 if status.status == "finished":
                     watcher.to_stderr(
                         "It has finished already. To train further, raise train.steps with --set."

@@ -8,7 +8,7 @@ import typer
 from engine.errors import UserError, explain
 from engine.text import shell_quoted
 from tui_app.cli.options import Json, Run
-from tui_app.text import duration, figure
+from tui_app.text import figure, status_words
 
 
 def runs(
@@ -42,7 +42,7 @@ def runs(
 
 def _cells(run: dict[str, Any]) -> tuple[str, ...]:
     step, data = f"{run['step']:,}", Path(run["data"]).name
-    status = run["status"] + (f", {duration(run['seconds_left'])} left" if run["seconds_left"] else "")
+    status = status_words(run["status"], run["step"], run["seconds_left"])
     return str(run["run_dir"]), status, step, Path(run["model"]).name, data, figure(run["val_loss"])
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from engine.errors import UserError
 from engine.text import shell_quoted
@@ -52,8 +55,9 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
     from engine.data.files.folders import is_missing
     from engine.models.own.trust import require_trust, trust_if_named
     from engine.runs.folder import RUNS, RunFolder, reserve_folder
-    from tui_app.cli.headless import train_in_turn
+    from tui_app.cli.headless import require_one_process, train_in_turn
 
+    require_one_process()
     if lessons := [preset for preset in presets if is_lesson(find_preset(preset))]:
         raise UserError(f"{lessons[0]} is a lesson. Run it by itself.")
     configs = {name: load_config(name, assignments) for name in presets}
@@ -66,22 +70,31 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
         require_trust(config.model)
         if missing := [config.get(key) for key in SOURCE_KEYS if is_missing(config.get(key))]:
             raise UserError(f"{name}: there is no {missing[0]}.")
-
-    def create(preset: str) -> RunFolder:
-        return RunFolder.create(configs[preset], reserve_folder(Path(preset).stem, out or RUNS))
-
-    train_in_turn(presets, create, json)
+    # Each has its folder from the start, so that the queue can be seen, and resumed.
+    runs = [RunFolder.create(configs[each], reserve_folder(Path(each).stem, out or RUNS)) for each in presets]
+    train_in_turn(runs, [], json, are_new=True)
 
 
-def resume(run: Run, assignments: Set = None, json: Json = False) -> None:
-    """Continue a run from its latest checkpoint.
+def resume(
+    runs: Annotated[list[Path], typer.Argument(help="A run folder, several, or a folder that holds some.")],
+    assignments: Set = None,
+    json: Json = False,
+) -> None:
+    """Continue a run from its latest checkpoint, or several in turn.
 
     \b
     Example: nplm-tui resume runs/mlp-1 --set train.steps=5000
     """
-    from engine.runs.folder import RunFolder
-    from tui_app.cli.headless import train
+    from engine.runs.folder import RunFolder, runs_to_resume
+    from tui_app.cli.headless import require_one_process, train, train_in_turn
 
+    queue = runs_to_resume(runs)
+    if [each.path for each in queue] != runs[:1]:
+        require_one_process()
+        if fits := [each.path for each in queue if each.unfinished_fit_file.exists()]:
+            raise UserError(f"{fits[0]} is a fit that has not yet chosen its model. Resume it by itself.")
+        return train_in_turn(queue, assignments or [], json, are_new=False)
+    run = runs[0]
     if RunFolder(run).unfinished_fit_file.exists():
         if assignments:
             raise UserError(

@@ -22,15 +22,29 @@ def test_stop_saves_the_run_and_ends_its_queue():
     first, second = write_preset(tiny(**ENDLESS), "first.toml"), write_preset(tiny(), "second.toml")
     with child("run", first, second, "--json") as process:
         run = training("runs/first-1")
-        assert command("runs", "--json").json["runs"][0]["seconds_left"] > 60
+        assert max(each["seconds_left"] or 0 for each in command("runs", "--json").json["runs"]) > 60
         assert " left" in command("runs").out
         stopped, result = command("stop", run.path, "--json").json, outcome(process)
     assert (stopped["status"], result.status) == ("stopped", 128 + signal.SIGTERM)
-    assert result.json == {"notes": [], "runs": [stopped]} and "Not started: second.toml" in result.err
-    assert "nplm-tui resume" in result.err
+    assert result.json == {"notes": [], "runs": [stopped]}
+    assert "nplm-tui resume runs/first-1 runs/second-1" in result.err and "not started" in command("runs").out
     assert stopped["step"] == run.steps_file.stat().st_size // 8
     assert "No process is training" in command("stop", run.path).refusal
     assert command("resume", run.path, "--set", f"train.steps={stopped['step'] + 2}").status == 0
+
+
+def test_a_folder_of_runs_is_resumed_in_turn_and_what_has_finished_is_left_alone():
+    waiting = RunFolder.create(tiny("gpt"), Path("runs/a"))
+    finished, stopped = train(tiny(lr=0.2)), train(tiny(), until=5)
+    results = command("resume", "runs", "--json").json["runs"]
+    assert [(Path(each["run_dir"]), each["status"]) for each in results] == [
+        (stopped.path, "finished"),
+        (waiting.path, "finished"),
+    ]
+    assert_same_run(waiting, train(tiny("gpt")))
+    assert "No run in runs is stopped" in command("resume", "runs").refusal
+    assert command("resume", finished.path, stopped.path, "--set", "train.steps=22").status == 0
+    assert finished.status().step == stopped.status().step == 22
 
 
 def test_a_sweep_does_not_take_a_stopped_run_up_again():
@@ -71,7 +85,7 @@ def test_a_queue_ends_with_a_table_or_else_with_a_refusal():
     assert "is a run" in command("run", preset, preset, "--out", "runs/tiny-1").refusal
     Path("empty.txt").touch()
     result = command("run", preset, preset, "--set", "data.source=empty.txt")
-    assert result.status == 2 and "None of the presets" in result.err
+    assert result.status == 2 and "None of them" in result.err
 
 
 def test_stop_reaches_a_run_that_is_still_starting():

@@ -23,7 +23,7 @@ from tui_app.playground.panes.pane import Action
 from tui_app.playground.widgets.chooser import Chooser, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred, fitted, table, with_keys, wrap
-from tui_app.text import compact, duration, figure, one_line
+from tui_app.text import compact, figure, one_line, status_words
 
 STATUS_STYLES = {"training": TRAIN, "finished": GOOD, "diverged": BAD}
 RELIST_SECONDS = 3
@@ -67,11 +67,10 @@ class RunsPane(OverlayPane):
         self.runs.index = 0
 
     def tick(self) -> bool:
-        """Another process may have begun a run."""
-        before = self.runs.items
-        if time.monotonic() > self._listed_at + RELIST_SECONDS:
+        """Another process may have begun a run, or trained one further."""
+        if is_due := time.monotonic() > self._listed_at + RELIST_SECONDS:
             self._list_runs()
-        return super().tick() or self.runs.items != before
+        return super().tick() or is_due
 
     def action_sort(self) -> None:
         self.order = list(ORDERS)[(list(ORDERS).index(self.order) + 1) % len(ORDERS)]
@@ -129,10 +128,7 @@ class RunsPane(OverlayPane):
         return (
             symbol,
             name,
-            Text(
-                status.status + (f", {duration(left)} left" if left else ""),
-                STATUS_STYLES.get(status.status, ""),
-            ),
+            Text(status_words(status.status, status.step, left), STATUS_STYLES.get(status.status, "")),
             compact(status.step),
             compact(status.parameters),
             figure(status.metrics.get("val_loss")),
