@@ -64,8 +64,9 @@ def next_commands(run: RunFolder) -> Rows:
         "lines": (f"sample {path}{to_order}", "new items"),
         "text": (f"sample {path} --max-tokens 500", "new text"),
         "pairs": (
-            f"sample {path}{prompt}{to_order * header.tokenizer.get('are_categories', False)}",
-            "answers",
+            (f"sample {path} --by-category{to_order}", "new items of each category")
+            if header.tokenizer.get("are_categories")
+            else (f"sample {path}{prompt}", "answers")
         ),
         "labelled": (f"predict {path} {shell_quoted('your text')}", "its label"),
     }[header.config.data.kind]
@@ -78,4 +79,4 @@ def next_commands(run: RunFolder) -> Rows:
         ),
         (f"run {shell_quoted(run.config_file.as_posix())}", "the same run again, or edit it first"),
     ]
-    return [(f"  nplm-tui {command}", f"# {why}") for command, why in commands]
+    return [(why, f"nplm-tui {command}") for command, why in commands]

@@ -130,4 +130,5 @@ def _show_result(run: "RunFolder", json: bool) -> None:
     if timeline := history.timeline():
         to_stdout("\nSamples: " + "  ".join(map(one_line, timeline[-1][1])))
     to_stdout(f"\nThe winner is {run.path}. Next:")
-    print_table(("", ""), next_commands(run))
+    for purpose, command in next_commands(run):  # not as a table, which would fold a command in two
+        to_stdout(f"  {purpose}:\n    {command}")

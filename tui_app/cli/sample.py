@@ -1,6 +1,8 @@
 """sample: generating text, to order if need be."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +16,7 @@ from tui_app.text import as_meant
 if TYPE_CHECKING:
     from engine.data.tokens.base import Tokenizer
     from engine.events import Samples
+    from engine.job import Job
     from engine.runs.choice import Choice
     from engine.sampling.settings import SamplingSettings
 
@@ -22,6 +25,7 @@ def sample(
     run: Run,
     prompt: Annotated[str, typer.Option(help="Text to continue or answer; \\n is a line break.")] = "",
     n: Annotated[int | None, typer.Option("-n", help="How many. Default: 10 items, or one text.")] = None,
+    by_category: Annotated[bool, typer.Option("--by-category", help="That many of each category.")] = False,
     temperature: Annotated[
         float, typer.Option(help="Below 1 is safer, above 1 wilder, 0 greedy.")
     ] = TEMPERATURE,
@@ -46,7 +50,7 @@ def sample(
     \b
     Example: nplm-tui sample runs/mlp-1 --prompt em -n 20 --new --unique
     """
-    from engine.export.samples import as_text, require_new_file, save_samples
+    from engine.export.samples import as_text, require_new_file, save_by_category, save_samples
     from engine.sampling.settings import sampling_settings
     from tui_app.cli.output import print_json, to_stderr, to_stdout
 
@@ -59,13 +63,15 @@ def sample(
     )
     if to:
         require_new_file(to)
-    result, tokenizer = _drawn(run, checkpoint, settings)
+    result, tokenizer = _drawn(run, checkpoint, settings, by_category)
     is_running_text = tokenizer.boundary is None
     written, cut = [each.shown for each in result.samples], sum(each.cut for each in result.samples)
     limit = ", or at the end of the context" * bool(tokenizer.prompts)
     notes = [f"{cut:,} of the samples were cut at --max-tokens {max_tokens:,}{limit}."] * bool(cut)
     notes += filter(None, [result.shortfall])
-    if to and written:
+    if to and written and by_category:
+        save_by_category(result.samples, to)
+    elif to and written:
         save_samples(written, is_running_text, to)
     if json:
         print_json({"step": result.step, "notes": notes, "samples": [*map(asdict, result.samples)]})
@@ -80,15 +86,22 @@ def sample(
     raise typer.Exit(1 if result.shortfall else 0)
 
 
-def _drawn(run: Path, checkpoint: "Choice", settings: "SamplingSettings") -> tuple["Samples", "Tokenizer"]:
+def _drawn(
+    run: Path, checkpoint: "Choice", settings: "SamplingSettings", of_each_category: bool
+) -> tuple["Samples", "Tokenizer"]:
     from engine.pretrained import is_hub_model
+    from engine.sampling.categories import by_category
     from tui_app.cli.watch import watch
 
+    draw: Callable[[SamplingSettings], Job[Samples]]
     if is_hub_model(run.as_posix()):
         from engine.experiment.loaded import published_sampler
         from engine.sampling.generate import generate
 
         sampler = watch(published_sampler(run.as_posix()))
-        return watch(generate(sampler, settings)), sampler.tokenizer
-    loaded = loaded_run(run, checkpoint)
-    return watch(loaded.sample(settings)), loaded.tokenizer
+        draw, tokenizer = partial(generate, sampler), sampler.tokenizer
+    else:
+        loaded = loaded_run(run, checkpoint)
+        draw, tokenizer = loaded.sample, loaded.tokenizer
+    job = by_category(tokenizer.categories, draw, settings) if of_each_category else draw(settings)
+    return watch(job), tokenizer

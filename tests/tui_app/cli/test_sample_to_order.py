@@ -9,7 +9,7 @@ import pytest
 
 import nplm_tui
 from engine.export.samples import save_samples
-from tests.helpers import command, tiny, train
+from tests.helpers import command, tiny, train, write_categories
 from tui_app.text import as_meant
 
 VERSE = "the cat sat.\nthe dog ran off.\n\na bird sang.\n"
@@ -135,3 +135,20 @@ def test_a_file_has_what_would_be_printed_and_a_table_runs_no_formula():
 
 def test_only_a_typed_line_break_is_an_escape():
     assert as_meant(r"a\nb \\n \t \\ c") == "a\nb \\n \\t \\\\ c"
+
+
+def test_each_category_gets_as_many_and_a_file_keeps_them_apart():
+    run = train(tiny("gpt", {"data.source": str(write_categories()), "data.kind": "pairs"}, steps=150))
+    order = ("sample", run.path, "--by-category", "-n", 7, "--unique", "--temperature", 0.5, "--seed", 0)
+    assert command(*order, "--to", "all.json").status == command(*order, "--to", "all.csv").status == 0
+    grouped = json.loads(Path("all.json").read_text("utf-8"))
+    assert {name: len(set(items)) for name, items in grouped.items()} == {"Soft": 7, "hard ones": 7}
+    assert set("".join(grouped["Soft"])) <= set("lmnsae")
+    pairs = [[name, item] for name, items in grouped.items() for item in items]
+    assert list(csv.reader(Path("all.csv").read_text("utf-8-sig").splitlines())) == [
+        ["category", "text"],
+        *pairs,
+    ]
+    assert command(*order).out.splitlines() == [" -> ".join(pair) for pair in pairs]
+    assert "one category" in command(*order, "--prompt", "Soft").refusal
+    assert "no categories" in command("sample", train(tiny()).path, "--by-category").refusal
