@@ -24,7 +24,7 @@ from engine.pretrained.stored import as_base, keep_for_adapters
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
 from engine.runs.choice import choose_checkpoint
-from engine.runs.folder import RunBusyError, RunFolder, folder_name, is_export
+from engine.runs.folder import RunBusyError, RunFolder, find_runs, folder_name, is_export
 from engine.runs.same_data import relocated
 from engine.text import near_miss
 from presets import preset_files
@@ -78,6 +78,9 @@ def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[
 
 def _from_run(source: str, config: Config, data: Data, weights: bool) -> Job[Pretrained]:
     run = RunFolder(Path(source))
+    if network := _network_of_a_fit(run):
+        yield Notice(f"The winner in {run.path.name} only counts, so the base is its best network.")
+        run = network
     checkpoint = yield from _checkpoint(run, config)
     theirs = relocated(checkpoint.header.config, run)
     try:
@@ -90,6 +93,15 @@ def _from_run(source: str, config: Config, data: Data, weights: bool) -> Job[Pre
     if weights and config.lora_rank:
         keep_for_adapters(checkpoint, run, base)
     return base
+
+
+def _network_of_a_fit(run: RunFolder) -> RunFolder | None:
+    """Where counts have won a race, the best of the others."""
+    if not run.fit_file.exists() or run.config().model.learns_by_gradient:
+        return None
+    networks = [each for each in find_runs(run.path) if each.config().model.learns_by_gradient]
+    scored = [each for each in networks if "val_bits_per_char" in each.status().metrics]
+    return min(scored, key=lambda each: each.status().metrics["val_bits_per_char"], default=None)
 
 
 def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
@@ -111,7 +123,10 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
     assert config.finetune
     settings, context = base.settings, config.finetune.context
     if not settings.learns_by_gradient:
-        raise UserError(f"finetune.base = {base.source} only counts, so it cannot be trained further.")
+        raise UserError(
+            f"finetune.base = {base.source} only counts, so it cannot be trained further. "
+            "To count the old data and the new, give a folder with both as data.source."
+        )
     if config.lora_rank and not has_stack(settings, len(base.tokenizer)):
         raise UserError(
             f"LoRA is for a GPT, and finetune.base = {base.source} is none. Set finetune.lora_rank = 0."

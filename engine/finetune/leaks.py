@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from engine.config import Config
 from engine.data.loading import Data
-from engine.data.overlap import SPLIT_NAMES, overlap_notes, overlaps
+from engine.data.overlap import SPLIT_NAMES, item_overlap, overlap_notes, overlaps
 from engine.data.splits import held_out
 from engine.errors import UserError
 
@@ -21,13 +21,15 @@ def with_the_same_split(recipe: Config, config: Config) -> Config:
 
 def base_overlap(config: Config, data: Data, base_config: Config, base_data: Data) -> dict[str, float]:
     """The share of each held-out split that only the base trained on. On the same data, that is refused."""
-    seen, held = base_data.texts()["train"], held_out(data.texts())
-    running = config.data.kind == base_config.data.kind == "text"
-    if not running:  # compared line by line
-        seen, held = _lines(seen), {split: _lines(part) for split, part in held.items()}
-    shares = {
-        split: share - data.overlap.get(split, 0) for split, share in overlaps(seen, held, running).items()
-    }
+    seen, own, held = base_data.texts()["train"], data.texts()["train"], held_out(data.texts())
+    kinds = {config.data.kind, base_config.data.kind}
+    if kinds == {"text"}:
+        found = overlaps(seen, held, running=True)
+        shares = {split: share - data.overlap.get(split, 0) for split, share in found.items()}
+    else:
+        units = list if kinds == {"pairs"} else _lines  # two questions may well have the same answer
+        only_theirs = set(units(seen)) - set(units(own))
+        shares = {split: item_overlap(only_theirs, units(part)) for split, part in held.items()}
     shares = {split: share for split, share in shares.items() if share >= 0.01}
     split, worst = max(shares.items(), key=lambda entry: entry[1], default=("", 0.0))
     same = config.data.source == base_config.data.source or data.items == base_data.items

@@ -57,6 +57,22 @@ def test_a_base_never_trains_on_the_validation_rows(values):
     assert command("run", leaking, "--set", "data.allow_overlap=true", "--json").json["val_overlap"] > 0.4
 
 
+@pytest.mark.parametrize("kind", ["pairs", "labelled"])
+def test_a_run_is_a_base_for_its_own_data_though_its_rows_share_parts(kind):
+    rows = [f"ask {number},fact {number % 5},{'ab'[number % 2]}" for number in range(60)]
+    Path("facts.csv").write_text("\n".join(["prompt,answer,label", *rows]))
+    data = {"data.source": str(Path("facts.csv").resolve()), "data.kind": kind, "model.block_size": 24}
+    if kind == "labelled":
+        data |= {
+            "data.text_columns": ["prompt", "answer"],
+            "data.label_column": "label",
+            "finetune.base": "none",
+        }
+    base = train(tiny("gpt", data, steps=2))
+    further = train(tiny("gpt", data | {"finetune.base": str(base.path.resolve())}, steps=2))
+    assert read_header(further.checkpoint_file()).manifest.base_overlap == {}
+
+
 def test_what_a_base_on_other_data_has_seen_is_measured():
     base = train(tiny("gpt", {"data.split": "ordered"}))
     Path("other.txt").write_text(text(5, 90) + "\n".join(Path("words.txt").read_text().split()[:10]))

@@ -12,7 +12,17 @@ from engine.fit.record import Record, open_fit
 from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder
 from tests.engine.finetune.tables import write_table
-from tests.helpers import assert_same_run, child, command, outcome, wait_for, write_categories, write_words
+from tests.helpers import (
+    assert_same_run,
+    child,
+    command,
+    outcome,
+    tiny,
+    wait_for,
+    write_categories,
+    write_preset,
+    write_words,
+)
 
 ONE_THREAD = ("--set", "train.threads=1")
 
@@ -34,6 +44,17 @@ def test_the_best_on_validation_wins_and_is_a_run_that_its_toml_repeats():
     assert command("run", run.config_file, "--out", "again").status == 0
     assert_same_run(RunFolder(Path("again")), run)
     assert [each["run_dir"] for each in command("runs", ".", "--json").json["runs"]] == ["again", "run"]
+
+
+def test_where_counts_have_won_the_best_network_is_the_base(monkeypatch):
+    monkeypatch.setattr(Record, "best", property(lambda record: next(iter(record.candidates), None)))
+    candidates = fitted(write_words(count=40))["candidates"]
+    assert RunFolder(Path("run")).config().model.type == "ngram"
+    networks = [each for each in candidates if each["settings"]["model.type"] != "ngram"]
+    best = min(networks, key=lambda each: each["val_bits_per_char"])
+    further = command("run", write_preset(tiny("gpt", {"finetune.base": "run"}, steps=2)), "--out", "on")
+    assert "its best network" in further.err and "starting from run" in further.err
+    assert RunFolder(Path("on")).config().model.type == best["settings"]["model.type"]
 
 
 def test_the_test_split_has_no_say():
