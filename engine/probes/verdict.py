@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from engine.runs.history import RunHistory
-from engine.training.schedules import lr_share
+from engine.training.schedules import learning_rate, lr_share
 
 Name = Literal[
     "waiting",
@@ -24,6 +24,8 @@ Name = Literal[
 STRONG_DECAY = 0.5
 SOLVED = 0.98  # of the answers
 LEAST_FALL = 0.002  # as a share of the loss; any less is a plateau
+SUDDEN_DROP = 3  # the rate at one step over that at the next
+WAIT_FOR_DECAY = "Keep training: the schedule will lower the rate, and the loss usually falls with it."
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _read_curves(history: RunHistory) -> Verdict:
         return Verdict("one-answer", standing, "Try more steps, another train.lr, or more of the rarer rows.")
 
     scale = status.baselines["uniform"]  # of the losses on this data; it grows with the vocabulary
-    fall, zigzag = _recent_movement(scores)
+    fall, zigzag = _recent_movement(scores, _last_drop_in_rate(history))
     shaking = zigzag > 0.03 or zigzag > max(0.004, 2 * fall)
     if first > 2 * scale and guessing < val <= first and not shaking:
         return Verdict(
@@ -116,18 +118,19 @@ def _read_curves(history: RunHistory) -> Verdict:
                 "Try more data, fewer steps, a smaller model, dropout or weight decay.",
             )
         standing += f" Train is far lower, at {train:.2f}."
+    settings = history.config.at(history.step).train
+    will_decay = lr_share(settings, settings.steps) < lr_share(settings, history.step) / 2
     if shaking or (val > max(first, guessing) * 1.02 and history.step >= 50):
         return Verdict(
             "oscillating",
             f"The loss jumps about instead of settling. {standing}",
-            "Lower train.lr, let it decay, or use a larger batch.",
+            WAIT_FOR_DECAY
+            if will_decay and val < guessing
+            else "Lower train.lr, let it decay, or use a larger batch.",
         )
     if fall < LEAST_FALL:
         stuck = val > status.levels.get("bigram", 0.95 * guessing)
-        advice = "Try a lower rate, or more context."
-        settings = history.config.at(history.step).train
-        if lr_share(settings, settings.steps) < lr_share(settings, history.step) / 2:
-            advice = "Keep training: the schedule will lower the rate, and the loss usually falls with it."
+        advice = WAIT_FOR_DECAY if will_decay else "Try a lower rate, or more context."
         advice = "The rate may be far off: try the lr finder." if stuck else advice
         return Verdict("plateau", f"The loss has stopped falling. {standing}", advice)
     finished = status.status == "finished"
@@ -165,14 +168,27 @@ def _standing(validation: str, val: float, levels: dict[str, float]) -> str:
     return f"Validation {validation} is no better than guessing ({guessing:.2f})."
 
 
-def _recent_movement(scores: list[tuple[int, float]]) -> tuple[float, float]:
+def _last_drop_in_rate(history: RunHistory) -> int:
+    """The step at which the rate was last cut. Any zigzag before it came from a rate that is gone."""
+    config = history.config
+
+    def rate(step: int) -> float:
+        return learning_rate(config.at(step).train, step)
+
+    turns = [config.at(history.step).train.decay_step, *(change.step for change in config.changes)]
+    drops = (step for step in turns if 0 < step <= history.step and rate(step - 1) > SUDDEN_DROP * rate(step))
+    return max(drops, default=0)
+
+
+def _recent_movement(scores: list[tuple[int, float]], calm_since: int) -> tuple[float, float]:
     """Over the latter half of the run, as shares of the loss: how far it fell, and its zigzag per score.
 
     The validation sample is fixed, so a zigzag comes from the weights and not from the batches.
     """
     recent = [loss for step, loss in scores if step >= scores[-1][0] / 2]
     losses = np.array(recent if len(recent) > 1 else [loss for _, loss in scores[-2:]])
-    half, moves = len(losses) // 2, np.diff(losses)
+    half = len(losses) // 2
+    moves = np.diff([loss for step, loss in scores if step >= max(calm_since, scores[-1][0] / 2)])
     if not half:
         return 0.0, 0.0
     zigzag = min(moves.clip(min=0).sum(), -moves.clip(max=0).sum()) / len(moves) if len(moves) > 2 else 0
