@@ -24,7 +24,7 @@ FREE = ("seed", "model.version")  # a claim is about any seed, and an exercise a
 
 
 def judge_lesson(lesson: Lesson, evidence: Evidence) -> Job[Result]:
-    outcome, changed = evidence.outcome, _changes(lesson.config(), evidence.config)
+    outcome, changed = evidence.outcome, changed_settings(lesson.config(), evidence.config)
     measure = cache(lambda term: _measure(term, evidence))
     claims: list[Tick] | None = None
     if _is_the_lessons(lesson, evidence):
@@ -57,7 +57,7 @@ def _is_the_lessons(lesson: Lesson, evidence: Evidence) -> bool:
     return lesson.kind == {LrCurve: "lr", OverfitReport: "overfit"}.get(type(outcome), "run")
 
 
-def _changes(own: Config, used: Config) -> dict[str, str]:
+def changed_settings(own: Config, used: Config) -> dict[str, str]:
     """By key, with no more of a path than its file's name."""
     values = own.differences(used) | {key: v for change in used.changes for key, v in change.values.items()}
     ignored = {*FREE, *settled_on_opening(own)}

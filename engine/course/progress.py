@@ -23,6 +23,8 @@ class Record(BaseModel):
     answer: str = ""
     result: Result | None = None
     attempt: Result | None = None  # at the goal: the one that met it, or else the last
+    run: str = ""  # the folder of its latest run, to go on with
+    draft: str = ""  # an exercise's code, right or not
 
     @property
     def has_met_goal(self) -> bool:
@@ -54,7 +56,7 @@ class Record(BaseModel):
 
     @property
     def is_begun(self) -> bool:
-        return bool(self.result or self.attempt or self.answer or self.prediction)
+        return bool(self.result or self.attempt or self.answer or self.prediction or self.run or self.draft)
 
 
 class Progress(BaseModel):

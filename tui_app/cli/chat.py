@@ -101,7 +101,9 @@ def _messages() -> Iterator[str]:
             raise UserError("Standard input is not UTF-8 text.") from None
         if not line or line.strip() == "/quit":
             return
-        if line.strip():
+        if line.strip() == "/help":
+            to_stderr(GREETING)
+        elif line.strip():
             yield line.strip()
 
 

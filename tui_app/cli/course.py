@@ -54,7 +54,7 @@ def hand_in(
     Example: nplm-tui hand-in --name "Your Name"
     """
     from engine.course.progress import ProgressFile
-    from tui_app.cli.output import print_json, to_stdout
+    from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.report.hand_in import write_hand_in
 
     listed = _lessons_in(course)
@@ -65,6 +65,8 @@ def hand_in(
     written = write_hand_in(listed, so_far, name, to)
     with file.changing() as progress:
         progress.learner = name
+    if not any(so_far.of(lesson).is_begun for lesson in listed):
+        to_stderr(f"It is empty: no lesson was begun in this folder. Your work is where {file.path} is.")
     return print_json({"file": written}) if json else to_stdout(f"Wrote {written}")
 
 
@@ -90,11 +92,14 @@ def check(
     from tui_app.cli.output import print_json, to_stderr, to_stdout
 
     listed, failures, done = sound_lessons(targets or []), 0, []
+    for lesson in listed:
+        if lesson.goal and not lesson.goal.solution:
+            to_stderr(f"{lesson.name}: its goal has no solution, so nothing shows that it can be met.")
     for trial in trials(listed, seeds, first_seed, trust_code):
         done.append(asdict(trial))
         failed = [tick for tick in trial.ticks if not tick.holds]
         failures += len(failed)
-        held = f"{len(trial.ticks) - len(failed)} of {counted(len(trial.ticks), 'claim')} hold"
+        held = f"{len(trial.ticks) - len(failed)} of {counted(len(trial.ticks), 'claim')} held"
         (to_stderr if json else to_stdout)(
             f"{trial.lesson}, seed {trial.seed}: {held} ({trial.seconds:.0f} s)"
         )

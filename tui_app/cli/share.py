@@ -52,9 +52,12 @@ def _tabulate(hand_ins: list[Path], to: Path, title: str | None, json: bool) -> 
         return print_json({"file": to, "students": rows, "left_out": left_out})
     for omission in left_out:
         to_stderr(omission)
-    totals = ([f"{count} of {total}" for count, total in each.work.totals.values()] for each in students)
-    names = (one_line(each.name) for each in students)
-    print_table(["name", *students[0].work.totals], ([n, *row] for n, row in zip(names, totals, strict=True)))
+    cells = (
+        [one_line(each.name), one_line(each.work.course), each.work.date]
+        + [f"{count} of {total}" for count, total in each.work.totals.values()]
+        for each in students
+    )
+    print_table(["name", "course", "date", *students[0].work.totals], cells)
     to_stdout(f"Wrote {to}")
 
 

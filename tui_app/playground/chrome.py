@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.style import Style
 from rich.text import Text
 
+from engine.events import FitReport
 from engine.probes.verdict import validation_metrics
 from engine.runs.log import seconds_left
 from engine.service.commands import Fit, Sweep
@@ -87,6 +88,8 @@ def status_line(workspace: Workspace, width: int) -> Text:
         state, history = "comparing", None
     if workspace.requests.running(Fit) and not workspace.training:
         state, history = "fitting", None
+    elif state == "ready" and (race := workspace.requests.latest(FitReport)) and not race.done:
+        state = "paused"
     symbol, style = STATES[state]
     facts = []  # the most important first
     if history:

@@ -7,6 +7,7 @@ from functools import partial
 
 from textual.screen import Screen
 
+from engine.config.exercises import unsolved
 from engine.course.lessons import Lesson
 from engine.course.progress import Progress, ProgressFile, Record
 from engine.course.results import Evidence, Result
@@ -56,6 +57,7 @@ class Course:
         workspace, requests = self._workspace, self._workspace.requests
         if self.lesson is None:
             return False
+        self._keep_unfinished_work(self.lesson)
         if evidence := self._evidence(self.lesson):
             if not requests.asked(judge := Judge(self.lesson, evidence)):
                 requests.forget(Judge)
@@ -145,6 +147,16 @@ class Course:
             progress.place = lesson.name
             yield progress.of(lesson)
         self._workspace.standing = replace(self._workspace.standing, record=progress.of(lesson))
+
+    def _keep_unfinished_work(self, lesson: Lesson) -> None:
+        workspace, record = self._workspace, self._workspace.standing.record
+        run = workspace.history.run.path.as_posix() if workspace.history else record.run
+        code = workspace.next_config.get("model.code") if lesson.exercise else None
+        draft = code if lesson.exercise and code and code != unsolved(lesson.exercise) else record.draft
+        if (run, draft) != (record.run, record.draft):
+            record.run, record.draft = run, draft  # so that a file that cannot be written is tried only once
+            with suppress(UserError, OSError), self._changing(lesson) as kept:
+                kept.run, kept.draft = run, draft
 
     def _evidence(self, lesson: Lesson) -> Evidence | None:
         """The lesson's own kind of experiment; or a single run, for its goal."""

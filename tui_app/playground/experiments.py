@@ -9,6 +9,7 @@ from pathlib import Path
 from engine.config import Config
 from engine.config.files import catalogue, find_preset, load_config, parse_assignments
 from engine.config.root import require_used
+from engine.course.judging import changed_settings
 from engine.course.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.course.progress import ProgressFile
 from engine.errors import UserError
@@ -30,7 +31,7 @@ class Experiment:
 
 
 def from_lesson(lesson: Lesson) -> Experiment:
-    return Experiment(lesson.name, lesson.config(), lesson=lesson)
+    return Experiment(lesson.name, lesson.config(), lesson=lesson, run_dir=_unfinished_run(lesson))
 
 
 def from_preset(name: str) -> Experiment:
@@ -71,7 +72,7 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
     config = experiment.config.with_values(asked)
     require_used(asked, [config])
     trust_if_named(asked, config.model)
-    return replace(experiment, config=config), lessons
+    return replace(experiment, config=config, run_dir=None if asked else experiment.run_dir), lessons
 
 
 def _where_left_off(lessons: Sequence[Lesson]) -> Lesson:
@@ -79,3 +80,14 @@ def _where_left_off(lessons: Sequence[Lesson]) -> Lesson:
         place = ProgressFile(lessons[0].course).read().place
         return next((lesson for lesson in lessons if lesson.name == place), lessons[0])
     return lessons[0]
+
+
+def _unfinished_run(lesson: Lesson) -> Path | None:
+    """Only one with the lesson's own settings, which is what opening a lesson promises."""
+    with suppress(UserError, OSError):
+        path = ProgressFile(lesson.course).read().of(lesson).run
+        if path and lesson.kind == "run" and (run := RunFolder.open(Path(path))).status().status == "stopped":
+            own, used = lesson.config(), run.config()
+            if not changed_settings(own, used) and own.get("model.code") == used.get("model.code"):
+                return run.path
+    return None

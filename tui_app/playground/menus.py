@@ -23,7 +23,7 @@ Load = Callable[[Experiment], None]
 KINDS = {
     "lines": "one item a line, or a column of a table: names, words, titles",
     "text": "running text: prose, plays, code",
-    "pairs": "prompts and answers: two columns, or a file for each category",
+    "pairs": "two columns, conversations, or a file for each category",
     "labelled": "a table of texts and their labels, to fine-tune on",
 }
 
@@ -69,6 +69,8 @@ def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]
         values = {f"data.{name}": value for name, value in DataSettings().model_dump().items()}
         values |= {key: config.get(key) for key in ABOUT_TOKENS}
         values |= {"data.source": str(path.resolve()), "data.kind": kind, "changes": []}
+        if kind == config.data.kind:  # so that a model that is trained further is held to its own split
+            values |= {key: config.get(key) for key in ("data.split", "data.fractions")}
         if config.data.kind == "labelled" and kind != "labelled":
             values["finetune"] = None
         use(Experiment(path.resolve().stem, config.with_values(values)))
@@ -79,7 +81,9 @@ def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]
     ]
     choices += [Choice(kind, KINDS[kind], partial(choose, kind)) for kind in [*kinds, "pairs"]]
     return Menu(
-        f"What is in {path.resolve().name}?", choices, "All but fit keep the present model's settings."
+        f"What is in {path.resolve().name}?",
+        choices,
+        "All but fit keep the present model's settings, and offer to train an open network further.",
     )
 
 
@@ -139,7 +143,9 @@ def stop_menu(workspace: Workspace) -> Menu:
         workspace.notify("Asked it to save and stop. Space then continues it here.")
 
     choices = [Choice("stop it", "it saves first", stop), Choice("leave it", "go on watching", lambda: None)]
-    return Menu(f"Another process is training {run.path.name}", choices)
+    return Menu(
+        f"Another process is training {run.path.name}", choices, "A stop also ends any queue that it is in."
+    )
 
 
 def scoring_menu(run: RunFolder, score: Callable[[], None]) -> Menu:

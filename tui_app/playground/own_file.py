@@ -93,6 +93,7 @@ class OwnFile:
         config = self._workspace.config.with_values({"model.type": parse_value("model.type", str(file))})
         trust(config.model)
         self._workspace.set_aside(config)
+        self._workspace.requests.forget(Command)  # what they say is of the built-in model
         self._app.call_later(self._app.simulate_key, "E")  # once this dialog has closed
 
     def _offer(self, model: OwnSettings) -> None:

@@ -223,6 +223,7 @@ class MainScreen(Screen[None]):
         self.app.push_screen(Help([*keys.SECTIONS, *own]))
 
     def action_lr(self, direction: int) -> None:
+        self.workspace.require_control()
         config = self.workspace.config
         if not config.uses("train.lr"):
             raise UserError("A table of counts has no learning rate.")

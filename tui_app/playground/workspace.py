@@ -141,7 +141,7 @@ class Workspace:
 
     def start(self, config: Config | None = None, *, paused: bool = False) -> None:
         self._leave_for(config or self.config)
-        self._steer(commands.Start(self.config, self.experiment.name, paused))
+        self._steer(commands.Start(self.config, self._run_name, paused))
         self._show_run(None)
 
     def set_aside(self, config: Config) -> None:
@@ -167,7 +167,7 @@ class Workspace:
             self.train()
 
     def train(self, steps: int | None = None) -> None:
-        self._require_control()
+        self.require_control()
         if not self._has_run:
             self.start(paused=steps is not None)
             if steps is None:
@@ -177,7 +177,7 @@ class Workspace:
     def train_further(self, minutes: float | None = None) -> None:
         """By half as many steps again, or by as many as fit in that time."""
         history = self.require_run()
-        self._require_control()
+        self.require_control()
         if not history.config.model.learns_by_gradient:
             raise UserError("Counting takes one step: there is nothing further to train.")
         more = steps_in(minutes, history.run, history.status) if minutes else self.config.train.steps // 2
@@ -259,6 +259,14 @@ class Workspace:
     def _has_run(self) -> bool:
         return bool(self.history) or any(isinstance(c, commands.Start) for c in self._unanswered.values())
 
+    @property
+    def _run_name(self) -> str:
+        """A model that was written in place of a preset's must not pass for that."""
+        model = self.config.model
+        if isinstance(model, OwnSettings) and not isinstance(self.experiment.config.model, OwnSettings):
+            return model.file.stem
+        return self.experiment.name
+
     def _with_edited_code(self, config: Config) -> Config:
         return config.with_values(self.edited_code) if self.edited_code else config
 
@@ -327,6 +335,6 @@ class Workspace:
             if isinstance(command, commands.Adjust):
                 self.config = self.config.with_values(command.values)
 
-    def _require_control(self) -> None:
+    def require_control(self) -> None:
         if self.state == "following":
             raise UserError("Another process is training this run. Space stops it; k forks a copy.")

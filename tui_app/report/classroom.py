@@ -18,6 +18,7 @@ DEPTHS = ("*", "*/*", "*/*/*")
 class Student:
     name: str  # with the file's, where two have the same
     work: HandIn
+    file: str
 
     def entry(self, lesson: Entry) -> Entry | None:
         return next((each for each in self.work.entries if each.name == lesson.name), None)
@@ -60,14 +61,15 @@ def write_class_report(files: Sequence[Path], to: Path, title: str | None) -> tu
 
 
 def _students(works: dict[Path, HandIn]) -> list[Student]:
+    """Two hand-ins under one name both stay, the newer last: they may be from two people."""
     names = Counter((work.learner, work.course) for work in works.values())
-    students = [
-        Student(
-            work.learner + f" ({file.parent.name}/{file.name})" * (names[work.learner, work.course] > 1), work
+    students = []
+    for path, work in sorted(works.items(), key=lambda each: (each[1].learner.casefold(), each[1].date)):
+        file = f"{path.parent.name}/{path.name}"
+        students.append(
+            Student(work.learner + f" ({file})" * (names[work.learner, work.course] > 1), work, file)
         )
-        for file, work in works.items()
-    ]
-    return sorted(students, key=lambda student: student.name.casefold())
+    return students
 
 
 def _lessons(students: Sequence[Student]) -> list[Entry]:
@@ -81,16 +83,22 @@ def _table(students: Sequence[Student]) -> Iterator[list[object]]:
     columns = [
         (lesson, field)
         for lesson in lessons
-        for field in ("state", *["prediction", "predicted_right"] * bool(lesson.predict), "answer")
+        for field in (
+            "state",
+            *["prediction", "predicted_right"] * bool(lesson.predict),
+            *["reached"] * bool(lesson.goal),
+            "answer",
+        )
     ]
     yield [
         "name",
         "course",
         "date",
+        "file",
         *students[0].work.totals,
         *(f"{each.number} {each.name}: {field}" for each, field in columns),
     ]
     for student in students:
         cells = [getattr(student.entry(lesson), field, "") for lesson, field in columns]
         counts = [count for count, _ in student.work.totals.values()]
-        yield [student.name, student.work.course, student.work.date, *counts, *cells]
+        yield [student.work.learner, student.work.course, student.work.date, student.file, *counts, *cells]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -33,6 +33,7 @@ class Entry(BaseModel):
     answer: str
     goal: str
     met_goal: bool
+    reached: str  # the figures that the goal was decided by
     is_exercise: bool
     is_solved: bool
 
@@ -67,7 +68,8 @@ def write_hand_in(lessons: Sequence[Lesson], progress: Progress, learner: str, t
 
     records = [progress.of(lesson) for lesson in lessons]
     entries = [_entry(number, *both) for number, both in enumerate(zip(lessons, records, strict=True), 1)]
-    work = HandIn(learner=learner, course=lessons[0].course, date=date.today().isoformat(), entries=entries)
+    now = datetime.now().isoformat(" ", "minutes")
+    work = HandIn(learner=learner, course=lessons[0].course, date=now, entries=entries)
     to = to or _usual_file(work)
     begun = [each for each in zip(entries, lessons, records, strict=True) if each[2].is_begun]
     write_page(to, KIND, fill("hand_in.html", KIND, title=f"Hand-in: {learner}", work=work, begun=begun))
@@ -114,6 +116,7 @@ def _entry(number: int, lesson: Lesson, record: Record) -> Entry:
         answer=record.answer,
         goal=lesson.goal.text if lesson.goal else "",
         met_goal=record.has_met_goal,
+        reached=record.attempt.goal.figures if record.attempt and record.attempt.goal else "",
         is_exercise=bool(lesson.exercise),
         is_solved=bool(record.result and record.result.code),
     )

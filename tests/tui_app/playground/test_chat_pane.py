@@ -23,6 +23,10 @@ async def test_a_tuned_run_answers_and_then_its_base_beside_it():
         )
         await player.press("ctrl+n")
         await player.sees("Write to the model.")
+        await player.fill("what colour is sky")
+        await player.sees("tuned blue")
+        await player.fill("/new")
+        await player.sees("Write to the model.")
 
 
 @in_event_loop

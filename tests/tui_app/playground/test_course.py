@@ -64,7 +64,7 @@ async def test_a_chapter_ends_in_a_hand_in_and_a_class_in_a_table():
     assert command("hand-in", "course", "--json").json["file"] == "hand-in-Åsa-李.html"
     ProgressFile("course").path.unlink()
     assert command("hand-in", "course", "--name=Åsa 李", "--json").json["file"] == "hand-in-Åsa-李-2.html"
-    assert command("hand-in", "course", "--name=Bo", "--to=class/bo.html").status == 0
+    assert "It is empty" in command("hand-in", "course", "--name=Bo", "--to=class/bo.html").err
     result = command("report", "class", "--to", "class.html", "--json").json
     assert [each["name"] for each in result["students"]] == [
         "Bo",
@@ -78,6 +78,11 @@ async def test_a_chapter_ends_in_a_hand_in_and_a_class_in_a_table():
     with Path("class.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert [(row["lessons done"], row["1 a: answer"]) for row in rows[:2]] == [("0", ""), ("2", f"'{ANSWER}")]
+    assert (rows[2]["name"], rows[2]["file"], rows[2]["2 b: reached"]) == (
+        "Åsa 李",
+        "two/work.html",
+        "steps 300",
+    )
     assert "may hold your marks" in command("report", "class", "--to", "class.csv").refusal
 
 
@@ -91,6 +96,23 @@ async def test_other_settings_cost_nothing_that_was_earned():
         await player.press("u")
         await player.sees("With your train.steps = 300:", "✗ It is short.")
     assert ProgressFile("course").read().lessons["a"].result.claims[0].holds
+
+
+@in_event_loop
+async def test_a_lesson_that_was_left_half_way_goes_on_unless_its_settings_were_changed():
+    for name in "ab":
+        tiny_preset(f"course/{name}.toml", PROSE.format(name) + "pace = 5")
+    async with playing("course") as player:
+        await player.press("space")
+        await player.until(lambda: player.workspace.step > 1)
+    async with playing("course") as player:
+        await player.sees("a-1", "paused", "space continue")
+        await player.press("M")
+        await player.sees("run left")
+        await player.press("escape", "+", "space")
+        await player.until(lambda: player.workspace.history.config.changes)
+    async with playing("course") as player:
+        await player.sees("ready")
 
 
 @in_event_loop
@@ -114,6 +136,8 @@ async def test_an_exercise_opens_in_the_editor_gets_a_hint_and_then_trains(monke
         Path("typed.txt").write_text(solved("forward").replace("torch.tanh", ""))
         await player.press("space", "enter")
         await player.sees("There is no tanh.")
+        assert command("hand-in", "course", "--name=Bo").status == 0
+        assert "which has not passed" in Path("hand-in-Bo.html").read_text("utf-8")
         Path("exercises/forward.py").write_text("saved half way (")
         await player.sees("forward.py has changed")
         Path("exercises/forward.py").write_text(solved("forward"))

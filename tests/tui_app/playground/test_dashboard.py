@@ -34,7 +34,8 @@ async def test_settings_loss_samples_and_inside_are_live_together():
         await player.until(
             lambda: min(requests.latest(Glimpsed).step, requests.latest(Inside).step) > max(first)
         )
-        assert player.workspace.training and player.workspace.history.config.changes
+        await player.until(lambda: player.workspace.history.config.changes)
+        assert player.workspace.training
 
 
 @in_event_loop

@@ -27,7 +27,7 @@ async def test_an_ambiguous_file_is_asked_about_and_a_paused_fit_reopens():
         await player.press("down", "enter")
         await player.sees("given country, write name", "steps")
         await player.press("space")
-        await player.sees("and paused")
+        await player.sees("and paused", "‖ paused")
     async with playing("runs/towns-1") as player:
         await player.sees("given country, write name", "space continue")
         await player.press("space")

@@ -88,8 +88,8 @@ async def test_a_built_in_family_is_written_out_to_be_edited(editor):
         await player.press("E", "enter")
         await player.sees("my_mlp.py has changed")
         await player.press("enter")
-        await player.sees("tiny-2", "✓ finished", "last run's val")
-    assert "= nn.ReLU()" in code_of("tiny-2")
+        await player.sees("my_mlp-1", "✓ finished", "last run's val")
+    assert "= nn.ReLU()" in code_of("my_mlp-1")
 
 
 @in_event_loop

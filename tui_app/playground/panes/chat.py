@@ -68,9 +68,11 @@ class ChatPane(Pane):
         return True
 
     def action_send(self) -> None:
-        if message := as_meant(self.field.value.strip()):
+        if (message := as_meant(self.field.value.strip())) == "/new":  # as in the command
+            self.action_forget()
+        elif message:
             self._ask(self.exchanges, message)
-            self.field.fill("")
+        self.field.fill("")
 
     def action_switch_base(self) -> None:
         """The last message is asked again."""
