@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -90,6 +91,9 @@ class RunsPane(OverlayPane):
     def space(self) -> Action:
         if self.workspace.training or not self.runs.items:
             return self.train_there()
+        with suppress(UserError, OSError):
+            if (path := self.runs.current) and RunFolder(path).status().status != "stopped":
+                return "open", self.action_open
         return "resume", self._resume
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
