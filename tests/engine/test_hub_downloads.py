@@ -15,7 +15,7 @@ from huggingface_hub import constants, file_download
 from engine.errors import UserError
 from engine.job import finish
 from engine.pretrained.download import download
-from tests.helpers import PATIENCE, child, outcome
+from tests.helpers import child, outcome
 
 WEIGHTS = "model.safetensors"
 MODELS = {
@@ -78,9 +78,6 @@ def _hub(monkeypatch):
         }
         for name, value in settings.items():
             monkeypatch.setattr(constants, name, value)
-        for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):  # whatever the tester has set
-            monkeypatch.setattr(constants, name, PATIENCE)
-            monkeypatch.setenv(name, str(PATIENCE))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(time, "sleep", lambda _: None)  # between the client's retries
         yield
