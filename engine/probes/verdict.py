@@ -93,7 +93,8 @@ def _read_curves(history: RunHistory) -> Verdict:
         return Verdict("one-answer", standing, "Try more steps, another train.lr, or more of the rarer rows.")
 
     scale = status.baselines["uniform"]  # of the losses on this data; it grows with the vocabulary
-    fall, zigzag = _recent_movement(scores, _last_drop_in_rate(history))
+    dropped = _last_drop_in_rate(history)
+    fall, zigzag = _recent_movement(scores, dropped)
     shaking = zigzag > 0.03 or zigzag > max(0.004, 2 * fall)
     if first > 2 * scale and guessing < val <= first and not shaking:
         return Verdict(
@@ -103,6 +104,10 @@ def _read_curves(history: RunHistory) -> Verdict:
         )
     if too_early:
         return Verdict("waiting", f"{standing} It is too early to say more.", "Keep training.")
+    if dropped >= scores[-1][0]:
+        return Verdict(
+            "waiting", f"{standing} The rate has been cut since.", "The next score will show the effect."
+        )
 
     train = train_loss(history)
     best_step, best = min(scores, key=lambda score: score[1])

@@ -64,14 +64,14 @@ def test_a_plateau_waits_for_the_schedule(schedule, advice):
     assert judged.name == "plateau" and judged.advice.startswith(advice)
 
 
-@pytest.mark.parametrize(("step", "is_oscillating"), [(490, True), (540, False)])
-def test_a_zigzag_is_not_held_against_a_rate_that_has_been_cut_since(step, is_oscillating):
+@pytest.mark.parametrize(("step", "verdict"), [(490, "oscillating"), (505, "waiting"), (540, "learning")])
+def test_a_zigzag_is_not_held_against_a_rate_that_has_been_cut_since(step, verdict):
     config = load_config("mlp-classic", ["train.steps=1000"])
     zigzag = [(each, 2.3 + each % 20 / 100) for each in range(10, 500, 10)]
     scores = [(0, 3.3), *zigzag, *((each, 2.2) for each in range(510, step, 10))]
     baselines = {"uniform": 3.3, "bigram": 2.45}
     judged = judge(stored_run(Path("run"), [2.2] * step, scores, config, baselines=baselines))
-    assert (judged.name == "oscillating", judged.advice[:13]) == (is_oscillating, "Keep training")
+    assert judged.name == verdict and "Lower" not in judged.advice
 
 
 def test_a_classifier_with_one_answer_is_named():
