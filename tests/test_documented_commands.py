@@ -202,3 +202,20 @@ def shortening(name: str, values: dict) -> list[str]:
 
 def test_the_settings_page_is_current():
     assert (ROOT / "docs/settings.md").read_text("utf-8") == reference(), "Run: make settings"
+
+
+def test_every_command_has_a_row():
+    rows = re.findall(r"^\| `([a-z-]+)", (ROOT / "docs/commands.md").read_text("utf-8"), re.MULTILINE)
+    assert set(CLI.commands) <= set(rows)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_every_link_leads_to_a_page_and_a_heading(page):
+    for name, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", FENCED.sub("", page.read_text("utf-8"))
+    ):
+        text = (page.parent / name if name else page).read_text("utf-8")
+        headings = (
+            re.sub(r"[^\w -]", "", each).lower() for each in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        )
+        assert not anchor or anchor in [each.replace(" ", "-") for each in headings], (name, anchor)
