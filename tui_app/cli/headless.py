@@ -45,9 +45,13 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
         elif results[-1]["status"] == "stopped":
             to_stderr(resume_hint(run.path))
 
-    for number, path in enumerate((run.path for run in runs), 1):
+    for number, run in enumerate(runs, 1):
+        path, is_new = (
+            run.path,
+            are_new and not run.has_begun(),
+        )  # someone may have trained it while it waited
         try:
-            worst = max(worst, train_one(partial(RunFolder.open, path), values, report, are_new))
+            worst = max(worst, train_one(partial(RunFolder.open, path), values, report, is_new))
         except Exception as error:
             message = explain_or_raise(error)
             to_stderr(f"Error: {path}: {message}")
@@ -55,7 +59,7 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
             worst = max(worst, 1)  # 2 would say that there is no result at all
         if worst >= STOPPED:
             if waiting := runs[number:]:
-                paths = " ".join(shell_quoted(run.path.as_posix()) for run in runs[number - 1 :])
+                paths = " ".join(shell_quoted(each.path.as_posix()) for each in runs[number - 1 :])
                 to_stderr(
                     f"{counted(len(waiting), 'run')} still to come. For them all: nplm-tui resume {paths}"
                 )

@@ -5,9 +5,21 @@ from pathlib import Path
 
 import pytest
 
+from engine.errors import UserError
 from engine.runs.folder import RunFolder
 from engine.runs.log import seconds_per_step
-from tests.helpers import assert_same_run, child, command, outcome, tiny, train, wait_for, write_preset
+from tests.helpers import (
+    assert_same_run,
+    child,
+    command,
+    outcome,
+    tiny,
+    train,
+    wait_for,
+    write_preset,
+    write_words,
+)
+from tui_app.cli.headless import train_in_turn
 
 ENDLESS = {"steps": 10**8, "eval_every": 10**7}
 
@@ -45,6 +57,14 @@ def test_a_folder_of_runs_is_resumed_in_turn_and_what_has_finished_is_left_alone
     assert "No run in runs is stopped" in command("resume", "runs").refusal
     assert command("resume", finished.path, stopped.path, "--set", "train.steps=22").status == 0
     assert finished.status().step == stopped.status().step == 22
+
+
+def test_a_queue_keeps_a_run_that_was_trained_while_it_waited_and_is_now_refused():
+    run = train(tiny(), until=5)
+    write_words(seed=1)
+    with pytest.raises(UserError, match="None of them"):
+        train_in_turn([run], [], json=True, are_new=True)
+    assert run.status().step == 5
 
 
 def test_a_sweep_does_not_take_a_stopped_run_up_again():
