@@ -247,7 +247,7 @@ def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, t
         with _consent(trust_code):
             watch(job(), progress)
     except KeyboardInterrupt:
-        if not folder.checkpoint_file().exists():
+        if not folder.has_begun():
             raise
         way_back = f"nplm_tui.load({str(folder.path)!r}).resume()"
         raise KeyboardInterrupt(f"Step {folder.status().step:,} is saved. To go on: {way_back}") from None

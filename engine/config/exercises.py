@@ -1,6 +1,7 @@
 """The exercises' files. Each is kept with its answer, which a learner's copy lacks."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ def solved(exercise: str) -> str:
     return (EXERCISES / f"{exercise}.py").read_text("utf-8")
 
 
+@cache  # the playground asks at every frame
 def unsolved(exercise: str) -> str:
     return ANSWER.sub(BLANK, solved(exercise))
 

@@ -95,7 +95,7 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
     planned = recipe.config.with_values({"seed": seed})
     try:
         run.status()  # raises if it is damaged
-        if run.checkpoint_file().exists():  # it says what was trained, whatever became of config.toml
+        if run.has_begun():  # it says what was trained, whatever became of config.toml
             header = read_header(run.checkpoint_file())
             actual, data_digest = header.config, header.data_digest
         else:

@@ -111,9 +111,7 @@ def _show_result(run: "RunFolder", json: bool) -> None:
 
     report = Record.read(run).report(run)
     if not report.done:
-        to_stderr(
-            resume_hint(run.path) + "\nUntil then it holds the best so far." * run.checkpoint_file().exists()
-        )
+        to_stderr(resume_hint(run.path) + "\nUntil then it holds the best so far." * run.has_begun())
     if json:
         candidates = [asdict(each) | {"winner": each == report.best} for each in report.candidates]
         status = {} if report.done else {"status": "stopped"}

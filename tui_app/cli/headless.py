@@ -46,10 +46,8 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
             to_stderr(resume_hint(run.path))
 
     for number, run in enumerate(runs, 1):
-        path, is_new = (
-            run.path,
-            are_new and not run.has_begun(),
-        )  # someone may have trained it while it waited
+        path = run.path
+        is_new = are_new and not run.has_begun()  # someone may have trained it while it waited
         try:
             worst = max(worst, train_one(partial(RunFolder.open, path), values, report, is_new))
         except Exception as error:

@@ -151,7 +151,7 @@ class Course:
     def _keep_unfinished_work(self, lesson: Lesson) -> None:
         workspace, record = self._workspace, self._workspace.standing.record
         run = workspace.history.run.path.as_posix() if workspace.history else record.run
-        code = workspace.next_config.get("model.code") if lesson.exercise else None
+        code = workspace.next_code
         draft = code if lesson.exercise and code and code != unsolved(lesson.exercise) else record.draft
         if (run, draft) != (record.run, record.draft):
             record.run, record.draft = run, draft  # so that a file that cannot be written is tried only once

@@ -36,8 +36,7 @@ class OwnFile:
         """Whether the model is an exercise that has yet to be written."""
         if not ((model := self._model) and model.exercise):
             return False
-        code: str = self._workspace.edited_code.get("model.code", model.code)
-        return code == unsolved(model.exercise)
+        return self._workspace.next_code == unsolved(model.exercise)
 
     def tick(self, is_typing: bool) -> None:
         """A dialog would swallow what is being typed, so it waits."""

@@ -110,6 +110,12 @@ class Workspace:
         """That of a new run."""
         return self._with_edited_code(self.config)
 
+    @property
+    def next_code(self) -> str | None:
+        """Its model.code, without the cost of building it."""
+        code: str | None = self.edited_code.get("model.code", self.config.get("model.code"))
+        return code
+
     def notify(self, text: str, *, is_error: bool = False, stays: bool = False) -> None:
         """An error always stays, until the next key."""
         self.banner = Banner(
