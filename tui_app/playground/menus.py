@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from engine.config import Config, DataSettings
 from engine.config.files import catalogue
@@ -69,8 +70,6 @@ def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]
         values = {f"data.{name}": value for name, value in DataSettings().model_dump().items()}
         values |= {key: config.get(key) for key in ABOUT_TOKENS}
         values |= {"data.source": str(path.resolve()), "data.kind": kind, "changes": []}
-        if kind == config.data.kind:  # so that a model that is trained further is held to its own split
-            values |= {key: config.get(key) for key in ("data.split", "data.fractions")}
         if config.data.kind == "labelled" and kind != "labelled":
             values["finetune"] = None
         use(Experiment(path.resolve().stem, config.with_values(values)))
@@ -89,7 +88,12 @@ def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]
 
 def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:
     """For new data, while a trained run is open."""
-    further = replace(fresh, config=fresh.config.with_values({"finetune.base": str(run.path.resolve())}))
+    values: dict[str, Any] = {"finetune.base": str(run.path.resolve())}
+    if (
+        trained := run.config()
+    ).data.kind == fresh.config.data.kind:  # or it might validate on what it has seen
+        values |= {key: trained.get(key) for key in ("data.split", "data.fractions")}
+    further = replace(fresh, config=fresh.config.with_values(values))
     choices = [
         Choice("a new model", "the same settings, with nothing learned yet", partial(load, fresh)),
         Choice("this one, further", f"what {run.path.name} has learned is the start", partial(load, further)),

@@ -7,6 +7,7 @@ from engine.config.files import load_config
 from engine.errors import UserError
 from engine.runs.folder import RunFolder
 from engine.service.open_run import OpenRun
+from tests.helpers import write_words
 from tests.systems.marks import moves_an_open_folder
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tui_app.playground.panes.train import TrainPane
@@ -176,3 +177,16 @@ async def test_a_teachers_lessons_step_in_order_and_leaving_one_saves_it():
         await player.sees("the last lesson")
         await player.press("p")
         await player.sees("Title a", "● ready")
+
+
+@pytest.mark.parametrize(("keys", "fractions"), [((), [0.8, 0.1, 0.1]), (("down",), [0.5, 0.5, 0.0])])
+@in_event_loop
+async def test_on_a_new_file_only_a_model_that_is_trained_further_keeps_its_split(keys, fractions):
+    write_words("other.txt")
+    async with playing(None, "data.fractions=0.5,0.5,0", "train.steps=20") as player:
+        await player.train_to_end()
+        await player.press("f", *"other.txt", "enter", "down", "enter")
+        await player.sees("this one, further")
+        await player.press(*keys, "enter")
+        await player.until(lambda: player.workspace.config.data.source.endswith("other.txt"))
+        assert player.workspace.config.data.fractions == fractions
