@@ -104,6 +104,8 @@ class DataSettings(Section):
     max_unknown: float = setting(
         0.7, "Refuse data of which a larger share of the words has no token of its own.", gt=0, le=1
     )
+    # This is no setting. Only the migration gives it a value, to a run whose data was read by older rules.
+    read_as_format: Literal[3] | None = None
 
     @property
     def names_columns(self) -> bool:

@@ -159,6 +159,8 @@ def to_toml(config: Config, *, everything: bool = False) -> str:
             lines += ["", f"[{section}]"]
         for key in members:
             lines.append(f"{_toml_line(key.rpartition('.')[2], config.get(key)):<27} # {settings[key].help}")
+        if section == "data" and everything and (old := config.data.read_as_format):
+            lines.append(f"{f'read_as_format = {old}':<27} # This run reads its data as release 0.2.0 did.")
         if section == "model" and everything and (code := config.get("model.code")):
             lines.append(tomli_w.dumps({"code": code}, multiline_strings=True).rstrip("\n"))
     for change in config.changes:

@@ -7,11 +7,11 @@ from typing import Any
 from engine.config.data import BUILT_IN_SOURCES
 from engine.errors import UserError
 
-FORMAT_VERSION = 3  # of the run folder
+FORMAT_VERSION = 4  # of the run folder
 
 
 def migrated(tables: Mapping[str, Any], version: int) -> dict[str, Any]:
-    for migration in (_from_format_1, _from_format_2)[max(0, version - 1) :]:
+    for migration in (_from_format_1, _from_format_2, _from_format_3)[max(0, version - 1) :]:
         tables = migration(tables)
     return dict(tables)
 
@@ -50,6 +50,14 @@ def _from_format_2(tables: Mapping[str, Any]) -> dict[str, Any]:
         return dict(tables)
     kept = {name: value for name, value in model.items() if name not in ("layers", "norm", "activation")}
     return {**tables, "model": kept}
+
+
+def _from_format_3(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Some files are read differently now. The run must go on with the data that it started with."""
+    data = tables.get("data", {})
+    if not isinstance(data, dict):
+        return dict(tables)  # for validation to refuse
+    return {**tables, "data": data | {"read_as_format": 3}}
 
 
 def require_known_format(version: object, path: Path) -> None:
