@@ -13,7 +13,6 @@ from engine.config import Config, ModelSettings
 from engine.config.files import to_toml
 from engine.config.migration import FORMAT_VERSION
 from engine.config.own import OwnSettings
-from engine.data.sources import Manifest
 from engine.data.tokens.base import Tokenizer
 from engine.events import Working
 from engine.experiment.loaded import LoadedRun
@@ -102,13 +101,28 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
 
 
 def _write_header(header: Header, settings: Config, to: Path) -> None:
-    """What it takes to open the export again. The manifest would name the data's files."""
-    status = header.status.model_copy(update={"format": FORMAT_VERSION})
-    merged = settings.with_values({"finetune.lora_rank": 0}) if settings.lora_rank else settings
-    shared = header.model_copy(
-        update={"config": merged, "manifest": Manifest(), "status": status, "base": None}
+    """Writes what it takes to open the export again.
+
+    The fields are copied one by one, so that nothing which a checkpoint knows of its data gets out unnoticed.
+    """
+    shared = Header(
+        status=header.status.model_copy(update={"format": FORMAT_VERSION}),
+        config=settings.with_values({"finetune.lora_rank": 0}) if settings.lora_rank else settings,
+        tokenizer=_without_example_prompts(header.tokenizer),
+        data_digest=header.data_digest,
+        runtime=header.runtime,
+        sample_loss=header.sample_loss,
+        extras={"task": header.extras["task"]} if "task" in header.extras else {},
     )
     (to / EXPORT_HEADER).write_text(shared.model_dump_json(indent=2) + "\n", "utf-8")
+
+
+def _without_example_prompts(state: dict[str, Any]) -> dict[str, Any]:
+    """They are validation rows. An empty one stands in, since having prompts marks a model that answers.
+
+    Categories stay, because each is a token of the vocabulary.
+    """
+    return state | {"prompts": [""]} if "prompts" in state and not state.get("are_categories") else state
 
 
 def _write_tokenizer(tokenizer: Tokenizer, context: int, to: Path) -> None:

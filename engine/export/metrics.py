@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.errors import UserError
 from engine.events import Working
-from engine.export.tables import write_table, write_text_table
+from engine.export.tables import write_table
 from engine.job import Job
 from engine.runs.history import RunHistory
 
@@ -18,12 +18,10 @@ TENSORBOARD_POINTS = 4096  # a series; TensorBoard itself shows 1,000
 
 
 def write_csv(history: RunHistory, folder: Path) -> Job[None]:
+    """Only numbers are written. The logged samples quote validation prompts, and may copy training rows."""
     names = list(dict.fromkeys(name for entry in history.entries for name in entry["metrics"]))
     scores = ([entry["step"], *map(entry["metrics"].get, names)] for entry in history.entries)
     write_table(folder / "validation.csv", ["step", *names], scores)
-    if timeline := history.timeline():
-        samples = ((step, text) for step, texts in timeline for text in texts)
-        write_text_table(folder / "samples.csv", ["step", "sample"], samples)
 
     line = "%d" + ",%.7g" * len(history.columns) + "\n"
     with (folder / "steps.csv").open("w", encoding="utf-8") as file:

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from engine.runs.history import RunHistory
-from engine.runs.log import RunLog
 from tests.helpers import command, tiny, train
 
 
@@ -23,15 +22,6 @@ def test_every_step_and_score_is_a_row(monkeypatch):
     assert [(int(row["step"]), row["lr"]) for row in steps] == [(step, "0.1") for step in range(1, 21)]
     np.testing.assert_allclose([float(row["loss"]) for row in steps], history.rows(0, 20)[:, 1], rtol=1e-6)
     assert [(int(row["step"]), float(row["val_loss"])) for row in table("validation.csv")] == history.scores()
-
-
-def test_no_sample_is_a_formula():
-    run = train(tiny())
-    formulas, harmless = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1"], ['a,"b"\nc', "李明", "a=b"]
-    RunLog(run, 1).add_entry({"step": 21, "metrics": {}, "samples": formulas + harmless})
-    command("export", run.path, "--to", "out")
-    cells = [row["sample"] for row in table("samples.csv") if row["step"] == "21"]
-    assert cells == [f"'{formula}" for formula in formulas] + harmless
 
 
 def test_tensorboard_reads_its_event_files():
