@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import get_args
 
 from engine.config import Config
+from engine.config.root import check
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
@@ -35,7 +36,7 @@ from engine.sampling.settings import SamplingSettings
 from engine.sampling.wishes import Marker
 from engine.training.loop import Trainer
 from engine.training.objective import Objective
-from engine.training.runtime import Runtime, choose_runtime
+from engine.training.runtime import GpuFullError, Runtime, choose_runtime
 
 GLIMPSED_ITEMS, GLIMPSED_TOKENS = 24, 160
 
@@ -43,8 +44,9 @@ GLIMPSED_ITEMS, GLIMPSED_TOKENS = 24, 160
 class LoadedRun:
     """A run's checkpoint, or its export. This takes no lock, and reads the data only for what needs it."""
 
-    def __init__(self, run: RunFolder, which: Which = "latest") -> None:
+    def __init__(self, run: RunFolder, which: Which = "latest", device: str = "auto") -> None:
         self.run = run
+        self._device = device
         self.checkpoint = read_run_or_export(run, which)
         self._objective: Objective | None = None
 
@@ -54,7 +56,10 @@ class LoadedRun:
 
     @cached_property
     def config(self) -> Config:
-        return relocated(self.checkpoint.header.config, self.run).on_any_device()
+        config = relocated(self.checkpoint.header.config, self.run)
+        if self._device == "auto":
+            return config.on_any_device()
+        return config.with_values({"device": self._device})
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -97,7 +102,10 @@ class LoadedRun:
     def objective(self) -> Job[Objective]:
         if self._objective is None:
             require_data(self.config, self.run)
-            self._objective = yield from build_objective(self.config, self.checkpoint)
+            try:
+                self._objective = yield from build_objective(self.config, self.checkpoint)
+            except GpuFullError as error:
+                self._objective = yield from build_objective(_on_cpu(self.config, error), self.checkpoint)
         return self._objective
 
     def trainer(self) -> Job[Trainer]:
@@ -172,23 +180,34 @@ def open_checkpoint(run: RunFolder, choice: Choice) -> Job[LoadedRun]:
     return loaded
 
 
-def published_sampler(source: str) -> Job[Sampler]:
+def published_sampler(source: str, device: str = "auto") -> Job[Sampler]:
     """A hub model as it was published, continuing running text."""
     from engine.pretrained.hub import load_hub_model
 
     base = yield from load_hub_model(source)
-    return pretrained_sampler(replace(base, tokenizer=base.tokenizer.adapted([], bounded=False)))
+    return pretrained_sampler(replace(base, tokenizer=base.tokenizer.adapted([], bounded=False)), device)
 
 
-def pretrained_sampler(base: Pretrained) -> Sampler:
+def pretrained_sampler(base: Pretrained, device: str = "auto") -> Sampler:
     tokenizer = base.tokenizer
-    device = _sampling_runtime(Config(model=base.settings), len(tokenizer), base.source).device
-    return Sampler(base.model(base.settings, tokenizer).to(device), tokenizer, 0)
+    config = check(Config, {"model": base.settings, "device": device})
+    runtime = _sampling_runtime(config, len(tokenizer), base.source)
+    return Sampler(base.model(base.settings, tokenizer).to(runtime.device), tokenizer, 0)
 
 
 def _sampling_runtime(config: Config, vocab_size: int, source: str) -> Runtime:
     parameters = parameter_count(config.model, vocab_size)
     runtime = choose_runtime(config, 10 * parameters)
-    runtime.require_memory(4 * parameters, f"The model in {source}", "")
+    try:
+        runtime.require_memory(4 * parameters, f"The model in {source}", "")
+    except GpuFullError as error:
+        return _sampling_runtime(_on_cpu(config, error), vocab_size, source)
     runtime.activate()
     return runtime
+
+
+def _on_cpu(config: Config, refusal: GpuFullError) -> Config:
+    """A model is often asked about while another run fills the GPU. A device that was named is kept to."""
+    if config.device != "auto":
+        raise refusal
+    return config.with_values({"device": "cpu"})

@@ -47,11 +47,12 @@ def _device_of_this_rank(name: str) -> str:
 
 def _unusable(name: str) -> UserError:
     card = int(name.partition(":")[2] or 0)
+    way_on = "To go on without it, train with --set device=auto, or leave out --device."
     if name.startswith("cuda") and card in _cards():
-        return UserError(f"{_no_kernels(card)} Or use --set device=auto.")
+        return UserError(f"{_no_kernels(card)} {way_on}")
     if name.startswith("cuda") and (hidden := _hidden_card()):
-        return UserError(f"{hidden} Or use --set device=auto.")
-    return UserError(f'device = "{name}", but torch finds no such GPU here. Use --set device=auto.')
+        return UserError(f"{hidden} {way_on}")
+    return UserError(f'The device is "{name}", but torch finds no such GPU here. {way_on}')
 
 
 def usable_cards() -> list[int]:

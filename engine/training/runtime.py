@@ -19,6 +19,11 @@ ALL_THREADS = torch.get_num_threads()
 WORK_PER_THREAD = 20_000_000
 WORK_FOR_16_BITS = 20_000_000
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+CUDA_WORKSPACE_BYTES = 300_000_000  # CUDA's libraries take about this much when they are first used
+
+
+class GpuFullError(UserError):
+    """The work may still fit in the CPU's memory."""
 
 
 @dataclass(frozen=True)
@@ -68,17 +73,25 @@ class Runtime:
         if needed <= self._free_memory():
             return
         release_freed_memory()
-        if needed > (free := self._free_memory()):
-            raise UserError(
-                f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {self.device} has "
-                f"{free / 1e9:,.1f} GB free. {advice}"
-            )
+        if needed <= (free := self._free_memory()):
+            return
+        message = (
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {self.device} has "
+            f"{free / 1e9:,.1f} GB free. {advice}"
+        )
+        if self.device.startswith("cuda"):
+            raise GpuFullError(f"{message.strip()} To train on the CPU instead: --set device=cpu")
+        raise UserError(message)
 
     def _free_memory(self) -> int:
         if not self.device.startswith("cuda"):
             return free_memory()
+        try:
+            unused, _ = torch.cuda.mem_get_info(self.device)
+        except torch.AcceleratorError:  # the card is too full even to open a context, or is someone else's
+            return 0
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
-        return torch.cuda.mem_get_info(self.device)[0] + cached
+        return max(0, unused + cached - CUDA_WORKSPACE_BYTES)
 
 
 def choose_runtime(config: Config, work: int, recorded: Runtime | None = None) -> Runtime:

@@ -43,6 +43,9 @@ Set = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to create. Default: a new one under runs/.")]
+Device = Annotated[
+    str, typer.Option(help="cpu, cuda, cuda:N or mps. auto: a GPU for a large model, if it has room.")
+]
 CheckpointChoice = Annotated[
     Literal["auto", "latest", "best"],
     typer.Option(
@@ -61,14 +64,14 @@ def chosen_checkpoint(run: "RunFolder", choice: "Choice") -> "Which":
     return which
 
 
-def loaded_run(path: Path, choice: "Choice") -> "LoadedRun":
+def loaded_run(path: Path, choice: "Choice", device: str = "auto") -> "LoadedRun":
     from engine.runs.folder import RunFolder
 
     run = RunFolder.open_for_reading(path)
     which = chosen_checkpoint(run, choice)
     from engine.experiment.loaded import LoadedRun  # only now, so that a wrong path need not wait for torch
 
-    return LoadedRun(run, which)
+    return LoadedRun(run, which, device)
 
 
 def preset_config(

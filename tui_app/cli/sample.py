@@ -10,7 +10,7 @@ import typer
 
 from engine.sampling import MAX_TOKENS, TEMPERATURE, TOP_P
 from engine.text import counted
-from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
+from tui_app.cli.options import CheckpointChoice, Device, Json, Run, loaded_run
 from tui_app.text import as_meant
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ def sample(
     repetition_penalty: Annotated[float, typer.Option(help="Above 1, repeats get less likely.")] = 1.0,
     to: Annotated[Path | None, typer.Option(help="Save them in this new text, CSV or JSON file.")] = None,
     checkpoint: CheckpointChoice = "auto",
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Generate text from a run, or from hf:OWNER/MODEL.
@@ -63,7 +64,7 @@ def sample(
     )
     if to:
         require_new_file(to)
-    result, tokenizer = _drawn(run, checkpoint, settings, by_category)
+    result, tokenizer = _drawn(run, checkpoint, device, settings, by_category)
     is_running_text = tokenizer.boundary is None
     written, cut = [each.shown for each in result.samples], sum(each.cut for each in result.samples)
     limit = ", or at the end of the context" * bool(tokenizer.prompts)
@@ -87,7 +88,7 @@ def sample(
 
 
 def _drawn(
-    run: Path, checkpoint: "Choice", settings: "SamplingSettings", of_each_category: bool
+    run: Path, checkpoint: "Choice", device: str, settings: "SamplingSettings", of_each_category: bool
 ) -> tuple["Samples", "Tokenizer"]:
     from engine.pretrained import is_hub_model
     from engine.sampling.categories import by_category
@@ -98,10 +99,10 @@ def _drawn(
         from engine.experiment.loaded import published_sampler
         from engine.sampling.generate import generate
 
-        sampler = watch(published_sampler(run.as_posix()))
+        sampler = watch(published_sampler(run.as_posix(), device))
         draw, tokenizer = partial(generate, sampler), sampler.tokenizer
     else:
-        loaded = loaded_run(run, checkpoint)
+        loaded = loaded_run(run, checkpoint, device)
         draw, tokenizer = loaded.sample, loaded.tokenizer
     job = by_category(tokenizer.categories, draw, settings) if of_each_category else draw(settings)
     return watch(job), tokenizer
