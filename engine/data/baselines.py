@@ -1,7 +1,4 @@
-"""The loss of a count bigram, for streams too long and vocabularies too large to count in one table."""
-
-from collections.abc import Iterator
-from functools import reduce
+"""The loss of a count bigram: the baseline that any network should beat. It needs no torch."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +6,8 @@ from numpy.typing import NDArray
 from engine.data.tokens.base import CHUNK, Tokens
 
 Integers = NDArray[np.int64]
+DISCOUNTS = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+MOST_PAIRS = 5_000_000  # different ones. Counting stops there, which bounds its time and its memory.
 
 
 class Counts:
@@ -29,31 +28,42 @@ class Counts:
         self.keys, self.counts = keys[order[firsts]], np.add.reduceat(counts[order], firsts)
         return self
 
-    def find(self, keys: Integers) -> tuple[Integers, NDArray[np.bool_]]:
-        """Where each one is, and whether it is there at all."""
+    def of(self, keys: Integers) -> Integers:
         at = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        return at, self.keys[at] == keys
+        return np.where(self.keys[at] == keys, self.counts[at], 0)
 
 
 def bigram_loss(train: Tokens, val: Tokens, vocab_size: int) -> float:
-    """The loss on `val` of an add-one bigram that has counted all of `train`.
+    """The loss on `val` of a bigram that has counted `train`, with the smoothing that suits it best.
 
-    Only the pairs that `val` asks about are remembered, so memory does not grow with `train`.
+    Adding one to every count does well on a few dozen characters. With thousands of tokens it drowns the
+    real counts, and Kneser-Ney does far better. engine/models/ngram.py explains that formula.
     """
-    asked = reduce(Counts.add, _pairs_by_chunk(val, vocab_size))
-    pair_counts = np.ones(len(asked.keys), np.int64)
-    row_totals = np.full(vocab_size, vocab_size, np.int64)
-    for pairs in _pairs_by_chunk(train, vocab_size):
-        np.add.at(row_totals, pairs.keys // vocab_size, pairs.counts)
-        at, is_asked = asked.find(pairs.keys)
-        pair_counts[at[is_asked]] += pairs.counts[is_asked]
-    losses = np.log(row_totals[asked.keys // vocab_size] / pair_counts)
-    return float(np.average(losses, weights=asked.counts))
+    seen, asked = _count_pairs(train, vocab_size), _count_pairs(val, vocab_size)
+    previous, following = np.divmod(asked.keys, vocab_size)
+    counts = seen.of(asked.keys)
+    totals = np.bincount(seen.keys // vocab_size, seen.counts, vocab_size)[previous]
+    followers = np.bincount(seen.keys // vocab_size, minlength=vocab_size)[previous]
+    predecessors = np.bincount(seen.keys % vocab_size, minlength=vocab_size)
+
+    def kneser_ney(discount: float) -> NDArray[np.float64]:
+        freed = discount * np.count_nonzero(predecessors)
+        unigram = ((predecessors[following] - discount).clip(min=0) + freed / vocab_size) / len(seen.keys)
+        bigram = ((counts - discount).clip(min=0) + discount * followers * unigram) / totals.clip(min=1)
+        return np.where(totals > 0, bigram, unigram)
+
+    add_one = (counts + 1) / (totals + vocab_size)
+    candidates = [add_one, *map(kneser_ney, DISCOUNTS)]
+    return min(float(np.average(-np.log(each), weights=asked.counts)) for each in candidates)
 
 
-def _pairs_by_chunk(stream: Tokens, vocab_size: int) -> Iterator[Counts]:
-    """A pair is `first * vocab_size + second`."""
+def _count_pairs(stream: Tokens, vocab_size: int) -> Counts:
+    """A pair's key is `first * vocab_size + second`."""
     narrowest = np.min_scalar_type(-(vocab_size**2) - 1)  # narrow numbers are quicker to multiply and to sort
+    counts = Counts(np.zeros(0, np.int64))
     for start in range(0, len(stream) - 1, CHUNK):
         tokens = stream[start : start + CHUNK + 1].astype(narrowest)
-        yield Counts(tokens[:-1] * vocab_size + tokens[1:])
+        counts.add(Counts(tokens[:-1] * vocab_size + tokens[1:]))
+        if len(counts.keys) > MOST_PAIRS:
+            break
+    return counts

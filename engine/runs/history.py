@@ -64,6 +64,14 @@ class RunHistory:
     def columns(self) -> tuple[str, ...]:
         return ("lr", *self.status.series)
 
+    @property
+    def levels(self) -> dict[str, float]:
+        """The losses to beat, by name. A tuned language model has to beat its base, which it was at step 0."""
+        levels, first_score = self.status.levels, dict(self.scores()).get(0)
+        if self.config.decided_by_base and "bigram" in levels and first_score is not None:
+            return {"guessing": levels["guessing"], "base": first_score}
+        return levels
+
     def curve(self, column: str = "loss", points: int = 200, start: int = 0, end: int | None = None) -> Curve:
         """At most `points` groups over the steps after `start`, up to `end`."""
         end = self.step if end is None else min(end, self.step)
