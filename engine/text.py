@@ -16,6 +16,11 @@ def visible(text: str) -> str:
     return INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def visible_with_tabs(text: str) -> str:
+    """For a file or a stream, where a tab is ordinary text. On a screen of ours it would break the layout."""
+    return "\t".join(map(visible, text.split("\t")))
+
+
 def unicode_escape(character: str) -> str:
     """In the form that TOML and Python both read."""
     code = ord(character)

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from engine.errors import UserError
 from engine.events import Sample
+from engine.export.suffixes import require_suffix
 from engine.export.tables import write_text_table
 from engine.runs.atomic import replacing
+from engine.text import visible_with_tabs
 
 SEPARATOR = "\n---\n"
+SUFFIXES = (".txt", ".md", ".csv", ".json")
 
 
 def as_text(samples: Sequence[str], is_running_text: bool) -> str:
@@ -20,6 +23,7 @@ def as_text(samples: Sequence[str], is_running_text: bool) -> str:
 
 
 def require_new_file(path: Path) -> None:
+    require_suffix(path, "Samples", SUFFIXES)
     if os.path.lexists(path):
         raise UserError(f"{path} exists already. Give a new name.")
 
@@ -44,4 +48,4 @@ def _save(path: Path, text: str, value: object, headings: list[str], rows: Itera
         elif path.suffix.lower() == ".json":
             partial.write_text(json.dumps(value, indent=2) + "\n", "utf-8")
         else:
-            partial.write_text(text + "\n", "utf-8", "backslashreplace")
+            partial.write_text(visible_with_tabs(text) + "\n", "utf-8")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any, TextIO
 
-from engine.text import unicode_escape, visible
+from engine.text import unicode_escape, visible_with_tabs
 
 
 class RawStream:
@@ -50,7 +50,7 @@ class SafeStream(io.TextIOBase):
         return str(self.raw.encoding)
 
     def write(self, text: str) -> int:
-        self.raw.write("\t".join(map(visible, text.split("\t"))))
+        self.raw.write(visible_with_tabs(text))
         return len(text)
 
 
