@@ -11,6 +11,7 @@ import torch
 
 from engine.events import DataNotes, Event, Notice, Progress, Unsaved
 from engine.job import Job, Result
+from engine.models.own.children import safe_child_imports
 from engine.text import visible
 
 REDRAW_SECONDS = 0.2
@@ -35,6 +36,7 @@ def watch(job: Job[Result], progress: bool | None = False) -> Result:
         progress = "ipykernel" in sys.modules or sys.stdout.isatty()
     with (
         leaving_torch_as_it_was(),
+        safe_child_imports(),
         _Interrupts() as interrupts,
         closing(_Display(progress)) as display,
         closing(job),

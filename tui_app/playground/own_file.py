@@ -11,7 +11,7 @@ from pathlib import Path
 
 from textual.app import App, SuspendNotSupported
 
-from engine.config.exercises import hand_out, unsolved
+from engine.config.exercises import hand_out, read_attempt, unsolved
 from engine.config.fields import unquoted
 from engine.config.files import parse_value
 from engine.config.own import OwnSettings
@@ -55,7 +55,7 @@ class OwnFile:
                 return
             self._seen = now
             if has_changed:
-                self._offer(model)
+                self._offer(model, is_own_edit=is_trusted(model))
 
     def edit(self) -> None:
         """A built-in family is first written out as a file of the user's own."""
@@ -64,11 +64,14 @@ class OwnFile:
                 hand_out(model.exercise, model.file)
             if not model.file.exists():
                 raise UserError(f"{model.file} is gone. The run's folder has a copy, model.py.")
+            # What users write over a text that they trust is their own. That text is the one in the file,
+            # which need not be the one in the settings.
+            is_own_edit = is_trusted(_with_file_text(model))
             self._open_in_editor(model.file)
             self._seen = _stamp(model.file)
-            self._offer(model)
-            if is_trusted(model):  # so is what its user has just made of it
-                trust(self._workspace.next_config.model)
+            if is_own_edit:
+                trust(_with_file_text(model))
+            self._offer(model, is_own_edit=is_own_edit)
             return
         config = self._workspace.config
         if config.finetune:
@@ -95,7 +98,7 @@ class OwnFile:
         self._workspace.requests.forget(Command)  # what they say is of the built-in model
         self._app.call_later(self._app.simulate_key, "E")  # once this dialog has closed
 
-    def _offer(self, model: OwnSettings) -> None:
+    def _offer(self, model: OwnSettings, *, is_own_edit: bool) -> None:
         workspace = self._workspace
         values = model.as_the_file_is_now()
         is_new = workspace.config.with_values(values).model != model
@@ -108,14 +111,15 @@ class OwnFile:
             Choice("train it", "as a new run" + ", drawn over the last" * bool(last), self._train),
             Choice("not now", "x starts it later", lambda: None),
         ]
-        if not is_trusted(model):  # the usual answer must not be a yes to someone else's code
-            choices.reverse()
         heading = f"{model.file_name} has changed" if is_new else f"Train {model.file_name}?"
         gone = [f"Your {key} no longer applies." for key in values if key != "model.code"]
         about = [
             *gone,
             f"{last.run.path} is kept." if last else "Each run keeps the code that it began with.",
         ]
+        if not (is_own_edit or is_trusted(workspace.next_config.model)):
+            choices.reverse()  # the usual answer must not be a yes to someone else's code
+            about.insert(0, "You have not agreed to run this code, which could do anything that you can.")
         self._app.push_screen(Menu(heading, choices, " ".join(about)), lambda _: self._catch_up())
 
     def _catch_up(self) -> None:
@@ -151,7 +155,7 @@ class OwnFile:
 
     def _open_in_editor(self, file: Path) -> None:
         """Training goes on meanwhile, on its own thread."""
-        command, failure = [*editor_command(), str(file)], None
+        command, failure = [*editor_command(), str(file.absolute())], None
         try:
             with self._app.suspend():
                 try:  # Textual would not take the terminal back after an exception
@@ -175,6 +179,11 @@ def editor_command() -> list[str]:
     if found := next(filter(None, map(shutil.which, USUAL_EDITORS)), None):
         return [found]
     raise UserError("No editor was found. Set $EDITOR, or edit the file elsewhere: a change is noticed.")
+
+
+def _with_file_text(model: OwnSettings) -> OwnSettings:
+    """The settings with the text that the file has now, even if that is not valid Python."""
+    return model.model_copy(update={"code": read_attempt(model.file)})
 
 
 def _stamp(file: Path) -> tuple[Path, int | None]:
