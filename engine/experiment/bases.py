@@ -24,6 +24,7 @@ from engine.pretrained.stored import as_base, keep_for_adapters
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
 from engine.runs.choice import choose_checkpoint
+from engine.runs.claim import Claim
 from engine.runs.folder import RunBusyError, RunFolder, find_runs, folder_name, is_export
 from engine.runs.same_data import relocated
 from engine.text import near_miss
@@ -33,7 +34,7 @@ SIZES = ("model.type", "model.embedding_dim", "model.layers", "model.heads")  # 
 
 
 def starting_point(
-    config: Config, data: Data, weights: bool = True
+    config: Config, data: Data, weights: bool = True, claim: Claim | None = None
 ) -> Job[tuple[Config, Tokenizer, Pretrained | None]]:
     """The config to record, a tokenizer that covers the data, and the base if there is one.
 
