@@ -40,7 +40,7 @@ def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Cor
     if settings.kind not in ("lines", "text"):
         raise UserError(f'This needs data.kind = "lines" or "text", not "{settings.kind}".')
     sources = Sources(settings, manifest)
-    separate = {split: _read(sources, split) for split in sources.by_split}
+    separate = {split: read_source(sources, split) for split in sources.by_split}
     parts, notes, running = list(separate.values()), sources.notes, settings.kind == "text"
     main = separate.pop("train")
     if running:
@@ -57,13 +57,7 @@ def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Cor
     )
 
 
-def read_source(settings: DataSettings) -> tuple[list[str], list[str]]:
-    """Unsplit, with the notes about it."""
-    sources = Sources(settings)
-    return _read(sources, "train"), sources.notes
-
-
-def _read(sources: Sources, split: str) -> list[str]:
+def read_source(sources: Sources, split: str = "train") -> list[str]:
     """A source's items, or the chunks of its text."""
     source, notes = sources.by_split[split], sources.notes
     settings = with_known_columns(source, sources.settings)

@@ -1,26 +1,30 @@
 """A file of rows for a fine-tuned model to answer: a table like the one it learned from, or a text a line."""
 
 import re
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from engine.config import DataSettings
 from engine.data.files.delimiters import SAMPLE_LINES, TABLE_SUFFIXES, TIGHT_SEPARATOR
 from engine.data.files.formats import from_fasttext, is_fasttext
 from engine.data.files.reading import Document, ending
 from engine.data.files.tables import Table, cell_text
+from engine.data.further_files import inherited_notes, settings_for
 from engine.data.labelled import Row, table_rows
 from engine.data.sources import Sources, with_known_columns
 from engine.errors import UserError
 
 
-def read_questions(path: Path, trained_on: DataSettings, single: bool, notes: list[str]) -> list[Row]:
+def read_questions(
+    path: Path, trained_on: DataSettings, single: bool, notes: list[str], values: Mapping[str, Any] = {}
+) -> list[Row]:
     """`single` says that one text makes a whole row, so that a plain list will do."""
-    columns = with_known_columns(trained_on.source, trained_on).text_columns or ["text"]
-    own = {"source": str(path), "val_source": None, "test_source": None, "sheet": None, "files": "auto"}
-    settings = trained_on.model_copy(
-        update=own | {"text_columns": columns, "header": bool(trained_on.header)}
-    )
+    settings = settings_for(path, trained_on, values)
+    notes += inherited_notes(settings, values)
+    columns = with_known_columns(trained_on.source, settings).text_columns or ["text"]
+    settings = settings.model_copy(update={"text_columns": columns, "header": bool(settings.header)})
     sources = Sources(settings)
     rows: list[Row] = []
     for document in sources.documents("train"):

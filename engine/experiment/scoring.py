@@ -1,7 +1,6 @@
 """A model's surprise at new text, measured as its validation loss is."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.config import DataSettings
-from engine.config.root import ABOUT_FILES, merged, validated
-from engine.data.corpus import read_source
 from engine.data.dataset import unknown_share
 from engine.data.files.reading import clean
-from engine.data.pairs import JOINT, read_pairs
-from engine.data.sources import Sources
+from engine.data.further_files import read_texts
+from engine.data.pairs import JOINT
 from engine.data.tokens.answering import AnsweringTokenizer, Pairs
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
@@ -27,14 +24,14 @@ from engine.training.answers import pair_examples
 from engine.training.batches import Examples, Sequences, Windows
 from engine.training.language import examples_at_once
 
-COLUMNS = ("data.text_columns", "data.prompt_column", "data.answer_column")
+LABELS_ONLY = "This model was fine-tuned on labels. To ask it about a text, use predict."
 
 
 def score_texts(sampler: Sampler, texts: Sequence[str], prompt: str = "") -> Job[TextScores]:
     """Each text is an item with its end, a running text of its own, an answer to `prompt`, or a pair."""
     tokenizer = sampler.tokenizer
     if isinstance(tokenizer, MarkedTokenizer):
-        raise UserError("This model was fine-tuned on labels. To ask it about a text, use predict.")
+        raise UserError(LABELS_ONLY)
     if prompt and not tokenizer.prompts:
         raise UserError("Only a model of pairs takes a prompt here. Give the whole text.")
     if tokenizer.prompts and not prompt and not all(JOINT in text for text in texts):
@@ -66,25 +63,13 @@ def score_texts(sampler: Sampler, texts: Sequence[str], prompt: str = "") -> Job
 
 
 def texts_in(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) -> Job[list[str]]:
-    """Its items or pairs, or all of it as one text. `values` are settings that say how to read it."""
-    if others := [key for key in values if key not in (*ABOUT_FILES, *COLUMNS)]:
-        raise UserError(f"{others[0]} would have no effect: --set only says how to read the file.")
-    kind = "lines" if trained_on.kind == "labelled" else trained_on.kind
-    columns = trained_on.model_dump(include={"prompt_column", "answer_column"})
-    plain = validated(
-        merged({"data": {"kind": kind, "source": str(file.absolute()), **columns}}, values)
-    ).data
-    if kind == "pairs":
-        pairs = read_pairs(sources := Sources(plain))
-        yield DataNotes(tuple(sources.notes))
-        return pairs
-    found, named = None, trained_on.text_columns
-    if named and all(isinstance(column, str) for column in named) and not plain.text_columns:
-        with suppress(UserError):  # unless it lacks the columns that the run was trained on
-            found = read_source(plain.model_copy(update={"text_columns": named}))
-    texts, notes = found or read_source(plain)
+    """Its items or pairs, or all of it as one text. `values` change the run's way of reading it."""
+    if trained_on.kind == "labelled":
+        raise UserError(LABELS_ONLY)
+    notes: list[str] = []
+    texts = read_texts(file, trained_on, values, notes)
     yield DataNotes(tuple(notes))
-    return ["".join(texts)] if plain.kind == "text" else texts
+    return texts
 
 
 def _targets(sampler: Sampler, text: str) -> Pairs:

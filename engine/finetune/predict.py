@@ -1,8 +1,9 @@
 """Asking a fine-tuned model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -69,9 +70,10 @@ class Predictor:
             raise UserError("There is nothing to predict from: a text is empty.")
         return [task.row([text]) for text in texts] if task.shape == "classify" else [task.row(texts)]
 
-    def predict_file(self, path: Path) -> Job[Predicted]:
+    def predict_file(self, path: Path, values: Mapping[str, Any]) -> Job[Predicted]:
+        """`values` change the run's way of reading a file."""
         notes: list[str] = []
-        rows = read_questions(path, self.data, self.head.task.shape == "classify", notes)
+        rows = read_questions(path, self.data, self.head.task.shape == "classify", notes, values)
         yield DataNotes(tuple(notes))
         return (yield from self.predict(rows))
 

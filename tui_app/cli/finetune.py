@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from engine.errors import UserError
-from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
+from tui_app.cli.options import CheckpointChoice, Device, Json, Run, Set, loaded_run
 from tui_app.text import named_figures, token_label
 
 if TYPE_CHECKING:
@@ -23,7 +23,9 @@ def predict(
     file: Annotated[
         Path | None, typer.Option(help="A text a line, or a table with the training table's columns.")
     ] = None,
+    assignments: Set = None,
     checkpoint: CheckpointChoice = "auto",
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Ask a fine-tuned model.
@@ -31,14 +33,17 @@ def predict(
     \b
     Example: nplm-tui predict runs/finetune-names-1 marianna
     """
+    from engine.config.files import parse_assignments
     from tui_app.cli.output import print_json, print_table
     from tui_app.cli.watch import watch
 
     if bool(texts) == bool(file):
         raise UserError("Give either texts or --file, as in: nplm-tui predict RUN marianna")
-    loaded = loaded_run(run, checkpoint)
+    if (values := parse_assignments(assignments or [])) and not file:
+        raise UserError("--set would have no effect: it only says how to read --file.")
+    loaded = loaded_run(run, checkpoint, device)
     predictor = loaded.predictor
-    job = predictor.predict_file(file.absolute()) if file else predictor.predict(predictor.typed(texts or []))
+    job = predictor.predict_file(file, values) if file else predictor.predict(predictor.typed(texts or []))
     answers = watch(job).predictions
     if json:
         listed = [{k: v for k, v in asdict(answer).items() if v is not None} for answer in answers]
@@ -54,7 +59,9 @@ def _answer_cells(answer: "Prediction") -> tuple[str, ...]:
     return str(answer.label), f"{max(answer.probabilities.values()):.3f}"
 
 
-def results(run: Run, checkpoint: CheckpointChoice = "auto", json: Json = False) -> None:
+def results(
+    run: Run, checkpoint: CheckpointChoice = "auto", device: Device = "auto", json: Json = False
+) -> None:
     """A fine-tuned model's scores, confusion matrix and worst mistakes, on validation.
 
     \b
@@ -63,7 +70,7 @@ def results(run: Run, checkpoint: CheckpointChoice = "auto", json: Json = False)
     from tui_app.cli.output import print_json, print_table, to_stdout
     from tui_app.cli.watch import watch
 
-    loaded = loaded_run(run, checkpoint)
+    loaded = loaded_run(run, checkpoint, device)
     found = watch(loaded.results())
     if json:
         values = asdict(found)
@@ -86,6 +93,7 @@ def neighbours(
     word: Annotated[str, typer.Argument(help="A word, or any other single token.")],
     n: Annotated[int, typer.Option("-n", min=1, help="How many.")] = 10,
     checkpoint: CheckpointChoice = "auto",
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """List the tokens whose embeddings are nearest to a word's.
@@ -95,7 +103,7 @@ def neighbours(
     """
     from tui_app.cli.output import print_json, print_table
 
-    loaded = loaded_run(run, checkpoint)
+    loaded = loaded_run(run, checkpoint, device)
     from engine.probes.inside import nearest_words
 
     found = nearest_words(loaded.sampler, word, n).neighbours

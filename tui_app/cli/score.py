@@ -8,7 +8,7 @@ import typer
 
 from engine.errors import UserError
 from engine.text import counted, shortened
-from tui_app.cli.options import CheckpointChoice, Json, Run, Set, loaded_run
+from tui_app.cli.options import CheckpointChoice, Device, Json, Run, Set, loaded_run
 from tui_app.text import as_meant, figure, named_figures, one_line
 
 
@@ -16,11 +16,12 @@ def score(
     run: Run,
     texts: Annotated[list[str] | None, typer.Argument(help="Items, or running texts.")] = None,
     file: Annotated[
-        Path | None, typer.Option(help="A list of items. For a model of running text, one whole text.")
+        Path | None, typer.Option(help="Items, pairs or one whole text, read as the run's data was.")
     ] = None,
     prompt: Annotated[str, typer.Option(help="For a model of pairs: what the texts answer.")] = "",
     assignments: Set = None,
     checkpoint: CheckpointChoice = "auto",
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Measure a model's surprise at new text, in nats per token. Lower is more typical.
@@ -41,13 +42,15 @@ def score(
     if is_hub_model(run.as_posix()):
         from engine.experiment.loaded import published_sampler
 
-        sampler, data = watch(published_sampler(run.as_posix())), DataSettings(kind="text")
+        sampler, data = watch(published_sampler(run.as_posix(), device)), DataSettings(kind="text")
     else:
-        loaded = loaded_run(run, checkpoint)
+        loaded = loaded_run(run, checkpoint, device)
         sampler, data = loaded.sampler, loaded.config.data
     from engine.experiment.scoring import score_texts, texts_in
 
-    data = DataSettings() if prompt else data  # the file is then a list of answers
+    if prompt and data.kind == "pairs":  # the file is then a list of answers
+        answers = None if data.answer_column is None else [data.answer_column]
+        data = data.model_copy(update={"kind": "lines", "text_columns": answers})
     texts = watch(texts_in(file, data, values)) if file else texts
     scores = watch(score_texts(sampler, texts or [], as_meant(prompt)))
     if json:
@@ -71,6 +74,7 @@ def evaluate(
     run: Run,
     split: Annotated[Literal["train", "val", "test"], typer.Option(help="Scoring test is recorded.")] = "val",
     checkpoint: CheckpointChoice = "auto",
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Score a whole split.
@@ -81,7 +85,7 @@ def evaluate(
     from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.cli.watch import watch
 
-    loaded = loaded_run(run, checkpoint)
+    loaded = loaded_run(run, checkpoint, device)
     scored = watch(loaded.score(split))
     if split == "test" and scored.test_scores > 1:
         to_stderr(

@@ -28,10 +28,12 @@ def read_workbook(path: Path, sheet: str | None) -> Document:
                 name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names
             }
             filled = [name for name, cells in sheets.items() if cells.start is not None]
-            if sheet not in sheets and (sheet or len(filled) > 1):
+            # A run's further files are read with its data.sheet, and a lone sheet may have any name.
+            if sheet not in sheets and len(filled) > 1:
                 listed = ", ".join(map(repr, filled))
                 raise UserError(f"{path} has the sheets {listed}. Choose one with data.sheet.")
-            rows = _unmerged(sheets[sheet or filled[0]]) if sheet or filled else []
+            chosen = [sheet] if sheet in sheets else filled
+            rows = _unmerged(sheets[chosen[0]]) if chosen else []
     except (CalamineError, OSError) as error:
         raise UserError(f"{path} cannot be read as a workbook: {error}.") from None
     return _as_csv(path, ([_as_shown(cell) for cell in row] for row in rows))

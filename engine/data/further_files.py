@@ -1,0 +1,59 @@
+"""A file that is given to a trained run, to be scored or labelled. It is read as the run's data was."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from engine.config import DataSettings
+from engine.config.fields import show
+from engine.config.root import ABOUT_FILES, check
+from engine.data.corpus import read_source
+from engine.data.files.tables import Table
+from engine.data.pairs import read_pairs
+from engine.data.sources import Sources
+from engine.errors import UserError
+from engine.text import listed
+
+COLUMNS = ("data.text_columns", "data.choice_columns", "data.prompt_column", "data.answer_column")
+WITHOUT_COLUMNS = {"text_columns": None, "delimiter": "auto", "header": None}
+
+
+def settings_for(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) -> DataSettings:
+    """The run's settings with `file` as their only source. `values` are the user's changes to them."""
+    if others := [key for key in values if key not in (*ABOUT_FILES, *COLUMNS)]:
+        raise UserError(f"{others[0]} would have no effect: --set only says how to read the file.")
+    source = {"source": str(file.absolute()), "val_source": None, "test_source": None}
+    changes = {key.removeprefix("data."): value for key, value in values.items()}
+    return check(DataSettings, trained_on.model_dump() | source | changes)
+
+
+def inherited_notes(settings: DataSettings, values: Mapping[str, Any]) -> list[str]:
+    """A file in another encoding may decode without an error, so the user is told what was assumed."""
+    current, defaults = settings.model_dump(), DataSettings().model_dump()
+    names = [key.removeprefix("data.") for key in ABOUT_FILES if key not in values]
+    inherited = [f"data.{name} = {show(current[name])}" for name in names if current[name] != defaults[name]]
+    if not inherited:
+        return []
+    return [f"Read {Path(settings.source).name} with the run's {listed(inherited)}. --set changes that."]
+
+
+def read_texts(
+    file: Path, trained_on: DataSettings, values: Mapping[str, Any], notes: list[str]
+) -> list[str]:
+    """The file's items or pairs, or all of it as one text."""
+    settings = settings_for(file, trained_on, values)
+    if settings.text_columns and "data.text_columns" not in values and _is_plain(settings):
+        settings = settings_for(file, trained_on.model_copy(update=WITHOUT_COLUMNS), values)
+    sources = Sources(settings)
+    texts = read_pairs(sources) if settings.kind == "pairs" else read_source(sources)
+    notes += [*inherited_notes(settings, values), *sources.notes]
+    return ["".join(texts)] if settings.kind == "text" else texts
+
+
+def _is_plain(settings: DataSettings) -> bool:
+    """A run that learned from a column of a table can also score a list or a text, which has no columns."""
+    plain = settings.model_copy(update=WITHOUT_COLUMNS)
+    document = next(Sources(plain).documents("train"))
+    if Table(document, settings).has_columns(settings.text_columns or ()):
+        return False
+    return Table(document, plain).is_list
