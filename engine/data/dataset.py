@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -29,6 +29,7 @@ class Dataset:
     tokenizer: Tokenizer
     streams: dict[str, Tokens]
     characters: dict[str, int]  # per split, an item's end counted as one
+    notes: tuple[str, ...] = field(default=(), kw_only=True)  # about rows that were skipped
 
     def targets(self, split: str) -> int:
         return max(0, len(self.streams[split]) - 1)
@@ -133,10 +134,14 @@ def _require_whole_pairs(config: Config, dataset: PairDataset) -> None:
     )
 
 
-def require_fit_for(config: Config, dataset: Dataset) -> None:
+def fitted_to(config: Config, dataset: Dataset) -> Dataset:
     require_known_words(config, dataset.tokenizer, dataset.streams)
     if isinstance(dataset, PairDataset):
         _require_whole_pairs(config, dataset)
+    return dataset
+
+
+require_fit_for = fitted_to
 
 
 def require_known_words(config: Config, tokenizer: Tokenizer, streams: Mapping[str, Tokens]) -> None:
