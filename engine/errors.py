@@ -1,5 +1,6 @@
 """Failures that the user can put right."""
 
+import errno
 import re
 
 # How torch, Triton and Apple's stand-in for clang say that there is nothing to compile with.
@@ -11,10 +12,25 @@ NO_COMPILER = re.compile(
 NO_HEADER = re.compile(
     r"fatal error(?: C1083)?: (?:Cannot open include file: )?'?([\w./]+)'?:? (?:No such|file not)"
 )
+# torch reports a failed allocation as a RuntimeError, worded differently on each device.
+NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|std::bad_alloc")
+# The disk is full, over a limit or failing, or the system has run out of memory, open files or processes.
+MACHINE_ERRNOS = frozenset(
+    {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE}
+    | {errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN}
+)
 
 
 class UserError(Exception):
     """Its message names the cause, and is shown without a traceback."""
+
+
+class MachineError(UserError):
+    """A fault of the machine that did not arrive as an OSError, such as a killed worker process."""
+
+
+class MemoryInUseError(MachineError):
+    """The work would fit in this machine's memory, but too little of that is free now."""
 
 
 class MissingFileError(UserError):
@@ -39,9 +55,7 @@ def explain(error: BaseException) -> str | None:
         return str(error)
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
-    # torch reports a failed allocation as a RuntimeError, worded differently on each device.
-    wordings = ("out of memory", "can't allocate memory", "not enough memory", "std::bad_alloc")
-    if isinstance(error, MemoryError) or any(wording in str(error) for wording in wordings):
+    if is_out_of_memory(error):
         return "Out of memory. Lower train.batch_size, raise train.accumulate, or use a smaller model."
     if lacking := _compiler_lacks(str(error)):
         return f"train.compile needs {lacking}. Use --set train.compile=false."
@@ -49,10 +63,33 @@ def explain(error: BaseException) -> str | None:
 
 
 def explain_or_raise(error: Exception) -> str:
-    """For where one failure should cost only its own part of the work. A bug still ends it all."""
-    if (message := explain(error)) is None:
+    """The message to record as the result of one part of the work, such as a candidate or a sweep's row.
+
+    A bug or a fault of the machine is raised again, because it says nothing about that part.
+    """
+    if is_machine_fault(error) or (message := explain(error)) is None:
         raise error
     return message
+
+
+def is_machine_fault(error: BaseException) -> bool:
+    """Whether the same work could succeed later, with no change to its settings or its data.
+
+    Such a fault is never recorded as a result, and is never a reason to delete a run.
+    """
+    if isinstance(error, MachineError) or is_out_of_memory(error):
+        return True
+    if isinstance(error, OSError) and error.errno in MACHINE_ERRNOS:
+        return True
+    # Rewording an error, as in "x.txt cannot be read", does not change whose fault it was.
+    original = error.__cause__ or error.__context__
+    return original is not None and is_machine_fault(original)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError | MemoryInUseError):
+        return True
+    return not isinstance(error, UserError) and bool(NO_MEMORY.search(str(error)))
 
 
 def _compiler_lacks(complaint: str) -> str | None:

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from engine.atomic import write_text
 from presets import EXERCISES
 
 Exercise = Literal["forward", "cross_entropy", "lr_finder", "batch_norm", "attention", "block"]
@@ -29,17 +30,22 @@ def read_attempt(file: Path) -> str:
 def exercise_values(exercise: str) -> dict[str, Any]:
     """The settings that train the learner's copy, which need not exist yet."""
     file = Path("exercises", f"{exercise}.py").resolve()
-    code = read_attempt(file) if file.is_file() else unsolved(exercise)
+    code = read_attempt(file) if _has_attempt(file) else unsolved(exercise)
     return {"model.type": f"{file}:Net", "model.exercise": exercise, "model.code": code}
 
 
 def hand_out(exercise: str, file: Path) -> bool:
     """Writes the learner's copy, unless there is one. Says whether it did."""
-    if file.exists():
+    if _has_attempt(file):
         return False
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(unsolved(exercise), "utf-8")
+    write_text(file, unsolved(exercise))
     return True
+
+
+def _has_attempt(file: Path) -> bool:
+    """An empty file holds no work to lose, and an editor can leave one on a full disk."""
+    return file.is_file() and file.stat().st_size > 0
 
 
 def own_part(code: str) -> str:

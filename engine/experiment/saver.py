@@ -72,12 +72,10 @@ class Saver:
     def save(self, config: Config, state: str, metrics: dict[str, float] | None = None) -> None:
         latest = self._checkpoint("latest", config, {"status": state, "metrics": metrics or {}})
         with self._timing():
-            try:
-                self.write_best()  # first, so that the best on disk is never behind the latest's log
-            finally:
-                self._write("latest", latest)
-                self.status, self._saved_at = latest.header.status, time.monotonic()
-                self.announce()
+            self.write_best()  # first, so that the best on disk is never behind the latest's log
+            self._write("latest", latest)
+            self.status, self._saved_at = latest.header.status, time.monotonic()
+            self.announce()
 
     def keep_if_best(self, config: Config, loss: float) -> None:
         """A copy waits in memory until it is written, if there is room for one."""

@@ -4,13 +4,13 @@ import math
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from engine.config import Config
 from engine.config.root import ABOUT_TOKENS
 from engine.data.sources import DataChangedError
-from engine.errors import UserError, explain_or_raise
+from engine.errors import UserError, explain_or_raise, is_machine_fault
 from engine.events import Candidate, FitReport, Unsaved, Working
 from engine.experiment.timing import measure
 from engine.fit.counting import best_counting
@@ -43,7 +43,11 @@ def fit(claim: Claim, started: float | None = None) -> Job[FitReport]:
                 yield event
     except BaseException as error:
         is_refusal = isinstance(error, UserError) and not isinstance(error, StopRequestedError)
-        if is_refusal and not race.record.candidates:
+        if is_machine_fault(error):
+            # The record stays as it was last saved, so the time that the fault wasted is given back.
+            with suppress(OSError):
+                announce(claim.run, "stopped")
+        elif is_refusal and not race.record.candidates:
             _discard(claim)
         else:
             race.save()
@@ -150,7 +154,7 @@ class Race:
         return self.record.candidates[-1]
 
     def _train(self, candidate: Candidate, seconds_per_step: float | None = None) -> Job[None]:
-        """One that fails costs only itself."""
+        """One that diverges or is refused costs only itself. A fault of the machine stops the race."""
         number, config = self.record.candidates.index(candidate), self.record.config(candidate.settings)
         pace = candidate.seconds / max(1, candidate.steps) if seconds_per_step is None else seconds_per_step
         deadline = time.monotonic() + self._time_for_steps(config, pace)

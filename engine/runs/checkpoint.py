@@ -1,5 +1,6 @@
 """A checkpoint is one safetensors file: tensors, and JSON in its header. Loading it runs no code."""
 
+import errno
 import os
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -12,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 from safetensors import SafetensorError, safe_open
 
+from engine.atomic import replacing
 from engine.config import Config
 from engine.config.finetune import BaseIdentity
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
 from engine.data.sources import Manifest
 from engine.errors import UserError
-from engine.runs.atomic import replacing
 from engine.runs.format_1 import with_todays_names
 from engine.runs.status import RunStatus
 from engine.text import shell_quoted
@@ -121,7 +122,8 @@ def _write(path: Path, header: Header, arrays: dict[str, Any]) -> None:
         try:
             save_file(arrays, partial, {HEADER_KEY: text, CHECKSUM_KEY: _checksum(text, arrays)})
         except SafetensorError as error:
-            raise UserError(f"Could not save {path}; any previous one is kept. {error}.") from None
+            # As a UserError, callers that pass over a damaged checkpoint would pass over this too.
+            raise OSError(errno.EIO, str(error).rpartition("error: ")[2]) from None
         partial.chmod(usual_mode)
 
 

@@ -8,9 +8,9 @@ from typing import Self
 
 import psutil
 
+from engine.atomic import remove_leftovers
 from engine.errors import UserError
 from engine.job import Result
-from engine.runs.atomic import remove_leftovers
 from engine.runs.folder import RunFolder, reserve_folder
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.runs.atomic import write_text
+from engine.atomic import append, write_text
 from engine.runs.folder import RunFolder
 from engine.runs.status import RunStatus
 
@@ -69,14 +69,15 @@ class RunLog:
         with self._run.steps_file.open("ab") as file:
             kept_rows = min(step, file.tell() // self._row_bytes)
             file.truncate(kept_rows * self._row_bytes)
-            # Rows that were lost are unknown, not zero.
-            file.write(np.full((step - kept_rows) * self._row_bytes // 4, np.nan, "<f4").tobytes())
+        # Rows that were lost are unknown, not zero.
+        lost = np.full((step - kept_rows) * self._row_bytes // 4, np.nan, "<f4")
+        append(self._run.steps_file, lost.tobytes())
         _cut_after(step, self._run.progress_file)
         return _cut_after(step, self._run.log_file)
 
     def add_steps(self, lrs: list[float], losses: NDArray[np.float32]) -> None:
-        with self._run.steps_file.open("ab") as file, np.errstate(over="ignore"):
-            file.write(np.column_stack([lrs, losses]).astype("<f4").tobytes())
+        with np.errstate(over="ignore"):
+            append(self._run.steps_file, np.column_stack([lrs, losses]).astype("<f4").tobytes())
 
     def flush(self) -> None:
         """Before a checkpoint, so that a power cut cannot leave the logs behind it."""
@@ -85,13 +86,12 @@ class RunLog:
                 os.fsync(file.fileno())
 
     def add_entry(self, entry: dict[str, Any]) -> None:
-        with self._run.log_file.open("ab") as file:
-            file.write(_line(entry).encode())
+        append(self._run.log_file, _line(entry).encode())
 
     def add_progress(self, step: int, seconds: float, updates: dict[str, float]) -> None:
         """Apart from the scores, since no two runs take the same time."""
-        with self._run.progress_file.open("ab") as file:
-            file.write(_line({"step": step, "metrics": {"seconds": seconds}, "updates": updates}).encode())
+        entry = {"step": step, "metrics": {"seconds": seconds}, "updates": updates}
+        append(self._run.progress_file, _line(entry).encode())
 
 
 def entries_in(path: Path) -> list[dict[str, Any]]:

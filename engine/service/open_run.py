@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.config import Config
-from engine.errors import UserError
+from engine.errors import UserError, is_machine_fault
 from engine.events import Notice, Unsaved
 from engine.experiment.loaded import LiveRun, LoadedRun
 from engine.experiment.opening import open_session
@@ -51,8 +51,9 @@ class OpenRun:
         run = RunFolder.create(config, reserve_folder(name, self.runs_root))
         try:
             yield from self._take(run)
-        except BaseException:
-            run.discard_if_unstarted()
+        except BaseException as error:
+            if not is_machine_fault(error):
+                run.discard_if_unstarted()
             raise
         if not paused:
             yield from self.train(None)

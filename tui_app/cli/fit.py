@@ -12,8 +12,9 @@ import typer
 
 from engine.errors import UserError
 from engine.text import shell_quoted
+from tui_app.cli.faults import advising_after_fault
 from tui_app.cli.options import Json, Out, Set
-from tui_app.leaving import STOPPED, on_stop_signals, resume_hint
+from tui_app.leaving import STOPPED, on_stop_signals, resume_command, resume_hint
 
 if TYPE_CHECKING:
     from engine.events import Reading
@@ -74,7 +75,7 @@ def race(run: "RunFolder", json: bool, started: float | None = None) -> None:
 
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         watcher.farewell = lambda: _show_result(run, json)
-        with Claim(run) as claim:
+        with advising_after_fault(lambda: resume_command(run.path)), Claim(run) as claim:
             watcher.watch(_narrated(claim, started))
     with on_stop_signals(lambda _: None):
         _show_result(run, json)

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from engine.config.files import parse_assignments
-from engine.errors import UserError, explain_or_raise
+from engine.errors import MachineError, UserError, explain, explain_or_raise, is_machine_fault, is_out_of_memory
 from engine.job import Job
 from engine.runs.claim import Claim, RunLostError
 from engine.runs.folder import RunFolder, StopRequestedError
 from engine.text import counted, shell_quoted
+from tui_app.cli.faults import advising_after_fault
 from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 from tui_app.cli.summary import result_of, show_result
 from tui_app.cli.watch import InterruptedJobError, Watcher
@@ -34,9 +35,13 @@ def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, 
 
 
 def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool, *, are_new: bool) -> None:
-    """One that diverges or is refused costs only itself. A stop ends them all."""
+    """One that diverges or is refused costs only itself. A stop or a failing disk ends them all.
+
+    One that runs out of memory is kept for later, and the others go on, since they may need less.
+    """
     values, worst = parse_assignments(assignments), 0
     results: list[dict[str, Any]] = []
+    out_of_memory: list[RunFolder] = []
 
     def report(run: RunFolder) -> None:
         results.append(result_of(run))
@@ -51,17 +56,25 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
         try:
             worst = max(worst, train_one(partial(RunFolder.open, path), values, report, is_new))
         except Exception as error:
+            if is_out_of_memory(error):
+                to_stderr(f"Error: {path}: {explain(error)}")
+                out_of_memory.append(run)
+                continue
+            if is_machine_fault(error):  # the advice must cover the whole queue, and not only this run
+                error.__notes__ = [f"To go on: {_resume_all([*out_of_memory, *runs[number - 1 :]])}"]
             message = explain_or_raise(error)
             to_stderr(f"Error: {path}: {message}")
             results.append({"run_dir": path, "error": message})
             worst = max(worst, 1)  # 2 would say that there is no result at all
         if worst >= STOPPED:
             if waiting := runs[number:]:
-                paths = " ".join(shell_quoted(each.path.as_posix()) for each in runs[number - 1 :])
-                to_stderr(
-                    f"{counted(len(waiting), 'run')} still to come. For them all: nplm-tui resume {paths}"
-                )
+                command = _resume_all([*out_of_memory, *runs[number - 1 :]])
+                to_stderr(f"{counted(len(waiting), 'run')} still to come. For them all: {command}")
             break
+    if out_of_memory and worst < STOPPED:
+        raise MachineError(
+            f"{counted(len(out_of_memory), 'run')} ran out of memory. To go on: {_resume_all(out_of_memory)}"
+        )
     trained = [result for result in results if "error" not in result]
     if not trained:
         raise UserError(f"None of them could be trained. {runs[0].path}: {results[0]['error']}")
@@ -77,6 +90,10 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
     raise typer.Exit(worst)
 
 
+def _resume_all(runs: Sequence[RunFolder]) -> str:
+    return " ".join(["nplm-tui resume", *(shell_quoted(run.path.as_posix()) for run in runs)])
+
+
 def train_one(
     find: Callable[[], RunFolder], values: dict[str, Any], report: Callable[[RunFolder], None], is_new: bool
 ) -> int:
@@ -84,7 +101,8 @@ def train_one(
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         run = find()  # before torch is imported, so that there is a run to resume from the first moment
         watcher.farewell = lambda: report(run)
-        with Claim(run) as claim:  # likewise, so that `stop` finds a writer
+        # The claim is taken early too, so that `stop` finds a writer.
+        with advising_after_fault(lambda: resume_command(run.path)), Claim(run) as claim:
             watcher.watch(_lead(claim, values, watcher, is_new))
     status = run.status().status
     with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
@@ -111,8 +129,8 @@ def _lead(claim: Claim, values: dict[str, Any], watcher: Watcher, is_new: bool) 
     with closing(_join_ranks() if _under_torchrun() else ALONE) as ranks:
         try:
             session = yield from open_session(run, values, ranks, claim)
-        except Exception:
-            if is_new:
+        except Exception as error:
+            if is_new and not is_machine_fault(error):
                 run.discard()
             raise
         try:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from engine.errors import explain_or_raise
+from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
 from tui_app.cli import (
     browse,
@@ -97,7 +97,8 @@ def execute(arguments: list[str]) -> int:
         if isinstance(error, InterruptedJobError):
             _answer(arguments, {"status": "stopped"})
             return error.exit_status
-        message = explain_or_raise(error)
+        if (message := explain(error)) is None:
+            raise
         message = " ".join([message, *getattr(error, "__notes__", ())])
         to_stderr(f"Error: {message}")
         _answer(arguments, {"error": message})

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from engine.errors import UserError
+from tui_app.cli.faults import advising_after_fault
 from tui_app.cli.options import Json, Preset, Set, preset_config
 from tui_app.text import figure
 
@@ -73,7 +74,8 @@ def saying_how_to_continue() -> Iterator[None]:
     from tui_app.cli.watch import InterruptedJobError
 
     try:
-        yield
+        with advising_after_fault(lambda: "The same command continues the sweep."):
+            yield
     except InterruptedJobError:
         to_stderr("Saved. The same command continues the sweep.")
         raise

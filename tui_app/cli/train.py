@@ -1,7 +1,7 @@
 """run, resume and fork."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -71,7 +71,12 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
         if missing := [config.get(key) for key in SOURCE_KEYS if is_missing(config.get(key))]:
             raise UserError(f"{name}: there is no {missing[0]}.")
     # Each has its folder from the start, so that the queue can be seen, and resumed.
-    runs = [RunFolder.create(configs[each], reserve_folder(Path(each).stem, out or RUNS)) for each in presets]
+    runs: list[RunFolder] = []
+    with ExitStack() as on_failure:  # `resume` would take a part of the queue for the whole
+        for name in presets:
+            runs.append(RunFolder.create(configs[name], reserve_folder(Path(name).stem, out or RUNS)))
+            on_failure.callback(runs[-1].discard_if_unstarted)
+        on_failure.pop_all()
     train_in_turn(runs, [], json, are_new=True)
 
 

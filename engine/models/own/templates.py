@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from engine.atomic import create_text
 from engine.config.families import FAMILIES
 from engine.errors import UserError
 from engine.text import near_miss
@@ -26,8 +27,7 @@ def write_template(file: Path, family: str) -> str:
     code = (TEMPLATES / f"{family}.py").read_text("utf-8")
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with file.open("x", encoding="utf-8") as written:
-            written.write(code)
+        create_text(file, code)
     except FileExistsError:
         raise UserError(f"{file} exists already, and is left as it is. Give a new name.") from None
     return PRESETS.get(family, family)

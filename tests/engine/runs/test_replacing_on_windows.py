@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from engine import atomic
 from engine.config import Config
-from engine.runs import atomic
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.runs.status import RunStatus

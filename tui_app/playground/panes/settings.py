@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.geometry import Size
 
+from engine.atomic import create_text
 from engine.config import Config
 from engine.config.fields import show
 from engine.config.files import parse_value, to_toml
@@ -188,8 +189,7 @@ class SettingsPane(Pane):
 
     def _save(self, typed: str) -> None:
         name = typed_path(typed)
-        with name.open("x", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(to_toml(self.workspace.config))
+        create_text(name, to_toml(self.workspace.config).encode(errors="backslashreplace").decode())
         self.workspace.notify(f"Saved. To train it without the playground: nplm-tui run {shell_quoted(name)}")
 
     def _commit(self) -> None:

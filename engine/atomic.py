@@ -1,0 +1,173 @@
+"""Writing files and folders so that a kill or a full disk leaves each one whole or absent."""
+
+import errno
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from filelock import FileLock, Timeout
+
+from engine.errors import UserError
+
+# Windows will not replace a file while anyone has it open, and readers take no lock.
+READER_WAIT_SECONDS = 5.0 if os.name == "nt" else 0.0
+# Nor will it open one in the instant of its being replaced.
+READ_RETRIES = 5 if os.name == "nt" else 0
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+
+def despite_replacing(read: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """For a function that reads a file which another process keeps up to date."""
+
+    @wraps(read)
+    def patiently(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+        for _ in range(READ_RETRIES):
+            with suppress(OSError, UserError):
+                return read(*arguments, **keywords)
+            time.sleep(0.01)
+        return read(*arguments, **keywords)
+
+    return patiently
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which then takes the place of `path`."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        _replace(partial, path)
+    except OSError as error:
+        _name_in_error(error, path, partial)
+        raise
+    finally:
+        with suppress(OSError):  # this must not hide the error that stopped the write
+            partial.unlink()
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """Yields a hidden folder to fill, which then takes the place of `folder`: a new or an empty one.
+
+    What a kill leaves behind is cleared by the next attempt.
+    """
+    target = folder.resolve()
+    is_fixed = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
+    site = (target if is_fixed else target.parent) / f".{target.name}.building"
+    contents, moving = site / "contents", site / "moving.json"
+
+    def start_over() -> None:
+        for name in json.loads(moving.read_bytes()) if moving.exists() else ():
+            with suppress(FileNotFoundError):
+                (target / name).rename(contents / name)
+        moving.unlink(missing_ok=True)
+        shutil.rmtree(contents, ignore_errors=True)
+
+    with _sole_use(site, folder):
+        start_over()
+        if target.exists() and (not target.is_dir() or set(target.iterdir()) - {site}):
+            raise UserError(f"{folder} is not an empty folder. Give a new one.")
+        try:
+            contents.mkdir()
+            yield contents
+            if is_fixed or target == Path.cwd():  # a shell that stands in a replaced folder sees nothing
+                names = sorted(path.name for path in contents.iterdir())
+                write_text(moving, json.dumps(names))
+                for name in names:
+                    (contents / name).rename(target / name)
+                moving.unlink()
+            else:
+                _replace_folder(contents, target)
+        except OSError as error:
+            _name_in_error(error, folder, site)
+            raise
+        finally:
+            start_over()
+
+
+def _name_in_error(error: OSError, path: Path, hidden: Path) -> None:
+    """A failed write names no file, or else the hidden one, which would mean nothing to the user."""
+    if error.filename is None or Path(str(error.filename)).is_relative_to(hidden):
+        error.strerror = error.strerror or str(error)  # NumPy's errors have only a message
+        error.filename = str(path)
+
+
+@contextmanager
+def _sole_use(site: Path, folder: Path) -> Iterator[None]:
+    """`site` exists, for this process alone, until the block ends."""
+    try:
+        site.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(site / "lock", thread_local=False).acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another process is writing {folder}.") from None
+    except OSError as error:
+        error.filename = str(folder)  # the hidden name would mean nothing to the user
+        raise
+    try:
+        with lock:
+            yield
+    finally:
+        shutil.rmtree(site, ignore_errors=True)
+
+
+def _replace_folder(partial: Path, folder: Path) -> None:
+    if folder.exists():
+        shutil.copymode(folder, partial)  # a private folder stays private
+        if os.name == "nt":  # which will not rename onto a folder, even an empty one
+            folder.rmdir()
+    _replace(partial, folder)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    deadline = time.monotonic() + READER_WAIT_SECONDS
+    while True:
+        try:
+            partial.replace(path)
+            return
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.01)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Half-written files from a kill, ours and safetensors'. Only the folder's writer may do this."""
+    for path in (*folder.glob(".*.partial"), *folder.glob(".tmp??????")):
+        path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+def create_text(path: Path, text: str) -> None:
+    """Like `write_text`, but raises FileExistsError rather than replace a file."""
+    if os.path.lexists(path):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+    write_text(path, text)
+
+
+def append(path: Path, data: bytes) -> None:
+    """Adds all of `data` to a log, or none of it."""
+    size = None
+    try:
+        with path.open("ab") as file:
+            size = file.tell()
+            file.write(data)
+    except OSError as error:
+        if size is not None:
+            with suppress(OSError):  # readers skip an incomplete entry, as they must after a kill
+                os.truncate(path, size)
+        error.filename = str(path)
+        raise
