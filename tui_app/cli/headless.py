@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from engine.config.files import parse_assignments
-from engine.errors import MachineError, UserError, explain, explain_or_raise, is_machine_fault, is_out_of_memory
+from engine.errors import (
+    MachineError,
+    UserError,
+    explain,
+    explain_or_raise,
+    is_machine_fault,
+    is_out_of_memory,
+)
 from engine.job import Job
 from engine.runs.claim import Claim, RunLostError
 from engine.runs.folder import RunFolder, StopRequestedError

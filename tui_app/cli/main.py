@@ -8,6 +8,7 @@ import typer
 
 from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
+from engine.models.own.children import safe_child_imports
 from tui_app.cli import (
     browse,
     chat,
@@ -85,7 +86,8 @@ def execute(arguments: list[str]) -> int:
     """Runs a command, and returns its exit status."""
     NOTES.clear()
     try:
-        app(arguments, prog_name="nplm-tui")
+        with safe_child_imports():
+            app(arguments, prog_name="nplm-tui")
     except SystemExit as ending:
         if ending.code == BAD_INPUT:  # typer has said what is wrong with the arguments
             _answer(arguments, {"error": "Bad arguments."})
