@@ -13,6 +13,7 @@ from pydantic import create_model
 from engine.config.fields import Setting, describe, setting
 from engine.config.model import ModelSettings
 from engine.config.own import OWN, OWN_TYPE, OwnSettings
+from engine.config.published import PUBLISHED, PublishedSettings
 from engine.errors import UserError
 
 # For each value of model.type, the model's class. It is in engine/models/, in the file of that name.
@@ -49,7 +50,10 @@ def _declared(family: str) -> type[ModelSettings]:
         raise UserError(f"{path}: {error!r}. {rule}") from None
 
 
-DECLARED = {family: _declared(family) for family in FAMILIES} | {OWN: OwnSettings}
+DECLARED = {family: _declared(family) for family in FAMILIES} | {
+    OWN: OwnSettings,
+    PUBLISHED: PublishedSettings,
+}
 BY_GRADIENT = {"model.type": tuple(name for name, each in DECLARED.items() if each.learns_by_gradient)}
 
 
@@ -58,7 +62,7 @@ def _declarations() -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     for family, declared in DECLARED.items():
         for name, field in declared.model_fields.items():
-            if name not in ("options", "code"):  # which hold settings, and are none themselves
+            if name not in ("options", "code", "transformers_config"):  # these hold settings, but are none
                 found.setdefault(name, {})[family] = field
     return found
 
@@ -76,11 +80,10 @@ AMBIGUOUS = frozenset(
 def _section(own: type[ModelSettings]) -> type[ModelSettings]:
     """It holds the other families' settings too, so that changing model.type loses none of them."""
     fields: dict[str, Any] = {}
+    is_built_in = own not in (OwnSettings, PublishedSettings)
     for name, by_family in DECLARATIONS.items():
         field = own.model_fields.get(name) or next(iter(by_family.values()))
-        kind: Any = (
-            Literal[tuple(FAMILIES)] if name == "type" and own is not OwnSettings else field.annotation
-        )
+        kind: Any = Literal[tuple(FAMILIES)] if name == "type" and is_built_in else field.annotation
         if name in AMBIGUOUS and name not in own.model_fields:
             kind = reduce(operator.or_, (each.annotation for each in by_family.values()))
             field = setting(None, "Each family has its own meaning for this.")
@@ -91,13 +94,16 @@ def _section(own: type[ModelSettings]) -> type[ModelSettings]:
 def section_for(values: Mapping[str, Any]) -> type[ModelSettings]:
     """For a type that is unknown, any section will do to refuse it."""
     name = str(values.get("type"))
+    if name == PUBLISHED and "transformers_config" in values:  # only a base can supply that
+        return _section(PublishedSettings)
     return _section(DECLARED[name if name in FAMILIES else OWN if OWN_TYPE.fullmatch(name) else "mlp"])
 
 
 def outdated_by(new_type: object, old_type: object) -> frozenset[str]:
     """The keys whose earlier values no longer hold, once model.type is set. Naming a file reads it anew."""
     is_another = old_type is not None and new_type != old_type
-    return frozenset(f"model.{name}" for name in AMBIGUOUS if is_another) | {"model.code"}
+    names = [*AMBIGUOUS, "transformers_config"] if is_another else []
+    return frozenset(f"model.{name}" for name in names) | {"model.code"}
 
 
 @cache

@@ -7,6 +7,8 @@ from pydantic import field_validator
 
 from engine.config.fields import OPTIONS, Section, Setting, setting
 
+LONGEST_CONTEXT = 2**16
+
 
 class ModelSettings(Section):
     """A family's file ends with a subclass called `Settings`, which adds its own."""
@@ -17,7 +19,9 @@ class ModelSettings(Section):
     unused: ClassVar[frozenset[str]] = frozenset()  # those of the settings below that it ignores
 
     type: str = setting("mlp", "The family.", leads=True)
-    block_size: int = setting(3, "The context: how many tokens the model sees.", leads=True, ge=1, le=2**16)
+    block_size: int = setting(
+        3, "The context: how many tokens the model sees.", leads=True, ge=1, le=LONGEST_CONTEXT
+    )
     embedding_dim: int = setting(10, "Numbers per token; the width of a GPT.", leads=True, ge=1, le=2**16)
     hidden_size: int = setting(None, "Hidden units. Unset: 200.", leads=True, ge=1, le=2**24)
     dropout: float = setting(0.0, "Share of activations zeroed while training.", ge=0, lt=1)

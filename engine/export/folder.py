@@ -20,6 +20,7 @@ from engine.export.gguf import require_gguf, write_gguf
 from engine.export.metrics import require_tensorboard, write_csv, write_tensorboard
 from engine.export.names import ShortNames
 from engine.export.onnx import require_onnx, vocabulary, write_onnx
+from engine.export.suffixes import require_folder_name
 from engine.export.tokenizer import library_tokenizer, tokenizer_config
 from engine.job import Job
 from engine.models.formats import adapter_for, obstacles
@@ -43,6 +44,7 @@ class Exported:
 def export_run(
     loaded: LoadedRun, to: Path, tensorboard: bool = False, form: Format = "transformers"
 ) -> Job[Exported]:
+    require_folder_name(to)
     if tensorboard:
         require_tensorboard()
     if form == "onnx":

@@ -112,6 +112,11 @@ class LanguageModel(nn.Module):
     def stack(self) -> Stack | None:
         return None
 
+    @property
+    def supports_lora(self) -> bool:
+        """Whether its body is a stack of blocks, whose linear layers can be given adapters."""
+        return self.stack() is not None
+
     def extra_floats(self, length: int) -> int:
         """What training keeps in memory for one prediction, beyond one use of each linear layer and norm."""
         return 0

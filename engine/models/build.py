@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from engine.config import Config, ModelSettings
 from engine.config.families import FAMILIES
 from engine.config.own import OwnSettings
+from engine.config.published import PublishedSettings
 from engine.errors import UserError
 from engine.memory import free_memory
 from engine.models.base import LanguageModel, SequenceModel
@@ -91,6 +92,10 @@ def has_stack(settings: ModelSettings, vocab_size: int) -> bool:
     return skeleton(settings, vocab_size).stack() is not None
 
 
+def supports_lora(settings: ModelSettings, vocab_size: int) -> bool:
+    return skeleton(settings, vocab_size).supports_lora
+
+
 def require_states(settings: ModelSettings, vocab_size: int) -> None:
     """Which a fine-tuning head reads."""
     if not isinstance(skeleton(settings, vocab_size), SequenceModel):
@@ -126,6 +131,10 @@ def floats_per_token(settings: ModelSettings, vocab_size: int, length: int) -> i
 
 
 def _construct(settings: ModelSettings, vocab_size: int) -> LanguageModel:
+    if isinstance(settings, PublishedSettings):
+        from engine.models.published import PublishedModel
+
+        return PublishedModel(settings, vocab_size)
     module, name = importlib.import_module(f"engine.models.{settings.type}"), FAMILIES[settings.type]
     if not hasattr(module, name):
         raise UserError(f"The list of families names {name}, but {module.__file__} has no such class.")

@@ -21,7 +21,8 @@ def streamlined(module: Module) -> Module:
 
     Its layers and weights are plain attributes, and calling it looks for no hooks.
     """
-    if module._forward_hooks or module._forward_pre_hooks:
+    is_ours = not type(module).__module__.startswith("transformers.")  # theirs rely on all of nn.Module
+    if module._forward_hooks or module._forward_pre_hooks or not is_ours:
         return module
     twin: Module = object.__new__(_called_directly(type(module)))  # type: ignore[arg-type]
     layers = {name: layer if layer is None else streamlined(layer) for name, layer in module._modules.items()}

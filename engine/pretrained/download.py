@@ -1,24 +1,61 @@
-"""Fetching a model's files from huggingface.co, with progress."""
+"""Fetching a model's files from huggingface.co, with progress.
+
+In this file, `model` is OWNER/MODEL, perhaps with @REVISION.
+"""
 
 import io
 import logging
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.errors import MissingFileError, UserError
+import huggingface_hub
+from huggingface_hub import errors
+from huggingface_hub.utils.tqdm import tqdm
+
+from engine.errors import MachineError, UserError, is_machine_fault
 from engine.events import Working
 from engine.job import Job
+from engine.pretrained.failures import download_failure
+
+# All that transformers reads but the weights. A model has only some of these.
+SMALL_FILES = [
+    *("config.json", "model.safetensors.index.json", "chat_template.jinja", "tokenizer_config.json"),
+    *("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "vocab.json", "merges.txt"),
+]
+
+
+def download_small_files(model: str) -> Job[Path]:
+    """Returns their folder in the cache. Once they are all there, the network is not asked again."""
+
+    def fetch(repository: str, revision: str, tqdm_class: Any) -> Any:
+        snapshot = partial(
+            huggingface_hub.snapshot_download, repository, revision=revision, allow_patterns=SMALL_FILES
+        )
+        with suppress(errors.CachedRepoTreeNotFoundError, errors.LocalEntryNotFoundError):
+            # Only the cached list of the model's files can tell a complete folder from a partial one.
+            huggingface_hub.get_cached_repo_tree(repository, revision=revision)
+            return snapshot(local_files_only=True)
+        try:
+            return snapshot(tqdm_class=tqdm_class)
+        except errors.IncompleteSnapshotError as error:  # offline, where transformers too uses what is there
+            if all(Path(error.snapshot_path, name).exists() for name in ("config.json", "tokenizer.json")):
+                return error.snapshot_path
+            raise
+
+    return _with_progress(model, "config.json", fetch)
 
 
 def download(model: str, name: str) -> Job[Path]:
-    """`model` is OWNER/MODEL, perhaps with @REVISION. A cached file is used without asking the network."""
-    import huggingface_hub
-    from huggingface_hub.utils.tqdm import tqdm
+    """One file. If it is in the cache and the revision is a commit, the network is not asked."""
+    return _with_progress(model, name, partial(huggingface_hub.hf_hub_download, filename=name))
 
-    from engine.pretrained.failures import download_failure, is_missing
 
+def _with_progress(model: str, name: str, fetch: Callable[..., Any]) -> Job[Path]:
     # Its warnings would be written over the playground's screen.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     repository, _, revision = model.partition("@")
@@ -31,23 +68,17 @@ def download(model: str, name: str) -> Job[Path]:
             super().__init__(*args, **kwargs | {"file": io.StringIO(), "disable": False})  # type: ignore[no-untyped-call]
             bars.append(self)
 
-    def fetch() -> None:
-        file: object = None  # from the cache: a path, None, or a sign that the hub once had no such file
+    def work() -> None:
         try:
-            file = huggingface_hub.try_to_load_from_cache(repository, name, revision=revision)
-            if not isinstance(file, str):
-                file = huggingface_hub.hf_hub_download(
-                    repository, name, revision=revision, tqdm_class=SilentBar
-                )
-            path.set_result(str(file))
+            path.set_result(fetch(repository, revision=revision, tqdm_class=SilentBar))
         except Exception as error:
-            kind = MissingFileError if is_missing(error) or file is not None else UserError
+            kind = MachineError if is_machine_fault(error) else UserError
             path.set_exception(kind(download_failure(error, repository, revision, name)))
 
-    # A daemon, so that quitting never waits for the network.
-    threading.Thread(target=fetch, daemon=True).start()
+    # A daemon, so that quitting never waits for a large file.
+    threading.Thread(target=work, daemon=True).start()
     while not wait([path], timeout=0.05).done:
         total = bars[0].total if bars else None
         size = f" ({total / 1e6:,.0f} MB)" if total and total > 1e6 else ""
-        yield Working(f"downloading {model}{size}", bars[0].n / total if total else None)
+        yield Working(f"downloading {repository}{size}", bars[0].n / total if total else None)
     return Path(path.result())

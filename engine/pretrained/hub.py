@@ -1,20 +1,14 @@
-"""Reading a hub model, or a folder of the same form, as weights for our own GPT."""
+"""A hub model, or a folder of the same form, as a base. transformers reads it; see reading.py."""
 
 import json
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
-
-from engine.data.tokens.bpe import BpeTokenizer, Conventions
-from engine.errors import MissingFileError, UserError
+from engine.errors import UserError
+from engine.events import Working
 from engine.job import Job
-from engine.models.formats import adapter_of
-from engine.pretrained.download import download
-from engine.pretrained.gpt1_text import prepared
+from engine.pretrained.download import download, download_small_files
+from engine.pretrained.failures import missing_file
 from engine.pretrained.weights import Pretrained
 
 WEIGHTS = "model.safetensors"
@@ -23,90 +17,47 @@ WEIGHTS = "model.safetensors"
 def load_hub_model(
     source: str, weights: bool = True, *, prepare_text: bool = True, special_tokens: bool = True
 ) -> Job[Pretrained]:
-    """`source` is hf:OWNER/MODEL or a folder. The settings are checked before the large file is fetched."""
-    path = yield from _file(source, "config.json")
-    config = _json(path, "a model's configuration")
-    try:
-        adapter = adapter_of(config, source)
-        settings = adapter.settings(config, source)
-    except (ValueError, TypeError):
-        raise UserError(f"{path} is not a model's configuration in JSON.") from None
-    revision = path.parent.name if source.startswith("hf:") else None  # the cache has a folder a commit
-    conventions = (yield from _conventions(source)) if adapter.may_chat else Conventions()
-    path = yield from _file(source, "tokenizer.json")
-    try:
-        definition = path.read_text("utf-8")
-        definition = prepared(definition) if prepare_text else definition
-        tokenizer = BpeTokenizer(definition, True, special_tokens, conventions)
-    except Exception as error:  # the library raises nothing narrower
-        raise UserError(f"{path} is not a tokenizer: {error}") from None
+    """`source` is hf:OWNER/MODEL or a folder. The settings are checked before the large files are fetched."""
+    is_remote = source.startswith("hf:")
+    folder = (yield from download_small_files(source.removeprefix("hf:"))) if is_remote else Path(source)
+    revision = folder.name if is_remote else None  # the cache has a folder for each commit
+    _require(source, folder, "config.json")
+    yield Working(f"reading {source}")
+    from engine.pretrained import conversion, reading
 
+    config = reading.read_config(folder, source)
+    if not (folder / "vocab.json").is_file():
+        _require(source, folder, "tokenizer.json")
+    tokenizer = reading.read_tokenizer(folder, config, source, prepare_text, special_tokens)
+    base = Pretrained(source, conversion.likely_settings(config), tokenizer, {}, revision)
     if not weights:
-        return Pretrained(source, settings, tokenizer, {})
-    theirs = yield from _weights(source)
+        return base
+
+    names = _weight_files(folder)
+    for name in names:
+        if is_remote:
+            yield from download(f"{source.removeprefix('hf:').partition('@')[0]}@{revision}", name)
+        _require(source, folder, name)
+    yield Working(f"reading {source}")
+    stored = reading.read_tensors([folder / name for name in names])
+    net = reading.read_model(folder, config, source, stored)
+    return conversion.with_weights(replace(base, stored=stored), net)
+
+
+def _weight_files(folder: Path) -> list[str]:
+    """The one file, or else the shards that an index lists."""
+    index = folder / f"{WEIGHTS}.index.json"
+    if (folder / WEIGHTS).is_file() or not index.is_file():
+        return [WEIGHTS]
     try:
-        return Pretrained(
-            source, settings, tokenizer, adapter.our_weights(theirs, settings), revision, theirs
-        )
-    except KeyError as error:
-        raise UserError(f"{source} lacks the weight {error}.") from None
-    except RuntimeError:
-        raise UserError(f"The weights of {source} do not fit its own settings.") from None
+        names: list[str] = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        if all(Path(name).name == name for name in names):
+            return names
+    except (ValueError, TypeError, KeyError, AttributeError):
+        pass
+    raise UserError(f"{index} should name, for each weight, a file beside it.")
 
 
-def _weights(source: str) -> Job[dict[str, Tensor]]:
-    """From one file, or else from the shards that an index lists."""
-    try:
-        paths = [(yield from _file(source, WEIGHTS))]
-    except MissingFileError as missing:
-        if (index := (yield from _optional_file(source, f"{WEIGHTS}.index.json"))) is None:
-            raise missing from None
-        places = _json(index, "an index of shards").get("weight_map")
-        if not isinstance(places, dict) or any(Path(str(name)).name != name for name in places.values()):
-            raise UserError(f"{index} should name, for each weight, a file beside it.") from None
-        paths = []
-        for name in sorted(set(places.values())):
-            paths.append((yield from _file(source, name)))
-    weights: dict[str, Tensor] = {}
-    for path in paths:
-        try:
-            weights |= load_file(path)
-        except SafetensorError:
-            raise UserError(f"{path} is cut short or damaged.") from None
-    return weights
-
-
-def _conventions(source: str) -> Job[Conventions]:
-    path = yield from _optional_file(source, "tokenizer_config.json")
-    config = _json(path, "a tokenizer's configuration") if path else {}
-    template = config.get("chat_template")
-    if isinstance(template, list):  # by name
-        template = next((each.get("template") for each in template if each.get("name") == "default"), None)
-    if not template and (path := (yield from _optional_file(source, "chat_template.jinja"))):
-        template = path.read_text("utf-8", errors="replace")
-    tokens = (config.get(key) or "" for key in ("bos_token", "eos_token"))
-    bos, eos = (str(token.get("content", "") if isinstance(token, dict) else token) for token in tokens)
-    return Conventions(bos, eos, str(template or ""))
-
-
-def _json(path: Path, what: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
-        raise UserError(f"{path} is not {what} in JSON.") from None
-
-
-def _optional_file(source: str, name: str) -> Job[Path | None]:
-    with suppress(MissingFileError):
-        return (yield from _file(source, name))
-    return None
-
-
-def _file(source: str, name: str) -> Job[Path]:
-    if source.startswith("hf:"):
-        return (yield from download(source.removeprefix("hf:"), name))
-    if not (path := Path(source, name)).is_file():
-        from engine.pretrained.failures import missing_file
-
-        raise MissingFileError(missing_file(source, name, lambda other: Path(source, other).is_file()))
-    return path
+def _require(source: str, folder: Path, name: str) -> None:
+    if not (folder / name).is_file():
+        raise UserError(missing_file(source, name, lambda other: (folder / other).is_file()))

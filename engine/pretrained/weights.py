@@ -35,9 +35,13 @@ class Pretrained:
             named=named, source=self.source, revision=self.revision, sha256=sha256.hexdigest()
         )
 
+    def shared_tokens(self, tokenizer: Tokenizer) -> int:
+        """How many tokens keep their rows. A run's stored tokenizer may lack some that transformers adds."""
+        return min(len(self.tokenizer.plain), len(tokenizer.plain))
+
     def model(self, settings: ModelSettings, tokenizer: Tokenizer) -> LanguageModel:
         """A copy, with new rows for the tokens that `tokenizer` adds. An earlier task's marks are dropped."""
-        old, kept = self.tokenizer.plain, len(self.tokenizer.plain)
+        old, kept = self.tokenizer.plain, self.shared_tokens(tokenizer)
         model = blank_model(settings, len(tokenizer))
         parts = model.parts()
         per_token = parameters_of(parts.embedding, *parts.outputs)

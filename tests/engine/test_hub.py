@@ -1,7 +1,6 @@
 import json
 from pathlib import Path
 
-import huggingface_hub
 import pytest
 import torch
 import transformers
@@ -9,13 +8,12 @@ from safetensors.torch import load, save_file
 
 from engine.data.tokens.bpe import BpeTokenizer
 from engine.errors import UserError
-from engine.events import Working
 from engine.experiment.build import build_objective
 from engine.job import finish
 from engine.models.formats import adapter_for
 from engine.pretrained.hub import load_hub_model
 from tests.engine.finetune.tables import task
-from tests.helpers import command, tiny, train, wait_for
+from tests.helpers import command, tiny, train
 
 KINDS = {
     "gpt1": ("openai-gpt", {}),
@@ -52,6 +50,7 @@ def test_our_logits_match_transformers_and_the_names_lead_back(kind):
     tokens = torch.randint(len(objective.tokenizer), (3, 24))
     torch.testing.assert_close(objective.model.eval()(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)
     settings = objective.config.model
+    assert settings.type == "gpt"
     returned = adapter_for(settings).their_weights(objective.model.state_dict(), settings)
     assert all(torch.equal(returned[name], weight) for name, weight in theirs.named_parameters())
 
@@ -82,32 +81,14 @@ def test_a_folder_with_its_weights_in_another_form_says_which(name, cause):
         finish(load_hub_model("model"))
 
 
-def test_a_download_reports_progress_and_a_failure_names_the_model(monkeypatch):
-    saved()
-    events = []
-
-    def fetch(repository, name, revision, tqdm_class):
-        if repository != "some/one":
-            raise OSError("no such model")
-        with tqdm_class(total=4_000_000) as bar:
-            bar.update(1_000_000)
-            wait_for(lambda: Working("downloading some/one (4 MB)", 0.25) in events)
-        return f"model/{name}"
-
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fetch)
-    for event in load_hub_model("hf:some/one"):
-        events.append(event)
-    assert events
-    with pytest.raises(UserError, match=r"hf:no/one.*no such model"):
-        finish(load_hub_model("hf:no/one"))
-
-
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("config.json", {"model_type": "mamba"}, "type 'mamba'"),
-        ("config.json", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+        ("config.json", {"model_type": "gpt9"}, "type 'gpt9'"),
+        ("config.json", {"model_type": "bert"}, "left to right"),
+        ("config.json", {"model_type": "t5"}, "left to right"),
+        ("config.json", {"quantization_config": {"quant_method": "gptq"}}, "quantised"),
+        ("config.json", {"architectures": ["Mine"], "auto_map": {"AutoModel": "mine.Mine"}}, "never runs"),
         ("config.json", {"n_layer": 3}, "lacks the weight"),
         ("config.json", {"n_embd": 32}, "do not fit"),
         ("config.json", b"[", "not a model's configuration"),

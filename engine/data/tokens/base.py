@@ -54,10 +54,19 @@ class Tokenizer(ABC):
         """Whether `start` comes before any text that the model is shown."""
         return self.boundary is not None
 
+    @property
+    def chat_template(self) -> str:
+        """The Jinja template with which other programs can talk to the model, if it has one."""
+        return ""
+
     def opening(self, prompt: str, start: str = "") -> list[int]:
         """What a model is shown before it writes. `start` is the beginning of what it writes."""
         tokens: list[int] = self.encode(prompt + start).tolist()
         return [self.start, *tokens] if self.begins_with_start or not tokens else tokens
+
+    def completions(self, tokens: Sequence[int]) -> list[int]:
+        """The tokens whose text starts with the text of all of `tokens`. Only BPE tokens have any."""
+        return []
 
     def typed(self, text: str) -> list[int]:
         """The same, from one text."""

@@ -1,8 +1,11 @@
 """Byte-pair encoding: pieces of words, learned from the training split or brought by a hub model."""
 
+import re
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +31,7 @@ class Conventions:
     bos_token: str = ""
     eos_token: str = ""
     chat_template: str = ""
+    pad_token: str = ""
 
 
 class BpeTokenizer(Tokenizer):
@@ -94,6 +98,10 @@ class BpeTokenizer(Tokenizer):
     def begins_with_start(self) -> bool:
         return self._leads or super().begins_with_start
 
+    @property
+    def chat_template(self) -> str:
+        return self.conventions.chat_template
+
     def encode_marked_up(self, text: str) -> tokenizers.Encoding:
         """With its special tokens as such, and with where each token stands in it."""
         self._bpe.encode_special_tokens = False
@@ -113,8 +121,29 @@ class BpeTokenizer(Tokenizer):
         return self.start if named is None else int(named)
 
     @property
+    def added_ids(self) -> set[int]:
+        """The tokens that are found in a text before it is cut into pieces, such as <think>."""
+        return set(self._bpe.get_added_tokens_decoder())
+
+    @property
     def special_ids(self) -> set[int]:
         return {token for token, added in self._bpe.get_added_tokens_decoder().items() if added.special}
+
+    def completions(self, tokens: Sequence[int]) -> list[int]:
+        start = "".join(map(self.spelling, tokens))
+        first = bisect_left(self._sorted_vocabulary, (start,))
+        stop = bisect_left(self._sorted_vocabulary, (start + "\U0010ffff",))
+        return [token for _, token in self._sorted_vocabulary[first:stop]]
+
+    @cached_property
+    def _sorted_vocabulary(self) -> list[tuple[str, int]]:
+        """Without the tokens whose spelling is not their text: special ones, and bytes such as <0x0A>."""
+        special = self.special_ids
+        return sorted(
+            (spelling, token)
+            for spelling, token in self._bpe.get_vocab().items()
+            if token not in special and not re.fullmatch(r"<0x\w\w>", spelling)
+        )
 
     def decode(self, ids: Sequence[int]) -> str:
         kept = [int(token) for token in ids if token != self.boundary]

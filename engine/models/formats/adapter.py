@@ -12,7 +12,6 @@ from torch.nn import functional as F
 
 from engine.config import ModelSettings
 from engine.config.gpt import Settings
-from engine.errors import UserError
 
 Weights = dict[str, Tensor]
 # No format has a place for any other value of these.
@@ -39,8 +38,6 @@ class Adapter(ABC):
     model_type: str
     architecture: str
     prefix: str  # of all names but the output layer's; some files leave it out
-    reads_published = False
-    may_chat = False  # its published models come with settings for their tokenizer, such as a chat template
 
     @abstractmethod
     def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
@@ -54,9 +51,9 @@ class Adapter(ABC):
     def config(self, settings: Settings) -> dict[str, Any]:
         """What is its own in config.json."""
 
-    def settings(self, config: Mapping[str, Any], source: str) -> ModelSettings:
-        """The reverse, for a format that `reads_published` models."""
-        raise NotImplementedError
+    def settings(self, config: Any) -> dict[str, Any] | None:
+        """The reverse, from transformers' configuration object. None if our GPT cannot follow that."""
+        return None
 
     def obstacles(self, settings: Settings) -> tuple[str, ...]:
         allowed = self.allowed(settings) | PLAIN
@@ -105,8 +102,3 @@ def before_llama(settings: Settings) -> dict[str, tuple[Any, ...]]:
 
 def gpt_settings(settings: ModelSettings) -> Settings:
     return cast(Settings, settings.resolved())
-
-
-def refuse_foreign(config: Mapping[str, Any], keys: list[str], source: str) -> None:
-    if keys:
-        raise UserError(f"{source} has {keys[0]} = {config.get(keys[0])!r}, which our GPT cannot follow.")

@@ -1,16 +1,12 @@
 """Llama, and the many models that are stored as one, such as SmolLM2."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from engine.config import ModelSettings
 from engine.config.gpt import Settings
-from engine.config.root import model_settings
-from engine.models.formats.adapter import Adapter, Link, refuse_foreign
+from engine.models.formats.adapter import Adapter, Link
 
 # Ours and theirs.
 SIZES = {
-    "block_size": "max_position_embeddings",
     "embedding_dim": "hidden_size",
     "hidden_size": "intermediate_size",
     "layers": "num_hidden_layers",
@@ -25,12 +21,11 @@ BLOCK_LAYERS = {
     "mlp.down": ("mlp.down_proj",),
 }
 # Settings of theirs that our GPT has only one value for.
-FIXED = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False, "rope_scaling": None}
+FIXED = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False}
 
 
 class Llama(Adapter):
     model_type, architecture, prefix = "llama", "LlamaForCausalLM", "model."
-    reads_published = may_chat = True
 
     def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
         block = {"norm": ("pre",), "norm_type": ("rms",), "activation": ("swiglu",), "bias": (False,)}
@@ -53,6 +48,7 @@ class Llama(Adapter):
 
     def config(self, settings: Settings) -> dict[str, Any]:
         return {theirs: getattr(settings, ours) for ours, theirs in SIZES.items()} | {
+            "max_position_embeddings": settings.block_size,
             "num_key_value_heads": settings.kv_heads,
             "rms_norm_eps": settings.norm_eps,
             "rope_theta": settings.rotary_base,
@@ -60,21 +56,18 @@ class Llama(Adapter):
             **FIXED,
         }
 
-    def settings(self, config: Mapping[str, Any], source: str) -> ModelSettings:
-        rotary = dict(config.get("rope_parameters") or {})  # where transformers 5 keeps them
-        foreign = [key for key, value in FIXED.items() if config.get(key, value) != value]
-        foreign += [key for key in SIZES.values() if not config.get(key)]
-        foreign += ["rope_parameters"] * (rotary.get("rope_type", "default") != "default")
-        foreign += ["quantization_config"] * ("quantization_config" in config)
-        refuse_foreign(config, foreign, source)
-        head_width = config["hidden_size"] // config["num_attention_heads"]
-        refuse_foreign(config, ["head_dim"] * (config.get("head_dim") not in (None, head_width)), source)
-        return model_settings(
-            type="gpt",
-            style="llama",
-            kv_heads=config.get("num_key_value_heads"),
-            norm_eps=config.get("rms_norm_eps", 1e-6),
-            rotary_base=float(rotary.get("rope_theta", config.get("rope_theta", 10_000))),
-            tie_output=config.get("tie_word_embeddings", False),
-            **{ours: config[theirs] for ours, theirs in SIZES.items()},
+    def settings(self, config: Any) -> dict[str, Any] | None:
+        is_plain = (
+            all(getattr(config, key) == value for key, value in FIXED.items())
+            and config.rope_parameters["rope_type"] == "default"
+            and config.head_dim * config.num_attention_heads == config.hidden_size
         )
+        if not is_plain:
+            return None
+        return {ours: getattr(config, theirs) for ours, theirs in SIZES.items()} | {
+            "style": "llama",
+            "kv_heads": config.num_key_value_heads,
+            "norm_eps": config.rms_norm_eps,
+            "rotary_base": float(config.rope_parameters["rope_theta"]),
+            "tie_output": config.tie_word_embeddings,
+        }

@@ -1,12 +1,9 @@
 """GPT-1 and GPT-2. Their blocks differ only in where the norm is."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from engine.config import ModelSettings
 from engine.config.gpt import Settings
-from engine.config.root import model_settings
-from engine.models.formats.adapter import Adapter, Link, before_llama, refuse_foreign
+from engine.models.formats.adapter import Adapter, Link, before_llama
 
 # Ours and theirs.
 BLOCK_LAYERS = {
@@ -17,18 +14,18 @@ BLOCK_LAYERS = {
     "mlp.down": "mlp.c_proj",
     "norm2": "ln_2",
 }
-SIZES = {"block_size": "n_positions", "embedding_dim": "n_embd", "layers": "n_layer", "heads": "n_head"}
+SIZES = {"embedding_dim": "n_embd", "layers": "n_layer", "heads": "n_head"}
 ACTIVATIONS = {"gelu_tanh": "gelu_new", "gelu": "gelu", "relu": "relu", "relu2": "relu2"}
 # Settings of theirs that our GPT has only one value for.
 FIXED = {"layer_norm_epsilon": 1e-5, "scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
 
 
 class OpenAI(Adapter):
-    prefix, reads_published = "transformer.", True
+    prefix = "transformer."
     style: str
     outer_layers: ClassVar[dict[str, str]]  # ours and theirs
     activation_key: str
-    activations: ClassVar[dict[str, str]]  # theirs and ours, their default first
+    activations: ClassVar[dict[str, str]]  # theirs and ours
 
     def links(self, settings: Settings) -> dict[str, Link]:
         layers = self.outer_layers | {
@@ -50,23 +47,18 @@ class OpenAI(Adapter):
         activation = next(theirs for theirs, ours in self.activations.items() if ours == settings.activation)
         sizes = {theirs: getattr(settings, ours) for ours, theirs in SIZES.items()}
         dropouts = dict.fromkeys(("embd_pdrop", "attn_pdrop", "resid_pdrop"), settings.dropout)
-        return sizes | {self.activation_key: activation} | dropouts
+        return sizes | {"n_positions": settings.block_size, self.activation_key: activation} | dropouts
 
-    def settings(self, config: Mapping[str, Any], source: str) -> ModelSettings:
-        activation = config.get(self.activation_key, next(iter(self.activations)))
-        foreign = [key for key, value in FIXED.items() if config.get(key, value) != value]
-        foreign += [key for key in SIZES.values() if key not in config]
-        refuse_foreign(
-            config, foreign + [self.activation_key] * (str(activation) not in self.activations), source
-        )
-        return model_settings(
-            type="gpt",
-            style=self.style,
-            hidden_size=config.get("n_inner"),
-            activation=self.activations[activation],
-            tie_output=config.get("tie_word_embeddings", True),
-            **{ours: config[theirs] for ours, theirs in SIZES.items()},
-        )
+    def settings(self, config: Any) -> dict[str, Any] | None:
+        activation = self.activations.get(getattr(config, self.activation_key))
+        if not activation or any(getattr(config, key, value) != value for key, value in FIXED.items()):
+            return None
+        return {ours: getattr(config, theirs) for ours, theirs in SIZES.items()} | {
+            "style": self.style,
+            "hidden_size": getattr(config, "n_inner", None),
+            "activation": activation,
+            "tie_output": config.tie_word_embeddings,
+        }
 
 
 class GPT1(OpenAI):

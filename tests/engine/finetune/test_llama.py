@@ -1,6 +1,5 @@
 """The Llama style beside transformers, in both directions."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -31,6 +30,7 @@ def test_our_logits_match_transformers(form):
     theirs, _ = saved_llama(**form)
     assert ("shard_size" in form) == Path("model/model.safetensors.index.json").exists()
     base, tokens = finish(load_hub_model("model")), torch.randint(250, (2, 40))
+    assert base.settings.type == "gpt"
     ours = base.model(base.settings, base.tokenizer).eval()
     torch.testing.assert_close(ours(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)
 
@@ -46,19 +46,18 @@ def test_one_trained_here_loads_in_transformers(switches):
 @pytest.mark.parametrize(
     "change",
     [
-        {"rope_scaling": {"rope_type": "llama3"}},
+        {"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 1e4}},
         {"head_dim": 4},
         {"attention_bias": True},
         {"hidden_act": "gelu"},
     ],
     ids=lambda change: next(iter(change)),
 )
-def test_what_our_gpt_would_compute_differently_is_refused(change):
-    saved_llama()
-    path = Path("model/config.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    with pytest.raises(UserError, match=next(iter(change))):
-        finish(load_hub_model("model"))
+def test_what_our_gpt_would_compute_differently_runs_as_their_module(change):
+    theirs, _ = saved_llama(**change)
+    base, tokens = finish(load_hub_model("model")), torch.randint(250, (2, 40))
+    assert base.settings.type == "transformers"
+    torch.testing.assert_close(base.model(base.settings, base.tokenizer)(tokens), theirs(tokens).logits)
 
 
 def test_a_shard_that_is_missing_or_elsewhere_is_named():

@@ -1,0 +1,143 @@
+"""transformers reads a model's folder: its configuration, its tokenizer and its weights.
+
+It is never allowed to run code from the folder, nor to read weights in a form that can hold code.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+from transformers.utils import logging
+
+from engine.data.tokens.bpe import BpeTokenizer, Conventions
+from engine.errors import UserError
+from engine.models.published import use_built_in_kernels
+from engine.pretrained.gpt1_text import prepared
+from engine.text import first_few, shortened
+
+LOCAL_AND_SAFE: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+# Older files store these masks and tables, which a model now computes for itself.
+CONSTANTS = re.compile(r"\.(masked_bias|attn\.bias|attention\.bias|causal_mask|inv_freq|position_ids)$")
+
+
+def read_config(folder: Path, source: str) -> Any:
+    """Refuses a model that transformers' own classes would not run, or would run wrongly."""
+    with _reading(f"config.json of {source} is not a model's configuration"):
+        values, _ = transformers.PreTrainedConfig.get_config_dict(folder, local_files_only=True)
+        kind, classes = values.get("model_type"), values.get("architectures") or []
+        is_known = kind in transformers.CONFIG_MAPPING
+        if "auto_map" in values and not (is_known and all(hasattr(transformers, name) for name in classes)):
+            raise UserError(f"{source} needs code of its own, and nplm-tui never runs a model's code.")
+        if not is_known:
+            raise UserError(
+                f"{source} is a model of type {kind!r}, which transformers {transformers.__version__} does "
+                "not know. A newer one may: pip install --upgrade transformers"
+            )
+        if values.get("quantization_config"):
+            raise UserError(f"{source} has quantised weights. Name the model that it was made from instead.")
+        config = transformers.AutoConfig.from_pretrained(folder, **LOCAL_AND_SAFE)
+    if not _is_causal(config):
+        raise UserError(
+            f"{source} is a model of type {kind!r} that does not write text from left to right. Name a "
+            "causal language model, such as hf:HuggingFaceTB/SmolLM2-135M-Instruct."
+        )
+    use_built_in_kernels(config)
+    return config
+
+
+def _is_causal(config: Any) -> bool:
+    """transformers has a causal class even for BERT, whose tokens see those after them."""
+    text = config.get_text_config()
+    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
+        config, "is_decoder", False
+    )
+    looks_ahead = getattr(text, "use_bidirectional_attention", False) in (True, "all")
+    has_class = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return has_class and not (is_encoder or looks_ahead or config.is_encoder_decoder)
+
+
+def read_tokenizer(
+    folder: Path, config: Any, source: str, prepare_text: bool, special_tokens: bool
+) -> BpeTokenizer:
+    # Where nothing names the tokenizer's class, AutoTokenizer would guess one and overrule tokenizer.json.
+    is_bare = (folder / "tokenizer.json").is_file() and not (folder / "tokenizer_config.json").is_file()
+    reader: Any = transformers.PreTrainedTokenizerFast if is_bare else transformers.AutoTokenizer
+    with _reading(f"What {source} has is not a tokenizer that can be read"):
+        theirs = reader.from_pretrained(folder, config=config, **LOCAL_AND_SAFE)
+        definition = theirs.backend_tokenizer.to_str()
+        template = theirs.chat_template
+        template = template.get("default") if isinstance(template, dict) else template
+        conventions = Conventions(
+            theirs.bos_token or "", theirs.eos_token or "", template or "", theirs.pad_token or ""
+        )
+        return BpeTokenizer(
+            prepared(definition) if prepare_text else definition, True, special_tokens, conventions
+        )
+
+
+def read_tensors(paths: list[Path]) -> dict[str, Tensor]:
+    """The tensors as stored, by which a base is recognised again. They are mapped, not copied."""
+    tensors: dict[str, Tensor] = {}
+    for path in paths:
+        try:
+            tensors |= load_file(path)
+        except SafetensorError:
+            raise UserError(f"{path} is cut short or damaged.") from None
+    return tensors
+
+
+def read_model(folder: Path, config: Any, source: str, stored: dict[str, Tensor]) -> Any:
+    """In the precision of its files, so that no weight is copied or rounded."""
+    precisions = {tensor.dtype for tensor in stored.values() if tensor.is_floating_point()}
+    with _reading(f"The weights of {source} cannot be read"):
+        net, report = transformers.AutoModelForCausalLM.from_pretrained(
+            folder,
+            config=config,
+            dtype=precisions.pop() if len(precisions) == 1 else torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # to find them in the report
+            **LOCAL_AND_SAFE,
+        )
+    # transformers only warns of each of these, and then computes something other than the published model.
+    if report["mismatched_keys"]:
+        raise UserError(f"The weights of {source} do not fit its own settings.")
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"{source} lacks the weight {missing[0]}.")
+    if unused := _unused_weights(net, report["unexpected_keys"]):
+        raise UserError(
+            f"{source} has weights that a model of type {config.model_type!r} has no place for, and would be "
+            f"wrong without them: {first_few(unused, 2)}."
+        )
+    return net
+
+
+def _unused_weights(net: Any, unexpected: set[str]) -> list[str]:
+    """A separate head, such as a classifier, is no loss: the language model never read it."""
+    own = {name for part in (net, net.base_model) for name, _ in part.named_children()}
+    return sorted(name for name in unexpected if name.partition(".")[0] in own and not CONSTANTS.search(name))
+
+
+@contextmanager
+def _reading(failure: str) -> Iterator[None]:
+    """Keeps transformers' warnings and progress bars off the screen, and makes its errors one line."""
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.CRITICAL)
+    logging.disable_progress_bar()
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # a bad file can raise almost anything in there
+        raise UserError(f"{failure}: {shortened(' '.join(str(error).split()), 300)}") from None
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
