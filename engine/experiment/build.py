@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
 
 from engine.config import Config
-from engine.data.dataset import require_fit_for, tokenize
+from engine.data.dataset import fitted_to, tokenize
 from engine.data.labelled import LabelledCorpus
 from engine.data.loading import Data, load_data
 from engine.data.tokens.marked import MarkedTokenizer
@@ -24,29 +25,34 @@ from engine.models.build import blank_model, build_model, require_sound
 from engine.pretrained.stored import adapted_model, base_of
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint
+from engine.runs.claim import Claim
 from engine.runs.same_data import data_of
 from engine.training.answers import PairObjective
 from engine.training.language import LanguageObjective
 from engine.training.lengths import row_lengths, stream_lengths
 from engine.training.mixing import MixtureObjective
 from engine.training.objective import Objective, Plan
+from engine.training.precision import with_working_precision
 from engine.training.room import require_room_to_build, suitable_runtime
 from engine.training.runtime import Runtime
 from engine.training.words import WordObjective
 
 
 def build_objective(
-    config: Config, checkpoint: Checkpoint | None = None, data: Data | None = None
+    config: Config, checkpoint: Checkpoint | None = None, data: Data | None = None, claim: Claim | None = None
 ) -> Job[Objective]:
     """A new objective, or the one in `checkpoint`. Its `config` is the one to record."""
-    _, build = yield from plan_objective(config, checkpoint, data)
+    _, build = yield from plan_objective(config, checkpoint, data, claim)
     return build()
 
 
 def plan_objective(
-    config: Config, checkpoint: Checkpoint | None = None, data: Data | None = None
+    config: Config, checkpoint: Checkpoint | None = None, data: Data | None = None, claim: Claim | None = None
 ) -> Job[tuple[Plan, Callable[[], Objective]]]:
-    """Does all but allocate the model, and returns the function that does. `data` saves reading it again."""
+    """Does all but allocate the model, and returns the function that does.
+
+    `data` saves reading it again. A new run's `claim` lets it keep what it must know of its base and data.
+    """
     yield Working("reading the data")
     data = (yield from data_of(config, checkpoint.header)) if checkpoint else data or load_data(config)
     yield DataNotes(data.notes)
@@ -56,7 +62,7 @@ def plan_objective(
         tokenizer = checkpoint.tokenizer()
         base = (yield from base_of(checkpoint, config)) if checkpoint.header.base else None
     else:
-        config, tokenizer, base = yield from starting_point(config, data)
+        config, tokenizer, base = yield from starting_point(config, data, claim=claim)
 
     make: Callable[[Plan, LanguageModel], Objective]
     if isinstance(data, LabelledCorpus):
@@ -65,8 +71,8 @@ def plan_objective(
         lengths = row_lengths({split: [row.tokens for row in rows] for split, rows in encoded.items()})
         make = partial(TaskObjective, corpus=data, task=task, encoded=encoded)
     else:
-        dataset, notes = tokenize(data, tokenizer), []
-        require_fit_for(config, dataset)
+        dataset = fitted_to(config, tokenize(data, tokenizer))
+        tokenizer, notes = dataset.tokenizer, list(dataset.notes)
         lengths = stream_lengths(config.model, dataset)
         make = partial(_language_objective(config, is_stored=checkpoint is not None), dataset=dataset)
     by_base = data.manifest.base_overlap
@@ -84,6 +90,9 @@ def plan_objective(
     require_room_to_build(plan, is_stored=checkpoint is not None)
     if not checkpoint:
         require_sound(config, len(tokenizer))
+    if runtime != recorded:
+        runtime = yield from with_working_precision(config, len(tokenizer), runtime)
+        plan = replace(plan, runtime=runtime)
 
     def build() -> Objective:
         runtime.activate()

@@ -9,7 +9,7 @@ from engine.config import Config
 from engine.config.root import check
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.marked import MarkedTokenizer
-from engine.errors import UserError
+from engine.errors import MemoryInUseError, UserError
 from engine.events import Glimpsed, Samples, Scored, TaskResults, Working
 from engine.experiment.build import build_objective
 from engine.experiment.novelty import marker
@@ -36,7 +36,7 @@ from engine.sampling.settings import SamplingSettings
 from engine.sampling.wishes import Marker
 from engine.training.loop import Trainer
 from engine.training.objective import Objective
-from engine.training.runtime import GpuFullError, Runtime, choose_runtime
+from engine.training.runtime import Runtime, TooLargeError, choose_runtime
 
 GLIMPSED_ITEMS, GLIMPSED_TOKENS = 24, 160
 
@@ -104,7 +104,7 @@ class LoadedRun:
             require_data(self.config, self.run)
             try:
                 self._objective = yield from build_objective(self.config, self.checkpoint)
-            except GpuFullError as error:
+            except (MemoryInUseError, TooLargeError) as error:
                 self._objective = yield from build_objective(_on_cpu(self.config, error), self.checkpoint)
         return self._objective
 
@@ -200,13 +200,13 @@ def _sampling_runtime(config: Config, vocab_size: int, source: str) -> Runtime:
     runtime = choose_runtime(config, 10 * parameters)
     try:
         runtime.require_memory(4 * parameters, f"The model in {source}", "")
-    except GpuFullError as error:
+    except (MemoryInUseError, TooLargeError) as error:
         return _sampling_runtime(_on_cpu(config, error), vocab_size, source)
     runtime.activate()
     return runtime
 
 
-def _on_cpu(config: Config, refusal: GpuFullError) -> Config:
+def _on_cpu(config: Config, refusal: UserError) -> Config:
     """A model is often asked about while another run fills the GPU. A device that was named is kept to."""
     if config.device != "auto":
         raise refusal

@@ -30,7 +30,7 @@ class Counts(nn.Module):
     def add(self, ngrams: Tensor) -> Tensor:
         """Counts the rows of (N, n). Returns those that it had never seen, each once."""
         known, self._sums = len(self.keys), None
-        self.keys, places = torch.unique(torch.cat([self.keys, self.key_of(ngrams)]), return_inverse=True)
+        self.keys, places = _unique(torch.cat([self.keys, self.key_of(ngrams)]))
         before = torch.zeros_like(self.keys).index_copy_(0, places[:known], self.counts)
         self.counts.data = before + places[known:].bincount(minlength=len(self.keys))
         example = torch.zeros_like(self.keys)  # for each key, one of the rows that have it
@@ -54,7 +54,7 @@ class Counts(nn.Module):
 
     def after(self, contexts: Tensor) -> Tensor:
         """(N, n - 1) -> (N, V): how often each token followed. A context that repeats is looked up once."""
-        first, repeats = torch.unique(self.key_of(contexts) * self.base, return_inverse=True)
+        first, repeats = _unique(self.key_of(contexts) * self.base)
         starts, ends = torch.searchsorted(self.keys, first), torch.searchsorted(self.keys, first + self.base)
         sizes = ends - starts  # each context's stretch of the table
         rows = torch.repeat_interleave(sizes)  # sizes of [2, 3] give [0, 0, 1, 1, 1]
@@ -76,6 +76,16 @@ class Counts(nn.Module):
         for tokens in ngrams.T:
             keys = keys * self.base + tokens
         return keys
+
+
+def _unique(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """The different keys in order, and the place of each of `keys` among them.
+
+    On Apple's GPUs, torch.unique cuts keys to 32 bits without a word. So only CUDA is trusted with this.
+    """
+    trusted = keys if keys.device.type == "cuda" else keys.cpu()
+    different, places = torch.unique(trusted, return_inverse=True)
+    return different.to(keys.device), places.to(keys.device)
 
 
 def _take_stored_size(table: Counts, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:

@@ -66,7 +66,7 @@ class RunHistory:
 
     @property
     def levels(self) -> dict[str, float]:
-        """The losses to beat, by name. A tuned language model has to beat its base, which it was at step 0."""
+        """The losses to beat, by name. A tuned language model has to beat its base's score, that of step 0."""
         levels, first_score = self.status.levels, dict(self.scores()).get(0)
         if self.config.decided_by_base and "bigram" in levels and first_score is not None:
             return {"guessing": levels["guessing"], "base": first_score}

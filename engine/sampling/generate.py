@@ -120,6 +120,8 @@ def generate(
     prompts = (
         [settings.prompt] if settings.prompt or not tokenizer.prompts else tokenizer.prompts[:OWN_PROMPTS]
     )
+    if tokenizer.prompts and not any(prompts):
+        raise UserError("This model answers a prompt, and an export holds no examples of one. Give a prompt.")
     turns = itertools.cycle(prompts)
     sieve, reported = Sieve(settings, mark), time.monotonic()
     while len(sieve.kept) < wanted and not sieve.is_hopeless():

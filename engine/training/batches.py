@@ -15,6 +15,7 @@ from engine.training.packing import count_within, pack, packed_grid, rounded_up,
 
 CHUNK_TOKENS = 32_768  # of windows that are cut at once
 COUNTING_TOKENS = 1 << 24
+HASH_MULTIPLIER, SAMPLED_ONE_IN = np.uint64(0x9E3779B97F4A7C15), 256
 
 
 @dataclass(slots=True)
@@ -92,6 +93,19 @@ class Windows(Examples):
             rows = np.stack(columns).T
             self._hide_earlier_items(rows[:, :-1])
             yield self._tensor(rows)
+
+    def distinct_ngrams(self, most_tokens: int) -> Iterator[int]:
+        """Estimates how many different n-grams there are, for n = 1, 2, ... up to a window with its target.
+
+        Each n-gram is hashed, and only those whose hash falls in a small range are compared.
+        """
+        tokens = self.stream[:most_tokens].astype(np.uint64)
+        boundaries = np.flatnonzero(tokens == self._tokenizer.boundary)
+        hashes = np.zeros(len(tokens), np.uint64)
+        for _ in range(self._context + 1):
+            hashes[boundaries] = 0  # an item sees nothing of the one before it
+            hashes = (np.roll(hashes, 1) + tokens) * HASH_MULTIPLIER
+            yield SAMPLED_ONE_IN * len(np.unique(hashes[hashes < 2**64 // SAMPLED_ONE_IN]))
 
     def _hide_earlier_items(self, windows: Tokens) -> None:
         """An item sees nothing of the one before it."""

@@ -35,7 +35,6 @@ class LanguageObjective(Objective):
         self.dataset = dataset
         self._examples: dict[str, Examples] = {}
         self._draws = Draws(self.examples("train").size, self.config.seed, self.config.train.order)
-        self._short_steps = short_steps(self.config)
 
     def examples(self, split: str) -> Examples:
         if split not in self._examples:
@@ -69,7 +68,7 @@ class LanguageObjective(Objective):
 
     def draw(self, step: int, batch_size: int, part: slice) -> Batch:
         batch = self._examples["train"].draw(self._draws, step, batch_size, part)
-        return cut_short(batch) if step < self._short_steps else batch
+        return cut_short(batch) if step < short_steps(self.config) else batch
 
     def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
         totals: Sums = defaultdict(float)

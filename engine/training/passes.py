@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from engine.config import TrainSettings
+from engine.config.own import OWN
 from engine.errors import UserError
 from engine.models.base import evaluating
 from engine.models.layers import batch_norms
@@ -24,7 +25,7 @@ class Passes:
     def __init__(self, objective: Objective, optimizer: Optimizer, ranks: Ranks, draw: Draw) -> None:
         self.objective, self.ranks, self.draw = objective, ranks, draw
         self._optimizer = optimizer
-        self._module = ranks.wrap(objective)
+        self._module = ranks.wrap(objective, may_skip_layers=objective.config.model.family == OWN)
         self._call: Callable[[Any], Tensor] = self._module
         self._prepared_for: tuple[int, int] | None = None
         self._scales_loss = objective.runtime.precision == "fp16"

@@ -44,8 +44,13 @@ class Ranks:
                 f"train.batch_size is the global batch, so {self.count} ranks need at least that."
             )
 
-    def wrap(self, module: nn.Module) -> nn.Module:
-        return DistributedDataParallel(module, broadcast_buffers=False) if self.count > 1 else module
+    def wrap(self, module: nn.Module, may_skip_layers: bool) -> nn.Module:
+        """A batch may leave some layers unused, as it does the experts that no token was routed to."""
+        if self.count == 1:
+            return module
+        return DistributedDataParallel(
+            module, broadcast_buffers=False, find_unused_parameters=may_skip_layers
+        )
 
     def no_sync(self, module: nn.Module) -> AbstractContextManager[Any]:
         return module.no_sync() if isinstance(module, DistributedDataParallel) else nullcontext()

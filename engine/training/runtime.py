@@ -1,14 +1,16 @@
 """Where and how a model computes: device, precision and threads. All three change the numbers slightly."""
 
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import psutil
 import torch
 
 from engine.config import Config
-from engine.errors import UserError
+from engine.errors import MemoryInUseError, UserError
 from engine.memory import free_memory, release_freed_memory
 from engine.text import counted
 from engine.training.devices import cpu_count, fast_precisions, find_device, unusable_cards
@@ -19,11 +21,12 @@ ALL_THREADS = torch.get_num_threads()
 WORK_PER_THREAD = 20_000_000
 WORK_FOR_16_BITS = 20_000_000
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+USABLE_SHARE = 0.8  # of a device's memory; the system always holds some
 CUDA_WORKSPACE_BYTES = 300_000_000  # CUDA's libraries take about this much when they are first used
 
 
-class GpuFullError(UserError):
-    """The work may still fit in the CPU's memory."""
+class TooLargeError(UserError):
+    """The work would not fit in the device's memory even if nothing else used any."""
 
 
 @dataclass(frozen=True)
@@ -70,28 +73,29 @@ class Runtime:
                 torch.cuda.manual_seed(seed)
 
     def require_memory(self, needed: int, what: str, advice: str) -> None:
-        if needed <= self._free_memory():
+        if needed <= self._memory()[0]:
             return
         release_freed_memory()
-        if needed <= (free := self._free_memory()):
+        free, total = self._memory()
+        if needed <= free:
             return
-        message = (
+        if self.device.startswith("cuda"):
+            advice = f"{advice} To train on the CPU instead: --set device=cpu".strip()
+        raise (MemoryInUseError if needed <= USABLE_SHARE * total else TooLargeError)(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {self.device} has "
             f"{free / 1e9:,.1f} GB free. {advice}"
         )
-        if self.device.startswith("cuda"):
-            raise GpuFullError(f"{message.strip()} To train on the CPU instead: --set device=cpu")
-        raise UserError(message)
 
-    def _free_memory(self) -> int:
+    def _memory(self) -> tuple[int, float]:
+        """How many bytes are free on the device, and how many it has."""
         if not self.device.startswith("cuda"):
-            return free_memory()
+            return free_memory(), psutil.virtual_memory().total
         try:
-            unused, _ = torch.cuda.mem_get_info(self.device)
+            unused, total = torch.cuda.mem_get_info(self.device)
         except torch.AcceleratorError:  # the card is too full even to open a context, or is someone else's
-            return 0
+            return 0, math.inf
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
-        return max(0, unused + cached - CUDA_WORKSPACE_BYTES)
+        return max(0, unused + cached - CUDA_WORKSPACE_BYTES), total
 
 
 def choose_runtime(config: Config, work: int, recorded: Runtime | None = None) -> Runtime:

@@ -10,8 +10,18 @@ MOST_OF_A_RUN = 0.8  # the rest must teach it the whole context, on which it is 
 
 
 def short_steps(config: Config) -> float:
-    train = config.train
-    return min(train.short_steps, MOST_OF_A_RUN * train.steps) if config.uses("train.short_steps") else 0
+    """How many steps have the short context. If the run's length changes during them, so does their limit."""
+
+    def limit(steps: int) -> float:
+        return min(config.train.short_steps, MOST_OF_A_RUN * steps)
+
+    if not config.train.short_steps or not config.uses("train.short_steps"):
+        return 0
+    end = limit(config.train.steps)
+    for change in sorted(config.changes, key=lambda change: change.step):
+        if "train.steps" in change.set and change.step < end:
+            end = max(change.step, limit(change.set["train.steps"]))
+    return end
 
 
 def cut_short(batch: Batch) -> Batch:

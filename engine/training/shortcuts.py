@@ -19,7 +19,9 @@ from engine.training.passes import Passes
 from engine.training.runtime import Runtime
 
 Steps = Callable[[range, list[float]], Tensor]  # from steps and their learning rates, to their losses
-MERGING_COPIES = 6
+MERGING_COPIES, BYTES_PER_KEY = 6, 8
+# Before more n-grams than this are counted, their tables' size is estimated from the start of the data.
+FEW_NGRAMS, SURVEYED_TOKENS = 20_000_000, 16_000_000
 MOST_PARAMETERS = 500_000  # beyond this the arithmetic dominates, and torch does that on all cores
 GAINS = (1, 6)  # weights that keep tanh near its middle, and weights that reach its tails
 TOLERANCE = 1e-3  # of each layer's own change
@@ -48,10 +50,17 @@ def _count(passes: Passes, train: TrainSettings, steps: range, lrs: list[float])
 
 
 def count_all(model: LanguageModel, windows: Windows, runtime: Runtime, order_key: str) -> None:
+    advice = f"Lower {order_key}, or set data.limit."
+    if (model.context + 1) * min(windows.size, SURVEYED_TOKENS) > FEW_NGRAMS:
+        ngrams_so_far = 0
+        for order, ngrams_of_this_order in enumerate(windows.distinct_ngrams(SURVEYED_TOKENS), 1):
+            ngrams_so_far += ngrams_of_this_order
+            needed = ngrams_so_far * BYTES_PER_KEY * (2 + MERGING_COPIES)  # the keys, and their counts
+            runtime.require_memory(needed, f"Counting up to order {order}", advice)
     for ngrams in windows.in_order():
         # Merging more counts into a table takes several times its size.
         growth = sum(table.nbytes for table in model.buffers()) * MERGING_COPIES
-        runtime.require_memory(growth, "Counting further", f"Lower {order_key}, or set data.limit.")
+        runtime.require_memory(growth, "Counting further", advice)
         model.count(ngrams[:, :-1], ngrams[:, -1])
 
 

@@ -13,6 +13,7 @@ aten = torch.ops.aten
 TRANSFERS = {aten.copy_.default, aten._to_copy.default}
 # A GPU takes the indices of these from the CPU too.
 LOOKUPS = {aten.index.Tensor, aten.index_put.default, aten.index_put_.default, aten._index_put_impl_.default}
+UNIQUE = {aten._unique2.default, aten.unique_dim.default}
 
 
 class WrongDeviceError(RuntimeError):
@@ -70,6 +71,8 @@ class OnDevice(torch.Tensor):
 def compute(operation, /, *args, **kwargs):
     given = tree_leaves((args, kwargs))
     _require_one_device(operation, args, given)
+    if operation in UNIQUE:  # MPS keeps only 32 bits of each number
+        args = (OnDevice(args[0].held.int().long()), *args[1:])
     result = operation(*tree_map(_on_cpu, args), **tree_map(_on_cpu, kwargs))
     if kwargs.get("device") == torch.device("cpu"):
         return result

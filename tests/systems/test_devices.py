@@ -25,7 +25,7 @@ from engine.service import commands
 from engine.service.open_run import OpenRun
 from tests.engine.finetune.llama import chat_config, saved_llama
 from tests.engine.finetune.tables import SHAPES, task
-from tests.engine.models.own import write_model
+from tests.engine.models.own import USE_IT, WITH_A_GRU, preset, write_model
 from tests.engine.models.test_conformance import config_of
 from tests.engine.test_pairs import by_category, reversing
 from tests.helpers import command, replies, resume, tiny, train, write_preset
@@ -224,6 +224,19 @@ def test_a_users_model_need_not_say_where_its_new_tensors_go(device):
     config = tiny(values={"model.type": f"{Path('mine.py').resolve()}:Net", "device": device}, **STEPS)
     with trusting():
         assert LoadedRun(train(config)).step == STEPS["steps"]
+
+
+def test_counts_of_long_contexts_are_the_same_there(device):
+    config = tiny("bigram", {"model.type": "ngram", "model.order": 12})
+    there = train(config.with_values({"device": device}))
+    assert val_loss(there) == pytest.approx(val_loss(train(config)), abs=1e-5)
+
+
+def test_a_failing_overfit_check_of_a_recurrent_layer_gives_its_verdict(real_device):
+    write_model(*WITH_A_GRU)
+    options = ("--set", f"device={real_device}", "--set", "probe.overfit_steps=3")
+    outcome = command("overfit", preset(), *USE_IT, *options)
+    assert outcome.status == 1 and "suspect" in outcome.out
 
 
 def test_a_users_tensor_that_stays_on_the_cpu_is_explained(device):

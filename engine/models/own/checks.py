@@ -1,6 +1,9 @@
 """The bugs that learners write. Most give no error, and some give an excellent loss."""
 
+import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -144,28 +147,50 @@ def _looks_ahead(model: OwnModel, tokens: Tensor) -> str | None:
     return None
 
 
-def _starved_parameters(model: OwnModel, tokens: Tensor) -> str | None:
-    model.train()
-    for _ in range(2):  # a graph that is kept from one step to the next fails only at the second
+def training_pass(model: OwnModel, tokens: Tensor, precision: AbstractContextManager[Any]) -> Tensor:
+    """Runs the forward and the backward pass on random targets, and returns the loss."""
+    model.train().zero_grad()
+    with precision:
         logits = model(tokens).flatten(0, -2).float()
-        targets = torch.randint(model.vocab_size, logits.shape[:1])
+        targets = torch.randint(model.vocab_size, logits.shape[:1]).to(tokens.device)
         loss = model.loss(logits, targets)
         loss = F.cross_entropy(logits, targets) if loss is None else loss
-        if loss.requires_grad:
-            with their_errors(
-                model.settings, "That is in the backward pass. Suspect an in-place change, such as +=."
-            ):
-                torch.autograd.backward(loss)
-            if _reaches_a_stranger(loss, set(model.parameters())):
-                return f"uses a weight that {UNSEEN} Make a class that holds one an nn.Module."
+    if loss.requires_grad:
+        hint = "That is in the backward pass. Suspect an in-place change, such as +=."
+        with their_errors(model.settings, hint):
+            torch.autograd.backward(loss)
+    return loss
+
+
+def _starved_parameters(model: OwnModel, tokens: Tensor) -> str | None:
     trained = {name: weight for name, weight in model.net.named_parameters() if weight.requires_grad}
-    if starved := [name for name, weight in trained.items() if weight.grad is None]:
+    reached_by_batch = []
+    # Several passes also show up a graph that is kept from one step to the next.
+    for batch in (tokens, _others(model, tokens), tokens[:1].repeat(len(tokens), 1)):
+        loss = training_pass(model, batch, nullcontext())
+        if _reaches_a_stranger(loss, set(model.parameters())):
+            return f"uses a weight that {UNSEEN} Make a class that holds one an nn.Module."
+        reached_by_batch.append(
+            frozenset(name for name, weight in trained.items() if weight.grad is not None)
+        )
+    reached = frozenset.union(*reached_by_batch)
+    starved = [name for name in trained if name not in reached]
+    if len(set(reached_by_batch)) > 1:
+        # The data decides which layers run, as in a mixture of experts. Other tokens may reach the rest.
+        working = set(map(_without_numbers, reached))
+        starved = [name for name in starved if _without_numbers(name) not in working]
+    if starved:
         names = first_few(starved, 4)
         return (
             f"has parameters that get no gradient, and would never learn: {names}. Suspect a layer that "
             "forward does not use, or .detach(), .data, argmax or no_grad on the way to the logits."
         )
     return None if trained else "has only frozen parameters, so there is nothing to train."
+
+
+def _without_numbers(name: str) -> str:
+    """experts.3.weight and experts.17.weight are the same parameter of two members of one list."""
+    return re.sub(r"\d+", "", name)
 
 
 def _reaches_a_stranger(loss: Tensor, parameters: set[nn.Parameter]) -> bool:

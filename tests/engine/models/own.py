@@ -31,6 +31,33 @@ class Net(nn.Module):
         x = self.dropout(self.conv(x).tanh()).transpose(1, 2)
         return self.output(x)
 """
+WITH_A_GRU = (
+    *("self.dropout =", "self.gru = nn.GRU(width, width, batch_first=True)\n        self.dropout ="),
+    *("self.output(x)", "self.output(self.gru(x)[0])"),
+)
+EXPERTS = """\
+import torch
+from torch import nn
+
+
+class Net(nn.Module):
+    def __init__(self, vocab_size, block_size, width=16, experts=4):
+        super().__init__()
+        self.embedding = nn.Embedding(vocab_size, width)
+        self.router = nn.Linear(width, experts)
+        self.experts = nn.ModuleList(nn.Linear(width, width) for _ in range(experts))
+        self.output = nn.Linear(width, vocab_size)
+
+    def forward(self, tokens):
+        x = self.embedding(tokens).flatten(0, 1)
+        weights, chosen = self.router(x).softmax(-1).max(-1)
+        y = torch.zeros_like(x)
+        for number, expert in enumerate(self.experts):
+            (rows,) = (chosen == number).nonzero(as_tuple=True)
+            if len(rows):
+                y = y.index_add(0, rows, expert(x[rows]) * weights[rows, None])
+        return self.output(x + y).unflatten(0, tokens.shape)
+"""
 # Importing it leaves a file behind.
 TELLTALE = CONVOLUTION + '\n\nopen("it-ran", "w").close()\n'
 USE_IT = ("--set", "model.type=mine.py:Net")

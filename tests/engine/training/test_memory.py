@@ -14,6 +14,7 @@ from engine.errors import UserError
 from engine.experiment.build import build_objective
 from engine.experiment.opening import open_session
 from engine.job import finish
+from engine.models.counts import Counts
 from engine.probes.overfit import check_overfit
 from engine.training import runtime
 from engine.training.batches import Sequences
@@ -37,6 +38,27 @@ def test_one_long_line_is_refused_at_once(place, leave_free):
     leave_free(6 * GB)
     with pytest.raises(UserError, match="20,000 tokens"):
         finish(build_objective(tiny("gpt", {"model.block_size": 20_000, "data.split": "ordered"})))
+
+
+@pytest.mark.parametrize("kind", ["text", "lines"])
+def test_the_size_of_count_tables_is_estimated_well(kind):
+    write_words(count=60_000)
+    objective = finish(
+        build_objective(tiny("bigram", {"model.type": "ngram", "model.order": 12, "data.kind": kind}))
+    )
+    windows = objective.examples("train")
+    for ngrams in windows.in_order():
+        objective.model.count(ngrams[:, :-1], ngrams[:, -1])
+    assert sum(windows.distinct_ngrams(10**7)) == pytest.approx(objective.parameter_count(), rel=0.1)
+
+
+def test_an_order_that_cannot_fit_is_refused_before_any_counting(leave_free, monkeypatch):
+    write_words(count=60_000)
+    leave_free(GB)
+    monkeypatch.setattr(Counts, "add", lambda *_: pytest.fail("it began to count"))
+    mixture = {"data.kind": "text", "model.block_size": 64, "mixture.type": "ngram", "mixture.order": 64}
+    with pytest.raises(UserError, match=r"Lower mixture\.order"):
+        finish(build_objective(tiny("gpt", mixture)))
 
 
 def test_one_long_row_is_refused_at_once(leave_free):

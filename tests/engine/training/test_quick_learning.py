@@ -1,8 +1,12 @@
 """The switches that learn more in a second: n-gram embeddings, and a context that grows."""
 
+from contextlib import closing
+
+import pytest
 import torch
 
 from engine.experiment.build import build_objective
+from engine.experiment.opening import open_session
 from engine.job import finish
 from engine.models.kv_cache import NoCache
 from engine.models.ngram_embedding import NGramEmbedding
@@ -34,6 +38,16 @@ def test_early_steps_see_the_same_tokens_in_shorter_rows():
 def test_a_shortened_run_still_ends_on_its_whole_context():
     objective = finish(build_objective(config_of("gpt", QUICK, steps=10)))
     assert [objective.draw(step, 8, slice(0, 8)).inputs.shape[1] for step in (7, 8)] == [3, 12]
+
+
+@pytest.mark.parametrize(
+    ("steps", "changed_at", "new_steps", "first_whole"), [(20, 2, 10, 8), (10, 2, 20, 10), (10, 9, 20, 8)]
+)
+def test_the_short_steps_follow_a_change_of_length(steps, changed_at, new_steps, first_whole):
+    run = train(config_of("gpt", QUICK, steps=steps), until=changed_at)
+    with closing(finish(open_session(run, {"train.steps": new_steps}))) as session:
+        lengths = [session.objective.draw(step, 8, slice(0, 8)).inputs.shape[1] for step in range(12)]
+    assert lengths == [3] * first_whole + [12] * (12 - first_whole)
 
 
 def test_resuming_is_exact_across_the_change():

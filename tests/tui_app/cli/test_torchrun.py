@@ -11,6 +11,7 @@ import pytest
 
 from engine.runs.checkpoint import read_checkpoint
 from engine.runs.folder import RunFolder
+from tests.engine.models.own import EXPERTS, USE_IT, preset, write_model
 from tests.helpers import COMMAND, child, outcome, resume, tiny, train, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
@@ -50,6 +51,12 @@ def test_two_ranks_follow_one_process_and_a_signal_to_either_stops_both():
     assert losses(run)[:25] == pytest.approx(losses(train(config, until=25)), abs=1e-4)
     end = result.json["step"] + 3
     assert resume(run, until=end).status().step == end
+
+
+def test_experts_that_a_rank_does_not_use_do_not_hold_the_others_up():
+    write_model(code=EXPERTS)
+    with torchrun("run", preset(), *USE_IT, "--set", "model.options.experts=64", "--json") as launcher:
+        assert outcome(launcher).json["status"] == "finished"
 
 
 def test_batch_norms_running_statistics_carry_on_across_ranks():
