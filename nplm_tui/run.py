@@ -36,7 +36,7 @@ def train(
     """
     from engine.config.files import find_preset, read_values
     from engine.config.root import merged, require_used, validated
-    from engine.errors import UserError
+    from engine.errors import UserError, is_machine_fault
     from engine.models.own.trust import trust_if_named
     from engine.runs.folder import RunFolder, reserve_folder
 
@@ -49,8 +49,9 @@ def train(
     folder = RunFolder.create(config, as_path(out) if out else reserve_folder(Path(preset).stem))
     try:
         return _train(folder, {}, progress, trust_code)
-    except BaseException:
-        folder.discard_if_unstarted()
+    except BaseException as error:
+        if not is_machine_fault(error):
+            folder.discard_if_unstarted()
         raise
 
 
@@ -272,10 +273,15 @@ def as_path(path: AnyPath) -> Path:
 
 def as_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """As a TOML file would have given them."""
+    from engine.config.fields import PATH_KEYS
     from engine.config.files import with_absolute_paths
     from engine.config.root import dotted
 
-    return with_absolute_paths({key: _value(value) for key, value in dotted(settings).items()}, Path())
+    values = dotted(settings)
+    for key in PATH_KEYS:
+        if isinstance(values.get(key), os.PathLike):  # so that Path("names") is never the built-in data
+            values[key] = as_path(values[key]).absolute()
+    return with_absolute_paths({key: _value(value) for key, value in values.items()}, Path())
 
 
 def _value(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Settings to and from presets, TOML files and --set options."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,13 +17,14 @@ from engine.config.exercises import Exercise, exercise_values
 from engine.config.families import AMBIGUOUS, outdated_by
 from engine.config.fields import OPTIONS, parse_option, unknown_key
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
+from engine.config.names import BUILT_IN, LESSON, built_in_base, built_in_preset, built_in_source
 from engine.config.own import OWN_TYPE, split_type
+from engine.config.places import values_found_again
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, require_utf8_name
 from engine.text import near_miss, unicode_escape
 from presets import PURPOSES, lesson_files, preset_files
 
-LESSON = "lesson:"  # and the name of a built-in one, in place of a preset
 SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
 
 
@@ -31,12 +33,20 @@ def load_config(preset: str, assignments: Iterable[str] = ()) -> Config:
     return validated(merged(merged({}, read_values(find_preset(preset))), parse_assignments(assignments)))
 
 
+def is_base_recipe(base: str) -> bool:
+    """Whether this value of finetune.base is a preset or a TOML file, which is trained to get the base."""
+    return base in preset_files() or os.path.isfile(base)  # noqa: PTH113 (never raises)
+
+
+def load_base_recipe(base: str) -> Config:
+    """A config has absolute paths, so a bare name is built in, whatever is in the working folder."""
+    return load_config(BUILT_IN + base if base in preset_files() else base)
+
+
 def find_preset(name: str, folder: Path = Path()) -> Path:
     built_in = preset_files()
-    if name in built_in:
-        return built_in[name]
-    if name.startswith(LESSON):
-        return _built_in_lesson(name.removeprefix(LESSON))
+    if bare := built_in_preset(name, folder):
+        return built_in.get(bare) or _built_in_lesson(bare.removeprefix(LESSON))
     path = folder / expanduser(name)
     if path.is_dir():
         is_course = any(path.glob("*.toml")) and not (path / "config.toml").exists()
@@ -81,7 +91,8 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     tables = read_toml(path)
     if not tables:  # as a failed `presets NAME > file` leaves it
         raise UserError(f"{path} holds no settings. To start one: nplm-tui presets mlp > {path}")
-    version = tables.pop("format", FORMAT_VERSION)  # a run's config.toml has one
+    is_a_run = "format" in tables
+    version, was_in = tables.pop("format", FORMAT_VERSION), tables.pop("folder", None)
     require_known_format(version, path)
     tables = migrated(tables, version)
     lesson = tables.pop("lesson", None)
@@ -92,13 +103,24 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     for name in {key.partition(".")[0] for key in SETTINGS if "." in key}:
         if not isinstance(tables.get(name, {}), dict):
             raise UserError(f"{path}: {name} is a section. Write [{name}], with its settings below it.")
-    values = with_one_length(with_absolute_paths(dotted(tables), path.parent))
+    values = dotted(tables)
+    if is_a_run:
+        values = _with_explicit_names(values_found_again(values, was_in and str(was_in), path.parent))
+    values = with_one_length(with_absolute_paths(values, path.parent))
     if isinstance(lesson, dict) and lesson.get("exercise") in get_args(Exercise):
         values |= exercise_values(lesson["exercise"])
-    outdated = (
-        outdated_by(values["model.type"], inherited.get("model.type")) if "model.type" in values else ()
-    )
+    outdated: set[str] = set()
+    if "model.type" in values:
+        outdated |= outdated_by(values["model.type"], inherited.get("model.type"))
+    if values.get("data.source", inherited.get("data.source")) != inherited.get("data.source"):
+        outdated.add("data.read_as_format")  # other data is read by today's rules
     return {key: value for key, value in inherited.items() if key not in outdated} | values
+
+
+def _with_explicit_names(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A run records paths in full, so a bare name in its settings is a built-in one."""
+    known = dict.fromkeys(SOURCE_KEYS, BUILT_IN_SOURCES) | {"finetune.base": (*preset_files(), "none")}
+    return {key: BUILT_IN + value if value in known.get(key, ()) else value for key, value in values.items()}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -121,25 +143,26 @@ def parse_value(key: str, text: str) -> Any:
 
 
 def with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """So that a run finds its files from any working folder."""
-
-    def is_path(key: str, value: Any) -> bool:
-        if not isinstance(value, str) or not value or "\0" in value:
-            return False
-        if key == "finetune.base":
-            return not (value == "none" or value.startswith("hf:") or value in preset_files())
-        return key in SOURCE_KEYS and value not in BUILT_IN_SOURCES
+    """So that a run finds its files from any working folder. The name of something built in stays bare."""
 
     def absolute(name: str) -> str:
         path = (folder / expanduser(name)).resolve()
         require_utf8_name(path)
         return str(path)
 
-    result = {key: absolute(value) if is_path(key, value) else value for key, value in values.items()}
-    if isinstance(model := values.get("model.type"), str) and OWN_TYPE.fullmatch(model) and "\0" not in model:
-        file, class_name = split_type(model)
-        result["model.type"] = f"{absolute(file)}:{class_name}"
-    return result
+    def resolved(key: str, value: Any) -> Any:
+        if not isinstance(value, str) or not value or "\0" in value:
+            return value
+        if key in SOURCE_KEYS:
+            return built_in_source(value, folder) or absolute(value)
+        if key == "finetune.base" and not value.startswith("hf:"):
+            return built_in_base(value, folder) or absolute(value)
+        if key == "model.type" and OWN_TYPE.fullmatch(value):
+            file, class_name = split_type(value)
+            return f"{absolute(file)}:{class_name}"
+        return value
+
+    return {key: resolved(key, value) for key, value in values.items()}
 
 
 def to_toml(config: Config, *, everything: bool = False) -> str:
@@ -158,18 +181,18 @@ def to_toml(config: Config, *, everything: bool = False) -> str:
         if section:
             lines += ["", f"[{section}]"]
         for key in members:
-            lines.append(f"{_toml_line(key.rpartition('.')[2], config.get(key)):<27} # {settings[key].help}")
+            lines.append(f"{toml_line(key.rpartition('.')[2], config.get(key)):<27} # {settings[key].help}")
         if section == "data" and everything and (old := config.data.read_as_format):
             lines.append(f"{f'read_as_format = {old}':<27} # This run reads its data as release 0.2.0 did.")
         if section == "model" and everything and (code := config.get("model.code")):
             lines.append(tomli_w.dumps({"code": code}, multiline_strings=True).rstrip("\n"))
     for change in config.changes:
-        values = ", ".join(_toml_line(key, value) for key, value in change.set.items())
+        values = ", ".join(toml_line(key, value) for key, value in change.set.items())
         lines += ["", "[[changes]]", f"step = {change.step}", f"set = {{ {values} }}"]
     return "\n".join(lines) + "\n"
 
 
-def _toml_line(name: str, value: Any) -> str:
+def toml_line(name: str, value: Any) -> str:
     """What cannot be seen is written as an escape, so that the line is safe to print."""
     lines = tomli_w.dumps({name: value}, indent=0)
     line = lines.replace(",\n]", "]").replace(",\n", ", ").replace("\n", "")

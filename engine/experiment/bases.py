@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from engine.config import Config
-from engine.config.files import load_config
+from engine.config.files import is_base_recipe, load_base_recipe
 from engine.config.migration import FORMAT_VERSION
 from engine.config.root import model_settings
 from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, with_added_tokens
@@ -50,7 +50,7 @@ def starting_point(
 def _load(config: Config, data: Data, weights: bool) -> Job[Pretrained | None]:
     if config.finetune is None or (source := config.finetune.base) == "none":
         return None
-    if source in preset_files() or os.path.isfile(source):  # noqa: PTH113 (never raises)
+    if is_base_recipe(source):
         return (yield from _from_preset(source, config, data, weights))
     if is_hub_model(source):
         from engine.pretrained.hub import load_hub_model
@@ -66,7 +66,7 @@ def _load(config: Config, data: Data, weights: bool) -> Job[Pretrained | None]:
 
 
 def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[Pretrained]:
-    recipe = with_the_same_split(load_config(source), config)
+    recipe = with_the_same_split(load_base_recipe(source), config)
     if recipe.finetune:
         raise UserError(f"finetune.base = {source} has a base of its own. Run it, and name its run folder.")
     corpus = load_unlabelled(recipe.data)

@@ -50,7 +50,8 @@ def open_session(
             )
             require_data(config, run)
         else:
-            config, live = run.config().with_values(values), {}
+            config, live = run.config(), {}
+            config = config.with_values({"data.read_as_format": config.data.read_as_format, **values})
         if config.train.minutes and not checkpoint:
             steps = (yield from measure(config, patient=True)).steps
             yield Notice(f"{config.train.minutes:g} minutes is about {steps:,} steps here.")

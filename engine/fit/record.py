@@ -6,14 +6,17 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from engine.atomic import write_text
 from engine.config import Config, validated
+from engine.config.files import SOURCE_KEYS
+from engine.config.places import with_places
 from engine.config.root import merged, require_used
+from engine.data.loading import load_data
 from engine.errors import UserError
 from engine.events import Candidate, FitReport, Reading
 from engine.fit.recognise import readings
-from engine.runs.atomic import write_text
 from engine.runs.continuing import copy_run
-from engine.runs.folder import RUNS, RunFolder, reserve_folder
+from engine.runs.folder import RUNS, RunFolder, find_runs, reserve_folder
 
 CHOSEN_BY_FIT = ("model.", "mixture.", "train.", "finetune.")
 LEFT_TO_THE_USER = (
@@ -37,11 +40,17 @@ class Record(BaseModel):
     def read(cls, run: RunFolder) -> "Record":
         path = run.unfinished_fit_file if run.unfinished_fit_file.exists() else run.fit_file
         try:
-            return cls.model_validate_json(path.read_bytes())
+            record = cls.model_validate_json(path.read_bytes())
         except ValidationError:
             raise UserError(
                 f"{path} is damaged. Each run in {run.path / 'candidates'} still opens."
             ) from None
+        # The fit's config.toml knows where the data is now, and which release first read it.
+        config = run.written_config()
+        record.given |= {key: config.get(key) for key in SOURCE_KEYS if key in record.given}
+        if config.data.read_as_format:
+            record.given["data.read_as_format"] = config.data.read_as_format
+        return record
 
     def write(self, run: RunFolder) -> None:
         write_text(run.unfinished_fit_file, self.model_dump_json(indent=2) + "\n")
@@ -96,8 +105,28 @@ def create_fit(
     require_used(given, [config])
     name = Path(config.data.source).name.partition(".")[0]
     run = RunFolder.create(config, out or reserve_folder(name or "fit", root))
-    record.write(run)
+    try:
+        record.write(run)
+    except OSError:
+        run.discard()  # without its record, it would pass for an ordinary run
+        raise
     return run
+
+
+def point_fit_at(run: RunFolder, places: Mapping[str, Any]) -> None:
+    """Tells a stopped fit and its candidates where their data has moved to."""
+    if others := [key for key in places if key not in SOURCE_KEYS]:
+        raise UserError(
+            f"{run.path} is a fit that has not yet chosen its model. Resume it without {others[0]} first."
+        )
+    record = Record.read(run)
+    if record.candidates:  # whose settings say how much of a large file is used
+        config = with_places(record.config(record.candidates[0].settings), places)
+        if load_data(config).digest != record.data_digest:
+            raise UserError(f"{config.data.source} is not the data that this fit started with.")
+    with run.lock():
+        for each in (*find_runs(run.path), run):
+            each.write_config(with_places(each.written_config(), places))
 
 
 def adopt_best(run: RunFolder, record: Record) -> None:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from engine.atomic import building, replacing
 from engine.config import Config
+from engine.config.places import with_places
 from engine.config.root import require_used, when_it_changes
 from engine.errors import UserError, require_utf8_name
-from engine.runs.atomic import building
 from engine.runs.checkpoint import Header, copy_checkpoint, read_header
 from engine.runs.folder import RUNS, RunFolder, Which, reserve_folder
 from engine.runs.log import RunLog, seconds_per_step
@@ -31,7 +32,7 @@ def fork(
     target.require_no_run()
     try:
         with building(target.path) as partial:
-            copy_run(run, which, RunFolder(partial), values or {})
+            copy_run(run, which, RunFolder(partial), values or {}, target.path)
     except BaseException:
         if to is None:
             target.path.rmdir()
@@ -39,7 +40,10 @@ def fork(
     return target
 
 
-def copy_run(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str, Any]) -> None:
+def copy_run(
+    run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str, Any], destination: Path | None = None
+) -> None:
+    """`destination` is where the copy is going, if it is being built under another name."""
     source = run.checkpoint_file(which)
     values = minutes_as_steps(run, read_header(source).status, values)
     header = copy_checkpoint(source, copy.checkpoint_file(), lambda header: _changed(header, values))
@@ -49,10 +53,11 @@ def copy_run(run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str,
             copy_checkpoint(best, copy.checkpoint_file("best"))
     for log in (run.steps_file, run.log_file, run.progress_file, run.test_scores_file):
         if log.exists():
-            shutil.copyfile(log, copy.path / log.name)
+            with replacing(copy.path / log.name) as partial:
+                shutil.copyfile(log, partial)
     RunLog(copy, len(status.series)).rewind(status.step)
     places = {key: value for key, value in values.items() if key in relocatable(header.config)}
-    copy.write_config(relocated(header.config, run).with_values(places))
+    copy.write_config(with_places(relocated(header.config, run), places), destination)
     copy.write_status(status)
 
 
@@ -103,7 +108,7 @@ def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Con
     elsewhere = {key: value for key, value in wanted.items() if is_incidental(key, config)}
     live = {key: value for key, value in wanted.items() if key not in elsewhere}
     _require_live(live)
-    return config.with_values(elsewhere), live
+    return with_places(config, elsewhere), live
 
 
 def _require_live(values: Mapping[str, Any]) -> None:

@@ -12,12 +12,14 @@ from typing import Any, Literal
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from engine.atomic import append, despite_replacing, write_text
 from engine.config import Config
-from engine.config.files import SOURCE_KEYS, load_config, to_toml
+from engine.config.fields import PATH_KEYS
+from engine.config.files import SOURCE_KEYS, load_config, read_toml, to_toml, toml_line
 from engine.config.migration import FORMAT_VERSION, require_known_format
+from engine.config.places import has_same_name, lost_paths, possible_places, with_places
 from engine.data.files.folders import is_missing
 from engine.errors import UserError, require_utf8_name
-from engine.runs.atomic import despite_replacing, write_text
 from engine.runs.checkpoint import copy_checkpoint, read_header
 from engine.runs.status import RunStatus
 from engine.text import shell_quoted
@@ -29,6 +31,7 @@ CONFIG_HEADER = f"""\
 # A record of this run. Running this file repeats it; to alter the run, use resume --set.
 format = {FORMAT_VERSION}
 """
+ABOUT_THE_FOLDER = "Where the run was. Files that move along with it are found from this."
 
 
 class RunBusyError(UserError):
@@ -83,9 +86,13 @@ class RunFolder:
         run = cls(path)
         path.mkdir(parents=True, exist_ok=True)
         run._require_empty()
-        with run.lock():
-            run._require_empty()  # another process may have won the folder meanwhile
-            run.write_config(config)
+        try:
+            with run.lock():
+                run._require_empty()  # another process may have won the folder meanwhile
+                run.write_config(config)
+        except OSError:
+            run.discard()
+            raise
         return run
 
     def exists(self) -> bool:
@@ -158,14 +165,19 @@ class RunFolder:
         return False
 
     def config(self) -> Config:
-        """What was trained. From the first checkpoint on, config.toml only says where data has moved to."""
+        """What was trained. From the first checkpoint on, config.toml only says where its files are."""
         written = self.written_config()
         try:
             trained = read_header(self.checkpoint_file()).config
         except UserError:
             return written
-        gone = (key for key in SOURCE_KEYS if is_missing(trained.get(key)))
-        return trained.with_values({key: written.get(key) for key in gone})
+        gone = [key for key in SOURCE_KEYS if is_missing(trained.get(key))]
+        return with_places(trained, moved_files(trained, written) | {key: written.get(key) for key in gone})
+
+    def possible_places(self, path: str) -> list[str]:
+        """Where there is something that may be a path which this run recorded, the likeliest first."""
+        was_in = read_toml(self.config_file).get("folder") if self.exists() else None
+        return possible_places(path, was_in and str(was_in), self.path)
 
     @despite_replacing
     def written_config(self) -> Config:
@@ -175,8 +187,15 @@ class RunFolder:
             named = str(error).startswith(str(self.config_file))
             raise UserError(str(error) if named else f"{self.config_file}: {error}") from None
 
-    def write_config(self, config: Config) -> None:
-        write_text(self.config_file, CONFIG_HEADER + to_toml(config, everything=True))
+    def write_config(self, config: Config, destination: Path | None = None) -> None:
+        """`destination` is where the folder is going, if it is being built under another name."""
+        if lost := lost_paths(config):  # as when the project is renamed while the run trains
+            with suppress(UserError):
+                moved = moved_files(config, self.written_config())
+                config = with_places(config, {key: moved[key] for key in lost if key in moved})
+        folder = os.fsencode((destination or self.path).resolve()).decode(errors="replace")
+        header = f"{CONFIG_HEADER}{toml_line('folder', folder)} # {ABOUT_THE_FOLDER}\n"
+        write_text(self.config_file, header + to_toml(config, everything=True))
         if code := config.get("model.code"):  # for people to read; what runs is the text in the settings
             write_text(self.code_file, code)
 
@@ -204,8 +223,12 @@ class RunFolder:
 
     def record_test_score(self, entry: dict[str, Any]) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        with self.test_scores_file.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"time": now, **entry}) + "\n")
+        append(self.test_scores_file, (json.dumps({"time": now, **entry}) + "\n").encode())
+
+
+def moved_files(trained: Config, written: Config) -> dict[str, Any]:
+    """The places in config.toml of the files that a checkpoint names. One of another name is an edit."""
+    return {key: written.get(key) for key in PATH_KEYS if has_same_name(trained.get(key), written.get(key))}
 
 
 def is_export(path: Path) -> bool:

@@ -1,18 +1,21 @@
 """Finding a run's data again, wherever it has moved, and making sure by its digest that it is the same."""
 
+import filecmp
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from engine.config import Config
 from engine.config.files import SOURCE_KEYS
+from engine.config.places import has_same_name, with_places
 from engine.data.files.folders import is_missing
 from engine.data.loading import Data, load_data
 from engine.data.sources import DataChangedError
 from engine.errors import UserError
 from engine.events import DataNotes
 from engine.job import Job
-from engine.runs.checkpoint import Header
-from engine.runs.folder import RunFolder, is_export
+from engine.runs.checkpoint import Header, read_header
+from engine.runs.folder import RunFolder, is_export, moved_files
 from engine.text import shell_quoted
 
 OTHER_PYTHON = (
@@ -27,11 +30,33 @@ def relocatable(config: Config) -> tuple[str, ...]:
 
 
 def relocated(config: Config, run: RunFolder) -> Config:
-    """A checkpoint's config, with the data where the run last found it."""
+    """A checkpoint's config, with its files where they are now."""
     with suppress(UserError):
-        recorded = run.written_config()
-        return config.with_values({key: recorded.get(key) for key in relocatable(config)})
+        written = run.written_config()
+        places = moved_files(config, written) | {key: written.get(key) for key in relocatable(config)}
+        moved = with_places(config, places)
+        if _is_other_data(moved, config, run):
+            return with_places(moved, {key: config.get(key) for key in SOURCE_KEYS})
+        return moved
     return config
+
+
+def _is_other_data(moved: Config, original: Config, run: RunFolder) -> bool:
+    """A run that is put into another project may find other data there, under the name of its own."""
+    pairs = [(original.get(key), moved.get(key)) for key in SOURCE_KEYS]
+    changed = [(old, new) for old, new in pairs if old != new]
+    if any(is_missing(old) or not has_same_name(old, new) for old, new in changed):
+        return False
+    if all(_are_equal_files(old, new) for old, new in changed):
+        return False
+    header = read_header(run.checkpoint_file())
+    with suppress(UserError):
+        return load_data(moved, header.manifest).digest != header.data_digest
+    return True
+
+
+def _are_equal_files(first: str, second: str) -> bool:
+    return all(map(os.path.isfile, (first, second))) and filecmp.cmp(first, second)
 
 
 def require_data(config: Config, run: RunFolder) -> None:
