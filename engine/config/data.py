@@ -23,7 +23,7 @@ Column = int | str
 class DataSettings(Section):
     source: str = setting(
         "names",
-        f"A file, a folder, a pattern such as notes/**/*.md, or one of: {', '.join(BUILT_IN_SOURCES)}.",
+        f"A file, folder or zip, a pattern such as notes/**/*.md, or one of: {', '.join(BUILT_IN_SOURCES)}.",
         leads=True,
         min_length=1,
     )
@@ -82,12 +82,13 @@ class DataSettings(Section):
         "auto", "What separates a table's columns. none: the file is no table, so take whole lines."
     )
     header: bool | None = setting(None, "Whether a list, or a table with numbered columns, has a header row.")
-    sheet: str | None = setting(None, "Which sheet of a workbook, by name.")
+    sheet: str | None = setting(None, "Which sheet of a workbook, or which array of a JSON object, by name.")
     line_breaks: Literal["keep", "space"] = setting(
         "keep", "What becomes of a line break inside a cell.", only=ITEMS
     )
     verbatim: bool = setting(
-        False, "Take cells as spelt: labels 1 and 1.0 differ, NaN is a class, and so is a list of tags."
+        False,
+        "Tidy nothing: labels 1 and 1.0 differ, NaN and tag lists are classes, and a book keeps its licence.",
     )
     tokenizer: Literal["char", "word", "bpe"] = setting(
         "char", "What a token is: a character, a word, or a learned piece of a word.", leads=True

@@ -6,7 +6,7 @@ from engine.config import DataSettings
 from engine.data.files.delimiters import TABLE_SUFFIXES
 from engine.data.files.formats import from_fasttext, is_fasttext
 from engine.data.files.headers import headings_for
-from engine.data.files.lists import find_form, is_only_like_a_table, read_list
+from engine.data.files.lists import find_form, is_only_like_a_table, read_list, read_paragraphs
 from engine.data.files.reading import Document
 from engine.data.files.tables import Table, cell_text, columns_of
 from engine.data.overlap import overlap_notes, overlaps
@@ -85,7 +85,10 @@ def read_items(document: Document, settings: DataSettings, notes: list[str]) -> 
     if form not in ("auto", "lines"):
         if settings.text_columns or document.delimiter:
             raise UserError(f'data.items = "{form}" is for plain text. In a table, each row is an item.')
-        return read_list(document, form, notes)[bool(settings.header) :]
+        items = (
+            read_paragraphs(document, settings) if form == "paragraphs" else read_list(document, form, notes)
+        )
+        return items[bool(settings.header) :]
 
     said_to_be_one = settings.delimiter != "auto" or settings.text_columns or document.delimiter
     if not (said_to_be_one or settings.verbatim) and is_only_like_a_table(document):

@@ -8,7 +8,7 @@ from engine.config import DataSettings
 from engine.config.fields import show
 from engine.config.root import ABOUT_FILES, check
 from engine.data.corpus import read_source
-from engine.data.files.tables import Table
+from engine.data.files.tables import Table, is_table
 from engine.data.pairs import read_pairs
 from engine.data.sources import Sources
 from engine.errors import UserError
@@ -44,7 +44,7 @@ def read_texts(
     settings = settings_for(file, trained_on, values)
     if settings.text_columns and "data.text_columns" not in values and _is_plain(settings):
         settings = settings_for(file, trained_on.model_copy(update=WITHOUT_COLUMNS), values)
-    sources = Sources(settings)
+    sources = Sources(settings, whole=True)
     texts = read_pairs(sources) if settings.kind == "pairs" else read_source(sources)
     notes += [*inherited_notes(settings, values), *sources.notes]
     return ["".join(texts)] if settings.kind == "text" else texts
@@ -52,8 +52,9 @@ def read_texts(
 
 def _is_plain(settings: DataSettings) -> bool:
     """A run that learned from a column of a table can also score a list or a text, which has no columns."""
-    plain = settings.model_copy(update=WITHOUT_COLUMNS)
-    document = next(Sources(plain).documents("train"))
-    if Table(document, settings).has_columns(settings.text_columns or ()):
-        return False
-    return Table(document, plain).is_list
+    plain, columns = settings.model_copy(update=WITHOUT_COLUMNS), settings.text_columns or []
+    document = next(Sources(plain, whole=True).documents("train"))
+    if not is_table(document, plain, columns):
+        return True
+    table = Table(document, settings)
+    return table.is_list and columns != [1] and not table.has_columns(columns)

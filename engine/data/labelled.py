@@ -4,15 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from operator import attrgetter
 
 from engine.config import DataSettings, FinetuneSettings
-from engine.data.files.delimiters import TABLE_SUFFIXES, TIGHT_SEPARATOR
-from engine.data.files.folders import root_of
 from engine.data.files.formats import from_classes, from_fasttext, is_fasttext
-from engine.data.files.reading import Document
-from engine.data.files.tables import Table, cell_text, columns_of
+from engine.data.files.tables import Table, cell_text, columns_of, is_table
 from engine.data.labels import (
     MANY_NUMBERS,
     are_scores,
@@ -100,11 +96,11 @@ def read_rows(sources: Sources, split: str = "train") -> list[Row]:
     settings = with_known_columns(source, sources.settings)
     documents = list(sources.documents(split))
     unnamed = settings.text_columns in (None, ["text"]) and settings.label_column in (None, "label")
-    is_folder = len(documents) > 1 and settings.files == "auto"
+    root = sources.category_folder(split) if len(documents) > 1 and settings.files == "auto" else None
     if unnamed and all(map(is_fasttext, documents)):
         documents, settings = list(map(from_fasttext, documents)), settings.model_copy(update=TEXT_AND_LABEL)
-    elif unnamed and is_folder and not any(_is_table(each, settings) for each in documents[:3]):
-        documents = [from_classes(root_of(source), documents)]
+    elif unnamed and root and not any(is_table(each, settings, ["text", "label"]) for each in documents[:3]):
+        documents = [from_classes(root, documents)]
         settings = settings.model_copy(update=TEXT_AND_LABEL)
     rows = [row for each in documents for row in table_rows(Table(each, settings), sources.notes)]
     if not rows:
@@ -138,17 +134,6 @@ def table_rows(table: Table, notes: list[str], *, labelled: bool = True) -> Iter
 def inputs(row: Row) -> str:
     """For a single text, the text itself: a name then has the same split as a row and as a line."""
     return "\0".join(row.texts + row.choices)
-
-
-def _is_table(document: Document, settings: DataSettings) -> bool:
-    if document.ending in TABLE_SUFFIXES or document.delimiter or settings.delimiter != "auto":
-        return True
-    # A review may hold commas and quotes, so it takes more than those to make a table.
-    top = [line.strip() for line in islice(filter(str.strip, document.lines()), 6)]
-    cells = ({cell.strip('" ') for cell in re.split(r"[,;|\t]", line.lower())} for line in top)
-    named = any({"text", "label"} <= row for row in cells)
-    separated = len(top) > 1 and all(TIGHT_SEPARATOR.search(line) for line in top)
-    return named or separated or "".join(top).startswith("{")
 
 
 def _with_tidy_labels(parts: dict[str, list[Row]], is_choice: bool, notes: list[str]) -> dict[str, list[Row]]:

@@ -1,16 +1,12 @@
 """A file of rows for a fine-tuned model to answer: a table like the one it learned from, or a text a line."""
 
-import re
 from collections.abc import Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from engine.config import DataSettings
-from engine.data.files.delimiters import SAMPLE_LINES, TABLE_SUFFIXES, TIGHT_SEPARATOR
 from engine.data.files.formats import from_fasttext, is_fasttext
-from engine.data.files.reading import Document, ending
-from engine.data.files.tables import Table, cell_text
+from engine.data.files.tables import Table, cell_text, is_quoted_column, shows_columns
 from engine.data.further_files import inherited_notes, settings_for
 from engine.data.labelled import Row, table_rows
 from engine.data.sources import Sources, with_known_columns
@@ -25,12 +21,12 @@ def read_questions(
     notes += inherited_notes(settings, values)
     columns = with_known_columns(trained_on.source, settings).text_columns or ["text"]
     settings = settings.model_copy(update={"text_columns": columns, "header": bool(settings.header)})
-    sources = Sources(settings)
+    sources = Sources(settings, whole=True)
     rows: list[Row] = []
     for document in sources.documents("train"):
         if single and is_fasttext(document):
             table = Table(from_fasttext(document), settings.model_copy(update={"text_columns": ["text"]}))
-        elif single and not _is_table(document, settings, ending(Path(trained_on.source))):
+        elif single and not (shows_columns(document, settings, columns) or is_quoted_column(document)):
             lines = ((number, line.strip()) for number, line in enumerate(document.lines(), 1))
             rows += (Row((cell_text(line, settings),), (), "", number) for number, line in lines if line)
             continue
@@ -50,23 +46,3 @@ def read_questions(
     if not rows:
         raise UserError(" ".join([f"{path} is empty: it has 0 rows.", *notes]))
     return rows
-
-
-def _is_table(document: Document, settings: DataSettings, trained_ending: str) -> bool:
-    """Sentences have commas, so it takes more than those to cut a line up."""
-    lines = [line.strip() for line in islice(filter(str.strip, document.lines()), SAMPLE_LINES)]
-    names = [column for column in settings.text_columns or () if isinstance(column, str)]
-    if document.delimiter or document.ending in (".jsonl", ".ndjson", ".json"):
-        return True
-    separated = sum(bool(TIGHT_SEPARATOR.search(line)) for line in lines) > len(lines) / 2
-    if names and any(_mentions(line, names[0]) for line in lines[: 10 if separated else 1]):
-        table = Table(document, settings)
-        if table.delimiter == "json" or table.has_columns(names):
-            return True
-    if document.ending not in (*TABLE_SUFFIXES, trained_ending):
-        return not names and all("\t" in line for line in lines)
-    return separated or (document.ending == ".csv" and any(line[0] == line[-1] == '"' for line in lines))
-
-
-def _mentions(line: str, name: str) -> bool:
-    return re.sub(r"[\W_]", "", name.casefold()) in re.sub(r"[\W_]", "", line.casefold())

@@ -15,12 +15,26 @@ from pydantic import BaseModel
 import presets
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
-from engine.data.files.folders import find_files, is_missing, root_of
-from engine.data.files.formats import WORKBOOK_ENDINGS, from_json, from_markdown_table, read_workbook
-from engine.data.files.reading import Document, NotTextError, clean, ending, read_document, require_size
+from engine.data.files import format_3
+from engine.data.files.archives import Folder
+from engine.data.files.folders import TABLES, find_files, holds_files, is_missing, open_folder
+from engine.data.files.formats import WORKBOOK_ENDINGS, from_markdown_table, read_workbook
+from engine.data.files.gutenberg import without_licence
+from engine.data.files.json_files import from_json, from_json_strings, read_parquet
+from engine.data.files.reading import (
+    Document,
+    NotTextError,
+    as_document,
+    clean,
+    decode,
+    ending,
+    read_bytes,
+    require_size,
+)
+from engine.data.files.split_files import divided, own_folder
 from engine.data.generated import GENERATED
 from engine.errors import UserError
-from engine.text import counted, near_miss
+from engine.text import counted, first_few, near_miss
 
 EMBEDDED = {
     "names": presets.FOLDER / "data/names.csv",
@@ -32,7 +46,7 @@ DOWNLOAD_TIMEOUT = 15
 class Manifest(BaseModel):
     """What a run keeps about its data besides the settings, so that it reads the same data again."""
 
-    files: dict[str, list[str]] = {}  # for each source key that names a folder or a pattern: paths below it
+    files: dict[str, list[str]] = {}  # for each split that is read from a folder or a pattern: paths below it
     python_docs: str | None = None  # which differs from one Python to the next
     base_overlap: dict[str, float] = {}  # the share of each held-out split that the base trained on
 
@@ -64,7 +78,10 @@ DOWNLOADS = {
 class Sources:
     """Opens a run's sources, and gathers what is to be said about them and what is to be remembered."""
 
-    def __init__(self, settings: DataSettings, manifest: Manifest | None = None) -> None:
+    def __init__(
+        self, settings: DataSettings, manifest: Manifest | None = None, *, whole: bool = False
+    ) -> None:
+        """With `whole`, a folder is one source even if its files are named after the splits."""
         self.settings = settings
         self.manifest = manifest.model_copy(deep=True) if manifest else Manifest()
         self.notes: list[str] = []
@@ -72,6 +89,13 @@ class Sources:
         self.by_split = {split: source for split, source in named.items() if source}
         if not settings.allow_overlap:
             self._require_distinct()
+        self._folders: dict[str, Folder] = {}
+        self._chosen: dict[str, list[Path]] = {}
+        self._is_divided = False
+        if holds_files(settings.source) and not (
+            whole or settings.files == "all" or format_3.applies(settings)
+        ):
+            self._find_splits()
 
     def documents(self, split: str) -> Iterator[Document]:
         source = self.by_split[split]
@@ -82,26 +106,56 @@ class Sources:
             return iter([GENERATED[source]()])
         if source in BUILT_IN_SOURCES:
             path = EMBEDDED.get(source) or downloaded(source)
-            return iter([read_document(path, "utf-8", self.settings.kind)])
+            data = read_bytes(path, Folder(path.parent), self.settings.kind)
+            return iter([as_document(path, decode(path, data, "utf-8"))])
         path = Path(source)
-        if os.path.isfile(source):  # noqa: PTH113 (never raises)
+        if os.path.isfile(source) and not holds_files(source):  # noqa: PTH113 (never raises)
             require_size(path, path.stat().st_size, self.settings.kind)
-            return iter([self._read(path)])
+            return iter([self._read(Folder(path.parent), path)])
         if is_missing(source) and not path.suffix and (hint := near_miss(path.name, BUILT_IN_SOURCES)):
             raise UserError(f"{source} is neither a file nor a built-in source.{hint}")
-        return self._folder(split)
+        return self._documents_in_folder(split)
 
-    def _folder(self, split: str) -> Iterator[Document]:
-        source, root = self.by_split[split], root_of(self.by_split[split])
-        files = self._files(split)
-        require_size(source, sum(file.stat().st_size for file in files), self.settings.kind)
+    def category_folder(self, split: str) -> Path | None:
+        """The folder in which a file's or a subfolder's name is a category or a class, if there is one."""
+        if not holds_files(self.by_split[split]):
+            return None
+        folder, files = self._folder(split), self._files(split)
+        if self._is_divided and self.by_split[split] == self.settings.source:
+            return own_folder(folder.root, files)
+        is_zipped_file = len(files) == 1 and folder.root.is_file()
+        return None if is_zipped_file else folder.root
+
+    def _find_splits(self) -> None:
+        """Files named train, valid and test are those splits, unless a setting names another source."""
+        if "train" in self.manifest.files:
+            found = {split: [] for split in self.manifest.files if split not in self.by_split}
+        else:
+            files = self._files("train")
+            found = divided(self._folder("train"), files)
+            found = {
+                split: part for split, part in found.items() if split == "train" or split not in self.by_split
+            }
+            self._chosen |= found
+            self.notes += _about_splits(self._folder("train").root, found, files)
+        self._is_divided = bool(found)
+        self.by_split |= dict.fromkeys(found, self.settings.source)
+
+    def _folder(self, split: str) -> Folder:
+        if (source := self.by_split[split]) not in self._folders:
+            self._folders[source] = open_folder(source)
+        return self._folders[source]
+
+    def _documents_in_folder(self, split: str) -> Iterator[Document]:
+        source, folder, files = self.by_split[split], self._folder(split), self._files(split)
+        require_size(source, sum(map(folder.size, files)), self.settings.kind)
         # A row that is repeated stays on one side of the split, but a repeated text would be cut across it.
         once = self.settings.files == "auto" and self.settings.kind in ("lines", "text")
         read: dict[object, Path] = {}
         repeated, not_text = [], []
         for file in files:
             try:
-                document = self._read(file)
+                document = self._read(folder, file)
             except NotTextError:
                 not_text.append(file.name)
                 continue
@@ -114,35 +168,47 @@ class Sources:
         for names, why in ((not_text, "without text"), (repeated, "with the same text as another")):
             if names:
                 self.notes.append(f"Skipped {counted(len(names), 'file')} {why}, such as {names[0]}.")
-        self.manifest.files[split] = [file.relative_to(root).as_posix() for file in read.values()]
+        self.manifest.files[split] = [file.relative_to(folder.root).as_posix() for file in read.values()]
 
     def _files(self, split: str) -> list[Path]:
-        source = self.by_split[split]
-        if split not in self.manifest.files:
+        if split in self._chosen:
+            return self._chosen[split]
+        source, folder = self.by_split[split], self._folder(split)
+        if split in self.manifest.files:
+            files = [folder.root / name for name in self.manifest.files[split]]
+            if missing := next((file for file in files if not folder.has(file)), None):
+                raise DataChangedError(f"{missing} was read when this run started, and is gone.")
+        else:
             held_out = [Path(other) for name, other in self.by_split.items() if name not in ("train", split)]
-            return find_files(source, self.settings, held_out, self.notes)
-        files = [root_of(source) / name for name in self.manifest.files[split]]
-        if missing := next((file for file in files if not file.is_file()), None):
-            raise DataChangedError(f"{missing} was read when this run started, and is gone.")
+            files = find_files(folder, source, self.settings, held_out, self.notes)
+        self._chosen[split] = files
         return files
 
-    def _read(self, path: Path) -> Document:
-        if ending(path) in WORKBOOK_ENDINGS:
-            return read_workbook(path, self.settings.sheet)
-        document = read_document(path, self.settings.encoding, self.settings.kind)
+    def _read(self, folder: Folder, path: Path) -> Document:
         settings = self.settings
+        if ending(path) in WORKBOOK_ENDINGS:
+            return read_workbook(path, read_bytes(path, folder, settings.kind), settings.sheet)
+        if ending(path) == ".parquet":
+            return read_parquet(path, read_bytes(path, folder, settings.kind), settings.kind)
+        document = as_document(path, decode(path, read_bytes(path, folder, settings.kind), settings.encoding))
+        if not (settings.verbatim or format_3.applies(settings) or document.ending in TABLES):
+            document = without_licence(document, self.notes)
         if settings.delimiter != "auto":
+            return document
+        if not format_3.applies(settings):
+            document = from_json_strings(document)
+        if document.delimiter:
             return document
         start = "".join(document.chunks[:1]).lstrip()
         if document.ending == ".json" and (start.startswith(("[", "{")) or not settings.verbatim):
-            return from_json(document)
+            return from_json(document, settings.sheet)
         if settings.verbatim:
             return document
         if start.startswith("{\\rtf"):
             raise NotTextError(f"{path} is rich text (RTF). Save it as plain text.")
         if settings.kind == "text" and not settings.text_columns:
             return document
-        return from_markdown_table(from_json(document))
+        return from_markdown_table(from_json(document, settings.sheet))
 
     def _require_distinct(self) -> None:
         for (_, first), (split, second) in combinations(self.by_split.items(), 2):
@@ -152,6 +218,21 @@ class Sources:
                     f"data.{split}_source is the same data as {first}, so its score would mean nothing. "
                     f"Unset it, and data.fractions holds a part out."
                 )
+
+
+def _about_splits(root: Path, by_split: dict[str, list[Path]], files: list[Path]) -> list[str]:
+    def named(part: list[Path]) -> str:
+        return first_few([file.relative_to(root).as_posix() for file in part], 2)
+
+    if not by_split:
+        return []
+    purposes = {"train": "training", "val": "validation", "test": "test"}
+    uses = (
+        f"{named(by_split[split])} for {purpose}" for split, purpose in purposes.items() if split in by_split
+    )
+    note = f"The files of {root.name} are its splits: {'; '.join(uses)}."
+    others = sorted(set(files).difference(*by_split.values()))
+    return [f"{note} Left out {named(others)}." if others else note]
 
 
 def _fingerprint(document: Document) -> bytes:

@@ -4,7 +4,7 @@ import hashlib
 import random
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain
 from typing import TypeVar
 
@@ -39,16 +39,16 @@ def split_items(
         kept = [item for item in items if key(item) not in taken] if taken else items
         if dropped := len(items) - len(kept):
             notes.append(f"Dropped {counted(dropped, 'training item')} also found in validation or test.")
-        parts = _grouped(kept, settings, key)
+        parts = _grouped(kept, settings, separate, key)
     else:
         if settings.split == "shuffled":
             items = items.copy()
             random.Random(COURSE_SEED).shuffle(items)
-        first, second = _cuts(len(items), settings, "item", least=1)
+        first, second = _cuts(len(items), settings, separate, "item", least=1)
         parts = [items[:first], items[first:second], items[second:]]
     splits = dict(zip(SPLITS, parts, strict=True))
     if class_of:
-        splits = _with_every_class(splits, settings, key, class_of)
+        splits = _with_every_class(splits, settings, separate, key, class_of)
     splits |= separate
     del splits["train"][_limited(len(splits["train"]), settings, "item", notes) :]
     return splits
@@ -60,7 +60,7 @@ def split_text(
     """Running text is cut in order. It comes in chunks, so that only each split is ever one string."""
     length = sum(map(len, chunks))
     # The first character of a split is context only.
-    first, second = _cuts(length, settings, "character", least=2)
+    first, second = _cuts(length, settings, separate, "character", least=2)
     spans = (0, _limited(first, settings, "character", notes)), (first, second), (second, length)
     texts = {split: _slice(chunks, *span) for split, span in zip(SPLITS, spans, strict=True)}
     texts |= {split: "".join(part) for split, part in separate.items()}
@@ -87,7 +87,9 @@ def digest(splits: Mapping[str, list[str]]) -> str:
     return sha256.hexdigest()
 
 
-def _grouped(items: list[Item], settings: DataSettings, key: Callable[[Item], str]) -> list[list[Item]]:
+def _grouped(
+    items: list[Item], settings: DataSettings, separate: Collection[str], key: Callable[[Item], str]
+) -> list[list[Item]]:
     """Cuts the distinct items in the order of their hashes, which the file's order cannot change."""
     hashes = np.fromiter(map(zlib.crc32, map(str.encode, map(key, items))), np.uint32, len(items))
     # A CRC is linear, so like items have related ones. These steps mix the bits, and lose none.
@@ -98,7 +100,7 @@ def _grouped(items: list[Item], settings: DataSettings, key: Callable[[Item], st
     packed = np.sort(hashes.astype(np.uint64) << 32 | np.arange(len(items), dtype=np.uint64))
     hashes, order = (packed >> 32).astype(np.uint32), packed.astype(np.uint32)
     group_starts = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True])[: len(items) + 1]
-    cuts = _cuts(len(group_starts) - 1, settings, "distinct item", least=1)
+    cuts = _cuts(len(group_starts) - 1, settings, separate, "distinct item", least=1)
     # Shuffling parts the repeats of an item. The legacy generator is the one whose stream never changes.
     shuffled = np.random.RandomState(0).permutation
     pool = np.fromiter(items, object, len(items))
@@ -108,6 +110,7 @@ def _grouped(items: list[Item], settings: DataSettings, key: Callable[[Item], st
 def _with_every_class(
     splits: dict[str, list[Item]],
     settings: DataSettings,
+    separate: Collection[str],
     key: Callable[[Item], str],
     class_of: Callable[[Item], str],
 ) -> dict[str, list[Item]]:
@@ -124,7 +127,7 @@ def _with_every_class(
         if not train and (distinct > 1 or settings.kind == "pairs"):
             moves[(test or val).pop()] = "train"
         spare = train[1:] + test
-        if not val and distinct >= FEWEST_TO_VALIDATE and not settings.val_source:
+        if not val and distinct >= FEWEST_TO_VALIDATE and "val" not in separate:
             moves |= dict.fromkeys(spare[: max(1, round(settings.fractions[1] * distinct))], "val")
     moved: dict[str, list[Item]] = {split: [] for split in SPLITS}
     for split, items in splits.items():
@@ -133,16 +136,18 @@ def _with_every_class(
     return moved
 
 
-def _cuts(size: int, settings: DataSettings, unit: str, least: int) -> tuple[int, int]:
+def _cuts(
+    size: int, settings: DataSettings, separate: Collection[str], unit: str, least: int
+) -> tuple[int, int]:
     """Where train and validation end. Each gets at least `least`, unless it has a file of its own."""
     train, val, test = settings.fractions
-    if settings.val_source:
+    if "val" in separate:
         train, val = train + val, 0
-    if settings.test_source:
+    if "test" in separate:
         train, test = train + test, 0
     if not train:
         raise UserError(f"data.fractions = {settings.fractions} leaves nothing for training.")
-    if not val and not settings.val_source:
+    if not val and "val" not in separate:
         raise UserError(
             f"data.fractions = {settings.fractions} leaves nothing for validation. "
             "Give it a share, or set data.val_source."

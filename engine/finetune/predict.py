@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from engine.config import DataSettings
-from engine.data.files.reading import clean
+from engine.data.files.reading import clean, trimmed
 from engine.data.files.tables import cell_text
 from engine.data.labelled import Row
 from engine.data.questions import read_questions
@@ -65,7 +65,7 @@ class Predictor:
         task = self.head.task
         if task.shape != "classify" and len(texts) == 1:
             texts = texts[0].split("|")
-        texts = [cell_text(clean(text), self.data).strip() for text in texts]
+        texts = [cell_text(trimmed(clean(text)), self.data) for text in texts]
         if not texts or not all(texts):
             raise UserError("There is nothing to predict from: a text is empty.")
         return [task.row([text]) for text in texts] if task.shape == "classify" else [task.row(texts)]

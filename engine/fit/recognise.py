@@ -1,6 +1,8 @@
 """What a file is: a list, running text, pairs or a labelled table. Its first rows decide."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,13 +14,13 @@ from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES, Column
 from engine.config.root import check
 from engine.data.files.conversations import holds_conversations
-from engine.data.files.delimiters import NUMBER, TABLE_SUFFIXES, TIGHT_SEPARATOR
+from engine.data.files.delimiters import NUMBER, TABLE_SUFFIXES
 from engine.data.files.folders import PROSE
 from engine.data.files.formats import is_fasttext
 from engine.data.files.headers import looks_like_header
 from engine.data.files.lists import find_form, is_only_like_a_table
 from engine.data.files.reading import Document
-from engine.data.files.tables import Table
+from engine.data.files.tables import Table, is_table
 from engine.data.pairs import FEWEST_ANSWERS, usual_columns
 from engine.data.sources import Sources
 from engine.errors import UserError
@@ -27,6 +29,7 @@ from engine.text import listed
 
 LINES, FILES = 2000, 20  # that are looked at
 LONGEST_ITEM = 100  # bytes, of the median line; beyond that, lines are paragraphs
+FRONT_MATTER = re.compile(r"---\n[\w-]+:")  # the YAML with which a note or a blog post begins
 WORDS_IN_A_NAME = 4
 CODE = re.compile(r"[0-9a-fA-F-]{16,}|https?://\S+|\d{4}-\d\d-\d\d.*")  # an id, an address or a date
 LABEL_NAMES = {"label", "class", "sentiment", "target", "spam", "rating", "stars"}
@@ -83,13 +86,23 @@ def _of_files(settings: DataSettings, kind: str | None) -> tuple[list[Reading], 
     first = documents[0]
     if is_fasttext(first):
         return [_reading("labelled")], []
-    if _is_table(first, settings):
+    if _has_columns(first, settings):
         return _of_table(Table(first, settings))
-    if not all(map(_is_list, documents)):
+    if not all(_is_list(each, settings) for each in documents):
         return [_reading("text")], []
-    if len(documents) == 1:
+    if len(documents) == 1 or not Sources(settings).category_folder("train"):
         return [_reading("lines", **_without_columns(first, settings))], []
+    if not _are_categories(documents):
+        return [_reading("text")], []
     return [_reading("pairs", "a list for each category, which is named by its file")], []
+
+
+def _are_categories(documents: list[Document]) -> bool:
+    """Notes have short lines too. A category has several items, and no front matter."""
+    if any(FRONT_MATTER.match("".join(each.chunks[:1])) for each in documents):
+        return False
+    sizes = (len(list(islice(filter(str.strip, each.lines()), LINES))) for each in documents)
+    return median(sizes) >= FEWEST_ANSWERS
 
 
 def _without_columns(document: Document, settings: DataSettings) -> dict[str, str]:
@@ -121,27 +134,19 @@ def _has_items(settings: DataSettings) -> bool:
     return _are_short([" ".join(cells) for _, cells in islice(table.select(wanted, []), LINES)])
 
 
-def _is_table(document: Document, settings: DataSettings) -> bool:
-    if document.delimiter or document.ending in TABLE_SUFFIXES or settings.delimiter != "auto":
-        return not Table(document, settings).is_list
-    if document.ending not in PROSE or is_only_like_a_table(document):
+def _has_columns(document: Document, settings: DataSettings) -> bool:
+    is_code = document.ending not in (*PROSE, *TABLE_SUFFIXES) and settings.delimiter == "auto"
+    if is_code and not document.delimiter:
         return False
-    lines = list(islice(filter(str.strip, document.lines()), LINES))
-    # Writers put a space after a comma, and spreadsheets do not.
-    is_tight = sum(bool(TIGHT_SEPARATOR.search(line.strip())) for line in lines) > 0.8 * len(lines)
-    if len(lines) < 2 or not (is_tight or lines[0].startswith("{")):
-        return False
-    with suppress(UserError):
-        return not (table := Table(document, settings)).is_list and table.delimiter != "space"
-    return False
+    return is_table(document, settings) and not Table(document, settings).is_list
 
 
-def _is_list(document: Document) -> bool:
+def _is_list(document: Document, settings: DataSettings) -> bool:
     raw = list(islice(document.lines(), LINES))
     if not (lines := [line for line in raw if line.strip()]):
         return True
     if document.delimiter or document.ending in TABLE_SUFFIXES:
-        return _are_short(lines)
+        return _are_short([" ".join(cells) for cells in Table(document, settings).first_rows()])
     if document.ending not in PROSE:  # source code
         return False
     with suppress(UserError):
@@ -158,7 +163,17 @@ def _is_list(document: Document) -> bool:
 
 
 def _are_short(lines: list[str]) -> bool:
-    return not lines or median(len(line.encode()) for line in lines) <= LONGEST_ITEM
+    return not lines or median(len(line.encode()) for line in lines) <= LONGEST_ITEM or _are_poems(lines)
+
+
+def _are_poems(lines: list[str]) -> bool:
+    """A classical Chinese poem takes three bytes a character, and is told from a paragraph by its fixed form.
+
+    Most such lines have one of a few lengths. So do wrapped lines, but those end in the middle of a sentence.
+    """
+    usual = sum(count for _, count in Counter(map(len, lines)).most_common(5))
+    ended = sum(unicodedata.category(line.rstrip()[-1]).startswith("P") for line in lines if line.strip())
+    return median(map(len, lines)) <= LONGEST_ITEM and usual > len(lines) / 2 and ended > 0.9 * len(lines)
 
 
 def _of_table(table: Table) -> tuple[list[Reading], list[Reading]]:

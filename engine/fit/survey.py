@@ -97,7 +97,8 @@ def _limits(data: Data, record: Record) -> Values:
     texts = data.splits if isinstance(data, Corpus) else data.texts()
     sizes, limits = {split: sum(map(len, part)) for split, part in texts.items()}, Values()
     seconds = max(10.0, record.seconds)
-    if sizes["val"] > VALIDATED * seconds and not record.config().data.val_source:
+    has_val_files = record.config().data.val_source or "val" in data.manifest.files
+    if sizes["val"] > VALIDATED * seconds and not has_val_files:
         share = significant(VALIDATED * seconds / sum(sizes.values()), 1)
         limits["data.fractions"] = [round(1 - 2 * share, 12), share, share]
     if sizes["train"] > TRAINED * seconds:

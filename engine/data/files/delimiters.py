@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from engine.data.files.formats import WORKBOOK_ENDINGS
-from engine.data.files.reading import Document
+from engine.data.files.reading import Document, trimmed
 from engine.errors import UserError
 
 # In order of preference: prose has commas of its own, but rarely tabs.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", *WORKBOOK_ENDINGS)
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *JSON_SUFFIXES, *WORKBOOK_ENDINGS)
 SAMPLE_LINES = 300
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
-# Writers put a space after a comma, and spreadsheets do not.
-TIGHT_SEPARATOR = re.compile(r"\t|[;|]\S|\D,[^\s\"”]|,[^\s\d\"”]|\",\"|[^\s\"],\"\w")
 
 Record = tuple[int, list[str]]  # the line it starts on, and its cells
 
@@ -65,7 +64,7 @@ def read_records(document: Document, delimiter: str) -> Iterator[Record]:
     else:
         records = _quoted_records(document, delimiter)
     for line, cells in records:
-        cells = list(map(str.strip, cells))
+        cells = list(map(trimmed, cells))
         if any(cells):
             yield line, cells
 
@@ -130,6 +129,6 @@ def _is_json(document: Document) -> bool:
     if suffix in (".jsonl", ".ndjson") or (suffix == ".json" and first.startswith(("{", "["))):
         return True
     try:
-        return first.startswith("{") and bool(json.loads(first))
+        return first.startswith(("{", "[{")) and bool(json.loads(first))
     except (ValueError, RecursionError):
         return False

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
+from engine.data.files import format_3
+from engine.data.files.archives import Archive, Folder, is_archive
 from engine.data.files.delimiters import TABLE_SUFFIXES
 from engine.data.files.formats import WORKBOOK_ENDINGS
 from engine.data.files.reading import PACKED, ending
@@ -27,7 +29,9 @@ REPORT_SIGNATURE = b'<meta name="generator" content="nplm-tui report">'
 
 
 def is_pattern(source: str) -> bool:
-    return bool(re.search(r"[*?[]", source)) and not os.path.lexists(source)
+    """A path into a zip archive counts as one, even if it names a single file."""
+    is_inside = any(map(is_archive, Path(source).parents))
+    return is_inside or (bool(re.search(r"[*?[]", source)) and not os.path.lexists(source))
 
 
 def is_missing(source: str | None) -> bool:
@@ -35,64 +39,84 @@ def is_missing(source: str | None) -> bool:
 
 
 def root_of(source: str) -> Path:
-    """The folder that a pattern starts from; any other source is its own root."""
+    """The folder or the archive that a pattern starts from; any other source is its own root."""
     path = Path(source)
-    return next((parent for parent in path.parents if parent.is_dir()), path) if is_pattern(source) else path
+    if not is_pattern(source):
+        return path
+    return next((parent for parent in path.parents if parent.is_dir() or is_archive(parent)), path)
 
 
-def find_files(
-    source: str, settings: DataSettings, held_out: Collection[Path], notes: list[str]
-) -> list[Path]:
-    """In the order of their names. `held_out` are the files and folders of other splits."""
+def holds_files(source: str) -> bool:
+    """Whether the source is a folder, an archive or a pattern."""
     root = root_of(source)
+    return source not in BUILT_IN_SOURCES and (os.path.isdir(root) or is_archive(root))  # noqa: PTH112
+
+
+def open_folder(source: str) -> Folder:
+    if is_archive(root := root_of(source)):
+        return Archive(root)
     if not root.exists():
         neighbours = [file.name for file in root.parent.glob("*")]
         raise UserError(f"{root} does not exist.{near_miss(root.name, neighbours)}")
     if not root.is_dir():
         raise UserError(f"{root} is a pipe or a device. Save it as a file, so that a run can read it again.")
-    found = _matching(source, root)
+    return Folder(root)
+
+
+def find_files(
+    folder: Folder, source: str, settings: DataSettings, held_out: Collection[Path], notes: list[str]
+) -> list[Path]:
+    """In the order of their names. `held_out` are the files and folders of other splits."""
+    root, found = folder.root, _matching(source, folder)
+    if settings.files == "all" or format_3.applies(settings):
+        found = [file for file in found if ending(file) != ".parquet"]
     if settings.files == "all":
         return [file for file in found if file.suffix.lower() not in (*PACKED, *WORKBOOK_ENDINGS)]
-    folders = {folder for file in found for folder in file.parents} - set(root.parents)
-    others = set(filter(_is_run_or_export, folders))
+    parents = {parent for file in found for parent in file.parents} - set(root.parents)
+    others = set(filter(_is_run_or_export, parents))
     others |= {path for path in held_out if path not in (root, *root.parents)}
-    own = [file for file in found if others.isdisjoint((file, *file.parents)) and not _is_report(file)]
-    chosen = own if is_pattern(source) else _main_kind(root, own, settings)
+    own = [
+        file for file in found if others.isdisjoint((file, *file.parents)) and not _is_report(folder, file)
+    ]
+    chosen = own if is_pattern(source) else _main_kind(folder, own, settings)
     if left_out := set(own) - set(chosen):
         notes.append(
             f"Read {_by_ending(chosen)} of {root.name}, and left out {_by_ending(left_out)}. "
-            f"To choose, give data.source a pattern such as {root.name}/**/*{_commonest(chosen or own)}"
+            f"To choose, give data.source a pattern such as {_pattern(root, chosen or own)}"
         )
     return chosen
 
 
-def _matching(source: str, root: Path) -> list[Path]:
+def _matching(source: str, folder: Folder) -> list[Path]:
+    root = folder.root
     pattern = Path(source).relative_to(root).as_posix() if is_pattern(source) else "**"
     try:
-        matches = list(root.glob(f"{pattern}/*" if pattern.endswith("**") else pattern))
+        matches = folder.matching(f"{pattern}/*" if pattern.endswith("**") else pattern)
     except ValueError:
         raise UserError(f"{source} is no pattern: ** stands between slashes, as in notes/**/*.md") from None
     visible = (file for file in matches if not any(part[0] == "." for part in file.relative_to(root).parts))
-    return sorted((file for file in visible if file.is_file()), key=lambda file: file.parts)
+    return sorted(visible, key=lambda file: file.parts)
 
 
 def _is_run_or_export(folder: Path) -> bool:
     config = folder / "config.toml"
-    if config.is_file() and (_start(config).startswith(RUN_SIGNATURE) or (folder / "steps.f32").exists()):
+    if config.is_file() and (
+        _start(Folder(folder), config).startswith(RUN_SIGNATURE) or (folder / "steps.f32").exists()
+    ):
         return True
     return (folder / "settings.toml").is_file() and any(folder.glob("model.*"))
 
 
-def _is_report(file: Path) -> bool:
-    return file.suffix.lower() in (".html", ".htm") and REPORT_SIGNATURE in _start(file)[:200]
+def _is_report(folder: Folder, file: Path) -> bool:
+    return file.suffix.lower() in (".html", ".htm") and REPORT_SIGNATURE in _start(folder, file)[:200]
 
 
-def _start(file: Path) -> bytes:
-    with file.open("rb") as opened:
+def _start(folder: Folder, file: Path) -> bytes:
+    with folder.open(file) as opened:
         return opened.read(4096)
 
 
-def _main_kind(root: Path, files: list[Path], settings: DataSettings) -> list[Path]:
+def _main_kind(folder: Folder, files: list[Path], settings: DataSettings) -> list[Path]:
     """Tables if columns are asked for, else prose, else whatever text there is, such as source code."""
     if settings.kind != "text":
         files = [file for file in files if file.stem.lower() not in ABOUT_THE_FOLDER] or files
@@ -101,27 +125,27 @@ def _main_kind(root: Path, files: list[Path], settings: DataSettings) -> list[Pa
         return tables
     if settings.kind in ("lines", "pairs"):  # plain lists are saved as .csv too
         prose = [file for file in files if ending(file) in {*PROSE, ".csv"}]
-    rest = [file for file in files if ending(file) not in PROSE | TABLES | ASSETS and _may_be_text(file)]
-    if prose and len(rest) > len(prose) and _size(rest) > _size(prose):
+    unknown = (file for file in files if ending(file) not in PROSE | TABLES | ASSETS)
+    rest = [file for file in unknown if _may_be_text(folder, file)]
+    if prose and len(rest) > len(prose) and sum(map(folder.size, rest)) > sum(map(folder.size, prose)):
         raise UserError(
-            f"{root} holds {_by_ending(prose)} of prose, and more besides: {_by_ending(rest)}. Say which "
-            f"to read with a pattern as data.source, such as {root.name}/**/*{_commonest(rest)}, "
+            f"{folder.root} holds {_by_ending(prose)} of prose, and more besides: {_by_ending(rest)}. "
+            f"Say which to read with a pattern as data.source, such as {_pattern(folder.root, rest)}, "
             'or set data.files = "all".'
         )
     return prose or rest or tables
 
 
-def _may_be_text(file: Path) -> bool:
-    start = _start(file)
+def _may_be_text(folder: Folder, file: Path) -> bool:
+    start = _start(folder, file)
     return b"\0" not in start and not start.startswith(b"%PDF")
 
 
-def _size(files: list[Path]) -> int:
-    return sum(file.stat().st_size for file in files)
-
-
-def _commonest(files: list[Path]) -> str:
-    return Counter(file.suffix for file in files).most_common(1)[0][0]
+def _pattern(root: Path, files: list[Path]) -> str:
+    """A pattern for the commonest kind of these files, as it is typed in the working folder."""
+    suffix = Counter(file.suffix for file in files).most_common(1)[0][0]
+    shown = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
+    return (shown / "**" / f"*{suffix}").as_posix()
 
 
 def _by_ending(files: Iterable[Path]) -> str:

@@ -1,4 +1,4 @@
-"""Workbooks, JSON arrays, Markdown tables, fastText files and folders of classes, each as a plain table."""
+"""Workbooks, Markdown tables, fastText files and folders of classes, each as a plain table."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from engine.data.files.reading import Document, as_document, clean, unpacked
+from engine.data.files.reading import Document, as_document, clean, ending, trimmed, unpacked
 from engine.errors import UserError
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -18,12 +18,12 @@ SPLIT_NAME = re.compile(r"(?<![a-z])(train|training|dev|val|valid|validation|tes
 MARKDOWN_RULE = re.compile(r"\s*\|?( *:?-+:? *\|)+( *:?-+:?)?\s*")
 
 
-def read_workbook(path: Path, sheet: str | None) -> Document:
+def read_workbook(path: Path, data: bytes, sheet: str | None) -> Document:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
-            merges = path.suffix.lower() != ".ods"  # the library cannot read those of that format
+        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
+            merges = ending(path) != ".ods"  # the library cannot read those of that format
             sheets = {
                 name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names
             }
@@ -36,38 +36,24 @@ def read_workbook(path: Path, sheet: str | None) -> Document:
             rows = _unmerged(sheets[chosen[0]]) if chosen else []
     except (CalamineError, OSError) as error:
         raise UserError(f"{path} cannot be read as a workbook: {error}.") from None
-    return _as_csv(path, ([_as_shown(cell) for cell in row] for row in rows))
-
-
-def from_json(document: Document) -> Document:
-    """An array of texts or of objects, which may be the only array in an object. Any other file stays."""
-    top = [line.strip() for line in islice(filter(str.strip, document.lines()), 5)]
-    named_json = document.ending == ".json"
-    # Below a comment or a Markdown fence, it is still meant as JSON.
-    first = next((line for line in top[: 5 if named_json else 1] if line.startswith(("[", "{"))), "")
-    if not first.startswith(("[", "{") if named_json else "["):
-        return document
-    try:
-        value = json.loads("".join(document.chunks))
-    except (ValueError, RecursionError) as error:
-        if named_json and (first.startswith("[") or first == "{"):  # so it is not JSON Lines either
-            raise UserError(f"{document.path} is not valid JSON: {error}.") from None
-        return document
-    if isinstance(value, dict):
-        arrays = [entry for entry in value.values() if isinstance(entry, list)]
-        value = arrays[0] if len(arrays) == 1 else None
-    if isinstance(value, list) and all(isinstance(entry, dict) for entry in value):
-        return _as_json_lines(document.path, value)
-    if isinstance(value, list) and not any(isinstance(entry, list | dict) for entry in value):
-        return _as_csv(document.path, ([json_cell(entry)] for entry in value))
-    raise UserError(f"{document.path} should hold one JSON array, either of texts or of objects.")
+    return as_csv(path, ([_as_shown(cell) for cell in row] for row in rows))
 
 
 def json_cell(value: object) -> str:
+    """A JSON value as text. A list of strings is a text of several lines."""
+    if isinstance(value, list) and not is_nested(value):
+        value = "\n".join(value)
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value)
     # Escapes can spell what cleaning the file did not see, even half of an emoji.
-    return clean(value.encode(errors="replace").decode()).replace("\0", "").strip()
+    return trimmed(clean(value.encode(errors="replace").decode()).replace("\0", ""))
+
+
+def is_nested(value: object) -> bool:
+    """Whether a JSON value has more structure than a cell can hold."""
+    if isinstance(value, list):
+        return not all(isinstance(entry, str) for entry in value)
+    return isinstance(value, dict)
 
 
 def is_fasttext(document: Document) -> bool:
@@ -86,7 +72,7 @@ def from_fasttext(document: Document) -> Document:
                 "a classifier gives one label to a text."
             )
         rows.append({"text": text, "label": label.removeprefix(FASTTEXT_LABEL)} if label else None)
-    return _as_json_lines(document.path, rows)
+    return as_json_lines(document.path, rows)
 
 
 def from_classes(root: Path, documents: Sequence[Document]) -> Document:
@@ -106,7 +92,7 @@ def from_classes(root: Path, documents: Sequence[Document]) -> Document:
             raise named_like_a_split(root / path.parts[0], "class")
         texts = ["".join(document.chunks)] if in_folder else filter(str.strip, document.lines())
         rows += ({"text": text, "label": label} for text in texts)
-    return _as_json_lines(root, rows)
+    return as_json_lines(root, rows)
 
 
 def named_like_a_split(path: Path, noun: str) -> UserError:
@@ -125,7 +111,7 @@ def from_markdown_table(document: Document) -> Document:
         inner = re.sub(r"^\s*\||(?<!\\)\|\s*$", "", "" if MARKDOWN_RULE.fullmatch(line) else line)
         return [cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", inner)]
 
-    return _as_csv(document.path, map(cells, document.lines()))
+    return as_csv(document.path, map(cells, document.lines()))
 
 
 def _unmerged(sheet: Any) -> list[list[Any]]:
@@ -142,12 +128,23 @@ def _as_shown(cell: object) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def _as_csv(path: Path, rows: Iterable[list[str]]) -> Document:
+def as_csv(path: Path, rows: Iterable[list[str]]) -> Document:
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
     return as_document(path, text.getvalue(), "comma")
 
 
-def _as_json_lines(path: Path, rows: Iterable[object]) -> Document:
+def as_json_lines(path: Path, rows: Iterable[object]) -> Document:
     """None keeps a line's place."""
-    return as_document(path, "\n".join("" if row is None else json.dumps(row) for row in rows), "json")
+    text = "\n".join("" if row is None else json.dumps(row, default=_as_text) for row in rows)
+    return as_document(path, text, "json" if text.strip() else None)
+
+
+def _as_text(value: object) -> str:
+    """A Parquet file can hold dates, decimals and bytes. Bytes that are not text, such as a picture, go."""
+    if not isinstance(value, bytes):
+        return str(value)
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return ""

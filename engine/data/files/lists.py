@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from itertools import islice
 from statistics import median
 
+from engine.config import DataSettings
+from engine.data.files import format_3
 from engine.data.files.delimiters import SAMPLE_LINES
-from engine.data.files.reading import Document, plain_spaces
+from engine.data.files.reading import Document, plain_spaces, trimmed
 from engine.errors import UserError
 from engine.text import counted
 
@@ -38,11 +40,9 @@ def find_form(document: Document) -> str | None:
 
 
 def read_list(document: Document, form: str, notes: list[str]) -> list[str]:
-    """`form` is a value of data.items."""
+    """`form` is a value of data.items, other than paragraphs."""
     name = document.path.name
     lines = [line for chunk in document.chunks for line in map(str.strip, plain_spaces(chunk).splitlines())]
-    if form == "paragraphs":
-        return [paragraph for paragraph in re.split(r"\n\n+", "\n".join(lines).strip()) if paragraph]
     items = list(filter(None, lines))
     if form in ("auto", "lines") and (blank := len(lines) - len(items)):
         notes.append(f"Skipped {counted(blank, 'blank line')} in {name}.")
@@ -60,6 +60,14 @@ def read_list(document: Document, form: str, notes: list[str]) -> list[str]:
     _point_out_paragraphs(lines[: 10 * SAMPLE_LINES], name, notes)
     _refuse_several_to_a_line(items[:SAMPLE_LINES], document)
     return _without_counts(_without_line_numbers(items, document, notes), name, notes)
+
+
+def read_paragraphs(document: Document, settings: DataSettings) -> list[str]:
+    """The items between blank lines, with their indentation."""
+    text = "\n".join(line.rstrip() for chunk in document.chunks for line in plain_spaces(chunk).splitlines())
+    if format_3.applies(settings):
+        text = format_3.without_indentation(text)
+    return list(filter(None, map(trimmed, re.split(r"\n\n+", text))))
 
 
 def is_only_like_a_table(document: Document) -> bool:

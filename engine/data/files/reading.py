@@ -10,17 +10,18 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import webencodings
 
+from engine.data.files.archives import Folder
 from engine.errors import UserError
 from engine.text import near_miss
 
 # A list or a table costs more memory per byte than running text, since each item is an object.
 MAX_BYTES = {"text": 4 * 10**9, "lines": 10**9, "pairs": 10**9, "labelled": 10**9}
 CHUNK = 1 << 16
-PACKED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+PACKED: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -45,8 +46,20 @@ class Document:
             yield from chunk.removesuffix("\n").split("\n")
 
 
-def read_document(path: Path, encoding: str, kind: str) -> Document:
-    return as_document(path, _decode(path, _read_bytes(path, kind), encoding))
+def read_bytes(path: Path, folder: Folder, kind: str) -> bytes:
+    """Unpacked, if the file's ending says that it is packed."""
+    try:
+        with folder.open(path) as file:
+            if (unpack := PACKED.get(path.suffix.lower())) is None:
+                return file.read()
+            chunks: list[bytes] = []
+            with unpack(file) as contents:
+                while chunk := contents.read(1 << 24):  # a small file can unpack to any size
+                    chunks.append(chunk)
+                    require_size(path, sum(map(len, chunks)), kind)
+            return b"".join(chunks)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def as_document(path: Path, text: str, delimiter: str | None = None) -> Document:
@@ -83,21 +96,17 @@ def plain_spaces(text: str) -> str:
     return text.replace("\xa0", " ").replace("\u202f", " ")
 
 
-def _read_bytes(path: Path, kind: str) -> bytes:
-    try:
-        if (unpack := PACKED.get(path.suffix.lower())) is None:
-            return path.read_bytes()
-        chunks: list[bytes] = []
-        with unpack(path) as file:
-            while chunk := file.read(1 << 24):  # a small file can unpack to any size
-                chunks.append(chunk)
-                require_size(path, sum(map(len, chunks)), kind)
-        return b"".join(chunks)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise UserError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+def trimmed(text: str) -> str:
+    """Without the spaces around it. In a text of several lines, the first line keeps its indentation."""
+    inner = text.strip()
+    if "\n" not in inner:
+        return inner
+    indentation = text[: len(text) - len(text.lstrip())].rpartition("\n")[2]
+    # One space is no indentation. Completions for GPT-3 start with one, for example.
+    return inner if indentation == " " else indentation + inner
 
 
-def _decode(path: Path, data: bytes, encoding: str) -> str:
+def decode(path: Path, data: bytes, encoding: str) -> str:
     try:
         text: str = webencodings.decode(data, _codec(encoding), "strict")[0]
     except UnicodeDecodeError as error:

@@ -9,14 +9,25 @@ from itertools import chain, islice
 
 from engine.config import DataSettings
 from engine.config.data import Column
-from engine.data.files.delimiters import NUMBER, SAMPLE_LINES, Record, find_delimiter, read_records
-from engine.data.files.formats import json_cell
+from engine.data.files import format_3
+from engine.data.files.delimiters import (
+    NUMBER,
+    SAMPLE_LINES,
+    TABLE_SUFFIXES,
+    Record,
+    find_delimiter,
+    read_records,
+)
+from engine.data.files.formats import is_nested, json_cell
 from engine.data.files.headers import looks_like_header
+from engine.data.files.lists import is_only_like_a_table
 from engine.data.files.reading import Document, clean, plain_spaces
 from engine.errors import UserError
 from engine.text import counted, near_miss, shortened
 
 Wanted = Sequence[tuple[str, Column]]  # each column, with the setting that asks for it
+# Writers put a space after a comma, and spreadsheets do not.
+TIGHT_SEPARATOR = re.compile(r"\t|[;|]\S|\D,[^\s\"”]|,[^\s\d\"”]|\",\"|[^\s\"],\"\w")
 TOTALS = {
     *("total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt", "mittelwert", "somme"),
     *("moyenne", "totale", "totaal", "suma", "media", "итого", "合计", "总计", "合計"),
@@ -30,9 +41,9 @@ class Table:
         chosen = None if settings.delimiter == "auto" else settings.delimiter
         self.delimiter = document.delimiter or chosen or find_delimiter(document)
         # A single column from a spreadsheet has no delimiter to find, but may have quotes.
-        if settings.delimiter == "auto" and self.delimiter == "none" and _is_quoted_column(document):
+        if settings.delimiter == "auto" and self.delimiter == "none" and is_quoted_column(document):
             self.delimiter = "comma"
-        self._sample = [] if self.delimiter == "json" else list(islice(self._records(), SAMPLE_LINES))
+        self._sample = [] if self.delimiter == "json" else list(islice(self._rows(), SAMPLE_LINES))
 
     @property
     def is_list(self) -> bool:
@@ -40,11 +51,16 @@ class Table:
         return self.delimiter != "json" and not any(any(cells[1:]) for _, cells in self._sample)
 
     def first_rows(self) -> list[list[str]]:
-        """From the top of the table proper. For JSON Lines, the fields' names come first."""
+        """From the top of the table proper. For JSON Lines, the fields' names come first.
+
+        A field that cannot be chosen, because it holds objects, has empty cells.
+        """
         if self.delimiter != "json":
             return [cells for _, cells in self._sample[self._top() :]] if self._sample else []
         rows = [row for _, row in islice(self.objects(), SAMPLE_LINES)]
-        return [list(rows[0]), *([json_cell(row.get(name)) for name in rows[0]] for row in rows)]
+        nested = {name for row in rows for name, value in row.items() if is_nested(value)}
+        cells = (["" if name in nested else json_cell(row.get(name)) for name in rows[0]] for row in rows)
+        return [list(rows[0]), *cells]
 
     def describe(self) -> str:
         """For a message that asks the user to choose columns."""
@@ -57,10 +73,10 @@ class Table:
         first_row = _listed(self._sample[self._top()][1])
         return f"is a {self.delimiter}-separated table whose first row is {first_row}"
 
-    def has_columns(self, names: Iterable[Column]) -> bool:
+    def has_columns(self, names: Iterable[Column], rows: int = 10) -> bool:
         """Whether one of the first rows has all these names."""
         wanted = {_folded(str(name)) for name in names}
-        return any(wanted <= set(map(_folded, cells)) for _, cells in self._sample[:10])
+        return any(wanted <= set(map(_folded, cells)) for _, cells in self._sample[:rows])
 
     def starts_with(self, names: Iterable[Column]) -> bool:
         """Whether the first cell is one of these column names."""
@@ -69,6 +85,8 @@ class Table:
     def select(self, wanted: Wanted, notes: list[str]) -> Iterator[Record]:
         """The wanted cells of each row that has them all."""
         rows = self._fields(wanted) if self.delimiter == "json" else self._cells(wanted, notes)
+        if format_3.applies(self.settings):
+            rows = ((line, list(map(str.strip, cells))) for line, cells in rows)
         incomplete = []
         for line, cells in rows:
             if all(cells):
@@ -77,7 +95,7 @@ class Table:
                 incomplete.append(line)
         notes += self._skipped(incomplete, "with an empty cell")
 
-    def _records(self) -> Iterator[Record]:
+    def _rows(self) -> Iterator[Record]:
         return read_records(self.document, self.delimiter)
 
     def _cells(self, wanted: Wanted, notes: list[str]) -> Iterator[Record]:
@@ -94,7 +112,7 @@ class Table:
         # A row of one cell is a remark, unless rows are in the habit of leaving out their empty cells.
         wide = 2 * sum(len(cells) > 1 for _, cells in self._sample) > len(self._sample)
         remarks = []
-        for line, cells in islice(self._records(), top + has_header, None):
+        for line, cells in islice(self._rows(), top + has_header, None):
             if (len(cells) == 1 and wide) or (
                 cells[0].lower() in TOTALS and self._is_total(line, cells[:width])
             ):
@@ -123,7 +141,7 @@ class Table:
 
     @cached_property
     def _last_line(self) -> int:
-        return max(line for line, _ in self._records())
+        return max(line for line, _ in self._rows())
 
     def _skipped(self, lines: list[int], why: str) -> list[str]:
         what = f"{counted(len(lines), 'row')} of {self.document.path.name}"
@@ -181,19 +199,31 @@ class Table:
             )
         return False
 
+    def records(self) -> Iterator[tuple[int, object]]:
+        """Each JSON value as it was decoded, or each row as a dict by the header's names, with its line."""
+        if self.delimiter == "json":
+            for line, text in enumerate(self.document.lines(), 1):
+                if text.strip():
+                    try:
+                        yield line, json.loads(text)
+                    except (ValueError, RecursionError):
+                        raise self._no_object(line) from None
+        elif not self.is_list:
+            header = self._sample[self._top()][1]
+            rows = islice(self._rows(), self._top() + 1, None)
+            yield from ((line, dict(zip(header, cells, strict=False))) for line, cells in rows)
+
     def objects(self) -> Iterator[tuple[int, dict[str, object]]]:
-        for line, text in enumerate(self.document.lines(), 1):
-            if text.strip():
-                try:
-                    value = json.loads(text)
-                except (ValueError, RecursionError):
-                    value = None
-                if not isinstance(value, dict):
-                    raise UserError(
-                        f"{self.document.path}, line {line:,} is not a JSON object. "
-                        'JSON Lines has one whole object on each line, such as {"text": "hello"}.'
-                    )
-                yield line, value
+        for line, record in self.records():
+            if not isinstance(record, dict):
+                raise self._no_object(line)
+            yield line, record
+
+    def _no_object(self, line: int) -> UserError:
+        return UserError(
+            f"{self.document.path}, line {line:,} is not a JSON object. "
+            'JSON Lines has one whole object on each line, such as {"text": "hello"}.'
+        )
 
     def _fields(self, wanted: Wanted) -> Iterator[Record]:
         known = {_folded(name): name for _, row in islice(self.objects(), SAMPLE_LINES) for name in row}
@@ -206,12 +236,44 @@ class Table:
         names = [(str(column), known[_folded(str(column))]) for _, column in wanted]
         for line, row in self.objects():
             values = [row.get(as_asked, row.get(as_found)) for as_asked, as_found in names]
-            if any(isinstance(value, list | dict) for value in values):
-                raise UserError(
-                    f"{self.document.path}, line {line:,}: a chosen field holds a list or an object. "
-                    "Each must be a text or a number."
-                )
+            for (key, column), value in zip(wanted, values, strict=True):
+                # Several strings are the lines of a text, but they would be several labels.
+                if is_nested(value) or (key == "data.label_column" and isinstance(value, list) and value[1:]):
+                    raise UserError(
+                        f"{self.document.path}, line {line:,}: {key} names {column!r}, which holds a list or "
+                        "an object. A text must be a string or a list of strings, and a label a single value."
+                    )
             yield line, [json_cell(value) for value in values]
+
+
+def is_table(document: Document, settings: DataSettings, names: Iterable[Column] = ()) -> bool:
+    """Whether the file's ending, the settings or the content say so. It may have a single column."""
+    is_declared = document.ending in TABLE_SUFFIXES or settings.delimiter != "auto"
+    return is_declared or shows_columns(document, settings, names)
+
+
+def shows_columns(document: Document, settings: DataSettings, names: Iterable[Column] = ()) -> bool:
+    """Whether the content alone says that it is a table. Sentences have commas, so it takes more than those.
+
+    It takes JSON, a header with `names`, or regular columns with no space after their separators.
+    """
+    if document.delimiter:
+        return True
+    try:
+        table = Table(document, settings)
+    except UserError:  # a quote that is never closed, as prose may have
+        return False
+    names = [name for name in names if isinstance(name, str)]
+    # A single name may also start a sentence further down, so it counts only in the first row.
+    if table.delimiter == "json" or (names and table.has_columns(names, rows=10 if names[1:] else 1)):
+        return True
+    if table.is_list or table.delimiter == "space" or is_only_like_a_table(document):
+        return False
+    lines = [line.strip() for line in islice(filter(str.strip, document.lines()), SAMPLE_LINES)]
+    tight = sum(bool(TIGHT_SEPARATOR.search(line)) for line in lines)
+    if document.ending in TABLE_SUFFIXES:
+        return tight > 0.5 * len(lines)
+    return len(lines) > 1 and tight > 0.8 * len(lines)
 
 
 def columns_of(key: str, columns: Iterable[Column] | None) -> list[tuple[str, Column]]:
@@ -219,14 +281,17 @@ def columns_of(key: str, columns: Iterable[Column] | None) -> list[tuple[str, Co
 
 
 def cell_text(cell: str, settings: DataSettings) -> str:
-    """Each line of a cell is trimmed like an item."""
+    """A cell with plain spaces and one kind of line break. Its lines keep their indentation."""
     if cell.isprintable():
         return cell
-    lines = map(str.strip, plain_spaces(cell).splitlines())
-    return "\n".join(lines) if settings.line_breaks == "keep" else " ".join(filter(None, lines))
+    lines = plain_spaces(cell).splitlines()
+    if settings.line_breaks == "space":
+        return " ".join(filter(None, map(str.strip, lines)))
+    text = "\n".join(lines)
+    return format_3.without_indentation(text) if format_3.applies(settings) else text
 
 
-def _is_quoted_column(document: Document) -> bool:
+def is_quoted_column(document: Document) -> bool:
     """Commas outside quotes mean that the file was typed, whatever its name."""
     lines = list(islice(document.lines(), SAMPLE_LINES))
     quoted = [line.lstrip().startswith('"') and line.rstrip().endswith('"') for line in lines]

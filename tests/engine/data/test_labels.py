@@ -114,7 +114,7 @@ def test_positions_in_some_rows_and_texts_in_others_are_refused():
         right_choices(["x,y,z,1", "x,y,z,z"])
 
 
-@pytest.mark.parametrize("names", [("train.txt", "dev.txt"), ("train_pos.txt", "train_neg.txt")])
+@pytest.mark.parametrize("names", [("test.txt", "dev.txt"), ("train_pos.txt", "train_neg.txt")])
 def test_files_that_are_splits_are_not_taken_for_classes(names):
     Path("folder").mkdir()
     for name in names:

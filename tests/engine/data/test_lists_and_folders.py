@@ -168,8 +168,8 @@ def test_a_workbook_with_two_sheets_asks_which():
         ("a.xlsx", b"ana\nrui\n", "cannot be read as a workbook"),
         ("a.json", '["ana",\n"rui"', "not valid JSON"),
         ("a.json", '// names\n[\n"ana",\n"rui"]', "not valid JSON"),
-        ("a.json", '[["ana"], "rui"]', "one JSON array"),
-        ("a.json", '{\n"a": ["ana"], "b": ["rui"]}', "one JSON array"),
+        ("a.json", '[{"name": "ana"}, "rui"]', "one JSON array"),
+        ("a.json", '{\n"a": ["ana"], "b": ["rui"]}', r"'a', 'b'.*data\.sheet"),
         ("a.txt", "__label__a __label__b text\n", "exactly one __label__"),
     ],
 )

@@ -152,7 +152,7 @@ def test_a_header_over_a_numbered_column_is_never_an_item(save, rows):
 
 def test_line_breaks_in_a_cell_are_kept(save):
     content = written([["poem", "id"], ["a b \r\n\r\n c", 1], ["d\ne", 2]])
-    assert items_of(save(content, text_columns=["poem"])) == ["a b\n\nc", "d\ne"]
+    assert items_of(save(content, text_columns=["poem"])) == ["a b \n\n c", "d\ne"]
     assert items_of(save(content, text_columns=["poem"], line_breaks="space")) == ["a b c", "d e"]
 
 
@@ -190,7 +190,8 @@ def test_a_header_shows_above_a_few_classes(save):
         ("text,label\n1,a,x\n2,b,y\n3,c,x\n", BY_NAME, "line 2 has 3 columns, where the table has 2"),
         ('text,label\na,x\n"b,y\nc,x\n"d",y\n', BY_NAME, "line 3: a quote opens and is not closed"),
         ('{"text": "a", "label": 1}\n{"text": \n', BY_NAME, "line 2 is not a JSON object"),
-        ('{"text": ["a"], "label": 1}\n', BY_NAME, "line 1: a chosen field holds a list"),
+        ('{"text": [{"a": 1}], "label": 1}\n', BY_NAME, "line 1: .*'text', which holds a list"),
+        ('{"text": "a", "label": ["x", "y"]}\n', BY_NAME, "line 1: .*'label', which holds a list"),
         ("text,label\n", BY_NAME, "is empty: it has 0 rows"),
         ("", {}, "is empty"),
     ],
