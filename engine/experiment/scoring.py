@@ -1,6 +1,6 @@
 """A model's surprise at new text, measured as its validation loss is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from engine.training.batches import Examples, Sequences, Windows
 from engine.training.language import examples_at_once
 
 LABELS_ONLY = "This model was fine-tuned on labels. To ask it about a text, use predict."
+TEXTS_AT_ONCE = 10_000  # whose tokens are held in memory together
 
 
 def score_texts(sampler: Sampler, texts: Sequence[str], prompt: str = "") -> Job[TextScores]:
@@ -36,30 +37,33 @@ def score_texts(sampler: Sampler, texts: Sequence[str], prompt: str = "") -> Job
         raise UserError("Only a model of pairs takes a prompt here. Give the whole text.")
     if tokenizer.prompts and not prompt and not all(JOINT in text for text in texts):
         raise UserError(f"This model scores answers to a prompt. Give one, such as {tokenizer.prompts[0]!r}.")
-    streams, refusals = {}, []
-    for number, text in enumerate(texts):
-        try:
-            streams[number] = _targets(sampler, clean(prompt + JOINT + text if prompt else text))
-        except UserError as error:
-            refusals.append(f"{shortened(text.replace(JOINT, ARROW), 40)!r}: {error}")
+    rows: list[TextScore] = []
+    refusals, streams, nats = [], [], 0.0
+    for first in range(0, len(texts), TEXTS_AT_ONCE):
+        encoded = {}
+        for number, text in enumerate(texts[first : first + TEXTS_AT_ONCE], first):
+            rows.append(TextScore(text.replace(JOINT, ARROW), None, 0))
+            try:
+                encoded[number] = _targets(sampler, clean(prompt + JOINT + text if prompt else text))
+            except UserError as error:
+                refusals.append(f"{shortened(rows[number].text, 40)!r}: {error}")
+        if not encoded:
+            continue
+        progress = first / len(texts), len(rows) / len(texts)
+        losses = yield from _losses(sampler, list(encoded.values()), progress)
+        joined = Pairs.joined(list(encoded.values()))
+        for number, score in zip(encoded, _per_text(joined, losses, tokenizer.unknown), strict=True):
+            rows[number] = TextScore(rows[number].text, *score)
+        streams.append(joined.stream)
+        nats += float(losses.sum())
     if not streams:
         raise UserError(refusals[0] if refusals else "There is no text to score.")
 
-    losses = []
-    for examples in _examples(sampler, list(streams.values())):
-        losses += yield from _losses(sampler, examples)
-    every = np.concatenate(losses)
-    each = np.split(every, np.cumsum([stream.is_answer.sum() for stream in streams.values()])[:-1])
-    rows = [TextScore(text.replace(JOINT, ARROW), None, 0) for text in texts]
-    for number, own in zip(streams, each, strict=True):
-        unknown = int(np.count_nonzero(streams[number].stream == tokenizer.unknown))
-        rows[number] = TextScore(rows[number].text, float(own.mean()), len(own), unknown)
-
     notes = [f"Left out {counted(len(refusals), 'text')}, such as {first}" for first in refusals[:1]]
-    if share := unknown_share(tokenizer, np.concatenate([each.stream for each in streams.values()])):
+    if share := unknown_share(tokenizer, np.concatenate(streams)):
         notes.append(f"{share:.1%} of the words have no token of their own, which flatters the loss.")
     yield DataNotes(tuple(notes))
-    return TextScores(sampler.step, float(every.mean()), tuple(rows))
+    return TextScores(sampler.step, nats / sum(row.tokens for row in rows), tuple(rows))
 
 
 def texts_in(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) -> Job[list[str]]:
@@ -100,13 +104,24 @@ def _examples(sampler: Sampler, texts: list[Pairs]) -> list[Examples]:
     return [kind(stream, tokenizer, model.context, device) for stream in streams]
 
 
-def _losses(sampler: Sampler, examples: Examples) -> Job[list[NDArray[np.float64]]]:
-    """Of every target, in order."""
-    model, losses = sampler.model, []
-    size = examples_at_once(model, len(sampler.tokenizer), examples.length)
-    for first in range(0, examples.size, size):
-        yield Working("scoring", first / examples.size)
-        batch = examples.batch(np.arange(first, min(first + size, examples.size)))
-        with evaluating(model):
-            losses.append(model.nats(batch.inputs, batch.targets).cpu().double().numpy())
-    return losses
+def _losses(sampler: Sampler, texts: list[Pairs], progress: tuple[float, float]) -> Job[NDArray[np.float64]]:
+    """The loss of every target, in order. `progress` is the share of the job done before and after."""
+    model, losses, (before, after) = sampler.model, [], progress
+    for examples in _examples(sampler, texts):
+        size = examples_at_once(model, len(sampler.tokenizer), examples.length)
+        for first in range(0, examples.size, size):
+            yield Working("scoring", before + (after - before) * first / examples.size)
+            batch = examples.batch(np.arange(first, min(first + size, examples.size)))
+            with evaluating(model):
+                losses.append(model.nats(batch.inputs, batch.targets).cpu().double().numpy())
+    return np.concatenate(losses)
+
+
+def _per_text(
+    texts: Pairs, losses: NDArray[np.float64], unknown: int | None
+) -> Iterator[tuple[float, int, int]]:
+    """Each text's mean loss, its number of targets, and its number of unknown words."""
+    counts = np.add.reduceat(texts.is_answer, texts.firsts, dtype=np.int64)
+    means = np.add.reduceat(losses, np.cumsum(counts) - counts) / counts
+    unknowns = np.add.reduceat(texts.stream == unknown, texts.firsts, dtype=np.int64)
+    return zip(means.tolist(), counts.tolist(), unknowns.tolist(), strict=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 from rich.table import Table
@@ -14,6 +15,8 @@ from rich.text import Text
 from engine.text import visible
 from tui_app.cli.notes import NOTES
 from tui_app.cli.streams import safe_stream
+
+LONG_TABLE = 1000  # rows; rich takes a second to lay out a few thousand
 
 
 class SafeConsole(Console):
@@ -57,6 +60,8 @@ def _strict(value: Any) -> Any:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    if len(rows := list(rows)) > LONG_TABLE:
+        return _print_long_table([headings, *rows] if any(headings) else rows)
     table = Table(box=None, pad_edge=False, show_header=any(headings))
     for heading in headings:
         table.add_column(_cell(heading), overflow="fold")
@@ -68,6 +73,16 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     with out.capture() as captured:
         out.print(table, soft_wrap=False)
     out.file.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+    return None
+
+
+def _print_long_table(rows: list[Sequence[str]]) -> None:
+    """The same columns, but a long cell is not folded at the terminal's edge."""
+    columns = [[visible(cell).replace("\n", " ") for cell in column] for column in zip(*rows, strict=True)]
+    for column in columns[:-1]:
+        width = max(map(cell_len, column))
+        column[:] = [cell + " " * (width - cell_len(cell)) for cell in column]
+    to_stdout("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
 
 
 def _cell(text: str) -> Text:

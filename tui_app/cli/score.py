@@ -1,6 +1,5 @@
 """score and eval: how surprised a model is by new text, or by a whole split."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -54,10 +53,10 @@ def score(
     texts = watch(texts_in(file, data, values)) if file else texts
     scores = watch(score_texts(sampler, texts or [], as_meant(prompt)))
     if json:
-        return print_json(asdict(scores))
+        return print_json(vars(scores) | {"rows": list(map(vars, scores.rows))})
     rows = (
         (
-            figure(row.loss, 4) + f" (flattered: {row.unknown:,} unknown)" * bool(row.unknown),
+            figure(row.loss, 4) + (f" (flattered: {row.unknown:,} unknown)" if row.unknown else ""),
             f"{row.tokens:,}",
             one_line(shortened(row.text, 70)),
         )
