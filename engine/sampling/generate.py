@@ -15,6 +15,7 @@ from engine.events import Notice, Sample, Samples, Working
 from engine.job import Job, within
 from engine.models.base import LanguageModel, evaluating
 from engine.sampling import DEFAULT_COUNT
+from engine.sampling.healing import TokenHealing, tokens_to_take_back
 from engine.sampling.predict import Continuation, choose
 from engine.sampling.repetition import Repetition
 from engine.sampling.settings import SamplingSettings
@@ -50,27 +51,32 @@ class Drafts:
     def __init__(self, sampler: Sampler, settings: SamplingSettings, prompt: str, size: int) -> None:
         self._model, self._tokenizer, self._settings = sampler.model, sampler.tokenizer, settings
         self._chosen_prompt = "" if settings.prompt else prompt
-        prompts = sampler.row(self._tokenizer.opening(prompt, settings.starts_with)).expand(size, -1)
+        opening = self._tokenizer.opening(prompt, settings.starts_with)
+        start = self._tokenizer.encode(settings.starts_with).tolist()
+        taken_back = tokens_to_take_back(self._tokenizer, opening, start)
         # An answer ends where the context does: beyond that, the model would no longer see the prompt.
-        room = self._model.context + 1 - prompts.shape[1] if prompt else math.inf
-        self.most_tokens = int(min(settings.max_tokens, room))
-        if self.most_tokens < 1:
-            length, context = prompts.shape[1], self._model.context
+        room = self._model.context + 1 - len(opening) if prompt else math.inf
+        if room < 1:
+            length, context = len(opening), self._model.context
             raise UserError(f"The prompt takes {length:,} tokens, and the model sees only {context:,}.")
+        self.most_tokens = int(min(settings.max_tokens, room)) + len(taken_back)
+        prompts = sampler.row(opening[: len(opening) - len(taken_back)]).expand(size, -1)
+        self._healing = TokenHealing(self._model, self._tokenizer, prompts, taken_back)
         self._continuation = Continuation(self._model, prompts, self._tokenizer.start)
         self._repetition = Repetition(settings.repetition_penalty, prompts)
         # Decoding the start's own tokens with the rest gives the right spacing where they meet.
-        self._start = self._tokenizer.encode(settings.starts_with).tolist()
-        self._decoded_start = self._tokenizer.decode(self._start)
+        self._start = start[: len(start) - len(taken_back)]
+        self._decoded_start = self._tokenizer.decode(start)
         self._rows: list[list[int]] = [[] for _ in range(size)]
         self.growing = list(range(size))
 
     def grow(self, generator: torch.Generator) -> None:
         with evaluating(self._model), torch.inference_mode():
             logits = self._repetition.penalised(self._continuation.logits())
-            tokens = choose(logits, self._settings, generator)
+            tokens = choose(self._healing.constrained(logits), self._settings, generator)
         self._continuation.append(tokens)
         self._repetition.append(tokens)
+        self._healing.append(tokens)
         drawn = tokens.tolist()
         self.growing = [row for row in self.growing if drawn[row] != self._tokenizer.boundary]
         for row in self.growing:
@@ -98,7 +104,7 @@ class Drafts:
         settings = self._settings
         if settings.stop:  # a character may take several tokens; the first look is only to save time
             recent = tokens[-MOST_TOKENS_A_CHARACTER * (len(settings.stop) + 1) :]
-            return settings.stop in self._written(recent) and settings.stop in self._written(tokens)
+            return settings.stop in self._tokenizer.decode(recent) and settings.stop in self._written(tokens)
         room = (settings.max_length or 0) - len(settings.starts_with)
         return len(tokens) > room and len(self._written(tokens).rstrip("\ufffd")) > room
 

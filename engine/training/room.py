@@ -29,9 +29,11 @@ def require_room_to_build(plan: Plan, is_stored: bool) -> None:
     parameters = parameter_count(config.model, len(plan.tokenizer))
     frozen = config.lora_rank or config.get("finetune.freeze") == "all"
     weights = 4 * parameters * (1 if frozen else COPIES[config.train.optimizer])
-    plan.runtime.require_memory(
-        weights, f"A model of {parameters:,} parameters", "Choose smaller [model] sizes."
-    )
+    if not config.decided_by_base:
+        advice = "Choose smaller [model] sizes."
+    else:
+        advice = "Choose a smaller base." if frozen else "Choose a smaller base, or set finetune.lora_rank."
+    plan.runtime.require_memory(weights, f"A model of {parameters:,} parameters", advice)
     # A stored model may only be scored, or go on with a smaller batch. Its trainer checks the real one.
     _require_room_for_batch(plan, TrainSettings(batch_size=1) if is_stored else config.train, weights)
 
@@ -54,10 +56,11 @@ def _require_room_for_batch(plan: Plan, train: TrainSettings, other_bytes: int) 
     attended = 0 if plan.runtime.device.startswith("cuda") else min(longest, model.block_size)
     tokens = plan.lengths.most_tokens(_examples_at_once(train))
     detail = f", with up to {longest:,} tokens in an example," if longest > 1 else ""
+    context_key = "finetune.context" if plan.config.decided_by_base else "model.block_size"
     plan.runtime.require_memory(
         other_bytes + 4 * tokens * floats_per_token(model, len(plan.tokenizer), attended),
         f"A batch of {train.batch_size:,}{detail}",
-        "Lower train.batch_size or model.block_size, or raise train.accumulate.",
+        f"Lower train.batch_size or {context_key}, or raise train.accumulate.",
     )
 
 
