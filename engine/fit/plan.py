@@ -20,6 +20,7 @@ OVERHEAD = 40_000  # what a token costs besides its products, in weights
 EPOCHS = {"lines": 14, "text": 12, "pairs": 12, "labelled": 6}  # about when validation turns
 LONG_TEXT = 300_000  # tokens; on fewer, n-gram embeddings only memorise sooner
 FEWEST_STEPS_FOR_A_RULE = 2000
+LONGEST_PAIR = 65_536  # tokens
 SCOUTS_SHARE = 0.07  # of the time left
 TRAINING: Values = {
     **{"train.optimizer": "muon", "train.lr": 0.02, "train.weight_decay": 0.1, "train.order": "epochs"},
@@ -42,7 +43,7 @@ def entries(data: Survey, record: Record, seconds_left: Callable[[], float]) -> 
     tokenizer = {key: value for key, value in common.items() if key in ABOUT_TOKENS}
     tokens, examples = data.length(tokenizer), data.examples(tokenizer, common["model.block_size"])
     vocab_size = tokenizer.get("data.vocab_size", 100)
-    common |= _batch(data, tokens)
+    common |= {"train.batch_size": record.given.get("train.batch_size") or _batch_size(data, tokens)}
     tricks = _tricks(common) if data.kind == "text" and tokens >= LONG_TEXT else {}
     epochs: float = EPOCHS[data.kind]
     if data.has_one_answer:
@@ -79,29 +80,33 @@ def _common(data: Survey, record: Record) -> Values:
         context = 64 if record.seconds < 300 else 128
     else:
         context = max(16, 1 << (data.longest + 2).bit_length())
-        context = context if data.kind == "pairs" else min(context, 256)
+        context = min(context, LONGEST_PAIR if data.kind == "pairs" else 256)
+    context = record.given.get("model.block_size", context)
     if counted:
         best = min(counted, key=score).settings
         common = data.limits | TRAINING | {key: best[key] for key in ABOUT_TOKENS if key in best}
-        table = {"mixture.order": best["model.order"], "mixture.discount": best["model.discount"]}
+        table = {
+            "mixture.order": min(best["model.order"], context + 1),
+            "mixture.discount": best["model.discount"],
+        }
         common |= {"mixture.type": "ngram", **table}
     return common | {"model.block_size": context}
 
 
-def _batch(data: Survey, tokens: int) -> Values:
+def _batch_size(data: Survey, tokens: int) -> int:
     """Little data needs small batches, to get enough steps out of its few epochs."""
     wanted = 256 if tokens < 5_000 else 512 if tokens < 40_000 else 1024
     if data.kind == "text":
-        return {"train.batch_size": max(2, wanted // 64)}
+        return max(2, wanted // 64)
     nearest_power = 2 ** round(math.log2(wanted * data.items / tokens))
-    return {"train.batch_size": min(128, max(8, nearest_power))}
+    return min(128, max(8, nearest_power))
 
 
 def _tricks(common: Values) -> Values:
     """Twice the context and as many tokens a step. It is cut short for as long as that is allowed."""
     shape = {
         "model.block_size": 2 * common["model.block_size"],
-        "train.batch_size": common["train.batch_size"] // 2,
+        "train.batch_size": max(1, common["train.batch_size"] // 2),
     }
     return shape | {"model.style": "speedrun", "train.short_steps": 10**9}
 

@@ -50,13 +50,24 @@ class Cells:
         return f"column {self.column}" if isinstance(self.column, int) else self.column
 
     @property
-    def is_category(self) -> bool:
+    def has_few_values(self) -> bool:
         is_amount = str(self.column).casefold() in AMOUNT_NAMES
         return not is_amount and 0 < len(set(self.values)) <= len(self.values) / FEWEST_ANSWERS
 
     @property
+    def is_category(self) -> bool:
+        has_breaks = any("\n" in value for value in self.values)  # as a list of tags has
+        return self.has_few_values and not has_breaks
+
+    @property
     def is_text(self) -> bool:
-        return not self.is_category and not all(NUMBER.fullmatch(v) or CODE.fullmatch(v) for v in self.values)
+        return not self.has_few_values and not all(
+            NUMBER.fullmatch(v) or CODE.fullmatch(v) for v in self.values
+        )
+
+    @property
+    def has_lines(self) -> bool:
+        return 2 * sum("\n" in value for value in self.values) > len(self.values)
 
     @property
     def has_sentences(self) -> bool:
@@ -185,11 +196,13 @@ def _of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
     texts = [each for each in columns if each.is_text]
     categories = [each for each in columns if each.is_category]
     categories.sort(key=lambda each: len(set(each.values)))
-    items = [_items(each) for each in texts or categories]
+    # A poem or an article is more to learn from than its title.
+    writable = sorted(texts, key=lambda each: not each.has_lines)
+    items = [_items(each) for each in writable or categories]
     if texts and categories:
         labels = [each for each in categories if str(each).casefold() in LABEL_NAMES] or categories
         labelled = [_labelled(texts, each) for each in labels]
-        by_category = [_pairs(each, texts[0]) for each in categories]
+        by_category = [_pairs(each, writable[0]) for each in categories]
         is_named = str(labels[0]).casefold() in LABEL_NAMES
         if len(texts) == len(labels) == 1 and (is_named or texts[0].has_sentences):
             return labelled, items + by_category

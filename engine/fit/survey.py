@@ -21,6 +21,7 @@ Values = dict[str, Any]
 TRAINED, VALIDATED = 60_000, 5_000
 LONG_ITEM, FEWEST_FOR_PIECES = 25, 20_000  # characters: in the mean item, and in all
 FEWEST_ITEMS = 100
+SHORTEST_OUTLIER = 1000  # bytes
 CHARACTERS: Values = {"data.tokenizer": "char"}
 
 
@@ -32,7 +33,7 @@ class Survey:
     limits: Values  # that make a large file fit the time
     characters: int  # in train
     val_characters: int
-    longest: int  # item of any split, in bytes, which no tokenizer exceeds
+    longest: int  # item of any split, outliers aside, in bytes, which no tokenizer exceeds
 
     @property
     def kind(self) -> str:
@@ -84,13 +85,19 @@ def survey(record: Record) -> Job[Survey]:
     is_tiny = data.items < FEWEST_ITEMS and config.data.kind in ("lines", "pairs")
     yield DataNotes((*data.notes, *filter(None, [note]), *[few] * is_tiny))
     items = data.splits if isinstance(data, Corpus) else data.texts()
-    longest = max(len(item.encode()) for part in items.values() for item in part)
+    longest = _longest_but_outliers([len(item.encode()) for part in items.values() for item in part])
     chosen = {
         key: config.get(key) for key in ABOUT_TOKENS if "data.tokenizer" in record.given and config.uses(key)
     }
     return Survey(
         config, data, chosen, limits, sum(map(len, items["train"])), sum(map(len, items["val"])), longest
     )
+
+
+def _longest_but_outliers(lengths: list[int]) -> int:
+    """One pasted document among short pairs is skipped, and does not decide the context of every model."""
+    lengths = sorted(lengths)
+    return min(lengths[-1], max(SHORTEST_OUTLIER, 4 * lengths[len(lengths) * 19 // 20]))
 
 
 def _limits(data: Data, record: Record) -> Values:
