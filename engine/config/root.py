@@ -225,6 +225,10 @@ def merged(tables: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, An
     if "model.type" in values and isinstance(model := tables.get("model"), dict):
         outdated = outdated_by(values["model.type"], model.get("type"))
         result["model"] = {name: value for name, value in model.items() if f"model.{name}" not in outdated}
+    data = tables.get("data")
+    if isinstance(data, dict) and values.get("data.source", data.get("source")) != data.get("source"):
+        # An older release's way of reading belongs to that run's data. Other data is read as it is today.
+        result["data"] = {name: value for name, value in data.items() if name != "read_as_format"}
     for key, value in with_one_length(values).items():
         section, _, name = key.rpartition(".")
         if key.startswith(OPTIONS):

@@ -1,11 +1,13 @@
 """How much of a held-out split a model has trained on, which flatters its score."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-BLOCK = 32  # bytes; shorter matches are the language's own phrases
+BLOCK = 32  # bytes that are hashed at once
+PASSAGE = 4 * BLOCK  # a shorter match may be a stock phrase, such as the opening of a fairy tale
 MOST_HELD_OUT = 200_000  # characters, in stretches from all over the split
 STRETCH = 10_000
 CHUNK = 1 << 24
@@ -14,6 +16,7 @@ SPLIT_NAMES = {"val": "validation", "test": "test"}
 ODD_NUMBERS = np.array(
     [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64
 )
+Hashes = NDArray[np.uint64]
 
 
 def overlaps(train: list[str], held_out: Mapping[str, list[str]], running: bool) -> dict[str, float]:
@@ -40,29 +43,71 @@ def item_overlap(train: Iterable[str], held_out: list[str]) -> float:
 
 
 def text_overlap(train: str, held_out: str) -> float:
-    """Train is cut into blocks, and each is looked for at every place in the held-out text."""
-    step = max(STRETCH, len(held_out) * STRETCH // MOST_HELD_OUT)
-    sample = "".join(held_out[start : start + STRETCH] for start in range(0, len(held_out), step)).encode()
-    if len(sample) < 2 * BLOCK:
-        return float(bool(sample) and len(held_out) >= BLOCK and held_out in train)
-    windows = np.lib.stride_tricks.sliding_window_view(np.frombuffer(sample, np.uint8), BLOCK)
-    wanted, places = np.unique(_hashes(np.ascontiguousarray(windows)), return_inverse=True)
-    found = np.zeros(len(wanted), bool)
-    for start in range(0, len(train), CHUNK):
-        data = train[start : start + CHUNK].encode()
-        blocks = np.sort(
-            _hashes(np.frombuffer(data, np.uint8, len(data) // BLOCK * BLOCK).reshape(-1, BLOCK))
-        )
-        if len(blocks):
-            found |= blocks[np.searchsorted(blocks, wanted).clip(max=len(blocks) - 1)] == wanted
-    # Indentation and ruled lines match everywhere, and say nothing.
-    varied = (windows[:, 1:] != windows[:, :-1]).sum(1) > 0.75 * BLOCK
-    covered = np.convolve(found[places] & varied, np.ones(BLOCK, bool))
-    return float(covered.mean())
+    """Passages are taken from all over train, and each is looked for at every place in the held-out text."""
+    sample = TextSample(held_out)
+    if len(sample.hashes) < PASSAGE:
+        return float(len(held_out) >= BLOCK and held_out in train)
+    return float(sample.covered(sample.matches_in(train)).mean())
 
 
-def _hashes(blocks: NDArray[np.uint8]) -> NDArray[np.uint64]:
+def passage_hashes(text: str, stride: int) -> Iterator[Hashes]:
+    """Of the passages that start every `stride` bytes, a multiple of BLOCK. Each array is sorted."""
+    for start in range(0, len(text), CHUNK):
+        data = text[start : start + CHUNK].encode()
+        blocks = np.frombuffer(data, np.uint8, len(data) // BLOCK * BLOCK).reshape(-1, BLOCK)
+        if len(data) >= PASSAGE:
+            passages = sliding_window_view(_hashes(blocks), PASSAGE // BLOCK)[:: stride // BLOCK]
+            yield np.sort(_combined(passages))
+
+
+def is_among(wanted: Hashes, known: Hashes) -> NDArray[np.bool_]:
+    """`known` is sorted."""
+    if not len(known):
+        return np.zeros(len(wanted), bool)
+    found: NDArray[np.bool_] = known[np.searchsorted(known, wanted).clip(max=len(known) - 1)] == wanted
+    return found
+
+
+class TextSample:
+    """Stretches from all over a held-out text, with a hash of the passage that starts at each byte."""
+
+    def __init__(self, text: str) -> None:
+        step = max(STRETCH, len(text) * STRETCH // MOST_HELD_OUT)
+        data = "".join(text[start : start + STRETCH] for start in range(0, len(text), step)).encode()
+        self.size = len(data)
+        self.hashes: Hashes = np.zeros(0, np.uint64)
+        self._varied = np.zeros(0, bool)
+        if self.size >= PASSAGE:
+            sample = np.frombuffer(data, np.uint8)
+            blocks = _hashes(np.ascontiguousarray(sliding_window_view(sample, BLOCK)))
+            self.hashes = _combined(sliding_window_view(blocks, PASSAGE - BLOCK + 1)[:, ::BLOCK])
+            # Indentation and ruled lines match everywhere, and say nothing.
+            changes = sliding_window_view(sample[1:] != sample[:-1], PASSAGE - 1).sum(1)
+            self._varied = changes > PASSAGE / 2
+
+    def matches(self, known: Hashes) -> NDArray[np.intp]:
+        """Where the passages start that are among the `known` ones."""
+        return np.flatnonzero(is_among(self.hashes, known) & self._varied)
+
+    def matches_in(self, text: str) -> NDArray[np.intp]:
+        return np.concatenate([np.zeros(0, np.intp), *map(self.matches, passage_hashes(text, BLOCK))])
+
+    def covered(self, starts: NDArray[np.intp], stride: int = BLOCK) -> NDArray[np.bool_]:
+        """Which bytes those matches account for, if a passage was known for every `stride` bytes."""
+        gap = max(0, stride - PASSAGE) // 2  # a passage also stands for the text halfway to its neighbours
+        edges = np.zeros(self.size + 1, np.int64)
+        np.add.at(edges, (starts - gap).clip(min=0), 1)
+        np.add.at(edges, (starts + PASSAGE + gap).clip(max=self.size), -1)
+        return edges.cumsum()[:-1] > 0
+
+
+def _hashes(blocks: NDArray[np.uint8]) -> Hashes:
     """(N, BLOCK) -> (N,)"""
-    mixed = blocks.view(np.uint64) * ODD_NUMBERS
-    hashes: NDArray[np.uint64] = ((mixed ^ mixed >> 32) * ODD_NUMBERS).sum(1)
+    return _combined(blocks.view(np.uint64))
+
+
+def _combined(words: Hashes) -> Hashes:
+    """(N, 4) -> (N,)"""
+    mixed = words * ODD_NUMBERS
+    hashes: Hashes = ((mixed ^ mixed >> 32) * ODD_NUMBERS).sum(1)
     return hashes

@@ -4,29 +4,33 @@ import hashlib
 import os
 import time
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.config import Config
 from engine.config.files import is_base_recipe, load_base_recipe
 from engine.config.migration import FORMAT_VERSION
+from engine.config.places import with_places
 from engine.config.root import model_settings
 from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, with_added_tokens
+from engine.data.seen import Seen, seen_in, source_name
 from engine.data.sources import cache_folder
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.events import DataNotes, Notice, Progress, Unsaved, Working
-from engine.finetune.leaks import base_overlap, with_the_same_split
+from engine.finetune.leaks import base_overlap, unknown_data_notes, with_the_same_split
 from engine.job import Job
-from engine.models.build import has_stack, is_sequential
+from engine.models.build import is_sequential, supports_lora
 from engine.pretrained import is_hub_model
 from engine.pretrained.exported import read_run_or_export
-from engine.pretrained.stored import as_base, keep_for_adapters
+from engine.pretrained.stored import as_base, keep_base, keep_base_of
 from engine.pretrained.weights import Pretrained
-from engine.runs.checkpoint import Checkpoint
+from engine.runs.checkpoint import Checkpoint, Header
 from engine.runs.choice import choose_checkpoint
 from engine.runs.claim import Claim
 from engine.runs.folder import RunBusyError, RunFolder, find_runs, folder_name, is_export
 from engine.runs.same_data import relocated
+from engine.runs.seen import read_seen, write_seen
 from engine.text import near_miss
 from presets import preset_files
 
@@ -38,62 +42,119 @@ def starting_point(
 ) -> Job[tuple[Config, Tokenizer, Pretrained | None]]:
     """The config to record, a tokenizer that covers the data, and the base if there is one.
 
-    What the base has seen of the held-out splits goes into the data's manifest.
+    What the base has seen of the held-out splits goes into the data's manifest. A new run gives its `claim`,
+    and keeps there what must outlast the base and the data.
     """
-    if (base := (yield from _load(config, data, weights))) is None:
-        return config, tokenizer_for(config.data, data), None
-    config = yield from _shaped_like(base, config)
-    tokenizer = base.tokenizer.adapted(list(map("".join, data.texts().values())), config.data.kind != "text")
-    return config, with_added_tokens(tokenizer, data), base
+    start = yield from _load(config, data, weights)
+    if start.seen.sets:
+        data.manifest.base_overlap = base_overlap(config, data, start.seen)
+    if start.seen.unknown:
+        yield DataNotes(unknown_data_notes(start.seen))
+    if (base := start.base) is None:
+        tokenizer = tokenizer_for(config.data, data)
+    else:
+        config = yield from _shaped_like(base, config)
+        tokenizer = base.tokenizer.adapted(
+            list(map("".join, data.texts().values())), config.data.kind != "text"
+        )
+        tokenizer = with_added_tokens(tokenizer, data)
+    if claim and config.model.learns_by_gradient:  # or else it can never be a base
+        seen = start.seen + seen_in(config.data, data)
+        claim.write(lambda: write_seen(claim.run.seen_file, seen))
+    if claim and base and start.checkpoint and config.lora_rank:
+        theirs = relocated(start.checkpoint.header.config, RunFolder(Path(base.source)))
+        yield from keep_base(start.checkpoint, theirs, base.identity(base.source).sha256, claim)
+    return config, tokenizer, base
 
 
-def _load(config: Config, data: Data, weights: bool) -> Job[Pretrained | None]:
+def secure_base(checkpoint: Checkpoint, config: Config, claim: Claim) -> Job[None]:
+    """Gives a resumed LoRA run a copy of its base, if it has none: those of format 3 relied on the original.
+
+    A preset that has gone from the cache is trained again. That serves if it ends with the very same weights.
+    """
+    try:
+        yield from keep_base_of(checkpoint, config, claim)
+    except UserError:
+        if not is_base_recipe(source := config.get("finetune.base")):
+            raise
+        recipe = _recipe(source, config)
+        recipe = recipe.with_values({"data.read_as_format": config.data.read_as_format})
+        run = yield from _trained_once(source, recipe, load_unlabelled(recipe.data).digest, config.device)
+        yield from keep_base_of(checkpoint, with_places(config, {"finetune.base": str(run.path)}), claim)
+
+
+@dataclass(frozen=True)
+class _Start:
+    base: Pretrained | None = None
+    seen: Seen = field(default_factory=Seen)  # nobody knows it for a hub model
+    checkpoint: Checkpoint | None = None  # if the base is one of ours
+
+
+def _load(config: Config, data: Data, weights: bool) -> Job[_Start]:
     if config.finetune is None or (source := config.finetune.base) == "none":
-        return None
+        return _Start()
     if is_base_recipe(source):
         return (yield from _from_preset(source, config, data, weights))
     if is_hub_model(source):
         from engine.pretrained.hub import load_hub_model
 
         reading = {"prepare_text": config.finetune.prepare_text, "special_tokens": config.data.special_tokens}
-        return (yield from load_hub_model(source, weights, **reading))
+        return _Start((yield from load_hub_model(source, weights, **reading)))
     if os.path.isfile(RunFolder(Path(source)).config_file) or is_export(Path(source)):  # noqa: PTH113
-        return (yield from _from_run(source, config, data, weights))
+        return (yield from _from_run(source, config))
     raise UserError(
         f"finetune.base = {source} is not a run folder, a preset, a model's folder, hf:OWNER/MODEL "
         f"or none.{near_miss(Path(source).name, list(preset_files()))}"
     )
 
 
-def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[Pretrained]:
+def _recipe(source: str, config: Config) -> Config:
     recipe = with_the_same_split(load_base_recipe(source), config)
     if recipe.finetune:
         raise UserError(f"finetune.base = {source} has a base of its own. Run it, and name its run folder.")
+    return recipe
+
+
+def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[_Start]:
+    recipe = _recipe(source, config)
     corpus = load_unlabelled(recipe.data)
-    data.manifest.base_overlap = base_overlap(config, data, recipe, corpus)
+    seen = seen_in(recipe.data, corpus)
     if not weights:
-        return Pretrained(source, recipe.model, tokenizer_for(recipe.data, corpus), {})
+        return _Start(Pretrained(source, recipe.model, tokenizer_for(recipe.data, corpus), {}), seen)
+    base_overlap(config, data, seen)  # any refusal comes before minutes of training
     run = yield from _trained_once(source, recipe, corpus.digest, config.device)
-    return (yield from as_base((yield from _checkpoint(run, config)), run))
+    checkpoint = yield from _checkpoint(run, config)
+    return _Start((yield from as_base(checkpoint, run)), seen, checkpoint)
 
 
-def _from_run(source: str, config: Config, data: Data, weights: bool) -> Job[Pretrained]:
+def _from_run(source: str, config: Config) -> Job[_Start]:
     run = RunFolder(Path(source))
     if network := _network_of_a_fit(run):
         yield Notice(f"The winner in {run.path.name} only counts, so the base is its best network.")
         run = network
     checkpoint = yield from _checkpoint(run, config)
-    theirs = relocated(checkpoint.header.config, run)
-    try:
-        their_data = load_data(theirs, checkpoint.header.manifest)
-    except UserError:
-        yield DataNotes(("The base's data is gone, so whether it overlaps with validation is unknown.",))
-    else:
-        data.manifest.base_overlap = base_overlap(config, data, theirs, their_data)
-    base = yield from as_base(checkpoint, run)
-    if weights and config.lora_rank:
-        keep_for_adapters(checkpoint, run, base)
-    return base
+    return _Start((yield from as_base(checkpoint, run)), _seen_by(run, checkpoint.header), checkpoint)
+
+
+def _seen_by(run: RunFolder, header: Header, descendants: tuple[Path, ...] = ()) -> Seen:
+    """An export or an older run has no record. Its data is read again, and counts only if it is unchanged."""
+    if recorded := read_seen(run.seen_file):
+        return recorded
+    config = relocated(header.config, run)
+    seen = Seen(unknown=(source_name(config.data),))
+    with suppress(UserError):
+        if (data := load_data(config, header.manifest)).digest == header.data_digest:
+            seen = seen_in(config.data, data)
+    if (source := config.get("finetune.base") or "none") == "none" or is_hub_model(source):
+        return seen
+    with suppress(UserError):
+        if is_base_recipe(source):
+            recipe = _recipe(source, config)
+            return seen_in(recipe.data, load_unlabelled(recipe.data)) + seen
+        if (base := RunFolder.open_for_reading(Path(source))).path not in descendants:
+            earlier = read_run_or_export(base, "latest").header
+            return _seen_by(base, earlier, (*descendants, base.path)) + seen
+    return Seen(unknown=(f"the data of {Path(source).name}",)) + seen
 
 
 def _network_of_a_fit(run: RunFolder) -> RunFolder | None:
@@ -128,7 +189,7 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
             f"finetune.base = {base.source} only counts, so it cannot be trained further. "
             "To count the old data and the new, give a folder with both as data.source."
         )
-    if config.lora_rank and not has_stack(settings, len(base.tokenizer)):
+    if config.lora_rank and not supports_lora(settings, len(base.tokenizer)):
         raise UserError(
             f"LoRA is for a GPT, and finetune.base = {base.source} is none. Set finetune.lora_rank = 0."
         )

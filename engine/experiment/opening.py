@@ -5,14 +5,17 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from engine.config.files import is_base_recipe
 from engine.config.root import validated
 from engine.data.loading import Data
 from engine.errors import UserError
 from engine.events import Notice
+from engine.experiment.bases import secure_base
 from engine.experiment.build import build_objective
 from engine.experiment.session import Session
 from engine.experiment.timing import measure
 from engine.job import Job, finish
+from engine.pretrained.stored import base_among
 from engine.runs.checkpoint import Checkpoint, read_checkpoint, way_out
 from engine.runs.claim import Claim
 from engine.runs.continuing import continued, minutes_as_steps
@@ -49,6 +52,9 @@ def open_session(
                 minutes_as_steps(run, header.status, values),
             )
             require_data(config, run)
+            if header.base and (named := values.get("finetune.base")) and not is_base_recipe(named):
+                yield from base_among(checkpoint, [named])  # refuses another, though the run has its copy
+            yield from secure_base(checkpoint, config, claim)
         else:
             config, live = run.config(), {}
             config = config.with_values({"data.read_as_format": config.data.read_as_format, **values})
@@ -56,7 +62,7 @@ def open_session(
             steps = (yield from measure(config, patient=True)).steps
             yield Notice(f"{config.train.minutes:g} minutes is about {steps:,} steps here.")
             config = config.with_values({"train.steps": steps})
-        objective = yield from build_objective(config, checkpoint, data)
+        objective = yield from build_objective(config, checkpoint, data, claim)
         claim.follow()
         saved = _standing(run, checkpoint.header.status) if checkpoint else None
         ranks.require_shareable(objective.config.at(saved.step if saved else 0).with_values(live))

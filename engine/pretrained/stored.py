@@ -1,12 +1,13 @@
 """The model in a checkpoint. One of LoRA adapters needs its base again, and only the very same will do."""
 
-import os
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from engine.config import Config
+from engine.config.files import is_base_recipe
 from engine.config.finetune import BaseIdentity
+from engine.config.places import has_same_name
+from engine.data.sources import Manifest
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.job import Job
@@ -17,6 +18,7 @@ from engine.pretrained import is_hub_model
 from engine.pretrained.exported import read_run_or_export
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint, read_checkpoint, save_checkpoint
+from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder, Which
 from engine.runs.same_data import relocated
 from engine.text import shell_quoted
@@ -37,59 +39,93 @@ def stored_model(checkpoint: Checkpoint, config: Config) -> Job[LanguageModel]:
 
 def adapted_model(base: Pretrained, config: Config, tokenizer: Tokenizer) -> LanguageModel:
     model = base.model(config.model, tokenizer)
-    add_adapters(model, config.lora_rank, len(base.tokenizer.plain))
+    add_adapters(model, config.lora_rank, base.shared_tokens(tokenizer))
     return model
 
 
 def as_base(checkpoint: Checkpoint, run: RunFolder) -> Job[Pretrained]:
+    config = relocated(checkpoint.header.config, run)
+    return (yield from _as_base(checkpoint, config, str(run.path.absolute())))
+
+
+def _as_base(checkpoint: Checkpoint, config: Config, source: str) -> Job[Pretrained]:
     weights = stored = checkpoint.weights_under("model.")
     if checkpoint.header.base:
-        weights = (yield from stored_model(checkpoint, relocated(checkpoint.header.config, run))).state_dict()
-    return Pretrained(
-        str(run.path.absolute()),
-        checkpoint.header.config.model,
-        checkpoint.tokenizer(),
-        weights,
-        None,
-        stored,
-    )
+        weights = (yield from stored_model(checkpoint, config)).state_dict()
+    return Pretrained(source, config.model, checkpoint.tokenizer(), weights, None, stored)
 
 
 def base_of(checkpoint: Checkpoint, config: Config) -> Job[Pretrained]:
-    identity, named = checkpoint.header.base, config.get("finetune.base")
+    """From the run's own copy, if it has one, or else from wherever the base is now."""
+    identity, run = checkpoint.header.base, RunFolder(checkpoint.path.parent)
     assert identity
-    source = identity.source if named == identity.named else named
-    problem = ""
-    for attempt in _attempts(source, identity):
+    if (copy := run.base_file(identity.sha256)).exists():
+        kept = read_checkpoint(copy)
+        return (yield from _as_base(kept, kept.header.config, identity.source))
+    return (yield from base_among(checkpoint, _sources(checkpoint, config)))[0]
+
+
+def base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pretrained, Checkpoint | None]]:
+    """The weights that the adapters were trained on, and their checkpoint unless they are a hub model's."""
+    identity, problem = checkpoint.header.base, ""
+    assert identity
+    for attempt in (attempt for source in sources for attempt in _attempts(source, identity)):
         try:
-            base = yield from attempt
+            base, found = yield from attempt
         except UserError as error:
             problem = problem or f"cannot be loaded: {error}"
             continue
-        if base.identity(named).sha256 == identity.sha256:
-            return base
+        if base.identity(identity.named).sha256 == identity.sha256:
+            return base, found
         problem = f"has other weights than it had then (sha256 {identity.sha256[:12]})."
-    raise UserError(
-        f"{checkpoint.path.parent} holds only LoRA adapters, and their base {source} {problem} If the same "
-        f"one is elsewhere: nplm-tui resume {shell_quoted(checkpoint.path.parent)} --set finetune.base=PATH"
-    )
+    run = checkpoint.path.parent
+    resume = f"nplm-tui resume {shell_quoted(run)}"
+    advice = f"If the same one is elsewhere: {resume} --set finetune.base=PATH"
+    if is_base_recipe(relocated(checkpoint.header.config, RunFolder(run)).get("finetune.base")):
+        advice = f"To train it again: {resume}"
+    raise UserError(f"{run} holds only LoRA adapters, and their base {sources[0]} {problem} {advice}")
 
 
-def keep_for_adapters(checkpoint: Checkpoint, run: RunFolder, base: Pretrained) -> None:
-    """The run may train on, and adapters are worth nothing without the weights that it has now."""
-    path = run.adapted_file(base.identity(base.source).sha256)
-    if run.exists() and os.access(run.path, os.W_OK) and not path.exists():
-        save_checkpoint(replace(checkpoint, path=path, optimizer={}))
+def keep_base(base: Checkpoint, config: Config, sha256: str, claim: Claim) -> Job[None]:
+    """Copies a base into the run of its adapters. The original may train on, or be deleted with a cache."""
+    yield from keep_base_of(base, config, claim)
+    weights = {name: weight for name, weight in base.weights.items() if name.startswith("model.")}
+    header = base.header.model_copy(update={"config": config, "manifest": Manifest()})
+    claim.write(lambda: save_checkpoint(Checkpoint(claim.run.base_file(sha256), header, weights, {})))
 
 
-def _attempts(source: str, identity: BaseIdentity) -> Iterator[Job[Pretrained]]:
+def keep_base_of(checkpoint: Checkpoint, config: Config, claim: Claim) -> Job[None]:
+    """Makes sure that the claimed run has the base of these adapters. A hub model is too large to copy."""
+    identity = checkpoint.header.base
+    if identity is None or claim.run.base_file(identity.sha256).exists():
+        return
+    if (copy := RunFolder(checkpoint.path.parent).base_file(identity.sha256)).exists():
+        kept = read_checkpoint(copy)
+        yield from keep_base(kept, kept.header.config, identity.sha256, claim)
+    elif not any(map(is_hub_model, sources := _sources(checkpoint, config))):
+        _, base = yield from base_among(checkpoint, sources)
+        assert base
+        theirs = RunFolder(base.path.parent)
+        yield from keep_base(base, relocated(base.header.config, theirs), identity.sha256, claim)
+
+
+def _sources(checkpoint: Checkpoint, config: Config) -> list[str]:
+    """Where the base may be. One that has been given another name since is looked for only there."""
+    identity, named = checkpoint.header.base, config.get("finetune.base")
+    assert identity
+    if not has_same_name(named, identity.named):
+        return [named]
+    places = RunFolder(checkpoint.path.parent).possible_places(identity.source)
+    has_moved = named != identity.named and not is_base_recipe(named)
+    return list(dict.fromkeys([named, *places] if has_moved else places)) or [identity.source]
+
+
+def _attempts(source: str, identity: BaseIdentity) -> Iterator[Job[tuple[Pretrained, Checkpoint | None]]]:
     """A hub model at its commit first, and of a run the weights that it kept."""
     if is_hub_model(source):
-        from engine.pretrained.hub import load_hub_model
-
         if identity.revision and source.startswith("hf:"):
-            yield load_hub_model(f"{source.partition('@')[0]}@{identity.revision}")
-        yield load_hub_model(source)
+            yield _from_hub(f"{source.partition('@')[0]}@{identity.revision}")
+        yield _from_hub(source)
     else:
         run = RunFolder(Path(source))
         if (kept := run.adapted_file(identity.sha256)).exists():
@@ -97,12 +133,20 @@ def _attempts(source: str, identity: BaseIdentity) -> Iterator[Job[Pretrained]]:
         yield from (_from_run(run.path, which) for which in ("latest", "best"))
 
 
-def _from_file(path: Path, run: RunFolder) -> Job[Pretrained]:
-    return (yield from as_base(read_checkpoint(path), run))
+def _from_hub(source: str) -> Job[tuple[Pretrained, None]]:
+    from engine.pretrained.hub import load_hub_model
+
+    return (yield from load_hub_model(source)), None
 
 
-def _from_run(path: Path, which: Which) -> Job[Pretrained]:
+def _from_file(path: Path, run: RunFolder) -> Job[tuple[Pretrained, Checkpoint]]:
+    checkpoint = read_checkpoint(path)
+    return (yield from as_base(checkpoint, run)), checkpoint
+
+
+def _from_run(path: Path, which: Which) -> Job[tuple[Pretrained, Checkpoint]]:
     if not path.is_dir():
         raise UserError("there is no such folder.")
     run = RunFolder.open_for_reading(path)
-    return (yield from as_base(read_run_or_export(run, which), run))
+    checkpoint = read_run_or_export(run, which)
+    return (yield from as_base(checkpoint, run)), checkpoint

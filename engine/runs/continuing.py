@@ -51,10 +51,14 @@ def copy_run(
     with suppress(UserError):  # a missing or damaged best is left behind
         if read_header(best := run.checkpoint_file("best")).status.step <= status.step:
             copy_checkpoint(best, copy.checkpoint_file("best"))
-    for log in (run.steps_file, run.log_file, run.progress_file, run.test_scores_file):
-        if log.exists():
-            with replacing(copy.path / log.name) as partial:
-                shutil.copyfile(log, partial)
+    logs = (run.steps_file, run.log_file, run.progress_file, run.test_scores_file)
+    starting_files = run.starting_files()
+    if "finetune.base" in values:  # it must prove to be the same one, and is then copied from there
+        starting_files = [run.seen_file]
+    for file in (*logs, *starting_files):
+        if file.exists():
+            with replacing(copy.path / file.name) as partial:
+                shutil.copyfile(file, partial)
     RunLog(copy, len(status.series)).rewind(status.step)
     places = {key: value for key, value in values.items() if key in relocatable(header.config)}
     copy.write_config(with_places(relocated(header.config, run), places), destination)

@@ -54,6 +54,7 @@ class RunFolder:
         self.log_file = path / "log.jsonl"
         self.progress_file = path / "progress.jsonl"
         self.test_scores_file = path / "test-scores.jsonl"
+        self.seen_file = path / "seen.safetensors"  # hashes of all that its weights have trained on
         self.code_file = path / "model.py"
         self.fit_file = path / "fit.json"  # the race that chose this run
         self.unfinished_fit_file = path / "fit-so-far.json"
@@ -92,6 +93,8 @@ class RunFolder:
                 run.write_config(config)
         except OSError:
             run.discard()
+            with suppress(OSError):  # it is still there if not even the lock could be made
+                path.rmdir()
             raise
         return run
 
@@ -123,7 +126,8 @@ class RunFolder:
             with self.lock():
                 checkpoints = (self.checkpoint_file("best"), self.checkpoint_file())
                 logs = (self.steps_file, self.log_file, self.progress_file, self.test_scores_file)
-                for file in (self.config_file, self.code_file, self.status_file, *checkpoints, *logs):
+                records = (self.config_file, self.code_file, self.status_file)
+                for file in (*records, *checkpoints, *logs, *self.starting_files()):
                     file.unlink(missing_ok=True)
             self.lock_file.unlink(missing_ok=True)
             if not self.path.samefile(Path.cwd()):
@@ -132,9 +136,17 @@ class RunFolder:
     def checkpoint_file(self, which: Which = "latest") -> Path:
         return self.path / f"{which}.safetensors"
 
+    def base_file(self, sha256: str) -> Path:
+        """This run's copy of the weights that its LoRA adapters belong to."""
+        return self.path / f"base-{sha256[:12]}.safetensors"
+
     def adapted_file(self, sha256: str) -> Path:
-        """Weights that another run's LoRA adapters were trained on."""
+        """Format 3 kept those weights here, in the folder of the base."""
         return self.path / f"adapted-{sha256[:12]}.safetensors"
+
+    def starting_files(self) -> list[Path]:
+        """Those that are written once, before the first step, and that every fork needs too."""
+        return [*self.path.glob(self.seen_file.name), *self.path.glob(self.base_file("?" * 12).name)]
 
     def promote_newer_best(self) -> None:
         """After a kill or a divergence, the best checkpoint may be the most recent one."""

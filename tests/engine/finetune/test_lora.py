@@ -109,13 +109,13 @@ def test_a_base_that_is_gone_or_changed_is_named_and_one_that_moved_is_found_aga
     assert command("sample", run.path, "--max-tokens", 2).status == 0
 
 
-def test_a_base_run_that_trains_on_keeps_the_weights_that_were_adapted():
+def test_a_base_run_may_train_on_since_its_adapters_keep_a_copy():
     base = train(tiny("gpt"))
     tuned = train(tiny("gpt", on(base.path)))
     before = LoadedRun(tuned).model.state_dict()
     resume(base, {"train.steps": 200})
     torch.testing.assert_close(LoadedRun(tuned).model.state_dict(), before, atol=0, rtol=0)
-    [kept] = base.path.glob("adapted-*")
+    [kept] = tuned.path.glob("base-*")
     kept.unlink()
     assert "other weights" in command("sample", tuned.path).refusal
 

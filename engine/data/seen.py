@@ -1,0 +1,171 @@
+"""A compact record of the data that a model has trained on, which outlasts the files that it came from.
+
+It holds hashes and no text: of lines and items, and of passages of running text. Of large data it holds a
+sample, and each hash that matches then counts for those that were left out.
+"""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import PureWindowsPath
+
+import numpy as np
+from pydantic import BaseModel
+
+from engine.config import DataSettings
+from engine.data.loading import Data
+from engine.data.overlap import (
+    BLOCK,
+    CHUNK,
+    ODD_NUMBERS,
+    PASSAGE,
+    Hashes,
+    TextSample,
+    is_among,
+    passage_hashes,
+)
+from engine.data.splits import held_out
+
+MOST_HASHES = 1 << 19  # roughly, of lines and of passages each; a hash takes 8 bytes
+MOST_HELD_OUT_ITEMS = 200_000
+ITEMS_AT_ONCE = 100_000
+
+
+class DataFacts(BaseModel):
+    """Enough to recognise the same data again, and to say how it was split."""
+
+    name: str
+    kind: str
+    digest: str
+    items: int
+    split: str
+    fractions: list[float]
+    share_of_lines: float  # that have a hash in the record
+    passage_stride: int  # in bytes
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The train split of one run. Both arrays are sorted."""
+
+    facts: DataFacts
+    lines: Hashes
+    passages: Hashes
+
+
+@dataclass(frozen=True)
+class Seen:
+    """All that a model's weights have trained on, in its own run and in those of its bases."""
+
+    sets: tuple[TrainingSet, ...] = ()
+    unknown: tuple[str, ...] = ()  # the names of data that left no record, and has changed or gone since
+
+    def __add__(self, other: "Seen") -> "Seen":
+        distinct = {each.facts.digest: each for each in (*self.sets, *other.sets)}
+        return Seen(tuple(distinct.values()), tuple(dict.fromkeys(self.unknown + other.unknown)))
+
+
+def source_name(settings: DataSettings) -> str:
+    return PureWindowsPath(settings.source).name  # whichever system's path it is
+
+
+def seen_in(settings: DataSettings, data: Data) -> Seen:
+    """What a model sees by training on `data`."""
+    texts = data.texts()["train"]
+    share = min(1.0, MOST_HASHES / max(1, sum(text.count("\n") + 1 for text in texts)))
+    # A turn of a conversation is compared whole with another, and line by line with any other data.
+    turns = [[text.encode().strip() for text in texts if "\n" in text]] if settings.kind == "pairs" else []
+    lines = [_sampled_hashes(batch, share) for batch in chain(_lines(texts), turns)]
+    running = "".join(texts) if settings.kind == "text" else ""
+    stride = max(PASSAGE, BLOCK * math.ceil(len(running) / MOST_HASHES / BLOCK))
+    facts = DataFacts(
+        name=source_name(settings),
+        kind=settings.kind,
+        digest=data.digest,
+        items=data.items,
+        split=settings.split,
+        fractions=settings.fractions,
+        share_of_lines=share,
+        passage_stride=stride,
+    )
+    return Seen((TrainingSet(facts, _merged(lines), _merged(list(passage_hashes(running, stride)))),))
+
+
+def shares_seen(seen: Seen, kind: str, data: Data) -> dict[str, float]:
+    """The share of each held-out split that is in the record, beyond what the data's own train split has."""
+    texts = data.texts()
+    running = [each for each in seen.sets if each.facts.kind == kind == "text"]
+    turns = [each for each in seen.sets if each.facts.kind == kind == "pairs"]
+    others = [each for each in seen.sets if each.facts.kind != kind or kind not in ("text", "pairs")]
+    shares = {}
+    for split, part in held_out(texts).items():
+        part = part[:: max(1, len(part) // MOST_HELD_OUT_ITEMS)]
+        shares[split] = max(
+            _share_of_text(running, "".join(part), "".join(texts["train"])) if running else 0,
+            _share_of_units(turns, _whole(part), _whole(texts["train"])) if turns else 0,
+            _share_of_units(others, _lines(part), _lines(texts["train"])) if others else 0,
+        )
+    return shares
+
+
+def _share_of_text(sets: Sequence[TrainingSet], held: str, own_train: str) -> float:
+    sample = TextSample(held)
+    matches = [sample.matches(each.passages) for each in sets]
+    if not any(map(len, matches)):
+        return 0.0
+    is_own = sample.covered(sample.matches_in(own_train))
+    covered = [
+        sample.covered(starts[~is_own[starts + PASSAGE // 2]], each.facts.passage_stride)
+        for each, starts in zip(sets, matches, strict=True)
+    ]
+    return float(np.any(covered, axis=0).mean())
+
+
+def _share_of_units(
+    sets: Sequence[TrainingSet], held: Iterator[list[bytes]], own_train: Iterator[list[bytes]]
+) -> float:
+    """A unit is a line, or a whole turn of a conversation."""
+    counts = Counter(chain.from_iterable(held))
+    units = list(counts)
+    hashes, chances = _hashes(units), np.zeros(len(units))
+    for each in sets:  # the chance that a unit which was seen is in the record
+        chances = np.maximum(chances, is_among(hashes, each.lines) * each.facts.share_of_lines)
+    weights = {units[index]: counts[units[index]] / chances[index] for index in np.flatnonzero(chances)}
+    shared = set(weights).intersection(chain.from_iterable(own_train)) if weights else set()
+    found = sum(weight for unit, weight in weights.items() if unit not in shared)
+    return min(1.0, float(found) / max(1, counts.total()))
+
+
+def _whole(texts: list[str]) -> Iterator[list[bytes]]:
+    for first in range(0, len(texts), ITEMS_AT_ONCE):
+        yield [text.encode().strip() for text in texts[first : first + ITEMS_AT_ONCE]]
+
+
+def _lines(texts: list[str]) -> Iterator[list[bytes]]:
+    """Those that are not blank, a batch at a time, so that large data is never copied whole."""
+    for first in range(0, len(texts), ITEMS_AT_ONCE):
+        text, start = "\n".join(texts[first : first + ITEMS_AT_ONCE]), 0
+        while start < len(text):
+            end = text.find("\n", start + CHUNK) + 1 or len(text)
+            yield list(filter(None, map(bytes.strip, text[start:end].encode().split(b"\n"))))
+            start = end
+
+
+def _hashes(units: list[bytes]) -> Hashes:
+    """Two checksums side by side, since 32 bits would match by chance among millions of lines."""
+    high, low = (np.fromiter(map(checksum, units), np.uint64) for checksum in (zlib.crc32, zlib.adler32))
+    return (high << 32 | low) * ODD_NUMBERS[0]
+
+
+def _sampled_hashes(units: list[bytes], share: float) -> Hashes:
+    """The hash decides what is kept, so two records agree on it wherever a line stands in their data."""
+    hashes = _hashes(units)
+    return hashes[hashes <= share * 2.0**64]
+
+
+def _merged(parts: list[Hashes]) -> Hashes:
+    hashes = np.sort(np.concatenate([np.zeros(0, np.uint64), *parts]))
+    return np.append(hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]])
