@@ -38,7 +38,7 @@ def _of_a_run(history: RunHistory) -> Iterator[Chart]:
         "step",
         "loss",
         (train, Line("validation", _kept(history.scores()))),
-        tuple(history.status.levels.items()),
+        tuple(history.levels.items()),
     )
     if history.scores("val_accuracy"):
         splits = {"train": "train_accuracy", "validation": "val_accuracy"}
@@ -55,7 +55,7 @@ def _overlay(report: SweepReport) -> Chart:
     for label, history in histories.items():
         scores = history.scores_beside_others(last, BITS if in_bits else "val_loss")
         lines.append(Line(label, _kept(scores)))
-        levels = history.status.levels
+        levels = history.levels
     if in_bits:
         return Chart("step", "validation, bits a character", tuple(lines))
     return Chart("step", "validation loss", tuple(lines), tuple(levels.items()))

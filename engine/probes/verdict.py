@@ -24,6 +24,7 @@ Name = Literal[
 STRONG_DECAY = 0.5
 SOLVED = 0.98  # of the answers
 LEAST_FALL = 0.002  # as a share of the loss; any less is a plateau
+SMALL_UPDATE = 1e-4  # as a share of a matrix's size; a good rate moves it by about a thousandth a step
 SUDDEN_DROP = 3  # the rate at one step over that at the next
 WAIT_FOR_DECAY = "Keep training: the schedule will lower the rate, and the loss usually falls with it."
 
@@ -78,9 +79,9 @@ def _read_curves(history: RunHistory) -> Verdict:
     if not scores or not status.baselines:
         return Verdict("waiting", "Nothing has been scored yet.", "Start the run.")
     metrics = validation_metrics(history)
-    guessing, first, val = status.levels["guessing"], scores[0][1], metrics["val_loss"]
+    guessing, first, val = history.levels["guessing"], scores[0][1], metrics["val_loss"]
     validation = _with_overlap(val, status.metrics.get("val_overlap", metrics.get("val_overlap")))
-    standing = _one_answer(validation, metrics, guessing) or _standing(validation, val, status.levels)
+    standing = _one_answer(validation, metrics, guessing) or _standing(validation, val, history)
     if not history.config.model.learns_by_gradient:
         if val - (counted := status.metrics.get("train_loss", val)) > 0.2 * status.baselines["uniform"]:
             sentence = f"{standing} Train is far lower, at {counted:.2f}: most contexts were seen too rarely."
@@ -134,13 +135,29 @@ def _read_curves(history: RunHistory) -> Verdict:
             else "Lower train.lr, let it decay, or use a larger batch.",
         )
     if fall < LEAST_FALL:
-        stuck = val > status.levels.get("bigram", 0.95 * guessing)
         advice = WAIT_FOR_DECAY if will_decay else "Try a lower rate, or more context."
-        advice = "The rate may be far off: try the lr finder." if stuck else advice
+        advice = "The rate may be far off: try the lr finder." if _is_behind(val, history) else advice
         return Verdict("plateau", f"The loss has stopped falling. {standing}", advice)
-    finished = status.status == "finished"
-    advice = "More steps, more context or a larger model may gain more." if finished else "Keep training."
-    return Verdict("learning", standing, advice)
+    return Verdict("learning", standing, _advice_while_learning(val, history))
+
+
+def _advice_while_learning(val: float, history: RunHistory) -> str:
+    if history.status.status != "finished":
+        return "Keep training."
+    if not _is_behind(val, history):
+        return "More steps, more context or a larger model may gain more."
+    largest_updates = [max(ratio for _, ratio in series) for series in history.updates().values() if series]
+    if largest_updates and np.median(largest_updates) < SMALL_UPDATE:
+        return "The learning rate is probably too low: try the lr finder."
+    return "Try more steps, or check the rate with the lr finder."
+
+
+def _is_behind(val: float, history: RunHistory) -> bool:
+    """Whether it has yet to beat its base, or else the bigram, or else to do clearly better than guessing."""
+    levels = history.levels
+    if "base" in levels:  # that was scored on the fixed sample, while `val` may be of the whole split
+        return max(val, history.scores()[-1][1]) > levels["base"] - 0.005
+    return val > levels.get("bigram", 0.95 * levels["guessing"])
 
 
 def _with_overlap(val: float, overlap: float | None) -> str:
@@ -161,7 +178,11 @@ def _one_answer(validation: str, metrics: dict[str, float], guessing: float) -> 
     )
 
 
-def _standing(validation: str, val: float, levels: dict[str, float]) -> str:
+def _standing(validation: str, val: float, history: RunHistory) -> str:
+    levels = history.levels
+    if "base" in levels:
+        comparison = "is no better than" if _is_behind(val, history) else "beats"
+        return f"Validation {validation} {comparison} its base's {levels['base']:.2f}."
     guessing, bigram = levels["guessing"], levels.get("bigram")
     if bigram is not None and abs(val - bigram) < 0.005:
         return f"Validation {validation} is what counting pairs gives; guessing gives {guessing:.2f}."

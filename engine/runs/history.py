@@ -27,6 +27,7 @@ class Curve:
     steps: Floats  # each group's middle, counted from 1
     mean: Floats
     single: Floats  # one step's value from each group, which shows the noise
+    peak: float  # the highest value of any one step
 
 
 class RunHistory:
@@ -66,7 +67,7 @@ class RunHistory:
 
     @property
     def levels(self) -> dict[str, float]:
-        """The losses to beat, by name. A tuned language model has to beat its base's score, that of step 0."""
+        """The losses to beat, by name. A tuned language model has to beat its base, scored at step 0."""
         levels, first_score = self.status.levels, dict(self.scores()).get(0)
         if self.config.decided_by_base and "bigram" in levels and first_score is not None:
             return {"guessing": levels["guessing"], "base": first_score}
@@ -78,17 +79,19 @@ class RunHistory:
         start, index = max(0, min(start, end)), self.columns.index(column)
         if end - start < 4 * points * self._stride:
             stride = 1
-            means = singles = self.rows(start, end)[:, index]
+            means = singles = peaks = self.rows(start, end)[:, index]
         else:
             stride, start = self._stride, start - start % self._stride
-            means, singles = (a[start // stride : end // stride, index] for a in (self._means, self._singles))
+            buckets = (self._means, self._singles, self._peaks)
+            means, singles, peaks = (each[start // stride : end // stride, index] for each in buckets)
         # Groups of a power of two keep the drawn curve from shimmering as the run grows.
         group = 1 << max(0, -(-len(means) // max(1, points)) - 1).bit_length()
         firsts = np.arange(0, len(means), group)
         sizes = np.diff(firsts, append=len(means))
         with np.errstate(all="ignore"):
             mean = np.add.reduceat(means, firsts) / sizes if len(means) else means
-        return Curve(start + firsts * stride + (sizes * stride + 1) / 2, mean, singles[firsts])
+        middles = start + firsts * stride + (sizes * stride + 1) / 2
+        return Curve(middles, mean, singles[firsts], float(peaks.max(initial=-math.inf)))
 
     def scores(self, metric: str = "val_loss") -> list[tuple[int, float]]:
         return [(e["step"], e["metrics"][metric]) for e in self.entries if metric in e["metrics"]]
@@ -181,7 +184,7 @@ class RunHistory:
 
     def _forget_steps(self) -> None:
         self._stride = 1
-        self._means = self._singles = np.empty((0, len(self.columns)))
+        self._means = self._singles = self._peaks = np.empty((0, len(self.columns)))
         self._last_row = b""
 
     def _read_new_steps(self) -> None:
@@ -194,6 +197,7 @@ class RunHistory:
             pairs = len(self._means) // 2 * 2
             self._means = (self._means[0:pairs:2] + self._means[1:pairs:2]) / 2
             self._singles = self._singles[0:pairs:2]
+            self._peaks = np.maximum(self._peaks[0:pairs:2], self._peaks[1:pairs:2])
             self._stride *= 2
         stride = self._stride
         while True:
@@ -204,4 +208,5 @@ class RunHistory:
             buckets = rows[: len(rows) // stride * stride].reshape(-1, stride, rows.shape[1])
             self._means = np.concatenate([self._means, np.einsum("bsc->bc", buckets) / stride])
             self._singles = np.concatenate([self._singles, buckets[:, 0]])
+            self._peaks = np.concatenate([self._peaks, buckets.max(axis=1)])
         self._last_row = self.rows(max(0, self.step - 1), self.step).tobytes()

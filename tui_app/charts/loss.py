@@ -50,7 +50,7 @@ def loss_chart(
         if name in history.columns
     }
     scores: Series = [(step, loss) for step, loss in history.scores() if start <= step <= end]
-    levels = history.status.levels
+    levels = history.levels
     # However far validation climbs above train, it stays on the scale: that is overfitting.
     in_view = [*(() if window else levels.values()), *(loss for _, loss in scores[1:][-1:])]
     is_comparable = previous is not None and previous.status.yardstick == history.status.yardstick
@@ -100,8 +100,9 @@ def loss_chart(
         last = validation_metrics(previous).get("val_loss") if cursor is None else _near(before, at)
         legend.append((f"⠒⠒ last run's val {figure(last)}", MUTED))
     legend.append(("· one batch", MUTED))
-    if len(curve.mean) and y.share(peak := float(curve.mean.max())) > 1:
-        legend.append((f"▲ up to {figure(peak, 1)}", MUTED))
+    drawn = [*curve.mean.tolist(), *(loss for _, loss in scores)]
+    if len(curve.mean) and y.share(max(drawn)) > 1:  # averaging has flattened the peak of what is drawn
+        legend.append((f"▲ up to {figure(max(curve.peak, *drawn), 1)}", MUTED))
     plot.legend(legend)
     return plot.text()
 

@@ -91,7 +91,7 @@ def loss_chart(axes: Axes, history: RunHistory) -> None:
         lines.append(_line(axes, curve.steps, curve.mean, color=colour, label=label))
     label = "validation, L2" if parts else "validation"
     lines.append(_scores(axes, history.scores("val_loss"), color=VALIDATION, marker="o", label=label))
-    _frame(axes, [history], "loss", lines, history.status.levels)
+    _frame(axes, [history], "loss", lines, history.levels, history.curve("loss", POINTS).peak)
     _mark_steps(axes, history)
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
 
@@ -118,7 +118,7 @@ def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
         for history in variant.histories:
             marker = "o" if history.config.model.learns_by_gradient else ""
             lines.append(_scores(axes, history.scores_beside_others(last), marker=marker, **look))
-    _frame(axes, histories, "validation loss", lines, histories[0].status.levels)
+    _frame(axes, histories, "validation loss", lines, histories[0].levels)
     lengths = [history.step for history in histories if history.status.step > 1]
     if lengths and max(lengths) > 20 * min(lengths):  # the shorter runs would be a blot in the corner
         axes.set_xscale("symlog", linthresh=10, linscale=0.3)
@@ -230,14 +230,20 @@ def _scores(axes: Axes, scores: list[tuple[int, float]], **look: Any) -> Any:
 
 
 def _frame(
-    axes: Axes, histories: Sequence[RunHistory], name: str, lines: list[Any], levels: dict[str, float]
+    axes: Axes,
+    histories: Sequence[RunHistory],
+    name: str,
+    lines: list[Any],
+    levels: dict[str, float],
+    batch_peak: float = 0,
 ) -> None:
     _step_axis(axes, histories)
     axes.set_ylabel(name)
-    _fit_scale(axes, lines, levels)
+    _fit_scale(axes, lines, levels, batch_peak)
 
 
-def _fit_scale(axes: Axes, lines: list[Any], levels: dict[str, float]) -> None:
+def _fit_scale(axes: Axes, lines: list[Any], levels: dict[str, float], batch_peak: float = 0) -> None:
+    """`batch_peak` is the highest loss of a single batch, which a line of averages does not reach."""
     kept = list(levels.values())
     lines = [line for line in lines if line.size]
     for line in [line for line in lines if line[0, -1] > 0] or lines:
@@ -246,7 +252,8 @@ def _fit_scale(axes: Axes, lines: list[Any], levels: dict[str, float]) -> None:
         axes.set_ylim(min(kept) - 0.07 * span, max(kept) + 0.07 * span)
         peak = max((line[1].max() for line in lines), default=0)
         if peak > axes.get_ylim()[1]:
-            axes.set_title(f"above the scale: up to {figure(peak, 1)}", loc="right", color=MUTED, size=9)
+            note = f"above the scale: up to {figure(max(peak, batch_peak), 1)}"
+            axes.set_title(note, loc="right", color=MUTED, size=9)
     low, high = axes.get_ylim()
     crowded = len(levels) == 2 and np.ptp(list(levels.values())) < 0.06 * (high - low)
     for place, label in zip(("bottom", "top"), sorted(levels, key=lambda n: -levels[n]), strict=False):
