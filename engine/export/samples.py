@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from engine.atomic import replacing
 from engine.errors import UserError
 from engine.events import Sample
 from engine.export.suffixes import require_suffix
 from engine.export.tables import write_text_table
-from engine.runs.atomic import replacing
 from engine.text import visible_with_tabs
 
 SEPARATOR = "\n---\n"

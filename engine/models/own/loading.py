@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from engine.config.own import OwnSettings
-from engine.errors import UserError, WrongAnswerError, explain
+from engine.errors import UserError, WrongAnswerError, explain, is_machine_fault
 from engine.models.own.exercises import check_exercise
 from engine.models.own.trust import require_trust
 from engine.text import listed, shortened
@@ -58,6 +58,8 @@ def _require_solved(settings: OwnSettings) -> None:
         vars(module)["print"] = partial(print, file=printed)
         check_exercise(settings.exercise, module, call)
     except UserError as error:  # one that fails to run is as wrong
+        if is_machine_fault(error):
+            raise
         output = shortened(" ".join(printed.getvalue().split()), MOST_PRINTED)
         raise WrongAnswerError(f"{error}\nIt printed: {output}" if output else str(error)) from None
 
@@ -99,7 +101,7 @@ def their_errors(settings: OwnSettings, doing: str = "") -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        if isinstance(error, UserError) or (not isinstance(error, OSError) and explain(error)):
+        if is_machine_fault(error) or (not isinstance(error, OSError) and explain(error)):
             raise
         frames = [
             each

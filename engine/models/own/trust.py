@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from engine.atomic import write_text
 from engine.config import ModelSettings
 from engine.config.exercises import unsolved
 from engine.config.own import OwnSettings, read_code
@@ -76,7 +77,7 @@ def readable_copy(model: OwnSettings) -> Path:
             return model.file
     copy = cache_folder() / "to-read" / f"{model.digest[:16]}.py.txt"
     copy.parent.mkdir(parents=True, exist_ok=True)
-    copy.write_text(model.code, "utf-8")
+    write_text(copy, model.code)
     return copy
 
 
