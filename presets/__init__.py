@@ -60,9 +60,14 @@ PURPOSES = {
 
 
 def preset_files() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(FOLDER.glob("*.toml"), key=lambda path: path.stem)}
+    return {path.stem: path for path in sorted(toml_files(FOLDER), key=lambda path: path.stem)}
 
 
 def lesson_files(folder: Path = LESSONS) -> list[Path]:
     """In the order of their names."""
-    return sorted(folder.glob("*.toml"))
+    return sorted(toml_files(folder))
+
+
+def toml_files(folder: Path) -> list[Path]:
+    """Without hidden ones, such as the ._01.toml that macOS puts beside 01.toml, or an editor's lock file."""
+    return [path for path in folder.glob("*.toml") if not path.name.startswith(".")]

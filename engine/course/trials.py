@@ -8,15 +8,17 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 from engine.config.files import find_preset
+from engine.config.names import built_in_preset
 from engine.course.checking import Trial, require_runnable, try_lesson
 from engine.course.lessons import Lesson, is_lesson, load_lesson
 from engine.course.results import Tick
-from engine.errors import UserError, explain_or_raise
+from engine.errors import MachineError, UserError, explain_or_raise
 from engine.job import finish
 from engine.memory import keep_freed_memory
 from engine.models.own.trust import trusting
@@ -27,7 +29,7 @@ def sound_lessons(targets: Sequence[str]) -> list[Lesson]:
     """Refuses with every file's problem at once."""
     lessons, problems = [], []
     for target in targets or [str(LESSONS)]:
-        is_folder = Path(target).is_dir()
+        is_folder = not built_in_preset(target, folders_too=True) and Path(target).is_dir()
         for path in lesson_files(Path(target)) if is_folder else [find_preset(target)]:
             try:
                 if is_lesson(path) or not is_folder:
@@ -56,7 +58,12 @@ def trials(
             return
         spawn = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(mp_context=spawn, initializer=_become_helper, initargs=(folder,)) as pool:
-            yield from pool.map(attempt, tasks)
+            try:
+                yield from pool.map(attempt, tasks)
+            except BrokenProcessPool:
+                raise MachineError(
+                    "A worker process was killed, perhaps for lack of memory. Run the check again."
+                ) from None
 
 
 def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> Trial:

@@ -23,11 +23,11 @@ def lessons(course: Course = None, json: Json = False) -> None:
     \b
     Example: nplm-tui lessons
     """
-    from engine.course.progress import ProgressFile
+    from engine.course.progress_file import ProgressFile
     from tui_app.cli.output import print_json, print_table
 
     listed = _lessons_in(course)
-    progress = ProgressFile(listed[0].course).read()
+    progress = ProgressFile(listed[0].path.parent).read()
     rows = [
         {"number": number, "name": each.name, "chapter": each.chapter, "title": each.title}
         | {"to_do": progress.of(each).to_do(each)}
@@ -53,12 +53,12 @@ def hand_in(
     \b
     Example: nplm-tui hand-in --name "Your Name"
     """
-    from engine.course.progress import ProgressFile
+    from engine.course.progress_file import ProgressFile
     from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.report.hand_in import write_hand_in
 
     listed = _lessons_in(course)
-    file = ProgressFile(listed[0].course)
+    file = ProgressFile(listed[0].path.parent)
     so_far = file.read()
     if not (name := " ".join((name or so_far.learner).split())):
         raise UserError('A hand-in needs your name. Add --name "Your Name".')
@@ -115,10 +115,11 @@ def check(
 
 def _lessons_in(course: str | None) -> list["Lesson"]:
     from engine.config.files import find_preset
+    from engine.config.names import built_in_preset
     from engine.course.lessons import load_lesson, load_lessons
 
     if course is None:
         return load_lessons()
-    return (
-        load_lessons(Path(course).resolve()) if Path(course).is_dir() else [load_lesson(find_preset(course))]
-    )
+    if not built_in_preset(course, folders_too=True) and Path(course).is_dir():
+        return load_lessons(Path(course).resolve())
+    return [load_lesson(find_preset(course))]

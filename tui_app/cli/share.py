@@ -2,19 +2,24 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tui_app.cli.options import CheckpointChoice, Json, Run, loaded_run
+from tui_app.cli.options import CheckpointChoice, Device, Json, Run, loaded_run
 from tui_app.text import one_line
+
+if TYPE_CHECKING:
+    from tui_app.report.submissions import Submissions
 
 
 def report(
     runs: Annotated[
         list[Path], typer.Argument(help="Run folders, the folder of a sweep, or a folder of hand-ins.")
     ],
-    to: Annotated[Path, typer.Option(help="The HTML file. Only an earlier report is ever replaced.")],
+    to: Annotated[
+        Path, typer.Option(help="The HTML file, or a CSV for hand-ins. Only a report is replaced.")
+    ],
     title: Annotated[str | None, typer.Option(help="The heading. Default: from the runs' names.")] = None,
     checkpoint: CheckpointChoice = "auto",
     lr_seconds: Annotated[
@@ -29,11 +34,11 @@ def report(
     """
     from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.cli.watch import watch
-    from tui_app.report.classroom import find_hand_ins
+    from tui_app.report.submissions import find_submissions
     from tui_app.report.write import write_report
 
-    if hand_ins := find_hand_ins(runs):
-        return _tabulate(hand_ins, to, title, json)
+    if (submissions := find_submissions(runs, to)).is_class:
+        return _tabulate(submissions, to, title, json)
     written = write_report(runs, to, title=title, checkpoint=checkpoint, lr_seconds=lr_seconds, watch=watch)
     if json:
         return print_json({"file": to} | asdict(written))
@@ -42,11 +47,11 @@ def report(
     to_stdout(f"Wrote {to}")
 
 
-def _tabulate(hand_ins: list[Path], to: Path, title: str | None, json: bool) -> None:
+def _tabulate(submissions: "Submissions", to: Path, title: str | None, json: bool) -> None:
     from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
     from tui_app.report.classroom import write_class_report
 
-    students, left_out = write_class_report(hand_ins, to, title)
+    students, left_out = write_class_report(submissions, to, title), submissions.left_out
     if json:
         rows = [each.work.model_dump() | {"name": each.name} for each in students]
         return print_json({"file": to, "students": rows, "left_out": left_out})
@@ -69,6 +74,7 @@ def export(
         typer.Option(help="onnx runs without torch, also in JavaScript; gguf in llama.cpp."),
     ] = "transformers",
     checkpoint: CheckpointChoice = "auto",
+    device: Device = "auto",
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write its event files.")] = False,
     json: Json = False,
 ) -> None:
@@ -80,7 +86,7 @@ def export(
     from tui_app.cli.output import print_json, to_stdout
     from tui_app.cli.watch import watch
 
-    loaded = loaded_run(run, checkpoint)
+    loaded = loaded_run(run, checkpoint, device)
     from engine.export.folder import export_run
 
     exported = watch(export_run(loaded, to, tensorboard, format))

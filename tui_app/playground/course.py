@@ -9,7 +9,8 @@ from textual.screen import Screen
 
 from engine.config.exercises import unsolved
 from engine.course.lessons import Lesson
-from engine.course.progress import Progress, ProgressFile, Record
+from engine.course.progress import Progress, Record
+from engine.course.progress_file import ProgressFile
 from engine.course.results import Evidence, Result
 from engine.errors import UserError, explain
 from engine.events import LrCurve, OverfitReport, SweepReport
@@ -72,7 +73,7 @@ class Course:
         workspace.standing = replace(workspace.standing, result=result)
         if result:
             with self._changing(self.lesson) as record:
-                record.take(result)
+                record.take(result, workspace.standing.record.run)
             self._announce(self.lesson, result)
         return True
 
@@ -139,7 +140,7 @@ class Course:
 
     @property
     def _file(self) -> ProgressFile:
-        return ProgressFile(self.lessons[0].course)
+        return ProgressFile(self.lessons[0].path.parent)
 
     @contextmanager
     def _changing(self, lesson: Lesson) -> Iterator[Record]:

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from engine.config import Config
 from engine.config.files import catalogue, find_preset, load_config, parse_assignments
+from engine.config.names import BUILT_IN, built_in_preset
 from engine.config.root import require_used
 from engine.course.judging import changed_settings
 from engine.course.lessons import Lesson, is_lesson, load_lesson, load_lessons
-from engine.course.progress import ProgressFile
+from engine.course.progress_file import ProgressFile
 from engine.errors import UserError
 from engine.models.own.trust import trust_if_named
 from engine.pretrained import is_hub_model
 from engine.runs.folder import RunFolder, find_runs, is_export
-from presets import preset_files
+from presets import toml_files
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,16 @@ class Experiment:
 
 
 def from_lesson(lesson: Lesson) -> Experiment:
-    return Experiment(lesson.name, lesson.config(), lesson=lesson, run_dir=_unfinished_run(lesson))
+    return Experiment(lesson.name, lesson.config(), lesson=lesson, run_dir=_run_to_reopen(lesson))
 
 
 def from_preset(name: str) -> Experiment:
     path = find_preset(name)
     if is_lesson(path):
         return from_lesson(load_lesson(path))
-    description = next((preset.description for preset in catalogue() if preset.name == name), "")
+    description = next(
+        (preset.description for preset in catalogue() if preset.name == name.removeprefix(BUILT_IN)), ""
+    )
     return Experiment(path.stem, load_config(name), description)
 
 
@@ -50,16 +53,19 @@ def from_run(path: Path) -> Experiment:
 
 def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment, list[Lesson]]:
     """What to open first, and the lessons that n and p step through."""
-    if target and is_hub_model(target):  # to talk with, and then perhaps to tune
-        experiment, lessons = resolve("chat-lora", [f"finetune.base={target}", *assignments])
+    path = None if target is None or built_in_preset(target, folders_too=True) else target
+    if path and is_hub_model(path):  # to talk with, and then perhaps to tune
+        experiment, lessons = resolve(f"{BUILT_IN}chat-lora", [f"finetune.base={target}", *assignments])
         return replace(experiment, description=f"{target}, ready to be tuned.", pane="chat"), lessons
-    folder = Path(expanduser(target)) if target and target not in preset_files() else None
+    folder = Path(expanduser(path)) if path else None
     if folder and (RunFolder(folder).exists() or is_export(folder)):
         if assignments:
             raise UserError(f"--set does not apply to a run here. Press e, or use: nplm-tui resume {target}")
         return from_run(folder), load_lessons()
-    if folder and folder.is_dir() and not any(folder.glob("*.toml")) and find_runs(folder):
-        return replace(resolve("mlp", assignments)[0], runs_root=folder, pane="runs"), load_lessons()
+    if folder and folder.is_dir() and not toml_files(folder) and find_runs(folder):
+        return replace(
+            resolve(f"{BUILT_IN}mlp", assignments)[0], runs_root=folder, pane="runs"
+        ), load_lessons()
     if folder and folder.is_dir():
         lessons, target = load_lessons(folder.resolve()), None
     else:
@@ -77,17 +83,27 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
 
 def _where_left_off(lessons: Sequence[Lesson]) -> Lesson:
     with suppress(UserError, OSError):  # the playground says what is wrong with the file
-        place = ProgressFile(lessons[0].course).read().place
+        place = ProgressFile(lessons[0].path.parent).read().place
         return next((lesson for lesson in lessons if lesson.name == place), lessons[0])
     return lessons[0]
 
 
-def _unfinished_run(lesson: Lesson) -> Path | None:
-    """Only one with the lesson's own settings, which is what opening a lesson promises."""
+def _run_to_reopen(lesson: Lesson) -> Path | None:
+    """A run that was left half way, or else the one that met the lesson's goal, or else the last attempt.
+
+    Without a goal, it must have the lesson's own settings, which is what opening a lesson promises.
+    """
+    if lesson.kind != "run":
+        return None
     with suppress(UserError, OSError):
-        path = ProgressFile(lesson.course).read().of(lesson).run
-        if path and lesson.kind == "run" and (run := RunFolder.open(Path(path))).status().status == "stopped":
-            own, used = lesson.config(), run.config()
-            if not changed_settings(own, used) and own.get("model.code") == used.get("model.code"):
-                return run.path
+        record = ProgressFile(lesson.path.parent).read().of(lesson)
+        runs = [RunFolder(Path(path)) for path in (record.winning_run, record.run) if path]
+        own = lesson.config()
+        runs = [
+            run for run in runs if run.exists() and run.config().get("model.code") == own.get("model.code")
+        ]
+        stopped = [run for run in runs if run.status().status == "stopped"]
+        if lesson.goal:
+            return next((run.path for run in (*stopped, *runs)), None)
+        return next((run.path for run in stopped if not changed_settings(own, run.config())), None)
     return None

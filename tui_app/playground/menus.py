@@ -8,6 +8,7 @@ from typing import Any
 
 from engine.config import Config, DataSettings
 from engine.config.files import catalogue
+from engine.config.names import BUILT_IN
 from engine.config.root import ABOUT_TOKENS
 from engine.course.lessons import Lesson
 from engine.runs.choice import best_step
@@ -34,7 +35,7 @@ def experiment_choices(lessons: Sequence[Lesson], load: Load) -> list[Choice]:
         load(from_lesson(lesson))
 
     def load_preset(name: str) -> None:
-        load(from_preset(name))
+        load(from_preset(BUILT_IN + name))
 
     choices = [
         Choice(

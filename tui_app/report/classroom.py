@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine.atomic import replacing
 from engine.errors import UserError
+from engine.export.suffixes import require_suffix
 from engine.export.tables import write_text_table
-from tui_app.report.files import require_replaceable, write_page
-from tui_app.report.hand_in import Entry, HandIn, is_hand_in, read_hand_in
+from tui_app.report.files import PAGE_SUFFIXES, write_page
+from tui_app.report.hand_in import Entry, HandIn
+from tui_app.report.submissions import Submissions
 
 KIND = "report"
-DEPTHS = ("*", "*/*", "*/*/*")
 
 
 @dataclass(frozen=True)
@@ -20,66 +22,59 @@ class Student:
     work: HandIn
     file: str
 
-    def entry(self, lesson: Entry) -> Entry | None:
-        return next((each for each in self.work.entries if each.name == lesson.name), None)
 
-
-def find_hand_ins(paths: Sequence[Path]) -> list[Path]:
-    inside = (file for path in paths for depth in DEPTHS for file in sorted(path.glob(f"{depth}.htm*")))
-    return list({file.resolve(): file for file in (*paths, *inside) if is_hand_in(file)}.values())
-
-
-def write_class_report(files: Sequence[Path], to: Path, title: str | None) -> tuple[list[Student], list[str]]:
-    """As a page, or as a spreadsheet's CSV. Returns who is in it, and what was left out."""
-    is_table = to.suffix.lower() == ".csv"
-    if is_table and to.exists():
-        raise UserError(f"{to} exists, and may hold your marks. Give --to another file name.")
-    require_replaceable(to, KIND)
-    works, left_out = {}, []
-    for file in files:
-        try:
-            works[file] = read_hand_in(file)
-        except UserError as error:
-            left_out.append(f"Left out: {error}")
-    if not works:
-        raise UserError(" ".join(left_out))
-    students = _students(works)
-    if is_table:
-        to.parent.mkdir(parents=True, exist_ok=True)
-        headings, *rows = _table(students)
-        write_text_table(to, list(map(str, headings)), rows)
+def write_class_report(submissions: Submissions, to: Path, title: str | None) -> list[Student]:
+    """As a page, or as a spreadsheet's CSV. Returns who is in it."""
+    require_suffix(to, "A class's report", (*PAGE_SUFFIXES, ".csv"))
+    if not submissions.hand_ins:
+        raise UserError(" ".join(submissions.left_out))
+    students = _students(submissions.hand_ins)
+    if to.suffix.lower() == ".csv":
+        _write_spreadsheet(students, to)
     else:
-        from tui_app.report.page import fill
-
-        courses = {
-            each.work.course: [s for s in students if s.work.course == each.work.course] for each in students
-        }
-        classes = [(course, members, _lessons(members)) for course, members in courses.items()]
-        page = fill("classroom.html", KIND, title=title or "Hand-ins", classes=classes, left_out=left_out)
-        write_page(to, KIND, page)
-    return students, left_out
+        _write_class_page(students, submissions.left_out, to, title or "Hand-ins")
+    return students
 
 
-def _students(works: dict[Path, HandIn]) -> list[Student]:
+def _write_spreadsheet(students: Sequence[Student], to: Path) -> None:
+    if to.exists():
+        raise UserError(f"{to} exists, and may hold your marks. Give --to another file name.")
+    to.parent.mkdir(parents=True, exist_ok=True)
+    headings, *rows = _table(students)
+    with replacing(to) as partial:
+        write_text_table(partial, headings, rows)
+
+
+def _write_class_page(students: Sequence[Student], left_out: list[str], to: Path, title: str) -> None:
+    from tui_app.report.page import fill
+
+    courses = {
+        each.work.course: [s for s in students if s.work.course == each.work.course] for each in students
+    }
+    classes = [(course, members, _lessons(members)) for course, members in courses.items()]
+    write_page(to, KIND, fill("classroom.html", KIND, title=title, classes=classes, left_out=left_out))
+
+
+def _students(hand_ins: Sequence[tuple[str, HandIn]]) -> list[Student]:
     """Two hand-ins under one name both stay, the newer last: they may be from two people."""
-    names = Counter((work.learner, work.course) for work in works.values())
+    names = Counter((work.learner, work.course) for _, work in hand_ins)
     students = []
-    for path, work in sorted(works.items(), key=lambda each: (each[1].learner.casefold(), each[1].date)):
-        file = f"{path.parent.name}/{path.name}"
-        students.append(
-            Student(work.learner + f" ({file})" * (names[work.learner, work.course] > 1), work, file)
-        )
+    for file, work in sorted(hand_ins, key=lambda each: (each[1].learner.casefold(), each[1].date)):
+        is_shared = names[work.learner, work.course] > 1
+        students.append(Student(f"{work.learner} ({file})" if is_shared else work.learner, work, file))
     return students
 
 
 def _lessons(students: Sequence[Student]) -> list[Entry]:
     """Those that anyone has begun."""
-    begun = {entry.name: entry for each in students for entry in each.work.entries if entry.state}
+    begun = {entry.key: entry for each in students for entry in each.work.entries if entry.state}
     return sorted(begun.values(), key=lambda entry: entry.number)
 
 
 def _table(students: Sequence[Student]) -> Iterator[list[object]]:
     lessons = _lessons(students)
+    names = Counter(lesson.name for lesson in lessons)
+    labels = {each.key: each.title if names[each.name] > 1 else each.name for each in lessons}
     columns = [
         (lesson, field)
         for lesson in lessons
@@ -96,9 +91,9 @@ def _table(students: Sequence[Student]) -> Iterator[list[object]]:
         "date",
         "file",
         *students[0].work.totals,
-        *(f"{each.number} {each.name}: {field}" for each, field in columns),
+        *(f"{each.number} {labels[each.key]}: {field}" for each, field in columns),
     ]
     for student in students:
-        cells = [getattr(student.entry(lesson), field, "") for lesson, field in columns]
+        cells = [getattr(student.work.entry(lesson), field, "") for lesson, field in columns]
         counts = [count for count, _ in student.work.totals.values()]
         yield [student.work.learner, student.work.course, student.work.date, student.file, *counts, *cells]

@@ -3,9 +3,11 @@
 import re
 from pathlib import Path
 
+from engine.atomic import write_text
 from engine.errors import UserError
-from engine.runs.atomic import write_text
+from engine.export.suffixes import require_suffix
 
+PAGE_SUFFIXES = (".html", ".htm")
 SIGNATURE = re.compile(rb'<meta name="generator" content="nplm-tui ([\w-]+)">')
 
 
@@ -20,6 +22,7 @@ def signature(path: Path) -> str | None:
 def require_replaceable(path: Path, kind: str) -> None:
     if path.exists() and signature(path) != kind:
         raise UserError(f"{path} exists and is not an earlier {kind}. Give --to another file name.")
+    require_suffix(path, f"This {kind}", PAGE_SUFFIXES)
 
 
 def write_page(path: Path, kind: str, html: str) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +11,8 @@ from engine.course.lessons import Lesson
 from engine.course.progress import Progress, Record
 from engine.errors import UserError
 from engine.runs.folder import folder_name, numbered_paths
-from tui_app.report.files import signature, write_page
+from engine.text import first_few
+from tui_app.report.files import write_page
 
 KIND = "hand-in"
 DATA = re.compile(rb'<script type="application/json" id="hand-in">(.*?)</script>', re.DOTALL)
@@ -37,6 +37,11 @@ class Entry(BaseModel):
     is_exercise: bool
     is_solved: bool
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """Two courses may use the same names for their folders and files, so the title counts too."""
+        return self.name, self.title
+
 
 class HandIn(BaseModel):
     learner: str
@@ -44,9 +49,9 @@ class HandIn(BaseModel):
     date: str
     entries: list[Entry]
 
-    @property
-    def begun(self) -> set[str]:
-        return {entry.name for entry in self.entries if entry.state}
+    def entry(self, lesson: Entry) -> Entry | None:
+        """This hand-in's entry for the same lesson."""
+        return next((each for each in self.entries if each.key == lesson.key), None)
 
     @property
     def totals(self) -> dict[str, tuple[int, int]]:
@@ -71,26 +76,40 @@ def write_hand_in(lessons: Sequence[Lesson], progress: Progress, learner: str, t
     now = datetime.now().isoformat(" ", "minutes")
     work = HandIn(learner=learner, course=lessons[0].course, date=now, entries=entries)
     to = to or _usual_file(work)
+    if reason := _reason_to_keep(to, work):
+        raise UserError(f"{to} {reason}. Give --to another file name.")
     begun = [each for each in zip(entries, lessons, records, strict=True) if each[2].is_begun]
     write_page(to, KIND, fill("hand_in.html", KIND, title=f"Hand-in: {learner}", work=work, begun=begun))
     return to
 
 
 def _usual_file(work: HandIn) -> Path:
-    """An earlier hand-in is replaced only if this one covers all its lessons. It may be the last copy."""
-
-    def is_free(path: Path) -> bool:
-        with suppress(UserError, OSError):
-            earlier = read_hand_in(path)
-            is_same = earlier.learner == work.learner and earlier.course == work.course
-            return is_same and earlier.begun <= work.begun
-        return not path.exists()
-
-    return next(filter(is_free, numbered_paths(f"hand-in-{folder_name(work.learner)}", ".html")))
+    names = numbered_paths(f"hand-in-{folder_name(work.learner)}", ".html")
+    return next(path for path in names if not _reason_to_keep(path, work))
 
 
-def is_hand_in(path: Path) -> bool:
-    return path.suffix.lower() in (".html", ".htm") and signature(path) == KIND
+def _reason_to_keep(path: Path, work: HandIn) -> str | None:
+    """An earlier hand-in is replaced only if this one holds all its work, since it may be the last copy."""
+    if not path.exists():
+        return None
+    try:
+        earlier = read_hand_in(path)
+    except (UserError, OSError):
+        return "exists and is not an earlier hand-in"
+    if (earlier.learner, earlier.course) != (work.learner, work.course):
+        return f"is the hand-in of {earlier.learner} for the course {earlier.course}"
+    if lost := [old.title for old in earlier.entries if old.state and not _covers(work.entry(old), old)]:
+        return f"holds work that the progress in this folder lacks ({first_few(lost, 3)})"
+    return None
+
+
+def _covers(new: Entry | None, old: Entry) -> bool:
+    """An answer may have been rewritten since, but nothing that was earned may be missing."""
+    if new is None:
+        return False
+    earned = ("state", "prediction", "answer", "reached", "met_goal", "is_solved")
+    is_undone = old.state == "done" and new.state != "done"
+    return not is_undone and all(getattr(new, name) for name in earned if getattr(old, name))
 
 
 def read_hand_in(path: Path) -> HandIn:

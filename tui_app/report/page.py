@@ -64,7 +64,7 @@ def fill(template: str, kind: str, **values: Any) -> str:
     pages.filters |= {"count": "{:,}".format, "metric": _metric, "quoted": shell_quoted, "toml": to_toml}
     pages.filters |= {"data": _data, "model": _model, "spans": _spans}
     pages.filters |= {"score": _score, "recipe": nearest_recipe, "verdict": judge, "course": course_of}
-    pages.filters |= {"own_part": own_part, "entry_for": lambda student, lesson: student.entry(lesson)}
+    pages.filters |= {"own_part": own_part, "entry_for": lambda student, lesson: student.work.entry(lesson)}
     today, version = date.today().isoformat(), metadata.version("nplm-tui")
     return pages.get_template(template).render(values, kind=kind, today=today, version=version, charts=charts)
 

@@ -6,6 +6,7 @@ from typing import Any
 from engine.config import Config
 from engine.config.fields import show
 from engine.config.files import load_config
+from engine.config.names import BUILT_IN
 from engine.errors import UserError
 from engine.export.names import ShortNames
 from engine.text import shell_quoted
@@ -38,7 +39,7 @@ def nearest_recipe(config: Config) -> Recipe | None:
     """From the built-in preset that needs the fewest changes. Changes made during the run are not in it."""
     recipes = []
     for name in preset_files():
-        preset = load_config(name)
+        preset = load_config(BUILT_IN + name)
         changed = {key: (preset.get(key), value) for key, value in preset.differences(config).items()}
         if "train.epochs" in changed:  # a run records them as steps, and setting those unsets them
             del changed["train.epochs"]
@@ -53,7 +54,7 @@ def _repeats(recipe: Recipe, config: Config) -> bool:
     if not recipe.command.isprintable():  # it could not be copied from the page
         return False
     try:
-        result = load_config(recipe.preset, recipe.assignments)
+        result = load_config(BUILT_IN + recipe.preset, recipe.assignments)
     except UserError:
         return False
     return not any(result.uses(key) or config.uses(key) for key in result.differences(config))

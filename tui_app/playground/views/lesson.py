@@ -36,7 +36,7 @@ def whole_lines(lesson: Lesson, standing: Standing, width: int, *, airy: bool) -
         parts.append(
             _prediction_lines(lesson, standing, width) + _claim_lines(result, width, with_figures=True)
         )
-        parts.append(_goal_lines(lesson, standing, width))
+        parts.append(_goal_lines(lesson, standing, width) + _winning_lines(standing, width))
         if lesson.ask and result:
             answer = Text(visible(record.answer)) if record.answer else with_keys("`A` answers this.")
             parts.append(_labelled("Question", lesson.ask, width) + wrap(answer, width))
@@ -84,6 +84,14 @@ def _goal_lines(lesson: Lesson, standing: Standing, width: int) -> Lines:
     return _ticked(
         Tick(f"Goal: {lesson.goal.text}{earlier}", latest.goal.holds, latest.goal.figures), width, True
     )
+
+
+def _winning_lines(standing: Standing, width: int) -> Lines:
+    """The settings that met the goal are part of the progress, so they show even if that run is gone."""
+    attempt, in_view = standing.record.attempt, standing.result
+    if not (attempt and standing.record.has_met_goal) or (in_view and in_view.changes == attempt.changes):
+        return []
+    return wrap(f"You met it with {', '.join(attempt.changes) or 'the same settings'}.", width, MUTED)
 
 
 def _ticked(tick: Tick, width: int, with_figures: bool = False) -> Lines:
