@@ -33,10 +33,6 @@ class MemoryInUseError(MachineError):
     """The work would fit in this machine's memory, but too little of that is free now."""
 
 
-class MissingFileError(UserError):
-    """A model has no such file, which is not the same as failing to fetch it."""
-
-
 class WrongAnswerError(UserError):
     """To an exercise."""
 

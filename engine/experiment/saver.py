@@ -77,9 +77,12 @@ class Saver:
             self.status, self._saved_at = latest.header.status, time.monotonic()
             self.announce()
 
+    def is_new_best(self, loss: float) -> bool:
+        return loss < self._best_loss
+
     def keep_if_best(self, config: Config, loss: float) -> None:
         """A copy waits in memory until it is written, if there is room for one."""
-        if loss >= self._best_loss:
+        if not self.is_new_best(loss):
             return
         self._best_loss = loss
         self._held_best = best = self._checkpoint("best", config, {"status": "stopped", "metrics": {}}, loss)

@@ -162,8 +162,7 @@ class Session:
 
     def _train(self, until: float) -> Job[None]:
         while True:
-            scored = self._entry is not None and self._entry["step"] == self.step
-            if not scored and is_due(self.config, self.trainer.current, self.step):
+            if self._needs_validation():
                 yield from self._validate()
             if self.step >= self._total:
                 break
@@ -180,6 +179,15 @@ class Session:
         metrics = yield from self.objective.final_metrics()
         self._guard.check_scores(metrics)
         self._saver.save(self.config, "finished", metrics)
+
+    @property
+    def _is_scored(self) -> bool:
+        return self._entry is not None and self._entry["step"] == self.step
+
+    def _needs_validation(self) -> bool:
+        if self._is_scored:  # a kill or a full disk may have come between its score and its best checkpoint
+            return self._saver.is_new_best(self.latest_scores["val_loss"])
+        return is_due(self.config, self.trainer.current, self.step)
 
     def _advance(self, until: float) -> Progress:
         trainer, first = self.trainer, self.step
@@ -223,8 +231,10 @@ class Session:
         if self.trainer.settings.score_train:
             on_train = yield from self.objective.score("train", sample_tokens(self.objective))
             metrics |= {f"train_{name}": on_train[name] for name in ("loss", "accuracy") if name in on_train}
-        self._entry = {"step": self.step, "metrics": metrics, "samples": samples}
-        self._saver.log_scores(self._entry)
+        entry = {"step": self.step, "metrics": metrics, "samples": samples}
+        if not self._is_scored:
+            self._saver.log_scores(entry)
+        self._entry = entry
 
     def _save_if_due(self) -> None:
         if self._saver.is_due(self.config.train.checkpoint_seconds):

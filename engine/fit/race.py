@@ -21,6 +21,7 @@ from engine.fit.survey import Values, survey
 from engine.job import Job
 from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder, StopRequestedError, folder_name
+from engine.runs.same_data import require_data
 from engine.text import significant
 
 COUNTED_TOKENS = 25_000  # for each second of the fit; more would leave the networks too little time
@@ -81,6 +82,8 @@ class Race:
         record = self.record
         announce(self.folder, "training")
         yield from self._report()
+        if record.candidates:
+            require_data(record.config(), self.folder)
         self._data = data = yield from survey(record)
         if record.candidates and record.data_digest != data.data.digest:
             raise DataChangedError(

@@ -1,14 +1,15 @@
 """Everything that a variant's results depend on, and whether a run is still that experiment."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from engine.config import Config
-from engine.config.files import load_config
+from engine.config.files import load_base_recipe
 from engine.config.finetune import FinetuneSettings
+from engine.config.places import without_places
 from engine.data.corpus import Corpus
 from engine.data.loading import load_data
 from engine.data.splits import digest
@@ -44,6 +45,14 @@ class Recipe:
         # Without defaults, so that a new setting does not send an interrupted sweep back to its start.
         return self.config.model_dump_json(exclude_defaults=True) + self.data.digest + self.base_digest
 
+    def for_seed(self, seed: int) -> Config:
+        return self.config.with_values({"seed": seed})
+
+    def fingerprint(self, seed: int) -> str:
+        """The same for the same experiment, in any sweep and wherever its files have been moved."""
+        portable = replace(self, config=without_places(self.for_seed(seed)))
+        return hashlib.sha256(portable.identity.encode()).hexdigest()[:16]
+
 
 class Recipes:
     """Makes the recipes of one sweep. Data or a base that its variants share is read once."""
@@ -75,8 +84,8 @@ def _base_digest(finetune: FinetuneSettings | None) -> str:
         return ""
     path = Path(source)
     if source in preset_files() or path.is_file():
-        preset = load_config(source)
-        return preset.model_dump_json() + load_data(preset).digest
+        preset = load_base_recipe(source)
+        return without_places(preset).model_dump_json() + load_data(preset).digest
     if is_hub_model(source) or is_export(path):
         files = sorted(file for file in path.glob("*") if file.suffix in MODEL_FILE_ENDINGS)
     else:
@@ -92,7 +101,7 @@ def _file_digest(path: Path) -> str:
 
 def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
     """False once it was resumed with changes, or can no longer be read."""
-    planned = recipe.config.with_values({"seed": seed})
+    planned = recipe.for_seed(seed)
     try:
         run.status()  # raises if it is damaged
         if run.has_begun():  # it says what was trained, whatever became of config.toml
@@ -102,7 +111,9 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
             actual, data_digest = run.config(), recipe.data.digest
     except UserError:
         return False
-    differing = planned.differences(actual).keys() - settled_on_opening(planned)
+    differing = without_places(planned).differences(without_places(actual)).keys() - settled_on_opening(
+        planned
+    )
     return (
         all(is_incidental(key, recipe.config) and key not in recipe.varied for key in differing)
         and actual.changes == planned.changes

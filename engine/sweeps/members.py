@@ -14,6 +14,7 @@ from engine.job import Job
 from engine.runs.folder import RunFolder, folder_name
 from engine.sweeps.identity import Recipe, Recipes, is_as_planned
 from engine.sweeps.plan import Arm, Variants, require_size
+from engine.sweeps.record import RecordedRow, SweepRecord
 
 
 @dataclass
@@ -33,6 +34,11 @@ class Slot:
         val_digest = self.recipe.data.val_digest if self.recipe else ""
         return Arm(self.label, self.settings, runs, val_digest, next(errors, self.refusal))
 
+    def recorded(self) -> RecordedRow:
+        arm = self.arm({})
+        names = [run.path.name for run in arm.runs]
+        return RecordedRow(label=arm.label, settings=arm.settings, val_digest=arm.val_digest, runs=names)
+
     def altered_runs(self) -> list[RunFolder]:
         recipe = self.recipe
         return [run for seed, run in self.runs.items() if recipe and not is_as_planned(run, recipe, seed)]
@@ -40,8 +46,11 @@ class Slot:
 
 def lay_out(
     config: Config, name: str, variants: Variants, seeds: int, root: Path
-) -> Job[tuple[Path, list[Slot]]]:
-    """Creates the runs that do not exist yet. The same settings, data and base give the same folder."""
+) -> Job[tuple[Path | None, list[Slot]]]:
+    """Finds the runs that an earlier sweep under `root` has made for it, and creates the others.
+
+    There is no folder if every variant is refused.
+    """
     require_size(len(variants) * seeds)
     slots = [Slot(label, settings) for label, settings in variants]
     recipes = Recipes(config)
@@ -53,31 +62,89 @@ def lay_out(
             slot.refusal = explain_or_raise(error)
         else:
             yield DataNotes(slot.recipe.data.notes)
-    identity = "\n".join(slot.recipe.identity if slot.recipe else "" for slot in slots)
-    folder = root / f"{folder_name(name)}-sweep-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-    for number, slot in enumerate(slots, 1):
-        if slot.refusal and any(other.recipe for other in slots):
+    if not any(slot.recipe for slot in slots):
+        return None, slots
+    for slot in slots:
+        if slot.refusal:
             yield Notice(f"Going on without {slot.label}: {slot.refusal}")
-        if recipe := slot.recipe:
-            for seed in range(recipe.config.seed, recipe.config.seed + seeds):
-                path = folder / f"{number}-{folder_name(slot.label)}-seed{seed}"
-                slot.runs[seed] = yield from _member(path, recipe, seed)
+
+    varied = {key for slot in slots for key in slot.settings} - {"seed"}
+    members = _members(slots, seeds)
+    folder = _choose_folder(root, name, slots, varied, {member.fingerprint for member in members})
+    earlier = SweepRecord.read(folder)
+    fingerprints = yield from _assign_runs(members, folder, earlier.fingerprints)
+    rows = [slot.recorded() for slot in slots if slot.recipe]
+    all_varied = sorted(varied.union(earlier.varied))
+    # The record comes first, so that no run exists of which it does not know.
+    SweepRecord(name=name, seeds=seeds, rows=rows, varied=all_varied, fingerprints=fingerprints).write(folder)
+    for member in members:
+        _create(member.slot.runs[member.seed], member.recipe.for_seed(member.seed))
     return folder, slots
 
 
-def _member(path: Path, recipe: Recipe, seed: int) -> Job[RunFolder]:
-    """The run at `path`. If that has become another experiment, one beside it takes its place."""
-    run, attempts = RunFolder(path), itertools.count(2)
-    while run.exists() and not is_as_planned(run, recipe, seed):
-        yield Notice(
-            f"{run.path} is no longer what the sweep planned. It is kept, and another run replaces it."
-        )
-        run = RunFolder(path.with_name(f"{path.name}-{next(attempts)}"))
+@dataclass(frozen=True)
+class _Member:
+    """One run that the sweep needs."""
+
+    slot: Slot
+    recipe: Recipe
+    seed: int
+    name: str  # for its folder, unless it has one already
+    fingerprint: str
+
+
+def _members(slots: list[Slot], seeds: int) -> list[_Member]:
+    members = []
+    for number, slot in enumerate(slots, 1):
+        if recipe := slot.recipe:
+            for seed in range(recipe.config.seed, recipe.config.seed + seeds):
+                name = f"{number}-{folder_name(slot.label)}-seed{seed}"
+                members.append(_Member(slot, recipe, seed, name, recipe.fingerprint(seed)))
+    return members
+
+
+def _choose_folder(root: Path, name: str, slots: list[Slot], varied: set[str], wanted: set[str]) -> Path:
+    """The earlier sweep that holds the most of the `wanted` fingerprints, or else a folder of its own."""
+
+    def reusable_runs(folder: Path) -> int:
+        record = SweepRecord.read(folder)
+        if not record.is_continued_by(varied):
+            return 0
+        return len(wanted & {each for run, each in record.fingerprints.items() if (folder / run).is_dir()})
+
+    prefix = f"{folder_name(name)}-sweep-"
+    identity = "\n".join(slot.recipe.identity if slot.recipe else "" for slot in slots)
+    own = root / (prefix + hashlib.sha256(identity.encode()).hexdigest()[:8])
+    earlier = sorted(folder for folder in root.glob(f"{prefix}*") if folder.is_dir())
+    return max([own, *earlier], key=reusable_runs)  # a tie goes to the first
+
+
+def _assign_runs(members: list[_Member], folder: Path, earlier: Mapping[str, str]) -> Job[dict[str, str]]:
+    """Gives each member the run that was made for it before, or a free name. Returns all the fingerprints."""
+    fingerprints, taken = dict(earlier), set()
+    for member in members:
+        known = [name for name, fingerprint in earlier.items() if fingerprint == member.fingerprint]
+        spare = (f"{member.name}-{attempt}" for attempt in itertools.count(2))
+        for name in itertools.chain(known, [member.name], spare):
+            if name in taken or fingerprints.get(name, member.fingerprint) != member.fingerprint:
+                continue
+            taken.add(name)
+            run = RunFolder(folder / name)
+            if not run.exists() or is_as_planned(run, member.recipe, member.seed):
+                break
+            yield Notice(
+                f"{run.path} is no longer what the sweep planned. It is kept, and another run replaces it."
+            )
+        fingerprints[name] = member.fingerprint
+        member.slot.runs[member.seed] = run
+    return fingerprints
+
+
+def _create(run: RunFolder, config: Config) -> None:
     try:
-        RunFolder.create(recipe.config.with_values({"seed": seed}), run.path)
+        RunFolder.create(config, run.path)
     except UserError:
         if not run.exists():  # from an earlier start of this sweep, or a parallel one
             raise
     if not run.is_locked():
         run.stop_file.unlink(missing_ok=True)  # to repeat the sweep is to go on with it
-    return run

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from engine.errors import explain_or_raise
+from engine.atomic import append
+from engine.errors import explain, explain_or_raise, is_out_of_memory
 from engine.events import DataNotes, Working
 from engine.experiment.opening import open_session
 from engine.job import Job
@@ -22,6 +23,7 @@ class RunQueue:
     def __init__(self, runs: list[RunFolder]) -> None:
         self.runs = runs
         self.failures: dict[Path, str] = {}  # only in memory, so the next start tries them again
+        self.out_of_memory: list[Path] = []  # the failures that leave the sweep unfinished
 
     def waiting(self) -> int:
         return sum(map(self._is_waiting, self.runs))
@@ -37,7 +39,10 @@ class RunQueue:
                 yield from self._attempt(run, _train(run, opened))
 
     def _attempt(self, run: RunFolder, job: Job[None]) -> Job[None]:
-        """Passes on the job's events. If the run is refused, that is recorded and ends only this job."""
+        """Passes on the job's events. If the run is refused, that is recorded and ends only this job.
+
+        So does a lack of memory, since the other runs may need less. Any other fault of the machine is raised.
+        """
         with closing(job):
             try:
                 for event in job:
@@ -47,7 +52,11 @@ class RunQueue:
             except RunBusyError:
                 return  # another process was quicker
             except Exception as error:
-                self.failures[run.path] = explain_or_raise(error)
+                if is_out_of_memory(error):
+                    self.out_of_memory.append(run.path)
+                    self.failures[run.path] = str(explain(error))
+                else:
+                    self.failures[run.path] = explain_or_raise(error)
 
     def _is_waiting(self, run: RunFolder) -> bool:
         return run.path not in self.failures and run.status().status not in ("finished", "diverged")
@@ -63,8 +72,7 @@ def _train(run: RunFolder, opened: Callable[[Runtime], None]) -> Job[None]:
 def keep_notes(sweep_dir: Path, notes: Iterable[str]) -> None:
     known = kept_notes(sweep_dir)
     if lines := "".join(json.dumps(note) + "\n" for note in notes if note not in known):
-        with (sweep_dir / FILE_NAME).open("a", encoding="utf-8") as file:
-            file.write(lines)
+        append(sweep_dir / FILE_NAME, lines.encode())
 
 
 def kept_notes(sweep_dir: Path) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from engine.config import Config
-from engine.errors import UserError
+from engine.errors import MachineError, UserError
 from engine.events import DataNotes, Notice, Progress, SweepReport, SweepRow, Unsaved, Working
 from engine.job import Job
 from engine.runs.folder import RunFolder
@@ -17,6 +17,7 @@ from engine.sweeps.compare import rows
 from engine.sweeps.members import lay_out
 from engine.sweeps.plan import Variants
 from engine.sweeps.queue import RunQueue, kept_notes
+from engine.sweeps.record import remove_if_no_runs
 from engine.training.runtime import ALL_THREADS, Runtime
 
 REPORT_SECONDS = 0.5
@@ -27,6 +28,8 @@ HELPER_SAVING_SECONDS = 1.0
 def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path) -> Job[SweepReport]:
     """A variant that is refused costs only its own row. If they all are, so is the sweep."""
     folder, slots = yield from lay_out(config, name, variants, seeds, root)
+    if folder is None:
+        raise UserError(_causes(rows([slot.arm({}) for slot in slots])))
     seed_by_seed = zip(*(slot.runs.values() for slot in slots if slot.runs), strict=True)
     queue = RunQueue([run for runs in seed_by_seed for run in runs])  # every variant shows up early
 
@@ -34,6 +37,8 @@ def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path)
         return SweepReport(folder, rows([slot.arm(queue.failures) for slot in slots]), done)
 
     yield from _train(queue, report)
+    if queue.out_of_memory:
+        raise MachineError("\n".join(f"{path}: {queue.failures[path]}" for path in queue.out_of_memory))
     yield DataNotes(kept_notes(folder))
     for path in queue.failures:
         RunFolder(path).discard_if_unstarted()
@@ -41,8 +46,7 @@ def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path)
         queue.failures.setdefault(run.path, f"{run.path.name} was changed meanwhile. Repeat the sweep.")
     final = report(done=True)
     if not any(row.run_dirs for row in final.rows):
-        with suppress(OSError):  # unless it holds something
-            folder.rmdir()
+        remove_if_no_runs(folder)
         raise UserError(_causes(final.rows))
     return final
 

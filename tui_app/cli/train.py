@@ -90,6 +90,8 @@ def resume(
     \b
     Example: nplm-tui resume runs/mlp-1 --set train.steps=5000
     """
+    from engine.config.files import parse_assignments
+    from engine.fit.record import point_fit_at
     from engine.runs.folder import RunFolder, runs_to_resume
     from tui_app.cli.headless import require_one_process, train, train_in_turn
 
@@ -102,9 +104,7 @@ def resume(
     run = runs[0]
     if RunFolder(run).unfinished_fit_file.exists():
         if assignments:
-            raise UserError(
-                f"{run} is a fit that has not yet chosen its model. Resume it without --set first."
-            )
+            point_fit_at(RunFolder(run), parse_assignments(assignments))
         return race(RunFolder(run), json)
     with _offering_new_data(run, assignments or []):
         train(lambda: RunFolder.open(run), assignments or [], json)
