@@ -108,14 +108,14 @@ def layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
     The next real step clears the gradients.
     """
     train = trainer.settings
-    trainer.objective.train()
     with keeping_buffers(trainer.objective):
-        trainer.gradient(min(trainer.step, train.steps - 1))
+        trainer.passes.gradient(min(trainer.step, train.steps - 1), train)
     matrices = trainer.optimizer.matrices
     gradients = {
         name: (_rms(w.grad), histogram(w.grad)) for name, w in matrices.items() if w.grad is not None
     }
-    trainer.clip()
+    if train.clip:
+        nn.utils.clip_grad_norm_(trainer.optimizer.parameters.values(), train.clip)
     for name, (gradient, spread) in gradients.items():
         # Taken at the full rate and scaled down, since a tiny update would be lost in rounding.
         update = _rms(trainer.optimizer.preview(name, train, train.lr)) * lr_share(train, trainer.step)

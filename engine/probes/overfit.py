@@ -73,8 +73,7 @@ def _suspect(trainer: Trainer, losses: list[float], floor: float) -> str:
         return "The loss blew up: suspect a learning rate that is too high."
     if cause := trainer.config.model.handicap(steps=math.inf):
         return cause
-    trainer.objective.train()  # cuDNN refuses a recurrent layer's backward pass in evaluation mode
-    trainer.gradient(trainer.step)
+    trainer.passes.gradient(trainer.step, trainer.settings)
     starved = [name for name, weight in trainer.optimizer.parameters.items() if weight.grad is None]
     if starved:
         return f"No gradient reaches {starved[0]}: suspect a detached tensor."

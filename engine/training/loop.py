@@ -1,9 +1,4 @@
-"""The one training loop. Every step is this:
-
-loss = cross_entropy(model(inputs), targets)        the objective, in language.py
-loss.backward()                                     each weight gets its gradient
-clip, then weight -= lr * gradient                  or a cleverer rule, in optimizers.py
-"""
+"""The training loop. `Trainer.take_step` is one step of it, for every model and every kind of data."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -11,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from engine.config import Config, TrainSettings
 from engine.training.bursts import BurstTimer
@@ -36,31 +32,33 @@ class Trainer:
         self.use(objective.config)
 
     def take_step(self, step: int, lr: float) -> Tensor:
-        """One step of gradient descent."""
-        loss = self.gradient(step)
-        if self.passes.overflowed():  # a gradient too large for 16-bit floats: skip this update
-            return loss
-        self.clip()
-        self.optimizer.step(self.settings, lr)  # update: each weight moves against its gradient
-        return loss
-
-    def gradient(self, step: int) -> Tensor:
-        """Leaves the gradient of this step's loss on the weights, as `weight.grad`."""
+        """Take one step of gradient descent, and return the losses to log."""
         self.optimizer.zero_grad()
-        losses = []
-        # One batch, unless it is worked through in parts. Their gradients then add up, each by its share.
-        for batch, share in self.passes.batches(step, self.settings):
-            loss = self.passes.forward(batch) * share  # forward: [loss, any logged parts of it]
-            self.passes.backward(loss[0])  # backward
-            losses.append(loss.detach())
-        return losses[0] if len(losses) == 1 else torch.stack(losses).sum(0)
+        logged = []
 
-    def clip(self) -> None:
-        """Shortens a gradient that is longer than train.clip, so that one odd batch cannot undo the rest."""
-        if self.settings.clip:
-            nn.utils.clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip)
+        # A batch is usually one micro-batch. With gradient accumulation it is several, and their gradients
+        # add up. Each counts by its share of the batch's targets.
+        for batch, share in self.passes.micro_batches(step, self.settings):
+            # The forward pass gives the loss to minimise, and then any parts of it that are charted.
+            losses = self.passes.forward(batch) * share
+            logged.append(losses.detach())
 
-    # The rest schedules those steps. With several GPUs, each process is called a rank.
+            # The backward pass adds the loss's gradient to `weight.grad`, for every weight.
+            loss = losses[0] * self.passes.loss_scale()  # the scale is 1, except in fp16
+            loss.backward()
+
+        # In fp16 a gradient can overflow, and that step's update is then skipped.
+        if self.passes.gradients_are_usable():
+            # Gradient clipping keeps one odd batch from undoing the rest.
+            if self.settings.clip:
+                clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip)
+
+            # The update moves each weight against its gradient. optimizers.py has the rules.
+            self.optimizer.step(self.settings, lr)
+
+        return torch.stack(logged).sum(0)
+
+    # The rest of this class decides when steps are taken. Under torchrun, each process is called a rank.
 
     def burst(self, lr_at: Callable[[int], float], until: int) -> tuple[list[float], Losses]:
         """Takes as many steps as fit in a moment, so that the caller can draw, sample or stop in between."""
@@ -113,4 +111,4 @@ class Trainer:
     @cached_property
     def shortcut(self) -> Steps | None:
         """Another way to take the same steps, if there is one: by counting, or by hand in NumPy."""
-        return shortcut(self.passes, self.settings)
+        return shortcut(self.passes, self.settings, lambda draw: Trainer(self.objective, draw=draw).take_step)

@@ -19,12 +19,6 @@ def current(optimizer: Optimizer) -> float:
     return float(optimizer.state.get(SCALE, FIRST_SCALE))
 
 
-def unscale(optimizer: Optimizer) -> None:
-    scale = current(optimizer)
-    for gradient in optimizer.gradients():
-        gradient.div_(scale)
-
-
 def update(optimizer: Optimizer) -> bool:
     """Adapts the scale to this step's gradients, and says whether they can be used."""
     finite = bool(nn.utils.get_total_norm(optimizer.gradients()).isfinite())

@@ -82,7 +82,7 @@ class Optimizer:
             if matrix and train.weight_decay and rule not in ("beside_muon", "embedding"):
                 torch._foreach_mul_(weights, max(0.0, 1 - lr * train.weight_decay))
             if rule == "sgd":
-                torch._foreach_add_(weights, list(gradients.values()), alpha=-lr)
+                self._sgd(gradients, lr)
             elif rule == "muon":
                 self._muon(gradients, lr, train.beta1)
             else:
@@ -93,6 +93,10 @@ class Optimizer:
             if f"{kind}.{name}" not in self.state:
                 self.state[f"{kind}.{name}"] = gradient.new_zeros(() if kind == "steps" else gradient.shape)
         return [self.state[f"{kind}.{name}"] for name in gradients]
+
+    def _sgd(self, gradients: Named, lr: float) -> None:
+        for name, gradient in gradients.items():
+            self.parameters[name].sub_(gradient, alpha=lr)  # weight -= lr * gradient
 
     def _adam(self, gradients: Named, lr: float, train: TrainSettings) -> None:
         adam(

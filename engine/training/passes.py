@@ -30,7 +30,7 @@ class Passes:
         self._prepared_for: tuple[int, int] | None = None
         self._scales_loss = objective.runtime.precision == "fp16"
 
-    def batches(self, step: int, train: TrainSettings) -> Iterator[tuple[Any, float]]:
+    def micro_batches(self, step: int, train: TrainSettings) -> Iterator[tuple[Any, float]]:
         """This rank's parts of a step's batch, each with its share of the whole."""
         config, ranks = self.objective.config, self.ranks
         self.prepare(train)
@@ -43,20 +43,32 @@ class Passes:
                 self.objective.runtime.seed(hash((config.seed, step, number)) % 2**63)
             with nullcontext() if number == mine[-1] else ranks.no_sync(self._module):
                 yield batches[number], batches[number].count / total
-        if self._scales_loss:
-            loss_scale.unscale(self._optimizer)
+        # Ranks average their gradients, but each of them has only its share of the loss.
+        if (scale := self.loss_scale() / ranks.count) != 1:
+            for gradient in self._optimizer.gradients():
+                gradient.div_(scale)
 
     def forward(self, batch: Any) -> Tensor:
         with self.objective.runtime.autocast():
-            return self._call(batch)
+            losses = self._call(batch)
+        # No weight reaches the loss of a model that is detached by mistake. The overfit check reports that.
+        return losses if losses.requires_grad else losses.requires_grad_()
 
-    def backward(self, loss: Tensor) -> None:
-        scale = loss_scale.current(self._optimizer) if self._scales_loss else 1
-        if loss.requires_grad:
-            torch.autograd.backward(loss * (self.ranks.count * scale))  # ranks average their gradients
+    def loss_scale(self) -> float:
+        return loss_scale.current(self._optimizer) if self._scales_loss else 1.0
 
-    def overflowed(self) -> bool:
-        return self._scales_loss and not loss_scale.update(self._optimizer)
+    def gradients_are_usable(self) -> bool:
+        return not self._scales_loss or loss_scale.update(self._optimizer)
+
+    def gradient(self, step: int, train: TrainSettings) -> Tensor:
+        """For the probes: leaves a step's gradient on the weights, with no update. Returns its losses."""
+        self.objective.train()
+        self._optimizer.zero_grad()
+        logged = []
+        for batch, share in self.micro_batches(step, train):
+            logged.append(self.forward(batch) * share)
+            torch.autograd.backward(logged[-1][0] * self.loss_scale())
+        return torch.stack(logged).detach().sum(0)
 
     def loss_before(self, step: int, train: TrainSettings) -> float:
         """On a few examples of that step. A step's own loss says nothing about the weights that it leaves."""

@@ -12,13 +12,14 @@ from engine.config import TrainSettings
 from engine.models.base import LanguageModel
 from engine.models.by_hand import SgdSteps, hand_written_sgd
 from engine.training.batches import Batch, Windows
+from engine.training.fingerprint import is_unedited
 from engine.training.language import LanguageObjective
 from engine.training.objective import Objective
-from engine.training.optimizers import Optimizer
-from engine.training.passes import Passes
+from engine.training.passes import Draw, Passes
 from engine.training.runtime import Runtime
 
 Steps = Callable[[range, list[float]], Tensor]  # from steps and their learning rates, to their losses
+TakeStep = Callable[[int, float], Tensor]  # as Trainer.take_step
 MERGING_COPIES, BYTES_PER_KEY = 6, 8
 # Before more n-grams than this are counted, their tables' size is estimated from the start of the data.
 FEW_NGRAMS, SURVEYED_TOKENS = 20_000_000, 16_000_000
@@ -28,12 +29,14 @@ TOLERANCE = 1e-3  # of each layer's own change
 ROUNDING = 1e-5  # of the largest change: behind a saturated tanh, a layer's own is mostly rounding
 
 
-def shortcut(passes: Passes, train: TrainSettings) -> Steps | None:
+def shortcut(passes: Passes, train: TrainSettings, new_loop: Callable[[Draw], TakeStep]) -> Steps | None:
+    """`new_loop` makes a training loop that can be thrown away, on the batches that it is given."""
     objective = passes.objective
     if not objective.config.model.learns_by_gradient:
         return partial(_count, passes, train)
     sgd = hand_written_sgd(objective.model)
-    if sgd and _is_plain_and_small(passes, train) and agrees_with_autograd(objective, sgd):
+    is_possible = sgd and _is_plain_and_small(passes, train) and is_unedited()
+    if sgd and is_possible and agrees_with_the_loop(objective, sgd, new_loop):
         passes.prepare(train)
         whole = slice(0, train.batch_size)
         return lambda steps, lrs: _by_hand(sgd, [passes.draw(s, train.batch_size, whole) for s in steps], lrs)
@@ -79,23 +82,29 @@ def _by_hand(sgd: SgdSteps, batches: list[Batch], lrs: list[float]) -> Tensor:
     return sgd(inputs, targets[:, :, 0], lrs)
 
 
-def agrees_with_autograd(objective: Objective, sgd: SgdSteps) -> bool:
-    """Takes a step both ways, and leaves the objective as it was.
+def agrees_with_the_loop(objective: Objective, sgd: SgdSteps, new_loop: Callable[[Draw], TakeStep]) -> bool:
+    """Takes two steps both ways, and leaves the objective as it was.
 
     The weights are made up, so the answer is the same wherever a run resumes.
     """
     batch, trained = objective.draw(0, 32, slice(0, 32)), copy.deepcopy(objective.state_dict())
+    take_step = new_loop(lambda step, batch_size, part: batch)
     objective.train()
     try:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            return all(_same_step(objective, sgd, batch, gain) for gain in GAINS)
+            return all(
+                _same_step(objective, sgd, batch, gain, partial(take_step, step, 1.0))
+                for step, gain in enumerate(GAINS)
+            )
     finally:
         objective.load_state_dict(trained)
         objective.zero_grad()
 
 
-def _same_step(objective: Objective, sgd: SgdSteps, batch: Batch, gain: float) -> bool:
+def _same_step(
+    objective: Objective, sgd: SgdSteps, batch: Batch, gain: float, take_step: Callable[[], Tensor]
+) -> bool:
     for weight in objective.parameters():
         fan_in = weight.shape[-1] if weight.dim() else 1
         weight.detach().normal_(std=gain / math.sqrt(fan_in))
@@ -104,12 +113,7 @@ def _same_step(objective: Objective, sgd: SgdSteps, batch: Batch, gain: float) -
     def changes() -> list[Tensor]:
         return [value.float() - start[name].float() for name, value in objective.state_dict().items()]
 
-    objective.zero_grad()
-    loss = objective(batch)[0]
-    if loss.requires_grad:
-        loss.backward()
-    Optimizer.of(objective).step(TrainSettings(), 1.0)
-    expected = [loss.detach(), *changes()]
+    expected = [take_step(), *changes()]
 
     objective.load_state_dict(start)
     try:

@@ -180,7 +180,7 @@ def test_label_smoothing_changes_the_gradient_and_no_reported_loss(family):
     smoothed.objective.load_state_dict(plain.objective.state_dict())
     assert finish(smoothed.objective.final_metrics()) == finish(plain.objective.final_metrics())
     assert smoothed.objective.train() and plain.objective.train() and not smoothed.shortcut
-    assert smoothed.gradient(0).equal(plain.gradient(0))
+    assert smoothed.passes.gradient(0, smoothed.settings).equal(plain.passes.gradient(0, plain.settings))
     assert not torch.allclose(smoothed.optimizer.gradients()[-1], plain.optimizer.gradients()[-1])
 
     objective = smoothed.objective.eval()

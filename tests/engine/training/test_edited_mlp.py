@@ -1,5 +1,9 @@
-"""The hand-derived step stands aside for a model that someone has edited."""
+"""The hand-derived step stands aside when someone edits the loop, the optimizer or the model."""
 
+import shutil
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -10,10 +14,11 @@ from engine.experiment.build import build_objective
 from engine.job import finish
 from engine.models import mlp
 from engine.models.kernels import SigmoidTanh
-from engine.training import shortcuts
+from engine.training import fingerprint, shortcuts
 from engine.training.language import LanguageObjective
 from engine.training.loop import Trainer
-from tests.helpers import assert_same_run, resume, tiny, train
+from engine.training.optimizers import Optimizer
+from tests.helpers import assert_same_run, child, outcome, resume, tiny, train
 
 
 def trainer_of(config):
@@ -49,7 +54,19 @@ def without_a_bias(self, tokens):
     return self.output(self.activation(F.linear(self.embedding(tokens).flatten(1), self.hidden.weight)))
 
 
+def at_a_rate_of_zero(monkeypatch):
+    take_step = Trainer.take_step
+    monkeypatch.setattr(Trainer, "take_step", lambda self, step, lr: take_step(self, step, 0.0))
+
+
+def sgd_with_momentum(self, gradients, lr):
+    for name, mean in zip(gradients, self._slots("mean", gradients), strict=True):
+        self.parameters[name].sub_(mean.mul_(0.9).add_(gradients[name]), alpha=lr)
+
+
 EDITS = {
+    "the step": at_a_rate_of_zero,
+    "momentum": lambda monkeypatch: monkeypatch.setattr(Optimizer, "_sgd", sgd_with_momentum),
     "relu": activation(F.relu),
     "hardtanh": activation(F.hardtanh),
     "only the gradient": activation(lambda a: a + (a.tanh() - a).detach()),
@@ -93,5 +110,37 @@ def test_so_are_the_other_recipes_of_the_course(preset):
 
 def test_the_check_changes_no_bit_of_a_run(monkeypatch):
     checked = resume(train(tiny(), until=7))
-    monkeypatch.setattr(shortcuts, "agrees_with_autograd", lambda *_: True)
+    monkeypatch.setattr(shortcuts, "agrees_with_the_loop", lambda *_: True)
     assert_same_run(checked, train(tiny()))
+
+
+def test_the_fingerprint_is_current():
+    advice = f"If the NumPy step still does what those files do, set UNEDITED to {fingerprint.fingerprint()}."
+    assert fingerprint.is_unedited(), advice
+
+
+def losses_of_lesson_1(project):
+    lesson = ("run", "lesson:1", "--set", "train.steps=30", "--out", f"runs/{project.name}")
+    with child(*lesson, env={"PYTHONPATH": str(project.resolve())}) as process:
+        ended = outcome(process)
+    assert "Traceback" not in ended.err
+    return np.fromfile(f"runs/{project.name}/steps.f32", "<f4")[1::2]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("training/loop.py", "step(self.settings, lr)", "step(self.settings, 0 if step > 20 else lr)"),
+        ("training/optimizers.py", "sub_(gradient, alpha=lr)", "sub_(gradient.sign(), alpha=lr)"),
+        ("models/mlp.py", "h = self.deeper(h)", "h = self.deeper(h).relu()"),
+    ],
+    ids=["the step, late in the run", "the SGD rule", "the model"],
+)
+def test_an_edit_to_the_source_changes_the_losses_of_lesson_1(file, old, new):
+    edited = Path("edited/engine", file)
+    shutil.copytree(fingerprint.ENGINE, "edited/engine")
+    assert edited.read_text("utf-8").count(old) == 1
+    edited.write_text(edited.read_text("utf-8").replace(old, new), "utf-8")
+    as_written = train(load_config("lesson:1", ["train.steps=30"]))
+    losses = losses_of_lesson_1(Path("edited"))
+    assert len(losses) == 30 and np.abs(losses - np.fromfile(as_written.steps_file, "<f4")[1::2]).max() > 0.1
