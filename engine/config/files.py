@@ -17,12 +17,12 @@ from engine.config.exercises import Exercise, exercise_values
 from engine.config.families import AMBIGUOUS, outdated_by
 from engine.config.fields import OPTIONS, parse_option, unknown_key
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
-from engine.config.names import BUILT_IN, LESSON, built_in_base, built_in_preset, built_in_source
+from engine.config.names import BUILT_IN, LESSON, as_a_path, built_in_base, built_in_preset, built_in_source
 from engine.config.own import OWN_TYPE, split_type
 from engine.config.places import values_found_again
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, require_utf8_name
-from engine.text import near_miss, unicode_escape
+from engine.text import near_miss, shell_quoted, unicode_escape
 from presets import PURPOSES, lesson_files, preset_files
 
 SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
@@ -80,7 +80,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = "" if path.suffix == ".toml" else f" To train on it: nplm-tui run mlp --set data.source={path}"
+        source = shell_quoted(f"data.source={as_a_path(path)}")
+        hint = "" if path.suffix == ".toml" else f" To train on it: nplm-tui run mlp --set {source}"
         raise UserError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
@@ -186,6 +187,8 @@ def to_toml(config: Config, *, everything: bool = False) -> str:
             lines.append(f"{f'read_as_format = {old}':<27} # This run reads its data as release 0.2.0 did.")
         if section == "model" and everything and (code := config.get("model.code")):
             lines.append(tomli_w.dumps({"code": code}, multiline_strings=True).rstrip("\n"))
+        if section == "model" and (theirs := config.get("model.transformers_config")):
+            lines.append(toml_line("transformers_config", theirs))
     for change in config.changes:
         values = ", ".join(toml_line(key, value) for key, value in change.set.items())
         lines += ["", "[[changes]]", f"step = {change.step}", f"set = {{ {values} }}"]

@@ -36,6 +36,12 @@ def built_in_preset(name: str, folder: Path = Path(), *, folders_too: bool = Fal
     return _built_in(name, folder, "preset", preset_files(), is_rival)
 
 
+def as_a_path(path: str | Path) -> str:
+    """A path, spelt so that no command takes it for the name of something built in."""
+    is_a_name = str(path) in (*BUILT_IN_SOURCES, *preset_files(), "none")
+    return f"./{path}" if is_a_name else str(path)
+
+
 def _built_in(
     name: str, folder: Path, what: str, known: Collection[str], is_rival: Callable[[Path], bool]
 ) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.config import Config
-from engine.config.files import is_base_recipe, load_base_recipe
+from engine.config.files import SOURCE_KEYS, is_base_recipe, load_base_recipe
 from engine.config.migration import FORMAT_VERSION
 from engine.config.places import with_places
 from engine.config.root import model_settings
@@ -77,8 +77,12 @@ def secure_base(checkpoint: Checkpoint, config: Config, claim: Claim) -> Job[Non
     except UserError:
         if not is_base_recipe(source := config.get("finetune.base")):
             raise
-        recipe = _recipe(source, config)
-        recipe = recipe.with_values({"data.read_as_format": config.data.read_as_format})
+        recipe = load_base_recipe(source)
+        found = {key: claim.run.possible_places(recipe.get(key)) for key in SOURCE_KEYS if recipe.get(key)}
+        recipe = with_places(recipe, {key: places[0] for key, places in found.items() if places})
+        recipe = with_the_same_split(recipe, config).with_values(
+            {"data.read_as_format": config.data.read_as_format}
+        )
         run = yield from _trained_once(source, recipe, load_unlabelled(recipe.data).digest, config.device)
         yield from keep_base_of(checkpoint, with_places(config, {"finetune.base": str(run.path)}), claim)
 

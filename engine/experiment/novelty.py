@@ -28,7 +28,7 @@ def marker(run: RunFolder, header: Header) -> Marker:
         return lambda sample: sample
     corpora = [corpus]
     with suppress(UserError):  # a model also remembers what a run before it learned
-        base = RunFolder(Path(header.config.get("finetune.base") or "none"))
+        base = RunFolder(Path(relocated(header.config, run).get("finetune.base") or "none"))
         corpora += filter(None, [_whole_corpus(base, read_header(base.checkpoint_file()))])
     return Novelty(corpora).mark
 

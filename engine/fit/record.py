@@ -19,7 +19,11 @@ from engine.runs.continuing import copy_run
 from engine.runs.folder import RUNS, RunFolder, find_runs, reserve_folder
 
 CHOSEN_BY_FIT = ("model.", "mixture.", "train.", "finetune.")
+# These include all that a refusal during a fit may advise, such as a smaller batch when memory is short.
 LEFT_TO_THE_USER = (
+    "model.block_size",
+    "train.batch_size",
+    "train.accumulate",
     "train.threads",
     "train.precision",
     "finetune.task",

@@ -17,6 +17,7 @@ from engine.config import Config
 from engine.config.fields import PATH_KEYS
 from engine.config.files import SOURCE_KEYS, load_config, read_toml, to_toml, toml_line
 from engine.config.migration import FORMAT_VERSION, require_known_format
+from engine.config.names import as_a_path
 from engine.config.places import has_same_name, lost_paths, possible_places, with_places
 from engine.data.files.folders import is_missing
 from engine.errors import UserError, require_utf8_name
@@ -68,7 +69,7 @@ class RunFolder:
         if not run.exists() and is_export(path):
             raise UserError(
                 f"{path} is an export, which has a model but no training state. sample, score, trace and "
-                f"predict read it. To train on from it: --set {shell_quoted(f'finetune.base={path}')}"
+                f"predict read it. To train on from it: --set {shell_quoted(f'finetune.base={as_a_path(path)}')}"
             )
         if not run.exists():
             problem = "it has no config.toml" if path.is_dir() else "there is no such folder"
@@ -163,7 +164,7 @@ class RunFolder:
         except Timeout:
             raise RunBusyError(
                 f"Another process is training {self.path}, or has it paused. "
-                f"To watch it: nplm-tui open {shell_quoted(self.path)}"
+                f"To watch it: nplm-tui open {shell_quoted(as_a_path(self.path))}"
             ) from None
         return lock
 
