@@ -2,21 +2,24 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engine.config import Config
 from engine.data.baselines import bigram_loss
 from engine.data.corpus import Corpus
+from engine.data.dialogue import Dialogue, are_few, example_prompts, notes_on_skipping
 from engine.data.memo import Memo
-from engine.data.pairs import JOINT, prompt_of
+from engine.data.pairs import PairCorpus
 from engine.data.tokens.answering import AnsweringTokenizer, Pairs
 from engine.data.tokens.base import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
-from engine.text import ARROW, counted, shortened
+from engine.text import counted, shortened
 
 MAX_VOCABULARY = 200_000
 TOKENS_CHECKED = 1_000_000
@@ -36,7 +39,8 @@ class Dataset:
 
     def require(self, split: str) -> Tokens:
         if not self.targets(split):
-            raise UserError(f"The {split} split has nothing to score. See data.fractions.")
+            problem = f"The {split} split has nothing to score. See data.fractions."
+            raise UserError(" ".join([*self.notes, problem]))
         return self.streams[split]
 
     def yardstick(self) -> str:
@@ -60,9 +64,42 @@ class Dataset:
 class PairDataset(Dataset):
     """Only the answers are targets."""
 
+    tokenizer: AnsweringTokenizer
+    dialogues: dict[str, list[Dialogue]]
     pairs: dict[str, Pairs]
-    example: str  # from validation, as a person would type it
-    longest: str  # the start of that pair's prompt, by which to find it
+
+    @classmethod
+    def of(
+        cls,
+        tokenizer: AnsweringTokenizer,
+        dialogues: dict[str, list[Dialogue]],
+        pairs: dict[str, Pairs],
+        notes: Sequence[str],
+    ) -> "PairDataset":
+        if notes and not tokenizer.categories:  # a sample must not be asked a prompt that was skipped
+            tokenizer = copy(tokenizer)
+            tokenizer.prompts = example_prompts(dialogues["val"])
+        characters = {
+            split: sum(len(t.text_with_reasoning) + 1 for each in part for t in each.turns if t.is_target)
+            for split, part in dialogues.items()
+        }
+        streams = {split: each.stream for split, each in pairs.items()}
+        dataset = cls(tokenizer, streams, characters, dialogues, pairs, notes=tuple(notes))
+        dataset.require("train")
+        dataset.require("val")
+        return dataset
+
+    def only(self, kept: Mapping[str, NDArray[np.bool_]], note: str) -> "PairDataset":
+        dialogues = {split: list(compress(part, kept[split])) for split, part in self.dialogues.items()}
+        pairs = {
+            split: Pairs.joined(list(compress(p.each(), kept[split]))) for split, p in self.pairs.items()
+        }
+        return self.of(self.tokenizer, dialogues, pairs, [*self.notes, note])
+
+    @property
+    def example(self) -> str:
+        """From validation, as a person would type it."""
+        return self.dialogues["val"][0].shown
 
     def targets(self, split: str) -> int:
         return int(self.pairs[split].is_answer.sum())
@@ -87,10 +124,9 @@ def tokenize(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
             f"The vocabulary has {len(tokenizer):,} tokens, and the limit is {MAX_VOCABULARY:,}. "
             'Raise data.min_count, or set data.tokenizer = "bpe".'
         )
-    if isinstance(tokenizer, AnsweringTokenizer):
-        dataset: Dataset = _tokenize_pairs(corpus, tokenizer)
-    else:
-        dataset = _DATASETS.of(corpus, tokenizer, lambda: _tokenize_whole(corpus, tokenizer))
+    if isinstance(corpus, PairCorpus) and isinstance(tokenizer, AnsweringTokenizer):
+        return _tokenize_pairs(corpus, tokenizer)
+    dataset = _DATASETS.of(corpus, tokenizer, lambda: _tokenize_whole(corpus, tokenizer))
     dataset.require("train")
     dataset.require("val")
     return dataset
@@ -104,44 +140,52 @@ def _tokenize_whole(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
     return Dataset(tokenizer, streams, characters)
 
 
-def _tokenize_pairs(corpus: Corpus, tokenizer: AnsweringTokenizer) -> PairDataset:
-    pairs = {split: tokenizer.encode_pairs(items) for split, items in corpus.splits.items()}
-    characters = {
-        split: sum(len(answer) + 1 for pair in items for answer in pair.split(JOINT)[:0:-2])
-        for split, items in corpus.splits.items()
-    }
-    streams = {split: each.stream for split, each in pairs.items()}
-    example = "".join(ARROW.join(pair.split(JOINT)[-2:]) for pair in corpus.splits["val"][:1])
-    lengths = np.concatenate([each.lasts - each.firsts for each in pairs.values()])
-    longest = list(chain(*corpus.splits.values()))[int(lengths.argmax())]
-    return PairDataset(tokenizer, streams, characters, pairs, example, shortened(prompt_of(longest), 30))
-
-
-def _require_whole_pairs(config: Config, dataset: PairDataset) -> None:
-    """A model that no longer sees the prompt would end its answer by chance."""
-    model, longest = config.model, max(int(each.max(initial=0)) for each in dataset.lengths().values())
-    if not config.uses("model.block_size") and not config.decided_by_base:
-        advice = 'Use a model with a longer context, such as model.type = "gpt".'
-    elif longest <= model.context:
-        return
-    elif config.decided_by_base:
-        advice = "Shorten it" + ", or raise finetune.context" * bool(config.get("finetune.context")) + "."
-    else:
-        advice = f"Set model.block_size = {longest}."
-    raise UserError(
-        f"{model.name} with a context of {counted(model.context, 'token')} would lose the prompt before its "
-        f"answer ends: the longest pair, for {dataset.longest!r}, takes {longest:,}. {advice}"
-    )
+def _tokenize_pairs(corpus: PairCorpus, tokenizer: AnsweringTokenizer) -> PairDataset:
+    dialogues, pairs, problems = dict(corpus.dialogues), {}, []
+    for split, part in corpus.dialogues.items():
+        try:
+            pairs[split] = tokenizer.encode_pairs(part)
+        except UserError:  # Only now is it worth taking them one at a time, to find those at fault.
+            dialogues[split], singles = [], []
+            for dialogue in part:
+                try:
+                    singles.append(tokenizer.encode_pairs([dialogue]))
+                    dialogues[split].append(dialogue)
+                except UserError as error:
+                    problems.append(f"{dialogue.place}: {error}")
+            pairs[split] = Pairs.joined(singles)
+    notes = notes_on_skipping(problems, sum(map(len, corpus.dialogues.values())))
+    return PairDataset.of(tokenizer, dialogues, pairs, notes)
 
 
 def fitted_to(config: Config, dataset: Dataset) -> Dataset:
+    """Without the few pairs that are too long for the model. Data that does not suit it at all is refused."""
     require_known_words(config, dataset.tokenizer, dataset.streams)
-    if isinstance(dataset, PairDataset):
-        _require_whole_pairs(config, dataset)
-    return dataset
+    return _whole_pairs(config, dataset) if isinstance(dataset, PairDataset) else dataset
 
 
-require_fit_for = fitted_to
+def _whole_pairs(config: Config, dataset: PairDataset) -> PairDataset:
+    """A model that no longer sees the prompt would end its answer by chance."""
+    context, by_split = config.model.context, dataset.lengths()
+    lengths, every = np.concatenate(list(by_split.values())), list(chain(*dataset.dialogues.values()))
+    too_long, longest = int((lengths > context).sum()), every[int(lengths.argmax())]
+    about = f"the longest pair ({longest.place}: {shortened(longest.prompt, 30)!r}) takes {lengths.max():,}"
+    if not config.uses("model.block_size") and not config.decided_by_base:
+        advice = 'Use a model with a longer context, such as model.type = "gpt".'
+    elif not too_long:
+        return dataset
+    elif are_few(too_long, len(every)):
+        note = f"Skipped {counted(too_long, 'pair')} longer than the context of {context:,} tokens: {about}."
+        return dataset.only({split: each <= context for split, each in by_split.items()}, note)
+    elif config.decided_by_base:
+        raising = ", or raise finetune.context" if config.get("finetune.context") else ""
+        advice = f"Shorten the {too_long:,} that are too long{raising}."
+    else:
+        advice = f"Set model.block_size = {lengths.max()}."
+    raise UserError(
+        f"{config.model.name} with a context of {counted(context, 'token')} would lose the prompt before its "
+        f"answer ends: {about}. {advice}"
+    )
 
 
 def require_known_words(config: Config, tokenizer: Tokenizer, streams: Mapping[str, Tokens]) -> None:

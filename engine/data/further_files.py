@@ -1,6 +1,6 @@
 """A file that is given to a trained run, to be scored or labelled. It is read as the run's data was."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from engine.config import DataSettings
 from engine.config.fields import show
 from engine.config.root import ABOUT_FILES, check
 from engine.data.corpus import read_source
+from engine.data.dialogue import Dialogue
 from engine.data.files.tables import Table, is_table
 from engine.data.pairs import read_pairs
 from engine.data.sources import Sources
@@ -39,15 +40,20 @@ def inherited_notes(settings: DataSettings, values: Mapping[str, Any]) -> list[s
 
 def read_texts(
     file: Path, trained_on: DataSettings, values: Mapping[str, Any], notes: list[str]
-) -> list[str]:
+) -> Sequence[str | Dialogue]:
     """The file's items or pairs, or all of it as one text."""
     settings = settings_for(file, trained_on, values)
     if settings.text_columns and "data.text_columns" not in values and _is_plain(settings):
         settings = settings_for(file, trained_on.model_copy(update=WITHOUT_COLUMNS), values)
     sources = Sources(settings, whole=True)
-    texts = read_pairs(sources) if settings.kind == "pairs" else read_source(sources)
+    texts = read_pairs(sources) if settings.kind == "pairs" else _items_or_text(sources)
     notes += [*inherited_notes(settings, values), *sources.notes]
-    return ["".join(texts)] if settings.kind == "text" else texts
+    return texts
+
+
+def _items_or_text(sources: Sources) -> list[str]:
+    texts = read_source(sources)
+    return ["".join(texts)] if sources.settings.kind == "text" else texts
 
 
 def _is_plain(settings: DataSettings) -> bool:

@@ -6,9 +6,10 @@ from engine.data.labelled import LabelledCorpus, load_labelled
 from engine.data.memo import Memo
 from engine.data.pairs import PairCorpus, load_pairs
 from engine.data.sources import Manifest
-from engine.data.tokens.answering import PairTokenizer, some_prompts
+from engine.data.tokens.answering import PairTokenizer
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.chat import ChatTokenizer, can_chat
+from engine.data.tokens.format_3 import Format3ChatTokenizer
 from engine.data.tokens.making import fit_tokenizer
 from engine.data.tokens.marked import MarkedTokenizer
 
@@ -43,7 +44,7 @@ def tokenizer_for(settings: DataSettings, data: Data) -> Tokenizer:
 def with_added_tokens(tokenizer: Tokenizer, data: Data) -> Tokenizer:
     """Those that mark the parts of a row or of a pair."""
     if isinstance(data, PairCorpus) and can_chat(tokenizer):
-        return ChatTokenizer(tokenizer, some_prompts(data))
+        return (Format3ChatTokenizer if data.read_as_format else ChatTokenizer).of(tokenizer, data)
     if isinstance(data, PairCorpus):
         return PairTokenizer.of(tokenizer, data)
     return MarkedTokenizer(tokenizer) if isinstance(data, LabelledCorpus) else tokenizer

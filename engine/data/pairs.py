@@ -1,16 +1,28 @@
-"""Prompts and their answers, read and split: two columns of a table, or a file for each category."""
+"""Prompts and their answers, read and split: conversations, two columns, or a file for each category."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 from engine.config import DataSettings
 from engine.config.data import Column
+from engine.data import format_3_pairs
 from engine.data.corpus import Corpus, read_items
-from engine.data.files.conversations import FORM, holds_conversations, read_conversations
-from engine.data.files.folders import root_of
+from engine.data.dialogue import JOINT as JOINT
+from engine.data.dialogue import Dialogue, exchanges
+from engine.data.files.conversations import (
+    FORM,
+    PROMPT_FIELDS,
+    USUAL_COLUMNS,
+    ConversationReader,
+    field_name,
+    holds_conversations,
+    place_of,
+    unused_parts,
+)
 from engine.data.files.formats import SPLIT_NAME, named_like_a_split
 from engine.data.files.headers import looks_like_header
 from engine.data.files.reading import Document, clean, unpacked
@@ -19,77 +31,72 @@ from engine.data.overlap import overlap_notes, overlaps
 from engine.data.sources import Manifest, Sources, with_known_columns
 from engine.data.splits import count_duplicates, digest, held_out, split_items
 from engine.errors import UserError
-from engine.text import ARROW, first_few, shortened
+from engine.text import ARROW, counted, first_few, shortened
 
-JOINT = "\0"  # between a prompt and its answer; no text holds it
 MOST_CATEGORIES, FEWEST_ANSWERS = 2000, 5  # different answers to the average prompt
-USUAL_COLUMNS = (
-    *(("prompt", name) for name in ("answer", "completion", "response")),
-    *(("instruction", name) for name in ("output", "response")),
-    *(("question", "answer"), ("input", "output"), ("source", "target")),
-)
+MOST_WORDS_IN_A_CATEGORY = 4
+SENTENCE_ENDS = tuple(".?!:。？！：؟")
+FEWEST_PROMPTS_TO_HOLD_OUT = 10
 
 
 @dataclass(frozen=True)
 class PairCorpus(Corpus):
-    """An item is a prompt, JOINT and an answer. A conversation has more turns, and may have a system's."""
+    """`splits` has each of the dialogues as one text."""
 
+    dialogues: dict[str, list[Dialogue]]
     categories: dict[str, int]  # pairs of each, the commonest first; none if the prompts are free text
+    read_as_format: int | None
 
     def texts(self) -> dict[str, list[str]]:
-        if self.categories:
-            return {split: list(map(answer_of, part)) for split, part in self.splits.items()}
-        return {split: [t for pair in part for t in pair.split(JOINT)] for split, part in self.splits.items()}
+        return {split: list(self._texts(part)) for split, part in self.dialogues.items()}
 
     def written(self) -> list[str]:
-        return list(map(answer_of, super().written()))
+        turns = (turn for part in self.dialogues.values() for each in part for turn in each.turns)
+        return [turn.text_with_reasoning for turn in turns if turn.is_target]
 
-
-def prompt_of(pair: str) -> str:
-    turns = pair.split(JOINT)
-    return turns[len(turns) % 2]
-
-
-def answer_of(pair: str) -> str:
-    return pair.rpartition(JOINT)[2]
+    def _texts(self, dialogues: list[Dialogue]) -> Iterator[str]:
+        for dialogue in dialogues:
+            for prompt, answer in exchanges(dialogue.turns):
+                if not self.categories:
+                    yield prompt
+                yield answer.text_with_reasoning
 
 
 def load_pairs(settings: DataSettings, manifest: Manifest | None = None) -> PairCorpus:
     sources = Sources(settings, manifest)
     separate, notes = {split: read_pairs(sources, split) for split in sources.by_split}, sources.notes
-    parts = list(separate.values())
-    categories = _categories(list(chain(*parts)), settings)
-    # What is held out must be new to the model: the answer within a category, and otherwise the prompt.
-    key, class_of = (answer_of, prompt_of) if categories else (prompt_of, None)
-    main = separate.pop("train")
-    splits = split_items(
-        main, separate, settings, key, notes, None if settings.split == "ordered" else class_of
-    )
-    if absent := sorted(categories.keys() - set(map(prompt_of, splits["train"]))):
+    every = list(chain(*separate.values()))
+    duplicates = count_duplicates([every], Dialogue.as_item)
+    categories = _categories(every, len(every) - duplicates, settings)
+    key = _split_key(every, len(every) - duplicates, bool(categories), settings, notes)
+    class_of = attrgetter("prompt") if categories and settings.split != "ordered" else None
+    dialogues = split_items(separate.pop("train"), separate, settings, key, notes, class_of)
+    if absent := sorted(categories.keys() - {each.prompt for each in dialogues["train"]}):
         notes.append(f"No training pair is of these categories: {first_few(absent, 8)}.")
+    splits = {split: [each.as_item() for each in part] for split, part in dialogues.items()}
     overlap = overlaps(splits["train"], held_out(splits), running=False)
     notes += overlap_notes(overlap, "train")
-    sizes = sum(map(len, parts)), count_duplicates(parts, str)
-    return PairCorpus(
-        "pairs", splits, *sizes, overlap, tuple(notes), digest(splits), sources.manifest, categories
-    )
+    common = (splits, len(every), duplicates, overlap, tuple(notes), digest(splits), sources.manifest)
+    return PairCorpus("pairs", *common, dialogues, categories, settings.read_as_format)
 
 
-def read_pairs(sources: Sources, split: str = "train") -> list[str]:
-    source = sources.by_split[split]
-    settings, root = with_known_columns(source, sources.settings), root_of(source)
-    pairs: list[str] = []
+def read_pairs(sources: Sources, split: str = "train") -> list[Dialogue]:
+    source, notes = sources.by_split[split], sources.notes
+    settings, root = with_known_columns(source, sources.settings), sources.category_folder(split)
+    dialogues: list[Dialogue] = []
     for document in sources.documents(split):
         table = Table(document, settings)
-        if not settings.names_columns and holds_conversations(table):
-            pairs += map(JOINT.join, read_conversations(table, sources.notes))
-        elif root.is_dir() and not settings.names_columns and not usual_columns(table):
-            pairs += _from_category(document, root, settings, sources.notes)
+        if settings.read_as_format and format_3_pairs.holds_messages(table):
+            dialogues += format_3_pairs.read_messages(table, notes)
+        elif not (settings.read_as_format or settings.names_columns) and holds_conversations(table):
+            dialogues += ConversationReader(table).read(table.records(), notes)
+        elif root is not None and not settings.names_columns and not usual_columns(table):
+            dialogues += _from_category(document, root, settings, notes)
         else:
-            pairs += _from_table(table, sources.notes)
-    if not pairs:
-        raise UserError(" ".join([f"{source} is empty: it has 0 pairs.", *sources.notes]))
-    return pairs
+            dialogues += _from_columns(table, *_columns(table, notes), notes)
+    if not dialogues:
+        raise UserError(" ".join([f"{source} is empty: it has 0 pairs.", *notes]))
+    return dialogues
 
 
 def usual_columns(table: Table) -> tuple[Column, Column] | None:
@@ -99,30 +106,42 @@ def usual_columns(table: Table) -> tuple[Column, Column] | None:
 
 
 def _names(table: Table) -> set[str]:
-    return {name.casefold() for row in table.first_rows()[:1] for name in row}
+    return {field_name(name) for row in table.first_rows()[:1] for name in row}
 
 
-def _from_category(document: Document, root: Path, settings: DataSettings, notes: list[str]) -> list[str]:
+def _from_category(
+    document: Document, root: Path, settings: DataSettings, notes: list[str]
+) -> list[Dialogue]:
     """The category is the name of the file, or of the folder that it is in."""
     path = unpacked(document.path.relative_to(root))
     category = clean(path.parts[0] if len(path.parts) > 1 else path.stem)
     if SPLIT_NAME.fullmatch(category):
         raise named_like_a_split(root / path.parts[0], "category")
-    return [category + JOINT + item for item in read_items(document, settings, notes)]
+    return [Dialogue.pair(category, item, path.name) for item in read_items(document, settings, notes)]
 
 
-def _from_table(table: Table, notes: list[str]) -> Iterator[str]:
-    settings = table.settings
-    prompt, answer = _columns(table, notes)
+def _from_columns(table: Table, prompt: Column, answer: Column, notes: list[str]) -> list[Dialogue]:
+    settings, names, columns = table.settings, _names(table), (field_name(prompt), field_name(answer))
     if isinstance(prompt, int) and settings.header is None and (rows := table.first_rows()):
         first = ARROW.join(shortened(cell, 20) for cell in rows[0][:2])
         notes.append(f"Took the first row, {first}, for a pair. If it is a header, set data.header = true.")
-    # Tables of instructions keep the text that some of them are about in a column of its own.
-    has_inputs = prompt == "instruction" and not settings.names_columns and "input" in _names(table)
-    inputs = dict(table.select([("data.prompt_column", "input")], [])) if has_inputs else {}
-    for line, cells in table.select([("data.prompt_column", prompt), ("data.answer_column", answer)], notes):
-        cells[0] = "\n\n".join([cells[0], *inputs.get(line, ())])
-        yield JOINT.join(cell_text(cell, settings) for cell in cells)
+    cells = table.select([("data.prompt_column", prompt), ("data.answer_column", answer)], notes)
+    # Beside a column such as `planet`, one named `system` is no system message.
+    is_usual = columns[0] in PROMPT_FIELDS or holds_conversations(table)
+    has_instructions = is_usual and names.issuperset(columns)
+    if settings.read_as_format:
+        cells = format_3_pairs.with_inputs(cells, table, prompt, names)
+    elif has_instructions and table.delimiter == "json":
+        return ConversationReader(table, columns).read(table.records(), notes)
+    elif has_instructions and len(names) > 2:
+        whole_rows = dict(table.records())
+        return ConversationReader(table, columns).read(((line, whole_rows[line]) for line, _ in cells), notes)
+    else:
+        notes += unused_parts(table, names - set(columns))
+    return [
+        Dialogue.pair(cell_text(asked, settings), cell_text(answered, settings), place_of(table, line))
+        for line, (asked, answered) in cells
+    ]
 
 
 def _columns(table: Table, notes: list[str]) -> tuple[Column, Column]:
@@ -145,11 +164,36 @@ def _columns(table: Table, notes: list[str]) -> tuple[Column, Column]:
     )
 
 
-def _categories(pairs: list[str], settings: DataSettings) -> dict[str, int]:
-    if any(pair.count(JOINT) > 1 for pair in pairs):
+def _categories(dialogues: list[Dialogue], distinct: int, settings: DataSettings) -> dict[str, int]:
+    if settings.prompts == "text" or not all(each.is_plain_pair for each in dialogues):
         return {}
-    counts = Counter(map(prompt_of, pairs))
-    are_few = len(counts) <= min(MOST_CATEGORIES, len(set(pairs)) / FEWEST_ANSWERS)
-    if settings.prompts == "categories" or (settings.prompts == "auto" and are_few):
-        return dict(sorted(counts.items(), key=lambda each: (-each[1], each[0])))
-    return {}
+    counts = Counter(each.prompt for each in dialogues)
+    if settings.prompts == "auto":
+        if len(counts) > min(MOST_CATEGORIES, distinct / FEWEST_ANSWERS):
+            return {}
+        if not settings.read_as_format and 2 * sum(map(_is_sentence, counts)) >= len(counts):
+            return {}
+    return dict(sorted(counts.items(), key=lambda each: (-each[1], each[0])))
+
+
+def _is_sentence(prompt: str) -> bool:
+    return prompt.rstrip().endswith(SENTENCE_ENDS) or len(prompt.split()) > MOST_WORDS_IN_A_CATEGORY
+
+
+def _split_key(
+    dialogues: list[Dialogue], distinct: int, are_categories: bool, settings: DataSettings, notes: list[str]
+) -> Callable[[Dialogue], str]:
+    """What is held out must be new to the model. Dialogues with the same key stay on one side."""
+    if are_categories:
+        return attrgetter("answer")
+    if settings.read_as_format:
+        return attrgetter("prompt")
+    prompts = len({each.asked for each in dialogues})
+    # To hold out one of a handful of prompts would be to throw away much of the data.
+    if settings.prompts == "auto" and prompts < FEWEST_PROMPTS_TO_HOLD_OUT and prompts * 2 <= distinct:
+        notes.append(
+            f"With only {counted(prompts, 'different prompt')}, validation holds new answers to the same "
+            "prompts. It does not show how the model answers a new prompt."
+        )
+        return Dialogue.as_item
+    return attrgetter("asked")

@@ -10,7 +10,7 @@ import numpy as np
 from engine.data.corpus import Corpus
 from engine.data.dataset import Dataset
 from engine.data.labelled import LabelledCorpus, Row
-from engine.data.pairs import JOINT, PairCorpus
+from engine.data.pairs import PairCorpus
 from engine.data.tokens.base import CHUNK
 from engine.text import counted, first_few, shortened
 
@@ -81,15 +81,15 @@ def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
         rare_characters=rare,
         common_characters=shares,
         examples=_pair_examples(corpus) if isinstance(corpus, PairCorpus) else _examples(dataset, context),
-        notes=list(corpus.notes),
+        notes=[*corpus.notes, *dataset.notes],
         split_tokens={split: dataset.targets(split) for split in corpus.splits},
         classes=corpus.categories if isinstance(corpus, PairCorpus) else {},
     )
 
 
 def _pair_examples(corpus: PairCorpus) -> list[list[str]]:
-    pairs = corpus.splits["train"][:EXAMPLES]
-    return [[shortened(turn, 40) for turn in pair.split(JOINT)[-2:]] for pair in pairs]
+    pairs = corpus.dialogues["train"][:EXAMPLES]
+    return [[shortened(turn.text, 40) for turn in pair.turns[-2:]] for pair in pairs]
 
 
 def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from engine.config import Config
 from engine.data.corpus import Corpus
-from engine.data.dataset import require_fit_for, tokenize
+from engine.data.dataset import fitted_to, tokenize
 from engine.data.labelled import LabelledCorpus
 from engine.data.loading import load_data, tokenizer_for
 from engine.data.summary import DataSummary, summarize, summarize_labelled
@@ -32,8 +32,7 @@ def _describe_text(config: Config, corpus: Corpus) -> Job[tuple[DataSummary, Con
         config, tokenizer, _ = yield from starting_point(config, corpus, weights=False)
     else:
         tokenizer = tokenizer_for(config.data, corpus)
-    dataset = tokenize(corpus, tokenizer)
-    require_fit_for(config, dataset)
+    dataset = fitted_to(config, tokenize(corpus, tokenizer))
     return summarize(corpus, dataset, config.model.context), config
 
 

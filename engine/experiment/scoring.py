@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from engine.config import DataSettings
 from engine.data.dataset import unknown_share
+from engine.data.dialogue import Dialogue
 from engine.data.files.reading import clean
 from engine.data.further_files import read_texts
-from engine.data.pairs import JOINT
 from engine.data.tokens.answering import AnsweringTokenizer, Pairs
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
@@ -19,7 +19,7 @@ from engine.events import DataNotes, TextScore, TextScores, Working
 from engine.job import Job
 from engine.models.base import evaluating
 from engine.sampling.generate import Sampler
-from engine.text import ARROW, counted, shortened
+from engine.text import counted, shortened
 from engine.training.answers import pair_examples
 from engine.training.batches import Examples, Sequences, Windows
 from engine.training.language import examples_at_once
@@ -28,23 +28,24 @@ LABELS_ONLY = "This model was fine-tuned on labels. To ask it about a text, use 
 TEXTS_AT_ONCE = 10_000  # whose tokens are held in memory together
 
 
-def score_texts(sampler: Sampler, texts: Sequence[str], prompt: str = "") -> Job[TextScores]:
+def score_texts(sampler: Sampler, texts: Sequence[str | Dialogue], prompt: str = "") -> Job[TextScores]:
     """Each text is an item with its end, a running text of its own, an answer to `prompt`, or a pair."""
     tokenizer = sampler.tokenizer
     if isinstance(tokenizer, MarkedTokenizer):
         raise UserError(LABELS_ONLY)
     if prompt and not tokenizer.prompts:
         raise UserError("Only a model of pairs takes a prompt here. Give the whole text.")
-    if tokenizer.prompts and not prompt and not all(JOINT in text for text in texts):
-        raise UserError(f"This model scores answers to a prompt. Give one, such as {tokenizer.prompts[0]!r}.")
+    if tokenizer.prompts and not prompt and any(isinstance(text, str) for text in texts):
+        example = f", such as {tokenizer.prompts[0]!r}" if tokenizer.prompts[0] else ""
+        raise UserError(f"This model scores answers to a prompt. Give one{example}.")
     rows: list[TextScore] = []
     refusals, streams, nats = [], [], 0.0
     for first in range(0, len(texts), TEXTS_AT_ONCE):
         encoded = {}
         for number, text in enumerate(texts[first : first + TEXTS_AT_ONCE], first):
-            rows.append(TextScore(text.replace(JOINT, ARROW), None, 0))
+            rows.append(TextScore(text if isinstance(text, str) else text.shown, None, 0))
             try:
-                encoded[number] = _targets(sampler, clean(prompt + JOINT + text if prompt else text))
+                encoded[number] = _targets(sampler, text, prompt)
             except UserError as error:
                 refusals.append(f"{shortened(rows[number].text, 40)!r}: {error}")
         if not encoded:
@@ -66,7 +67,9 @@ def score_texts(sampler: Sampler, texts: Sequence[str], prompt: str = "") -> Job
     return TextScores(sampler.step, nats / sum(row.tokens for row in rows), tuple(rows))
 
 
-def texts_in(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) -> Job[list[str]]:
+def texts_in(
+    file: Path, trained_on: DataSettings, values: Mapping[str, Any]
+) -> Job[Sequence[str | Dialogue]]:
     """Its items or pairs, or all of it as one text. `values` change the run's way of reading it."""
     if trained_on.kind == "labelled":
         raise UserError(LABELS_ONLY)
@@ -76,13 +79,16 @@ def texts_in(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) ->
     return texts
 
 
-def _targets(sampler: Sampler, text: str) -> Pairs:
-    """Any other text is all answer."""
+def _targets(sampler: Sampler, text: str | Dialogue, prompt: str) -> Pairs:
+    """For a model that takes no prompt, the whole text counts as the answer."""
     tokenizer, context = sampler.tokenizer, sampler.model.context
     if isinstance(tokenizer, AnsweringTokenizer):
-        if len((pair := tokenizer.encode_pairs([text])).stream) - 1 > context:
+        dialogue = tokenizer.pair(clean(prompt), clean(text)) if isinstance(text, str) else text
+        if len((pair := tokenizer.encode_pairs([dialogue])).stream) - 1 > context:
             raise UserError(f"With its prompt, it is longer than the context of {context:,} tokens.")
         return pair
+    assert isinstance(text, str)
+    text = clean(text)
     if tokenizer.boundary is not None:
         stream = tokenizer.encode_items([text])
     elif len(tokens := tokenizer.encode(text)):

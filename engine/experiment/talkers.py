@@ -14,21 +14,21 @@ from engine.sampling.conversation import talker
 from engine.sampling.generate import Sampler
 
 
-def untuned_talker(source: str) -> Job[Sampler]:
+def untuned_talker(source: str, device: str = "auto") -> Job[Sampler]:
     """`source` is a hub model, a run or an export."""
     if is_hub_model(source):
-        return talker((yield from published_sampler(source)), source)
+        return talker((yield from published_sampler(source, device)), source)
     if not Path(source).is_dir():
         raise UserError(f"There is no base to ask: finetune.base is {source}.")
     run = RunFolder.open_for_reading(Path(source))
-    return talker(LoadedRun(run, choose_checkpoint(run, "auto")[0]).sampler, source)
+    return talker(LoadedRun(run, choose_checkpoint(run, "auto")[0], device).sampler, source)
 
 
-def base_talker(loaded: LoadedRun) -> Job[Sampler]:
+def base_talker(loaded: LoadedRun, device: str = "auto") -> Job[Sampler]:
     """For LoRA adapters, the very one that they were trained on."""
     source = loaded.config.get("finetune.base") or "none"
     if not loaded.config.lora_rank:
-        return (yield from untuned_talker(source))
+        return (yield from untuned_talker(source, device))
     path = loaded.run.checkpoint_file()
     base = yield from base_of(Checkpoint(path, read_header(path), {}, {}), loaded.config)
-    return talker(pretrained_sampler(base), source)
+    return talker(pretrained_sampler(base, device), source)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import cycle
 
-from engine.data.pairs import JOINT
+from engine.data.dialogue import Turn
+from engine.data.tokens.answering import AnsweringTokenizer
 from engine.data.tokens.chat import ChatTokenizer, can_chat
 from engine.errors import UserError
 from engine.events import Answered, Conversation, Notice, Sample, Samples
@@ -43,24 +45,20 @@ def answers(
 
 
 def _answer(sampler: Sampler, conversation: Conversation, settings: SamplingSettings) -> Job[None]:
-    """A model of plain pairs knows single questions only."""
-    turns, system = conversation.turns, [conversation.system] * bool(conversation.system)
-    turns = tuple(turn.replace(JOINT, "") for turn in turns)
-    if not isinstance(sampler.tokenizer, ChatTokenizer):
-        if system:
-            raise UserError("Only a model with a chat template takes a system message.")
-        turns = turns[-1:]
+    tokenizer, system, (*texts, prompt) = sampler.tokenizer, conversation.system, conversation.turns
+    assert isinstance(tokenizer, AnsweringTokenizer)
+    if system and tokenizer.categories:
+        raise UserError("This model is asked for a category, so it takes no system message.")
+    earlier = [Turn(role, text) for role, text in zip(cycle(("user", "assistant")), texts, strict=False)]
     context = sampler.model.context
     room = context - min(settings.max_tokens, context // 4)
-    kept = turns
-    while len(kept) > 1 and len(sampler.tokenizer.opening(JOINT.join([*system, *kept]))) > room:
+    kept = earlier if tokenizer.remembers else []
+    while kept and len(tokenizer.after(kept, system).opening(prompt)) > room:
         kept = kept[2:]
-    if len(kept) < len(turns):
-        yield Notice(
-            f"The context is full, so the model no longer sees the first {len(turns) - len(kept)} messages."
-        )
-    asked = settings.model_copy(update={"prompt": JOINT.join([*system, *kept]), "n": 1})
-    yield (yield from generate(sampler, asked))
+    if tokenizer.remembers and (dropped := len(earlier) - len(kept)):
+        yield Notice(f"The context is full, so the model no longer sees the first {dropped} messages.")
+    continuing = replace(sampler, tokenizer=tokenizer.after(kept, system))
+    yield (yield from generate(continuing, settings.model_copy(update={"prompt": prompt, "n": 1})))
 
 
 def _trimmed(answer: Sample) -> Sample:

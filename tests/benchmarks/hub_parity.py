@@ -8,7 +8,8 @@ import sys
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from engine.data.tokens.chat import ChatTokenizer, messages_of
+from engine.data.dialogue import Turn
+from engine.data.tokens.chat import ChatTokenizer
 from engine.job import finish
 from engine.pretrained.hub import load_hub_model
 
@@ -43,9 +44,10 @@ def require_the_same_conversation() -> None:
         ChatTokenizer(finish(load_hub_model(f"hf:{CHATTING}")).tokenizer, []),
         AutoTokenizer.from_pretrained(CHATTING),
     )
-    for turns in (TEXT, f"Be brief.\0Hi\0 Hello!\n\n\0{TEXT}"):
-        expected = theirs.apply_chat_template(messages_of(turns, asks=True), add_generation_prompt=True)
-        assert ours.opening(turns) == expected["input_ids"], "a conversation's tokens differ"
+    for earlier in ([], [Turn("system", "Be brief."), Turn("user", "Hi"), Turn("assistant", " Hello!\n\n")]):
+        messages = [{"role": turn.role, "content": turn.text} for turn in (*earlier, Turn("user", TEXT))]
+        expected = theirs.apply_chat_template(messages, add_generation_prompt=True)
+        assert ours.after(earlier).opening(TEXT) == expected["input_ids"], "a conversation's tokens differ"
 
 
 if __name__ == "__main__":

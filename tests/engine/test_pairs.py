@@ -2,18 +2,20 @@
 
 import json
 import random
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
 import nplm_tui
-from engine.data.pairs import answer_of, load_pairs, prompt_of
+from engine.data.pairs import load_pairs
 from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
 from engine.job import finish
 from tests.engine.models.test_conformance import config_of
 from tests.helpers import assert_same_run, command, resume, train, write_categories, write_preset
 
+prompt_of, answer_of = attrgetter("prompt"), attrgetter("answer")
 some_families = pytest.mark.parametrize("family", ["mlp", "gru", "gpt"])
 
 
@@ -59,7 +61,7 @@ def test_with_no_prompt_it_says_which_it_chose_and_a_wrong_one_is_named():
 @some_families
 def test_only_answers_are_scored(family):
     config = reversing(family)
-    run, held_out = train(config), load_pairs(config.data).splits["val"]
+    run, held_out = train(config), load_pairs(config.data).dialogues["val"]
     model = nplm_tui.load(run.path, "latest")
     sizes = [len(answer_of(pair)) + 1 for pair in held_out]
     nats = [
@@ -69,14 +71,14 @@ def test_only_answers_are_scored(family):
     assert run.status().metrics["val_loss"] == pytest.approx(sum(nats) / sum(sizes), abs=1e-5)
 
     batch = finish(build_objective(config)).overfit_batch(1)
-    first = load_pairs(config.data).splits["train"][0]
+    first = load_pairs(config.data).dialogues["train"][0]
     assert batch.count == int((batch.targets >= 0).sum()) == len(answer_of(first)) + 1
 
 
 @pytest.mark.parametrize(("family", "steps"), [("mlp", 40), ("gpt", 120)])
 def test_accuracy_is_the_share_of_greedy_answers_that_are_right(family, steps):
     config = reversing(family, {"model.embedding_dim": 16}, steps=steps, batch_size=32)
-    run, held_out = train(config), load_pairs(config.data).splits["val"]
+    run, held_out = train(config), load_pairs(config.data).dialogues["val"]
     model = nplm_tui.load(run.path, "latest")
     right = [model.sample(1, prompt=prompt_of(pair), temperature=0) == [answer_of(pair)] for pair in held_out]
     assert 0 < sum(right) < len(right)
@@ -107,12 +109,12 @@ def test_sampling_never_goes_on_without_the_prompt():
 
 def test_what_is_held_out_is_new_to_the_model():
     Path("both.tsv").write_text("".join(f"{kind}\tw{n}\n" for kind in "ab" for n in range(50)) + "lone\tx\n")
-    splits = load_pairs(by_category(values={"data.source": "both.tsv"}).data).splits
+    splits = load_pairs(by_category(values={"data.source": "both.tsv"}).data).dialogues
     assert not set(map(answer_of, splits["train"])) & set(map(answer_of, splits["val"]))
     assert set(map(prompt_of, splits["train"])) == {"a", "b", "lone"}
 
     Path("twice.tsv").write_text("".join(f"q{n}\t{answer}\n" for answer in "xy" for n in range(50)))
-    splits = load_pairs(by_category(values={"data.source": "twice.tsv"}).data).splits
+    splits = load_pairs(by_category(values={"data.source": "twice.tsv"}).data).dialogues
     assert not set(map(prompt_of, splits["train"])) & set(map(prompt_of, splits["val"]))
 
 

@@ -1,9 +1,10 @@
 """chat: a conversation, on standard input and output."""
 
+import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,7 @@ import typer
 
 from engine.errors import UserError
 from engine.sampling import CHAT_TEMPERATURE, MAX_TOKENS, TOP_P
-from tui_app.cli.options import CheckpointChoice, Json, loaded_run
+from tui_app.cli.options import CheckpointChoice, Device, Json, loaded_run
 from tui_app.leaving import STOPPED, on_stop_signals
 from tui_app.text import as_meant
 
@@ -28,13 +29,14 @@ SPEAKERS = ("tuned", "base")
 def chat(
     run: Annotated[Path, typer.Argument(help="A run folder, an export, or hf:OWNER/MODEL.")],
     base: Annotated[bool, typer.Option("--base", help="Show the untuned base's answer too.")] = False,
-    system: Annotated[str, typer.Option(help="A system message, in place of the template's own.")] = "",
+    system: Annotated[str, typer.Option(help="A system message, in place of the model's own.")] = "",
     temperature: Annotated[float, typer.Option(help="Higher is wilder; 0 is greedy.")] = CHAT_TEMPERATURE,
     top_p: Annotated[float, typer.Option(help="Draw only from the likeliest that add up to this.")] = TOP_P,
     max_tokens: Annotated[int, typer.Option(help="The most tokens in one answer.")] = MAX_TOKENS,
     repetition_penalty: Annotated[float, typer.Option(help="Above 1, repeats get less likely.")] = 1.0,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same answers.")] = None,
     checkpoint: CheckpointChoice = "auto",
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Talk with a model, a message a line.
@@ -48,7 +50,7 @@ def chat(
 
     odds = {"temperature": temperature, "top_p": top_p, "repetition_penalty": repetition_penalty}
     settings = sampling_settings(max_tokens=max_tokens, seed=seed, **odds)
-    samplers = _talkers(run, checkpoint, base)
+    samplers = _talkers(run, checkpoint, device, base)
     from engine.sampling.conversation import answers
 
     turns: tuple[str, ...] = ()
@@ -72,31 +74,29 @@ def chat(
         print_json({"step": samplers[0].step, "turns": record})
 
 
-def _talkers(run: Path, checkpoint: "Choice", with_base: bool) -> list["Sampler"]:
+def _talkers(run: Path, checkpoint: "Choice", device: str, with_base: bool) -> list["Sampler"]:
     from engine.pretrained import is_hub_model
     from tui_app.cli.watch import watch
 
     if is_hub_model(source := run.as_posix()) and with_base:
         raise UserError(f"--base is for a run that was tuned. {source} is a base itself.")
-    loaded = None if is_hub_model(source) else loaded_run(run, checkpoint)
+    loaded = None if is_hub_model(source) else loaded_run(run, checkpoint, device)
     from engine.experiment.talkers import base_talker, untuned_talker
     from engine.sampling.conversation import talker
 
     if loaded is None:
-        return [watch(untuned_talker(source))]
-    return [talker(loaded.sampler, source), *([watch(base_talker(loaded))] if with_base else [])]
+        return [watch(untuned_talker(source, device))]
+    return [talker(loaded.sampler, source), *([watch(base_talker(loaded, device))] if with_base else [])]
 
 
 def _messages() -> Iterator[str]:
-    from tui_app.cli.output import console, to_stderr
+    from tui_app.cli.output import to_stderr
 
     if is_typed := sys.stdin.isatty():
         to_stderr(GREETING)
     while True:
-        if is_typed:
-            console("stderr").print("> ", end="", style="bold")
         try:
-            line = sys.stdin.readline() if is_typed else sys.stdin.buffer.readline().decode("utf-8-sig")
+            line = _typed_line() if is_typed else sys.stdin.buffer.readline().decode("utf-8-sig")
         except UnicodeDecodeError:
             raise UserError("Standard input is not UTF-8 text.") from None
         if not line or line.strip() == "/quit":
@@ -105,6 +105,27 @@ def _messages() -> Iterator[str]:
             to_stderr(GREETING)
         elif line.strip():
             yield line.strip()
+
+
+def _typed_line() -> str:
+    """A line with its end, or nothing once the input has ended.
+
+    The terminal's own line editing cuts a line at 1,024 bytes on macOS, and at 4,096 on Linux. `input` uses
+    readline instead, but only if standard output is a terminal, so standard error stands in for it meanwhile.
+    """
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with suppress(ImportError):  # Windows has none
+            import readline  # noqa: F401
+        return input("> ") + "\n"
+    except EOFError:
+        return ""
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sample", ...]:

@@ -1,43 +1,279 @@
-"""JSON Lines of `messages`, each with a role and a content."""
+"""Turns a record into a dialogue, whichever of the usual layouts it has.
 
-from collections.abc import Iterator
+    {"messages": [{"role": "user", "content": "Hi"}, ...]}           OpenAI, TRL
+    {"conversations": [{"from": "human", "value": "Hi"}, ...]}       ShareGPT
+    {"instruction": ..., "input": ..., "output": ..., "history": ...}   Alpaca, Dolly
+    {"prompt": [...], "completion": [...]}                           TRL
+    [{"role": "user", "content": "Hi"}, ...]
 
+Each field is taken out of the record as it is used, so what is left over can be named in a note.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice, pairwise
+from typing import Any
+
+from engine.data.dialogue import Dialogue, Turn, notes_on_skipping
 from engine.data.files.formats import json_cell
-from engine.data.files.tables import Table
+from engine.data.files.reading import clean
+from engine.data.files.tables import Table, cell_text
 from engine.errors import UserError
-from engine.text import counted
+from engine.text import counted, first_few, shortened
 
+Fields = dict[str, Any]
 FORM = '{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}'
+RECORDS_LOOKED_AT = 20
+USUAL_COLUMNS = (
+    *(("prompt", name) for name in ("answer", "completion", "response")),
+    *(("instruction", name) for name in ("output", "response")),
+    *(("question", "answer"), ("input", "output"), ("source", "target")),
+    *(("query", "response"), ("question", "response"), ("prompt", "output"), ("user", "assistant")),
+    *((name, "chosen") for name in ("prompt", "instruction", "question")),
+)
+PROMPT_FIELDS = tuple(dict.fromkeys(prompt for prompt, _ in USUAL_COLUMNS))
+ANSWER_FIELDS = ("chosen", "completion", "response", "output", "answer")
+CONTEXT_FIELDS = ("input", "context")
+SYSTEM_FIELDS = ("system", "system_prompt", "system_message")
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+ROLE_FIELDS, TEXT_FIELDS = ("role", "from", "speaker"), ("content", "value", "text", "parts")
+ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human", "prompter"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "function_call"), "assistant"),
+    **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
+}
+# For each field that says whether an answer is to be learned: how it says yes, and how it says no.
+MASKS = {
+    "weight": (("1", "1.0"), ("0", "0.0")),
+    "masked": (("false",), ("true",)),
+    **dict.fromkeys(("label", "kto_tag", "train", "training"), (("true",), ("false",))),
+}
 
 
 def holds_conversations(table: Table) -> bool:
-    return table.delimiter == "json" and "messages" in next(table.objects())[1]
+    """Whether its records have lists of turns."""
+    records = islice(table.records(), RECORDS_LOOKED_AT) if table.delimiter == "json" else ()
+    return any(_is_turns(value, name) for _, record in records for name, value in _fields(record).items())
 
 
-def read_conversations(table: Table, notes: list[str]) -> Iterator[list[str]]:
-    """The texts of each: perhaps a system message, then the user's and the assistant's in turn."""
-    unanswered = []
-    for line, row in table.objects():
-        where, messages = f"{table.document.path}, line {line:,}", row.get("messages")
-        if not isinstance(messages, list) or not all(map(_is_message, messages)):
-            raise UserError(f"{where} is not a conversation of texts: {FORM}")
-        messages = [message for message in messages if message["content"].strip()]
-        roles = [message["role"].strip().casefold() for message in messages]
-        has_system = roles[:1] == ["system"]
-        expected = (["system"] * has_system + ["user", "assistant"] * len(roles))[: len(roles)]
-        if roles != expected:
-            raise UserError(
-                f"{where} has the roles {', '.join(roles[:8])}, not counting empty messages. After any "
-                "system message, user and assistant must take turns."
-            )
-        answered = len(roles) - (len(roles) - has_system) % 2
-        unanswered += [line] * (answered < len(roles) or answered < 2)
-        if answered >= 2:
-            yield [json_cell(message["content"]) for message in messages[:answered]]
-    if unanswered:
-        what = counted(len(unanswered), "conversation")
-        notes.append(f"Left out the unanswered end of {what}, the first on line {unanswered[0]:,}.")
+def place_of(table: Table, line: int) -> str:
+    """The records of a JSON array or of a parquet file have numbers, and no lines."""
+    return (
+        f"{table.document.path.name}, {'record' if table.document.delimiter == 'json' else 'line'} {line:,}"
+    )
 
 
-def _is_message(value: object) -> bool:
-    return isinstance(value, dict) and all(isinstance(value.get(key), str) for key in ("role", "content"))
+def unused_parts(table: Table, names: set[str]) -> list[str]:
+    """A note on those of a table's other columns that look like parts of a conversation."""
+    parts = (*SYSTEM_FIELDS, *CONTEXT_FIELDS, *REASONING_FIELDS, "history")
+    return _note_on_unused(table, [name for name in parts if name in names])
+
+
+def _note_on_unused(table: Table, names: list[str]) -> list[str]:
+    return (
+        [f"These fields of {table.document.path.name} are not used: {first_few(names, 12)}."] if names else []
+    )
+
+
+@lru_cache(1024)
+def field_name(name: str | int) -> str:
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+class ConversationReader:
+    """`columns` are the fields of the prompt and of the answer. Without them, it looks for the usual ones."""
+
+    def __init__(self, table: Table, columns: tuple[str, str] | None = None) -> None:
+        self._table, self._columns = table, columns
+        self._unused: dict[str, None] = {}
+
+    def read(self, records: Iterable[tuple[int, object]], notes: list[str]) -> list[Dialogue]:
+        dialogues, problems, unanswered, masked, total = [], [], [], [], 0
+        for line, record in records:
+            place, total = place_of(self._table, line), total + 1
+            try:
+                turns, tools = self._conversation(_fields(record))
+            except UserError as error:
+                problems.append(f"{place} {error}")
+                continue
+            end = max((at + 1 for at, turn in enumerate(turns) if at and turn.is_target), default=0)
+            if end:
+                dialogues.append(Dialogue(tuple(turns[:end]), tools, place))
+            if any(turn.is_masked for turn in turns):
+                masked.append(place)
+            elif not end or end < len(turns):
+                unanswered.append(place)
+        notes += notes_on_skipping(problems, total)
+        if unanswered:
+            what = counted(len(unanswered), "conversation")
+            notes.append(f"Left out the unanswered end of {what}, the first in {unanswered[0]}.")
+        if masked:
+            what = counted(len(masked), "conversation")
+            notes.append(f"Answers marked as bad are not learned, in {what}, the first in {masked[0]}.")
+        notes += _note_on_unused(self._table, list(self._unused))
+        return dialogues
+
+    def _conversation(self, fields: Fields) -> tuple[list[Turn], list[Fields]]:
+        prompt, answer = self._columns or _usual_fields(fields)
+        asked, answered = fields.pop(prompt, None), fields.pop(answer, None)
+        if _is_turns(asked, prompt):
+            turns = self._turns(asked)
+        else:
+            parts = [asked, *(fields.pop(name) for name in CONTEXT_FIELDS if name in fields)]
+            question = "\n\n".join(filter(None, map(self._text, parts)))
+            turns = [Turn("user", question)] if question else []
+        if _is_turns(answered) or _is_turns([answered]):
+            replies = self._turns(answered if isinstance(answered, list) else [answered])
+            # Some files repeat the prompt in the answer's list.
+            turns = replies if replies and replies[0].role in ("system", "user") else turns + replies
+        elif turns and (text := self._text(answered)):
+            turns.append(Turn("assistant", text, self._text(_take(fields, REASONING_FIELDS))))
+        if turns and _is_masked(fields):
+            turns = [turn._replace(is_masked=turn.role == "assistant") for turn in turns]
+        if turns and turns[0].role != "system":
+            system = self._text(_take(fields, SYSTEM_FIELDS))
+            history = self._turns(_listed(fields.pop("history", None), "history"))
+            turns = [Turn("system", system), *history, *turns] if system else [*history, *turns]
+        for before, turn in pairwise(turns):
+            if before.role == turn.role and turn.role in ("user", "assistant"):
+                raise UserError(f"has two {turn.role} turns in a row.")
+        tools = list(map(_function, _listed(_take(fields, ("tools", "functions")), "tools")))
+        if turns:
+            self._note_unused(fields)
+        return turns, tools
+
+    def _turns(self, entries: list[Any]) -> list[Turn]:
+        """An entry is a message, a text, or a pair of texts. Texts are the user's and the model's in turn."""
+        flat = [each for entry in entries for each in (entry if isinstance(entry, list) else [entry])]
+        messages = (
+            _fields(each) if isinstance(each, dict) else {"role": ("user", "assistant")[at % 2], "text": each}
+            for at, each in enumerate(flat)
+        )
+        return [turn for turn in map(self._turn, messages) if turn.text.strip() or turn.tool_fields]
+
+    def _turn(self, fields: Fields) -> Turn:
+        speaker = _speaker(fields)
+        if speaker not in ROLES:
+            roles = "system, user, assistant or tool"
+            raise UserError(f"has a turn whose role is {shortened(speaker, 30)!r}, and not {roles}.")
+        role, content = ROLES[speaker], _take(fields, TEXT_FIELDS)
+        calls = _take(fields, ("tool_calls", "function_call"))
+        if speaker == "function_call":
+            calls, content = content, None
+        tool_fields: Fields = {}
+        if calls:
+            tool_fields["tool_calls"] = list(map(_tool_call, _listed(calls, "tool_calls")))
+        if role == "tool":
+            tool_fields |= {name: fields.pop(name) for name in ("name", "tool_call_id") if name in fields}
+            content = content if isinstance(content, str) or _is_parts(content) else json.dumps(content)
+        reasoning = _message_text(_take(fields, REASONING_FIELDS))
+        turn = Turn(role, _message_text(content), reasoning, _is_masked(fields) and role == "assistant")
+        self._note_unused(fields)
+        return turn._replace(tool_fields=tool_fields) if tool_fields else turn
+
+    def _text(self, value: object) -> str:
+        """A field that holds one turn is trimmed. In JSON, the spaces inside it stay as they are."""
+        text, settings = json_cell(_message_text(value) if _is_parts(value) else value), self._table.settings
+        is_verbatim = self._table.delimiter == "json" and settings.line_breaks == "keep"
+        return text if is_verbatim else cell_text(text, settings)
+
+    def _note_unused(self, fields: Fields) -> None:
+        self._unused |= {name: None for name, value in fields.items() if value not in (None, "", [], {})}
+
+
+def _fields(record: object) -> Fields:
+    if isinstance(record, dict):
+        return {field_name(name): value for name, value in record.items()}
+    return {"turns": record}
+
+
+def _usual_fields(fields: Fields) -> tuple[str, str]:
+    """The names of the field that the conversation opens with, and of the one that ends it, if any."""
+    others = (*PROMPT_FIELDS, *ANSWER_FIELDS, "history", "rejected")
+    lists = [name for name, value in fields.items() if name not in others and _is_turns(value, name)]
+    prompt = next((name for name in (*lists, *PROMPT_FIELDS) if fields.get(name)), "")
+    answer = next((name for name in ANSWER_FIELDS if fields.get(name)), "")
+    if not prompt and not _is_turns(fields.get(answer)):
+        raise UserError(f"is not a conversation such as {FORM}.")
+    last = fields[prompt][-1] if lists else None
+    is_whole = isinstance(last, dict) and ROLES.get(_speaker(_fields(last))) == "assistant"
+    return prompt, "" if is_whole else answer
+
+
+def _is_turns(value: object, name: str = "") -> bool:
+    if not isinstance(value, list) or not value:
+        return False
+    if isinstance(value[0], str):  # as LIMA has them
+        return name == "conversations"
+    return isinstance(value[0], dict) and any(field_name(key) in ROLE_FIELDS for key in value[0])
+
+
+def _speaker(fields: Fields) -> str:
+    return field_name(str(_take(fields, ROLE_FIELDS)))
+
+
+def _is_parts(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(part, dict) and "type" in part for part in value)
+
+
+def _take(fields: Fields, names: Iterable[str]) -> Any:
+    """Removes and returns the first of these fields that is filled in."""
+    return next((fields.pop(name) for name in names if fields.get(name) not in (None, "")), None)
+
+
+def _is_masked(fields: Fields) -> bool:
+    """Any other value, such as a weight of 0.5, stays in `fields` and is reported as unused."""
+    is_masked = False
+    for name in MASKS.keys() & fields.keys():
+        (yes, no), value = MASKS[name], str(fields[name]).casefold()
+        if value in (*yes, *no):
+            is_masked |= value in no
+            del fields[name]
+    return is_masked
+
+
+def _message_text(content: object) -> str:
+    """It is not trimmed, so that it has the tokens that other tools give it."""
+    if isinstance(content, list):
+        return "".join(map(_message_text, content))
+    if isinstance(content, dict):
+        kind = content.get("type", "text")
+        if not str(kind).endswith("text") or not content.keys() & set(TEXT_FIELDS):
+            raise UserError(f"has a part of the type {shortened(str(kind), 30)!r}. Only text can be learned.")
+        return _message_text(_take(dict(content), TEXT_FIELDS))
+    if not isinstance(content, str):
+        return json_cell(content)
+    return clean(content.encode(errors="replace").decode()).replace("\0", "")
+
+
+def _decoded(value: object) -> object:
+    """Tables, and some JSON files too, hold a list or an object as a text of JSON."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(value) if isinstance(value, str) else value
+    return value
+
+
+def _listed(value: object, name: str) -> list[Any]:
+    value = _decoded(value) or []
+    if not isinstance(value, list | dict):
+        raise UserError(f"has a field {name} that is not a list.")
+    return value if isinstance(value, list) else [value]
+
+
+def _function(entry: object) -> Fields:
+    """A tool or a call of one, in the form that chat templates take."""
+    function = entry.get("function", entry) if isinstance(entry, dict) else None
+    if not isinstance(entry, dict) or not isinstance(function, dict) or "name" not in function:
+        raise UserError("has a tool, or a call of one, without a name.")
+    return entry if "function" in entry else {"type": "function", "function": entry}
+
+
+def _tool_call(entry: object) -> Fields:
+    """OpenAI's files hold the arguments as a text of JSON, which a template would quote a second time."""
+    call = _function(entry)
+    arguments = _decoded(call["function"].get("arguments", {}))
+    return call | {"function": call["function"] | {"arguments": arguments}}

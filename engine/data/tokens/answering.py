@@ -2,18 +2,41 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.data.pairs import JOINT, PairCorpus, answer_of, prompt_of
+from engine.data.dialogue import JOINT, Dialogue, Turn, example_prompts, exchanges, usual_system
+from engine.data.pairs import PairCorpus
 from engine.data.tokens.base import Tokenizer, Tokens
+from engine.data.tokens.bpe import BpeTokenizer
+from engine.data.tokens.chat_template import with_default_system
+from engine.data.tokens.literal import LiteralEncoder
 from engine.errors import UserError
 from engine.text import ARROW, first_few, near_miss, shortened
 
-EXAMPLES, CATEGORIES_NAMED = 6, 12
+CATEGORIES_NAMED = 12
+# What PairTokenizer writes, as chat templates for other programs.
+CATEGORY_TEMPLATE = "{{ bos_token }}<{{ messages[-1]['content'] | trim }}>"
+PAIR_TEMPLATE = """\
+{{- bos_token -}}
+{%- for message in messages -%}
+    {%- if message['role'] == 'system' -%}
+        {{- message['content'] + '\\n' -}}
+    {%- elif loop.index0 < first_kept -%}
+    {%- elif message['role'] == 'assistant' -%}
+        {{- '<answer>' + message['content'] + eos_token -}}
+    {%- else -%}
+        {{- message['content'] | trim -}}
+    {%- endif -%}
+{%- endfor -%}
+{%- if add_generation_prompt -%}<answer>{%- endif -%}"""
+# A model that was trained on single pairs is shown only the last prompt, and its answer if there is one.
+LAST_PAIR = "messages | length - (1 if add_generation_prompt else 2)"
 
 
 @dataclass(frozen=True)
@@ -34,6 +57,11 @@ class Pairs:
         is_answer = np.concatenate([np.zeros(0, bool), *(each.is_answer for each in singles)])
         return cls(stream, is_answer, edges[:-1], edges[1:] - 1)
 
+    def each(self) -> list["Pairs"]:
+        """Neighbours may share a boundary, which is a target only as the end of the first."""
+        spans = (slice(first, last + 1) for first, last in zip(self.firsts, self.lasts, strict=True))
+        return [Pairs.single(self.stream[span], np.r_[False, self.is_answer[span][1:]]) for span in spans]
+
     def first(self, targets: int) -> "Pairs":
         """The fewest whole pairs whose answers have so many tokens."""
         count = int(np.searchsorted(self.is_answer.cumsum()[self.lasts], targets)) + 1
@@ -41,21 +69,23 @@ class Pairs:
         return Pairs(self.stream[:end], self.is_answer[:end], self.firsts[:count], self.lasts[:count])
 
 
-def some_prompts(corpus: PairCorpus) -> list[str]:
-    """From validation, for samples to answer."""
-    return list(dict.fromkeys(map(prompt_of, corpus.splits["val"])))[:EXAMPLES]
-
-
 class AnsweringTokenizer(Tokenizer):
     """For a model that is given a prompt and writes an answer. `inner` spells the text of both."""
 
-    def __init__(self, inner: Tokenizer, prompts: Sequence[str]) -> None:
-        self.inner, self.prompts = inner, prompts
+    remembers = True  # whether the model takes the earlier turns of a conversation
+
+    def __init__(self, inner: Tokenizer, prompts: Sequence[str], system: str = "") -> None:
+        self.inner, self.prompts, self.system = inner, prompts, system
         self.start, self.boundary = inner.start, inner.boundary
         self.unknown, self.separator = inner.unknown, inner.separator
+        self._earlier: Sequence[Turn] = ()
 
     @abstractmethod
-    def encode_pairs(self, pairs: Sequence[str]) -> Pairs: ...
+    def encode_pairs(self, dialogues: Sequence[Dialogue]) -> Pairs: ...
+
+    @abstractmethod
+    def _encode_request(self, turns: Sequence[Turn], start: str) -> list[int]:
+        """These turns, the call for an answer, and the start of that answer."""
 
     @property
     def plain(self) -> Tokenizer:
@@ -67,25 +97,64 @@ class AnsweringTokenizer(Tokenizer):
     def adapted(self, texts: Sequence[str], bounded: bool) -> Tokenizer:
         return self.inner.adapted(texts, bounded)
 
+    def state(self) -> dict[str, Any]:
+        return {"inner": self.inner.state(), "prompts": list(self.prompts), "system": self.system}
+
+    def opening(self, prompt: str, start: str = "") -> list[int]:
+        return self._encode_request(self._leading_to(prompt), start)
+
     def typed(self, text: str) -> list[int]:
         prompt, _, start = text.partition(ARROW) if ARROW in text else (text.removesuffix(" ->"), "", "")
         return self.opening(prompt or self.prompts[0], start)
+
+    def pair(self, prompt: str, answer: str) -> Dialogue:
+        """With the system message that `opening` would give the prompt."""
+        return Dialogue((*self._leading_to(prompt), Turn("assistant", answer)))
+
+    def after(self, earlier: Sequence[Turn], system: str = "") -> Self:
+        """A copy for which a prompt follows these turns, perhaps under another system message."""
+        continued = copy(self)
+        continued._earlier, continued.system = earlier, system or self.system
+        return continued
+
+    def _leading_to(self, prompt: str) -> list[Turn]:
+        system = [Turn("system", self.system)] if self.system else []
+        return [*system, *self._earlier, Turn("user", prompt)]
 
 
 class PairTokenizer(AnsweringTokenizer):
     """A category is not spelt out: it has a token of its own, which also calls for the answer."""
 
-    def __init__(self, inner: Tokenizer, prompts: Sequence[str], are_categories: bool) -> None:
-        super().__init__(inner, prompts)
+    def __init__(
+        self,
+        inner: Tokenizer,
+        prompts: Sequence[str],
+        are_categories: bool,
+        system: str = "",
+        remembers: bool = False,
+    ) -> None:
+        super().__init__(inner, prompts, system)
+        self.remembers = remembers
         self.categories = prompts if are_categories else ()
         self.added = {name: len(inner) + n for n, name in enumerate(self.categories or [JOINT])}
+        self._literal = LiteralEncoder(inner) if isinstance(inner, BpeTokenizer) else None
 
     @classmethod
     def of(cls, inner: Tokenizer, corpus: PairCorpus) -> "PairTokenizer":
-        return cls(inner, list(corpus.categories) or some_prompts(corpus), bool(corpus.categories))
+        if corpus.categories:
+            return cls(inner, list(corpus.categories), are_categories=True)
+        train, val = corpus.dialogues["train"], corpus.dialogues["val"]
+        remembers = any(turn.role == "assistant" for each in train for turn in each.turns[:-1])
+        return cls(inner, example_prompts(val), False, usual_system(train), remembers)
 
     def __len__(self) -> int:
         return len(self.inner) + len(self.added)
+
+    def encode(self, text: str) -> Tokens:
+        tokens = self.inner.encode(text)
+        if self._literal and self.boundary in tokens:
+            return np.array(self._literal.encode(self._literal.escaped(text)).ids, np.int32)
+        return tokens
 
     def decode(self, ids: Sequence[int]) -> str:
         return self.inner.decode([token for token in ids if token < len(self.inner)])
@@ -96,31 +165,56 @@ class PairTokenizer(AnsweringTokenizer):
         return f"<{self.categories[token - len(self.inner)]}>" if self.categories else "<answer>"
 
     def state(self) -> dict[str, Any]:
-        prompts = {"prompts": list(self.prompts), "are_categories": bool(self.categories)}
-        return {"type": "pairs", "inner": self.inner.state(), **prompts}
+        switches = {"are_categories": bool(self.categories), "remembers": self.remembers}
+        return {"type": "pairs", **super().state(), **switches}
+
+    @property
+    def chat_template(self) -> str:
+        if self.categories:
+            return CATEGORY_TEMPLATE
+        first_kept = f"{{%- set first_kept = {0 if self.remembers else LAST_PAIR} -%}}\n"
+        return with_default_system(first_kept + PAIR_TEMPLATE, self.system)
 
     def opening(self, prompt: str, start: str = "") -> list[int]:
-        spelt = [] if self.categories else self.encode(prompt.strip()).tolist()
-        return [self.start, *spelt, self._call(prompt), *self.encode(start).tolist()]
+        return super().opening(prompt.strip(), start)
 
-    def encode_pairs(self, pairs: Sequence[str]) -> Pairs:
+    def _encode_request(self, turns: Sequence[Turn], start: str) -> list[int]:
+        *earlier, (prompt, _) = exchanges([*turns, Turn("assistant", "")])
+        tokens = [self.start]
+        for asked, answer in earlier:
+            tokens += [*self._asking(asked), *self.encode(answer.text).tolist(), self.start]
+        return [*tokens, *self._asking(prompt), *self.encode(start).tolist()]
+
+    def _asking(self, prompt: str) -> list[int]:
+        return [*([] if self.categories else self.encode(prompt).tolist()), self._call(prompt)]
+
+    def encode_pairs(self, dialogues: Sequence[Dialogue]) -> Pairs:
         """As a list of prompts and answers in turn, in which every other boundary is then replaced."""
-        if any(pair.count(JOINT) > 1 for pair in pairs):
-            raise UserError(
-                "A conversation with a system message or several turns needs a base with a chat template, "
-                "as the preset chat-lora has."
-            )
-        prompts = list(map(prompt_of, pairs))
-        spelt = [""] * len(pairs) if self.categories else prompts
-        texts = [text for both in zip(spelt, map(answer_of, pairs), strict=True) for text in both]
-        stream = self.inner.encode_items(texts).astype(np.int32)
+        if any(dialogue.uses_tools for dialogue in dialogues):
+            raise UserError("It uses tools, which needs a base whose chat template takes them.")
+        by_dialogue = [exchanges(dialogue.turns) for dialogue in dialogues]
+        every = list(chain.from_iterable(by_dialogue))
+        texts = [
+            text
+            for prompt, answer in every
+            for text in ("" if self.categories else prompt, answer.text_with_reasoning)
+        ]
+        stream = self._encode_items(texts).astype(np.int32)
         is_edge = stream == self.boundary
         edges = np.flatnonzero(is_edge)
-        if len(edges) != len(texts) + 1:
-            raise UserError("A pair holds the token that ends one. Set data.special_tokens = false.")
-        stream[edges[1::2]] = list(map(self._call, prompts))
-        edges_before = np.cumsum(is_edge) - is_edge
-        return Pairs(stream, (edges_before > 0) & (edges_before % 2 == 0), edges[:-1:2], edges[2::2])
+        stream[edges[1::2]] = [self._call(prompt) for prompt, _ in every]
+        # The first boundary belongs to no text. Each later one belongs to the text that it ends.
+        is_target = np.array([False, *(each for _, answer in every for each in (False, answer.is_target))])
+        bounds = edges[2 * np.cumsum([0, *map(len, by_dialogue)])]
+        return Pairs(stream, is_target[np.cumsum(is_edge) - is_edge], bounds[:-1], bounds[1:])
+
+    def _encode_items(self, texts: Sequence[str]) -> Tokens:
+        stream = self.inner.encode_items(texts)
+        if np.count_nonzero(stream == self.boundary) == len(texts) + 1:
+            return stream
+        if not self._literal:
+            raise UserError("It holds the token that ends a pair. Set data.special_tokens = false.")
+        return self.encode_items(texts)
 
     def _call(self, prompt: str) -> int:
         if not self.categories:

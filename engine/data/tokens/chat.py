@@ -1,43 +1,56 @@
 """Conversations as tokens, in the form that the base's own chat template gives them."""
 
+import json
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import date
+from os.path import commonprefix
+from typing import Any, Self
 
 import numpy as np
 
-from engine.data.pairs import JOINT
+from engine.data.dialogue import Dialogue, Turn, example_prompts, usual_system
+from engine.data.pairs import PairCorpus
 from engine.data.tokens.answering import AnsweringTokenizer, Pairs
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.bpe import BpeTokenizer
-from engine.data.tokens.chat_template import ChatTemplate, Messages
+from engine.data.tokens.chat_template import ChatTemplate, Messages, with_default_system
+from engine.data.tokens.literal import LiteralEncoder
 from engine.errors import UserError
 
-PROBE = "Fine."  # an answer, after which the template shows how it ends one
+PROBE = "Xyzzy7q"  # a word that no data holds, to look for in what the template writes
+QUESTION = {"role": "user", "content": "How are you?"}
+NEEDS_TOOLS = "the base's chat template does not take. Choose a base whose template does, such as Qwen 3."
 
 
 def can_chat(tokenizer: Tokenizer) -> bool:
     return isinstance(plain := tokenizer.plain, BpeTokenizer) and bool(plain.conventions.chat_template)
 
 
-def messages_of(turns: str, *, asks: bool) -> Messages:
-    """JOINT parts the turns. They end with the user's if it `asks`, and may start with a system's."""
-    texts = turns.split(JOINT)
-    roles = ["system"] * ((len(texts) + asks) % 2) + ["user", "assistant"] * len(texts)
-    return [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
-
-
 class ChatTokenizer(AnsweringTokenizer):
-    """It adds no token. The boundary is the one with which the template ends an answer."""
+    """It adds no token. The boundary is the one with which the template ends an answer.
 
-    def __init__(self, inner: Tokenizer, prompts: Sequence[str]) -> None:
+    Some templates write the date. A run keeps the day on which it began, so that its tokens never change.
+    """
+
+    def __init__(self, inner: Tokenizer, prompts: Sequence[str], system: str = "", day: str = "") -> None:
         assert isinstance(inner, BpeTokenizer)
-        super().__init__(inner, prompts)
-        self._pieces, self._template = inner, ChatTemplate(inner.conventions)
-        text = self._template.render(messages_of(f"How are you?{JOINT}{PROBE}", asks=False), asks=False)
+        super().__init__(inner, prompts, system)
+        self.day = day or date.today().isoformat()
+        self._pieces, self._literal = inner, LiteralEncoder(inner)
+        self._template = ChatTemplate(inner.conventions.chat_template, self._variables())
+        text = self._template.render([QUESTION, {"role": "assistant", "content": PROBE}])
         after = inner.encode_marked_up(text.rpartition(PROBE)[2]).ids
-        self.boundary = next((token for token in after if token in inner.special_ids), None)
+        special = inner.special_ids
+        self.boundary = next((token for token in after if token in special), None)
         if self.boundary is None or PROBE not in text:
             raise UserError("The model's chat template does not end an answer with a special token.")
+        self._takes_reasoning = self._writes({"reasoning_content": PROBE, "thinking": PROBE})
+
+    @classmethod
+    def of(cls, inner: Tokenizer, corpus: PairCorpus) -> Self:
+        return cls(inner, example_prompts(corpus.dialogues["val"]), usual_system(corpus.dialogues["train"]))
 
     def __len__(self) -> int:
         return len(self.inner)
@@ -46,6 +59,10 @@ class ChatTokenizer(AnsweringTokenizer):
     def begins_with_start(self) -> bool:
         return False  # the template writes what it needs
 
+    @property
+    def chat_template(self) -> str:
+        return with_default_system(self._pieces.conventions.chat_template, self.system)
+
     def decode(self, ids: Sequence[int]) -> str:
         return self.inner.decode([token for token in ids if token != self.boundary])
 
@@ -53,29 +70,88 @@ class ChatTokenizer(AnsweringTokenizer):
         return self.inner.label(token)
 
     def state(self) -> dict[str, Any]:
-        return {"type": "chat", "inner": self.inner.state(), "prompts": list(self.prompts)}
+        return {"type": "chat", **super().state(), "day": self.day}
 
-    def opening(self, prompt: str, start: str = "") -> list[int]:
-        text = self._template.render(messages_of(prompt, asks=True), asks=True)
-        return list(self._pieces.encode_marked_up(text + start).ids)
+    def encode_pairs(self, dialogues: Sequence[Dialogue]) -> Pairs:
+        return Pairs.joined([self._encode(dialogue) for dialogue in dialogues])
 
-    def encode_pairs(self, pairs: Sequence[str]) -> Pairs:
-        return Pairs.joined([self._encode(messages_of(pair, asks=False)) for pair in pairs])
+    def _encode_request(self, turns: Sequence[Turn], start: str) -> list[int]:
+        text = self._template.render(self._escaped(list(map(self._message, turns))), asks=True)
+        return list(self._literal.encode(text + self._escaped(start)).ids)
 
-    def _encode(self, messages: Messages) -> Pairs:
+    def _encode(self, dialogue: Dialogue) -> Pairs:
         """An answer starts where the template would ask for it, and runs to the next boundary."""
-        text = self._template.render(messages, asks=False)
-        encoding = self._pieces.encode_marked_up(text)
+        self._require_tool_support(dialogue)
+        messages, tools = self._escaped([list(map(self._message, dialogue.turns)), dialogue.tools])
+        text = self._template.render(messages, tools)
+        encoding = self._literal.encode(text)
         tokens, ends = np.array(encoding.ids, np.int32), np.array([end for _, end in encoding.offsets])
         is_answer, last = np.zeros(len(tokens), bool), 0
-        for number in (n for n, message in enumerate(messages) if message["role"] == "assistant"):
-            asking = self._template.render(messages[:number], asks=True)
-            first = int(np.searchsorted(ends, len(asking), side="right"))
-            closing = np.flatnonzero(tokens[first:] == self.boundary)
-            if not (text.startswith(asking) and len(closing) and first):
+        # A template cannot ask for the very first turn, so a greeting there is only read.
+        for number in (n for n, turn in enumerate(dialogue.turns) if n and turn.is_target):
+            start, limit = self._answer_span(text, messages, tools, number)
+            first, stop = np.searchsorted(ends, [start, limit], side="right")
+            closing = np.flatnonzero(tokens[first:stop] == self.boundary)
+            if not (first and len(closing)):
                 raise UserError(
-                    "The model's chat template rewrites earlier turns, so its answers cannot be found."
+                    "The model's chat template does not end one of its answers as it ends others."
                 )
-            last = first + int(closing[0])
+            last = int(first + closing[0])
             is_answer[first : last + 1] = True
         return Pairs.single(tokens[: last + 1], is_answer[: last + 1])
+
+    def _answer_span(self, text: str, messages: Messages, tools: Messages, number: int) -> tuple[int, int]:
+        """Where in `text` the answer `messages[number]` starts, and where the next message does."""
+
+        def around(at: int, shown: Messages, asks: bool = False) -> tuple[str, str]:
+            """What the template writes before the content of one message, and what after it."""
+            probing = [*shown[:at], shown[at] | {"content": PROBE}, *shown[at + 1 :]]
+            before, found, after = self._template.render(probing, tools, asks=asks).partition(PROBE)
+            if not found:
+                raise UserError(f"The model's chat template leaves out its {shown[at]['role']} turn.")
+            return before, after
+
+        limit = len(around(number + 1, messages)[0]) if number + 1 < len(messages) else len(text)
+        if text.startswith(asking := self._template.render(messages[:number], tools, asks=True)):
+            return len(asking), limit
+        # Templates such as Qwen 3's write a turn differently once another follows it. What comes after the
+        # previous message still starts with the call for an answer.
+        call, rest = around(number - 1, messages[:number], asks=True)[1], around(number - 1, messages)[1]
+        if not text.endswith(rest):
+            raise UserError("The model's chat template rewrites its turns, so the answers cannot be found.")
+        return len(text) - len(rest) + len(commonprefix([call, rest])), limit  # noqa: RUF071 (not paths)
+
+    def _message(self, turn: Turn) -> dict[str, Any]:
+        message = {"role": turn.role, "content": turn.text, **turn.tool_fields}
+        if turn.reasoning and self._takes_reasoning:
+            return message | {"reasoning_content": turn.reasoning, "thinking": turn.reasoning}
+        return message | {"content": turn.text_with_reasoning}
+
+    def _escaped(self, value: Any) -> Any:
+        """Every text in `value`, so that only the template itself writes special tokens."""
+        return json.loads(self._literal.escaped(json.dumps(value, ensure_ascii=False)))
+
+    def _variables(self) -> dict[str, Any]:
+        """Those that transformers gives every template."""
+        today = date.fromisoformat(self.day)
+        given = {"tools": None, "documents": None, "strftime_now": lambda form: today.strftime(form)}
+        return asdict(self._pieces.conventions) | given
+
+    def _require_tool_support(self, dialogue: Dialogue) -> None:
+        """A template that knows nothing of tools leaves them out without a word."""
+        call = {"id": "abcdefghi", "type": "function", "function": {"name": PROBE, "arguments": {}}}
+        if any("tool_calls" in turn.tool_fields for turn in dialogue.turns) and not self._writes(
+            {"tool_calls": [call]}
+        ):
+            raise UserError(f"It has tool_calls, which {NEEDS_TOOLS}")
+        schema = {"name": PROBE, "description": "", "parameters": {"type": "object", "properties": {}}}
+        if dialogue.tools and not self._writes({}, [{"type": "function", "function": schema}]):
+            raise UserError(f"It has a list of tools, which {NEEDS_TOOLS}")
+
+    def _writes(self, fields: dict[str, Any], tools: Messages | None = None) -> bool:
+        """Whether PROBE comes out, when an answer has these fields."""
+        with suppress(UserError):
+            return PROBE in self._template.render(
+                [QUESTION, {"role": "assistant", "content": ""} | fields], tools
+            )
+        return False

@@ -2,17 +2,17 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from engine.data.tokens.bpe import Conventions
 from engine.errors import UserError
 
-Messages = list[dict[str, str]]  # each a role and a content
-MOST_ADDED = 100_000  # characters, beyond twice those of the messages
+Messages = list[dict[str, Any]]
+MOST_ADDED = 100_000  # characters, beyond four times those of the messages
 GENERATION_TAG = re.compile(r"\{%(-?)\s*(?:end)?generation\s*(-?)%\}")  # marks answers, and writes nothing
 
 
@@ -29,33 +29,43 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
 
 class ChatTemplate:
-    def __init__(self, conventions: Conventions) -> None:
+    """Renders as transformers does, but within limits. `variables` are those that every rendering sees."""
+
+    def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
         sandbox = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
-        sandbox.filters["tojson"] = lambda value, indent=None: json.dumps(
-            value, ensure_ascii=False, indent=indent
-        )
-        known = {
-            "bos_token": conventions.bos_token,
-            "eos_token": conventions.eos_token,
-            "raise_exception": _refuse,
-        }
+        sandbox.filters["tojson"] = _to_json
         try:
-            source = GENERATION_TAG.sub(r"{#\1 \2#}", conventions.chat_template)
-            self._template = sandbox.from_string(source, known)
+            source = GENERATION_TAG.sub(r"{#\1 \2#}", source)
+            self._template = sandbox.from_string(source, {**variables, "raise_exception": _refuse})
         except Exception as error:
             raise UserError(f"The model's chat template cannot be read: {error}") from None
 
-    def render(self, messages: Messages, *, asks: bool) -> str:
+    def render(self, messages: Messages, tools: Messages | None = None, *, asks: bool = False) -> str:
         """With `asks`, it ends where the assistant's answer would begin."""
-        parts, room = [], MOST_ADDED + 2 * sum(len(each["content"]) + 100 for each in messages)
+        parts, room = [], MOST_ADDED + 4 * len(repr([messages, tools]))
+        given = {"messages": messages, "add_generation_prompt": asks} | ({"tools": tools} if tools else {})
         try:
-            for part in self._template.generate(messages=messages, add_generation_prompt=asks):
+            for part in self._template.generate(given):
                 parts.append(part)
                 if (room := room - len(part)) < 0:
                     raise SecurityError("it writes far more than the conversation")
         except Exception as error:
             raise UserError(f"The model's chat template failed: {error}") from None
         return "".join(parts)
+
+
+def with_default_system(source: str, system: str) -> str:
+    """A template that opens with this system message, unless the conversation has its own."""
+    if not system:
+        return source
+    default = json.dumps([{"role": "system", "content": system}], ensure_ascii=False)
+    condition = "{% if messages[0]['role'] != 'system' %}"
+    return f"{condition}{{% set messages = {default} + messages %}}{{% endif %}}\n{source}"
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+    """Jinja's own filter is meant for HTML, and would escape angle brackets."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
 def _refuse(message: str) -> NoReturn:

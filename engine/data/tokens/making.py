@@ -8,6 +8,7 @@ from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.bpe import BpeTokenizer, Conventions
 from engine.data.tokens.characters import CharTokenizer
 from engine.data.tokens.chat import ChatTokenizer
+from engine.data.tokens.format_3 import Format3ChatTokenizer
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.data.tokens.words import WordTokenizer
 
@@ -26,9 +27,13 @@ def restore_tokenizer(state: dict[str, Any]) -> Tokenizer:
     if state["type"] == "marked":
         return MarkedTokenizer(restore_tokenizer(state["inner"]))
     if state["type"] == "pairs":
-        return PairTokenizer(restore_tokenizer(state["inner"]), state["prompts"], state["are_categories"])
+        given = {name: value for name, value in state.items() if name not in ("type", "inner")}
+        return PairTokenizer(restore_tokenizer(state["inner"]), **given)
     if state["type"] == "chat":
-        return ChatTokenizer(restore_tokenizer(state["inner"]), state["prompts"])
+        inner = restore_tokenizer(state["inner"])
+        if "day" not in state:
+            return Format3ChatTokenizer(inner, state["prompts"])
+        return ChatTokenizer(inner, state["prompts"], state["system"], state["day"])
     if state["type"] == "word":
         return WordTokenizer(state["words"], state["bounded"], state["special_tokens"])
     if state["type"] == "bpe":

@@ -4,7 +4,6 @@ import pytest
 
 from engine.config.files import load_config
 from engine.data.loading import load_data
-from engine.data.pairs import JOINT, prompt_of
 from engine.probes.verdict import judge
 from engine.runs.history import RunHistory
 from engine.sweeps.scaling import fit_power_law
@@ -22,9 +21,9 @@ RULES = {
 )
 def test_every_answer_is_right_and_no_validation_problem_is_trained_on(preset, problems):
     data = load_data(load_config(preset))
-    learned, unseen = (set(map(prompt_of, data.splits[split])) for split in ("train", "val"))
+    learned, unseen = ({pair.prompt for pair in data.dialogues[split]} for split in ("train", "val"))
     assert len(learned | unseen) == problems and not learned & unseen and not data.notes
-    pairs = [pair.split(JOINT) for part in data.splits.values() for pair in part]
+    pairs = [(pair.prompt, pair.answer) for part in data.dialogues.values() for pair in part]
     assert all(RULES[preset](prompt) == answer for prompt, answer in pairs)
 
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 import transformers
 
+from engine.data.dialogue import Dialogue, Turn
 from engine.data.pairs import load_pairs
 from engine.data.tokens.chat import ChatTokenizer
 from engine.errors import UserError
@@ -19,7 +20,7 @@ from engine.probes.inside import look_inside
 from engine.training import answers
 from tests.engine.finetune.llama import chat_config, conversation, saved_llama, write_conversations
 from tests.engine.test_pairs import reversing
-from tests.helpers import command, tiny, train, write_preset
+from tests.helpers import command, tiny, train
 
 TALK = conversation("what colour is 李", "blue", "and snow", "white, 42", system="Be kind.")
 
@@ -48,15 +49,15 @@ def greedy(model, tokenizer, messages, most):
 @pytest.mark.parametrize("messages", [TALK, TALK[1:], TALK[1:3]])
 def test_the_ids_are_those_of_transformers_and_only_answers_are_targets(messages):
     _, theirs = saved_llama()
-    ours, turns = chat_tokenizer(), [each["content"] for each in messages]
-    pair = ours.encode_pairs(["\0".join(turns)])
+    ours, turns = chat_tokenizer(), [Turn(each["role"], each["content"]) for each in messages]
+    pair = ours.encode_pairs([Dialogue(tuple(turns))])
     assert (
         pair.stream.tolist() == theirs.apply_chat_template(messages)["input_ids"][:-1]
     )  # less its last line end
     written = "".join(f" {each['content']}<|close|>" for each in messages if each["role"] == "assistant")
     assert theirs.decode(pair.stream[pair.is_answer]) == written
     asking = theirs.apply_chat_template(messages[:-1], add_generation_prompt=True)["input_ids"]
-    assert ours.opening("\0".join(turns[:-1])) == asking
+    assert ours.after(turns[:-2]).opening(turns[-2].text) == asking
 
 
 def test_a_published_model_remembers_the_conversation_until_it_is_told_to_forget(chat):
@@ -121,26 +122,11 @@ def test_a_template_cannot_leave_its_sandbox(template):
     assert not Path("escaped").exists()
 
 
-@pytest.mark.parametrize(
-    ("messages", "cause"),
-    [
-        (conversation("a", "b")[::-1], "line 2 has the roles assistant, user"),
-        ([{"role": "user", "content": None}], "line 2 is not a conversation"),
-        ("hello", "line 2 is not a conversation"),
-    ],
-)
-def test_a_line_that_is_no_conversation_is_named(messages, cause):
-    source = write_conversations([TALK, messages], "odd.jsonl")
-    with pytest.raises(UserError, match=cause):
-        load_pairs(chat_config({"data.source": source}).data)
-
-
-def test_an_unanswered_end_is_left_out_and_long_talks_need_a_template():
+def test_an_unanswered_end_is_left_out():
     source = write_conversations([conversation("a", "b", "c"), conversation("d"), TALK], "odd.jsonl")
     corpus = load_pairs(chat_config({"data.source": source}).data)
     assert "a\0b" in corpus.splits["train"] + corpus.splits["val"] and corpus.items == 2
     assert "2 conversations" in corpus.notes[0]
-    assert "chat template" in command("run", write_preset(reversing(values={"data.source": source}))).refusal
 
 
 def test_the_probes_take_a_chat_model():
