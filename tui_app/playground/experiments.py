@@ -17,6 +17,7 @@ from engine.errors import UserError
 from engine.models.own.trust import trust_if_named
 from engine.pretrained import is_hub_model
 from engine.runs.folder import RunFolder, find_runs, is_export
+from engine.sweeps.stored import stored_arms
 from presets import toml_files
 
 
@@ -63,9 +64,8 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
             raise UserError(f"--set does not apply to a run here. Press e, or use: nplm-tui resume {target}")
         return from_run(folder), load_lessons()
     if folder and folder.is_dir() and not toml_files(folder) and find_runs(folder):
-        return replace(
-            resolve(f"{BUILT_IN}mlp", assignments)[0], runs_root=folder, pane="runs"
-        ), load_lessons()
+        experiment = _with_assignments(_settings_for(folder), assignments)
+        return replace(experiment, runs_root=folder, pane="runs"), load_lessons()
     if folder and folder.is_dir():
         lessons, target = load_lessons(folder.resolve()), None
     else:
@@ -74,11 +74,23 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
     if experiment.lesson:  # as the course has it, with its chapter
         same = (each for each in lessons if each.path == experiment.lesson.path)
         experiment = replace(experiment, lesson=next(same, experiment.lesson))
+    return _with_assignments(experiment, assignments), lessons
+
+
+def _settings_for(runs_root: Path) -> Experiment:
+    """What a new run among these starts from: a sweep's first run, or else the mlp preset."""
+    with suppress(UserError, OSError):  # the Runs pane says what is wrong with a run
+        if runs := [run for arm in stored_arms(runs_root) for run in arm.runs]:
+            return Experiment(runs_root.resolve().name.partition("-sweep-")[0], runs[0].config())
+    return from_preset(f"{BUILT_IN}mlp")
+
+
+def _with_assignments(experiment: Experiment, assignments: Sequence[str]) -> Experiment:
     asked = parse_assignments(assignments)
     config = experiment.config.with_values(asked)
     require_used(asked, [config])
     trust_if_named(asked, config.model)
-    return replace(experiment, config=config, run_dir=None if asked else experiment.run_dir), lessons
+    return replace(experiment, config=config, run_dir=None if asked else experiment.run_dir)
 
 
 def _where_left_off(lessons: Sequence[Lesson]) -> Lesson:

@@ -11,7 +11,6 @@ from textual.screen import Screen
 from engine.config import validated
 from engine.course.lessons import Lesson
 from engine.errors import UserError
-from engine.events import SweepReport
 from engine.service import commands
 from tui_app.playground import chrome, keys, menus
 from tui_app.playground.board import Board
@@ -21,6 +20,7 @@ from tui_app.playground.files import FilePicker
 from tui_app.playground.footer import footer_line, typing_line
 from tui_app.playground.help import Help
 from tui_app.playground.own_file import OwnFile
+from tui_app.playground.panes.compare import ComparePane
 from tui_app.playground.panes.fit import FitPane
 from tui_app.playground.panes.pane import Pane, ProbePane
 from tui_app.playground.panes.runs import RunsPane
@@ -208,11 +208,10 @@ class MainScreen(Screen[None]):
         self.own_file.edit()
 
     def action_report(self) -> None:
-        sweep = self.workspace.requests.latest(SweepReport)
         if isinstance(self.pane, RunsPane) and self.pane.drawn:
             run_dirs = self.pane.drawn
-        elif self.pane.ID == "compare" and sweep:
-            run_dirs = [run_dir for row in sweep.rows for run_dir in row.run_dirs]
+        elif isinstance(self.pane, ComparePane) and self.pane.rows.items:
+            run_dirs = [run_dir for row in self.pane.rows.items for run_dir in row.run_dirs]
         else:
             run_dirs = [self.workspace.require_run().run.path]
         if not any(worker.group == "report" for worker in self.workers):

@@ -1,6 +1,7 @@
-"""Sweeps: a lesson's comparison, or a grid over any settings."""
+"""Sweeps: a lesson's comparison, a grid over any settings, or the sweep whose folder was opened."""
 
 import re
+import time
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -15,8 +16,10 @@ from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.service.commands import Sweep
 from engine.sweeps.compare import BITS
+from engine.sweeps.compare import rows as ranked_rows
 from engine.sweeps.plan import AS_IT_IS, grid
 from engine.sweeps.scaling import points_of
+from engine.sweeps.stored import stored_arms
 from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.probes import scaling_chart
 from tui_app.playground.dialogs import Question
@@ -33,6 +36,7 @@ from tui_app.text import figure, one_line
 EXAMPLE = "model.block_size=1,3,5 seeds=2"
 GRID_HELP = "Each key=a,b,c is tried with every other, on top of the current settings. seeds=N repeats each."
 INVITATION = "Train a few variants and rank them. Choose one, or press v for your own"
+REREAD_SECONDS = 3
 
 
 class ComparePane(OverlayPane):
@@ -52,6 +56,8 @@ class ComparePane(OverlayPane):
     shows_scaling = False
     grid_text = EXAMPLE
     _suggested_for: Config | None = None
+    _stored_rows: tuple[SweepRow, ...] = ()
+    _next_read = 0.0
 
     def compose(self) -> ComposeResult:
         self.rows: Chooser[SweepRow] = Chooser(self._paint_rows, classes="fit")
@@ -68,16 +74,27 @@ class ComparePane(OverlayPane):
         self.variants, self.seeds = (lesson.variants, lesson.seeds) if lesson else ((), 1)
         self.rows.items, self.rows.index = (), 0
         self.shows_scaling = bool(lesson and lesson.view == "scaling")
+        self._stored_rows, self._next_read = (), 0.0
 
     def tick(self) -> bool:
+        self._read_stored_sweep()
         report = self.requests.latest(SweepReport)
-        rows, before = report.rows if report else (), self.rows.items
+        rows, before = report.rows if report else self._stored_rows, self.rows.items
         self.rows.items = rows
         return self._suggest() | super().tick() or rows is not before
 
+    def _read_stored_sweep(self) -> None:
+        """It is read again and again, since another process may still be training it."""
+        workspace = self.workspace
+        if self.variants or not (workspace.experiment.runs_root or workspace.experiment.run_dir):
+            self._stored_rows = ()
+        elif time.monotonic() >= self._next_read:
+            self._next_read = time.monotonic() + REREAD_SECONDS
+            self._stored_rows = ranked_rows(stored_arms(workspace.runs_root))
+
     def _suggest(self) -> bool:
         """Until there is something to compare, suggestions take the chart's place. True on a change."""
-        config = None if self.variants else self.workspace.config
+        config = None if self.variants or self._stored_rows else self.workspace.config
         if config is self._suggested_for and self.suggested.display != self.chart.display:
             return False
         self._suggested_for, self.suggested.items = config, suggestions(config) if config else ()
@@ -88,6 +105,8 @@ class ComparePane(OverlayPane):
     def space(self) -> Action:
         if self.requests.running(Sweep):
             return "pause", lambda: self.requests.cancel(Sweep)
+        if self._stored_rows and not self.workspace.training:
+            return "open", self.action_open
         if not self.variants or self.workspace.training:
             return self.train_there()
         sweep = self._sweep()
@@ -171,7 +190,7 @@ class ComparePane(OverlayPane):
 
     def _paint_verdict(self, width: int, screen_height: int) -> Lines:
         row = self.rows.current
-        if row and not self.requests.asked(self._sweep()):
+        if row and not self._stored_rows and not self.requests.asked(self._sweep()):
             lines = wrap(
                 "These are from earlier settings or code. Space compares the present ones.", width, VALIDATION
             )
