@@ -7,6 +7,7 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from engine.config.fields import PATH_KEYS
+from engine.config.names import as_a_path
 from engine.config.own import OWN_TYPE
 from engine.config.root import Config, validated
 
@@ -61,6 +62,14 @@ def without_places(config: Config) -> Config:
     """With each path cut to its last part, for comparing experiments wherever their files are."""
     paths = {key: path for key in PATH_KEYS if (path := _absolute(config.get(key) or ""))}
     return with_places(config, {key: f"./{path.name}" for key, path in paths.items()})
+
+
+def relative_to(config: Config, folder: Path) -> Config:
+    """For a TOML file in `folder`, which then still works after that folder has moved."""
+    folder = folder.resolve()
+    paths = {key: Path(config.get(key) or "") for key in PATH_KEYS}
+    inside = {key: path.relative_to(folder) for key, path in paths.items() if path.is_relative_to(folder)}
+    return with_places(config, {key: as_a_path(path.as_posix()) for key, path in inside.items()})
 
 
 def has_same_name(path: str | None, other: str | None) -> bool:

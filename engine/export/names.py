@@ -8,9 +8,8 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from engine.config import Config
-from engine.config.data import BUILT_IN_SOURCES
 from engine.config.fields import PATH_KEYS
-from presets import preset_files
+from engine.config.names import as_a_path
 
 PATH_START = r"(?<![\w.:/\\])"
 ROOT = r"(?:[A-Za-z]:|\\)?[/\\][^\s/\\]+"  # with the first folder, or a server's name
@@ -37,8 +36,7 @@ class ShortNames:
         if key not in PATH_KEYS or not (path := _fixed_part(value)):
             return value
         name = self._names.get(str(path), path.name) + value[len(str(path)) :]
-        means_something_else = name in (*BUILT_IN_SOURCES, *preset_files(), "none")
-        return f"./{name}" if means_something_else else name
+        return as_a_path(name)
 
     def config(self, config: Config) -> Config:
         paths = {key: self.value(key, value) for key in PATH_KEYS if (value := config.get(key))}

@@ -67,9 +67,10 @@ class RunFolder:
     def open(cls, path: Path) -> "RunFolder":
         run = cls(path)
         if not run.exists() and is_export(path):
+            as_base = shell_quoted(f"finetune.base={as_a_path(path)}")
             raise UserError(
                 f"{path} is an export, which has a model but no training state. sample, score, trace and "
-                f"predict read it. To train on from it: --set {shell_quoted(f'finetune.base={as_a_path(path)}')}"
+                f"predict read it. To train on from it: --set {as_base}"
             )
         if not run.exists():
             problem = "it has no config.toml" if path.is_dir() else "there is no such folder"

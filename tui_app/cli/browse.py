@@ -25,6 +25,7 @@ def presets(
     from dataclasses import asdict
 
     from engine.config.files import catalogue, find_preset, load_config, to_toml
+    from engine.config.names import BUILT_IN
     from presets import preset_files
     from tui_app.cli.output import print_json, print_table, to_stdout
 
@@ -34,7 +35,7 @@ def presets(
         rows = ((each.name, each.description + " (download)" * each.needs_download) for each in catalogue())
         return print_table(("", ""), rows)
     config = load_config(name, assignments or [])
-    as_written = name in preset_files() and not assignments
+    as_written = name.removeprefix(BUILT_IN) in preset_files() and not assignments
     text = find_preset(name).read_text("utf-8") if as_written else to_toml(config)
     if json:
         return print_json({"name": name, "toml": text, "settings": config.model_dump()})

@@ -82,7 +82,7 @@ def test_a_stored_run_and_a_built_in_preset_never_become_ambiguous():
             write_words(folder / name, 5)
     assert command("resume", run.path).status == 0
     assert load_config(str(run.config_file)).data.source == "names"
-    assert command("report", run.path).status == 0
+    assert command("report", run.path, "--to", "report.html").status == 0
     assert command("data", "builtin:finetune-names").status == 0
 
 

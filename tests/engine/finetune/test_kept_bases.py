@@ -71,6 +71,18 @@ def test_an_older_run_finds_its_base_in_the_cache_and_trains_it_again_if_that_is
     assert samples(run) == samples(whole)
 
 
+def test_an_older_run_trains_its_base_again_after_its_project_has_moved(monkeypatch):
+    Path("old").mkdir()
+    monkeypatch.chdir("old")
+    config = adapters_on(write_preset(tiny("gpt"), "base.toml"))  # which names its data in full
+    whole, run = train(config), train(config, until=7)
+    as_format_3_left_it(run)
+    shutil.rmtree(cache_folder())
+    monkeypatch.chdir("..")
+    monkeypatch.chdir(Path("old").rename("new"))
+    assert_same_run(resume(run), whole)
+
+
 def test_an_older_run_finds_the_weights_that_its_base_kept_for_it():
     base = train(tiny("gpt"))
     whole, run = train(adapters_on(base.path)), train(adapters_on(base.path), until=7)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from engine.config.fields import PATH_KEYS
 from engine.config.files import load_config
-from engine.config.places import possible_places
+from engine.config.places import possible_places, relative_to
 from engine.experiment.opening import open_session
 from engine.fit import race
 from engine.fit.record import Record, open_fit
@@ -16,7 +17,7 @@ from engine.job import finish
 from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder
 from tests.engine.test_hub import saved
-from tests.helpers import assert_same_run, command, resume, tiny, train, write_words
+from tests.helpers import assert_same_run, command, resume, tiny, train, write_preset, write_words
 
 
 @pytest.fixture
@@ -96,12 +97,19 @@ def test_runs_go_on_in_a_project_that_has_moved(project, experiment, move):
     assert command("fork", stopped.path, "--out", "fork", "--set", "train.steps=7").status == 0
     project(**MOVES[move])
     for run in (stopped, queued, RunFolder(Path("fork"))):
-        assert str(Path("old", "x"))[:-1] not in run.config().model_dump_json()
+        config = run.config()
+        assert not any("old" in Path(config.get(key) or "").parts for key in PATH_KEYS)
     assert command("eval", "fork").status == 0
     assert_same_run(resume(stopped), whole)
     assert_same_run(resume(queued), whole)
     again = command("run", whole.config_file, "--json").json
     assert again["val_loss"] == whole.status().metrics["val_loss"]
+
+
+def test_saved_settings_move_with_their_folder(project):
+    write_preset(relative_to(tiny(values={"data.source": str(write_words("names"))}), Path()), "saved.toml")
+    project()
+    assert load_config("saved.toml").data.source == place("names")
 
 
 def test_data_outside_the_project_stays_where_it_is(project):
