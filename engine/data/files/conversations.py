@@ -48,7 +48,7 @@ ROLES = {
 }
 # For each field that says whether an answer is to be learned: how it says yes, and how it says no.
 MASKS = {
-    "weight": (("1", "1.0"), ("0", "0.0")),
+    **dict.fromkeys(("weight", "loss_weight"), (("1", "1.0"), ("0", "0.0"))),
     "masked": (("false",), ("true",)),
     **dict.fromkeys(("label", "kto_tag", "train", "training"), (("true",), ("false",))),
 }
@@ -161,7 +161,11 @@ class ConversationReader:
             roles = "system, user, assistant or tool"
             raise UserError(f"has a turn whose role is {shortened(speaker, 30)!r}, and not {roles}.")
         role, content = ROLES[speaker], _take(fields, TEXT_FIELDS)
-        calls = _take(fields, ("tool_calls", "function_call"))
+        calls, reasoning = _take(fields, ("tool_calls", "function_call")), _take(fields, REASONING_FIELDS)
+        if _is_parts(content):
+            content = list(content)
+            reasoning = _take_parts(content, REASONING_FIELDS) or reasoning
+            calls = list(map(_decoded, _take_parts(content, ("tool_call",)))) or calls
         if speaker == "function_call":
             calls, content = content, None
         tool_fields: Fields = {}
@@ -170,8 +174,8 @@ class ConversationReader:
         if role == "tool":
             tool_fields |= {name: fields.pop(name) for name in ("name", "tool_call_id") if name in fields}
             content = content if isinstance(content, str) or _is_parts(content) else json.dumps(content)
-        reasoning = _message_text(_take(fields, REASONING_FIELDS))
-        turn = Turn(role, _message_text(content), reasoning, _is_masked(fields) and role == "assistant")
+        is_masked = _is_masked(fields) and role == "assistant"
+        turn = Turn(role, _message_text(content), _message_text(reasoning), is_masked)
         self._note_unused(fields)
         return turn._replace(tool_fields=tool_fields) if tool_fields else turn
 
@@ -193,7 +197,7 @@ def _fields(record: object) -> Fields:
 
 def _usual_fields(fields: Fields) -> tuple[str, str]:
     """The names of the field that the conversation opens with, and of the one that ends it, if any."""
-    others = (*PROMPT_FIELDS, *ANSWER_FIELDS, "history", "rejected")
+    others = (*PROMPT_FIELDS, *ANSWER_FIELDS, "history", "rejected", "rejected_messages")
     lists = [name for name, value in fields.items() if name not in others and _is_turns(value, name)]
     prompt = next((name for name in (*lists, *PROMPT_FIELDS) if fields.get(name)), "")
     answer = next((name for name in ANSWER_FIELDS if fields.get(name)), "")
@@ -223,6 +227,13 @@ def _is_parts(value: object) -> bool:
 def _take(fields: Fields, names: Iterable[str]) -> Any:
     """Removes and returns the first of these fields that is filled in."""
     return next((fields.pop(name) for name in names if fields.get(name) not in (None, "")), None)
+
+
+def _take_parts(parts: list[Any], kinds: tuple[str, ...]) -> list[Any]:
+    """Removes the parts of these types from a message's content, and returns what they hold."""
+    taken = [part for part in parts if isinstance(part, dict) and part.get("type") in kinds]
+    parts[:] = [part for part in parts if part not in taken]
+    return [_take(dict(part), (*TEXT_FIELDS, *kinds)) for part in taken]
 
 
 def _is_masked(fields: Fields) -> bool:

@@ -39,7 +39,7 @@ class ChatTokenizer(AnsweringTokenizer):
         super().__init__(inner, prompts, system)
         self.day = day or date.today().isoformat()
         self._pieces, self._literal = inner, LiteralEncoder(inner)
-        self._template = ChatTemplate(inner.conventions.chat_template, self._variables())
+        self._template = self._compiled_template()
         text = self._template.render([QUESTION, {"role": "assistant", "content": PROBE}])
         after = inner.encode_marked_up(text.rpartition(PROBE)[2]).ids
         special = inner.special_ids
@@ -131,11 +131,11 @@ class ChatTokenizer(AnsweringTokenizer):
         """Every text in `value`, so that only the template itself writes special tokens."""
         return json.loads(self._literal.escaped(json.dumps(value, ensure_ascii=False)))
 
-    def _variables(self) -> dict[str, Any]:
-        """Those that transformers gives every template."""
-        today = date.fromisoformat(self.day)
+    def _compiled_template(self) -> ChatTemplate:
+        """With the variables that transformers gives every template."""
+        today, conventions = date.fromisoformat(self.day), self._pieces.conventions
         given = {"tools": None, "documents": None, "strftime_now": lambda form: today.strftime(form)}
-        return asdict(self._pieces.conventions) | given
+        return ChatTemplate(conventions.chat_template, asdict(conventions) | given)
 
     def _require_tool_support(self, dialogue: Dialogue) -> None:
         """A template that knows nothing of tools leaves them out without a word."""

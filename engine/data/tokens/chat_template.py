@@ -1,11 +1,13 @@
 """A chat template turns messages into the text that a model reads. It is a program, and from a download."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from jinja2.exceptions import SecurityError
+from jinja2.ext import Extension, LoopControlExtension
+from jinja2.nodes import Node
+from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -13,7 +15,16 @@ from engine.errors import UserError
 
 Messages = list[dict[str, Any]]
 MOST_ADDED = 100_000  # characters, beyond four times those of the messages
-GENERATION_TAG = re.compile(r"\{%(-?)\s*(?:end)?generation\s*(-?)%\}")  # marks answers, and writes nothing
+
+
+class GenerationTag(Extension):
+    """Some templates mark the answers with {% generation %}, which itself writes nothing."""
+
+    tags = {"generation"}  # noqa: RUF012 (as Jinja declares it)
+
+    def parse(self, parser: Parser) -> list[Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
@@ -32,10 +43,11 @@ class ChatTemplate:
     """Renders as transformers does, but within limits. `variables` are those that every rendering sees."""
 
     def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
-        sandbox = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+        sandbox = Sandbox(
+            trim_blocks=True, lstrip_blocks=True, extensions=[LoopControlExtension, GenerationTag]
+        )
         sandbox.filters["tojson"] = _to_json
         try:
-            source = GENERATION_TAG.sub(r"{#\1 \2#}", source)
             self._template = sandbox.from_string(source, {**variables, "raise_exception": _refuse})
         except Exception as error:
             raise UserError(f"The model's chat template cannot be read: {error}") from None

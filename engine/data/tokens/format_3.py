@@ -1,12 +1,15 @@
 """Conversations as release 0.2.0 turned them into tokens, for the runs that it made."""
 
-from dataclasses import asdict
+import re
 from typing import Any, Self
 
 from engine.data.dialogue import example_prompts
 from engine.data.pairs import PairCorpus
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.chat import ChatTokenizer
+from engine.data.tokens.chat_template import ChatTemplate
+
+GENERATION_TAG = re.compile(r"\{%(-?)\s*(?:end)?generation\s*(-?)%\}")
 
 
 class Format3ChatTokenizer(ChatTokenizer):
@@ -22,5 +25,8 @@ class Format3ChatTokenizer(ChatTokenizer):
     def _escaped(self, value: Any) -> Any:
         return value
 
-    def _variables(self) -> dict[str, Any]:
-        return asdict(self._pieces.conventions)
+    def _compiled_template(self) -> ChatTemplate:
+        conventions = self._pieces.conventions
+        # Made into comments, these tags end any comment that mentions them, whose rest is then written out.
+        source = GENERATION_TAG.sub(r"{#\1 \2#}", conventions.chat_template)
+        return ChatTemplate(source, {"bos_token": conventions.bos_token, "eos_token": conventions.eos_token})
