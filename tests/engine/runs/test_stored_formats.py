@@ -20,8 +20,13 @@ from tests.helpers import assert_same_run, command, tiny, train
 STORED = sorted(file.parent for file in Path(__file__).parent.glob("format-*/*/config.toml"))
 
 
+def format_of(run):
+    """The folders are called format-3, format-3-files and so on."""
+    return int(run.parent.name.split("-")[1])
+
+
 def test_there_are_runs_of_every_format():
-    assert {run.parent.name for run in STORED} == {f"format-{n + 1}" for n in range(FORMAT_VERSION)}
+    assert set(map(format_of, STORED)) == set(range(1, FORMAT_VERSION + 1))
 
 
 @pytest.fixture(params=STORED, ids=lambda run: f"{run.parent.name}/{run.name}")
@@ -33,7 +38,7 @@ def stored(request):
 def test_a_stored_run_opens_samples_and_scores_the_same(stored):
     run, expected = stored
     history = RunHistory(RunFolder.open(run))
-    assert (f"format-{history.status.format}", history.step) == (run.parent.name, 25)
+    assert (history.status.format, history.step) == (format_of(run), 25)
     assert history.scores()[-1][0] == 20
     assert history.marks() == [tuple(mark) for mark in expected.get("marks", [])]
 
