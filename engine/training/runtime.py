@@ -17,9 +17,10 @@ from engine.training.devices import cpu_count, fast_precisions, find_device, unu
 from engine.training.spinning import spin_only_when_alone
 
 ALL_THREADS = torch.get_num_threads()
-# Multiply-adds in one forward pass that make another thread, or 16 bits, worth its overhead.
+# Multiply-adds in one forward pass that make another thread, 16 bits or a GPU worth its overhead.
 WORK_PER_THREAD = 20_000_000
 WORK_FOR_16_BITS = 20_000_000
+WORK_FOR_A_GPU = 400_000_000
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 USABLE_SHARE = 0.8  # of a device's memory; the system always holds some
 CUDA_WORKSPACE_BYTES = 300_000_000  # CUDA's libraries take about this much when they are first used
@@ -103,8 +104,8 @@ def choose_runtime(config: Config, work: int, recorded: Runtime | None = None) -
 
     The choice never depends on the machine's load, or one seed would give different results.
     """
-    small = work < WORK_PER_THREAD
-    # A GPU spends longer launching a tiny model's kernels than a CPU spends running them.
+    small = work < WORK_FOR_A_GPU
+    # A GPU spends longer launching a small model's kernels than a CPU spends running them.
     on_cpu = config.device == "auto" and (recorded.device == "cpu" if recorded else small)
     device = find_device("cpu" if on_cpu else config.device)
     fast = fast_precisions(device)
@@ -130,5 +131,5 @@ def runtime_notes(config: Config, work: int, runtime: Runtime, recorded: Runtime
             f"{runtime.precision} can be ten times slower than fp32 on this {runtime.device}. "
             "To avoid it: --set train.precision=auto"
         )
-    if config.device == "auto" and runtime.device == "cpu" and work >= WORK_PER_THREAD:
+    if config.device == "auto" and runtime.device == "cpu" and work >= WORK_FOR_A_GPU:
         yield from unusable_cards()

@@ -7,7 +7,10 @@ import pytest
 import torch
 from torch import distributed
 
+from engine.config.files import load_config
 from engine.errors import UserError
+from engine.experiment.build import plan_objective
+from engine.job import finish
 from engine.runs.checkpoint import read_header
 from engine.training import devices, runtime
 from engine.training.devices import find_device
@@ -58,6 +61,25 @@ def test_a_card_gets_the_precision_that_it_is_fast_at(cards, expected, install):
     install(*cards)
     chosen = choose_runtime(automatic(), LARGE)
     assert (chosen.device, chosen.precision) == expected
+
+
+def device_for(config):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Runtime, "require_memory", lambda *_: None)
+        return finish(plan_objective(config))[0].runtime.device
+
+
+@pytest.mark.parametrize(
+    "preset", ["mlp", "wavenet", "gru", "lstm", "gpt-pairs", "grokking", "lesson:scaling"]
+)
+def test_a_small_model_stays_on_the_cpu_beside_a_gpu(preset, install):
+    install(A10)
+    assert device_for(load_config(preset)) == "cpu"
+
+
+def test_a_larger_one_takes_the_gpu(install):
+    install(A10)
+    assert device_for(load_config("gpt-names")) == "cuda"
 
 
 def test_a_card_too_old_for_the_build_is_passed_over_or_refused(install):
