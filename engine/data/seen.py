@@ -157,7 +157,8 @@ def _lines(texts: list[str]) -> Iterator[list[bytes]]:
 def _hashes(units: list[bytes]) -> Hashes:
     """Two checksums side by side, since 32 bits would match by chance among millions of lines."""
     high, low = (np.fromiter(map(checksum, units), np.uint64) for checksum in (zlib.crc32, zlib.adler32))
-    return (high << 32 | low) * ODD_NUMBERS[0]
+    hashes: Hashes = (high << 32 | low) * ODD_NUMBERS[0]
+    return hashes
 
 
 def _sampled_hashes(units: list[bytes], share: float) -> Hashes:

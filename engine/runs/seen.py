@@ -7,6 +7,7 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from engine.atomic import replacing
+from engine.data.overlap import Hashes
 from engine.data.seen import DataFacts, Seen, TrainingSet
 from engine.runs.checkpoint import HEADER_KEY, UNREADABLE
 
@@ -17,7 +18,7 @@ class _Header(BaseModel):
 
 
 def write_seen(path: Path, seen: Seen) -> None:
-    arrays = {}
+    arrays: dict[str, Hashes] = {}
     for number, each in enumerate(seen.sets):
         arrays |= {f"{number}/lines": each.lines, f"{number}/passages": each.passages}
     header = _Header(sets=[each.facts for each in seen.sets], unknown=seen.unknown)
