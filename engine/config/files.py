@@ -51,7 +51,7 @@ def find_preset(name: str, folder: Path = Path()) -> Path:
     if path.is_dir():
         is_course = any(path.glob("*.toml")) and not (path / "config.toml").exists()
         hint = "To take its lessons: nplm-tui open" if is_course else "To go on with a run: nplm-tui resume"
-        raise UserError(f"{name} is a folder, not a preset. {hint} {name}")
+        raise UserError(f"{name} is a folder, not a preset. {hint} {shell_quoted(name)}")
     if not path.exists():
         raise UserError(
             f"{name} is neither a preset nor a file.{near_miss(name, list(built_in))} See: nplm-tui presets"
@@ -91,7 +91,9 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
         raise UserError(f"{path} extends itself.")
     tables = read_toml(path)
     if not tables:  # as a failed `presets NAME > file` leaves it
-        raise UserError(f"{path} holds no settings. To start one: nplm-tui presets mlp > {path}")
+        raise UserError(
+            f"{path} holds no settings. To start one: nplm-tui presets mlp > {shell_quoted(path)}"
+        )
     is_a_run = "format" in tables
     version, was_in = tables.pop("format", FORMAT_VERSION), tables.pop("folder", None)
     require_known_format(version, path)

@@ -55,7 +55,7 @@ class RunFolder:
         self.log_file = path / "log.jsonl"
         self.progress_file = path / "progress.jsonl"
         self.test_scores_file = path / "test-scores.jsonl"
-        self.seen_file = path / "seen.safetensors"  # hashes of all that its weights have trained on
+        self.seen_file = path / "seen.hashes"  # hashes of all that its weights have trained on
         self.code_file = path / "model.py"
         self.fit_file = path / "fit.json"  # the race that chose this run
         self.unfinished_fit_file = path / "fit-so-far.json"
