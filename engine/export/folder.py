@@ -13,7 +13,9 @@ from engine.config import Config, ModelSettings
 from engine.config.files import to_toml
 from engine.config.migration import FORMAT_VERSION
 from engine.config.own import OwnSettings
+from engine.config.published import PublishedSettings
 from engine.data.tokens.base import Tokenizer
+from engine.errors import UserError
 from engine.events import Working
 from engine.experiment.loaded import LoadedRun
 from engine.export.gguf import require_gguf, write_gguf
@@ -21,9 +23,9 @@ from engine.export.metrics import require_tensorboard, write_csv, write_tensorbo
 from engine.export.names import ShortNames
 from engine.export.onnx import require_onnx, vocabulary, write_onnx
 from engine.export.suffixes import require_folder_name
-from engine.export.tokenizer import library_tokenizer, tokenizer_config
+from engine.export.tokenizer import library_tokenizer, named_tokens, tokenizer_config
 from engine.job import Job
-from engine.models.formats import adapter_for, obstacles
+from engine.models.formats import in_transformers, obstacles
 from engine.pretrained.exported import BESIDE_THE_MODEL
 from engine.runs.atomic import building
 from engine.runs.checkpoint import Header
@@ -47,6 +49,11 @@ def export_run(
     require_folder_name(to)
     if tensorboard:
         require_tensorboard()
+    if form != "transformers" and isinstance(model := loaded.config.model, PublishedSettings):
+        raise UserError(
+            f"{model.title} runs as transformers' own module, which nplm-tui cannot write as {form}. "
+            "Export it without --format, for transformers."
+        )
     if form == "onnx":
         require_onnx(loaded.config)
     if form == "gguf":
@@ -70,21 +77,18 @@ def export_run(
             if tensorboard:
                 yield from write_tensorboard(history, folder / "tensorboard")
         files = tuple(sorted(path.name for path in folder.iterdir()))
-    return Exported(
-        header.status.step, architecture, obstacles(settings.model) * (form == "transformers"), files
-    )
+    in_the_way = obstacles(settings.model) if form == "transformers" and not architecture else ()
+    return Exported(header.status.step, architecture, in_the_way, files)
 
 
 def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | None:
     checkpoint, tokenizer = loaded.checkpoint, loaded.tokenizer
     header, weights = checkpoint.header, loaded.model.as_written.cpu().state_dict()
     ids = {"bos_token_id": tokenizer.start, "eos_token_id": tokenizer.boundary}
-    config: dict[str, Any]
-    if (adapter := adapter_for(settings)) is None:
-        config = {"model_type": "nplm-tui", "model": settings.exported()}
-    else:
-        config, weights = adapter.their_config(settings), adapter.their_weights(weights, settings)
-        limits = {"max_length": settings.block_size, "pad_token_id": tokenizer.boundary}
+    config: dict[str, Any] = {"model_type": "nplm-tui", "model": settings.exported()}
+    if theirs := in_transformers(loaded.model):
+        config, weights = theirs
+        limits = {"max_length": settings.block_size, "pad_token_id": named_tokens(tokenizer).get("pad_token")}
         _write_json(to / "generation_config.json", ids | limits)
     _write_weights(to / "model.safetensors", weights)
     _write_json(to / "config.json", config | {"vocab_size": len(tokenizer)} | ids)
@@ -99,7 +103,7 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
             _write_weights(to / f"{part}.safetensors", tensors)
     if "task" in header.extras:
         _write_json(to / "task.json", header.extras["task"])
-    return adapter.architecture if adapter else None
+    return str(config["architectures"][0]) if theirs else None
 
 
 def _write_header(header: Header, settings: Config, to: Path) -> None:

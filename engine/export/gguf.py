@@ -6,9 +6,9 @@ from typing import Any
 
 from engine.config import Config
 from engine.data.tokens.base import Tokenizer
-from engine.data.tokens.bpe import BpeTokenizer
 from engine.errors import UserError
 from engine.export.gguf_tokens import Pieces, pieces_of
+from engine.export.tokenizer import named_tokens
 from engine.models.base import LanguageModel
 from engine.models.formats import obstacles
 from engine.models.formats.llama_cpp import ADAPTERS, llama_cpp_form
@@ -51,17 +51,26 @@ def write_gguf(model: LanguageModel, tokenizer: Tokenizer, name: str, path: Path
 
 
 def _add_tokens(writer: Any, pieces: Pieces, tokenizer: Tokenizer) -> None:
-    from gguf import TokenType
-
     writer.add_tokenizer_model("gpt2")  # its name for byte-level pieces
     writer.add_tokenizer_pre(pieces.splitter)
     writer.add_token_list(pieces.tokens)
-    writer.add_token_types(
-        [TokenType.CONTROL if n in pieces.special else TokenType.NORMAL for n in range(len(pieces.tokens))]
-    )
+    writer.add_token_types([_type_of(token, pieces) for token in range(len(pieces.tokens))])
     writer.add_token_merges(pieces.merges)
-    writer.add_bos_token_id(tokenizer.start)
-    writer.add_eos_token_id(pieces.end)
-    writer.add_add_bos_token(tokenizer.begins_with_start)
-    if isinstance(plain := tokenizer.plain, BpeTokenizer) and plain.conventions.chat_template:
-        writer.add_chat_template(plain.conventions.chat_template)
+    named = named_tokens(tokenizer)
+    # llama.cpp puts this token before a text if it is told to, and a chat template writes it as bos_token.
+    adds_start = tokenizer.begins_with_start
+    writer.add_bos_token_id(tokenizer.start if adds_start else named.get("bos_token", tokenizer.start))
+    writer.add_add_bos_token(adds_start)
+    writer.add_eos_token_id(named.get("eos_token", pieces.end))
+    writer.add_eot_token_id(pieces.end)  # it stops at this one too
+    writer.add_pad_token_id(named.get("pad_token", pieces.end))
+    if tokenizer.chat_template:
+        writer.add_chat_template(tokenizer.chat_template)
+
+
+def _type_of(token: int, pieces: Pieces) -> int:
+    from gguf import TokenType
+
+    if token in pieces.special:
+        return TokenType.CONTROL
+    return TokenType.USER_DEFINED if token in pieces.added else TokenType.NORMAL

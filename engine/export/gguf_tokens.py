@@ -18,6 +18,7 @@ class Pieces:
     tokens: list[str]  # one more than the model has, if it has none that ends a text
     merges: list[str]
     special: set[int]
+    added: set[int]  # found in a text as they are, and never built by merges
     splitter: str  # llama.cpp's name for the rule that cuts text into words first
     end: int
 
@@ -26,20 +27,20 @@ def pieces_of(tokenizer: Tokenizer) -> Pieces:
     plain, end = tokenizer.plain, tokenizer.boundary
     if isinstance(plain, BpeTokenizer):
         tokens, merges, splitter = _learned(plain)
-        special, end = plain.special_ids, plain.end if end is None else end
+        special, added, end = plain.special_ids, plain.added_ids, plain.end if end is None else end
     elif isinstance(plain, CharTokenizer):
         tokens, merges, splitter = *_characters(plain), "gpt-2"
-        special = set()
+        special, added = set(), set()
     else:
         raise UserError(
             'llama.cpp has no tokenizer like data.tokenizer = "word". Train with "char" or "bpe".'
         )
-    added = range(len(plain), len(tokenizer))
-    tokens += map(tokenizer.label, added)
+    marks = range(len(plain), len(tokenizer))
+    tokens += map(tokenizer.label, marks)
     if end is None:  # llama.cpp would take an ordinary token for it
         tokens, end = [*tokens, END_OF_TEXT], len(tokens)
     # It refuses a file without merges, so one is made up that never applies.
-    return Pieces(tokens, merges or ["Ā Ā"], {*special, *added, end}, splitter, end)
+    return Pieces(tokens, merges or ["Ā Ā"], {*special, *marks, end}, added, splitter, end)
 
 
 def _characters(tokenizer: CharTokenizer) -> tuple[list[str], list[str]]:
@@ -57,7 +58,8 @@ def _learned(tokenizer: BpeTokenizer) -> tuple[list[str], list[str], str]:
     splitter = _splitter(definition.get("pre_tokenizer") or {})
     if splitter is None or (definition.get("normalizer") or {"type": "NFC"})["type"] != "NFC":
         raise UserError(
-            "The base's tokenizer is not of a kind that we can write for llama.cpp: byte-level pieces."
+            "The base's tokenizer is not of a kind that we can write for llama.cpp: byte-level pieces. "
+            "Export the run without --format, for transformers."
         )
     merges = [each if isinstance(each, str) else " ".join(each) for each in definition["model"]["merges"]]
     return list(map(tokenizer.spelling, range(len(tokenizer)))), merges, splitter

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.config import Config
-from engine.data.pairs import JOINT
+from engine.data.dialogue import JOINT
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.models.base import LanguageModel, evaluating

@@ -1,6 +1,5 @@
 """Any tokenizer of ours in the form of the tokenizers library, with the same ids."""
 
-from dataclasses import asdict
 from typing import Any
 
 import tokenizers
@@ -47,12 +46,22 @@ def tokenizer_config(ours: Tokenizer, theirs: tokenizers.Tokenizer, context: int
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": False,
     }
-    if isinstance(plain := ours.plain, BpeTokenizer) and plain.conventions.chat_template:
-        return config | {name: value for name, value in asdict(plain.conventions).items() if value}
-    if ours.boundary is None:
-        return config
-    end = theirs.id_to_token(ours.boundary)
-    return config | {"bos_token": theirs.id_to_token(ours.start), "eos_token": end, "pad_token": end}
+    if ours.chat_template:
+        config["chat_template"] = ours.chat_template
+    return config | {name: theirs.id_to_token(token) for name, token in named_tokens(ours).items()}
+
+
+def named_tokens(ours: Tokenizer) -> dict[str, int]:
+    """The ids of bos_token, eos_token and pad_token, for those that the tokenizer has."""
+    start, end = ours.start, ours.boundary
+    if not isinstance(plain := ours.plain, BpeTokenizer):
+        return {} if end is None else {"bos_token": start, "eos_token": end, "pad_token": end}
+    named: dict[str, int | None] = {"bos_token": start, "eos_token": plain.end if end is None else end}
+    if ours.chat_template and not ours.added:  # the base's template, which writes the base's tokens
+        named = {"bos_token": plain.token_spelt(plain.conventions.bos_token), "eos_token": plain.end}
+    pad = plain.token_spelt(plain.conventions.pad_token)
+    named["pad_token"] = named["eos_token"] if pad is None else pad
+    return {name: token for name, token in named.items() if token is not None}
 
 
 def _named(name: str, token: int, spelling: str) -> dict[str, Any]:

@@ -88,10 +88,6 @@ def is_sequential(settings: ModelSettings, vocab_size: int) -> bool:
     return skeleton(settings, vocab_size).sequential
 
 
-def has_stack(settings: ModelSettings, vocab_size: int) -> bool:
-    return skeleton(settings, vocab_size).stack() is not None
-
-
 def supports_lora(settings: ModelSettings, vocab_size: int) -> bool:
     return skeleton(settings, vocab_size).supports_lora
 

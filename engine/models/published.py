@@ -19,7 +19,7 @@ DROPOUT_KEYS = ("dropout", "dropout_prob", "dropout_rate", "pdrop")  # how such 
 
 
 class TransformersCache(Cache):
-    past_key_values: Any = None
+    theirs: Any = None  # transformers' own key-value cache
 
 
 class PublishedModel(LanguageModel):
@@ -48,15 +48,10 @@ class PublishedModel(LanguageModel):
             return self.net(tokens[:, -self.context :], use_cache=False, **self._last_logits_only).logits[
                 :, -1
             ]
-        output = self.net(
-            tokens[:, cache.length :],
-            past_key_values=cache.past_key_values,
-            use_cache=True,
-            **self._last_logits_only,
-        )
-        # A model without keys and values, such as Mamba, reads all its tokens again each time.
-        if "past_key_values" in output:
-            cache.past_key_values, cache.length = output.past_key_values, tokens.shape[1]
+        unread = tokens[:, cache.length :]
+        output = self.net(unread, cache=cache.theirs, use_cache=True, **self._last_logits_only)
+        if "cache" in output:  # a model without one reads all its tokens again each time
+            cache.theirs, cache.length = output.cache, tokens.shape[1]
         return output.logits[:, -1]
 
     @property

@@ -17,6 +17,8 @@ from engine.pretrained.weights import Pretrained
 
 USUAL_CONTEXT = 2048  # for a model that states no limit
 COMPARED_BLOCKS, COMPARED_TOKENS = 2, 16
+# Our names and theirs. These are only for people to read: the module is built from its own configuration.
+SHOWN_SIZES = {"embedding_dim": "hidden_size", "layers": "num_hidden_layers", "heads": "num_attention_heads"}
 TOLERANCE = 1e-4  # as a share of the largest logit
 
 
@@ -57,8 +59,11 @@ def _published_settings(config: Any) -> ModelSettings:
     # What is left out says where the folder is, or how it was saved.
     left_out = ("_name_or_path", "auto_map", "dtype", "transformers_version")
     values = {key: value for key, value in config.to_diff_dict().items() if key not in left_out}
-    text = json.dumps(values, sort_keys=True)
-    return model_settings(type=PUBLISHED, block_size=_context(config), transformers_config=text)
+    text = config.get_text_config()
+    sizes = {ours: getattr(text, theirs) for ours, theirs in SHOWN_SIZES.items() if hasattr(text, theirs)}
+    return model_settings(
+        type=PUBLISHED, block_size=_context(config), transformers_config=json.dumps(values), **sizes
+    )
 
 
 def _context(config: Any) -> int:

@@ -80,5 +80,6 @@ def _with_progress(model: str, name: str, fetch: Callable[..., Any]) -> Job[Path
     while not wait([path], timeout=0.05).done:
         total = bars[0].total if bars else None
         size = f" ({total / 1e6:,.0f} MB)" if total and total > 1e6 else ""
-        yield Working(f"downloading {repository}{size}", bars[0].n / total if total else None)
+        doing = "downloading" if bars else "looking for"
+        yield Working(f"{doing} {repository}{size}", bars[0].n / total if total else None)
     return Path(path.result())

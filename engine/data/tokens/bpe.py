@@ -114,11 +114,15 @@ class BpeTokenizer(Tokenizer):
         """As the definition has it."""
         return self._bpe.id_to_token(token) or ""
 
+    def token_spelt(self, spelling: str) -> int | None:
+        token: int | None = self._bpe.token_to_id(spelling)
+        return token
+
     @property
     def end(self) -> int:
         """What the model writes once a whole text is done."""
-        named = self._bpe.token_to_id(self.conventions.eos_token)
-        return self.start if named is None else int(named)
+        named = self.token_spelt(self.conventions.eos_token)
+        return self.start if named is None else named
 
     @property
     def added_ids(self) -> set[int]:

@@ -1,7 +1,11 @@
 """The forms in which transformers stores a GPT. Each has one adapter, which serves both directions."""
 
+from typing import Any
+
 from engine.config import ModelSettings
-from engine.models.formats.adapter import Adapter, gpt_settings
+from engine.config.published import PublishedSettings
+from engine.models.base import LanguageModel
+from engine.models.formats.adapter import Adapter, Weights, gpt_settings
 from engine.models.formats.llama import Llama
 from engine.models.formats.openai import GPT1, GPT2
 from engine.models.formats.opt import OPT
@@ -13,6 +17,17 @@ def adapter_for(settings: ModelSettings) -> Adapter | None:
     if settings.type != "gpt":
         return None
     return next((each for each in ADAPTERS if not each.obstacles(gpt_settings(settings))), None)
+
+
+def in_transformers(model: LanguageModel) -> tuple[dict[str, Any], Weights] | None:
+    """The config.json and the weights from which transformers builds the same model, if it can."""
+    settings, weights = model.settings, model.as_written.state_dict()
+    if adapter := adapter_for(settings):
+        return adapter.their_config(settings), adapter.their_weights(weights, settings)
+    if isinstance(settings, PublishedSettings):
+        net: Any = model.as_written
+        return net.config.to_diff_dict() | {"architectures": [type(net).__name__]}, weights
+    return None
 
 
 def obstacles(settings: ModelSettings, adapters: tuple[Adapter, ...] = ADAPTERS) -> tuple[str, ...]:

@@ -126,9 +126,10 @@ def test_the_best_checkpoint_can_be_chosen():
 def test_only_a_new_or_empty_folder_is_written_to():
     run = train(tiny())
     Path("empty").mkdir()
+    Path("a-file").touch()
     assert command("export", run.path, "--to", "empty").status == 0
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-    for taken in ("empty", run.path, "words.txt"):
+    for taken in ("empty", run.path, "a-file"):
         assert "not an empty folder" in command("export", run.path, "--to", taken).refusal
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 

@@ -64,6 +64,23 @@ def test_a_chat_model_takes_its_template_along():
     assert not fields["tokenizer.ggml.add_bos_token"]
 
 
+def test_added_tokens_stay_whole_and_the_template_writes_its_own_start_token():
+    _, tokenizer = saved_llama(template="{{ bos_token }}" + TEMPLATE)
+    tokenizer.add_tokens(["<think>"])
+    tokenizer.bos_token = "<|open|>"
+    tokenizer.save_pretrained("model")
+    _, fields, _ = exported(chat_config(steps=1))
+    types = dict(zip(fields["tokenizer.ggml.tokens"], fields["tokenizer.ggml.token_type"], strict=True))
+    kinds = gguf.TokenType
+    assert [types["<think>"], types["<|open|>"], types["a"]] == [
+        kinds.USER_DEFINED,
+        kinds.CONTROL,
+        kinds.NORMAL,
+    ]
+    assert fields["tokenizer.ggml.bos_token_id"] == tokenizer.bos_token_id != 0
+    assert fields["tokenizer.ggml.padding_token_id"] == tokenizer.eos_token_id
+
+
 @pytest.mark.parametrize(
     ("make", "switch"),
     [
