@@ -17,7 +17,7 @@ from engine.config.exercises import Exercise, read_attempt
 from engine.config.fields import OPTIONS, Setting, setting
 from engine.config.model import ModelSettings, is_plain
 from engine.errors import UserError
-from engine.text import listed, near_miss
+from engine.text import listed, near_miss, shell_quoted
 
 OWN = "FILE.py:Class"  # in place of a family's name
 OWN_TYPE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?", re.DOTALL | re.IGNORECASE)
@@ -145,7 +145,7 @@ def split_type(model_type: str) -> tuple[str, str]:
 def read_code(file: Path) -> str:
     """As Python would read it. A syntax error is found here, before anyone waits for torch."""
     if not file.is_file():
-        raise UserError(f"There is no file {file}. To start one: nplm-tui new-model {file.name}")
+        raise UserError(f"There is no file {file}. To start one: nplm-tui new-model {shell_quoted(file)}")
     if file.stat().st_size > MOST_BYTES:
         raise UserError(f"{file} has over {MOST_BYTES:,} bytes, and every checkpoint would hold a copy.")
     try:

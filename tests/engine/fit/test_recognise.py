@@ -1,6 +1,7 @@
 """What a file is taken for."""
 
 import json
+import random
 import textwrap
 from pathlib import Path
 
@@ -86,3 +87,40 @@ def test_names_with_a_category_are_asked_about_until_a_setting_settles_it():
     ]
     assert [each["kind"] for each in found("towns.csv", text_columns=["country"])] == ["lines"]
     assert [each["kind"] for each in found("towns.csv", label_column="country")] == ["labelled"]
+
+
+def test_a_vault_of_short_notes_is_running_text():
+    Path("vault").mkdir()
+    for name in NAMES:
+        Path("vault", f"{name}.md").write_text(f"---\ntags:\n  - towns\n  - {name}\nrating: 1\n---\n")
+    assert found("vault") == [TEXT]
+    for name in NAMES:
+        Path("vault", f"{name}.md").write_text(f"# {name}\n\nSee [[Ferries]].\n")
+    assert found("vault") == [TEXT]
+
+
+def test_a_chinese_poem_on_each_line_is_a_list_and_chinese_prose_is_not():
+    pick = random.Random(0)
+
+    def clauses(lengths):
+        return "".join("".join(pick.choices("山水月風花雪人心", k=length)) + "。" for length in lengths)
+
+    paragraphs = [clauses(pick.choices(range(4, 16), k=pick.randint(3, 9))) for _ in range(100)]
+    files = {
+        "poems.txt": ([clauses([5] * pick.choice([4, 8, 8])) for _ in range(100)], LINES),
+        "novel.txt": (paragraphs, TEXT),
+        "wrapped.txt": (textwrap.wrap("".join(paragraphs), 38), TEXT),
+    }
+    for name, (lines, expected) in files.items():
+        Path(name).write_text("\n".join(lines), "utf-8")
+        assert found(name) == [expected]
+
+
+def test_only_fields_that_can_be_read_are_offered_and_the_poems_come_first():
+    poems = [
+        {"id": n, "title": name, "notes": [{"by": name}], "lines": [f"{name} went down", "to the sea"]}
+        for n, name in enumerate(NAMES)
+    ]
+    Path("poems.json").write_text(json.dumps(poems))
+    assert found("poems.json")[0] == LINES | {"text_columns": ["lines"]}
+    assert "notes" not in str(found("poems.json"))
