@@ -21,7 +21,10 @@ WITHOUT_COLUMNS = {"text_columns": None, "delimiter": "auto", "header": None}
 
 def settings_for(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) -> DataSettings:
     """The run's settings with `file` as their only source. `values` are the user's changes to them."""
-    if others := [key for key in values if key not in (*ABOUT_FILES, *COLUMNS)]:
+    allowed = {*ABOUT_FILES, *COLUMNS}
+    if trained_on.kind == "lines" and values.get("data.kind") == "text":  # the whole file is then one item
+        allowed.add("data.kind")
+    if others := [key for key in values if key not in allowed]:
         raise UserError(f"{others[0]} would have no effect: --set only says how to read the file.")
     source = {"source": str(file.absolute()), "val_source": None, "test_source": None}
     changes = {key.removeprefix("data."): value for key, value in values.items()}

@@ -17,6 +17,7 @@ from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
 from engine.data.files import format_3
 from engine.data.files.archives import Folder
+from engine.data.files.delimiters import with_multiline_cells
 from engine.data.files.folders import TABLES, find_files, holds_files, is_missing, open_folder
 from engine.data.files.formats import WORKBOOK_ENDINGS, from_markdown_table, read_workbook
 from engine.data.files.gutenberg import without_licence
@@ -196,7 +197,7 @@ class Sources:
         if settings.delimiter != "auto":
             return document
         if not format_3.applies(settings):
-            document = from_json_strings(document)
+            document = with_multiline_cells(from_json_strings(document))
         if document.delimiter:
             return document
         start = "".join(document.chunks[:1]).lstrip()

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from engine.data.files.formats import WORKBOOK_ENDINGS
@@ -52,6 +53,27 @@ def find_delimiter(document: Document) -> str:
     return "none"
 
 
+def with_multiline_cells(document: Document) -> Document:
+    """A spreadsheet's file with cells of several lines, marked with its delimiter. Any other file stays.
+
+    Its lines do not look like rows. But just one delimiter gives quotes that close, and rows of one width.
+    """
+    if document.ending not in (".csv", ".tsv"):
+        return document
+    widths = {}
+    for name in ("tab", "semicolon", "pipe", "comma"):
+        try:
+            rows = list(islice(filter(None, _reader(document.lines(), name, strict=True)), SAMPLE_LINES))
+        except csv.Error:
+            continue
+        cells = [cell for row in rows for cell in row if "\n" in cell]
+        # A tab that indents no line shows rows that two stray quotes have swallowed.
+        has_rows_inside = name == "tab" and any(re.search(r"\S *\t", cell) for cell in cells)
+        if cells and len(set(map(len, rows))) == 1 and not has_rows_inside:
+            widths[name] = len(rows[0])
+    return replace(document, delimiter=max(widths, key=lambda name: widths[name])) if widths else document
+
+
 def read_records(document: Document, delimiter: str) -> Iterator[Record]:
     """Every row that is not blank, without the spaces around its cells."""
     records: Iterable[Record]
@@ -59,7 +81,7 @@ def read_records(document: Document, delimiter: str) -> Iterator[Record]:
         records = enumerate(([line] for line in document.lines()), 1)
     elif delimiter == "space":
         records = enumerate(map(str.split, document.lines()), 1)
-    elif delimiter == "tab" and not _quotes_are_markup(document):
+    elif delimiter == "tab" and not (document.delimiter or _quotes_are_markup(document)):
         records = enumerate((line.split("\t") for line in document.lines()), 1)
     else:
         records = _quoted_records(document, delimiter)

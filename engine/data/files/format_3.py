@@ -4,10 +4,11 @@ from engine.config import DataSettings
 
 
 def applies(settings: DataSettings) -> bool:
-    """Besides stripping indentation, such a run lacks what was added since.
+    """Whether this is the data of such a run, which differs from today's in these ways.
 
-    It keeps a Project Gutenberg licence, trains on every file of a folder of splits, skips a folder's
-    Parquet files, and takes lines of JSON strings as they are spelt.
+    Cells and paragraphs lose their indentation. A book keeps its Project Gutenberg licence. Every file of a
+    folder of splits is trained on, and a folder's Parquet files are skipped. Lines of JSON strings are taken
+    as they are spelt, and a CSV file's delimiter is found from its lines, even if its cells have several.
     """
     return settings.read_as_format == 3
 

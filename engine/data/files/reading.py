@@ -35,7 +35,7 @@ class Document:
 
     path: Path
     chunks: list[str]
-    delimiter: str | None = None  # known, where another format was turned into this text
+    delimiter: str | None = None  # where it is certain, as when another format was turned into this text
 
     @property
     def ending(self) -> str:

@@ -1,5 +1,6 @@
 """Books, folders of splits, JSON in its several shapes, Parquet files and zips."""
 
+import csv
 import datetime
 import json
 import zipfile
@@ -150,6 +151,15 @@ def test_indentation_is_kept_in_every_kind_of_data():
         pairs = DataSettings(source=source, kind="pairs", prompt_column="label", answer_column="text")
         assert set(load_pairs(pairs).written()) == set(cells)
     assert read("a.txt", items="paragraphs") == ["  one\n    two", "\tthree\n\tfour"]
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize(("name", "sign"), [("a.csv", ","), ("a.csv", ";"), ("a.csv", "\t"), ("a.tsv", "\t")])
+def test_cells_of_several_lines_do_not_hide_the_delimiter(name, sign, width):
+    cells = [f"{CODE}\n- {word}, {word}\n|--|--|" for word in WORDS]
+    with Path(name).open("w", newline="") as file:
+        csv.writer(file, delimiter=sign).writerows([cell, "x"][:width] for cell in ["text", *cells])
+    assert read(name, text_columns=["text"]) == cells
 
 
 def test_a_parquet_file_is_a_table_whatever_its_other_columns_hold():

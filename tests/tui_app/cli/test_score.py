@@ -65,6 +65,16 @@ def test_a_table_is_read_by_the_runs_columns_or_by_those_given():
         assert [row["text"] for row in rows] == ["ba", "ab"]
 
 
+def test_a_long_list_is_scored_in_parts_and_printed_without_rich(monkeypatch):
+    run = train(tiny()).path
+    Path("long.txt").write_text("bado\nbé\nkemisa\n" * 20, "utf-8")
+    expected = command("score", run, "--file", "long.txt").out
+    monkeypatch.setattr("engine.experiment.scoring.TEXTS_AT_ONCE", 7)
+    monkeypatch.setattr("tui_app.cli.output.LONG_TABLE", 10)
+    monkeypatch.setattr("tui_app.cli.output.Table", None)
+    assert command("score", run, "--file", "long.txt").out == expected
+
+
 def test_what_cannot_be_scored_is_refused():
     run = train(tiny()).path
     assert "either texts or --file" in command("score", run).refusal
