@@ -41,7 +41,7 @@ class RunQueue:
     def _attempt(self, run: RunFolder, job: Job[None]) -> Job[None]:
         """Passes on the job's events. If the run is refused, that is recorded and ends only this job.
 
-        So does a lack of memory, since the other runs may need less. Any other fault of the machine is raised.
+        So does a lack of memory, since the other runs may need less. Other faults of the machine are raised.
         """
         with closing(job):
             try:

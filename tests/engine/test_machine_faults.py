@@ -1,8 +1,10 @@
 """A lack of memory or a failing disk is never recorded as a result, and never costs a run."""
 
 import errno
+from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 import nplm_tui
@@ -11,9 +13,11 @@ from engine.errors import MemoryInUseError, UserError, is_machine_fault
 from engine.experiment import opening
 from engine.fit import race
 from engine.fit.record import Record
+from engine.job import finish
 from engine.runs.folder import RunFolder, find_runs
 from engine.sweeps import run as sweep_module
-from tests.helpers import command, tiny, write_preset, write_words
+from engine.sweeps.plan import grid
+from tests.helpers import assert_same_run, command, tiny, train, wait_for, write_preset, write_words
 
 NO_MEMORY = [
     MemoryError(),
@@ -83,6 +87,20 @@ def test_a_fit_stops_with_no_candidate_failed(fault, monkeypatch):
         assert "nplm-tui resume fit" in command("fit", write_words(), "--out", "fit").refusal
     assert [each.status for each in Record.read(RunFolder(Path("fit"))).candidates] == ["training"]
     assert {each["status"] for each in command("resume", "fit", "--json").json["candidates"]} == {"finished"}
+
+
+def test_a_sweep_takes_over_the_run_of_a_helper_that_was_killed(monkeypatch):
+    monkeypatch.setattr(sweep_module, "ALL_THREADS", 2)
+    others = set(psutil.Process().children())
+    config = tiny(steps=3000, eval_every=1000)
+    with closing(sweep_module.sweep(config, "tiny", grid(["seed=1,2"]), 1, Path("runs"))) as job:
+        next(_ for _ in job if any(run.steps_file.exists() for run in find_runs()))
+        [helper] = set(psutil.Process().children()) - others
+        [theirs] = (run for run in find_runs() if run.config().seed == 2)
+        wait_for(lambda: theirs.steps_file.exists() and theirs.steps_file.stat().st_size)
+        helper.kill()
+        assert [(row.finished, row.error) for row in finish(job).rows] == [(1, None)] * 2
+    assert_same_run(theirs, train(theirs.config()))
 
 
 def test_a_run_from_python_is_kept(monkeypatch):

@@ -75,7 +75,7 @@ def race(run: "RunFolder", json: bool, started: float | None = None) -> None:
 
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         watcher.farewell = lambda: _show_result(run, json)
-        with advising_after_fault(lambda: resume_command(run.path)), Claim(run) as claim:
+        with advising_after_fault(resume_command(run.path)), Claim(run) as claim:
             watcher.watch(_narrated(claim, started))
     with on_stop_signals(lambda _: None):
         _show_result(run, json)

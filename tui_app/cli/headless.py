@@ -60,23 +60,22 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
     for number, run in enumerate(runs, 1):
         path = run.path
         is_new = are_new and not run.has_begun()  # someone may have trained it while it waited
+        resume_the_rest = _resume_all([*out_of_memory, *runs[number - 1 :]])
         try:
-            worst = max(worst, train_one(partial(RunFolder.open, path), values, report, is_new))
+            with advising_after_fault(f"To go on: {resume_the_rest}"):
+                worst = max(worst, train_one(partial(RunFolder.open, path), values, report, is_new))
         except Exception as error:
             if is_out_of_memory(error):
                 to_stderr(f"Error: {path}: {explain(error)}")
                 out_of_memory.append(run)
                 continue
-            if is_machine_fault(error):  # the advice must cover the whole queue, and not only this run
-                error.__notes__ = [f"To go on: {_resume_all([*out_of_memory, *runs[number - 1 :]])}"]
             message = explain_or_raise(error)
             to_stderr(f"Error: {path}: {message}")
             results.append({"run_dir": path, "error": message})
             worst = max(worst, 1)  # 2 would say that there is no result at all
         if worst >= STOPPED:
             if waiting := runs[number:]:
-                command = _resume_all([*out_of_memory, *runs[number - 1 :]])
-                to_stderr(f"{counted(len(waiting), 'run')} still to come. For them all: {command}")
+                to_stderr(f"{counted(len(waiting), 'run')} still to come. For them all: {resume_the_rest}")
             break
     if out_of_memory and worst < STOPPED:
         raise MachineError(
@@ -108,8 +107,9 @@ def train_one(
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         run = find()  # before torch is imported, so that there is a run to resume from the first moment
         watcher.farewell = lambda: report(run)
-        # The claim is taken early too, so that `stop` finds a writer.
-        with advising_after_fault(lambda: resume_command(run.path)), Claim(run) as claim:
+        with advising_after_fault(resume_command(run.path)):
+            claim = Claim(run)  # likewise, so that `stop` finds a writer
+        with claim:
             watcher.watch(_lead(claim, values, watcher, is_new))
     status = run.status().status
     with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
@@ -137,7 +137,9 @@ def _lead(claim: Claim, values: dict[str, Any], watcher: Watcher, is_new: bool) 
         try:
             session = yield from open_session(run, values, ranks, claim)
         except Exception as error:
-            if is_new and not is_machine_fault(error):
+            if is_machine_fault(error):
+                error.add_note(resume_command(run.path))
+            elif is_new:
                 run.discard()
             raise
         try:

@@ -18,8 +18,10 @@ from engine.course.results import Evidence, Outcome, Tick
 from engine.errors import WrongAnswerError
 from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.runs.folder import RUNS, RunFolder, reserve_folder
+from engine.sweeps.identity import settled_on_opening
 from engine.sweeps.scaling import fit_power_law, points_of
 from tui_app.cli import probe, sweep
+from tui_app.cli.faults import advising_after_fault
 from tui_app.cli.headless import train_one
 from tui_app.cli.options import preset_config
 from tui_app.cli.output import chart_size, print_json, to_stderr, to_stdout
@@ -70,12 +72,25 @@ def print_ticks(ticks: Iterable[Tick], words: tuple[str, str] = ("holds", "FAILS
 
 def _experiment(lesson: Lesson, config: Config, out: Path | None, json: bool) -> Outcome:
     if lesson.kind == "run":
-        return _train(lambda: RunFolder.create(config, out or reserve_folder(lesson.name)), json)
+        # `resume` would finish the run, but would not judge the claims.
+        with advising_after_fault("Repeat the command to finish the lesson."):
+            if out and _is_stopped_run_of(config, run := RunFolder(out)):
+                return _train(lambda: run, json, is_new=not run.has_begun())
+            return _train(lambda: RunFolder.create(config, out or reserve_folder(lesson.name)), json)
     with sweep.saying_how_to_continue() if lesson.kind == "comparison" else nullcontext():
         return watch(carry_out(lesson, config, out or RUNS))
 
 
-def _train(create: Callable[[], RunFolder], json: bool) -> Path:
+def _is_stopped_run_of(config: Config, run: RunFolder) -> bool:
+    if not run.exists() or run.status().status != "stopped":
+        return False
+    actual = run.config()
+    return actual.changes == config.changes and config.differences(actual).keys() <= settled_on_opening(
+        config
+    )
+
+
+def _train(find: Callable[[], RunFolder], json: bool, is_new: bool = True) -> Path:
     """As `run` does, so that it can be stopped and resumed."""
     ended: list[RunFolder] = []
 
@@ -84,7 +99,7 @@ def _train(create: Callable[[], RunFolder], json: bool) -> Path:
         if run.status().status == "stopped":
             show_result(run, json)
 
-    if (status := train_one(create, {}, keep, is_new=True)) >= STOPPED:
+    if (status := train_one(find, {}, keep, is_new)) >= STOPPED:
         raise typer.Exit(status)
     return ended[0].path
 

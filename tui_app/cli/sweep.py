@@ -74,7 +74,7 @@ def saying_how_to_continue() -> Iterator[None]:
     from tui_app.cli.watch import InterruptedJobError
 
     try:
-        with advising_after_fault(lambda: "The same command continues the sweep."):
+        with advising_after_fault("The same command continues the sweep."):
             yield
     except InterruptedJobError:
         to_stderr("Saved. The same command continues the sweep.")

@@ -138,6 +138,7 @@ def fork(
 @contextmanager
 def _offering_new_data(run: Path, assignments: list[str]) -> Iterator[None]:
     """Someone who points a run at other data wants one of two things, and neither is to continue it."""
+    from engine.config.names import as_a_path
     from engine.data.sources import DataChangedError
     from engine.runs.folder import RunFolder
 
@@ -150,6 +151,6 @@ def _offering_new_data(run: Path, assignments: list[str]) -> Iterator[None]:
         command = f"nplm-tui run {shell_quoted(RunFolder(run).config_file)}{options}"
         offers = [str(error), f"For a new model on this data: {command}"]
         if RunFolder(run).config().uses("train.lr"):
-            base = shell_quoted(f"finetune.base={run}")
+            base = shell_quoted(f"finetune.base={as_a_path(run)}")
             offers.append(f"To train this one further on it: {command} --set {base}")
         raise UserError("\n".join(offers)) from None

@@ -13,6 +13,7 @@ from engine.atomic import create_text
 from engine.config import Config
 from engine.config.fields import show
 from engine.config.files import parse_value, to_toml
+from engine.config.places import relative_to
 from engine.config.root import mentioned_settings, with_one_length
 from engine.errors import UserError
 from engine.service.commands import DescribeData, Measure, Sweep
@@ -189,7 +190,8 @@ class SettingsPane(Pane):
 
     def _save(self, typed: str) -> None:
         name = typed_path(typed)
-        create_text(name, to_toml(self.workspace.config).encode(errors="backslashreplace").decode())
+        text = to_toml(relative_to(self.workspace.config, name.parent))
+        create_text(name, text.encode(errors="backslashreplace").decode())
         self.workspace.notify(f"Saved. To train it without the playground: nplm-tui run {shell_quoted(name)}")
 
     def _commit(self) -> None:
