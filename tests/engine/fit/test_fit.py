@@ -99,7 +99,7 @@ def test_dropped_part_way_it_holds_the_best_so_far_and_goes_on_to_the_same_end()
         next(each for each in job if isinstance(each, FitReport) and len(each.candidates) == 3)
     claim.release()
     assert run.status().status == "stopped" and command("sample", "stopped").status == 0
-    assert "without --set" in command("resume", "stopped", "--set", "train.steps=9").refusal
+    assert "without train.steps" in command("resume", "stopped", "--set", "train.steps=9").refusal
     write_words(count=41)
     assert "has changed since this fit started" in command("resume", "stopped").refusal
     write_words(count=40)
