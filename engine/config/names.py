@@ -28,12 +28,12 @@ def built_in_base(name: str, folder: Path) -> str | None:
 def built_in_preset(name: str, folder: Path = Path(), *, folders_too: bool = False) -> str | None:
     """The built-in preset or lesson that `name` stands for, or None if it is a path from `folder`.
 
-    `folders_too` is for a command that also takes a run or a course. For any other, a folder is no rival.
+    `folders_too` is for a command that also takes a run or a course. No other can mean a folder.
     """
-    is_rival = os.path.exists if folders_too else os.path.isfile
+    could_be_meant = os.path.exists if folders_too else os.path.isfile
     if (bare := name.removeprefix(BUILT_IN)).startswith(LESSON):
-        return _built_in(name, folder, "lesson", [bare], is_rival)
-    return _built_in(name, folder, "preset", preset_files(), is_rival)
+        return _built_in(name, folder, "lesson", [bare], could_be_meant)
+    return _built_in(name, folder, "preset", preset_files(), could_be_meant)
 
 
 def as_a_path(path: str | Path) -> str:
@@ -43,7 +43,7 @@ def as_a_path(path: str | Path) -> str:
 
 
 def _built_in(
-    name: str, folder: Path, what: str, known: Collection[str], is_rival: Callable[[Path], bool]
+    name: str, folder: Path, what: str, known: Collection[str], could_be_meant: Callable[[Path], bool]
 ) -> str | None:
     if name.startswith(BUILT_IN):
         if (bare := name.removeprefix(BUILT_IN)) not in known:
@@ -51,10 +51,10 @@ def _built_in(
         return bare
     if name not in known:
         return None
-    if is_rival(path := folder / name):
-        rival = "folder" if path.is_dir() else "file"
+    if could_be_meant(path := folder / name):
+        other = "folder" if path.is_dir() else "file"
         raise UserError(
-            f"{name} could be the built-in {what} or the {rival} {path.absolute()}. "
+            f"{name} could be the built-in {what} or the {other} {path.absolute()}. "
             f"Write {BUILT_IN}{name} for the first, or ./{name} for the second."
         )
     return name
@@ -62,7 +62,7 @@ def _built_in(
 
 def _could_be_data(path: Path) -> bool:
     """A run is no data, and it is often named after the data that it was trained on."""
-    return os.path.exists(path) and not all(os.path.isfile(path / name) for name in RUN_FILES)  # noqa: PTH110, PTH113
+    return path.exists() and not all(map(os.path.isfile, [path / name for name in RUN_FILES]))
 
 
 def _could_be_base(path: Path) -> bool:

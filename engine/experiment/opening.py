@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from engine.config.files import is_base_recipe
 from engine.config.root import validated
 from engine.data.loading import Data
 from engine.errors import UserError
@@ -15,7 +14,7 @@ from engine.experiment.build import build_objective
 from engine.experiment.session import Session
 from engine.experiment.timing import measure
 from engine.job import Job, finish
-from engine.pretrained.stored import base_among
+from engine.pretrained.stored import require_same_base
 from engine.runs.checkpoint import Checkpoint, read_checkpoint, way_out
 from engine.runs.claim import Claim
 from engine.runs.continuing import continued, minutes_as_steps
@@ -52,8 +51,8 @@ def open_session(
                 minutes_as_steps(run, header.status, values),
             )
             require_data(config, run)
-            if header.base and (named := values.get("finetune.base")) and not is_base_recipe(named):
-                yield from base_among(checkpoint, [named])  # refuses another, though the run has its copy
+            if header.base and (named := values.get("finetune.base")):
+                yield from require_same_base(checkpoint, named)
             yield from secure_base(checkpoint, config, claim)
         else:
             config, live = run.config(), {}

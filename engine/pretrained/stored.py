@@ -62,10 +62,19 @@ def base_of(checkpoint: Checkpoint, config: Config) -> Job[Pretrained]:
     if (copy := run.base_file(identity.sha256)).exists():
         kept = read_checkpoint(copy)
         return (yield from _as_base(kept, kept.header.config, identity.source))
-    return (yield from base_among(checkpoint, _sources(checkpoint, config)))[0]
+    return (yield from _base_among(checkpoint, _sources(checkpoint, config)))[0]
 
 
-def base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pretrained, Checkpoint | None]]:
+def require_same_base(checkpoint: Checkpoint, named: str) -> Job[None]:
+    """A run that has its own copy would otherwise accept any finetune.base, and ignore it."""
+    assert checkpoint.header.base
+    if not is_base_recipe(named):
+        yield from _base_among(checkpoint, [named])
+    elif not has_same_name(named, checkpoint.header.base.named):
+        raise UserError(f"These adapters were not trained on {named}. Start a new run with that base.")
+
+
+def _base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pretrained, Checkpoint | None]]:
     """The weights that the adapters were trained on, and their checkpoint unless they are a hub model's."""
     identity, problem = checkpoint.header.base, ""
     assert identity
@@ -103,7 +112,7 @@ def keep_base_of(checkpoint: Checkpoint, config: Config, claim: Claim) -> Job[No
         kept = read_checkpoint(copy)
         yield from keep_base(kept, kept.header.config, identity.sha256, claim)
     elif not any(map(is_hub_model, sources := _sources(checkpoint, config))):
-        _, base = yield from base_among(checkpoint, sources)
+        _, base = yield from _base_among(checkpoint, sources)
         assert base
         theirs = RunFolder(base.path.parent)
         yield from keep_base(base, relocated(base.header.config, theirs), identity.sha256, claim)

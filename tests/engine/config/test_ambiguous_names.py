@@ -68,7 +68,7 @@ def test_what_the_playground_opens():
     assert [opened(name) for name in spellings(opened, "gru")] == [None, Path("gru")]
 
 
-def test_a_folder_that_could_not_be_meant_is_no_rival():
+def test_a_folder_that_could_not_be_meant_is_ignored():
     train(tiny(), until=1).path.rename("names")
     Path("gru").mkdir()
     config = load_config("gru", ["data.source=names", "finetune.base=gru"])

@@ -52,6 +52,7 @@ def test_another_base_is_refused_though_the_run_has_its_copy(how):
     base, other = train(tiny("gpt")), train(tiny("gpt", {"seed": 2}))
     run = train(adapters_on(base.path), until=7)
     assert "other weights" in command(how, run.path, "--set", f"finetune.base={other.path}").refusal
+    assert "not trained on" in command("resume", run.path, "--set", "finetune.base=gpt-names").refusal
     base.path.rename("renamed")
     assert command(how, run.path, "--set", "finetune.base=renamed").status == 0
 
