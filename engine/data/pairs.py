@@ -1,5 +1,6 @@
 """Prompts and their answers, read and split: conversations, two columns, or a file for each category."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ from engine.text import ARROW, counted, first_few, shortened
 
 MOST_CATEGORIES, FEWEST_ANSWERS = 2000, 5  # different answers to the average prompt
 MOST_WORDS_IN_A_CATEGORY = 4
-SENTENCE_ENDS = tuple(".?!:。？！：؟")
+SENTENCE_END = re.compile(r"([?!。？！：؟]|\s\S+[.:])\s*$")  # a lone word with a dot is an abbreviation
 FEWEST_PROMPTS_TO_HOLD_OUT = 10
 
 
@@ -177,7 +178,7 @@ def _categories(dialogues: list[Dialogue], distinct: int, settings: DataSettings
 
 
 def _is_sentence(prompt: str) -> bool:
-    return prompt.rstrip().endswith(SENTENCE_ENDS) or len(prompt.split()) > MOST_WORDS_IN_A_CATEGORY
+    return bool(SENTENCE_END.search(prompt)) or len(prompt.split()) > MOST_WORDS_IN_A_CATEGORY
 
 
 def _split_key(

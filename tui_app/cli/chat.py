@@ -4,9 +4,9 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -113,19 +113,23 @@ def _typed_line() -> str:
     The terminal's own line editing cuts a line at 1,024 bytes on macOS, and at 4,096 on Linux. `input` uses
     readline instead, but only if standard output is a terminal, so standard error stands in for it meanwhile.
     """
-    sys.stdout.flush()
     stdout = os.dup(1)
     os.dup2(2, 1)
     try:
         with suppress(ImportError):  # Windows has none
             import readline  # noqa: F401
-        return input("> ") + "\n"
+        with redirect_stdout(sys.__stdout__), on_stop_signals(_leave):
+            return input("> ") + "\n"
     except EOFError:
         return ""
     finally:
-        sys.stdout.flush()
         os.dup2(stdout, 1)
         os.close(stdout)
+
+
+def _leave(signal_number: int) -> NoReturn:
+    """By an exception, on which readline gives the terminal its settings back."""
+    raise typer.Exit(STOPPED + signal_number)
 
 
 def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sample", ...]:

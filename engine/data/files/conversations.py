@@ -132,12 +132,12 @@ class ConversationReader:
             turns = replies if replies and replies[0].role in ("system", "user") else turns + replies
         elif turns and (text := self._text(answered)):
             turns.append(Turn("assistant", text, self._text(_take(fields, REASONING_FIELDS))))
-        if turns and _is_masked(fields):
-            turns = [turn._replace(is_masked=turn.role == "assistant") for turn in turns]
         if turns and turns[0].role != "system":
             system = self._text(_take(fields, SYSTEM_FIELDS))
             history = self._turns(_listed(fields.pop("history", None), "history"))
             turns = [Turn("system", system), *history, *turns] if system else [*history, *turns]
+        if turns and _is_masked(fields):
+            turns = [turn._replace(is_masked=turn.role == "assistant") for turn in turns]
         for before, turn in pairwise(turns):
             if before.role == turn.role and turn.role in ("user", "assistant"):
                 raise UserError(f"has two {turn.role} turns in a row.")
@@ -213,7 +213,8 @@ def _is_turns(value: object, name: str = "") -> bool:
         return False
     if isinstance(value[0], str):  # as LIMA has them
         return name == "conversations"
-    return isinstance(value[0], dict) and any(field_name(key) in ROLE_FIELDS for key in value[0])
+    names = _fields(value[0]).keys()
+    return not names.isdisjoint(ROLE_FIELDS) and not names.isdisjoint((*TEXT_FIELDS, "tool_calls"))
 
 
 def _speaker(fields: Fields) -> str:
