@@ -26,7 +26,7 @@ class RawStream:
             stream.flush()
         except OSError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            if self._holds_results and error.errno == errno.ENOSPC:
+            if self._holds_results and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise  # someone does want this result, and has not got it
 
     def flush(self) -> None:
