@@ -10,6 +10,7 @@ from engine.config import Config, DataSettings
 from engine.config.files import catalogue
 from engine.config.names import BUILT_IN
 from engine.config.root import ABOUT_TOKENS
+from engine.course.judging import changed_settings
 from engine.course.lessons import Lesson
 from engine.runs.choice import best_step
 from engine.runs.folder import RunFolder
@@ -116,17 +117,26 @@ def checkpoint_menu(workspace: Workspace) -> Menu:
 
 
 def restart_menu(workspace: Workspace) -> Menu | None:
-    """None unless settings were changed during the run, so that "again" could mean two things."""
-    if workspace.history is None or not workspace.history.config.changes:
+    """None unless settings were changed during the run, so that "again" could mean two things.
+
+    It also could in a lesson that has reopened on the learner's attempt at its goal.
+    """
+    history, experiment = workspace.history, workspace.experiment
+    if history is None:
         return None
-    first = workspace.history.config.with_values({"changes": []})
+    if experiment.lesson and experiment.run_dir and changed_settings(experiment.config, workspace.config):
+        first_name, first = "as in the lesson", experiment.config
+    elif history.config.changes:
+        first_name, first = "as it began", history.config.with_values({"changes": []})
+    else:
+        return None
 
     def choice(name: str, config: Config, other: Config) -> Choice:
         values = ", ".join(f"{key} = {shown(config, key)}" for key in other.differences(config))
         return Choice(name, values, partial(workspace.start, config))
 
     choices = [
-        choice("as it began", first, workspace.config),
+        choice(first_name, first, workspace.config),
         choice("as it is now", workspace.config, first),
     ]
     return Menu("Start again with which settings?", choices, "This run is kept.")

@@ -26,6 +26,10 @@ async def test_the_run_that_met_a_goal_is_there_after_another_lesson():
         await player.press("p")
         await player.sees("Lesson 1 of 2", "✓ Goal", "a-1", "finished")
         assert player.workspace.config.model.hidden_size == 64 and player.workspace.step == 200
+        await player.press("x")
+        await player.sees("as in the lesson model.hidden_size = 16")
+        await player.press("enter")
+        await player.sees("a-3", "finished", "You met it before.")
     shutil.rmtree("runs")
     async with playing("course") as player:
         await player.sees("ready", "You met it with model.hidden_size = 64.")
