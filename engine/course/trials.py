@@ -57,7 +57,9 @@ def trials(
             yield from map(attempt, tasks)
             return
         spawn = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(mp_context=spawn, initializer=_become_helper, initargs=(folder,)) as pool:
+        needs_gpu = any(lesson.config().device not in ("auto", "cpu") for lesson in lessons)
+        start = partial(_become_helper, folder, needs_gpu)
+        with ProcessPoolExecutor(mp_context=spawn, initializer=start) as pool:
             try:
                 yield from pool.map(attempt, tasks)
             except BrokenProcessPool:
@@ -76,7 +78,7 @@ def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> Trial:
             return Trial(lesson.name, seed, (Tick("It runs.", False, message),), 0.0)
 
 
-def _become_helper(folder: str) -> None:
+def _become_helper(folder: str, needs_gpu: bool) -> None:
     def leave_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
@@ -84,6 +86,8 @@ def _become_helper(folder: str) -> None:
             os._exit(1)
 
     os.environ["OMP_NUM_THREADS"] = "1"
+    if not needs_gpu:  # there is a worker for each core, and a CUDA context for each would fill the GPU
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=leave_with_parent, daemon=True).start()

@@ -41,3 +41,11 @@ def test_nor_does_a_process_that_a_library_starts():
     assert command("run", preset(steps=2), *USE_IT).status == 0
     assert nplm_tui.train(preset(steps=2), {"model.type": "mine.py:Net"})
     assert not RAN.exists() and "PYTHONSAFEPATH" not in os.environ
+
+
+def test_the_workers_of_check_see_no_gpu():
+    """A CUDA context in each of them would fill it."""
+    write_model(code="import os\nassert os.environ['CUDA_VISIBLE_DEVICES'] == '-1'\n" + CONVOLUTION)
+    lesson = LESSON.replace("bigram", preset(steps=2)) + '[model]\ntype = "mine.py:Net"\n'
+    Path("01-lesson.toml").write_text(lesson)
+    assert command("check", ".", "--seeds", 2, "--trust-code", "--json").json["failures"] == 0
