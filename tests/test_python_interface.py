@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ import torch
 
 import nplm_tui
 from engine.runs.folder import RunFolder
-from engine.training.loop import Trainer
+from engine.training.optimizers import Optimizer
 from tests.engine.finetune.tables import task
 from tests.engine.models.own import write_model
 from tests.helpers import assert_same_run, child, command, outcome, tiny, train, write_preset
@@ -83,15 +84,15 @@ def test_using_it_leaves_torch_as_it_was():
 
 
 def test_an_interrupt_inside_a_step_saves_and_the_run_goes_on_exactly(monkeypatch):
-    clip = Trainer.clip
+    update, steps = Optimizer.step, itertools.count()
 
-    def interrupted_clip(trainer):
-        if trainer.step >= 5:
+    def interrupted_update(*arguments):
+        if next(steps) >= 5:
             signal.raise_signal(signal.SIGINT)
-        clip(trainer)
+        update(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match=r"Step \d+ is saved.*resume"):
-        patch.setattr(Trainer, "clip", interrupted_clip)
+        patch.setattr(Optimizer, "step", interrupted_update)
         nplm_tui.train(write_preset(tiny("gpt")), out="a")
     stopped = nplm_tui.load("a")
     assert (stopped.status, stopped.resume().status) == ("stopped", "finished")

@@ -1,5 +1,7 @@
 """The loss of a count bigram: the baseline that any network should beat. It needs no torch."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -46,11 +48,11 @@ def bigram_loss(train: Tokens, val: Tokens, vocab_size: int) -> float:
     followers = np.bincount(seen.keys // vocab_size, minlength=vocab_size)[previous]
     predecessors = np.bincount(seen.keys % vocab_size, minlength=vocab_size)
 
-    def kneser_ney(discount: float) -> NDArray[np.float64]:
+    def kneser_ney(discount: float) -> NDArray[Any]:
         freed = discount * np.count_nonzero(predecessors)
         unigram = ((predecessors[following] - discount).clip(min=0) + freed / vocab_size) / len(seen.keys)
         bigram = ((counts - discount).clip(min=0) + discount * followers * unigram) / totals.clip(min=1)
-        return np.where(totals > 0, bigram, unigram)
+        return np.asarray(np.where(totals > 0, bigram, unigram))
 
     add_one = (counts + 1) / (totals + vocab_size)
     candidates = [add_one, *map(kneser_ney, DISCOUNTS)]
