@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from engine.errors import UserError
-from presets import preset_files
+from presets import preset_files, toml_files
 
 if TYPE_CHECKING:
     from engine.config import Config
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def preset_names(incomplete: str) -> list[str]:
-    files = [path.name for path in Path().glob("*.toml")]
+    files = [path.name for path in toml_files(Path())]
     return [name for name in [*preset_files(), *files] if name.startswith(incomplete)]
 
 
