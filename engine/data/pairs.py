@@ -12,7 +12,6 @@ from engine.config import DataSettings
 from engine.config.data import Column
 from engine.data import format_3_pairs
 from engine.data.corpus import Corpus, read_items
-from engine.data.dialogue import JOINT as JOINT
 from engine.data.dialogue import Dialogue, exchanges
 from engine.data.files.conversations import (
     FORM,

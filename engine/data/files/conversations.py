@@ -14,7 +14,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 from typing import Any
 
 from engine.data.dialogue import Dialogue, Turn, notes_on_skipping
@@ -27,15 +27,15 @@ from engine.text import counted, first_few, shortened
 Fields = dict[str, Any]
 FORM = '{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}'
 RECORDS_LOOKED_AT = 20
+ANSWER_FIELDS = ("chosen", "completion", "response", "output", "answer")
+# The first pair that a table has is taken. Stored runs rely on the order, so new pairs go at the end.
 USUAL_COLUMNS = (
     *(("prompt", name) for name in ("answer", "completion", "response")),
     *(("instruction", name) for name in ("output", "response")),
-    *(("question", "answer"), ("input", "output"), ("source", "target")),
-    *(("query", "response"), ("question", "response"), ("prompt", "output"), ("user", "assistant")),
-    *((name, "chosen") for name in ("prompt", "instruction", "question")),
+    *(("question", "answer"), ("input", "output"), ("source", "target"), ("user", "assistant")),
+    *product(("prompt", "instruction", "question", "query"), ANSWER_FIELDS),
 )
 PROMPT_FIELDS = tuple(dict.fromkeys(prompt for prompt, _ in USUAL_COLUMNS))
-ANSWER_FIELDS = ("chosen", "completion", "response", "output", "answer")
 CONTEXT_FIELDS = ("input", "context")
 SYSTEM_FIELDS = ("system", "system_prompt", "system_message")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
@@ -120,6 +120,10 @@ class ConversationReader:
     def _conversation(self, fields: Fields) -> tuple[list[Turn], list[Fields]]:
         prompt, answer = self._columns or _usual_fields(fields)
         asked, answered = fields.pop(prompt, None), fields.pop(answer, None)
+        if not fields and isinstance(asked, str) and isinstance(answered, str):
+            # Plain pairs come in the largest files, and are read twice as fast without the rest.
+            pair = [Turn("user", self._text(asked)), Turn("assistant", self._text(answered))]
+            return pair if pair[0].text and pair[1].text else [], []
         if _is_turns(asked, prompt):
             turns = self._turns(asked)
         else:
@@ -128,8 +132,10 @@ class ConversationReader:
             turns = [Turn("user", question)] if question else []
         if _is_turns(answered) or _is_turns([answered]):
             replies = self._turns(answered if isinstance(answered, list) else [answered])
-            # Some files repeat the prompt in the answer's list.
-            turns = replies if replies and replies[0].role in ("system", "user") else turns + replies
+            # Some files repeat the prompt in the answer's list, with or without its system message.
+            if replies and replies[0].role in ("system", "user"):
+                turns = turns[:1] if turns and (turns[0].role, replies[0].role) == ("system", "user") else []
+            turns += replies
         elif turns and (text := self._text(answered)):
             turns.append(Turn("assistant", text, self._text(_take(fields, REASONING_FIELDS))))
         if turns and turns[0].role != "system":
