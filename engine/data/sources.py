@@ -34,7 +34,7 @@ from engine.data.files.reading import (
 )
 from engine.data.files.split_files import divided, own_folder
 from engine.data.generated import GENERATED
-from engine.errors import UserError
+from engine.errors import UserError, is_machine_fault
 from engine.text import counted, first_few, near_miss
 
 EMBEDDED = {
@@ -48,6 +48,7 @@ class Manifest(BaseModel):
     """What a run keeps about its data besides the settings, so that it reads the same data again."""
 
     files: dict[str, list[str]] = {}  # for each split that is read from a folder or a pattern: paths below it
+    has_split_files: bool = False  # whether data.source's files are named train, valid and test
     python_docs: str | None = None  # which differs from one Python to the next
     base_overlap: dict[str, float] = {}  # the share of each held-out split that the base trained on
 
@@ -92,7 +93,6 @@ class Sources:
             self._require_distinct()
         self._folders: dict[str, Folder] = {}
         self._chosen: dict[str, list[Path]] = {}
-        self._is_divided = False
         if holds_files(settings.source) and not (
             whole or settings.files == "all" or format_3.applies(settings)
         ):
@@ -122,25 +122,23 @@ class Sources:
         if not holds_files(self.by_split[split]):
             return None
         folder, files = self._folder(split), self._files(split)
-        if self._is_divided and self.by_split[split] == self.settings.source:
+        if self.manifest.has_split_files and self.by_split[split] == self.settings.source:
             return own_folder(folder.root, files)
         is_zipped_file = len(files) == 1 and folder.root.is_file()
         return None if is_zipped_file else folder.root
 
     def _find_splits(self) -> None:
         """Files named train, valid and test are those splits, unless a setting names another source."""
-        if "train" in self.manifest.files:
-            found = {split: [] for split in self.manifest.files if split not in self.by_split}
-        else:
-            files = self._files("train")
-            found = divided(self._folder("train"), files)
-            found = {
-                split: part for split, part in found.items() if split == "train" or split not in self.by_split
-            }
+        if "train" not in self.manifest.files:
+            folder, files = self._folder("train"), self._files("train")
+            given = self.by_split.keys() - {"train"}
+            found = {split: part for split, part in divided(folder, files).items() if split not in given}
             self._chosen |= found
-            self.notes += _about_splits(self._folder("train").root, found, files)
-        self._is_divided = bool(found)
-        self.by_split |= dict.fromkeys(found, self.settings.source)
+            self.notes += _about_splits(folder.root, found, files)
+            self.manifest.has_split_files = bool(found)
+        for split in ("val", "test"):
+            if split not in self.by_split and (split in self._chosen or split in self.manifest.files):
+                self.by_split[split] = self.settings.source
 
     def _folder(self, split: str) -> Folder:
         if (source := self.by_split[split]) not in self._folders:
@@ -274,6 +272,9 @@ def downloaded(name: str) -> Path:
     except ValueError:
         cause = "what arrived is not the expected file"
     except OSError as error:  # requests' errors are of this kind too, and name no file
+        if is_machine_fault(error):  # such as a full disk, for which the server is not to blame
+            error.filename = error.filename or str(folder)
+            raise
         cause = f"{error.filename}: {error.strerror}" if error.filename else "the server is out of reach"
     raise UserError(
         f"Could not download {name}: {cause}. Get {download.url} some other way, "

@@ -50,8 +50,8 @@ def score(
     if prompt and data.kind == "pairs":  # the file is then a list of answers
         answers = None if data.answer_column is None else [data.answer_column]
         data = data.model_copy(update={"kind": "lines", "text_columns": answers})
-    texts = watch(texts_in(file, data, values)) if file else texts
-    scores = watch(score_texts(sampler, texts or [], as_meant(prompt)))
+    given = watch(texts_in(file, data, values)) if file else texts or []
+    scores = watch(score_texts(sampler, given, as_meant(prompt)))
     if json:
         return print_json(vars(scores) | {"rows": list(map(vars, scores.rows))})
     rows = (

@@ -104,6 +104,11 @@ def test_split_folders_may_hold_a_folder_for_each_class():
     rows = load_labelled(DataSettings(source="set", kind="labelled")).splits["test"]
     assert [(*row.texts, row.label) for row in rows] == [(w, w[0]) for w in WORDS if w[2] == "n"]
 
+    save({"own/b/1.txt": "bib", "own/d/1.txt": "did"})
+    settings = DataSettings(source="set", kind="labelled", test_source="own")
+    first = load_labelled(settings)
+    assert load_labelled(settings, manifest=first.manifest).digest == first.digest
+
 
 def test_a_run_on_a_folder_of_splits_resumes_with_the_same_ones():
     save({"set/train.txt": "\n".join(WORDS[:30]), "set/valid.txt": "\n".join(WORDS[30:])})
