@@ -50,7 +50,8 @@ def _declared(family: str) -> type[ModelSettings]:
         raise UserError(f"{path}: {error!r}. {rule}") from None
 
 
-DECLARED = {family: _declared(family) for family in FAMILIES} | {
+DECLARED: dict[str, type[ModelSettings]] = {
+    **{family: _declared(family) for family in FAMILIES},
     OWN: OwnSettings,
     PUBLISHED: PublishedSettings,
 }

@@ -6,6 +6,7 @@ It is never allowed to run code from the folder, nor to read weights in a form t
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import CRITICAL
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,7 @@ def read_model(folder: Path, config: Any, source: str, stored: dict[str, Tensor]
     """In the precision of its files, so that no weight is copied or rounded."""
     precisions = {tensor.dtype for tensor in stored.values() if tensor.is_floating_point()}
     with _reading(f"The weights of {source} cannot be read"):
-        net, report = transformers.AutoModelForCausalLM.from_pretrained(
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             folder,
             config=config,
             dtype=precisions.pop() if len(precisions) == 1 else torch.float32,
@@ -106,6 +107,7 @@ def read_model(folder: Path, config: Any, source: str, stored: dict[str, Tensor]
             ignore_mismatched_sizes=True,  # to find them in the report
             **LOCAL_AND_SAFE,
         )
+    net, report = loaded
     # transformers only warns of each of these, and then computes something other than the published model.
     if report["mismatched_keys"]:
         raise UserError(f"The weights of {source} do not fit its own settings.")
@@ -129,8 +131,8 @@ def _unused_weights(net: Any, unexpected: set[str]) -> list[str]:
 def _reading(failure: str) -> Iterator[None]:
     """Keeps transformers' warnings and progress bars off the screen, and makes its errors one line."""
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity(logging.CRITICAL)
-    logging.disable_progress_bar()
+    logging.set_verbosity(CRITICAL)
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         yield
     except (UserError, MemoryError):
@@ -140,4 +142,4 @@ def _reading(failure: str) -> Iterator[None]:
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:
-            logging.enable_progress_bar()
+            logging.enable_progress_bar()  # type: ignore[no-untyped-call]

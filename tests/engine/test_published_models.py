@@ -1,6 +1,8 @@
 """Published models of many architectures beside transformers, as tiny random ones that it saves."""
 
+import io
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,9 +17,13 @@ from engine.job import finish
 from engine.models import gpt
 from engine.pretrained.hub import load_hub_model
 from engine.runs.checkpoint import read_checkpoint
+from engine.runs.folder import RunFolder
 from engine.sampling.predict import Continuation
+from engine.sampling.settings import SamplingSettings
+from engine.service import commands
+from engine.service.open_run import OpenRun
 from tests.engine.finetune.llama import TEMPLATE, chat_config, conversation, saved_llama
-from tests.helpers import assert_same_run, child, command, outcome, resume, tiny, train
+from tests.helpers import assert_same_run, child, command, outcome, replies, resume, tiny, train
 
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 GROUPED = {"num_key_value_heads": 2}
@@ -124,6 +130,39 @@ def test_a_tied_model_learns_new_tokens_and_is_a_base_in_turn(lora_rank):
 def test_a_tokenizer_may_have_a_token_that_the_model_lacks():
     saved("gemma3", spare_rows=-1)
     assert command("sample", "model", "--prompt", "sky ", "--max-tokens", 2).status == 0
+    loaded = LoadedRun(train(chat_config(steps=1)))
+    trained = finish(loaded.objective()).model
+    assert loaded.model.parts().embedding.weight.equal(trained.parts().embedding.weight)
+
+
+def test_the_playground_can_ask_all_its_questions_and_changes_nothing():
+    saved("gemma3")
+    config = chat_config({"probe.lr_steps": 20, "probe.overfit_steps": 3}, steps=4)
+    with closing(OpenRun(Path("runs"))) as run:
+        finish(run.start(config, "probed", paused=True))
+        loaded = finish(run.loaded())
+        for question in (
+            *(commands.Generate(SamplingSettings(n=1, max_tokens=3)), commands.Explain("sky")),
+            *(commands.Inspect("sky"), commands.Trace("sky", 1), commands.Neighbours("a")),
+            *(commands.DrawModel(loaded.config.model, len(loaded.tokenizer)), commands.Measure(config)),
+            *(commands.FindLr(config), commands.Overfit(config)),
+        ):
+            assert replies(question.job(run))
+        finish(run.train(4))
+        while run.idle_seconds() is not None:
+            finish(run.train_a_little())
+    assert_same_run(RunFolder(run.state.run_dir), train(config))
+
+
+def test_it_holds_a_conversation_as_published(monkeypatch):
+    theirs, tokenizer = saved("qwen3")
+    asked = tokenizer.apply_chat_template(
+        conversation("sky"), add_generation_prompt=True, return_tensors="pt"
+    )
+    first = theirs(asked.input_ids).logits[0, -1, : len(tokenizer)].argmax()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"sky\n")))
+    answer = command("chat", "model", "--temperature", 0, "--max-tokens", 1)
+    assert answer.out.strip() == tokenizer.decode(first).strip()
 
 
 @pytest.mark.parametrize("form", ["gguf", "onnx"])
