@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import torch
+
 from engine.config import Config
 from engine.config.files import is_base_recipe
 from engine.config.finetune import BaseIdentity
@@ -31,7 +33,11 @@ def stored_model(checkpoint: Checkpoint, config: Config) -> Job[LanguageModel]:
         model = blank_model(config.model, len(tokenizer))
         checkpoint.load_into(model, "model.")
         return model
-    model = adapted_model((yield from base_of(checkpoint, config)), config, tokenizer)
+    base = yield from base_of(checkpoint, config)
+    with torch.random.fork_rng(devices=[]):
+        # A token that the base has no row for gets a random one, which must be the one used in training.
+        torch.default_generator.manual_seed(config.seed)
+        model = adapted_model(base, config, tokenizer)
     checkpoint.load_into(model, "model.", left_out=base_names(model, "model"))
     merge_adapters(model)
     return model
