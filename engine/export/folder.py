@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
+from engine.atomic import building
 from engine.config import Config, ModelSettings
 from engine.config.files import to_toml
 from engine.config.migration import FORMAT_VERSION
@@ -27,7 +28,6 @@ from engine.export.tokenizer import library_tokenizer, named_tokens, tokenizer_c
 from engine.job import Job
 from engine.models.formats import in_transformers, obstacles
 from engine.pretrained.exported import BESIDE_THE_MODEL
-from engine.runs.atomic import building
 from engine.runs.checkpoint import Header
 from engine.runs.folder import EXPORT_HEADER
 from engine.runs.history import RunHistory

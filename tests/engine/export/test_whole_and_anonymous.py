@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from engine.atomic import building
 from engine.config import validated
 from engine.errors import UserError
 from engine.export.names import ShortNames
-from engine.runs.atomic import building
 from tests.helpers import child, command, outcome, tiny, train
 
 KILLED_EXPORT = """
@@ -23,7 +23,7 @@ main()
 """
 KILLED_BETWEEN_MOVES = """
 import os, pathlib
-from engine.runs.atomic import building
+from engine.atomic import building
 with building(pathlib.Path()) as folder:
     (folder / "a").touch(), (folder / "b").touch()
     rename = pathlib.Path.rename
