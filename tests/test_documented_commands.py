@@ -167,7 +167,6 @@ def test_the_commands_of_a_page_run_in_order(page):
             continue
         name, values = arguments[0], parse(arguments)
         source = parse_assignments(values.get("assignments") or ()).get("data.source", "")
-        source = str(Path(values["file"]).resolve()) if name == "fit" else source
         if source.endswith(".txt") and Path(source).parent == Path.cwd():
             write_words(source, 2000)
         preset = values.get("preset", "")
