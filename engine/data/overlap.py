@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 BLOCK = 32  # bytes that are hashed at once
+SPACING = b" \t\r\n"  # left out of passages, so that a text matches however it is wrapped or indented
 PASSAGE = 4 * BLOCK  # a shorter match may be a stock phrase, such as the opening of a fairy tale
 MOST_HELD_OUT = 200_000  # characters, in stretches from all over the split
 STRETCH = 10_000
@@ -53,7 +54,7 @@ def text_overlap(train: str, held_out: str) -> float:
 def passage_hashes(text: str, stride: int) -> Iterator[Hashes]:
     """Of the passages that start every `stride` bytes, a multiple of BLOCK. Each array is sorted."""
     for start in range(0, len(text), CHUNK):
-        data = text[start : start + CHUNK].encode()
+        data = _without_spacing(text[start : start + CHUNK])
         blocks = np.frombuffer(data, np.uint8, len(data) // BLOCK * BLOCK).reshape(-1, BLOCK)
         if len(data) >= PASSAGE:
             passages = sliding_window_view(_hashes(blocks), PASSAGE // BLOCK)[:: stride // BLOCK]
@@ -73,7 +74,7 @@ class TextSample:
 
     def __init__(self, text: str) -> None:
         step = max(STRETCH, len(text) * STRETCH // MOST_HELD_OUT)
-        data = "".join(text[start : start + STRETCH] for start in range(0, len(text), step)).encode()
+        data = b"".join(_without_spacing(text[at : at + STRETCH]) for at in range(0, len(text), step))
         self.size = len(data)
         self.hashes: Hashes = np.zeros(0, np.uint64)
         self._varied = np.zeros(0, bool)
@@ -81,7 +82,7 @@ class TextSample:
             sample = np.frombuffer(data, np.uint8)
             blocks = _hashes(np.ascontiguousarray(sliding_window_view(sample, BLOCK)))
             self.hashes = _combined(sliding_window_view(blocks, PASSAGE - BLOCK + 1)[:, ::BLOCK])
-            # Indentation and ruled lines match everywhere, and say nothing.
+            # Ruled lines match everywhere, and say nothing.
             changes = sliding_window_view(sample[1:] != sample[:-1], PASSAGE - 1).sum(1)
             self._varied = changes > PASSAGE / 2
 
@@ -99,6 +100,10 @@ class TextSample:
         np.add.at(edges, (starts - gap).clip(min=0), 1)
         np.add.at(edges, (starts + PASSAGE + gap).clip(max=self.size), -1)
         return edges.cumsum()[:-1] > 0
+
+
+def _without_spacing(text: str) -> bytes:
+    return text.encode().translate(None, SPACING)
 
 
 def _hashes(blocks: NDArray[np.uint8]) -> Hashes:

@@ -7,7 +7,7 @@ sample, and each hash that matches then counts for those that were left out.
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PureWindowsPath
@@ -105,6 +105,8 @@ def shares_seen(seen: Seen, kind: str, data: Data) -> dict[str, float]:
         part = part[:: max(1, len(part) // MOST_HELD_OUT_ITEMS)]
         shares[split] = max(
             _share_of_text(running, "".join(part), "".join(texts["train"])) if running else 0,
+            # Lines that have been put in another order leave no passage whole.
+            _share_of_units(running, _lines(part), _lines(texts["train"]), size=len) if running else 0,
             _share_of_units(turns, _whole(part), _whole(texts["train"])) if turns else 0,
             _share_of_units(others, _lines(part), _lines(texts["train"])) if others else 0,
         )
@@ -125,10 +127,14 @@ def _share_of_text(sets: Sequence[TrainingSet], held: str, own_train: str) -> fl
 
 
 def _share_of_units(
-    sets: Sequence[TrainingSet], held: Iterator[list[bytes]], own_train: Iterator[list[bytes]]
+    sets: Sequence[TrainingSet],
+    held: Iterator[list[bytes]],
+    own_train: Iterator[list[bytes]],
+    size: Callable[[bytes], int] = lambda _: 1,
 ) -> float:
-    """A unit is a line, or a whole turn of a conversation."""
-    counts = Counter(chain.from_iterable(held))
+    """A unit is a line, or a whole turn of a conversation. Each counts for its `size`."""
+    repeats = Counter(chain.from_iterable(held))
+    counts = Counter({unit: times * size(unit) for unit, times in repeats.items()})
     units = list(counts)
     hashes, chances = _hashes(units), np.zeros(len(units))
     for each in sets:  # the chance that a unit which was seen is in the record
