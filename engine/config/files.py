@@ -136,13 +136,13 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return values
 
 
-def parse_value(key: str, text: str) -> Any:
-    """A typed value for one setting. A path is relative to the working folder."""
+def parse_value(key: str, text: str, folder: Path = Path()) -> Any:
+    """A typed value for one setting. A path is relative to `folder`."""
     if key.startswith(OPTIONS):
         return parse_option(text.strip())
     if key not in SETTINGS:
         raise UserError(unknown_key(key, SETTINGS))
-    return with_absolute_paths({key: SETTINGS[key].parse(text)}, Path())[key]
+    return with_absolute_paths({key: SETTINGS[key].parse(text)}, folder)[key]
 
 
 def with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:

@@ -171,7 +171,7 @@ def _lesson(path: Path, table: _Table) -> Lesson:
     def settings(values: dict[str, Any]) -> dict[str, Any]:
         return with_absolute_paths(dotted(values), path.parent)
 
-    variants = grid(table.vary) if table.vary else ()
+    variants = grid(table.vary, path.parent) if table.vary else ()
     variants += tuple((variant.label, settings(variant.set)) for variant in table.compare)
     if table.seeds > 1 and not variants:
         variants = AS_IT_IS

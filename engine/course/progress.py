@@ -11,6 +11,7 @@ class Record(BaseModel):
 
     model_config = ConfigDict(extra="allow", defer_build=True)  # what a later release adds is kept
 
+    file: str = ""  # the name of the lesson's file, when it was last open
     prediction: str | None = None  # empty, if the learner passed
     answer: str = ""
     result: Result | None = None
@@ -62,4 +63,15 @@ class Progress(BaseModel):
     lessons: dict[str, Record] = {}
 
     def of(self, lesson: Lesson) -> Record:
-        return self.lessons.setdefault(lesson.name, Record())
+        """Found by its file, since a lesson's name changes when another of that name joins the course.
+
+        A lesson that has been renumbered is found by its name.
+        """
+        for record in self.lessons.values():
+            if record.file == lesson.path.name:
+                return record
+        record = self.lessons.setdefault(lesson.name, Record())
+        if record.file and (lesson.path.parent / record.file).exists():  # so it is the other lesson's
+            record = self.lessons.setdefault(lesson.path.name, Record())
+        record.file = lesson.path.name
+        return record

@@ -35,8 +35,8 @@ class Arm:
     error: str | None = None  # why some or all of its runs are missing
 
 
-def grid(vary: Iterable[str]) -> Variants:
-    """Every combination of options such as `model.block_size=1,3,5`."""
+def grid(vary: Iterable[str], folder: Path = Path()) -> Variants:
+    """Every combination of options such as `model.block_size=1,3,5`. Paths are relative to `folder`."""
     axes: dict[str, list[Any]] = {}
     for option in vary:
         key, equals, listed = (part.strip() for part in option.partition("="))
@@ -44,7 +44,8 @@ def grid(vary: Iterable[str]) -> Variants:
             raise UserError(f"{option} needs values, as in model.block_size=1,3,5.")
         if key in axes:
             raise UserError(f"{key} is varied twice. List all its values once.")
-        values = [parse_value(key, text) for text in re.findall(r'(?:\[[^\]]*\]|"[^"]*"|[^,])+', listed)]
+        texts = re.findall(r'(?:\[[^\]]*\]|"[^"]*"|[^,])+', listed)
+        values = [parse_value(key, text, folder) for text in texts]
         for value in values:
             _refuse_typo(key, value)
         axes[key] = [value for n, value in enumerate(values) if value not in values[:n]]
@@ -52,7 +53,10 @@ def grid(vary: Iterable[str]) -> Variants:
         raise UserError("Say what to vary, as in model.block_size=1,3,5, or ask for several seeds.")
     require_size(math.prod(map(len, axes.values())))
     variants = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    return tuple((", ".join(map(_label, settings.items())), settings) for settings in variants)
+    return tuple(
+        (", ".join(_label(key, value, folder) for key, value in settings.items()), settings)
+        for settings in variants
+    )
 
 
 def _refuse_typo(key: str, value: Any) -> None:
@@ -81,9 +85,8 @@ def is_compatible(config: Config, settings: dict[str, Any]) -> bool:
     return True
 
 
-def _label(setting: tuple[str, Any]) -> str:
-    key, value = setting
-    shown = show(value).removeprefix(os.path.join(Path.cwd(), ""))  # noqa: PTH118 (it ends in a separator)
+def _label(key: str, value: Any, folder: Path) -> str:
+    shown = show(value).removeprefix(os.path.join(folder.resolve(), ""))  # noqa: PTH118 (ends in a separator)
     return f"{key.rpartition('.')[2]}={shown or 'none'}"
 
 
