@@ -195,7 +195,8 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
         )
     if config.lora_rank and not supports_lora(settings, len(base.tokenizer)):
         raise UserError(
-            f"LoRA is for a GPT, and finetune.base = {base.source} is none. Set finetune.lora_rank = 0."
+            "LoRA is for a GPT or a published model with plain nn.Linear layers, and finetune.base = "
+            f"{base.source} is neither. Set finetune.lora_rank = 0."
         )
     if context and not is_sequential(settings, len(base.tokenizer)):
         raise UserError(f"{settings.name} has weights for its whole context, so unset finetune.context.")

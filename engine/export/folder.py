@@ -24,7 +24,7 @@ from engine.export.metrics import require_tensorboard, write_csv, write_tensorbo
 from engine.export.names import ShortNames
 from engine.export.onnx import require_onnx, vocabulary, write_onnx
 from engine.export.suffixes import require_folder_name
-from engine.export.tokenizer import library_tokenizer, named_tokens, tokenizer_config
+from engine.export.tokenizer import end_tokens, library_tokenizer, named_tokens, tokenizer_config
 from engine.job import Job
 from engine.models.formats import in_transformers, obstacles
 from engine.pretrained.exported import BESIDE_THE_MODEL
@@ -88,8 +88,13 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
     config: dict[str, Any] = {"model_type": "nplm-tui", "model": settings.exported()}
     if theirs := in_transformers(loaded.model):
         config, weights = theirs
-        limits = {"max_length": settings.block_size, "pad_token_id": named_tokens(tokenizer).get("pad_token")}
-        _write_json(to / "generation_config.json", ids | limits)
+        generation = {
+            "bos_token_id": tokenizer.start,
+            "eos_token_id": end_tokens(tokenizer) or None,
+            "pad_token_id": named_tokens(tokenizer).get("pad_token"),
+            "max_length": settings.block_size,
+        }
+        _write_json(to / "generation_config.json", generation)
     _write_weights(to / "model.safetensors", weights)
     _write_json(to / "config.json", config | {"vocab_size": len(tokenizer)} | ids)
 

@@ -1,5 +1,6 @@
 """Any tokenizer of ours in the form of the tokenizers library, with the same ids."""
 
+from contextlib import suppress
 from typing import Any
 
 import tokenizers
@@ -7,8 +8,9 @@ from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, pro
 
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.bpe import END_OF_TEXT, BpeTokenizer
-from engine.data.tokens.chat import ChatTokenizer
+from engine.data.tokens.chat import ChatTokenizer, can_chat
 from engine.data.tokens.words import FIRST_WORDS, NEEDLESS_SPACE, RARE, WordTokenizer
+from engine.errors import UserError
 
 
 def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
@@ -62,6 +64,18 @@ def named_tokens(ours: Tokenizer) -> dict[str, int]:
     pad = plain.token_spelt(plain.conventions.pad_token)
     named["pad_token"] = named["eos_token"] if pad is None else pad
     return {name: token for name, token in named.items() if token is not None}
+
+
+def end_tokens(ours: Tokenizer) -> list[int]:
+    """The tokens at which generation stops.
+
+    A chat model that was tuned on a text or a list keeps its template, so its answers must still end.
+    """
+    ends = {ours.boundary}
+    if ours.plain is ours and can_chat(ours):
+        with suppress(UserError):  # a template that we cannot chat with is no reason to refuse an export
+            ends.add(ChatTokenizer(ours, []).boundary)
+    return sorted(token for token in ends if token is not None)
 
 
 def _named(name: str, token: int, spelling: str) -> dict[str, Any]:

@@ -115,6 +115,22 @@ def test_it_is_tuned_with_lora_resumed_and_exported(name):
         assert sample["text"] == loaded.tokenizer.decode(written.tolist())
 
 
+@pytest.mark.parametrize("kind", ["text", "lines"])
+def test_a_chat_model_tuned_on_other_data_still_ends_its_answers_in_transformers(kind):
+    saved("qwen3")
+    end_of_answer = train_and_export(chat_config(steps=1), "chatting").eos_token_id
+    Path("plain.txt").write_text("".join(f"the sky is blue {number}\n" for number in range(200)))
+    values = {"data.source": str(Path("plain.txt").resolve()), "data.kind": kind, "finetune.context": 32}
+    config = chat_config(steps=1).with_values(values)
+    assert len(end_of_answer) == 1 and end_of_answer[0] in train_and_export(config, "other").eos_token_id
+
+
+def train_and_export(config, folder):
+    """Returns the export's settings for generation."""
+    assert command("export", train(config).path, "--to", folder).status == 0
+    return transformers.GenerationConfig.from_pretrained(f"./{folder}")
+
+
 @pytest.mark.parametrize("lora_rank", [0, 2])
 def test_a_tied_model_learns_new_tokens_and_is_a_base_in_turn(lora_rank):
     saved("qwen3")
