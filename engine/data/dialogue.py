@@ -36,9 +36,9 @@ class Dialogue(NamedTuple):
     tools: Sequence[Mapping[str, Any]] = ()  # the schemas of the functions that the assistant may call
     place: str = "The pair"  # its file and line, for messages
 
-    @classmethod
-    def pair(cls, prompt: str, answer: str, place: str = "The pair") -> "Dialogue":
-        return cls((Turn("user", prompt), Turn("assistant", answer)), (), place)
+    @staticmethod
+    def pair(prompt: str, answer: str, place: str = "The pair") -> "Dialogue":
+        return Pair((Turn("user", prompt), Turn("assistant", answer)), (), place)
 
     @property
     def prompt(self) -> str:
@@ -79,6 +79,34 @@ class Dialogue(NamedTuple):
             marks = [(turn.role, turn.is_masked, dict(turn.tool_fields)) for turn in self.turns]
             texts.append(json.dumps([marks, self.tools]))
         return JOINT.join(texts)
+
+    def exchanges(self) -> list[tuple[str, Turn]]:
+        return exchanges(self.turns)
+
+
+class Pair(Dialogue):
+    """A prompt and its answer, and nothing else. The largest files hold these, so it searches no turns."""
+
+    __slots__ = ()
+    uses_tools, is_plain_pair = False, True
+
+    @property
+    def prompt(self) -> str:
+        return self.turns[0].text
+
+    asked = prompt
+
+    def as_item(self) -> str:
+        prompt, answer = self.turns
+        return prompt.text + JOINT + answer.text
+
+    def exchanges(self) -> list[tuple[str, Turn]]:
+        prompt, answer = self.turns
+        return [(prompt.text, answer)]
+
+    def _replace(self, **changes: Any) -> Dialogue:  # type: ignore[override]
+        """A changed copy may be more than a pair."""
+        return Dialogue(*self)._replace(**changes)
 
 
 def exchanges(turns: Sequence[Turn]) -> list[tuple[str, Turn]]:

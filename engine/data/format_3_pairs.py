@@ -13,6 +13,13 @@ from engine.data.files.delimiters import Record
 from engine.data.files.formats import json_cell
 from engine.data.files.tables import Table
 
+# Any other header of two columns could be taken for a pair.
+USUAL_COLUMNS = (
+    *(("prompt", name) for name in ("answer", "completion", "response")),
+    *(("instruction", name) for name in ("output", "response")),
+    *(("question", "answer"), ("input", "output"), ("source", "target")),
+)
+
 
 def holds_messages(table: Table) -> bool:
     if table.settings.names_columns or table.delimiter != "json":

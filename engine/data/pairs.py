@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from pathlib import Path
 
 from engine.config import DataSettings
 from engine.config.data import Column
 from engine.data import format_3_pairs
 from engine.data.corpus import Corpus, read_items
-from engine.data.dialogue import Dialogue, exchanges
+from engine.data.dialogue import Dialogue
 from engine.data.files.conversations import (
     FORM,
     PROMPT_FIELDS,
@@ -20,7 +20,7 @@ from engine.data.files.conversations import (
     ConversationReader,
     field_name,
     holds_conversations,
-    place_of,
+    place_prefix,
     unused_parts,
 )
 from engine.data.files.formats import SPLIT_NAME, named_like_a_split
@@ -56,7 +56,7 @@ class PairCorpus(Corpus):
 
     def _texts(self, dialogues: list[Dialogue]) -> Iterator[str]:
         for dialogue in dialogues:
-            for prompt, answer in exchanges(dialogue.turns):
+            for prompt, answer in dialogue.exchanges():
                 if not self.categories:
                     yield prompt
                 yield answer.text_with_reasoning
@@ -66,7 +66,7 @@ def load_pairs(settings: DataSettings, manifest: Manifest | None = None) -> Pair
     sources = Sources(settings, manifest)
     separate, notes = {split: read_pairs(sources, split) for split in sources.by_split}, sources.notes
     every = list(chain(*separate.values()))
-    duplicates = count_duplicates([every], Dialogue.as_item)
+    duplicates = count_duplicates([every], methodcaller("as_item"))
     categories = _categories(every, len(every) - duplicates, settings)
     key = _split_key(every, len(every) - duplicates, bool(categories), settings, notes)
     class_of = attrgetter("prompt") if categories and settings.split != "ordered" else None
@@ -102,7 +102,8 @@ def read_pairs(sources: Sources, split: str = "train") -> list[Dialogue]:
 def usual_columns(table: Table) -> tuple[Column, Column] | None:
     """Those whose names say that they are a prompt and an answer."""
     names = _names(table)
-    return next((columns for columns in USUAL_COLUMNS if names.issuperset(columns)), None)
+    known = format_3_pairs.USUAL_COLUMNS if table.settings.read_as_format else USUAL_COLUMNS
+    return next((columns for columns in known if names.issuperset(columns)), None)
 
 
 def _names(table: Table) -> set[str]:
@@ -138,8 +139,9 @@ def _from_columns(table: Table, prompt: Column, answer: Column, notes: list[str]
         return ConversationReader(table, columns).read(((line, whole_rows[line]) for line, _ in cells), notes)
     else:
         notes += unused_parts(table, names - set(columns))
+    prefix = place_prefix(table)
     return [
-        Dialogue.pair(cell_text(asked, settings), cell_text(answered, settings), place_of(table, line))
+        Dialogue.pair(cell_text(asked, settings), cell_text(answered, settings), f"{prefix} {line:,}")
         for line, (asked, answered) in cells
     ]
 

@@ -4,6 +4,7 @@
     {"conversations": [{"from": "human", "value": "Hi"}, ...]}       ShareGPT
     {"instruction": ..., "input": ..., "output": ..., "history": ...}   Alpaca, Dolly
     {"prompt": [...], "completion": [...]}                           TRL
+    {"chosen": "\\n\\nHuman: Hi\\n\\nAssistant: ..."}                   Anthropic's HH
     [{"role": "user", "content": "Hi"}, ...]
 
 Each field is taken out of the record as it is used, so what is left over can be named in a note.
@@ -18,7 +19,7 @@ from itertools import islice, pairwise, product
 from typing import Any
 
 from engine.data.dialogue import Dialogue, Turn, notes_on_skipping
-from engine.data.files.formats import json_cell
+from engine.data.files.formats import is_nested, json_cell
 from engine.data.files.reading import clean
 from engine.data.files.tables import Table, cell_text
 from engine.errors import UserError
@@ -34,37 +35,38 @@ USUAL_COLUMNS = (
     *(("instruction", name) for name in ("output", "response")),
     *(("question", "answer"), ("input", "output"), ("source", "target"), ("user", "assistant")),
     *product(("prompt", "instruction", "question", "query"), ANSWER_FIELDS),
+    *(("questions", "answers"), ("problem", "solution"), ("human", "assistant")),
+    *(("input", "response"), ("context", "response")),
 )
-PROMPT_FIELDS = tuple(dict.fromkeys(prompt for prompt, _ in USUAL_COLUMNS))
+PROMPT_FIELDS = tuple(dict.fromkeys(prompt for prompt, _ in USUAL_COLUMNS if prompt != "context"))
 CONTEXT_FIELDS = ("input", "context")
-SYSTEM_FIELDS = ("system", "system_prompt", "system_message")
+SYSTEM_FIELDS = ("system", "system_prompt", "system_message", "system_instruction", "systeminstruction")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 ROLE_FIELDS, TEXT_FIELDS = ("role", "from", "speaker"), ("content", "value", "text", "parts")
 ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human", "prompter"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "function_call"), "assistant"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "chatbot", "function_call"), "assistant"),
     **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
 }
 # For each field that says whether an answer is to be learned: how it says yes, and how it says no.
 MASKS = {
     **dict.fromkeys(("weight", "loss_weight"), (("1", "1.0"), ("0", "0.0"))),
     "masked": (("false",), ("true",)),
-    **dict.fromkeys(("label", "kto_tag", "train", "training"), (("true",), ("false",))),
+    **dict.fromkeys(("label", "kto_tag", "train", "training", "loss"), (("true",), ("false",))),
 }
+SPEAKER_IN_TRANSCRIPT = re.compile(r"\n\n(Human|Assistant): ")
 
 
 def holds_conversations(table: Table) -> bool:
     """Whether its records have lists of turns."""
     records = islice(table.records(), RECORDS_LOOKED_AT) if table.delimiter == "json" else ()
-    return any(_is_turns(value, name) for _, record in records for name, value in _fields(record).items())
+    return any(_is_turns(value, name) for _, record in records for name, value in _record(record).items())
 
 
-def place_of(table: Table, line: int) -> str:
-    """The records of a JSON array or of a parquet file have numbers, and no lines."""
-    return (
-        f"{table.document.path.name}, {'record' if table.document.delimiter == 'json' else 'line'} {line:,}"
-    )
+def place_prefix(table: Table) -> str:
+    """What leads a row's number in a message. The records of a JSON array or a parquet file have no lines."""
+    return f"{table.document.path.name}, {'record' if table.document.delimiter == 'json' else 'line'}"
 
 
 def unused_parts(table: Table, names: set[str]) -> list[str]:
@@ -93,10 +95,14 @@ class ConversationReader:
 
     def read(self, records: Iterable[tuple[int, object]], notes: list[str]) -> list[Dialogue]:
         dialogues, problems, unanswered, masked, total = [], [], [], [], 0
+        prefix = place_prefix(self._table)
         for line, record in records:
-            place, total = place_of(self._table, line), total + 1
+            place, total, fields = f"{prefix} {line:,}", total + 1, _record(record)
+            if pair := self._plain_pair(fields):
+                dialogues.append(Dialogue.pair(*pair, place))
+                continue
             try:
-                turns, tools = self._conversation(_fields(record))
+                turns, tools = self._conversation(fields)
             except UserError as error:
                 problems.append(f"{place} {error}")
                 continue
@@ -117,13 +123,23 @@ class ConversationReader:
         notes += _note_on_unused(self._table, list(self._unused))
         return dialogues
 
+    def _plain_pair(self, fields: Fields) -> tuple[str, str] | None:
+        """Plain pairs come in the largest files, and are read several times as fast without the rest."""
+        if not self._columns or len(fields) != 2:
+            return None
+        asked, answered = map(fields.get, self._columns)
+        if not isinstance(asked, str) or not isinstance(answered, str):
+            return None
+        pair = self._text(asked), self._text(answered)
+        return pair if all(pair) else None
+
     def _conversation(self, fields: Fields) -> tuple[list[Turn], list[Fields]]:
-        prompt, answer = self._columns or _usual_fields(fields)
+        # A file that was joined from several may change its layout, unless the user has named the columns.
+        if self._columns and (self._table.settings.names_columns or fields.keys() >= set(self._columns)):
+            prompt, answer = self._columns
+        else:
+            prompt, answer = _usual_fields(fields)
         asked, answered = fields.pop(prompt, None), fields.pop(answer, None)
-        if not fields and isinstance(asked, str) and isinstance(answered, str):
-            # Plain pairs come in the largest files, and are read twice as fast without the rest.
-            pair = [Turn("user", self._text(asked)), Turn("assistant", self._text(answered))]
-            return pair if pair[0].text and pair[1].text else [], []
         if _is_turns(asked, prompt):
             turns = self._turns(asked)
         else:
@@ -139,7 +155,8 @@ class ConversationReader:
         elif turns and (text := self._text(answered)):
             turns.append(Turn("assistant", text, self._text(_take(fields, REASONING_FIELDS))))
         if turns and turns[0].role != "system":
-            system = self._text(_take(fields, SYSTEM_FIELDS))
+            system = _take(fields, SYSTEM_FIELDS)
+            system = self._text(_message_text(system) if is_nested(system) else system)
             history = self._turns(_listed(fields.pop("history", None), "history"))
             turns = [Turn("system", system), *history, *turns] if system else [*history, *turns]
         if turns and _is_masked(fields):
@@ -199,6 +216,15 @@ def _fields(record: object) -> Fields:
     if isinstance(record, dict):
         return {field_name(name): value for name, value in record.items()}
     return {"turns": record}
+
+
+def _record(record: object) -> Fields:
+    """Its fields. A `chosen` that spells out a whole conversation becomes a list of turns."""
+    fields = _fields(record)
+    if isinstance(chosen := fields.get("chosen"), str) and chosen.startswith("\n\nHuman: "):
+        _, *parts = SPEAKER_IN_TRANSCRIPT.split(chosen)
+        fields["chosen"] = [{"role": parts[at], "text": parts[at + 1]} for at in range(0, len(parts), 2)]
+    return fields
 
 
 def _usual_fields(fields: Fields) -> tuple[str, str]:

@@ -26,11 +26,13 @@ def divided(folder: Folder, files: list[Path]) -> dict[str, list[Path]]:
             split = SPLIT_OF_WORD[found[1].lower()]
             by_split.setdefault(split, []).append(file)
             prefixes[split].add(name[: found.start()])
-    # Splits are named alike, which night-train.txt and acid-test.txt are not, and are most of their folder.
+    # Splits are named alike, which night-train.txt and acid-test.txt are not.
     if prefixes["train"].isdisjoint(prefixes["val"] | prefixes["test"]):
         return {}
-    size = sum(folder.size(file) for part in by_split.values() for file in part)
-    return by_split if 2 * size > sum(map(folder.size, files)) else {}
+    named = [file for part in by_split.values() for file in part]
+    # Among many notes, train.md and test.md are just two more. But the uncut text may lie beside splits.
+    is_large_share = 3 * sum(map(folder.size, named)) > sum(map(folder.size, files))
+    return by_split if is_large_share or all(ending(file) in TABLES for file in named) else {}
 
 
 def own_folder(root: Path, files: list[Path]) -> Path | None:

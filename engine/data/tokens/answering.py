@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -192,21 +191,21 @@ class PairTokenizer(AnsweringTokenizer):
         """As a list of prompts and answers in turn, in which every other boundary is then replaced."""
         if any(dialogue.uses_tools for dialogue in dialogues):
             raise UserError("It uses tools, which needs a base whose chat template takes them.")
-        by_dialogue = [exchanges(dialogue.turns) for dialogue in dialogues]
-        every = list(chain.from_iterable(by_dialogue))
-        texts = [
-            text
-            for prompt, answer in every
-            for text in ("" if self.categories else prompt, answer.text_with_reasoning)
-        ]
+        texts: list[str] = []
+        # The first boundary belongs to no text. Each later one belongs to the text that it ends.
+        calls, is_target, ends = [], [False], [0]
+        for dialogue in dialogues:
+            for prompt, answer in dialogue.exchanges():
+                texts += ("" if self.categories else prompt, answer.text_with_reasoning)
+                is_target += (False, answer.is_target)
+                calls.append(self._call(prompt))
+            ends.append(len(texts))
         stream = self._encode_items(texts).astype(np.int32)
         is_edge = stream == self.boundary
         edges = np.flatnonzero(is_edge)
-        stream[edges[1::2]] = [self._call(prompt) for prompt, _ in every]
-        # The first boundary belongs to no text. Each later one belongs to the text that it ends.
-        is_target = np.array([False, *(each for _, answer in every for each in (False, answer.is_target))])
-        bounds = edges[2 * np.cumsum([0, *map(len, by_dialogue)])]
-        return Pairs(stream, is_target[np.cumsum(is_edge) - is_edge], bounds[:-1], bounds[1:])
+        stream[edges[1::2]] = calls
+        bounds = edges[ends]
+        return Pairs(stream, np.array(is_target)[np.cumsum(is_edge) - is_edge], bounds[:-1], bounds[1:])
 
     def _encode_items(self, texts: Sequence[str]) -> Tokens:
         stream = self.inner.encode_items(texts)
