@@ -130,7 +130,7 @@ class Samples(Event):
     shortfall: str = ""  # why there are fewer than were asked for
 
 
-class Glimpsed(Event):
+class Previewed(Event):
     """A few samples, always from the same seed, so that only the model changes them."""
 
     texts: tuple[str, ...]
@@ -185,7 +185,7 @@ class Mistake(Message):
     confidence: float  # the probability given to the wrong label; for a score, how far off it is
 
 
-class TaskResults(Event):
+class LabelResults(Event):
     """A fine-tuned model on its whole validation split."""
 
     step: int

@@ -24,7 +24,7 @@ def fit(
     """
     from engine.errors import UserError
     from engine.fit.record import open_fit
-    from engine.runs.claim import Claim
+    from engine.runs.lock import RunLock
 
     def refuse(options: list["Reading"]) -> NoReturn:
         ways = "".join(f"\n  {option.values}  # {option.about}" for option in options)
@@ -35,6 +35,6 @@ def fit(
     from engine.fit import race
     from nplm_tui.foreground import watch
 
-    with Claim(folder) as claim, closing(race.fit(claim)) as job:
+    with RunLock(folder) as run_lock, closing(race.fit(run_lock)) as job:
         watch(job, progress)
     return load(folder.path)

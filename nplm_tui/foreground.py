@@ -11,8 +11,8 @@ import torch
 
 from engine.events import DataNotes, Event, Notice, Progress, Unsaved
 from engine.job import Job, Result
-from engine.models.own.children import safe_child_imports
 from engine.text import visible
+from engine.user_code.children import safe_child_imports
 
 REDRAW_SECONDS = 0.2
 BAR_WIDTH = 20

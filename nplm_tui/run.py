@@ -37,8 +37,8 @@ def train(
     from engine.config.files import find_preset, read_values
     from engine.config.root import merged, require_used, validated
     from engine.errors import UserError, is_machine_fault
-    from engine.models.own.trust import trust_if_named
     from engine.runs.folder import RunFolder, reserve_folder
+    from engine.user_code.consent import trust_if_named
 
     values = as_settings(settings or {})
     config = validated(merged(merged({}, read_values(find_preset(os.fspath(preset)))), values))
@@ -192,11 +192,11 @@ class Run:
 
         if split not in ("train", "val", "test"):
             raise UserError(f"There is no split {split!r}. There are train, val and test.")
-        loaded, objective = self._loaded, watch(self._loaded.objective())
-        objective.model = loaded.model.eval().to(objective.runtime.device)  # as the caller has left it
+        loaded, task = self._loaded, watch(self._loaded.task())
+        task.model = loaded.model.eval().to(task.runtime.device)  # as the caller has left it
         try:
             is_recorded = split == "test" and self._is_as_saved()
-            return watch(loaded.score(split)).metrics if is_recorded else watch(objective.score_whole(split))
+            return watch(loaded.score(split)).metrics if is_recorded else watch(task.score_whole(split))
         finally:
             loaded.model.to(loaded.runtime.device)
 
@@ -258,7 +258,7 @@ def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, t
 @contextmanager
 def _consent(is_given: bool) -> Iterator[None]:
     from engine.errors import UserError
-    from engine.models.own.trust import UntrustedCodeError, trusting
+    from engine.user_code.consent import UntrustedCodeError, trusting
 
     try:
         with trusting() if is_given else nullcontext():

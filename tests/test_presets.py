@@ -11,10 +11,10 @@ from engine.config.exercises import solved
 from engine.config.files import catalogue, load_config
 from engine.course.lessons import load_lessons
 from engine.data.generated import GENERATED
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
 from engine.job import finish
-from engine.models.own.trust import trusting
 from engine.training.loop import Trainer
+from engine.user_code.consent import trusting
 from presets import preset_files
 from tests.engine.finetune.llama import saved_llama
 from tests.engine.finetune.tables import COLUMNS, write_table
@@ -54,7 +54,7 @@ def assert_it_steps(config: Config) -> None:
     elif config.data.kind != "labelled":
         values |= {"data.source": str(write_words(count=400)), "data.max_unknown": 1.0}
     else:
-        values |= {"data.source": str(write_table()), **COLUMNS[config.finetune.task]}
+        values |= {"data.source": str(write_table()), **COLUMNS[config.finetune.labelled]}
     if config.finetune and config.finetune.base.startswith("hf:"):
         if config.model.style == "llama":
             saved_llama(context=config.model.block_size)
@@ -65,11 +65,11 @@ def assert_it_steps(config: Config) -> None:
         assert config.finetune.base in preset_files()
         base = train(tiny("gpt", {"model.block_size": config.finetune.context or 16}), until=0)
         values["finetune.base"] = str(base.path)
-    objective = finish(build_objective(config.with_values(values)))
-    before = copy.deepcopy(objective.state_dict())
-    loss = float(Trainer(objective).advance([config.train.lr])[0, 0])
+    task = finish(build_task(config.with_values(values)))
+    before = copy.deepcopy(task.state_dict())
+    loss = float(Trainer(task).advance([config.train.lr])[0, 0])
     assert math.isfinite(loss)
-    assert any(not weight.equal(before[name]) for name, weight in objective.state_dict().items())
+    assert any(not weight.equal(before[name]) for name, weight in task.state_dict().items())
 
 
 def test_the_fixed_names_are_there_and_described():

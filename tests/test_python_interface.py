@@ -11,7 +11,7 @@ import torch
 import nplm_tui
 from engine.runs.folder import RunFolder
 from engine.training.optimizers import Optimizer
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.engine.models.own import write_model
 from tests.helpers import assert_same_run, child, command, outcome, tiny, train, write_preset
 
@@ -137,7 +137,7 @@ def test_a_users_model_comes_back_as_their_class_and_needs_a_strangers_yes(monke
 
 
 def test_a_fine_tuned_run_predicts():
-    run = train(task(steps=2)).path
+    run = train(labelled(steps=2)).path
     assert nplm_tui.load(run).predict("bdo") == command("predict", run, "bdo", "--json").json["predictions"]
 
 

@@ -13,7 +13,7 @@ import typer
 
 from engine.config.fields import show
 from engine.config.root import SETTINGS
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import command, tiny, train, write_preset, write_words
 from tui_app.cli.main import app
 
@@ -160,7 +160,7 @@ def test_the_pattern_that_a_mixed_folder_is_said_to_need_works_from_the_working_
 
 def test_so_does_predict():
     save({"wide.txt": "ba\nda\n".encode("utf-16le")})
-    assert_advice_works(["predict", train(task(steps=1)).path, "--file", "wide.txt"], "byte-order mark")
+    assert_advice_works(["predict", train(labelled(steps=1)).path, "--file", "wide.txt"], "byte-order mark")
 
 
 QUICKLY = ("--minutes", 0.001, "--set", "train.threads=1")
@@ -206,7 +206,7 @@ def refused_settings():
     """A command that is refused or warned about, and the words after which its advice stands."""
     gpt, mlp = (["run", write_preset(tiny(name, steps=2), f"{name}.toml")] for name in ("gpt", "mlp"))
     base = f"finetune.base={train(tiny(steps=2)).path}"
-    classifier = ["run", write_preset(task(steps=2), "task.toml")]
+    classifier = ["run", write_preset(labelled(steps=2), "task.toml")]
     save({"a.csv": "prompt,answer\n" + lines("{0},{0}")})
     pairs = ["data.source=a.csv", "data.kind=pairs", "model.type=bigram"]
     return [

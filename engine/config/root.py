@@ -14,6 +14,7 @@ from engine.config.finetune import FinetuneSettings, with_paper_defaults
 from engine.config.mixture import MixtureSettings
 from engine.config.model import ModelSettings
 from engine.config.own import OWN
+from engine.config.tasks import TASKS
 from engine.config.train import ProbeSettings, TrainSettings
 from engine.errors import UserError
 from engine.text import listed, near_miss
@@ -71,6 +72,10 @@ class Config(Section):
     def _parts_agree(self) -> Self:
         if self.data.kind == "labelled" and self.finetune is None:
             raise ValueError('data.kind = "labelled" needs a [finetune] section that names a base.')
+        if self.task_name is None:
+            raise ValueError(
+                f'train.objective = "{self.train.objective}" cannot learn from this kind of data.'
+            )
         for change in self.changes:
             for key in change.set:
                 if when_it_changes(key) != "live":
@@ -82,6 +87,17 @@ class Config(Section):
     def total_steps(self) -> int:
         """Counting takes a single step."""
         return self.train.steps if self.model.learns_by_gradient else 1
+
+    @property
+    def task_name(self) -> str | None:
+        """The first entry of TASKS that these settings fit."""
+
+        def value(key: str) -> Any:
+            is_ignored = key == "mixture.type" and not self.is_mixture
+            return None if is_ignored else self.get(key)
+
+        fitting = (name for name, wanted in TASKS.items() if all(value(key) in wanted[key] for key in wanted))
+        return next(fitting, None)
 
     @property
     def is_mixture(self) -> bool:

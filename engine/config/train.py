@@ -8,6 +8,7 @@ from pydantic import model_validator
 
 from engine.config.families import BY_GRADIENT
 from engine.config.fields import Section, setting
+from engine.config.tasks import OBJECTIVES
 
 ADAM = BY_GRADIENT | {"train.optimizer": ("adamw", "muon")}
 MUON = BY_GRADIENT | {"train.optimizer": ("muon",)}
@@ -19,6 +20,10 @@ fixed = partial(setting, when="new", only=BY_GRADIENT)
 
 
 class TrainSettings(Section):
+    objective: Literal[OBJECTIVES] = fixed(  # type: ignore[valid-type]
+        "likelihood",
+        "What training optimises. likelihood: the probability of the data's own tokens or labels.",
+    )
     lr: float = live(0.1, "Learning rate: how far each step moves.", leads=True, gt=0)
     steps: int = live(10_000, "How many batches to learn from.", leads=True, ge=1, le=10**12)
     minutes: float | None = fixed(
@@ -106,3 +111,25 @@ class ProbeSettings(Section):
         if self.lr_min >= self.lr_max:
             raise ValueError("probe.lr_min must be below probe.lr_max.")
         return self
+
+
+def learning_rate(train: TrainSettings, step: int) -> float:
+    """The rate of the step taken once `step` steps are done. It is never zero during warm-up or a decay."""
+    if step < train.warmup_steps:
+        return train.lr * (step + 1) / (train.warmup_steps + 1)
+    if train.schedule == "constant" or step < (start := train.decay_step):
+        return train.lr
+    progress = min(1.0, (step - start) / max(1, train.steps - start))
+    if train.schedule == "step":
+        left = 0.0
+    elif train.schedule == "linear":
+        left = 1 - progress
+    else:
+        left = (1 + math.cos(math.pi * progress)) / 2
+    return train.lr * (train.final_lr_ratio + (1 - train.final_lr_ratio) * left)
+
+
+def lr_share(train: TrainSettings, step: int) -> float:
+    """The coming step's rate over `lr`; where none is coming, that of the last one that moved the weights."""
+    # Only a step down to zero reaches zero within the run, and it comes straight from `lr`.
+    return learning_rate(train, min(step, train.steps - 1)) / train.lr or 1.0

@@ -15,7 +15,7 @@ from engine.course.results import Evidence, Result, Tick
 from engine.data.files.folders import is_missing
 from engine.errors import UserError
 from engine.job import Job
-from engine.models.own.trust import trust
+from engine.user_code.consent import trust
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from statistics import fmean
 
 import torch
 
-from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.models.base import evaluating
 from engine.pictures import LayerOutput, Part
@@ -15,7 +15,7 @@ from engine.probes.switches import score_without
 from engine.runs.folder import RunFolder
 from engine.runs.log import entries_in
 from engine.sampling.settings import SamplingSettings
-from engine.training.objective import Objective
+from engine.tasks.base import Task
 
 SAMPLES = 100
 VOWELS = "aeiou"
@@ -64,39 +64,39 @@ def induction(run: RunFolder) -> float | None:
 
 
 def loss_without_induction(run: RunFolder) -> float | None:
-    if not (scores := _induction_scores(objective := _trained(run))):
+    if not (scores := _induction_scores(task := _trained(run))):
         return None
-    return finish(score_without(objective, (max(scores, key=scores.__getitem__),))).loss
+    return finish(score_without(task, (max(scores, key=scores.__getitem__),))).loss
 
 
-def _induction_scores(objective: Objective) -> dict[Part, float]:
+def _induction_scores(task: Task) -> dict[Part, float]:
     """In a repeat of random tokens: how much each head attends to what followed this token the first time."""
-    model, first = objective.model, objective.tokenizer.start + 1
-    length = min(LONGEST_REPEAT, (model.context - 1) // 2, len(objective.tokenizer) - first)
+    model, first = task.model, task.tokenizer.start + 1
+    length = min(LONGEST_REPEAT, (model.context - 1) // 2, len(task.tokenizer) - first)
     if model.stack() is None or length < 2:
         return {}
-    draws = torch.rand(32, len(objective.tokenizer) - first, generator=torch.Generator().manual_seed(0))
+    draws = torch.rand(32, len(task.tokenizer) - first, generator=torch.Generator().manual_seed(0))
     half = first + draws.argsort(1)[:, :length]
-    tokens = torch.cat([torch.full_like(half[:, :1], objective.tokenizer.start), half, half], 1)
+    tokens = torch.cat([torch.full_like(half[:, :1], task.tokenizer.start), half, half], 1)
     attention = next(view for view in model.views() if view.kind == "attention")
     with evaluating(model):
-        weights = outputs_of(attention, model, tokens.to(objective.runtime.device))  # each (B, H, T, T)
+        weights = outputs_of(attention, model, tokens.to(task.runtime.device))  # each (B, H, T, T)
     by_head = (each.diagonal(1 - length, 2, 3)[..., 2:].mean((0, 2)).tolist() for each in weights)
     return {(block, head): score for block, heads in enumerate(by_head) for head, score in enumerate(heads)}
 
 
-def _trained(run: RunFolder) -> Objective:
-    return finish(LoadedRun(run).objective())
+def _trained(run: RunFolder) -> Task:
+    return finish(LoadedRun(run).task())
 
 
-def _untrained(run: RunFolder) -> Objective:
-    return finish(build_objective(run.config()))
+def _untrained(run: RunFolder) -> Task:
+    return finish(build_task(run.config()))
 
 
-def _hidden_layers(objective: Objective) -> list[LayerOutput]:
-    return list(layer_outputs(objective))[:-1]
+def _hidden_layers(task: Task) -> list[LayerOutput]:
+    return list(layer_outputs(task))[:-1]
 
 
-def _mean_saturation(objective: Objective) -> float | None:
-    shares = [layer.saturated for layer in _hidden_layers(objective) if layer.saturated is not None]
+def _mean_saturation(task: Task) -> float | None:
+    shares = [layer.saturated for layer in _hidden_layers(task) if layer.saturated is not None]
     return fmean(shares) if shares else None

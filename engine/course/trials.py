@@ -21,7 +21,7 @@ from engine.course.results import Tick
 from engine.errors import MachineError, UserError, explain_or_raise
 from engine.job import finish
 from engine.memory import keep_freed_memory
-from engine.models.own.trust import trusting
+from engine.user_code.consent import trusting
 from presets import LESSONS, lesson_files
 
 

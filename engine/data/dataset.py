@@ -43,7 +43,7 @@ class Dataset:
             raise UserError(" ".join([*self.notes, problem]))
         return self.streams[split]
 
-    def yardstick(self) -> str:
+    def comparison_key(self) -> str:
         """Equal for two runs exactly when their validation losses measure the same thing."""
         digest, val = hashlib.sha256(), self.streams["val"]
         for start in range(0, len(val), CHUNK):

@@ -3,49 +3,54 @@
 import hashlib
 import os
 import time
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from engine.config import Config
 from engine.config.files import SOURCE_KEYS, is_base_recipe, load_base_recipe
 from engine.config.migration import FORMAT_VERSION
 from engine.config.places import with_places
 from engine.config.root import model_settings
+from engine.data.base_overlap import base_overlap, unknown_data_notes, with_the_same_split
 from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, with_added_tokens
 from engine.data.seen import Seen, seen_in, source_name
 from engine.data.sources import cache_folder
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.events import DataNotes, Notice, Progress, Unsaved, Working
-from engine.finetune.leaks import base_overlap, unknown_data_notes, with_the_same_split
+from engine.experiment.session import Session
+from engine.factory import is_sequential, supports_lora
 from engine.job import Job
-from engine.models.build import is_sequential, supports_lora
 from engine.pretrained import is_hub_model
 from engine.pretrained.exported import read_run_or_export
 from engine.pretrained.stored import as_base, keep_base, keep_base_of
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint, Header
 from engine.runs.choice import choose_checkpoint
-from engine.runs.claim import Claim
 from engine.runs.folder import RunBusyError, RunFolder, find_runs, folder_name, is_export
+from engine.runs.lock import RunLock
 from engine.runs.same_data import relocated
 from engine.runs.seen import read_seen, write_seen
 from engine.text import near_miss
 from presets import preset_files
 
+# A base that is a preset has to be trained first, as any run is. The caller passes in how to open one.
+OpenSession = Callable[[RunFolder, Mapping[str, Any]], Job[Session]]
 SIZES = ("model.type", "model.embedding_dim", "model.layers", "model.heads")  # worth a notice
 
 
 def starting_point(
-    config: Config, data: Data, weights: bool = True, claim: Claim | None = None
+    config: Config, data: Data, open_session: OpenSession | None, run_lock: RunLock | None = None
 ) -> Job[tuple[Config, Tokenizer, Pretrained | None]]:
     """The config to record, a tokenizer that covers the data, and the base if there is one.
 
     What the base has seen of the held-out splits goes into the data's manifest. A new run gives its `claim`,
-    and keeps there what must outlast the base and the data.
+    and keeps there what must outlast the base and the data. Without `open_session`, no weights are loaded.
     """
-    start = yield from _load(config, data, weights)
+    start = yield from _load(config, data, open_session)
     if start.seen.sets:
         data.manifest.base_overlap = base_overlap(config, data, start.seen)
     if start.seen.unknown:
@@ -58,33 +63,37 @@ def starting_point(
             list(map("".join, data.texts().values())), config.data.kind != "text"
         )
         tokenizer = with_added_tokens(tokenizer, data)
-    if claim and config.model.learns_by_gradient:  # or else it can never be a base
+    if run_lock and config.model.learns_by_gradient:  # or else it can never be a base
         seen = start.seen + seen_in(config.data, data)
-        claim.write(lambda: write_seen(claim.run.seen_file, seen))
-    if claim and base and start.checkpoint and config.lora_rank:
+        run_lock.write(lambda: write_seen(run_lock.run.seen_file, seen))
+    if run_lock and base and start.checkpoint and config.lora_rank:
         theirs = relocated(start.checkpoint.header.config, RunFolder(Path(base.source)))
-        yield from keep_base(start.checkpoint, theirs, base.identity(base.source).sha256, claim)
+        yield from keep_base(start.checkpoint, theirs, base.identity(base.source).sha256, run_lock)
     return config, tokenizer, base
 
 
-def secure_base(checkpoint: Checkpoint, config: Config, claim: Claim) -> Job[None]:
+def secure_base(
+    checkpoint: Checkpoint, config: Config, run_lock: RunLock, open_session: OpenSession
+) -> Job[None]:
     """Gives a resumed LoRA run a copy of its base, if it has none: those of format 3 relied on the original.
 
     A preset that has gone from the cache is trained again. That serves if it ends with the very same weights.
     """
     try:
-        yield from keep_base_of(checkpoint, config, claim)
+        yield from keep_base_of(checkpoint, config, run_lock)
     except UserError:
         if not is_base_recipe(source := config.get("finetune.base")):
             raise
         recipe = load_base_recipe(source)
-        found = {key: claim.run.possible_places(recipe.get(key)) for key in SOURCE_KEYS if recipe.get(key)}
+        found = {key: run_lock.run.possible_places(recipe.get(key)) for key in SOURCE_KEYS if recipe.get(key)}
         recipe = with_places(recipe, {key: places[0] for key, places in found.items() if places})
         recipe = with_the_same_split(recipe, config).with_values(
             {"data.read_as_format": config.data.read_as_format}
         )
-        run = yield from _trained_once(source, recipe, load_unlabelled(recipe.data).digest, config.device)
-        yield from keep_base_of(checkpoint, with_places(config, {"finetune.base": str(run.path)}), claim)
+        run = yield from _trained_once(
+            source, recipe, load_unlabelled(recipe.data).digest, config.device, open_session
+        )
+        yield from keep_base_of(checkpoint, with_places(config, {"finetune.base": str(run.path)}), run_lock)
 
 
 @dataclass(frozen=True)
@@ -94,16 +103,16 @@ class _Start:
     checkpoint: Checkpoint | None = None  # if the base is one of ours
 
 
-def _load(config: Config, data: Data, weights: bool) -> Job[_Start]:
+def _load(config: Config, data: Data, open_session: OpenSession | None) -> Job[_Start]:
     if config.finetune is None or (source := config.finetune.base) == "none":
         return _Start()
     if is_base_recipe(source):
-        return (yield from _from_preset(source, config, data, weights))
+        return (yield from _from_preset(source, config, data, open_session))
     if is_hub_model(source):
         from engine.pretrained.hub import load_hub_model
 
         reading = {"prepare_text": config.finetune.prepare_text, "special_tokens": config.data.special_tokens}
-        return _Start((yield from load_hub_model(source, weights, **reading)))
+        return _Start((yield from load_hub_model(source, open_session is not None, **reading)))
     if os.path.isfile(RunFolder(Path(source)).config_file) or is_export(Path(source)):  # noqa: PTH113
         return (yield from _from_run(source, config))
     raise UserError(
@@ -119,14 +128,14 @@ def _recipe(source: str, config: Config) -> Config:
     return recipe
 
 
-def _from_preset(source: str, config: Config, data: Data, weights: bool) -> Job[_Start]:
+def _from_preset(source: str, config: Config, data: Data, open_session: OpenSession | None) -> Job[_Start]:
     recipe = _recipe(source, config)
     corpus = load_unlabelled(recipe.data)
     seen = seen_in(recipe.data, corpus)
-    if not weights:
+    if open_session is None:
         return _Start(Pretrained(source, recipe.model, tokenizer_for(recipe.data, corpus), {}), seen)
     base_overlap(config, data, seen)  # any refusal comes before minutes of training
-    run = yield from _trained_once(source, recipe, corpus.digest, config.device)
+    run = yield from _trained_once(source, recipe, corpus.digest, config.device, open_session)
     checkpoint = yield from _checkpoint(run, config)
     return _Start((yield from as_base(checkpoint, run)), seen, checkpoint)
 
@@ -214,10 +223,10 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
     return shaped
 
 
-def _trained_once(preset: str, config: Config, digest: str, device: str) -> Job[RunFolder]:
+def _trained_once(
+    preset: str, config: Config, digest: str, device: str, open_session: OpenSession
+) -> Job[RunFolder]:
     """The preset's run in the cache, trained first if need be. Other settings or data give another run."""
-    from engine.experiment.opening import open_session  # a base is itself an experiment
-
     identity = f"{FORMAT_VERSION} {config.model_dump_json()} {digest}"
     name = folder_name(Path(preset).stem)
     run = RunFolder(cache_folder() / "bases" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from engine.config import Config
+from engine.data.base_overlap import base_overlap_notes
 from engine.data.corpus import Corpus
 from engine.data.dataset import fitted_to, tokenize
 from engine.data.labelled import LabelledCorpus
@@ -10,7 +11,6 @@ from engine.data.loading import load_data, tokenizer_for
 from engine.data.summary import DataSummary, summarize, summarize_labelled
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.events import Working
-from engine.finetune.leaks import base_overlap_notes
 from engine.job import Job
 
 
@@ -29,7 +29,7 @@ def _describe_text(config: Config, corpus: Corpus) -> Job[tuple[DataSummary, Con
     if config.finetune:
         from engine.experiment.bases import starting_point  # which imports torch
 
-        config, tokenizer, _ = yield from starting_point(config, corpus, weights=False)
+        config, tokenizer, _ = yield from starting_point(config, corpus, open_session=None)
     else:
         tokenizer = tokenizer_for(config.data, corpus)
     dataset = fitted_to(config, tokenize(corpus, tokenizer))
@@ -38,11 +38,11 @@ def _describe_text(config: Config, corpus: Corpus) -> Job[tuple[DataSummary, Con
 
 def _describe_table(config: Config, table: LabelledCorpus) -> Job[tuple[DataSummary, Config]]:
     from engine.experiment.bases import starting_point
-    from engine.finetune.sequences import encode_table
-    from engine.finetune.task import find_task
+    from engine.tasks.labels.scheme import find_scheme
+    from engine.tasks.labels.sequences import encode_table
 
-    find_task(config, table)  # refuses what training would
-    config, tokenizer, _ = yield from starting_point(config, table, weights=False)
+    find_scheme(config, table)  # refuses what training would
+    config, tokenizer, _ = yield from starting_point(config, table, open_session=None)
     assert isinstance(tokenizer, MarkedTokenizer)
     encoded, notes = yield from encode_table(config, table, tokenizer)
     summary = summarize_labelled(table, len(tokenizer))

@@ -1,6 +1,5 @@
 """A run's model, to sample, score and ask. Commands, the playground and the report all go through this."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
 from typing import get_args
@@ -8,22 +7,14 @@ from typing import get_args
 from engine.config import Config
 from engine.config.root import check
 from engine.data.tokens.base import Tokenizer
-from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import MemoryInUseError, UserError
-from engine.events import Glimpsed, Samples, Scored, TaskResults, Working
-from engine.experiment.build import build_objective
+from engine.events import LabelResults, Previewed, Samples, Scored
 from engine.experiment.novelty import marker
-from engine.experiment.opening import restored
+from engine.experiment.opening import build_task, restored
 from engine.experiment.session import Session
-from engine.finetune.head import Head
-from engine.finetune.objective import TaskObjective
-from engine.finetune.predict import NOT_FINE_TUNED, Predictor
-from engine.finetune.results import task_results
-from engine.finetune.task import Task
-from engine.job import Job, finish, within
-from engine.models.base import LanguageModel, SequenceModel
-from engine.models.build import parameter_count
-from engine.models.mixture import Mixture, SharedCounts
+from engine.factory import parameter_count
+from engine.job import Job, finish
+from engine.models.base import LanguageModel
 from engine.pretrained.exported import read_run_or_export
 from engine.pretrained.stored import stored_model
 from engine.pretrained.weights import Pretrained
@@ -31,14 +22,14 @@ from engine.runs.checkpoint import read_checkpoint, read_header
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import RunFolder, Which
 from engine.runs.same_data import relocated, require_data
-from engine.sampling.generate import Sampler, generate, glimpse
+from engine.runtime.choice import Runtime, TooLargeError, choose_runtime
+from engine.sampling.filters import Marker
+from engine.sampling.generate import Sampler, generate
 from engine.sampling.settings import SamplingSettings
-from engine.sampling.wishes import Marker
+from engine.tasks.base import Task, task_class
+from engine.tasks.labels.predict import Predictor
+from engine.tasks.labels.task import as_labels, label_results
 from engine.training.loop import Trainer
-from engine.training.objective import Objective
-from engine.training.runtime import Runtime, TooLargeError, choose_runtime
-
-GLIMPSED_ITEMS, GLIMPSED_TOKENS = 24, 160
 
 
 class LoadedRun:
@@ -48,7 +39,7 @@ class LoadedRun:
         self.run = run
         self._device = device
         self.checkpoint = read_run_or_export(run, which)
-        self._objective: Objective | None = None
+        self._task: Task | None = None
 
     @property
     def step(self) -> int:
@@ -76,65 +67,44 @@ class LoadedRun:
         return self.checkpoint.tokenizer()
 
     @cached_property
-    def writer(self) -> LanguageModel:
+    def sampling_model(self) -> LanguageModel:
         """The model, or its mixture with counts."""
-        if not self.config.is_mixture:
-            return self.model
-        counts = SharedCounts(self.config.mixture, len(self.tokenizer))
-        self.checkpoint.load_into(counts, "counts.")
-        counts.to(self.runtime.device)
-        return Mixture(self.model, counts, self.tokenizer.start)
+        return task_class(self.config).stored_sampling_model(self.model, self.tokenizer, self.checkpoint)
 
     @property
     def sampler(self) -> Sampler:
-        return Sampler(self.writer, self.tokenizer, self.step)
+        return Sampler(self.sampling_model, self.tokenizer, self.step)
 
     @cached_property
     def predictor(self) -> Predictor:
-        if self.config.data.kind != "labelled":
-            raise UserError(NOT_FINE_TUNED)
-        assert isinstance(self.model, SequenceModel) and isinstance(self.tokenizer, MarkedTokenizer)
-        head = Head(Task.model_validate(self.checkpoint.header.extras["task"]), self.model.state_width(), 0.0)
-        self.checkpoint.load_into(head, "head.")
-        head.to(next(self.model.parameters()).device)
-        return Predictor(self.model, head, self.tokenizer, self.checkpoint.header.config.data)
+        return Predictor.stored(self.model, self.tokenizer, self.checkpoint)
 
-    def objective(self) -> Job[Objective]:
-        if self._objective is None:
+    def task(self) -> Job[Task]:
+        if self._task is None:
             require_data(self.config, self.run)
             try:
-                self._objective = yield from build_objective(self.config, self.checkpoint)
+                self._task = yield from build_task(self.config, self.checkpoint)
             except (MemoryInUseError, TooLargeError) as error:
-                self._objective = yield from build_objective(_on_cpu(self.config, error), self.checkpoint)
-        return self._objective
+                self._task = yield from build_task(_on_cpu(self.config, error), self.checkpoint)
+        return self._task
 
     def trainer(self) -> Job[Trainer]:
-        objective = yield from self.objective()
-        return restored(objective, read_checkpoint(self.checkpoint.path, optimizer=True))
+        task = yield from self.task()
+        return restored(task, read_checkpoint(self.checkpoint.path, optimizer=True))
 
     def sample(self, settings: SamplingSettings) -> Job[Samples]:
         return generate(self.sampler, settings, self._marker)
 
-    def glimpse(self) -> Job[Glimpsed]:
-        """What the model makes of the same few things, each time that it is asked."""
-        if self.config.data.kind != "labelled":
-            return Glimpsed((yield from glimpse(self.sampler, GLIMPSED_ITEMS, GLIMPSED_TOKENS)), self.step)
-        objective = yield from self.objective()
-        assert isinstance(objective, TaskObjective)
-        rows = objective.rows["val"][:GLIMPSED_ITEMS]
-        predicted = yield from within(math.inf, objective.predictor().predict(rows), Working("predicting"))
-        answers = predicted.predictions if predicted else ()
-        own = (each.label or f"{each.score:.3g}" for each in answers)
-        truths = tuple(zip(own, objective.truths(rows), strict=True))
-        return Glimpsed(tuple(each.text for each in answers), self.step, truths)
+    def preview_samples(self) -> Job[Previewed]:
+        return task_class(self.config).preview(self)
 
-    def results(self) -> Job[TaskResults]:
-        objective = yield from self.objective()
-        return (yield from task_results(objective, self.step))
+    def results(self) -> Job[LabelResults]:
+        task = yield from self.task()
+        return (yield from label_results(as_labels(task), self.step))
 
     def score(self, split: str) -> Job[Scored]:
-        objective = yield from self.objective()
-        metrics = yield from objective.score_whole(split)
+        task = yield from self.task()
+        metrics = yield from task.score_whole(split)
         if split == "test":
             self.run.record_test_score({"step": self.step, "metrics": metrics})
         return Scored(split, self.step, metrics, self.run.test_scores())
@@ -149,11 +119,13 @@ class LiveRun(LoadedRun):
 
     def __init__(self, session: Session) -> None:
         self.run, self._session = session.run, session
-        self._objective = objective = session.objective
-        self.config, self.model, self.tokenizer = objective.config, objective.model, objective.tokenizer
-        self.writer = objective.writer
-        if isinstance(objective, TaskObjective):
-            self.predictor = objective.predictor()
+        self._task = task = session.task
+        self.config, self.model, self.tokenizer = task.config, task.model, task.tokenizer
+        self.sampling_model = task.sampling_model
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return as_labels(self._session.task).predictor()
 
     @property
     def step(self) -> int:

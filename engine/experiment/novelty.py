@@ -14,7 +14,7 @@ from engine.events import Sample
 from engine.runs.checkpoint import Header, read_header
 from engine.runs.folder import RunFolder
 from engine.runs.same_data import relocated
-from engine.sampling.wishes import Marker
+from engine.sampling.filters import Marker
 
 SPAN = 20  # characters, spaces aside; shorter matches are just the language's own phrases
 STRIDE = SPAN // 2

@@ -1,37 +1,142 @@
-"""Opening a run to train it."""
+"""From settings or a checkpoint to a task, and from a run folder to a session that trains it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from engine.config import Config
 from engine.config.root import validated
-from engine.data.loading import Data
+from engine.data.base_overlap import base_overlap_notes
+from engine.data.loading import Data, load_data
 from engine.errors import UserError
-from engine.events import Notice
-from engine.experiment.bases import secure_base
-from engine.experiment.build import build_objective
+from engine.events import DataNotes, Estimate, Notice, Working
+from engine.experiment.bases import secure_base, starting_point
 from engine.experiment.session import Session
-from engine.experiment.timing import measure
+from engine.experiment.timing import estimate
+from engine.factory import blank_model, build_model, require_sound
 from engine.job import Job, finish
-from engine.pretrained.stored import require_same_base
+from engine.models.base import LanguageModel
+from engine.pretrained.stored import adapted_model, base_of, require_same_base
+from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint, read_checkpoint, way_out
-from engine.runs.claim import Claim
 from engine.runs.continuing import continued, minutes_as_steps
 from engine.runs.folder import RunFolder
-from engine.runs.same_data import relocated, require_data
+from engine.runs.lock import RunLock
+from engine.runs.same_data import data_of, relocated, require_data
 from engine.runs.status import RunStatus
+from engine.runtime.choice import Runtime
+from engine.runtime.distributed import ALONE, Ranks
+from engine.runtime.memory_check import require_memory_to_build
+from engine.runtime.plan import Plan, suitable_runtime, with_working_precision
+from engine.tasks.base import Task, task_class
 from engine.text import shell_quoted
 from engine.training.loop import Trainer
-from engine.training.objective import Objective
-from engine.training.ranks import ALONE, Ranks
+
+
+def build_task(
+    config: Config,
+    checkpoint: Checkpoint | None = None,
+    data: Data | None = None,
+    run_lock: RunLock | None = None,
+) -> Job[Task]:
+    """A new objective, or the one in `checkpoint`. Its `config` is the one to record."""
+    _, build = yield from plan_task(config, checkpoint, data, run_lock)
+    return build()
+
+
+def plan_task(
+    config: Config,
+    checkpoint: Checkpoint | None = None,
+    data: Data | None = None,
+    run_lock: RunLock | None = None,
+) -> Job[tuple[Plan, Callable[[], Task]]]:
+    """Does all but allocate the model, and returns the function that does.
+
+    `data` saves reading it again. A new run's `claim` lets it keep what it must know of its base and data.
+    """
+    yield Working("reading the data")
+    data = (yield from data_of(config, checkpoint.header)) if checkpoint else data or load_data(config)
+    yield DataNotes(data.notes)
+    task_class(config).check(config, data)
+    if checkpoint:  # which needs its base only if it holds adapters
+        tokenizer = checkpoint.tokenizer()
+        base = (yield from base_of(checkpoint, config)) if checkpoint.header.base else None
+    else:
+        config, tokenizer, base = yield from starting_point(config, data, open_session, run_lock)
+
+    task_type = task_class(config)  # The base may have changed the tokenizer, and with it the task.
+    prepared = yield from task_type.prepare(config, data, tokenizer)
+    tokenizer, lengths = prepared.tokenizer, prepared.lengths
+    by_base = data.manifest.base_overlap
+    yield DataNotes((*prepared.notes, *base_overlap_notes(by_base)))
+
+    yield Working("building the model")
+    if epochs := config.train.epochs:
+        steps = math.ceil(epochs * lengths.examples / config.train.batch_size)
+        config = config.with_values({"train.steps": steps, "train.epochs": None})
+    recorded = Runtime(*checkpoint.header.runtime) if checkpoint else None
+    runtime = yield from suitable_runtime(config, len(tokenizer), lengths, recorded)
+    overlap = {split: data.overlap.get(split, 0) + by_base.get(split, 0) for split in data.overlap | by_base}
+    identity = base.identity(config.get("finetune.base")) if base and config.lora_rank else None
+    plan = Plan(config, tokenizer, lengths, runtime, data.digest, data.manifest, overlap, identity)
+    require_memory_to_build(plan, is_stored=checkpoint is not None)
+    if not checkpoint:
+        require_sound(config, len(tokenizer))
+    if runtime != recorded:
+        runtime = yield from with_working_precision(config, len(tokenizer), runtime)
+        plan = replace(plan, runtime=runtime)
+
+    def build() -> Task:
+        runtime.activate()
+        task = task_type(plan, _model(plan, base, checkpoint), prepared.dataset)
+        if checkpoint:
+            checkpoint.load_into(task, left_out=task.left_out())
+        task.to(runtime.device)
+        if not checkpoint:
+            task.start()
+        return task
+
+    return plan, build
+
+
+def _model(plan: Plan, base: Pretrained | None, checkpoint: Checkpoint | None) -> LanguageModel:
+    config = plan.config
+    torch.default_generator.manual_seed(config.seed)
+    if base and config.lora_rank:
+        model = adapted_model(base, config, plan.tokenizer)
+    elif base:
+        model = base.model(config.model, plan.tokenizer)
+    elif checkpoint:
+        model = blank_model(config.model, len(plan.tokenizer))
+    else:
+        model = build_model(config.model, len(plan.tokenizer), config.data.tokenizer == "word")
+    freeze = config.get("finetune.freeze")
+    for layer in {"all": [model], "blocks": model.parts().body}.get(freeze, ()):
+        layer.requires_grad_(False)
+    return model
+
+
+def measure(
+    config: Config, patient: bool = False, duration: float = 0.15, data: Data | None = None
+) -> Job[Estimate]:
+    """Time a step. If nothing else waits for the thread, be `patient`, which times a run's real steps."""
+    plain: dict[str, object] = {"mixture.type": "none"}  # Its counts take no part in a step.
+    if not patient:
+        plain["train.compile"] = False
+    plan, build = yield from plan_task(config.with_values(plain), data=data)
+    return (yield from estimate(plan, build, patient, duration))
 
 
 def open_session(
     run: RunFolder,
     values: Mapping[str, Any] | None = None,
     ranks: Ranks = ALONE,
-    claim: Claim | None = None,
+    run_lock: RunLock | None = None,
     data: Data | None = None,
 ) -> Job[Session]:
     """Take the run's lock and load its latest checkpoint, if it has one yet. `values` change its settings."""
@@ -40,8 +145,8 @@ def open_session(
         resume = f"nplm-tui resume {shell_quoted(run.path)}"
         raise UserError(f"{run.path} is a fit that has not yet chosen its model. To go on with it: {resume}")
     with ExitStack() as on_failure:
-        claim = claim or Claim(run)
-        on_failure.callback(claim.release)
+        run_lock = run_lock or RunLock(run)
+        on_failure.callback(run_lock.release)
         checkpoint = _latest_checkpoint(run)
         if checkpoint:
             header = checkpoint.header
@@ -53,7 +158,7 @@ def open_session(
             require_data(config, run)
             if header.base and (named := values.get("finetune.base")):
                 yield from require_same_base(checkpoint, named)
-            yield from secure_base(checkpoint, config, claim)
+            yield from secure_base(checkpoint, config, run_lock, open_session)
         else:
             config, live = run.config(), {}
             config = config.with_values({"data.read_as_format": config.data.read_as_format, **values})
@@ -61,12 +166,12 @@ def open_session(
             steps = (yield from measure(config, patient=True)).steps
             yield Notice(f"{config.train.minutes:g} minutes is about {steps:,} steps here.")
             config = config.with_values({"train.steps": steps})
-        objective = yield from build_objective(config, checkpoint, data, claim)
-        claim.follow()
+        task = yield from build_task(config, checkpoint, data, run_lock)
+        run_lock.follow()
         saved = _standing(run, checkpoint.header.status) if checkpoint else None
-        ranks.require_shareable(objective.config.at(saved.step if saved else 0).with_values(live))
-        ranks.broadcast((objective.config.model_dump(), run.checkpoint_file() if checkpoint else None))
-        session = Session(claim, restored(objective, checkpoint, ranks), saved)
+        ranks.require_shareable(task.config.at(saved.step if saved else 0).with_values(live))
+        ranks.broadcast((task.config.model_dump(), run.checkpoint_file() if checkpoint else None))
+        session = Session(run_lock, restored(task, checkpoint, ranks), saved)
         on_failure.callback(session.close)
         if notice := session.adjust(live):
             yield notice
@@ -98,14 +203,14 @@ def follow(ranks: Ranks) -> None:
     if orders:
         config, path = orders
         checkpoint = read_checkpoint(path, optimizer=True) if path else None
-        objective = finish(build_objective(validated(config), checkpoint))
-        restored(objective, checkpoint, ranks).follow()
+        task = finish(build_task(validated(config), checkpoint))
+        restored(task, checkpoint, ranks).follow()
 
 
-def restored(objective: Objective, checkpoint: Checkpoint | None, ranks: Ranks = ALONE) -> Trainer:
-    trainer = Trainer(objective, ranks, checkpoint.header.status.step if checkpoint else 0)
+def restored(task: Task, checkpoint: Checkpoint | None, ranks: Ranks = ALONE) -> Trainer:
+    trainer = Trainer(task, ranks, checkpoint.header.status.step if checkpoint else 0)
     if checkpoint:
-        device = objective.runtime.device
+        device = task.runtime.device
         _require_fitting_state(trainer, checkpoint)
         trainer.optimizer.state = {
             name: value.to(device, copy=True) for name, value in checkpoint.optimizer.items()

@@ -15,8 +15,8 @@ from engine.config.migration import FORMAT_VERSION
 from engine.errors import UserError
 from engine.memory import free_memory
 from engine.runs.checkpoint import Checkpoint, Header, read_header, save_checkpoint
-from engine.runs.claim import Claim
 from engine.runs.folder import Which
+from engine.runs.lock import RunLock
 from engine.runs.log import RunLog
 from engine.runs.status import RunStatus
 from engine.training.loop import Trainer
@@ -27,21 +27,23 @@ PATIENCE, PATIENCE_FOR_BEST = 50, 100
 
 
 class Saver:
-    def __init__(self, claim: Claim, trainer: Trainer, saved: RunStatus | None) -> None:
-        objective = trainer.objective
-        self._claim, self._run, self._trainer = claim, claim.run, trainer
-        self._log = RunLog(claim.run, len(objective.series))
-        self.status = saved or RunStatus(parameters=objective.parameter_count(), series=objective.series)
+    def __init__(self, run_lock: RunLock, trainer: Trainer, saved: RunStatus | None) -> None:
+        task = trainer.task
+        self._claim, self._run, self._trainer = run_lock, run_lock.run, trainer
+        self._log = RunLog(run_lock.run, len(task.series))
+        self.status = saved or RunStatus(
+            parameters=task.parameter_count(), headline=task.headline, series=task.series
+        )
         if saved is None or saved.format < FORMAT_VERSION:
-            known: dict[str, Any] = {"baselines": objective.baselines(), "yardstick": objective.yardstick()}
-            known["tokens_per_example"] = objective.plan.lengths.mean
+            known: dict[str, Any] = {"baselines": task.baselines(), "yardstick": task.comparison_key()}
+            known["tokens_per_example"] = task.plan.lengths.mean
             self.status = self.status.model_copy(update=known | {"format": FORMAT_VERSION})
         self.train_seconds = self.status.train_seconds
         self._saved_at = self._written_at = time.monotonic()
         self._writing_seconds = 0.0  # what the last save took
         self._best_loss = math.inf
         self._held_best: Checkpoint | None = None  # most are outdone before they are worth writing
-        claim.follow()
+        run_lock.follow()
         with suppress(UserError):  # a missing or damaged best is simply replaced
             best = read_header(self._run.checkpoint_file("best")).sample_loss
             self._best_loss = math.inf if best is None else best
@@ -77,14 +79,14 @@ class Saver:
             self.status, self._saved_at = latest.header.status, time.monotonic()
             self.announce()
 
-    def is_new_best(self, loss: float) -> bool:
-        return loss < self._best_loss
+    def is_new_best(self, score: float) -> bool:
+        return self.status.headline.as_loss(score) < self._best_loss
 
-    def keep_if_best(self, config: Config, loss: float) -> None:
+    def keep_if_best(self, config: Config, score: float) -> None:
         """A copy waits in memory until it is written, if there is room for one."""
-        if not self.is_new_best(loss):
+        if not self.is_new_best(score):
             return
-        self._best_loss = loss
+        self._best_loss = loss = self.status.headline.as_loss(score)
         self._held_best = best = self._checkpoint("best", config, {"status": "stopped", "metrics": {}}, loss)
         groups = best.weights, best.optimizer
         if 2 * sum(tensor.nbytes for group in groups for tensor in group.values()) > free_memory():
@@ -122,23 +124,23 @@ class Saver:
     def _checkpoint(
         self, which: Which, config: Config, outcome: dict[str, Any], sample_loss: float | None = None
     ) -> Checkpoint:
-        objective, step = self._trainer.objective, self._trainer.step
+        task, step = self._trainer.task, self._trainer.step
         progress = {"step": step, "total_steps": config.at(step).total_steps, "diverged_at": None}
-        cost = {"train_seconds": round(self.train_seconds, 3), "device": objective.runtime.device}
-        size = {"parameters": objective.parameter_count()}  # a table of counts grows as it learns
+        cost = {"train_seconds": round(self.train_seconds, 3), "device": task.runtime.device}
+        size = {"parameters": task.parameter_count()}  # a table of counts grows as it learns
         header = Header(
             status=self.status.model_copy(update=outcome | progress | cost | size),
             config=config,
-            tokenizer=objective.tokenizer.state(),
-            data_digest=objective.plan.digest,
-            manifest=objective.plan.manifest,
-            runtime=astuple(objective.runtime),
+            tokenizer=task.tokenizer.state(),
+            data_digest=task.plan.digest,
+            manifest=task.plan.manifest,
+            runtime=astuple(task.runtime),
             sample_loss=sample_loss,
-            extras=objective.extras(),
-            base=objective.plan.base,
+            extras=task.extras(),
+            base=task.plan.base,
         )
-        left_out = objective.left_out()
-        weights = {name: each for name, each in objective.state_dict().items() if name not in left_out}
+        left_out = task.left_out()
+        weights = {name: each for name, each in task.state_dict().items() if name not in left_out}
         return Checkpoint(self._run.checkpoint_file(which), header, weights, self._trainer.optimizer.state)
 
     def _write(self, which: Which, checkpoint: Checkpoint) -> None:

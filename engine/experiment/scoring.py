@@ -19,10 +19,10 @@ from engine.events import DataNotes, TextScore, TextScores, Working
 from engine.job import Job
 from engine.models.base import evaluating
 from engine.sampling.generate import Sampler
+from engine.tasks.answers import pair_examples
+from engine.tasks.batches import Examples, Sequences, Windows
+from engine.tasks.next_token import examples_at_once
 from engine.text import counted, shortened
-from engine.training.answers import pair_examples
-from engine.training.batches import Examples, Sequences, Windows
-from engine.training.language import examples_at_once
 
 LABELS_ONLY = "This model was fine-tuned on labels. To ask it about a text, use predict."
 TEXTS_AT_ONCE = 10_000  # whose tokens are held in memory together

@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 
 from engine.config import Config, TrainSettings
+from engine.config.train import learning_rate, lr_share
 from engine.events import Notice, Progress, RunMoved, Unsaved
 from engine.experiment.saver import Saver
-from engine.experiment.validation import is_due, next_measured_step, next_validation, sample_tokens
+from engine.experiment.validation import (
+    DivergedError,
+    DivergenceCheck,
+    is_due,
+    next_measured_step,
+    next_validation,
+    sample_tokens,
+)
 from engine.job import Job, finish, within
 from engine.runs.checkpoint import read_checkpoint, read_header
-from engine.runs.claim import Claim, RunLostError
 from engine.runs.continuing import with_live_change
 from engine.runs.folder import StopRequestedError
+from engine.runs.lock import RunLock, RunLostError
 from engine.runs.status import RunStatus
-from engine.sampling.generate import Sampler, glimpse
-from engine.training.divergence import DivergedError, Guard
+from engine.runtime.memory_check import require_memory_to_change
 from engine.training.loop import Trainer
-from engine.training.room import require_room_to_change
-from engine.training.schedules import learning_rate, lr_share
 from engine.training.updates import sample_weights, update_ratios
 
 # How long to try to score the checkpoint of a run that did not finish.
@@ -31,19 +36,19 @@ STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
 class Session:
     """Holds the run's lock until closed. Its jobs can be dropped at any yield, and started again."""
 
-    def __init__(self, claim: Claim, trainer: Trainer, saved: RunStatus | None) -> None:
-        self.run = claim.run
+    def __init__(self, run_lock: RunLock, trainer: Trainer, saved: RunStatus | None) -> None:
+        self.run = run_lock.run
         self.trainer = trainer
-        self.objective = trainer.objective
+        self.task = trainer.task
         self.usable = True  # False once the weights in memory must not be saved
-        self._claim = claim
-        self._reported_path = claim.run.path
-        self._guard = Guard(trainer)
-        self._saver = Saver(claim, trainer, saved)
+        self._claim = run_lock
+        self._reported_path = run_lock.run.path
+        self._divergence = DivergenceCheck(trainer)
+        self._saver = Saver(run_lock, trainer, saved)
         entries = self._saver.rewind_logs()
         self._entry = entries[-1] if entries else None
         if self.step or entries:
-            self._guard.calibrate(entries[0]["metrics"]["val_loss"] if entries else 0.0)
+            self._divergence.calibrate(entries[0]["metrics"].get("val_loss", 0.0) if entries else 0.0)
         self._require_trainable(trainer.current)
         self._saver.write_config(self.config)
         if saved is None:
@@ -127,9 +132,9 @@ class Session:
         if not self.usable or not self._training:
             return
         try:
-            self._guard.check_last_step()
-            metrics = finish(within(STOP_SCORING_SECONDS, self.objective.final_metrics())) or {}
-            self._guard.check_scores(metrics)
+            self._divergence.check_last_step()
+            metrics = finish(within(STOP_SCORING_SECONDS, self.task.final_metrics())) or {}
+            self._divergence.check_scores(metrics)
             self._saver.save(self.config, "stopped", metrics)
         except DivergedError as error:
             finish(self._diverge(error.step, STOP_SCORING_SECONDS))
@@ -158,7 +163,7 @@ class Session:
 
     def _require_trainable(self, config: Config) -> None:
         self.trainer.passes.require_whole_batches(config.train)
-        require_room_to_change(self.objective, config)
+        require_memory_to_change(self.task.plan, self.task, self.config.train, config.train)
 
     def _train(self, until: float) -> Job[None]:
         while True:
@@ -176,8 +181,8 @@ class Session:
             yield from self.locate()
             yield progress
             self._save_if_due()
-        metrics = yield from self.objective.final_metrics()
-        self._guard.check_scores(metrics)
+        metrics = yield from self.task.final_metrics()
+        self._divergence.check_scores(metrics)
         self._saver.save(self.config, "finished", metrics)
 
     @property
@@ -186,7 +191,7 @@ class Session:
 
     def _needs_validation(self) -> bool:
         if self._is_scored:  # a kill or a full disk may have come between its score and its best checkpoint
-            return self._saver.is_new_best(self.latest_scores["val_loss"])
+            return self._saver.is_new_best(self.latest_scores[self.task.headline.key])
         return is_due(self.config, self.trainer.current, self.step)
 
     def _advance(self, until: float) -> Progress:
@@ -199,7 +204,7 @@ class Session:
         timer = trainer.timer
         lrs, losses = trainer.burst(partial(learning_rate, trainer.settings), stop)
         self._saver.train_seconds += timer.last_seconds
-        bad = np.flatnonzero(~(losses[:, 0] < self._guard.ceiling))
+        bad = np.flatnonzero(~(losses[:, 0] < self._divergence.ceiling))
         good = bad[0] if len(bad) else len(lrs)
         self.usable = not len(bad)
         try:
@@ -211,26 +216,24 @@ class Session:
             raise DivergedError(first + int(good) + 1)
         if before is not None:
             self._saver.log_progress(update_ratios(before, sample_weights(trainer.optimizer)))
-        val_loss, speed = self.latest_scores.get("val_loss"), timer.steps_per_second
+        val_loss, speed = self.latest_scores.get(self.task.headline.key), timer.steps_per_second
         return Progress(
             self.run.path, self.step, self._total, float(losses[:, 0].mean()), lrs[-1], speed, val_loss
         )
 
     def _validate(self) -> Job[None]:
-        yield from self.objective.calibrate()
-        scores = yield from self.objective.score("val", sample_tokens(self.objective))
-        self._guard.check_scores(scores)
+        yield from self.task.calibrate()
+        scores = yield from self.task.score("val", sample_tokens(self.task))
+        self._divergence.check_scores(scores)
         if self.step == 0:
-            self._guard.calibrate(scores["loss"])
-        samples: list[str] = []
-        if self.objective.series == ("loss",):
-            sampler = Sampler(self.objective.writer, self.objective.tokenizer, self.step)
-            samples += yield from glimpse(sampler, items=6, tokens=60)
-        self._saver.keep_if_best(self.config, scores["loss"])
+            self._divergence.calibrate(scores.get("loss", 0.0))
+        samples = list((yield from self.task.samples(self.step)))
+        self._saver.keep_if_best(self.config, scores[self.task.headline.metric])
         metrics = {f"val_{name}": value for name, value in scores.items()}
         if self.trainer.settings.score_train:
-            on_train = yield from self.objective.score("train", sample_tokens(self.objective))
-            metrics |= {f"train_{name}": on_train[name] for name in ("loss", "accuracy") if name in on_train}
+            on_train = yield from self.task.score("train", sample_tokens(self.task))
+            charted = ("loss", "accuracy", self.task.headline.metric)
+            metrics |= {f"train_{name}": on_train[name] for name in charted if name in on_train}
         entry = {"step": self.step, "metrics": metrics, "samples": samples}
         if not self._is_scored:
             self._saver.log_scores(entry)
@@ -238,7 +241,7 @@ class Session:
 
     def _save_if_due(self) -> None:
         if self._saver.is_due(self.config.train.checkpoint_seconds):
-            self._guard.check_last_step()
+            self._divergence.check_last_step()
             self._saver.save(self.config, "training")
         self._saver.write_best_if_due()
 
@@ -251,7 +254,7 @@ class Session:
         self._saver.status = read_header(latest).status
         self._saver.announce(status="diverged", diverged_at=step)
         if not self.status.metrics:
-            read_checkpoint(latest).load_into(self.objective, left_out=self.objective.left_out())
-            metrics = yield from within(scoring_seconds, self.objective.final_metrics())
+            read_checkpoint(latest).load_into(self.task, left_out=self.task.left_out())
+            metrics = yield from within(scoring_seconds, self.task.final_metrics())
             if metrics and all(map(math.isfinite, metrics.values())):
                 self._saver.announce(metrics=metrics)

@@ -10,17 +10,15 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
-from engine.config import Config
-from engine.data.loading import Data
 from engine.events import Estimate, Working
-from engine.experiment.build import plan_objective
+from engine.factory import floats_per_token, layer_sizes, parameter_count
 from engine.job import Job
 from engine.models.base import Parts
-from engine.models.build import floats_per_token, layer_sizes, parameter_count
 from engine.runs.continuing import steps_at
 from engine.runs.log import TRAINING_SHARE
+from engine.runtime.plan import Plan
+from engine.tasks.base import Task
 from engine.training.loop import Trainer
-from engine.training.objective import Plan
 from engine.training.optimizers import Optimizer
 
 LONGEST_STEP_SECONDS = 0.2
@@ -29,15 +27,9 @@ GROWTH = 4
 MOST_PARAMETERS, MOST_FLOATS, MOST_COUNTED = 4_000_000, 20_000_000, 1_000_000
 
 
-def measure(
-    config: Config, patient: bool = False, duration: float = 0.15, data: Data | None = None
-) -> Job[Estimate]:
-    """If nothing else waits for the thread, be `patient`: that times the very steps which a run takes."""
-    minutes = config.train.minutes
+def estimate(plan: Plan, build: Callable[[], Task], patient: bool, duration: float) -> Job[Estimate]:
+    minutes = plan.config.train.minutes
     duration = min(2.0, 3 * minutes) if minutes else duration
-    plain: dict[str, object] = {"mixture.type": "none"}  # its counts take no part in a step
-    plain |= {} if patient else {"train.compile": False}
-    plan, build = yield from plan_objective(config.with_values(plain), data=data)
     if _is_large(plan) and not patient:
         seconds = yield from _time_operations(plan)
     else:

@@ -1,12 +1,17 @@
-"""When a run is scored along the way, and on how much."""
+"""When a run is scored, on how much, and how its divergence is noticed."""
+
+import math
+from collections.abc import Mapping
 
 from engine.config import Config
-from engine.training.objective import Objective
+from engine.tasks.base import Task
+from engine.training.loop import Trainer
 
 SCORES_PER_RUN = 20
 MEASURES_PER_RUN, FIRST_MEASURED = 50, 4
 # Most of the change is early, and on little data so is the best checkpoint.
 EARLY_STEPS = [10, 20, 30, *(multiple * 10**n for n in range(2, 12) for multiple in (1, 3))]
+TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10
 
 
 def interval(config: Config) -> int:
@@ -33,9 +38,40 @@ def is_due(config: Config, current: Config, step: int) -> bool:
     return any(next_validation(each, step) == step for each in schedules)
 
 
-def sample_tokens(objective: Objective) -> int:
+def sample_tokens(task: Task) -> int:
     """Enough for a steady figure, at a few percent of the training time. It is fixed for the whole run."""
-    config = objective.config
-    trained = interval(config) * config.train.batch_size * objective.plan.lengths.mean
-    cheap = 1e9 / max(1, objective.parameter_count())
+    config = task.config
+    trained = interval(config) * config.train.batch_size * task.plan.lengths.mean
+    cheap = 1e9 / max(1, task.parameter_count())
     return int(min(100_000, max(4096, cheap, trained / 10)))
+
+
+class DivergedError(Exception):
+    def __init__(self, step: int) -> None:
+        self.step = step
+
+
+class DivergenceCheck:
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer = trainer
+        self.ceiling = math.inf  # for any loss
+
+    def calibrate(self, first_loss: float) -> None:
+        """A wide model with the classic initialisation starts far above guessing, and is not broken."""
+        guessing = max(1.0, self._trainer.task.guessing_loss())
+        self.ceiling = max(TIMES_GUESSING * guessing, TIMES_FIRST_LOSS * first_loss)
+
+    def check_scores(self, metrics: Mapping[str, float]) -> None:
+        """Norm layers can turn overflowing weights into an innocent loss, so the weights are checked too."""
+        task = self._trainer.task
+        losses = [value for name, value in metrics.items() if name.endswith("loss")]
+        norms = (weight.detach().float().norm() for weight in task.parameters())
+        headline = [value for name, value in metrics.items() if name.endswith(task.headline.metric)]
+        is_sound = all(loss < self.ceiling for loss in losses) and all(map(math.isfinite, headline))
+        if not (is_sound and all(norm.isfinite() for norm in norms)):
+            raise DivergedError(self._trainer.step)
+
+    def check_last_step(self) -> None:
+        """It may have ruined the weights without any loss showing it yet."""
+        trainer = self._trainer
+        self.check_scores({"loss": trainer.passes.loss_before(trainer.step, trainer.settings)})

@@ -63,7 +63,7 @@ def export_run(
     with building(to) as folder:
         yield Working("writing the model")
         if form == "onnx":
-            write_onnx(loaded.writer, loaded.tokenizer, folder / "model.onnx")
+            write_onnx(loaded.sampling_model, loaded.tokenizer, folder / "model.onnx")
             _write_json(folder / "vocabulary.json", vocabulary(loaded.tokenizer))
         if form == "gguf":  # which holds the tokenizer too, and may be too large to write twice
             write_gguf(loaded.model, loaded.tokenizer, to.resolve().name, folder / "model.gguf")

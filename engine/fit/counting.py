@@ -11,7 +11,7 @@ from engine.data.dataset import Dataset
 from engine.events import Working
 from engine.job import Job
 from engine.models.mixture import SharedCounts
-from engine.training.batches import Windows
+from engine.tasks.batches import Windows
 
 DISCOUNTS = [step / 20 for step in range(6, 21)]
 HIGHEST_ORDER, MOST_TARGETS = 16, 30_000

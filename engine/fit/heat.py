@@ -92,5 +92,5 @@ def _as_it_stands(candidate: Candidate, session: Session) -> Candidate:
         seconds=round(session.train_seconds, 3),
         val_loss=metrics.get("val_loss"),
         val_bits_per_char=metrics.get("val_bits_per_char"),
-        val_accuracy=None if session.objective.tokenizer.categories else metrics.get("val_accuracy"),
+        val_accuracy=None if session.task.tokenizer.categories else metrics.get("val_accuracy"),
     )

@@ -12,15 +12,15 @@ from engine.config.root import ABOUT_TOKENS
 from engine.data.sources import DataChangedError
 from engine.errors import UserError, explain_or_raise, is_machine_fault
 from engine.events import Candidate, FitReport, Unsaved, Working
-from engine.experiment.timing import measure
+from engine.experiment.opening import measure
 from engine.fit.counting import best_counting
 from engine.fit.heat import run_heat
 from engine.fit.plan import Entry, entries
 from engine.fit.record import Record, adopt_best, announce, conclude
 from engine.fit.survey import Values, survey
 from engine.job import Job
-from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder, StopRequestedError, folder_name
+from engine.runs.lock import RunLock
 from engine.runs.same_data import require_data
 from engine.text import significant
 
@@ -32,42 +32,42 @@ ENOUGH_OF_ITS_EPOCHS, FEWEST_STEPS, SCORES = 0.7, 10, 10
 REPORT_SECONDS = 0.2
 
 
-def fit(claim: Claim, started: float | None = None) -> Job[FitReport]:
+def fit(run_lock: RunLock, started: float | None = None) -> Job[FitReport]:
     """Runs or continues the fit in the claimed folder. Dropped early, it leaves the best so far there."""
-    race = Race(claim, time.monotonic() if started is None else started)
+    race = Race(run_lock, time.monotonic() if started is None else started)
     try:
         with closing(race.run()) as running:
             for event in running:
-                claim.follow()
-                if claim.run.stop_file.exists():
-                    raise StopRequestedError(f"{claim.run.path} was stopped on request.")
+                run_lock.follow()
+                if run_lock.run.stop_file.exists():
+                    raise StopRequestedError(f"{run_lock.run.path} was stopped on request.")
                 yield event
     except BaseException as error:
         is_refusal = isinstance(error, UserError) and not isinstance(error, StopRequestedError)
         if is_machine_fault(error):
             # The record stays as it was last saved, so the time that the fault wasted is given back.
             with suppress(OSError):
-                announce(claim.run, "stopped")
+                announce(run_lock.run, "stopped")
         elif is_refusal and not race.record.candidates:
-            _discard(claim)
+            _discard(run_lock)
         else:
             race.save()
-            announce(claim.run, "stopped")
+            announce(run_lock.run, "stopped")
         raise
-    conclude(claim.run, race.record)
-    return race.record.report(claim.run)
+    conclude(run_lock.run, race.record)
+    return race.record.report(run_lock.run)
 
 
-def _discard(claim: Claim) -> None:
+def _discard(run_lock: RunLock) -> None:
     """Its data was refused, so there is nothing to go on with."""
-    claim.run.unfinished_fit_file.unlink()
-    claim.release()
-    claim.run.discard()
+    run_lock.run.unfinished_fit_file.unlink()
+    run_lock.release()
+    run_lock.run.discard()
 
 
 class Race:
-    def __init__(self, claim: Claim, started: float) -> None:
-        self.folder, self.record = claim.run, Record.read(claim.run)
+    def __init__(self, run_lock: RunLock, started: float) -> None:
+        self.folder, self.record = run_lock.run, Record.read(run_lock.run)
         self._started, self._reported = started - self.record.spent, 0.0
 
     @property

@@ -137,7 +137,7 @@ class SequenceModel(LanguageModel):
     sequential = True
 
     @property
-    def can_share_openings(self) -> bool:
+    def supports_shared_prefix(self) -> bool:
         """Whether `positions` may also restart from n, for sequences that share the row's first n tokens."""
         return False
 

@@ -111,7 +111,7 @@ class GPT(SequenceModel):
         return length * (self.settings.heads * (self.settings.layers * kept + working) + 4)  # 4: the mask
 
     @property
-    def can_share_openings(self) -> bool:
+    def supports_shared_prefix(self) -> bool:
         """Not if it looks one place back along the row, or if each sequence needs its own dropout."""
         return not (self.settings.token_shift or self.ngrams or self.settings.dropout)
 

@@ -1,4 +1,4 @@
-"""Small layers that the MLP and the WaveNet are made of."""
+"""Small layers that several models share."""
 
 from collections.abc import Callable
 
@@ -58,3 +58,22 @@ def activation_views(model: nn.Module, function: str) -> list[View]:
 
 def batch_norms(model: nn.Module) -> list[nn.BatchNorm1d | nn.BatchNorm2d]:
     return [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
+
+
+class TiedOutput(nn.Module):
+    """An output layer that reads the embedding table.
+
+    transformers gives both layers the same parameter, which a checkpoint would then store twice.
+    """
+
+    def __init__(self, embedding: nn.Embedding, bias: nn.Parameter | None) -> None:
+        super().__init__()
+        self._embedding = (embedding,)  # in a tuple, so that torch does not register it a second time
+        self.bias = bias
+
+    @property
+    def weight(self) -> Tensor:
+        return self._embedding[0].weight
+
+    def forward(self, states: Tensor) -> Tensor:
+        return nn.functional.linear(states, self.weight, self.bias)

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 from torch.nn.utils import parametrize
 
 from engine.models.base import LanguageModel
-from engine.models.kernels import linear
 
 
 class AdaptedLinear(nn.Linear):
@@ -20,7 +19,7 @@ class AdaptedLinear(nn.Linear):
     lora_b: nn.Parameter  # (outputs, r)
 
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias) + F.linear(F.linear(input, self.lora_a), self.lora_b)
+        return super().forward(input) + F.linear(F.linear(input, self.lora_a), self.lora_b)
 
 
 class NewRows(nn.Module):

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from engine.config.published import PublishedSettings
 from engine.errors import UserError
 from engine.models.base import Cache, LanguageModel, Parts, View
-from engine.models.kernels import linear
+from engine.models.layers import TiedOutput
 
 DROPOUT_KEYS = ("dropout", "dropout_prob", "dropout_rate", "pdrop")  # how such a key's name ends
 
@@ -72,25 +72,6 @@ class PublishedModel(LanguageModel):
     def extra_floats(self, length: int) -> int:
         """Fused attention keeps no score for each pair of positions, but its mask has a number for each."""
         return 4 * length
-
-
-class TiedOutput(nn.Module):
-    """An output layer that reads the embedding table.
-
-    transformers gives both layers the same parameter, which a checkpoint would then store twice.
-    """
-
-    def __init__(self, embedding: nn.Embedding, bias: nn.Parameter | None) -> None:
-        super().__init__()
-        self._embedding = (embedding,)  # in a tuple, so that torch does not register it a second time
-        self.bias = bias
-
-    @property
-    def weight(self) -> Tensor:
-        return self._embedding[0].weight
-
-    def forward(self, states: Tensor) -> Tensor:
-        return linear(states, self.weight, self.bias)
 
 
 def their_config(settings: PublishedSettings, vocab_size: int) -> Any:

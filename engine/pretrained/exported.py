@@ -5,7 +5,7 @@ from pathlib import Path
 from safetensors.torch import load_file
 
 from engine.errors import UserError
-from engine.models.build import skeleton
+from engine.factory import skeleton
 from engine.models.formats import adapter_for
 from engine.runs.checkpoint import UNREADABLE, Checkpoint, parse_header, read_checkpoint
 from engine.runs.folder import EXPORT_HEADER, RunFolder, Which, is_export

@@ -12,16 +12,17 @@ from engine.config.places import has_same_name
 from engine.data.sources import Manifest
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
+from engine.factory import blank_model
+from engine.fast import use_fast_kernels
 from engine.job import Job
 from engine.models.base import LanguageModel
-from engine.models.build import blank_model
 from engine.models.lora import add_adapters, base_names, merge_adapters
 from engine.pretrained import is_hub_model
 from engine.pretrained.exported import read_run_or_export
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint, read_checkpoint, save_checkpoint
-from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder, Which
+from engine.runs.lock import RunLock
 from engine.runs.same_data import relocated
 from engine.text import shell_quoted
 
@@ -46,6 +47,7 @@ def stored_model(checkpoint: Checkpoint, config: Config) -> Job[LanguageModel]:
 def adapted_model(base: Pretrained, config: Config, tokenizer: Tokenizer) -> LanguageModel:
     model = base.model(config.model, tokenizer)
     add_adapters(model, config.lora_rank, base.shared_tokens(tokenizer))
+    use_fast_kernels(model)
     return model
 
 
@@ -101,27 +103,27 @@ def _base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pre
     raise UserError(f"{run} holds only LoRA adapters, and their base {sources[0]} {problem} {advice}")
 
 
-def keep_base(base: Checkpoint, config: Config, sha256: str, claim: Claim) -> Job[None]:
+def keep_base(base: Checkpoint, config: Config, sha256: str, run_lock: RunLock) -> Job[None]:
     """Copies a base into the run of its adapters. The original may train on, or be deleted with a cache."""
-    yield from keep_base_of(base, config, claim)
+    yield from keep_base_of(base, config, run_lock)
     weights = {name: weight for name, weight in base.weights.items() if name.startswith("model.")}
     header = base.header.model_copy(update={"config": config, "manifest": Manifest()})
-    claim.write(lambda: save_checkpoint(Checkpoint(claim.run.base_file(sha256), header, weights, {})))
+    run_lock.write(lambda: save_checkpoint(Checkpoint(run_lock.run.base_file(sha256), header, weights, {})))
 
 
-def keep_base_of(checkpoint: Checkpoint, config: Config, claim: Claim) -> Job[None]:
+def keep_base_of(checkpoint: Checkpoint, config: Config, run_lock: RunLock) -> Job[None]:
     """Makes sure that the claimed run has the base of these adapters. A hub model is too large to copy."""
     identity = checkpoint.header.base
-    if identity is None or claim.run.base_file(identity.sha256).exists():
+    if identity is None or run_lock.run.base_file(identity.sha256).exists():
         return
     if (copy := RunFolder(checkpoint.path.parent).base_file(identity.sha256)).exists():
         kept = read_checkpoint(copy)
-        yield from keep_base(kept, kept.header.config, identity.sha256, claim)
+        yield from keep_base(kept, kept.header.config, identity.sha256, run_lock)
     elif not any(map(is_hub_model, sources := _sources(checkpoint, config))):
         _, base = yield from _base_among(checkpoint, sources)
         assert base
         theirs = RunFolder(base.path.parent)
-        yield from keep_base(base, relocated(base.header.config, theirs), identity.sha256, claim)
+        yield from keep_base(base, relocated(base.header.config, theirs), identity.sha256, run_lock)
 
 
 def _sources(checkpoint: Checkpoint, config: Config) -> list[str]:

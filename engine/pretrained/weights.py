@@ -11,8 +11,8 @@ from engine.config import ModelSettings
 from engine.config.finetune import BaseIdentity
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
+from engine.factory import blank_model
 from engine.models.base import LanguageModel, parameters_of
-from engine.models.build import blank_model
 
 NEW_ROW_SPREAD = 0.25  # as a share of the old rows' spread
 

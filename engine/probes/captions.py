@@ -64,7 +64,7 @@ def function_of(layer: nn.Module) -> str | None:
 
 def of_layer(name: str, layer: nn.Module) -> str:
     if not is_torchs(layer):
-        written = (each for each in type(layer).__mro__ if each.__module__ != "engine.models.kernels")
+        written = (each for each in type(layer).__mro__ if not each.__module__.startswith("engine.fast."))
         docstring = next(written).__doc__
         return first_line(docstring) or f"What {type(layer).__name__} returns."
     if isinstance(layer, nn.Linear | nn.Embedding) and name in BY_NAME:

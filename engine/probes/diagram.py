@@ -11,8 +11,8 @@ from torch import nn
 
 from engine.config import ModelSettings
 from engine.errors import UserError
+from engine.factory import floats_per_token, layer_sizes, parameter_count, skeleton
 from engine.models.base import LanguageModel, evaluating
-from engine.models.build import floats_per_token, layer_sizes, parameter_count, skeleton
 from engine.pictures import Box, Diagram
 from engine.probes import captions
 from engine.probes.recording import ACTIVATIONS, HELPER, Recorder

@@ -24,9 +24,9 @@ ATTENTION_TOKENS = 24
 
 def look_inside(trainer: Trainer, text: str, view: InsideView | None = None) -> Inside:
     """Only what one view needs, or with None everything. Training waits for this."""
-    objective, model = trainer.objective, trainer.objective.model
-    objective.runtime.activate()
-    sampler, stream = Sampler(model, objective.tokenizer, trainer.step), objective.some_tokens(2048)
+    task, model = trainer.task, trainer.task.model
+    task.runtime.activate()
+    sampler, stream = Sampler(model, task.tokenizer, trainer.step), task.example_tokens(2048)
     table, has_gradients = model.parts().embedding, model.settings.learns_by_gradient
     attention: tuple[Heatmap, ...] = ()
     heatmaps: tuple[Heatmap, ...] = ()
@@ -40,7 +40,7 @@ def look_inside(trainer: Trainer, text: str, view: InsideView | None = None) -> 
         view,
         embeddings=embedding_map(sampler, stream, MOST_POINTS) if view in (None, "embeddings") else (),
         projected=table is not None and table.embedding_dim > 2,
-        outputs=tuple(layer_outputs(objective)) if view in (None, "activations") else (),
+        outputs=tuple(layer_outputs(task)) if view in (None, "activations") else (),
         layers=tuple(layer_health(trainer)) if has_gradients and view in (None, "gradients") else (),
         heatmaps=heatmaps,
         shows_attention=bool(attention),

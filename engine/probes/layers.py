@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from engine.config.train import lr_share
+from engine.factory import floats_per_token, parameter_count
 from engine.models.base import ViewKind, keeping_buffers
-from engine.models.build import floats_per_token, parameter_count
 from engine.pictures import Histogram, LayerHealth, LayerOutput
-from engine.training.batches import Batch, Sequences, Windows
+from engine.tasks.base import Task
+from engine.tasks.batches import Batch, Sequences, Windows
 from engine.training.loop import Trainer
-from engine.training.objective import Objective
-from engine.training.schedules import lr_share
 from engine.training.updates import layer_name
 
 BINS = 48
@@ -27,9 +27,9 @@ MOST_WORK, MOST_FLOATS = 2e8, 2e7  # multiply-adds, and activations, in the pass
 SATURATED = 0.99  # of tanh's range
 
 
-def layer_outputs(objective: Objective) -> Iterator[LayerOutput]:
+def layer_outputs(task: Task) -> Iterator[LayerOutput]:
     """On some validation text, in training mode: that is what batch norm and the gradients see."""
-    model, batch = objective.model, _some_batch(objective)
+    model, batch = task.model, _some_batch(task)
     views = [view for view in model.views() if view.kind != "attention"]
     seen: list[list[Tensor]] = [[] for _ in views]
 
@@ -58,18 +58,18 @@ def layer_outputs(objective: Objective) -> Iterator[LayerOutput]:
             yield _described(name, kind, _by_unit(outputs, real), _by_unit(slopes, real) if slopes else None)
 
 
-def _some_batch(objective: Objective) -> Batch:
-    model, tokenizer = objective.model, copy.copy(objective.tokenizer)
+def _some_batch(task: Task) -> Batch:
+    model, tokenizer = task.model, copy.copy(task.tokenizer)
     size = max(1, parameter_count(model.settings, len(tokenizer)))
     floats = floats_per_token(model.settings, len(tokenizer), LONGEST_SEQUENCE)
     count = int(np.clip(min(MOST_WORK / size, MOST_FLOATS / floats), FEWEST_PREDICTIONS, MOST_PREDICTIONS))
-    stream = objective.some_tokens(count + 1).cpu().numpy()
+    stream = task.example_tokens(count + 1).cpu().numpy()
     if tokenizer.boundary is not None:  # a labelled row, or a conversation, opens with a mark of its own
         tokenizer.boundary = int(stream[0])
     cut, context = (
         (Sequences, min(model.context, LONGEST_SEQUENCE)) if model.sequential else (Windows, model.context)
     )
-    examples = cut(stream, tokenizer, context, objective.runtime.device)
+    examples = cut(stream, tokenizer, context, task.runtime.device)
     return examples.batch(np.arange(max(2, examples.size)) % examples.size)  # batch norm needs two
 
 
@@ -108,7 +108,7 @@ def layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
     The next real step clears the gradients.
     """
     train = trainer.settings
-    with keeping_buffers(trainer.objective):
+    with keeping_buffers(trainer.task):
         trainer.passes.gradient(min(trainer.step, train.steps - 1), train)
     matrices = trainer.optimizer.matrices
     gradients = {

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from engine.config import Config
 from engine.errors import UserError
 from engine.events import LrCurve
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
 from engine.job import Job
+from engine.tasks.base import Task
 from engine.text import significant
 from engine.training.loop import Trainer
-from engine.training.objective import Objective
 
 Floats = NDArray[np.float64]
 # The bottom of the curve is flat, noisy, and close to where training breaks. The end of the descent is none
@@ -21,19 +21,19 @@ DESCENT = 0.93
 RUN_STEPS_PER_RATE = 8
 
 
-def fresh_objective(config: Config) -> Job[Objective]:
+def fresh_task(config: Config) -> Job[Task]:
     """For a probe, which sets its own learning rates."""
     if not (config.model.learns_by_gradient or config.finetune):
         raise UserError(f"{config.model.name} does not learn by gradient, so this probe has nothing to test.")
-    return (yield from build_objective(config.with_values({"changes": []})))
+    return (yield from build_task(config.with_values({"changes": []})))
 
 
 def find_lr(config: Config) -> Job[LrCurve]:
-    objective = yield from fresh_objective(config)
-    trainer = Trainer(objective)
-    own = objective.model.lr_search()
+    task = yield from fresh_task(config)
+    trainer = Trainer(task)
+    own = task.model.lr_search()
     lrs = np.array(
-        (own.rates if own else np.geomspace)(config.probe.lr_min, config.probe.lr_max, _steps(objective))
+        (own.rates if own else np.geomspace)(config.probe.lr_min, config.probe.lr_max, _steps(task))
     )
     window = len(lrs) // 30 + 1
     losses: Floats = np.empty(0)
@@ -50,12 +50,12 @@ def find_lr(config: Config) -> Job[LrCurve]:
     return curve
 
 
-def _steps(objective: Objective) -> int:
+def _steps(task: Task) -> int:
     """More for a longer run: it wants a lower rate, and a slower climb bottoms out at one."""
-    train = objective.config.train
-    affordable = 1e10 / (objective.parameter_count() * train.batch_size * objective.plan.lengths.mean)
+    train = task.config.train
+    affordable = 1e10 / (task.parameter_count() * train.batch_size * task.plan.lengths.mean)
     wanted = min(train.steps / RUN_STEPS_PER_RATE, affordable)
-    return objective.config.probe.lr_steps or int(np.clip(wanted, 120, 1000))
+    return task.config.probe.lr_steps or int(np.clip(wanted, 120, 1000))
 
 
 def smooth(values: Floats, window: int) -> Floats:

@@ -9,10 +9,10 @@ from engine.errors import UserError
 from engine.events import OverfitReport
 from engine.job import Job
 from engine.models.layers import batch_norms
-from engine.probes.lr_finder import fresh_objective
+from engine.probes.lr_finder import fresh_task
+from engine.runtime.memory_check import require_memory_to_step
+from engine.tasks.base import Task, task_class
 from engine.training.loop import Trainer
-from engine.training.objective import Objective
-from engine.training.room import require_room_to_step
 
 TOLERANCE = 0.1
 CLOSE_ENOUGH = 0.03
@@ -26,22 +26,19 @@ def check_overfit(config: Config) -> Job[OverfitReport]:
         "train.label_smoothing": 0.0,
         "train.accumulate": 1,
     }
-    if config.data.kind == "labelled":  # it is the labels that are to be memorised, not the texts
-        plain |= {"finetune.lm_weight": 0.0, "finetune.head_dropout": 0.0}
-    objective = yield from fresh_objective(config.with_values(plain))
-    return (yield from memorise(objective))
+    task = yield from fresh_task(config.with_values(plain | dict(task_class(config).overfit_settings)))
+    return (yield from memorise(task))
 
 
-def memorise(objective: Objective) -> Job[OverfitReport]:
-    config = objective.config
+def memorise(task: Task) -> Job[OverfitReport]:
+    config = task.config
     count = config.probe.overfit_examples
-    rows = count if config.data.kind == "labelled" else math.ceil(count / objective.plan.lengths.mean)
-    require_room_to_step(objective, TrainSettings(batch_size=rows))
-    batch = objective.overfit_batch(count)
+    require_memory_to_step(task.plan, task, TrainSettings(batch_size=task.overfit_rows(count)))
+    batch = task.overfit_batch(count)
     # Equal contexts with different targets cannot all be right, so the floor is above zero.
-    floor = _mean_loss(answer.best_possible for answer in objective.overfit_answers(count))
-    trainer = Trainer(objective, draw=lambda step, batch_size, part: batch)
-    for norm in batch_norms(objective):
+    floor = _mean_loss(answer.best_possible for answer in task.overfit_answers(count))
+    trainer = Trainer(task, draw=lambda step, batch_size, part: batch)
+    for norm in batch_norms(task):
         if batch.count == 1:
             raise UserError("Batch norm cannot train on one example. Raise probe.overfit_examples.")
         norm.momentum = 1.0  # the batch never changes, so its latest statistics are the right ones
@@ -55,7 +52,7 @@ def memorise(objective: Objective) -> Job[OverfitReport]:
         if settled or not math.isfinite(losses[-1]):
             break
         yield OverfitReport(tuple(losses), floor)
-    answers = tuple(objective.overfit_answers(count))
+    answers = tuple(task.overfit_answers(count))
     loss = _mean_loss(answer.probability for answer in answers)
     passed = loss <= floor + TOLERANCE
     finding = f"{loss:.3f} against a floor of {floor:.3f}"

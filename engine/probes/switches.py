@@ -12,7 +12,7 @@ from engine.experiment.validation import sample_tokens
 from engine.job import Job
 from engine.models.base import LanguageModel
 from engine.pictures import Part, SwitchedOff
-from engine.training.objective import Objective
+from engine.tasks.base import Task
 
 
 @contextmanager
@@ -43,16 +43,16 @@ def _silence(head: int, attention: nn.Module, inputs: object, output: Tensor) ->
     return output
 
 
-def score_without(objective: Objective, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
+def score_without(task: Task, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
     """Both scores take each batch in the same turn, so they see the same weights while a run trains."""
-    limit, losses = sample_tokens(objective), list[float]()
-    with closing(objective.score("val", limit)) as altered, closing(objective.score("val", limit)) as plain:
+    limit, losses = sample_tokens(task), list[float]()
+    with closing(task.score("val", limit)) as altered, closing(task.score("val", limit)) as plain:
         while not losses:
             for job, off in ((altered, parts), (plain, ())):
                 try:
-                    with switched_off(objective.model, off), objective.remembering_nothing():
+                    with switched_off(task.model, off), task.without_cached_features():
                         next(job)
                 except StopIteration as end:
-                    losses.append(end.value["loss"])
+                    losses.append(end.value[task.headline.metric])
             yield Working("scoring without it")
     return SwitchedOff(parts, *losses)

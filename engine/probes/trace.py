@@ -12,8 +12,6 @@ from torch import Tensor, nn
 from engine.data.files.reading import clean
 from engine.errors import UserError
 from engine.experiment.loaded import LoadedRun
-from engine.finetune.head import extract_features
-from engine.finetune.sequences import packed
 from engine.job import Job
 from engine.models.base import SequenceModel, evaluating
 from engine.models.mixture import Mixture
@@ -21,6 +19,8 @@ from engine.pictures import BlockGuess, Chances, Heatmap, Part, Stage, Traced
 from engine.probes.inside import heatmap
 from engine.probes.recording import MOST_COLUMNS, Record, Recorder
 from engine.probes.switches import switched_off
+from engine.tasks.labels.predict import extract_features
+from engine.tasks.labels.sequences import packed
 
 MOST_ANSWERS, MOST_GUESSES = 30, 5
 ROW = 32  # a single long row is folded to this many numbers a line
@@ -108,7 +108,7 @@ def _tokens(loaded: LoadedRun, text: str) -> Tensor:
 
 
 def _next_token(loaded: LoadedRun, text: str, back: int) -> Question:
-    model, writer, tokenizer = loaded.model, loaded.writer, loaded.tokenizer
+    model, sampling_model, tokenizer = loaded.model, loaded.sampling_model, loaded.tokenizer
     whole = _tokens(loaded, text)
     tokens = whole[0].tolist()
     place = max(1, len(tokens) - back)
@@ -128,16 +128,18 @@ def _next_token(loaded: LoadedRun, text: str, back: int) -> Question:
         predict=lambda: model.next_logits(whole[:, :place], tokenizer.start),
         read=read,
         layers=named_layers(model.as_written),
-        blend=lambda x: writer.blended(x, whole[:, :place]) if isinstance(writer, Mixture) else x,
+        blend=lambda x: (
+            sampling_model.blended(x, whole[:, :place]) if isinstance(sampling_model, Mixture) else x
+        ),
     )
 
 
 def _label(loaded: LoadedRun, text: str) -> Job[Question]:
     predictor = loaded.predictor
-    model, head, task = predictor.model, predictor.head, predictor.head.task
+    model, head, scheme = predictor.model, predictor.head, predictor.head.scheme
     [row] = yield from predictor.encoded(predictor.typed([text]))
     grid = packed([row], head.linear.weight.device)
-    names = task.choice_names(len(row.sequences) if task.shape == "choice" else len(task.classes))
+    names = scheme.choice_names(len(row.sequences) if scheme.shape == "choice" else len(scheme.classes))
 
     def read(states: Tensor) -> Tensor:
         with evaluating(head):
@@ -150,11 +152,11 @@ def _label(loaded: LoadedRun, text: str) -> Job[Question]:
         len(given),
         given,
         target=None,
-        answer=lambda index: names[index] if task.classes else "score",
+        answer=lambda index: names[index] if scheme.classes else "score",
         predict=lambda: read(model.states(grid.inputs, grid.positions)),
         read=read,
         layers=named_layers(model) | {"head": head.linear},
-        score=None if task.classes else lambda output: output * task.spread + task.mean,
+        score=None if scheme.classes else lambda output: output * scheme.spread + scheme.mean,
     )
 
 
@@ -177,7 +179,7 @@ def _probabilities_stage(
 
 
 def _mixing_stages(loaded: LoadedRun, question: Question, logits: Tensor) -> list[Stage]:
-    if not isinstance(mixture := loaded.writer, Mixture):
+    if not isinstance(mixture := loaded.sampling_model, Mixture):
         return []
     counted = mixture.counts.next_logits(loaded.sampler.row(question.given), mixture.padding)
     mean = f"Their mean, with {float(mixture.counts.share):.0%} from the counts. This is the prediction."
@@ -258,6 +260,6 @@ def _guess(logits: Tensor, question: Question) -> BlockGuess:
 def default_text(loaded: LoadedRun) -> Job[str]:
     """From the validation split, while the data is there."""
     try:
-        return (yield from loaded.objective()).some_text()
+        return (yield from loaded.task()).example_text()
     except UserError:
         return ""

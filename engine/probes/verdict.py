@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from engine.config.train import learning_rate, lr_share
 from engine.runs.history import RunHistory
-from engine.training.schedules import learning_rate, lr_share
 
 Name = Literal[
     "waiting",

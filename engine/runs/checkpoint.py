@@ -42,7 +42,7 @@ class Header(BaseModel):
     data_digest: str
     manifest: Manifest = Manifest()
     runtime: tuple[str, str, int]  # device, precision, threads
-    sample_loss: float | None = None  # on the fixed validation sample by which `best` is chosen
+    sample_loss: float | None = None  # In `best`: its headline score, negated if higher is better.
     extras: dict[str, Any] = {}
     base: BaseIdentity | None = None
 

@@ -8,6 +8,7 @@ from engine.events import EarlierCheckpoint
 from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder, Which
 from engine.runs.log import read_entries
+from engine.runs.status import Headline
 
 Choice = Literal["auto", "latest", "best"]
 # Validation loss wanders by less than this between scores: a share of it, and at least these nats.
@@ -19,15 +20,20 @@ def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, EarlierChe
     if choice != "auto":
         return choice, None
     with suppress(UserError, OSError):  # with no sound best or no log, there is nothing to prefer
-        best = read_header(run.checkpoint_file("best")).status.step
+        status = read_header(run.checkpoint_file("best")).status
+        best, key = status.step, status.headline.key
         entries = read_entries(run.log_file.read_bytes())
-        scores = {entry["step"]: entry["metrics"] for entry in entries if "val_loss" in entry["metrics"]}
+        scores = {entry["step"]: entry["metrics"] for entry in entries if key in entry["metrics"]}
         last = max(scores, default=0)
         # Step 0 has learned nothing, so it is never what someone who trained a model is asking for.
-        if 0 < best < last and best in scores and _clearly_better(scores[best], scores[last]):
+        if (
+            0 < best < last
+            and best in scores
+            and _clearly_better(scores[best], scores[last], status.headline)
+        ):
             return "best", EarlierCheckpoint(
-                f"Using step {best:,}, where validation was best: {scores[best]['val_loss']:.2f}, "
-                f"against {scores[last]['val_loss']:.2f} at step {last:,}."
+                f"Using step {best:,}, where validation was best: {scores[best][key]:.2f}, "
+                f"against {scores[last][key]:.2f} at step {last:,}."
             )
     return "latest", None
 
@@ -38,8 +44,8 @@ def best_step(run: RunFolder) -> int | None:
     return None
 
 
-def _clearly_better(earlier: dict[str, float], later: dict[str, float]) -> bool:
+def _clearly_better(earlier: dict[str, float], later: dict[str, float], headline: Headline) -> bool:
     """A classifier's loss can rise from overconfidence while it still gets more answers right."""
-    margin = max(CLEAR_NATS, CLEAR_SHARE * earlier["val_loss"])
+    margin = max(CLEAR_NATS, CLEAR_SHARE * abs(earlier[headline.key]))
     as_accurate = earlier.get("val_accuracy", 0) >= later.get("val_accuracy", 0)
-    return later["val_loss"] - earlier["val_loss"] > margin and as_accurate
+    return headline.as_loss(later[headline.key] - earlier[headline.key]) > margin and as_accurate

@@ -7,6 +7,22 @@ from pydantic import BaseModel, ConfigDict
 from engine.config.migration import FORMAT_VERSION
 
 
+class Headline(BaseModel, frozen=True):
+    """The metric that a run is judged by. It chooses the best checkpoint, and is the one that is charted."""
+
+    metric: str = "loss"
+    higher_is_better: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its name among a run's validation metrics."""
+        return f"val_{self.metric}"
+
+    def as_loss(self, score: float) -> float:
+        """The score, negated if need be, so that lower is always better."""
+        return -score if self.higher_is_better else score
+
+
 class RunStatus(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -20,6 +36,7 @@ class RunStatus(BaseModel):
     # train_loss, val_loss and so on, over whole splits. Empty when the run stopped too fast to score them.
     metrics: dict[str, float] = {}
     diverged_at: int | None = None
+    headline: Headline = Headline()
     series: tuple[str, ...] = ("loss",)  # what is logged at each step, after the rate
     baselines: dict[str, float] = {}  # uniform and bigram losses, and others by name
     tokens_per_example: float = 0.0  # the mean number of predictions; 0 in a run of an earlier format

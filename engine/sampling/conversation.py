@@ -15,7 +15,7 @@ from engine.sampling.generate import Sampler, generate
 from engine.sampling.settings import SamplingSettings
 
 
-def talker(sampler: Sampler, name: str) -> Sampler:
+def chat_model(sampler: Sampler, name: str) -> Sampler:
     """One that answers: through its chat template, or else as the model of pairs that it is."""
     if sampler.tokenizer.prompts:
         return sampler

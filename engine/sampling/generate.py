@@ -15,11 +15,11 @@ from engine.events import Notice, Sample, Samples, Working
 from engine.job import Job, within
 from engine.models.base import LanguageModel, evaluating
 from engine.sampling import DEFAULT_COUNT
+from engine.sampling.filters import Marker, RejectionSampler, require_possible
 from engine.sampling.healing import TokenHealing, tokens_to_take_back
 from engine.sampling.predict import Continuation, choose
 from engine.sampling.repetition import Repetition
 from engine.sampling.settings import SamplingSettings
-from engine.sampling.wishes import Marker, Sieve, require_possible
 from engine.text import counted
 
 REPORT_SECONDS = 0.05
@@ -45,7 +45,7 @@ class Sampler:
         return torch.tensor([tokens], device=next(self.model.parameters()).device)
 
 
-class Drafts:
+class GenerationBatch:
     """A batch of samples that grow side by side, a token at a time."""
 
     def __init__(self, sampler: Sampler, settings: SamplingSettings, prompt: str, size: int) -> None:
@@ -129,23 +129,25 @@ def generate(
     if tokenizer.prompts and not any(prompts):
         raise UserError("This model answers a prompt, and an export holds no examples of one. Give a prompt.")
     turns = itertools.cycle(prompts)
-    sieve, reported = Sieve(settings, mark), time.monotonic()
-    while len(sieve.kept) < wanted and not sieve.is_hopeless():
+    rejection, reported = RejectionSampler(settings, mark), time.monotonic()
+    while len(rejection.kept) < wanted and not rejection.is_hopeless():
         # The more have been thrown away, the more are drawn at once.
-        size = math.ceil((wanted - len(sieve.kept) + sieve.thrown_away) / len(prompts))
-        drafts = Drafts(sampler, settings, next(turns), min(size, largest_batch))
-        for _ in range(drafts.most_tokens):
-            drafts.grow(generator)
+        size = math.ceil((wanted - len(rejection.kept) + rejection.thrown_away) / len(prompts))
+        generation = GenerationBatch(sampler, settings, next(turns), min(size, largest_batch))
+        for _ in range(generation.most_tokens):
+            generation.grow(generator)
             if time.monotonic() - reported > REPORT_SECONDS:
-                growing = () if settings.wishes else (replace(each, cut=False) for each in drafts.samples())
-                yield Samples((*sieve.kept, *growing), sampler.step, done=False)
+                growing = (
+                    () if settings.filters else (replace(each, cut=False) for each in generation.samples())
+                )
+                yield Samples((*rejection.kept, *growing), sampler.step, done=False)
                 reported = time.monotonic()
-            if not drafts.growing:
+            if not generation.growing:
                 break
-        for sample in drafts.samples():
-            if len(sieve.kept) < wanted:
-                sieve.offer(sample)
-    return Samples(tuple(sieve.kept), sampler.step, done=True, shortfall=sieve.shortfall(wanted))
+        for sample in generation.samples():
+            if len(rejection.kept) < wanted:
+                rejection.offer(sample)
+    return Samples(tuple(rejection.kept), sampler.step, done=True, shortfall=rejection.shortfall(wanted))
 
 
 def _remarks_on_the_prompt(sampler: Sampler, settings: SamplingSettings) -> Job[None]:
@@ -160,7 +162,7 @@ def _remarks_on_the_prompt(sampler: Sampler, settings: SamplingSettings) -> Job[
         yield Notice(f"The prompt was cropped: the model sees only its last {context} of {length} tokens.")
 
 
-def glimpse(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:
+def preview_samples(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:
     """Some short items, or one running text of so many tokens. The seed is fixed."""
     running = sampler.tokenizer.boundary is None
     if sampler.tokenizer.prompts:  # each is answered by itself, which takes a large model a second

@@ -6,8 +6,8 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
+from engine.fast import streamlined, without_onednn
 from engine.models.base import LanguageModel
-from engine.models.streamlined import streamlined, without_onednn
 from engine.sampling.settings import GREEDY, SamplingSettings
 
 

@@ -53,7 +53,7 @@ class SamplingSettings(Section):
         )
 
     @property
-    def wishes(self) -> list[str]:
+    def filters(self) -> list[str]:
         """The settings in force for which an item may be thrown away."""
         return [name for name in FOR_ITEMS if getattr(self, name)]
 

@@ -10,8 +10,8 @@ from engine.course.results import Evidence
 from engine.job import Job
 from engine.pictures import InsideView, Part
 from engine.runs.choice import Choice
-from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder, Which
+from engine.runs.lock import RunLock
 from engine.sampling.settings import SamplingSettings
 
 if TYPE_CHECKING:
@@ -142,8 +142,8 @@ class Converse(Question):
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.sampling.conversation import answers
 
-        talkers = yield from run.talkers(self.with_base, self.untuned)
-        return (yield from answers(talkers, self.conversation, self.settings))
+        chat_models = yield from run.chat_models(self.with_base, self.untuned)
+        return (yield from answers(chat_models, self.conversation, self.settings))
 
 
 class ListPrompts(Question):
@@ -182,13 +182,13 @@ class ScoreWithout(Question):
         from engine.probes.switches import score_without
 
         loaded = yield from run.loaded()
-        return (yield from score_without((yield from loaded.objective()), self.off))
+        return (yield from score_without((yield from loaded.task()), self.off))
 
 
-class Glimpse(Question):
+class PreviewSamples(Question):
     def job(self, run: "OpenRun") -> Job[Any]:
         loaded = yield from run.loaded()
-        return (yield from loaded.glimpse())
+        return (yield from loaded.preview_samples())
 
 
 class Results(Question):
@@ -238,7 +238,7 @@ class Overfit(Trial):
 
 class Measure(Trial):
     def job(self, run: "OpenRun") -> Job[Any]:
-        from engine.experiment.timing import measure
+        from engine.experiment.opening import measure
 
         return measure(self.config)
 
@@ -248,7 +248,7 @@ class CountParameters(Command):
     vocab_size: int
 
     def job(self, run: "OpenRun") -> Job[None]:
-        from engine.models.build import layer_sizes
+        from engine.factory import layer_sizes
 
         yield events.LayerSizes(tuple(layer_sizes(self.model, self.vocab_size)))
 
@@ -289,8 +289,8 @@ class Fit(Command):
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.fit.race import fit
 
-        with Claim(RunFolder.open(self.run_dir)) as claim:
-            return (yield from fit(claim))
+        with RunLock(RunFolder.open(self.run_dir)) as run_lock:
+            return (yield from fit(run_lock))
 
 
 class Sweep(Trial):

@@ -10,18 +10,17 @@ from typing import Any
 from engine.config import Config
 from engine.errors import UserError, is_machine_fault
 from engine.events import Notice, Unsaved
+from engine.experiment.chat_models import base_chat_model, untuned_chat_model
 from engine.experiment.loaded import LiveRun, LoadedRun
 from engine.experiment.opening import open_session
 from engine.experiment.session import Session
-from engine.experiment.talkers import base_talker, untuned_talker
 from engine.job import Job
-from engine.runs.choice import choose_checkpoint
-from engine.runs.claim import RunLostError
+from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.continuing import fork
 from engine.runs.folder import RunFolder, StopRequestedError, Which, reserve_folder
-from engine.sampling.conversation import talker
+from engine.runs.lock import RunLostError
+from engine.sampling.conversation import chat_model
 from engine.sampling.generate import Sampler
-from engine.service.commands import Prefer
 from engine.service.replies import RunState
 
 PACED_BURSTS_PER_SECOND = 20
@@ -31,7 +30,8 @@ class OpenRun:
     def __init__(self, runs_root: Path) -> None:
         self.runs_root = runs_root
         self.is_opening = False
-        self._preferences = Prefer()
+        self._steps_per_second: float | None = None
+        self._checkpoint_choice: Choice = "auto"
         self._run: RunFolder | None = None
         self._session: Session | None = None  # while this process is the run's writer
         self._goal: float | None = None  # the step to train up to; None while paused
@@ -43,7 +43,7 @@ class OpenRun:
     @property
     def state(self) -> RunState:
         run, session = self._run, self._session
-        vocab_size = len(session.objective.tokenizer) if session else 0
+        vocab_size = len(session.task.tokenizer) if session else 0
         return RunState(run.path if run else None, self._goal == math.inf, bool(session), vocab_size)
 
     def start(self, config: Config, name: str, paused: bool) -> Job[None]:
@@ -98,12 +98,13 @@ class OpenRun:
         finally:
             self._session = None  # only now, since whoever is quitting waits while there is one
 
-    def prefer(self, preferences: Prefer) -> None:
-        self._preferences, self._training, self._due = preferences, None, 0.0
+    def prefer(self, steps_per_second: float | None, checkpoint: Choice) -> None:
+        self._steps_per_second, self._checkpoint_choice = steps_per_second, checkpoint
+        self._training, self._due = None, 0.0
 
     def loaded(self) -> Job[LoadedRun]:
         """The live model, or the checkpoint that is preferred."""
-        run, session, choice = self._require_run(), self._session, self._preferences.checkpoint
+        run, session, choice = self._require_run(), self._session, self._checkpoint_choice
         which, earlier = choose_checkpoint(run, "latest" if choice == "auto" and self._goal else choice)
         path = run.checkpoint_file(which)
         live = session if which == "latest" and session and session.usable else None
@@ -115,15 +116,18 @@ class OpenRun:
             yield earlier
         return loaded
 
-    def talkers(self, with_base: bool, untuned: str) -> Job[list[Sampler]]:
+    def chat_models(self, with_base: bool, untuned: str) -> Job[list[Sampler]]:
         """The open run's model, and perhaps its base; or only the `untuned` one."""
         loaded = None if untuned else (yield from self.loaded())
-        talkers = [talker(loaded.sampler, "This model")] if loaded else []
+        chat_models = [chat_model(loaded.sampler, "This model")] if loaded else []
         if untuned or with_base:
             if self._base is None or self._base[0] != untuned:
-                self._base = untuned, (yield from base_talker(loaded) if loaded else untuned_talker(untuned))
-            talkers.append(self._base[1])
-        return talkers
+                self._base = (
+                    untuned,
+                    (yield from base_chat_model(loaded) if loaded else untuned_chat_model(untuned)),
+                )
+            chat_models.append(self._base[1])
+        return chat_models
 
     def idle_seconds(self) -> float | None:
         """How long until there is training to do. None: not until a command comes."""
@@ -134,7 +138,7 @@ class OpenRun:
         if session is None or goal is None or (self._training is None and self.idle_seconds()):
             return
         if self._training is None:
-            if pace := self._preferences.steps_per_second:
+            if pace := self._steps_per_second:
                 steps = max(1, round(pace / PACED_BURSTS_PER_SECOND))
                 goal, self._due = min(goal, session.step + steps), time.monotonic() + steps / pace
             self._training = (event for event in session.train(goal) if not isinstance(event, Unsaved))

@@ -16,10 +16,10 @@ from engine.errors import explain
 from engine.events import Event, Unsaved
 from engine.job import GRACE_SECONDS, Job, with_result
 from engine.memory import with_roomy_stack
-from engine.models.own.trust import UntrustedCodeError
 from engine.runs.folder import RUNS
 from engine.service.commands import Cancel, Command, Prefer, Question, Steering, Switching
 from engine.service.replies import Done, Failed, Reply, RunState
+from engine.user_code.consent import UntrustedCodeError
 
 if TYPE_CHECKING:
     from engine.service.open_run import OpenRun
@@ -28,7 +28,7 @@ TURN_SECONDS = 0.03
 
 
 @dataclass
-class _Task:
+class _RunningJob:
     id: int
     command: Command | None  # None for training itself
     job: Job[Any]
@@ -48,7 +48,7 @@ class Engine:
         self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
-        self._tasks: list[_Task] = []
+        self._jobs: list[_RunningJob] = []
         self._run: OpenRun | None = None  # made on the thread, since it imports torch
         self._state = Reply(0, RunState())  # the last one that was sent
 
@@ -81,7 +81,7 @@ class Engine:
 
     def _has_unsaved_steps(self) -> bool:
         is_writer = self._run is not None and self._run.state.is_writer
-        return is_writer or any(task.has_unsaved_steps for task in list(self._tasks))
+        return is_writer or any(entry.has_unsaved_steps for entry in list(self._jobs))
 
     @with_roomy_stack
     def _work(self) -> None:
@@ -97,14 +97,14 @@ class Engine:
                 self._take_turns(run)
                 self._accept_waiting(run)
         finally:
-            self._report_state(run, max([self._state.id, *(task.id for task in self._of_kind(Steering))]))
+            self._report_state(run, max([self._state.id, *(entry.id for entry in self._of_kind(Steering))]))
             with self._reporting_failure(self._state.id):
                 run.close()
-            self._drop(self._tasks)
+            self._drop(self._jobs)
 
     def _accept_waiting(self, run: "OpenRun") -> None:
         try:
-            self._accept(run, self._commands.get(timeout=0 if self._tasks else run.idle_seconds()))
+            self._accept(run, self._commands.get(timeout=0 if self._jobs else run.idle_seconds()))
             while True:
                 self._accept(run, self._commands.get_nowait())
         except queue.Empty:
@@ -115,25 +115,25 @@ class Engine:
             return
         number, command = message
         if isinstance(command, Prefer):
-            return run.prefer(command)
+            return run.prefer(command.steps_per_second, command.checkpoint)
         if isinstance(command, Cancel):
-            return self._drop([task for task in self._tasks if task.id == command.id])
+            return self._drop([entry for entry in self._jobs if entry.id == command.id])
         if isinstance(command, Switching):
             self._drop(self._of_kind(Question))
             if run.is_opening:  # which can take minutes, as when a base trains first
                 self._drop(self._of_kind(Steering))
         elif not isinstance(command, Steering):
             self._drop(self._of_kind(type(command)))
-        self._tasks.append(_Task(number, command, _started(command, run)))
+        self._jobs.append(_RunningJob(number, command, _started(command, run)))
 
-    def _of_kind(self, kind: type[Command]) -> list[_Task]:
-        return [task for task in self._tasks if isinstance(task.command, kind)]
+    def _of_kind(self, kind: type[Command]) -> list[_RunningJob]:
+        return [entry for entry in self._jobs if isinstance(entry.command, kind)]
 
-    def _drop(self, tasks: list[_Task]) -> None:
-        for task in list(tasks):
-            with self._reporting_failure(task.id):
-                task.job.close()
-            self._tasks.remove(task)
+    def _drop(self, entries: list[_RunningJob]) -> None:
+        for entry in list(entries):
+            with self._reporting_failure(entry.id):
+                entry.job.close()
+            self._jobs.remove(entry)
 
     def _take_turns(self, run: "OpenRun") -> None:
         if steering := self._of_kind(Steering):
@@ -141,34 +141,34 @@ class Engine:
                 self._report_state(run, steering[0].id)
                 self._finish(steering[0])
         else:
-            training = _Task(self._state.id, None, run.train_a_little())
+            training = _RunningJob(self._state.id, None, run.train_a_little())
             while self._turn(training):
                 pass
-        for task in list(self._tasks):
-            waits = isinstance(task.command, Steering | Question) and self._of_kind(Steering)
-            if not waits and not self._stopping.is_set() and not self._turn(task):
-                self._finish(task)
+        for entry in list(self._jobs):
+            waits = isinstance(entry.command, Steering | Question) and self._of_kind(Steering)
+            if not waits and not self._stopping.is_set() and not self._turn(entry):
+                self._finish(entry)
         if not self._of_kind(Steering):
             self._report_state(run, self._state.id)
 
-    def _turn(self, task: _Task) -> bool:
+    def _turn(self, entry: _RunningJob) -> bool:
         """Runs a job for a moment, and says whether it has more to do."""
         deadline = time.monotonic() + TURN_SECONDS
         previous: Event | None = None
-        with self._reporting_failure(task.id):
-            for event in task.job:
+        with self._reporting_failure(entry.id):
+            for event in entry.job:
                 if isinstance(event, Unsaved):
-                    task.has_unsaved_steps = event.has_steps
+                    entry.has_unsaved_steps = event.has_steps
                 elif event != previous:
-                    self._replies.put(Reply(task.id, event))
+                    self._replies.put(Reply(entry.id, event))
                 previous = event
                 if time.monotonic() > deadline:
                     return True
         return False
 
-    def _finish(self, task: _Task) -> None:
-        self._tasks.remove(task)
-        self._replies.put(Reply(task.id, Done()))
+    def _finish(self, entry: _RunningJob) -> None:
+        self._jobs.remove(entry)
+        self._replies.put(Reply(entry.id, Done()))
 
     def _report_state(self, run: "OpenRun", number: int) -> None:
         if (state := Reply(number, run.state)) != self._state:

@@ -14,7 +14,7 @@ from engine.events import DataNotes, Working
 from engine.experiment.opening import open_session
 from engine.job import Job
 from engine.runs.folder import RunBusyError, RunFolder
-from engine.training.runtime import Runtime
+from engine.runtime.choice import Runtime
 
 FILE_NAME = "notes.jsonl"
 
@@ -64,7 +64,7 @@ class RunQueue:
 
 def _train(run: RunFolder, opened: Callable[[Runtime], None]) -> Job[None]:
     with closing((yield from open_session(run))) as session:
-        opened(session.objective.runtime)
+        opened(session.task.runtime)
         if session.status.status != "diverged":  # as it may have since it was last looked at
             yield from session.train()
 

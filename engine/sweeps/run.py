@@ -13,12 +13,12 @@ from engine.errors import MachineError, UserError
 from engine.events import DataNotes, Notice, Progress, SweepReport, SweepRow, Unsaved, Working
 from engine.job import Job
 from engine.runs.folder import RunFolder
+from engine.runtime.choice import ALL_THREADS, Runtime
 from engine.sweeps.compare import rows
 from engine.sweeps.members import lay_out
 from engine.sweeps.plan import Variants
 from engine.sweeps.queue import RunQueue, kept_notes
 from engine.sweeps.record import remove_if_no_runs
-from engine.training.runtime import ALL_THREADS, Runtime
 
 REPORT_SECONDS = 0.5
 MOST_HELPERS = 7

@@ -1,6 +1,8 @@
 """The training loop. `Trainer.take_step` is one step of it, for every model and every kind of data."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -10,26 +12,23 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
 from engine.config import Config, TrainSettings
-from engine.training.bursts import BurstTimer
-from engine.training.objective import Objective
+from engine.runtime.distributed import ALONE, Ranks
+from engine.tasks.base import Task
+from engine.training.forward_backward import Draw, ForwardBackward, Steps
 from engine.training.optimizers import Optimizer
-from engine.training.passes import Draw, Passes
-from engine.training.ranks import ALONE, Ranks
-from engine.training.shortcuts import Steps, shortcut
 
 Losses = NDArray[np.float32]  # a row for each step: the loss, then any parts of it that are logged
+BURST_SECONDS = 0.04
 
 
 class Trainer:
-    def __init__(
-        self, objective: Objective, ranks: Ranks = ALONE, step: int = 0, draw: Draw | None = None
-    ) -> None:
-        self.objective = objective  # the model, its data and its loss
-        self.optimizer = Optimizer.of(objective)
-        self.passes = Passes(objective, self.optimizer, ranks, draw or objective.draw)
+    def __init__(self, task: Task, ranks: Ranks = ALONE, step: int = 0, draw: Draw | None = None) -> None:
+        self.task = task  # the model, its data and its loss
+        self.optimizer = Optimizer.of(task)
+        self.passes = ForwardBackward(task, self.optimizer, ranks, draw or task.draw)
         self.ranks = ranks
         self.step = step  # how many are done
-        self.use(objective.config)
+        self.use(task.config)
 
     def take_step(self, step: int, lr: float) -> Tensor:
         """Take one step of gradient descent, and return the losses to log."""
@@ -73,16 +72,19 @@ class Trainer:
 
     def advance(self, lrs: list[float]) -> Losses:
         """One step at each learning rate."""
-        self.objective.runtime.activate()
+        self.task.runtime.activate()
         steps = range(self.step, self.step + len(lrs))
-        with self.objective.runtime.without_denormals():
-            losses = (self.shortcut or self._take_steps)(steps, lrs)
+        with self.task.runtime.without_denormals():
+            if not self.config.model.learns_by_gradient:
+                losses = torch.tensor([[self.passes.loss_before(self.step, self.settings)]])
+                self.task.count()
+            elif self.numpy_steps:
+                losses = self.numpy_steps(steps, lrs)
+            else:
+                self.task.train()  # This turns dropout on.
+                losses = torch.stack([self.take_step(step, lr) for step, lr in zip(steps, lrs, strict=True)])
         self.step = steps.stop
         return self.ranks.sum(losses).cpu().numpy()  # the only time that a burst waits for a GPU
-
-    def _take_steps(self, steps: range, lrs: list[float]) -> Tensor:
-        self.objective.train()  # dropout on
-        return torch.stack([self.take_step(step, lr) for step, lr in zip(steps, lrs, strict=True)])
 
     def follow(self) -> None:
         """Under torchrun, the other ranks take the bursts that rank 0 announces, until it says None."""
@@ -97,18 +99,38 @@ class Trainer:
     @property
     def config(self) -> Config:
         """The run's first settings, and its `changes`: edits to them, each from some step on."""
-        return self.objective.config
+        return self.task.config
 
     @property
     def settings(self) -> TrainSettings:
         return self.current.train
 
     def use(self, config: Config) -> None:
-        self.objective.config, self.current = config, config.at(self.step)
+        self.task.config, self.current = config, config.at(self.step)
         self.timer = BurstTimer()
-        vars(self).pop("shortcut", None)  # forget the cached one
+        vars(self).pop("numpy_steps", None)  # Other settings may not allow it.
 
     @cached_property
-    def shortcut(self) -> Steps | None:
-        """Another way to take the same steps, if there is one: by counting, or by hand in NumPy."""
-        return shortcut(self.passes, self.settings, lambda draw: Trainer(self.objective, draw=draw).take_step)
+    def numpy_steps(self) -> Steps | None:
+        """For a tiny MLP with plain SGD: the same steps in NumPy. Any edit to this file turns that off."""
+        return self.passes.numpy_steps(self.settings, lambda draw: Trainer(self.task, draw=draw).take_step)
+
+
+class BurstTimer:
+    def __init__(self) -> None:
+        self.size = 1
+        self.last_seconds = 0.0
+        self._steps = self._seconds = 0.0
+
+    @property
+    def steps_per_second(self) -> float:
+        return self._steps / max(self._seconds, 1e-9)
+
+    @contextmanager
+    def timing(self, steps: int) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.last_seconds = time.perf_counter() - started
+        self._steps = 0.95 * self._steps + steps
+        self._seconds = 0.95 * self._seconds + self.last_seconds
+        self.size = max(1, min(4 * self.size, int(BURST_SECONDS * steps / max(self.last_seconds, 1e-9))))

@@ -1,7 +1,11 @@
-"""SGD, AdamW and Muon.
+"""The update rules: SGD, AdamW and Muon.
 
-These call torch's functional kernels: building any torch.optim.Optimizer imports the compiler, which
-takes longer than the quick presets train.
+These call torch's functional kernels, because building any torch.optim.Optimizer imports the compiler,
+which takes longer than the quick presets take to train.
+
+Small gradients round to zero in fp16, so the loss is multiplied by a large scale before the backward pass,
+and the gradients are divided by it afterwards. A step whose gradients overflow is skipped and halves the
+scale; a long stretch without one doubles it. The scale is kept in the optimizer's state, so it resumes.
 """
 
 import copy
@@ -13,10 +17,13 @@ from torch.optim.adam import adam
 
 from engine.config import TrainSettings
 from engine.models.base import Parts, parameters_of
-from engine.training.objective import Objective
+from engine.tasks.base import Task
 
 Named = dict[str, Tensor]
 FLOAT32_MAX = torch.finfo(torch.float32).max
+FIRST_SCALE = 2.0**16
+STEPS_TO_DOUBLE = 2000
+SCALE, CLEAN_STEPS = "loss_scale", "steps_since_rescaling"
 
 
 class Optimizer:
@@ -40,9 +47,9 @@ class Optimizer:
             self._groups[rule, matrix].append(name)
 
     @classmethod
-    def of(cls, objective: Objective) -> "Optimizer":
-        bf16 = objective.runtime.precision == "bf16"
-        return cls(objective, objective.config.train.optimizer, objective.model.parts(), bf16)
+    def of(cls, task: Task) -> "Optimizer":
+        bf16 = task.runtime.precision == "bf16"
+        return cls(task, task.config.train.optimizer, task.model.parts(), bf16)
 
     @property
     def matrices(self) -> Named:
@@ -141,3 +148,19 @@ def orthogonalise(matrices: Tensor, bf16: bool) -> Tensor:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
     return x
+
+
+def current_loss_scale(optimizer: Optimizer) -> float:
+    return float(optimizer.state.get(SCALE, FIRST_SCALE))
+
+
+def update_loss_scale(optimizer: Optimizer) -> bool:
+    """Adapts the scale to this step's gradients, and says whether they can be used."""
+    finite = bool(nn.utils.get_total_norm(optimizer.gradients()).isfinite())
+    scale, clean_steps = current_loss_scale(optimizer), int(optimizer.state.get(CLEAN_STEPS, 0)) + 1
+    if not finite:
+        scale, clean_steps = scale / 2, 0
+    elif clean_steps == STEPS_TO_DOUBLE:
+        scale, clean_steps = scale * 2, 0
+    optimizer.state |= {SCALE: torch.tensor(scale), CLEAN_STEPS: torch.tensor(clean_steps)}
+    return finite

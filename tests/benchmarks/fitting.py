@@ -13,9 +13,9 @@ from engine.config.root import model_settings
 from engine.data.corpus import load_corpus
 from engine.data.dataset import tokenize
 from engine.data.loading import tokenizer_for
-from engine.models.build import build_model
+from engine.factory import build_model
 from engine.runs.folder import RunFolder
-from engine.training.batches import Windows
+from engine.tasks.batches import Windows
 
 
 def timed(*arguments):

@@ -10,9 +10,8 @@ import psutil
 import torch
 
 from engine.config.files import load_config
-from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun, published_sampler
-from engine.experiment.opening import open_session
+from engine.experiment.opening import build_task, open_session
 from engine.experiment.saver import Saver
 from engine.job import finish
 from engine.memory import keep_freed_memory
@@ -50,7 +49,7 @@ def memory():
 
 
 def examples_per_second(preset, assignments, steps):
-    trainer = Trainer(finish(build_objective(load_config(preset, [*assignments, "device=cpu"]))))
+    trainer = Trainer(finish(build_task(load_config(preset, [*assignments, "device=cpu"]))))
     trainer.advance([1e-5] * 2)
     started = time.perf_counter()
     trainer.advance([1e-5] * steps)

@@ -8,11 +8,11 @@ from safetensors.torch import load, save_file
 
 from engine.data.tokens.bpe import BpeTokenizer
 from engine.errors import UserError
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.models.formats import adapter_for
 from engine.pretrained.hub import load_hub_model
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import command, tiny, train
 
 KINDS = {
@@ -46,12 +46,12 @@ def saved(kind: str = "gpt2", n_positions: int = 24) -> transformers.PreTrainedM
 @pytest.mark.parametrize("kind", KINDS)
 def test_our_logits_match_transformers_and_the_names_lead_back(kind):
     theirs = saved(kind)
-    objective = finish(build_objective(tiny("gpt", {"finetune.base": "model"})))
-    tokens = torch.randint(len(objective.tokenizer), (3, 24))
-    torch.testing.assert_close(objective.model.eval()(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)
-    settings = objective.config.model
+    task = finish(build_task(tiny("gpt", {"finetune.base": "model"})))
+    tokens = torch.randint(len(task.tokenizer), (3, 24))
+    torch.testing.assert_close(task.model.eval()(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)
+    settings = task.config.model
     assert settings.type == "gpt"
-    returned = adapter_for(settings).their_weights(objective.model.state_dict(), settings)
+    returned = adapter_for(settings).their_weights(task.model.state_dict(), settings)
     assert all(torch.equal(returned[name], weight) for name, weight in theirs.named_parameters())
 
 
@@ -69,7 +69,7 @@ def test_a_hub_model_is_trained_further_sampled_and_fine_tuned():
     )
     assert (further.config().model.block_size, further.config().data.tokenizer) == (6, "bpe")
     assert command("sample", further.path, "--prompt", "李", "--max-tokens", 9).out.startswith("李")
-    tuned = train(task(values={"finetune.base": folder}, steps=2))
+    tuned = train(labelled(values={"finetune.base": folder}, steps=2))
     assert command("predict", tuned.path, "李明", "--json").json["label"] in "aeo"
 
 
@@ -106,4 +106,4 @@ def test_a_folder_that_cannot_load_says_why(name, change, message):
     if change:
         path.write_bytes(change)
     with pytest.raises(UserError, match=message):
-        finish(build_objective(tiny("gpt", {"finetune.base": "model"})))
+        finish(build_task(tiny("gpt", {"finetune.base": "model"})))

@@ -28,14 +28,14 @@ FAILING_DISK = [OSError(errno.EDQUOT, "Disk quota exceeded"), OSError(errno.EIO,
 
 
 def fail_to_build(monkeypatch, fault, when):
-    real = opening.build_objective
+    real = opening.build_task
 
     def build(config, *rest, **keywords):
         if when(config):
             raise type(fault)(*fault.args)
         return real(config, *rest, **keywords)
 
-    monkeypatch.setattr(opening, "build_objective", build)
+    monkeypatch.setattr(opening, "build_task", build)
 
 
 def states(folder):

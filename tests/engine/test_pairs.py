@@ -9,8 +9,8 @@ import pytest
 
 import nplm_tui
 from engine.data.pairs import load_pairs
-from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
+from engine.experiment.opening import build_task
 from engine.job import finish
 from tests.engine.models.test_conformance import config_of
 from tests.helpers import assert_same_run, command, resume, train, write_categories, write_preset
@@ -70,7 +70,7 @@ def test_only_answers_are_scored(family):
     ]
     assert run.status().metrics["val_loss"] == pytest.approx(sum(nats) / sum(sizes), abs=1e-5)
 
-    batch = finish(build_objective(config)).overfit_batch(1)
+    batch = finish(build_task(config)).overfit_batch(1)
     first = load_pairs(config.data).dialogues["train"][0]
     assert batch.count == int((batch.targets >= 0).sum()) == len(answer_of(first)) + 1
 

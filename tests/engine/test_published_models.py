@@ -147,7 +147,7 @@ def test_a_tokenizer_may_have_a_token_that_the_model_lacks():
     saved("gemma3", spare_rows=-1)
     assert command("sample", "model", "--prompt", "sky ", "--max-tokens", 2).status == 0
     loaded = LoadedRun(train(chat_config(steps=1)))
-    trained = finish(loaded.objective()).model
+    trained = finish(loaded.task()).model
     assert loaded.model.parts().embedding.weight.equal(trained.parts().embedding.weight)
 
 

@@ -7,12 +7,12 @@ import pytest
 from torch import nn
 
 from engine.experiment import timing
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
+from engine.factory import parameter_count
 from engine.job import finish
-from engine.models.build import parameter_count
-from engine.training import runtime
+from engine.runtime import choice as runtime
 from engine.training.loop import Trainer
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import tiny, write_preset
 
 
@@ -70,10 +70,10 @@ def test_a_bigram_does_not_count_a_large_text(monkeypatch):
     assert finish(timing.measure(tiny("bigram"))).steps == 1
 
 
-@pytest.mark.parametrize("make", [tiny, task])
+@pytest.mark.parametrize("make", [tiny, labelled])
 def test_epochs_are_the_steps_that_a_run_takes(make, steps):
     config = make(epochs=2.5, batch_size=7)
-    assert finish(timing.measure(config)).steps == finish(build_objective(config)).config.train.steps
+    assert finish(timing.measure(config)).steps == finish(build_task(config)).config.train.steps
 
 
 def test_a_base_that_trains_first_is_not_what_is_measured():

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from engine.data.tokens.words import WordTokenizer
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.models.trigram import Trigram
-from engine.training.batches import Windows
+from engine.tasks.batches import Windows
 from tests.helpers import assert_same_run, command, resume, tiny, train
 
 
@@ -56,18 +56,18 @@ def test_the_trigram_trusts_the_order_that_helps():
 
 @pytest.mark.parametrize("kind", ["text", "lines"])
 def test_the_mixture_averages_the_two_models_word_by_word(kind):
-    objective = finish(build_objective(word_model(kind=kind)))
-    streams, scores = objective.dataset.streams, finish(objective.score("test"))
-    batch = objective.examples("test").batch(np.arange(objective.tokens("test")))
-    network = objective.model(batch.inputs).softmax(-1).gather(1, batch.targets)[:, 0].detach().numpy()
-    trigram = fitted_trigram(streams["train"], streams["val"], objective.tokenizer)(streams["test"])
+    task = finish(build_task(word_model(kind=kind)))
+    streams, scores = task.dataset.streams, finish(task.score("test"))
+    batch = task.examples("test").batch(np.arange(task.tokens("test")))
+    network = task.model(batch.inputs).softmax(-1).gather(1, batch.targets)[:, 0].detach().numpy()
+    trigram = fitted_trigram(streams["train"], streams["val"], task.tokenizer)(streams["test"])
     for name, probabilities in {
         "": network,
         "trigram_": trigram,
         "mixture_": (network + trigram) / 2,
     }.items():
         assert scores[f"{name}perplexity"] == pytest.approx(np.exp(-np.log(probabilities).mean()), rel=1e-4)
-    assert objective.baselines()["trigram"] == pytest.approx(math.log(12) / 6, abs=0.06)
+    assert task.baselines()["trigram"] == pytest.approx(math.log(12) / 6, abs=0.06)
 
 
 def test_words_used_alike_become_neighbours():
@@ -81,7 +81,7 @@ def test_a_run_keeps_its_tokenizer_and_reports_bits_per_character(tokenizer, mod
     config = word_model(tokenizer, model=model)
     run = resume(train(config, until=7))
     assert_same_run(run, train(config))
-    data, metrics = finish(build_objective(config)).dataset, run.status().metrics
+    data, metrics = finish(build_task(config)).dataset, run.status().metrics
     bits = metrics["val_loss"] * data.targets("val") / math.log(2)
     assert metrics["val_bits_per_char"] == pytest.approx(bits / data.characters["val"])
     Path("prose.txt").unlink()

@@ -105,7 +105,7 @@ def _on_cpu(value):
 
 def install():
     """From here on, it is the GPU that every setting of `device` but "cpu" finds."""
-    from engine.training import runtime
+    from engine.runtime import choice as runtime
 
     _setup_privateuseone_for_python_backend(NAME)
     backend = getattr(torch, NAME)

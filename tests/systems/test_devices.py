@@ -13,18 +13,18 @@ from engine.config.families import FAMILIES
 from engine.course import inspections
 from engine.experiment import opening
 from engine.experiment.loaded import LoadedRun
-from engine.experiment.timing import measure
+from engine.experiment.opening import measure
 from engine.job import finish
-from engine.models.own.templates import template_names, write_template
-from engine.models.own.trust import trusting
 from engine.models.positions import Positions
 from engine.probes import inside
 from engine.sampling.generate import Sampler
 from engine.sampling.settings import SamplingSettings
 from engine.service import commands
 from engine.service.open_run import OpenRun
+from engine.user_code.consent import trusting
+from engine.user_code.templates import template_names, write_template
 from tests.engine.finetune.llama import chat_config, saved_llama
-from tests.engine.finetune.tables import SHAPES, task
+from tests.engine.finetune.tables import SHAPES, labelled
 from tests.engine.models.own import USE_IT, WITH_A_GRU, preset, write_model
 from tests.engine.models.test_conformance import config_of
 from tests.engine.test_pairs import by_category, reversing
@@ -83,7 +83,7 @@ EXPERIMENTS = {
     **{f"{family} on text": lambda family=family: config_of(family, TEXT) for family in FAMILIES},
     **{f"{family} on pairs": lambda family=family: reversing(family) for family in ("mlp", "gru", "gpt")},
     **{style: lambda style=style: config_of({"type": "gpt", "style": style}, TEXT) for style in STYLES},
-    **{shape: lambda shape=shape: task(shape) for shape in SHAPES},
+    **{shape: lambda shape=shape: labelled(shape) for shape in SHAPES},
     **{f"own {family}": lambda family=family: own(family) for family in template_names()},
     **{f"exercise {name}": lambda name=name: exercise(name) for name in get_args(Exercise)},
     "batch norm, by sgd": lambda: config_of({"type": "mlp", "norm": "batch"}, optimizer="sgd"),
@@ -93,8 +93,8 @@ EXPERIMENTS = {
     "pieces": lambda: config_of("gpt", {"data.tokenizer": "bpe", "data.vocab_size": 280}),
     "mlp with counts": lambda: config_of("mlp", {"mixture.type": "ngram"}),
     "gpt with counts": lambda: config_of("gpt", {"mixture.type": "ngram"}),
-    "gru on labels": lambda: task(values={"model.type": "gru"}),
-    "head alone": lambda: task(values={"finetune.freeze": "all"}),
+    "gru on labels": lambda: labelled(values={"model.type": "gru"}),
+    "head alone": lambda: labelled(values={"finetune.freeze": "all"}),
     "frozen blocks": lambda: tuned({"finetune.freeze": "blocks"}),
     "lora": lambda: tuned({"finetune.lora_rank": 2}),
     "chat": chatting,
@@ -118,8 +118,8 @@ def ask(run, config):
     opened = OpenRun(Path("runs"))
     finish(opened.open(run.path))
     loaded = finish(opened.loaded())
-    text = finish(loaded.objective()).some_text()
-    questions = [commands.Glimpse(), commands.Inspect(), commands.Trace(text)]
+    text = finish(loaded.task()).example_text()
+    questions = [commands.PreviewSamples(), commands.Inspect(), commands.Trace(text)]
     if config.data.kind == "labelled":
         questions += [commands.Results(), commands.Predict((text,))]
     else:

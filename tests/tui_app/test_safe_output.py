@@ -83,7 +83,7 @@ def test_nothing_else_prints():
         if isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in ways
     }
     assert printers == {
-        "engine/models/own/loading.py",  # what the user's own code prints
+        "engine/user_code/loading.py",  # what the user's own code prints
         "tui_app/cli/output.py",
         "tui_app/cli/streams.py",
         "tui_app/playground/driver.py",  # what Textual draws

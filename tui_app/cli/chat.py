@@ -50,7 +50,7 @@ def chat(
 
     odds = {"temperature": temperature, "top_p": top_p, "repetition_penalty": repetition_penalty}
     settings = sampling_settings(max_tokens=max_tokens, seed=seed, **odds)
-    samplers = _talkers(run, checkpoint, device, base)
+    samplers = _chat_models(run, checkpoint, device, base)
     from engine.sampling.conversation import answers
 
     turns: tuple[str, ...] = ()
@@ -74,19 +74,22 @@ def chat(
         print_json({"step": samplers[0].step, "turns": record})
 
 
-def _talkers(run: Path, checkpoint: "Choice", device: str, with_base: bool) -> list["Sampler"]:
+def _chat_models(run: Path, checkpoint: "Choice", device: str, with_base: bool) -> list["Sampler"]:
     from engine.pretrained import is_hub_model
     from tui_app.cli.watch import watch
 
     if is_hub_model(source := run.as_posix()) and with_base:
         raise UserError(f"--base is for a run that was tuned. {source} is a base itself.")
     loaded = None if is_hub_model(source) else loaded_run(run, checkpoint, device)
-    from engine.experiment.talkers import base_talker, untuned_talker
-    from engine.sampling.conversation import talker
+    from engine.experiment.chat_models import base_chat_model, untuned_chat_model
+    from engine.sampling.conversation import chat_model
 
     if loaded is None:
-        return [watch(untuned_talker(source, device))]
-    return [talker(loaded.sampler, source), *([watch(base_talker(loaded, device))] if with_base else [])]
+        return [watch(untuned_chat_model(source, device))]
+    return [
+        chat_model(loaded.sampler, source),
+        *([watch(base_chat_model(loaded, device))] if with_base else []),
+    ]
 
 
 def _messages() -> Iterator[str]:

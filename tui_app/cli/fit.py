@@ -19,8 +19,8 @@ from tui_app.leaving import STOPPED, on_stop_signals, resume_command, resume_hin
 if TYPE_CHECKING:
     from engine.events import Reading
     from engine.job import Job
-    from engine.runs.claim import Claim
     from engine.runs.folder import RunFolder
+    from engine.runs.lock import RunLock
 
 
 def fit(
@@ -69,31 +69,31 @@ def _ask(file: str, options: list["Reading"], may_ask: bool) -> "Reading":
 
 def race(run: "RunFolder", json: bool, started: float | None = None) -> None:
     """Runs the fit in that folder, or goes on with it."""
-    from engine.runs.claim import Claim
     from engine.runs.folder import StopRequestedError
+    from engine.runs.lock import RunLock
     from tui_app.cli.watch import InterruptedJobError, Watcher
 
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         watcher.farewell = lambda: _show_result(run, json)
-        with advising_after_fault(resume_command(run.path)), Claim(run) as claim:
-            watcher.watch(_narrated(claim, started))
+        with advising_after_fault(resume_command(run.path)), RunLock(run) as run_lock:
+            watcher.watch(_narrated(run_lock, started))
     with on_stop_signals(lambda _: None):
         _show_result(run, json)
     raise typer.Exit(0 if run.fit_file.exists() else STOPPED + (watcher.signal or signal.SIGTERM))
 
 
-def _narrated(claim: "Claim", started: float | None) -> "Job[None]":
+def _narrated(run_lock: "RunLock", started: float | None) -> "Job[None]":
     """With a line for each candidate as it ends."""
     from engine.events import FitReport, Notice
     from engine.fit.record import Record
     from tui_app.fitting import candidate_line
 
-    record = Record.read(claim.run)
+    record = Record.read(run_lock.run)
     yield Notice(f"Reading {Path(record.given['data.source']).name} as {record.about}.")
     from engine.fit.race import fit
 
     told = 0
-    with closing(fit(claim, started)) as job:
+    with closing(fit(run_lock, started)) as job:
         for event in job:
             if isinstance(event, FitReport):
                 ended = [each for each in event.candidates if each.status != "training"]

@@ -20,8 +20,8 @@ from engine.errors import (
     is_out_of_memory,
 )
 from engine.job import Job
-from engine.runs.claim import Claim, RunLostError
 from engine.runs.folder import RunFolder, StopRequestedError
+from engine.runs.lock import RunLock, RunLostError
 from engine.text import counted, shell_quoted
 from tui_app.cli.faults import advising_after_fault
 from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
@@ -31,7 +31,7 @@ from tui_app.leaving import STOPPED, dying_on_signals, on_stop_signals, resume_c
 from tui_app.text import figure, one_line
 
 if TYPE_CHECKING:
-    from engine.training.ranks import Ranks
+    from engine.runtime.distributed import Ranks
 
 
 def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, is_new: bool = False) -> None:
@@ -108,9 +108,9 @@ def train_one(
         run = find()  # before torch is imported, so that there is a run to resume from the first moment
         watcher.farewell = lambda: report(run)
         with advising_after_fault(resume_command(run.path)):
-            claim = Claim(run)  # likewise, so that `stop` finds a writer
-        with claim:
-            watcher.watch(_lead(claim, values, watcher, is_new))
+            run_lock = RunLock(run)  # likewise, so that `stop` finds a writer
+        with run_lock:
+            watcher.watch(_lead(run_lock, values, watcher, is_new))
     status = run.status().status
     with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
         report(run)
@@ -128,14 +128,14 @@ def _under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
-def _lead(claim: Claim, values: dict[str, Any], watcher: Watcher, is_new: bool) -> Job[None]:
+def _lead(run_lock: RunLock, values: dict[str, Any], watcher: Watcher, is_new: bool) -> Job[None]:
     from engine.experiment.opening import open_session
-    from engine.training.ranks import ALONE
+    from engine.runtime.distributed import ALONE
 
-    run = claim.run
+    run = run_lock.run
     with closing(_join_ranks() if _under_torchrun() else ALONE) as ranks:
         try:
-            session = yield from open_session(run, values, ranks, claim)
+            session = yield from open_session(run, values, ranks, run_lock)
         except Exception as error:
             if is_machine_fault(error):
                 error.add_note(resume_command(run.path))
@@ -165,7 +165,7 @@ def _lead(claim: Claim, values: dict[str, Any], watcher: Watcher, is_new: bool) 
 
 
 def _join_ranks() -> "Ranks":
-    from engine.training.ranks import Ranks
+    from engine.runtime.distributed import Ranks
 
     with dying_on_signals():  # the others may have been stopped before they got this far
         return Ranks.join()

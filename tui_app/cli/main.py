@@ -8,7 +8,7 @@ import typer
 
 from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
-from engine.models.own.children import safe_child_imports
+from engine.user_code.children import safe_child_imports
 from tui_app.cli import (
     browse,
     chat,

@@ -80,7 +80,7 @@ def preset_config(
     """Refuses a setting that was asked for, and that neither the preset nor any variant of it uses."""
     from engine.config.files import load_config, parse_assignments
     from engine.config.root import require_used
-    from engine.models.own.trust import trust_if_named
+    from engine.user_code.consent import trust_if_named
 
     config, asked = load_config(preset, assignments or []), parse_assignments(assignments or [])
     for key in asked:

@@ -22,7 +22,7 @@ def may_run_code(command: Callable[..., None]) -> Callable[..., None]:
     def with_option(*, trust_code: bool, **arguments: Any) -> None:
         if not trust_code:
             return command(**arguments)
-        from engine.models.own.trust import trusting
+        from engine.user_code.consent import trusting
 
         with trusting():
             command(**arguments)
@@ -48,7 +48,7 @@ def new_model(
     \b
     Example: nplm-tui new-model mine.py --from gru
     """
-    from engine.models.own.templates import write_template
+    from engine.user_code.templates import write_template
     from tui_app.cli.output import print_json, to_stdout
 
     preset = write_template(file, family)

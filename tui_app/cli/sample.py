@@ -56,11 +56,11 @@ def sample(
     from tui_app.cli.output import print_json, to_stderr, to_stdout
 
     odds: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
-    wishes = {"new": new, "unique": unique, "min_length": min_length, "max_length": max_length}
+    filters = {"new": new, "unique": unique, "min_length": min_length, "max_length": max_length}
     typed = {"prompt": prompt, "starts_with": starts_with, "ends_with": ends_with, "stop": stop}
     texts = {name: as_meant(text) for name, text in typed.items()}
     settings = sampling_settings(
-        n=n, max_tokens=max_tokens, repetition_penalty=repetition_penalty, **odds, **wishes, **texts
+        n=n, max_tokens=max_tokens, repetition_penalty=repetition_penalty, **odds, **filters, **texts
     )
     if to:
         require_new_file(to)

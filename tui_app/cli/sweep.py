@@ -57,7 +57,7 @@ def sweep(
 def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str, Any]) -> "Variants":
     """Varying model.type would reset some of what --set gave. And to name a file is to agree to run it."""
     from engine.config.families import AMBIGUOUS
-    from engine.models.own.trust import trust
+    from engine.user_code.consent import trust
 
     if "model.type" not in variants[0][1]:
         return variants

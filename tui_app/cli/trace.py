@@ -48,7 +48,7 @@ def trace(
     traced = watch(
         tracing.trace(loaded, text + following, tracing.tokens_added(loaded, text, following), parts)
     )
-    scored = watch(score_without(watch(loaded.objective()), parts)) if parts else None
+    scored = watch(score_without(watch(loaded.task()), parts)) if parts else None
     if not json:
         return _print(traced, scored)
     result: dict[str, Any] = {"step": traced.step, "stages": [_as_json(stage) for stage in traced.stages]}

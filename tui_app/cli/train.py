@@ -53,8 +53,8 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
     from engine.config.root import require_used
     from engine.course.lessons import is_lesson
     from engine.data.files.folders import is_missing
-    from engine.models.own.trust import require_trust, trust_if_named
     from engine.runs.folder import RUNS, RunFolder, reserve_folder
+    from engine.user_code.consent import require_trust, trust_if_named
     from tui_app.cli.headless import require_one_process, train_in_turn
 
     require_one_process()

@@ -14,10 +14,10 @@ from engine.course.judging import changed_settings
 from engine.course.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.course.progress_file import ProgressFile
 from engine.errors import UserError
-from engine.models.own.trust import trust_if_named
 from engine.pretrained import is_hub_model
 from engine.runs.folder import RunFolder, find_runs, is_export
 from engine.sweeps.stored import stored_arms
+from engine.user_code.consent import trust_if_named
 from presets import toml_files
 
 

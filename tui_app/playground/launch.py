@@ -6,9 +6,9 @@ import sys
 from contextlib import suppress
 
 from engine.errors import UserError
-from engine.models.own.trust import trust
 from engine.runs.folder import RUNS, RunFolder
 from engine.service.thread import Engine
+from engine.user_code.consent import trust
 from tui_app.cli.output import to_stderr
 from tui_app.leaving import STOPPED, on_stop_signals, resume_hint
 from tui_app.playground.app import Playground

@@ -16,9 +16,9 @@ from engine.config.fields import unquoted
 from engine.config.files import parse_value
 from engine.config.own import OwnSettings
 from engine.errors import UserError
-from engine.models.own.templates import template_names, write_template
-from engine.models.own.trust import is_trusted, readable_copy, trust
 from engine.service.commands import Command
+from engine.user_code.consent import is_trusted, readable_copy, trust
+from engine.user_code.templates import template_names, write_template
 from tui_app.playground.dialogs import Choice, Menu, Question
 from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.workspace import Workspace

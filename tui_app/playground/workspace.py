@@ -11,15 +11,15 @@ from engine import events
 from engine.config import Config
 from engine.config.own import OwnSettings
 from engine.config.root import when_it_changes
+from engine.config.train import learning_rate
 from engine.errors import UserError, explain
-from engine.models.own.trust import trust_if_named
 from engine.runs.continuing import steps_in
 from engine.runs.folder import RunFolder, Which
 from engine.runs.history import RunHistory
 from engine.service import commands
 from engine.service.replies import Done, Failed, Reply, RunState
 from engine.service.thread import Engine
-from engine.training.schedules import learning_rate
+from engine.user_code.consent import trust_if_named
 from tui_app.playground.experiments import Experiment
 from tui_app.playground.requests import Requests
 from tui_app.playground.views.lesson import Standing

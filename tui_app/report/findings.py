@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from engine.errors import explain_or_raise
-from engine.events import DataNotes, LrCurve, Notice, Sample, TaskResults, Working
+from engine.events import DataNotes, LabelResults, LrCurve, Notice, Sample, Working
 from engine.experiment.loaded import LoadedRun
 from engine.job import Job, within
-from engine.models.own.trust import UntrustedCodeError
 from engine.probes.inside import embedding_map
 from engine.probes.lr_finder import find_lr
 from engine.runs.choice import Choice, choose_checkpoint
@@ -18,6 +17,7 @@ from engine.runs.folder import Which
 from engine.runs.history import RunHistory
 from engine.runs.log import entries_in
 from engine.sampling.settings import SamplingSettings
+from engine.user_code.consent import UntrustedCodeError
 
 MOST_TOKENS_DRAWN = 100
 FEWEST_LR_STEPS = 120
@@ -38,7 +38,7 @@ class Findings:
     samples: tuple[Sample, ...] = ()
     embeddings: tuple[tuple[str, float, float], ...] = ()
     lr_curve: LrCurve | None = None
-    task: TaskResults | None = None
+    task: LabelResults | None = None
     left_out: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -90,7 +90,7 @@ def _examine(found: Findings) -> Job[None]:
         loaded = LoadedRun(found.history.run, found.which)
         found.step = loaded.step
         with found.attempting("The mistakes and the lr finder are" if labelled else "The lr finder is"):
-            typical = (yield from loaded.objective()).some_tokens(20_000)
+            typical = (yield from loaded.task()).example_tokens(20_000)
             found.has_data = True
             if labelled:
                 found.task = yield from loaded.results()

@@ -9,8 +9,8 @@ import pytest
 from engine.config.exercises import BLANK, Exercise, solved, unsolved
 from engine.config.root import model_settings
 from engine.errors import WrongAnswerError
-from engine.models.own.loading import load_class
-from engine.models.own.trust import trusting
+from engine.user_code.consent import trusting
+from engine.user_code.loading import load_class
 from tests.helpers import command
 
 RATES, PICK = (

@@ -14,7 +14,7 @@ from engine.data import baselines
 from engine.data.baselines import bigram_loss
 from engine.data.dataset import Dataset
 from engine.data.tokens.characters import CharTokenizer
-from engine.models.build import build_model
+from engine.factory import build_model
 from engine.runs.history import RunHistory
 from tests.helpers import tiny, train
 
@@ -57,16 +57,16 @@ def test_the_line_is_what_the_bigram_scores_on_millions_of_tokens():
     assert status.baselines["bigram"] == pytest.approx(status.metrics["val_loss"], abs=1e-5)
 
 
-def yardstick(val):
-    return Dataset(CharTokenizer("ab", bounded=False), {"val": val}, {}).yardstick()
+def comparison_key(val):
+    return Dataset(CharTokenizer("ab", bounded=False), {"val": val}, {}).comparison_key()
 
 
 def test_the_yardstick_sees_the_last_token():
     val = np.zeros(4_100_000, np.uint8)
-    assert yardstick(val) != yardstick(np.append(val[:-1], np.uint8(1)))
+    assert comparison_key(val) != comparison_key(np.append(val[:-1], np.uint8(1)))
 
 
 def test_the_yardstick_stays_the_one_that_stored_runs_hold():
     val = np.arange(3_000_000) % 2
     whole = hashlib.sha256(val.astype("<u4").tobytes() + b"2999999 2")
-    assert yardstick(val) == whole.hexdigest()[:16]
+    assert comparison_key(val) == whole.hexdigest()[:16]

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from engine.tasks.labels.labelled import find_scheme
 
 from engine.data.loading import load_data
 from engine.errors import UserError
-from engine.finetune.task import find_task
 from tests.engine.finetune.tables import built
 from tests.helpers import command, tiny, write_preset
 
@@ -38,7 +38,7 @@ def experiment(source, values=None):
 )
 def test_labels_that_mean_the_same_are_one_class(train, val, classes):
     config = experiment(table(train), {"data.val_source": table(val, "val.csv", 12)})
-    assert built(config).task.classes == classes
+    assert built(config).scheme.classes == classes
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_data_and_training_agree_on_classes_or_scores(labels, values, are_scores
     config = experiment(table(list(labels)), values)
     summary = command("data", write_preset(config), "--json").json
     assert bool(summary["scores"]) == (not summary["classes"]) == are_scores
-    assert set(built(config).task.classes) == set(summary["classes"])
+    assert set(built(config).scheme.classes) == set(summary["classes"])
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_data_and_training_agree_on_classes_or_scores(labels, values, are_scores
 def test_lists_of_tags_are_refused(labels):
     with pytest.raises(UserError, match=r"several tags.*data\.verbatim"):
         load_data(experiment(table(labels)))
-    assert len(built(experiment(table(labels), {"data.verbatim": True})).task.classes) == len(labels)
+    assert len(built(experiment(table(labels), {"data.verbatim": True})).scheme.classes) == len(labels)
 
 
 @pytest.mark.parametrize("split", ["grouped", "shuffled"])
@@ -81,7 +81,7 @@ def right_choices(rows, answers="auto"):
     values = {"data.text_columns": ["q"], "data.choice_columns": list("abc"), "data.split": "ordered"}
     config = experiment("table.csv", values | {"finetune.task": "choice", "finetune.answers": answers})
     corpus = load_data(config)
-    return find_task(config, corpus).targets([row for part in corpus.splits.values() for row in part])
+    return find_scheme(config, corpus).targets([row for part in corpus.splits.values() for row in part])
 
 
 @pytest.mark.parametrize(

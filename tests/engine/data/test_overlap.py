@@ -7,7 +7,7 @@ import pytest
 
 from engine.data.overlap import text_overlap
 from engine.runs.checkpoint import read_header
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import command, tiny, train, write_preset, write_words
 
 
@@ -40,19 +40,19 @@ def test_other_overlap_is_shown_beside_the_loss(values):
 
 
 def on_the_same_table(values):
-    table = task().data.source
+    table = labelled().data.source
     return tiny("gpt", {"data.source": table, "data.text_columns": ["a"], "model.block_size": 16} | values)
 
 
 @pytest.mark.parametrize("values", [{"data.fractions": [0.5, 0.5, 0.0]}, {"data.split": "ordered"}])
 def test_a_base_never_trains_on_the_validation_rows(values):
     recipe = on_the_same_table({})
-    following = task(
+    following = labelled(
         values=values | {"finetune.base": str(Path(write_preset(recipe, "base.toml")).absolute())}
     )
     assert read_header(train(following).checkpoint_file()).manifest.base_overlap == {}
 
-    leaking = write_preset(task(values=values | {"finetune.base": str(train(recipe).path.absolute())}))
+    leaking = write_preset(labelled(values=values | {"finetune.base": str(train(recipe).path.absolute())}))
     assert "The base has trained on" in command("run", leaking).refusal
     assert command("run", leaking, "--set", "data.allow_overlap=true", "--json").json["val_overlap"] > 0.4
 

@@ -8,7 +8,7 @@ import torch
 
 from engine.experiment.loaded import LoadedRun
 from tests.engine.finetune.llama import TEMPLATE, chat_config, saved_llama
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.engine.models.test_conformance import config_of
 from tests.helpers import command, train
 
@@ -98,7 +98,7 @@ def test_added_tokens_stay_whole_and_the_template_writes_its_own_start_token():
             ),
             '"word"',
         ),
-        (lambda: task(values={"model.style": "gpt2"}, steps=1), 'data.kind = "labelled"'),
+        (lambda: labelled(values={"model.style": "gpt2"}, steps=1), 'data.kind = "labelled"'),
     ],
 )
 def test_a_refusal_names_the_switch_that_is_in_the_way(make, switch):

@@ -7,7 +7,7 @@ import pytest
 
 from engine.runs.log import RunLog
 from tests.engine.finetune.llama import chat_config, conversation, saved_llama, write_conversations
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import command, tiny, train, write_words
 
 STYLE = {"model.style": "gpt2", "model.block_size": 40}
@@ -50,7 +50,7 @@ def test_no_row_is_in_any_file(kind, form):
 
 
 def test_no_labelled_row_is_in_any_file():
-    config = task(steps=1)
+    config = labelled(steps=1)
     assert command("export", train(config).path, "--to", "out").status == 0
     assert exported_rows(Path(config.data.source).read_text().splitlines()[1:]) == []
 

@@ -14,7 +14,7 @@ from engine.data.tokens.characters import CharTokenizer
 from engine.export.onnx import write_onnx
 from engine.models.mixture import Mixture, SharedCounts
 from engine.sampling.predict import Continuation
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.engine.models.own import USE_IT, preset, write_model
 from tests.engine.models.test_conformance import CONTEXT, VOCABULARY, model_of, scrambled
 from tests.helpers import command, tiny, train
@@ -85,5 +85,5 @@ def test_code_that_cannot_be_exported_is_named_and_nothing_is_left():
 
 
 def test_a_classifier_is_refused():
-    run = train(task("classify", steps=1))
+    run = train(labelled("classify", steps=1))
     assert "write text" in command("export", run.path, "--to", "out", "--format", "onnx").refusal

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import nplm_tui
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.engine.models.own import USE_IT, preset, write_model
 from tests.engine.models.test_conformance import config_of
 from tests.engine.test_pairs import by_category
@@ -48,7 +48,7 @@ def test_one_for_onnx_opens_too_and_a_users_model_with_it():
 
 
 def test_a_classifier_predicts():
-    run = train(task("classify", steps=3))
+    run = train(labelled("classify", steps=3))
     command("export", run.path, "--to", "out")
     assert (
         command("predict", "out", "bdo", "--json").json == command("predict", run.path, "bdo", "--json").json

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from engine.config import Config
-from engine.experiment.build import build_objective
-from engine.finetune.objective import TaskObjective
+from engine.experiment.opening import build_task
 from engine.job import finish
+from engine.tasks.labels.task import Labels
 from tests.helpers import tiny
 
 COLUMNS: dict[str, dict[str, Any]] = {
@@ -36,7 +36,7 @@ def write_table(count: int = 160) -> Path:
     return Path("table.csv").resolve()
 
 
-def task(shape: str = "classify", values: dict[str, Any] | None = None, **train: Any) -> Config:
+def labelled(shape: str = "classify", values: dict[str, Any] | None = None, **train: Any) -> Config:
     table = Path("table.csv").resolve() if Path("table.csv").exists() else write_table()
     chosen = {
         "data.source": str(table),
@@ -47,7 +47,7 @@ def task(shape: str = "classify", values: dict[str, Any] | None = None, **train:
     return tiny("gpt", chosen | COLUMNS[shape] | (values or {}), **train)
 
 
-def built(config: Config) -> TaskObjective:
-    objective = finish(build_objective(config))
-    assert isinstance(objective, TaskObjective)
-    return objective
+def built(config: Config) -> Labels:
+    task = finish(build_task(config))
+    assert isinstance(task, Labels)
+    return task

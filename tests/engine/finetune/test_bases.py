@@ -9,10 +9,10 @@ from engine.data.corpus import load_corpus
 from engine.data.labelled import load_labelled
 from engine.errors import UserError
 from engine.events import Notice, Working
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.runs.checkpoint import read_checkpoint
-from tests.engine.finetune.tables import built, task
+from tests.engine.finetune.tables import built, labelled
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_preset, write_words
 
 
@@ -24,31 +24,31 @@ def test_a_run_gives_its_shape_weights_and_token_ids_and_is_not_altered():
     base = train(tiny("gpt", {"model.embedding_dim": 12}))
     before, old = contents(base.path), read_checkpoint(base.checkpoint_file())
     Path("table.csv").write_text("a,ending\n" + "".join(f"bÅ{n}a,{n % 2}\n" for n in range(30)), "utf-8")
-    config = task(values={"finetune.base": str(base.path.resolve()), "model.dropout": 0.3})
-    objective = built(config)
-    assert objective.config.model == old.header.config.model.model_copy(update={"dropout": 0.3})
+    config = labelled(values={"finetune.base": str(base.path.resolve()), "model.dropout": 0.3})
+    task = built(config)
+    assert task.config.model == old.header.config.model.model_copy(update={"dropout": 0.3})
     characters = old.header.tokenizer["characters"]
-    assert objective.tokenizer.encode(characters).tolist() == list(range(1, len(characters) + 1))
-    assert objective.tokenizer.encode("Å")[0] > len(characters)
+    assert task.tokenizer.encode(characters).tolist() == list(range(1, len(characters) + 1))
+    assert task.tokenizer.encode("Å")[0] > len(characters)
     for name, weight in old.weights.items():
-        assert torch.equal(objective.state_dict()[name][: len(weight)], weight)
+        assert torch.equal(task.state_dict()[name][: len(weight)], weight)
     train(config)
     assert contents(base.path) == before
 
 
 def test_resume_needs_no_base():
     base = train(tiny("gpt"))
-    config = task(values={"finetune.base": str(base.path.resolve())})
+    config = labelled(values={"finetune.base": str(base.path.resolve())})
     whole, stopped = train(config), train(config, until=5)
     shutil.rmtree(base.path)
     assert_same_run(resume(stopped), whole)
 
 
 def test_a_preset_is_trained_once_for_the_same_settings_and_data():
-    config = task(values={"finetune.base": write_preset(tiny("gpt"))})
+    config = labelled(values={"finetune.base": write_preset(tiny("gpt"))})
 
     def pretrains() -> bool:
-        events = list(build_objective(config))
+        events = list(build_task(config))
         return any(isinstance(e, Notice) and "Pre-training" in e.text for e in events)
 
     assert command("data", write_preset(config, "task.toml"), "--json").json["items"] == 160
@@ -59,8 +59,8 @@ def test_a_preset_is_trained_once_for_the_same_settings_and_data():
 
 def test_interrupted_pretraining_goes_on_to_the_same_base():
     recipe = tiny("gpt")
-    config = task(values={"finetune.base": write_preset(recipe)})
-    job = build_objective(config)
+    config = labelled(values={"finetune.base": write_preset(recipe)})
+    job = build_task(config)
     next(e for e in job if isinstance(e, Working) and "pre-training" in e.activity and e.fraction)
     job.close()
     name, plain = "model.blocks.0.mlp.up.weight", read_checkpoint(train(recipe).checkpoint_file())
@@ -68,10 +68,10 @@ def test_interrupted_pretraining_goes_on_to_the_same_base():
 
 
 def test_a_fine_tuned_run_is_a_base_for_another_task():
-    first = built(task("similarity"))
-    second = built(task("entail", {"finetune.base": str(train(task("similarity")).path)}))
+    first = built(labelled("similarity"))
+    second = built(labelled("entail", {"finetune.base": str(train(labelled("similarity")).path)}))
     assert (len(second.tokenizer), second.tokenizer.start) == (len(first.tokenizer), first.tokenizer.start)
-    assert second.task.classes == ("no", "yes")
+    assert second.scheme.classes == ("no", "yes")
 
 
 @pytest.mark.parametrize("model", ["mlp", "gpt"])
@@ -81,7 +81,7 @@ def test_a_base_trains_further_as_a_language_model(model, before, after):
     Path("more.txt").write_text(Path("words.txt").read_text() + "zazo\n")
     values = {"data.kind": after, "data.source": "more.txt"}
     further, fresh = (
-        finish(build_objective(tiny(model, values | {"finetune.base": source})))
+        finish(build_task(tiny(model, values | {"finetune.base": source})))
         for source in (str(base.path.resolve()), "none")
     )
     assert finish(further.score("val"))["loss"] < finish(fresh.score("val"))["loss"] - 0.15
@@ -89,11 +89,11 @@ def test_a_base_trains_further_as_a_language_model(model, before, after):
 
 def test_a_base_that_cannot_serve_is_refused_by_name():
     with pytest.raises(UserError, match="Did you mean gpt-names"):
-        built(task(values={"finetune.base": "gpt-name"}))
+        built(labelled(values={"finetune.base": "gpt-name"}))
     with pytest.raises(UserError, match="An MLP cannot be fine-tuned on labels"):
-        built(task(values={"finetune.base": str(train(tiny("mlp")).path)}))
+        built(labelled(values={"finetune.base": str(train(tiny("mlp")).path)}))
     with pytest.raises(UserError, match="a base of its own"):
-        built(task(values={"finetune.base": "finetune-names"}))
+        built(labelled(values={"finetune.base": "finetune-names"}))
     with pytest.raises(UserError, match="needs labelled data"):
         train(tiny("gpt", {"finetune.freeze": "all"}))
 

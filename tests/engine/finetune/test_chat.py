@@ -12,12 +12,12 @@ from engine.data.dialogue import Dialogue, Turn
 from engine.data.pairs import load_pairs
 from engine.data.tokens.chat import ChatTokenizer
 from engine.errors import UserError
-from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.pretrained.hub import load_hub_model
 from engine.probes.inside import look_inside
-from engine.training import answers
+from engine.tasks import answers
 from tests.engine.finetune.llama import chat_config, conversation, saved_llama, write_conversations
 from tests.engine.test_pairs import reversing
 from tests.helpers import command, tiny, train
@@ -145,12 +145,12 @@ def test_the_probes_take_a_chat_model():
 def test_sharing_the_system_message_changes_neither_the_loss_nor_a_gradient(row, monkeypatch):
     saved_llama()
     monkeypatch.setattr(answers, "SHARING_ROW", row)
-    objective, results = finish(build_objective(chat_config({"finetune.lora_rank": 0}))), []
+    task, results = finish(build_task(chat_config({"finetune.lora_rank": 0}))), []
     for shortest in (1000, 8):
         monkeypatch.setattr(answers, "SHORTEST_OPENING", shortest)
-        batch = objective.draw(0, 9, slice(0, 9))
-        loss = objective(batch)[0]
-        results.append((batch.inputs.numel(), loss, torch.autograd.grad(loss, list(objective.parameters()))))
+        batch = task.draw(0, 9, slice(0, 9))
+        loss = task(batch)[0]
+        results.append((batch.inputs.numel(), loss, torch.autograd.grad(loss, list(task.parameters()))))
     (apart, *expected), (shared, *found) = results
     assert shared < apart
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)

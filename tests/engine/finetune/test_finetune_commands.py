@@ -2,17 +2,17 @@ from pathlib import Path
 
 import pytest
 
-from engine.events import NearestWords, Predicted, TaskResults
+from engine.events import LabelResults, NearestWords, Predicted
 from engine.job import finish
 from engine.runs.folder import RunFolder
 from engine.service import commands
 from engine.service.open_run import OpenRun
-from tests.engine.finetune.tables import SHAPES, task
+from tests.engine.finetune.tables import SHAPES, labelled
 from tests.helpers import assert_same_run, command, replies, tiny, train, write_preset
 
 
 def test_a_classifier_answers_texts_and_files_after_its_table_is_gone():
-    run = train(task(steps=60, eval_every=60)).path
+    run = train(labelled(steps=60, eval_every=60)).path
     Path("table.csv").unlink()
     answer = command("predict", run, "blko", "--json").json
     assert answer["label"] == "o"
@@ -30,7 +30,7 @@ def test_a_classifier_answers_texts_and_files_after_its_table_is_gone():
 
 
 def test_pairs_and_choices_are_asked_by_their_parts():
-    graded, choosing = (train(task(shape)).path for shape in ("similarity", "choice"))
+    graded, choosing = (train(labelled(shape)).path for shape in ("similarity", "choice"))
     score = command("predict", graded, "bda", "klmo", "--json").json["score"]
     assert 80 < score < 160
     assert command("predict", graded, "klmo | bda", "--json").json["score"] == pytest.approx(score)
@@ -48,7 +48,7 @@ def test_a_plain_language_model_has_nothing_to_predict():
 
 
 def test_results_agree_with_the_run_and_with_predict():
-    run = train(task(steps=2))
+    run = train(labelled(steps=2))
     results = command("results", run.path, "--json").json
     confusion, mistakes = results["confusion"], results["mistakes"]
     right, total = sum(row[n] for n, row in enumerate(confusion)), sum(map(sum, confusion))
@@ -61,18 +61,18 @@ def test_results_agree_with_the_run_and_with_predict():
         mistakes[0]["confidence"], abs=1e-5
     )
     assert "true \\ predicted" in command("results", run.path).out
-    assert "off by" in command("results", train(task("similarity", steps=2)).path).out
+    assert "off by" in command("results", train(labelled("similarity", steps=2)).path).out
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_passes_the_overfit_check(shape):
-    preset = write_preset(task(shape, {"probe.overfit_examples": 6, "model.embedding_dim": 16}))
+    preset = write_preset(labelled(shape, {"probe.overfit_examples": 6, "model.embedding_dim": 16}))
     report = command("overfit", preset, "--json").json
     assert report["passed"] and report["steps"] < 500
 
 
 def test_data_lr_finder_and_sweep_take_a_labelled_task():
-    preset = write_preset(task(values={"model.block_size": 7, "probe.lr_steps": 20}, epochs=0.5))
+    preset = write_preset(labelled(values={"model.block_size": 7, "probe.lr_steps": 20}, epochs=0.5))
     long = sum(len(line.split(",")[0]) > 5 for line in Path("table.csv").read_text().splitlines())
     assert command("data", preset, "--json").json["truncated"] == long > 0
     assert len(command("lr-find", preset, "--json").json["rates"]) > 5
@@ -88,12 +88,12 @@ def test_asking_during_training_leaves_the_run_as_it_was():
 
     def ask():
         results, predicted = last(commands.Results()), last(commands.Predict(("bka",)))
-        assert isinstance(results, TaskResults) and isinstance(predicted, Predicted)
+        assert isinstance(results, LabelResults) and isinstance(predicted, Predicted)
         assert isinstance(last(commands.Neighbours("a")), NearestWords)
         assert last(commands.Inspect()).heatmaps
 
-    finish(commands.Start(task(), "asked").job(run))
+    finish(commands.Start(labelled(), "asked").job(run))
     while run.state.is_writer:
         finish(run.train_a_little())
         ask()
-    assert_same_run(RunFolder(run.state.run_dir), train(task()))
+    assert_same_run(RunFolder(run.state.run_dir), train(labelled()))

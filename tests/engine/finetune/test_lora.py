@@ -8,14 +8,14 @@ import torch
 import transformers
 
 from engine.errors import UserError
-from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.models.lora import base_names
 from engine.runs.checkpoint import read_checkpoint
 from engine.training.loop import Trainer
 from tests.engine.finetune.llama import chat_config, saved_llama
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.engine.test_hub import saved
 from tests.engine.test_pairs import by_category
 from tests.helpers import assert_same_run, command, resume, tiny, train
@@ -37,8 +37,8 @@ def hub(kind):
 
 
 EXPERIMENTS = {
-    "labels on gpt1": lambda: task(values=on(hub("gpt1")), steps=20),
-    "labels alone, untied": lambda: task(
+    "labels on gpt1": lambda: labelled(values=on(hub("gpt1")), steps=20),
+    "labels alone, untied": lambda: labelled(
         values=on(hub("gpt2-untied"), **{"finetune.lm_weight": 0.0}), steps=20
     ),
     "text on gpt2": lambda: tiny("gpt", on(hub("gpt2"), **{"data.kind": "text"})),
@@ -52,9 +52,9 @@ every_experiment = pytest.mark.parametrize("experiment", EXPERIMENTS)
 def test_it_starts_as_the_base_and_only_adapters_move(experiment):
     config = EXPERIMENTS[experiment]()
     adapted, plain = (
-        finish(build_objective(each)) for each in (config, config.with_values({"finetune.lora_rank": 0}))
+        finish(build_task(each)) for each in (config, config.with_values({"finetune.lora_rank": 0}))
     )
-    tokens = adapted.some_tokens(12)[None]
+    tokens = adapted.example_tokens(12)[None]
     torch.testing.assert_close(adapted.model.eval()(tokens), plain.model.eval()(tokens))
 
     before = {name: weight.clone() for name, weight in adapted.state_dict().items()}
@@ -79,8 +79,8 @@ def test_a_checkpoint_holds_no_weight_of_the_base_and_resumes_exactly(experiment
 def test_merged_it_computes_the_same_and_its_export_needs_no_base(experiment):
     run = train(EXPERIMENTS[experiment]())
     loaded = LoadedRun(run)
-    unmerged = finish(loaded.objective())
-    tokens = unmerged.some_tokens(12)[None]
+    unmerged = finish(loaded.task())
+    tokens = unmerged.example_tokens(12)[None]
     expected = unmerged.model.eval()(tokens)
     torch.testing.assert_close(loaded.model.eval()(tokens), expected, atol=1e-4, rtol=1e-4)
 

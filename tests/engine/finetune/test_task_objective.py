@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from engine.tasks.labels.labelled import LabelScheme, label_metrics
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
@@ -11,11 +12,10 @@ from engine.data.labelled import Row
 from engine.data.tokens.characters import CharTokenizer
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
-from engine.finetune.sequences import encode_row
-from engine.finetune.task import Task, task_metrics
 from engine.job import finish
+from engine.tasks.labels.sequences import encode_row
 from engine.training.loop import Trainer
-from tests.engine.finetune.tables import SHAPES, built, task
+from tests.engine.finetune.tables import SHAPES, built, labelled
 from tests.helpers import assert_same_run, resume, train
 
 LETTERS = MarkedTokenizer(CharTokenizer("abc", bounded=True))
@@ -67,19 +67,19 @@ def test_truncation_is_counted_and_keeps_the_marks(shape, texts, context):
 )
 def test_freeze_and_lambda_change_exactly_the_weights_they_should(freeze, lm_weight, moving):
     chosen = {"finetune.freeze": freeze, "finetune.lm_weight": lm_weight}
-    objective = built(task(values=UNTIED | chosen, weight_decay=0.1))
-    before = {name: weight.clone() for name, weight in objective.state_dict().items()}
-    Trainer(objective).advance([0.01] * 3)
-    moved = {name for name, weight in objective.state_dict().items() if not torch.equal(weight, before[name])}
+    task = built(labelled(values=UNTIED | chosen, weight_decay=0.1))
+    before = {name: weight.clone() for name, weight in task.state_dict().items()}
+    Trainer(task).advance([0.01] * 3)
+    moved = {name for name, weight in task.state_dict().items() if not torch.equal(weight, before[name])}
     assert moved == {name for name in before if name.startswith("head.") or name.split(".")[1] in moving}
 
 
 def test_the_gradient_is_that_of_l2_plus_lambda_times_l1():
     def gradient(lm_weight):
-        objective = built(task(values={"model.style": "gpt1", "finetune.lm_weight": lm_weight}))
-        total, task_loss, lm_loss = Trainer(objective).passes.gradient(0, objective.config.train)
+        task = built(labelled(values={"model.style": "gpt1", "finetune.lm_weight": lm_weight}))
+        total, task_loss, lm_loss = Trainer(task).passes.gradient(0, task.config.train)
         assert total == pytest.approx(task_loss + lm_weight * lm_loss)
-        return objective.head.linear.weight.grad, objective.model.embedding.weight.grad
+        return task.head.linear.weight.grad, task.model.embedding.weight.grad
 
     (head, none), (same_head, half), (_, whole) = map(gradient, (0.0, 0.5, 1.0))
     assert torch.equal(head, same_head)
@@ -90,25 +90,25 @@ def test_the_gradient_is_that_of_l2_plus_lambda_times_l1():
 @pytest.mark.parametrize("style", ["gpt1", "modern"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_padding_and_packing_change_no_prediction_and_no_loss(shape, style):
-    objective = built(task(shape, {"model.style": style, "model.block_init": "normal"}))
+    task = built(labelled(shape, {"model.style": style, "model.block_init": "normal"}))
     with torch.no_grad():
-        for weight in objective.parameters():
+        for weight in task.parameters():
             weight.add_(0.3 * torch.randn_like(weight))
-    reading = finish(objective.read("val"))
+    reading = finish(task.read("val"))
     lm_losses = []
-    for row, outputs in zip(objective.rows["val"], reading.outputs, strict=True):
-        sequences = [torch.tensor([ids]) for ids in encode_row(row, shape, objective.tokenizer, 16).sequences]
-        features = torch.stack([objective.model.states(ids)[0, -1] for ids in sequences])
-        torch.testing.assert_close(objective.head(features[None])[0], outputs, atol=1e-4, rtol=0)
-        lm_losses += [
-            F.cross_entropy(objective.model(i)[0, :-1], i[0, 1:], reduction="none") for i in sequences
-        ]
+    for row, outputs in zip(task.rows["val"], reading.outputs, strict=True):
+        sequences = [torch.tensor([ids]) for ids in encode_row(row, shape, task.tokenizer, 16).sequences]
+        features = torch.stack([task.model.states(ids)[0, -1] for ids in sequences])
+        torch.testing.assert_close(task.head(features[None])[0], outputs, atol=1e-4, rtol=0)
+        lm_losses += [F.cross_entropy(task.model(i)[0, :-1], i[0, 1:], reduction="none") for i in sequences]
     assert reading.lm_loss == pytest.approx(torch.cat(lm_losses).mean().item(), abs=1e-4)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_learns(shape):
-    status = train(task(shape, {"model.embedding_dim": 16}, steps=60, eval_every=60, batch_size=16)).status()
+    status = train(
+        labelled(shape, {"model.embedding_dim": 16}, steps=60, eval_every=60, batch_size=16)
+    ).status()
     assert status.series == ("loss", "task_loss", "lm_loss")
     assert status.metrics["val_pearson" if shape == "similarity" else "val_accuracy"] > 0.9
     assert status.baselines.get("majority_accuracy", 0) < 0.9
@@ -116,38 +116,38 @@ def test_each_shape_learns(shape):
 
 @pytest.mark.parametrize("freeze", ["none", "all"])
 def test_resume_is_exact(freeze):
-    config = task("entail", {"finetune.freeze": freeze, "model.style": "gpt1", "data.limit": 20})
+    config = labelled("entail", {"finetune.freeze": freeze, "model.style": "gpt1", "data.limit": 20})
     assert_same_run(resume(train(config, until=7)), train(config))
 
 
 def test_a_frozen_model_reads_each_batch_once():
-    objective = built(task(values={"finetune.freeze": "all", "data.limit": 24}))
+    task = built(labelled(values={"finetune.freeze": "all", "data.limit": 24}))
     passes = []
-    objective.model.embedding.register_forward_hook(lambda *_: passes.append(1))
-    Trainer(objective).advance([0.01] * 12)
+    task.model.embedding.register_forward_hook(lambda *_: passes.append(1))
+    Trainer(task).advance([0.01] * 12)
     assert len(passes) == 3
 
 
 def test_epochs_are_recorded_as_steps_and_give_way_to_steps():
-    config = task(values={"data.limit": 20}, epochs=3.0)
+    config = labelled(values={"data.limit": 20}, epochs=3.0)
     recorded = train(config).config().train
     assert (recorded.steps, recorded.epochs) == (8, None)
     assert built(config.with_values({"train.steps": 5})).config.train.steps == 5
 
 
 def test_a_large_lambda_is_no_divergence():
-    assert train(task(values={"finetune.lm_weight": 500.0}, steps=2)).status().status == "finished"
+    assert train(labelled(values={"finetune.lm_weight": 500.0}, steps=2)).status().status == "finished"
 
 
 def test_metrics_match_their_definitions():
     outputs, truth = np.eye(3, dtype=np.float32)[[0, 0, 1, 1]], np.float32([0, 1, 1, 1])
-    scores = task_metrics(Task(shape="classify", classes=("a", "b", "unused")), outputs, truth)
+    scores = label_metrics(LabelScheme(shape="classify", classes=("a", "b", "unused")), outputs, truth)
     assert scores == pytest.approx({"accuracy": 0.75, "f1": (2 / 3 + 4 / 5) / 2})
-    graded, values = Task(shape="similarity"), np.float32([1, 4, 2, 8])
-    assert task_metrics(graded, values[:, None], truth)["pearson"] == pytest.approx(
+    graded, values = LabelScheme(shape="similarity"), np.float32([1, 4, 2, 8])
+    assert label_metrics(graded, values[:, None], truth)["pearson"] == pytest.approx(
         np.corrcoef(values, truth)[0, 1]
     )
-    assert task_metrics(graded, np.ones((4, 1), np.float32), truth) == {"pearson": 0.0}
+    assert label_metrics(graded, np.ones((4, 1), np.float32), truth) == {"pearson": 0.0}
 
 
 def relabelled(labels):
@@ -158,9 +158,9 @@ def relabelled(labels):
 
 @pytest.mark.parametrize("labels", [["1", "2"], ["0", "1"], ["A", "B"], ["x", "y"], ["p", "q"]])
 def test_the_right_choice_may_be_named_in_several_ways(labels):
-    objective = built(task("choice", relabelled(labels)))
-    rows = objective.rows["train"]
-    assert objective.task.targets(rows) == [labels.index(row.label) for row in rows]
+    task = built(labelled("choice", relabelled(labels)))
+    rows = task.rows["train"]
+    assert task.scheme.targets(rows) == [labels.index(row.label) for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_the_right_choice_may_be_named_in_several_ways(labels):
     ],
 )
 def test_labels_are_classes_or_a_score(shape, labels, classes):
-    assert built(task(shape, relabelled(labels))).task.classes == classes
+    assert built(labelled(shape, relabelled(labels))).scheme.classes == classes
 
 
 @pytest.mark.parametrize(
@@ -191,4 +191,4 @@ def test_labels_are_classes_or_a_score(shape, labels, classes):
 )
 def test_a_table_that_does_not_fit_its_task_is_refused(shape, labels, values, message):
     with pytest.raises(UserError, match=message):
-        built(task(shape, relabelled(labels) | values))
+        built(labelled(shape, relabelled(labels) | values))

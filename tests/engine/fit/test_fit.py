@@ -9,8 +9,8 @@ import nplm_tui
 from engine.events import FitReport, Progress
 from engine.fit import heat, plan, race
 from engine.fit.record import Record, open_fit
-from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder
+from engine.runs.lock import RunLock
 from tests.engine.finetune.tables import write_table
 from tests.helpers import (
     assert_same_run,
@@ -94,10 +94,10 @@ def test_with_no_time_at_all_each_kind_still_gets_a_model_and_its_next_commands(
 
 def test_dropped_part_way_it_holds_the_best_so_far_and_goes_on_to_the_same_end():
     given = {"data.source": str(write_words(count=40)), "train.threads": 1}
-    claim = Claim(run := open_fit(given, 5, Path("stopped"), None))
-    with closing(race.fit(claim)) as job:
+    run_lock = RunLock(run := open_fit(given, 5, Path("stopped"), None))
+    with closing(race.fit(run_lock)) as job:
         next(each for each in job if isinstance(each, FitReport) and len(each.candidates) == 3)
-    claim.release()
+    run_lock.release()
     assert run.status().status == "stopped" and command("sample", "stopped").status == 0
     assert "without train.steps" in command("resume", "stopped", "--set", "train.steps=9").refusal
     write_words(count=41)

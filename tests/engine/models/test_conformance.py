@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 from engine.config.families import DECLARED, FAMILIES
-from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
+from engine.experiment.opening import build_task
+from engine.factory import build_model, layer_sizes, parameter_count
 from engine.job import finish
-from engine.models.build import build_model, layer_sizes, parameter_count
 from engine.probes.diagram import draw_model
 from engine.probes.trace import trace
 from engine.runs.folder import RunFolder
@@ -23,7 +23,7 @@ from engine.sampling.predict import Continuation
 from engine.sampling.settings import SamplingSettings
 from engine.service import commands
 from engine.service.open_run import OpenRun
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import assert_same_run, command, replies, resume, tiny, train
 
 GPT_SWITCHES = {
@@ -117,9 +117,9 @@ def test_it_sees_the_past_and_not_the_future(form):
 
 @every_form
 def test_an_item_scores_the_same_whatever_is_packed_beside_it(form):
-    objective = finish(build_objective(config_of(form)))
-    model, boundary = scrambled(objective.model), objective.tokenizer.boundary
-    stream = torch.from_numpy(objective.dataset.streams["val"].astype(np.int64))
+    task = finish(build_task(config_of(form)))
+    model, boundary = scrambled(task.model), task.tokenizer.boundary
+    stream = torch.from_numpy(task.dataset.streams["val"].astype(np.int64))
     starts = (stream == boundary).nonzero()[:, 0].tolist()
     items = [stream[None, start : end + 1] for start, end in itertools.pairwise(starts)]
     assert boundary == 0 and len(items) > 10
@@ -127,7 +127,7 @@ def test_an_item_scores_the_same_whatever_is_packed_beside_it(form):
         F.cross_entropy(logits_after_each_token(model, item[:, :-1])[0], item[0, 1:], reduction="none")
         for item in items
     ]
-    assert finish(objective.score("val"))["loss"] == pytest.approx(torch.cat(alone).mean().item(), abs=1e-5)
+    assert finish(task.score("val"))["loss"] == pytest.approx(torch.cat(alone).mean().item(), abs=1e-5)
 
 
 @every_form
@@ -179,7 +179,11 @@ def test_its_diagram_holds_every_parameter_once(form):
 def test_no_probe_changes_the_run(family):
     config = config_of(family, {"probe.lr_steps": 20, "probe.overfit_steps": 10})
     probes = [commands.Generate(SamplingSettings(n=2)), commands.Explain("ba"), commands.Inspect("ba")]
-    probes += [commands.Trace("bado", 1), commands.Glimpse(), commands.DrawModel(config.model, VOCABULARY)]
+    probes += [
+        commands.Trace("bado", 1),
+        commands.PreviewSamples(),
+        commands.DrawModel(config.model, VOCABULARY),
+    ]
     probes += [commands.Measure(config), commands.DescribeData(config), commands.ScoreTest()]
     if DECLARED[family].learns_by_gradient:
         probes += [commands.Neighbours("a"), commands.FindLr(config), commands.Overfit(config)]
@@ -210,5 +214,5 @@ def test_it_is_reported_and_exported(family):
 @pytest.mark.parametrize("family", [family for family in FAMILIES if model_of(family).sequential])
 def test_a_sequential_one_is_fine_tuned_on_labels(family):
     base = train(config_of(family, {"model.block_size": 16}))
-    tuned = train(task(values={"finetune.base": str(base.path.resolve())}, steps=80))
+    tuned = train(labelled(values={"finetune.base": str(base.path.resolve())}, steps=80))
     assert command("predict", tuned.path, "bdo", "--json").json["label"] == "o"

@@ -11,10 +11,10 @@ from torch.nn import functional as F
 
 from engine.config.files import load_config
 from engine.config.root import model_settings
-from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
+from engine.experiment.opening import build_task
+from engine.factory import build_model, parameter_count
 from engine.job import finish
-from engine.models.build import build_model, parameter_count
 from engine.probes.inside import look_inside
 from engine.training.loop import Trainer
 from tests.helpers import command, tiny, train, write_preset
@@ -174,19 +174,19 @@ def test_from_zeros_only_the_output_bias_can_learn():
 @pytest.mark.parametrize("family", ["mlp", "gpt"])
 def test_label_smoothing_changes_the_gradient_and_no_reported_loss(family):
     plain, smoothed = (
-        Trainer(finish(build_objective(tiny(family, label_smoothing=share)))) for share in (0.0, 0.3)
+        Trainer(finish(build_task(tiny(family, label_smoothing=share)))) for share in (0.0, 0.3)
     )
     plain.advance([0.01] * 5)
-    smoothed.objective.load_state_dict(plain.objective.state_dict())
-    assert finish(smoothed.objective.final_metrics()) == finish(plain.objective.final_metrics())
-    assert smoothed.objective.train() and plain.objective.train() and not smoothed.shortcut
+    smoothed.task.load_state_dict(plain.task.state_dict())
+    assert finish(smoothed.task.final_metrics()) == finish(plain.task.final_metrics())
+    assert smoothed.task.train() and plain.task.train() and not smoothed.numpy_steps
     assert smoothed.passes.gradient(0, smoothed.settings).equal(plain.passes.gradient(0, plain.settings))
     assert not torch.allclose(smoothed.optimizer.gradients()[-1], plain.optimizer.gradients()[-1])
 
-    objective = smoothed.objective.eval()
-    batch = objective.draw(0, 8, slice(0, 8))
-    logits = objective.model(batch.inputs, *[batch.positions] * objective.model.sequential).flatten(0, -2)
-    assert objective(batch) == F.cross_entropy(logits, batch.targets.flatten())
+    task = smoothed.task.eval()
+    batch = task.draw(0, 8, slice(0, 8))
+    logits = task.model(batch.inputs, *[batch.positions] * task.model.sequential).flatten(0, -2)
+    assert task(batch) == F.cross_entropy(logits, batch.targets.flatten())
 
 
 BATCH_NORM = {"model.norm": "batch", "model.layers": 2}

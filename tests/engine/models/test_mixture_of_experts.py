@@ -6,7 +6,7 @@ import pytest
 
 from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder
-from engine.training import runtime
+from engine.runtime import choice as runtime
 from tests.engine.models.own import EXPERTS, USE_IT, preset, write_model
 from tests.helpers import command
 

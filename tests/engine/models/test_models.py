@@ -6,8 +6,8 @@ import torch
 from torch.nn import functional as F
 
 from engine.config.root import model_settings
-from engine.models.build import build_model, parameter_count
-from engine.models.kernels import BitDropout, SigmoidTanh
+from engine.factory import build_model, parameter_count
+from engine.fast.kernels import BitDropout, SigmoidTanh
 
 
 def test_published_parameter_counts():

@@ -12,8 +12,6 @@ from safetensors.torch import load_file
 from engine.config.files import load_config
 from engine.experiment.loaded import LoadedRun
 from engine.job import finish
-from engine.models.own.templates import template_names
-from engine.models.own.trust import trust
 from engine.probes.diagram import draw_model
 from engine.probes.inside import look_inside
 from engine.probes.trace import trace
@@ -21,6 +19,8 @@ from engine.runs.folder import RunFolder
 from engine.sampling.settings import SamplingSettings
 from engine.service import commands
 from engine.service.open_run import OpenRun
+from engine.user_code.consent import trust
+from engine.user_code.templates import template_names
 from tests.engine.models.own import CONVOLUTION, USE_IT, preset, write_model
 from tests.helpers import assert_same_run, command, replies, resume, train
 

@@ -5,16 +5,16 @@ import pytest
 import torch
 
 from engine.config.files import load_config
+from engine.config.train import learning_rate, lr_share
 from engine.errors import UserError
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.models import gpt
 from engine.probes.inside import look_inside
 from engine.probes.lr_finder import find_lr, suggest
 from engine.probes.overfit import check_overfit, memorise
-from engine.training.language import LanguageObjective
+from engine.tasks.next_token import NextToken
 from engine.training.loop import Trainer
-from engine.training.schedules import learning_rate, lr_share
 from tests.helpers import tiny, train
 from tui_app.playground.views.layers import pace
 
@@ -92,29 +92,29 @@ def test_the_floor_is_the_conditional_entropy(tmp_path):
 
 
 def planted(preset="mlp-classic", *extra):
-    return finish(build_objective(load_config(preset, [*extra, "probe.overfit_steps=200"])))
+    return finish(build_task(load_config(preset, [*extra, "probe.overfit_steps=200"])))
 
 
-def assert_fails(objective, suspect):
-    report = finish(memorise(objective))
+def assert_fails(task, suspect):
+    report = finish(memorise(task))
     assert report.passed is False
     assert suspect in report.message
 
 
 def test_detached_gradients_fail():
-    objective = planted("mlp")
-    objective.model.register_forward_hook(lambda _, __, logits: logits.detach())
-    assert_fails(objective, "detached")
+    task = planted("mlp")
+    task.model.register_forward_hook(lambda _, __, logits: logits.detach())
+    assert_fails(task, "detached")
 
 
 def test_shuffled_targets_fail(monkeypatch):
-    sound = LanguageObjective.overfit_batch
+    sound = NextToken.overfit_batch
 
     def shuffled(self, examples):
         batch = sound(self, examples)
         return dataclasses.replace(batch, targets=batch.targets[torch.randperm(examples)])
 
-    monkeypatch.setattr(LanguageObjective, "overfit_batch", shuffled)
+    monkeypatch.setattr(NextToken, "overfit_batch", shuffled)
     assert_fails(planted("mlp"), "targets")
 
 
@@ -133,11 +133,11 @@ def test_a_bad_rate_is_named(rate, suspect):
 
 @pytest.mark.parametrize("model", ["mlp", "gpt"])
 def test_looking_inside_changes_nothing(model):
-    watched, alone = (Trainer(finish(build_objective(tiny(model, optimizer="muon")))) for _ in range(2))
+    watched, alone = (Trainer(finish(build_task(tiny(model, optimizer="muon")))) for _ in range(2))
     watched.advance([0.01] * 5)
     inside = look_inside(watched, "")
     assert watched.advance([0.01] * 5).tobytes() == alone.advance([0.01] * 10)[5:].tobytes()
-    assert len(inside.embeddings) == len(watched.objective.tokenizer)
+    assert len(inside.embeddings) == len(watched.task.tokenizer)
     assert all(layer.gradient_rms > 0 and layer.update_ratio > 0 for layer in inside.layers)
     assert len(inside.layers) >= 3
     assert [sum(row) for row in inside.heatmaps[0].values] == pytest.approx(
@@ -147,8 +147,8 @@ def test_looking_inside_changes_nothing(model):
 
 def test_classic_initialisation_shows_as_saturation():
     def saturated(init):
-        objective = finish(build_objective(load_config("mlp-classic", [f"model.init={init}"])))
-        return 100 * look_inside(Trainer(objective), "").outputs[0].saturated
+        task = finish(build_task(load_config("mlp-classic", [f"model.init={init}"])))
+        return 100 * look_inside(Trainer(task), "").outputs[0].saturated
 
     assert saturated("classic") > 50 > 5 > saturated("scaled")
 
@@ -156,10 +156,10 @@ def test_classic_initialisation_shows_as_saturation():
 @pytest.mark.parametrize(("schedule", "last_update"), [("linear", 299), ("cosine", 299), ("step", 149)])
 def test_a_finished_run_shows_its_last_real_update(schedule, last_update):
     config = tiny(optimizer="adamw", lr=0.02, steps=300, schedule=schedule, final_lr_ratio=0.0)
-    trainer = Trainer(finish(build_objective(config)))
+    trainer = Trainer(finish(build_task(config)))
     rates, weight = (
         [learning_rate(config.train, s) for s in range(300)],
-        trainer.objective.model.hidden.weight,
+        trainer.task.model.hidden.weight,
     )
     trainer.advance(rates[:last_update])
     before = weight.detach().clone()
@@ -171,15 +171,15 @@ def test_a_finished_run_shows_its_last_real_update(schedule, last_update):
 
 
 def test_the_update_shown_is_the_clipped_one():
-    trainer = Trainer(finish(build_objective(tiny("mlp", {"model.init": "classic"}, clip=0.1))))
-    weight = trainer.objective.model.output.weight
+    trainer = Trainer(finish(build_task(tiny("mlp", {"model.init": "classic"}, clip=0.1))))
+    weight = trainer.task.model.output.weight
     before, shown = weight.detach().clone(), look_inside(trainer, "").layers[-1]
     trainer.advance([trainer.settings.lr])
     assert shown.update_ratio == pytest.approx(float((weight.detach() - before).norm() / before.norm()), 1e-3)
 
 
 def test_layers_that_start_at_zero_are_not_called_slow():
-    inside = look_inside(Trainer(finish(build_objective(tiny("gpt")))), "")
+    inside = look_inside(Trainer(finish(build_task(tiny("gpt")))), "")
     words = {layer.name: pace(layer, 1.0)[0] for layer in inside.layers}
     assert (words["output"], words["embedding"]) == ("all zero", "no signal")
     assert "slow" not in words.values()

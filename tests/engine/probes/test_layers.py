@@ -2,24 +2,24 @@ import numpy as np
 import pytest
 import torch
 
-from engine.experiment.build import build_objective
 from engine.experiment.loaded import LoadedRun
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.probes.layers import layer_outputs
 from engine.runs.history import RunHistory
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import resume, tiny, train
 
 
-def outputs_of(objective):
-    return {each.name: each for each in layer_outputs(objective)}
+def outputs_of(task):
+    return {each.name: each for each in layer_outputs(task)}
 
 
 @pytest.mark.parametrize(("activation", "bias"), [("relu", -100), ("tanh", 100), ("sigmoid", -100)])
 def test_a_unit_that_is_flat_for_every_example_is_dead(activation, bias):
-    objective = finish(build_objective(tiny(values={"model.activation": activation, "model.layers": 2})))
-    objective.model.hidden.bias.detach()[:4] = bias
-    first = outputs_of(objective)[f"layer 0 {activation}"]
+    task = finish(build_task(tiny(values={"model.activation": activation, "model.layers": 2})))
+    task.model.hidden.bias.detach()[:4] = bias
+    first = outputs_of(task)[f"layer 0 {activation}"]
     assert first.dead == 4 / 16
     assert first.active < 0.75 if activation == "relu" else first.saturated >= 0.25
 
@@ -37,7 +37,7 @@ def test_a_unit_that_is_flat_for_every_example_is_dead(activation, bias):
     ],
 )
 def test_every_layer_has_its_values_and_their_gradients(values, names):
-    outputs = outputs_of(finish(LoadedRun(train(tiny(values=values))).objective()))
+    outputs = outputs_of(finish(LoadedRun(train(tiny(values=values))).task()))
     assert list(outputs) == [*names, "logits"]
     assert all(each.values.deviation and each.gradients.deviation for each in outputs.values())
     assert outputs["logits"].gradients.mean == pytest.approx(0, abs=1e-8)  # a softmax's gradients add up to 0
@@ -45,8 +45,8 @@ def test_every_layer_has_its_values_and_their_gradients(values, names):
 
 @pytest.mark.parametrize("freeze", ["none", "all"])
 def test_so_has_a_fine_tuned_model(freeze):
-    run = train(task(values={"finetune.base": "none", "finetune.freeze": freeze}, steps=2))
-    assert outputs_of(finish(LoadedRun(run).objective()))["block 0 output"].values.deviation
+    run = train(labelled(values={"finetune.base": "none", "finetune.freeze": freeze}, steps=2))
+    assert outputs_of(finish(LoadedRun(run).task()))["block 0 output"].values.deviation
 
 
 def test_the_logged_update_is_that_steps():

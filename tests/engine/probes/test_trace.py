@@ -13,7 +13,7 @@ from engine.probes.trace import default_text, trace
 from engine.runs.folder import RunFolder
 from engine.service import commands
 from engine.service.open_run import OpenRun
-from tests.engine.finetune.tables import COLUMNS, task
+from tests.engine.finetune.tables import COLUMNS, labelled
 from tests.helpers import assert_same_run, command, resume, tiny, train
 
 
@@ -60,17 +60,17 @@ def test_a_gpt_shows_each_head_and_what_it_would_say_after_each_block():
 
 def test_a_head_that_is_off_is_a_head_whose_output_weights_are_zero():
     loaded = LoadedRun(train(gpt()))
-    objective = finish(loaded.objective())
-    off, scored = finish(trace(loaded, "bad", off=((0, 1),))), finish(score_without(objective, ((0, 1),)))
-    assert scored.unaltered_loss == finish(objective.score("val"))["loss"] != scored.loss
-    for model in (loaded.model, objective.model):
+    task = finish(loaded.task())
+    off, scored = finish(trace(loaded, "bad", off=((0, 1),))), finish(score_without(task, ((0, 1),)))
+    assert scored.unaltered_loss == finish(task.score("val"))["loss"] != scored.loss
+    for model in (loaded.model, task.model):
         model.blocks[0].attention.out.weight.detach()[:, 4:] = 0
     assert dict(off.next) == pytest.approx(dict(finish(trace(loaded, "bad")).next), abs=1e-6)
-    assert scored.loss == pytest.approx(finish(objective.score("val"))["loss"], abs=1e-6)
+    assert scored.loss == pytest.approx(finish(task.score("val"))["loss"], abs=1e-6)
 
 
 @pytest.mark.parametrize(
-    "make", [gpt, lambda: task(values={"finetune.base": "none", "finetune.freeze": "all"})]
+    "make", [gpt, lambda: labelled(values={"finetune.base": "none", "finetune.freeze": "all"})]
 )
 def test_switching_off_leaves_a_training_run_as_it_was(make):
     config, off = make(), ((0, None), (0, 1))
@@ -84,12 +84,12 @@ def test_switching_off_leaves_a_training_run_as_it_was(make):
 
 @pytest.mark.parametrize("shape", COLUMNS)
 def test_a_fine_tuned_model_is_traced_to_its_answer(shape):
-    loaded = LoadedRun(train(task(shape, steps=3)))
+    loaded = LoadedRun(train(labelled(shape, steps=3)))
     text = finish(default_text(loaded))
     [answer] = finish(loaded.predictor.predict(loaded.predictor.typed([text]))).predictions
     expected = answer.probabilities or {f"score {answer.score:.3g}": 1}
     assert dict(finish(trace(loaded, text)).next) == pytest.approx(expected, abs=1e-6)
-    assert len(finish(loaded.glimpse()).answers) > 1
+    assert len(finish(loaded.preview_samples()).answers) > 1
 
 
 def test_the_command():

@@ -81,8 +81,8 @@ def test_a_classifier_with_one_answer_is_named():
         "text,label\n" + "".join(f"{w},{'usual' if n % 6 else 'rare'}\n" for n, w in enumerate(words))
     )
     data = {"data.kind": "labelled", "data.source": str(table), "data.text_columns": ["text"]}
-    task = {"data.label_column": "label", "finetune.base": "none", "train.steps": 12, "device": "cpu"}
-    verdict = judge(RunHistory(train(validated(merged({}, MODELS["gpt"] | data | task)))))
+    labelled = {"data.label_column": "label", "finetune.base": "none", "train.steps": 12, "device": "cpu"}
+    verdict = judge(RunHistory(train(validated(merged({}, MODELS["gpt"] | data | labelled)))))
     assert verdict.name == "one-answer" and "beats" not in verdict.sentence
 
 

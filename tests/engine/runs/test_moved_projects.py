@@ -14,8 +14,8 @@ from engine.experiment.opening import open_session
 from engine.fit import race
 from engine.fit.record import Record, open_fit
 from engine.job import finish
-from engine.runs.claim import Claim
 from engine.runs.folder import RunFolder
+from engine.runs.lock import RunLock
 from tests.engine.test_hub import saved
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_preset, write_words
 
@@ -151,7 +151,7 @@ def test_a_path_from_another_system_is_found_beside_the_run():
 
 def stopped_fit():
     run = open_fit({"data.source": str(write_words())}, 0.1, Path("fit"), lambda options: options[0])
-    with Claim(run) as claim, closing(race.fit(claim)) as job:
+    with RunLock(run) as run_lock, closing(race.fit(run_lock)) as job:
         next(event for event in job if len(getattr(event, "candidates", ())) > 1)
     assert run.unfinished_fit_file.exists()
     return run

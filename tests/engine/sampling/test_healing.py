@@ -9,9 +9,9 @@ import torch
 
 from engine.config.root import model_settings
 from engine.data.tokens.bpe import BpeTokenizer
+from engine.factory import build_model
 from engine.job import finish
-from engine.models.build import build_model
-from engine.sampling.generate import Drafts, Sampler, generate
+from engine.sampling.generate import GenerationBatch, Sampler, generate
 from engine.sampling.settings import SamplingSettings
 from tests.helpers import command, tiny, train
 
@@ -61,7 +61,7 @@ def test_the_odds_are_the_models_own_given_the_text():
         in_pieces += chance * sum(table[tokens[place - 1], each] for each in covering if each != whole)
         chance *= table[tokens[place - 1], tokens[place]]
 
-    drafts = Drafts(sampler, SamplingSettings(starts_with=prompt), "", 4000)
-    drafts.grow(torch.Generator().manual_seed(0))
-    share = Counter(each.text for each in drafts.samples())["at Holmes"] / 4000
+    generation = GenerationBatch(sampler, SamplingSettings(starts_with=prompt), "", 4000)
+    generation.grow(torch.Generator().manual_seed(0))
+    share = Counter(each.text for each in generation.samples())["at Holmes"] / 4000
     assert share == pytest.approx(float(in_one / (in_one + in_pieces)), abs=0.02)

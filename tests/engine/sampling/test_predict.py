@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from engine.config.root import model_settings
-from engine.models.build import build_model
-from engine.models.streamlined import streamlined
+from engine.factory import build_model
+from engine.fast.kernels import streamlined
 from engine.sampling.predict import Continuation, choose
 from engine.sampling.settings import SamplingSettings
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.data.tokens.characters import CharTokenizer
-from engine.training.batches import PackedSequences, Sequences, Windows
-from engine.training.draws import Draws
-from engine.training.packing import IGNORED, pack
+from engine.tasks.batch_sampler import BatchSampler
+from engine.tasks.batches import PackedSequences, Sequences, Windows
+from engine.tasks.packing import IGNORED, pack
 
 LINES, TEXT = CharTokenizer("abc", bounded=True), CharTokenizer("abc", bounded=False)
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -55,13 +55,13 @@ def test_packed_pieces_neither_overlap_nor_cross_rows(lengths):
 @pytest.mark.parametrize("length", [2, 5, 9, 40])
 def test_running_text_is_drawn_as_true_stretches_however_short(length, dtype):
     examples = PackedSequences(np.arange(length, dtype=dtype), TEXT, 8, "cpu")
-    batch = examples.draw(Draws(examples.size, 1, "random"), 0, 200, slice(None))
+    batch = examples.draw(BatchSampler(examples.size, 1, "random"), 0, 200, slice(None))
     assert (batch.targets == batch.inputs + 1).all()
     assert set(batch.targets.flatten().tolist()) == set(range(1, length))
 
 
 def test_an_epoch_sees_each_example_once():
-    draws = Draws(30, 1, "epochs")
+    draws = BatchSampler(30, 1, "epochs")
     first, second = np.concatenate([draws.step(step, 4) for step in range(15)]).reshape(2, 30).tolist()
     assert sorted(first) == sorted(second) == list(range(30))
     assert first != second
@@ -70,7 +70,7 @@ def test_an_epoch_sees_each_example_once():
 def test_items_of_many_lengths_make_few_shapes_and_little_padding():
     lengths = np.random.default_rng(0).integers(2, 13, 5000)
     examples = PackedSequences(LINES.encode_items(["a" * n for n in lengths]), LINES, 16, "cpu")
-    draws = Draws(examples.size, 1, "random")
+    draws = BatchSampler(examples.size, 1, "random")
     batches = [examples.draw(draws, step, 128, slice(None)) for step in range(100)]
     assert len({batch.inputs.shape for batch in batches}) <= 8
     assert sum(batch.inputs.numel() for batch in batches) < 1.15 * sum(batch.count for batch in batches)
@@ -79,14 +79,14 @@ def test_items_of_many_lengths_make_few_shapes_and_little_padding():
 @pytest.mark.parametrize("order", ["random", "epochs"])
 @pytest.mark.parametrize("batch_size", [7, 3000, 9000])
 def test_steps_drawn_together_are_the_steps_drawn_alone(order, batch_size):
-    alone = [Draws(500, 1, order).step(step, batch_size) for step in range(1, 8)]
-    assert np.array_equal(Draws(500, 1, order).steps(range(1, 8), batch_size), alone)
+    alone = [BatchSampler(500, 1, order).step(step, batch_size) for step in range(1, 8)]
+    assert np.array_equal(BatchSampler(500, 1, order).steps(range(1, 8), batch_size), alone)
 
 
 @pytest.mark.parametrize(("batch_size", "shuffles"), [(16, 4), (512, 128), (8192, 0)])
 def test_a_step_on_tiny_data_shuffles_few_epochs(batch_size, shuffles, monkeypatch):
     monkeypatch.setattr(np.random, "default_rng", generators := Mock(wraps=np.random.default_rng))
-    drawn = Draws(4, 1, "epochs").step(5, batch_size)
+    drawn = BatchSampler(4, 1, "epochs").step(5, batch_size)
     assert np.bincount(drawn).tolist() == [batch_size // 4] * 4
     assert generators.call_count == shuffles
 
@@ -94,7 +94,7 @@ def test_a_step_on_tiny_data_shuffles_few_epochs(batch_size, shuffles, monkeypat
 def test_long_windows_are_not_cut_far_ahead():
     examples = Windows(LINES.encode_items(["abc"] * 50), LINES, 4096, "cpu")
     tracemalloc.start()
-    batch = examples.draw(Draws(examples.size, 1, "random"), 0, 8, slice(None))
+    batch = examples.draw(BatchSampler(examples.size, 1, "random"), 0, 8, slice(None))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 5 * batch.inputs.nbytes
@@ -111,7 +111,7 @@ def test_only_cuda_copies_a_batch_without_waiting(device, waits, monkeypatch):
 @pytest.mark.parametrize("context", [1, 2, 5, 40])
 @pytest.mark.parametrize("tokenizer", [LINES, TEXT])
 def test_counting_sees_the_windows_that_training_does(context, tokenizer, monkeypatch):
-    monkeypatch.setattr("engine.training.batches.COUNTING_TOKENS", 17)
+    monkeypatch.setattr("engine.tasks.batches.COUNTING_TOKENS", 17)
     windows = Windows(
         np.random.default_rng(0).integers(3, size=90, dtype=np.uint8), tokenizer, context, "cpu"
     )

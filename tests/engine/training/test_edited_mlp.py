@@ -10,19 +10,19 @@ from torch import nn
 from torch.nn import functional as F
 
 from engine.config.files import load_config
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
+from engine.fast import agreement
+from engine.fast.kernels import SigmoidTanh
 from engine.job import finish
 from engine.models import mlp
-from engine.models.kernels import SigmoidTanh
-from engine.training import fingerprint, shortcuts
-from engine.training.language import LanguageObjective
+from engine.tasks.next_token import NextToken
 from engine.training.loop import Trainer
 from engine.training.optimizers import Optimizer
 from tests.helpers import assert_same_run, child, outcome, resume, tiny, train
 
 
 def trainer_of(config):
-    return Trainer(finish(build_objective(config)))
+    return Trainer(finish(build_task(config)))
 
 
 def activation(function):
@@ -76,7 +76,7 @@ EDITS = {
     "bare batch norm": after_logits(lambda x: x, lambda size: nn.BatchNorm1d(size, affine=False)),
     "clamped logits": after_logits(lambda x: x.clamp(-10, 10)),
     "a bias less": lambda monkeypatch: monkeypatch.setattr(mlp.MLP, "forward", without_a_bias),
-    "the loss": lambda monkeypatch: monkeypatch.setattr(LanguageObjective, "forward", smoothed_loss),
+    "the loss": lambda monkeypatch: monkeypatch.setattr(NextToken, "forward", smoothed_loss),
 }
 
 
@@ -85,13 +85,11 @@ def test_an_edited_model_is_trained_by_autograd(edit, monkeypatch):
     EDITS[edit](monkeypatch)
     checked = trainer_of(tiny())
     losses = checked.advance([0.1] * 5)
-    assert not checked.shortcut
+    assert not checked.numpy_steps
     automatic = trainer_of(tiny())
-    automatic.shortcut = None
+    automatic.numpy_steps = None
     assert losses.tobytes() == automatic.advance([0.1] * 5).tobytes()
-    torch.testing.assert_close(
-        checked.objective.state_dict(), automatic.objective.state_dict(), atol=0, rtol=0
-    )
+    torch.testing.assert_close(checked.task.state_dict(), automatic.task.state_dict(), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -100,23 +98,23 @@ def test_an_edited_model_is_trained_by_autograd(edit, monkeypatch):
 )
 def test_the_model_as_written_is_trained_by_hand(context, width, hidden):
     sizes = [f"model.block_size={context}", f"model.embedding_dim={width}", f"model.hidden_size={hidden}"]
-    assert trainer_of(load_config("mlp-classic", [*sizes, "data.limit=200"])).shortcut
+    assert trainer_of(load_config("mlp-classic", [*sizes, "data.limit=200"])).numpy_steps
 
 
 @pytest.mark.parametrize("preset", ["mlp-kaiming", "mlp-batchnorm", "mlp-deep", "wavenet-classic"])
 def test_so_are_the_other_recipes_of_the_course(preset):
-    assert trainer_of(load_config(preset, ["data.limit=200"])).shortcut
+    assert trainer_of(load_config(preset, ["data.limit=200"])).numpy_steps
 
 
 def test_the_check_changes_no_bit_of_a_run(monkeypatch):
     checked = resume(train(tiny(), until=7))
-    monkeypatch.setattr(shortcuts, "agrees_with_the_loop", lambda *_: True)
+    monkeypatch.setattr(agreement, "_same_step", lambda *_: True)
     assert_same_run(checked, train(tiny()))
 
 
 def test_the_fingerprint_is_current():
-    advice = f"If the NumPy step still does what those files do, set UNEDITED to {fingerprint.fingerprint()}."
-    assert fingerprint.is_unedited(), advice
+    advice = f"If the NumPy step still does what those files do, set UNEDITED to {agreement.fingerprint()}."
+    assert agreement.fingerprint() == agreement.UNEDITED, advice
 
 
 def losses_of_lesson_1(project):
@@ -138,7 +136,7 @@ def losses_of_lesson_1(project):
 )
 def test_an_edit_to_the_source_changes_the_losses_of_lesson_1(file, old, new):
     edited = Path("edited/engine", file)
-    shutil.copytree(fingerprint.ENGINE, "edited/engine")
+    shutil.copytree(agreement.ENGINE, "edited/engine")
     assert edited.read_text("utf-8").count(old) == 1
     edited.write_text(edited.read_text("utf-8").replace(old, new), "utf-8")
     as_written = train(load_config("lesson:1", ["train.steps=30"]))

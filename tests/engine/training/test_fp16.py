@@ -3,23 +3,23 @@
 import pytest
 import torch
 
-from engine.experiment.build import build_objective
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.probes.inside import look_inside
 from engine.runs.checkpoint import read_checkpoint
-from engine.training import loss_scale
+from engine.training import optimizers as loss_scale
 from engine.training.loop import Trainer
 from tests.helpers import assert_same_run, resume, tiny, train
 
 
 def trainer_in(precision):
-    return Trainer(finish(build_objective(tiny("gpt", {"model.style": "gpt2"}, precision=precision))))
+    return Trainer(finish(build_task(tiny("gpt", {"model.style": "gpt2"}, precision=precision))))
 
 
 def test_gradients_too_small_for_fp16_survive():
     def gradient(precision):
         trainer = trainer_in(precision)
-        trainer.objective.register_forward_hook(lambda _, __, loss: loss * 1e-6)
+        trainer.task.register_forward_hook(lambda _, __, loss: loss * 1e-6)
         trainer.passes.gradient(0, trainer.settings)
         return torch.cat([each.flatten() for each in trainer.optimizer.gradients()])
 
@@ -32,8 +32,8 @@ def test_a_step_that_overflows_is_skipped_and_halves_the_scale(monkeypatch):
     trainer = trainer_in("fp16")
     look_inside(trainer, "")
     trainer.advance([0.01] * 2)
-    assert loss_scale.current(trainer.optimizer) == 2.0**38
-    torch.testing.assert_close(trainer.objective.state_dict(), trainer_in("fp16").objective.state_dict())
+    assert loss_scale.current_loss_scale(trainer.optimizer) == 2.0**38
+    torch.testing.assert_close(trainer.task.state_dict(), trainer_in("fp16").task.state_dict())
 
 
 def test_it_learns_as_fp32_does():

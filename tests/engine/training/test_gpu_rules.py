@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from engine.training import runtime
-from engine.training.runtime import Runtime
+from engine.runtime import choice as runtime
+from engine.runtime.choice import Runtime
 from tests.engine.models.own import USE_IT, WITH_A_GRU, preset, write_model
 from tests.helpers import command, tiny, train, write_preset
 
@@ -35,7 +35,7 @@ def run_beside_a_full_gpu(request, monkeypatch):
     def choose_runtime(config, work, recorded=None):
         return Runtime("cpu" if config.device == "cpu" else "cuda", "fp32", 1)
 
-    for module in ("engine.experiment.loaded", "engine.training.room"):
+    for module in ("engine.experiment.loaded", "engine.runtime.plan"):
         monkeypatch.setattr(f"{module}.choose_runtime", choose_runtime)
     monkeypatch.setattr(runtime, "fast_precisions", lambda device: ["fp32"])
     monkeypatch.setattr(torch.cuda, "mem_get_info", mem_get_info)

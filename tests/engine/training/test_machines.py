@@ -9,13 +9,14 @@ from torch import distributed
 
 from engine.config.files import load_config
 from engine.errors import UserError
-from engine.experiment.build import plan_objective
+from engine.experiment.opening import plan_task
 from engine.job import finish
 from engine.runs.checkpoint import read_header
-from engine.training import devices, runtime
-from engine.training.devices import find_device
-from engine.training.ranks import Ranks
-from engine.training.runtime import Runtime, choose_runtime, runtime_notes
+from engine.runtime import choice as runtime
+from engine.runtime import devices
+from engine.runtime.choice import Runtime, choose_runtime, runtime_notes
+from engine.runtime.devices import find_device
+from engine.runtime.distributed import Ranks
 from tests.helpers import command, tiny, train, write_program
 
 LARGE = 10**12
@@ -66,7 +67,7 @@ def test_a_card_gets_the_precision_that_it_is_fast_at(cards, expected, install):
 def device_for(config):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Runtime, "require_memory", lambda *_: None)
-        return finish(plan_objective(config))[0].runtime.device
+        return finish(plan_task(config))[0].runtime.device
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_a_run_from_a_newer_card_resumes_in_fp16(install):
 
 def test_a_run_from_a_server_resumes_as_suits_a_laptop(monkeypatch):
     with monkeypatch.context() as server:
-        server.setattr("engine.training.room.choose_runtime", lambda *_: Runtime("cpu", "bf16", 64))
+        server.setattr("engine.runtime.plan.choose_runtime", lambda *_: Runtime("cpu", "bf16", 64))
         server.setattr(Runtime, "activate", lambda self: None)
         run = train(tiny("gpt", threads=None), until=2)
     monkeypatch.setattr(runtime, "ALL_THREADS", 1)
@@ -175,7 +176,7 @@ class TestUnderTorchrun:
     def test_a_rank_takes_its_own_card_and_a_backend_that_exists(self, nccl, backend, install, monkeypatch):
         install(P100, A10, A10)
         monkeypatch.setattr(torch.cuda, "set_device", set_device := Mock())
-        monkeypatch.setattr("engine.training.ranks.distributed", group := Mock())
+        monkeypatch.setattr("engine.runtime.distributed.distributed", group := Mock())
         group.is_nccl_available.return_value = nccl
         Ranks.join()
         set_device.assert_called_once_with(2)

@@ -11,15 +11,14 @@ import pytest
 
 from engine import memory
 from engine.errors import UserError
-from engine.experiment.build import build_objective
-from engine.experiment.opening import open_session
+from engine.experiment.opening import build_task, open_session
 from engine.job import finish
 from engine.models.counts import Counts
 from engine.probes.overfit import check_overfit
-from engine.training import runtime
-from engine.training.batches import Sequences
-from engine.training.draws import Draws
-from tests.engine.finetune.tables import task, write_table
+from engine.runtime import choice as runtime
+from engine.tasks.batch_sampler import BatchSampler
+from engine.tasks.batches import Sequences
+from tests.engine.finetune.tables import labelled, write_table
 from tests.helpers import command, resume, tiny, train, write_words
 
 GB = 10**9
@@ -37,19 +36,17 @@ def test_one_long_line_is_refused_at_once(place, leave_free):
     Path("words.txt").write_text("\n".join(words))
     leave_free(6 * GB)
     with pytest.raises(UserError, match="20,000 tokens"):
-        finish(build_objective(tiny("gpt", {"model.block_size": 20_000, "data.split": "ordered"})))
+        finish(build_task(tiny("gpt", {"model.block_size": 20_000, "data.split": "ordered"})))
 
 
 @pytest.mark.parametrize("kind", ["text", "lines"])
 def test_the_size_of_count_tables_is_estimated_well(kind):
     write_words(count=60_000)
-    objective = finish(
-        build_objective(tiny("bigram", {"model.type": "ngram", "model.order": 12, "data.kind": kind}))
-    )
-    windows = objective.examples("train")
+    task = finish(build_task(tiny("bigram", {"model.type": "ngram", "model.order": 12, "data.kind": kind})))
+    windows = task.examples("train")
     for ngrams in windows.in_order():
-        objective.model.count(ngrams[:, :-1], ngrams[:, -1])
-    assert sum(windows.distinct_ngrams(10**7)) == pytest.approx(objective.parameter_count(), rel=0.1)
+        task.model.count(ngrams[:, :-1], ngrams[:, -1])
+    assert sum(windows.distinct_ngrams(10**7)) == pytest.approx(task.parameter_count(), rel=0.1)
 
 
 def test_an_order_that_cannot_fit_is_refused_before_any_counting(leave_free, monkeypatch):
@@ -58,7 +55,7 @@ def test_an_order_that_cannot_fit_is_refused_before_any_counting(leave_free, mon
     monkeypatch.setattr(Counts, "add", lambda *_: pytest.fail("it began to count"))
     mixture = {"data.kind": "text", "model.block_size": 64, "mixture.type": "ngram", "mixture.order": 64}
     with pytest.raises(UserError, match=r"Lower mixture\.order"):
-        finish(build_objective(tiny("gpt", mixture)))
+        finish(build_task(tiny("gpt", mixture)))
 
 
 def test_one_long_row_is_refused_at_once(leave_free):
@@ -66,7 +63,7 @@ def test_one_long_row_is_refused_at_once(leave_free):
         table.write("ba" * 10_000 + ",b,x,y,a,no,1,1\n")
     leave_free(6 * GB)
     with pytest.raises(UserError, match="20,000 tokens"):
-        finish(build_objective(task(values={"model.block_size": 20_000})))
+        finish(build_task(labelled(values={"model.block_size": 20_000})))
 
 
 def test_a_long_context_over_short_lines_fits(leave_free):
@@ -77,12 +74,12 @@ def test_a_long_context_over_short_lines_fits(leave_free):
 def test_batches_of_uneven_lines_are_no_larger_than_expected():
     sizes = np.random.default_rng(0).lognormal(2, 1, 500).astype(int)
     Path("words.txt").write_text("".join(f"{n}{'a' * size}\n" for n, size in enumerate(sizes)))
-    objective = finish(build_objective(tiny("gpt", {"model.block_size": 512})))
-    examples = objective.examples("train")
+    task = finish(build_task(tiny("gpt", {"model.block_size": 512})))
+    examples = task.examples("train")
     assert isinstance(examples, Sequences)
-    draws = Draws(examples.size, 1, "random")
+    draws = BatchSampler(examples.size, 1, "random")
     largest = max(examples.draw(draws, step, 64, slice(None)).inputs.numel() for step in range(200))
-    assert largest <= objective.plan.lengths.most_tokens(64) < 1.5 * largest
+    assert largest <= task.plan.lengths.most_tokens(64) < 1.5 * largest
 
 
 def test_a_model_that_fills_the_memory_can_change_its_rate_but_not_its_batch(leave_free):
@@ -100,7 +97,7 @@ def test_its_own_weights_do_not_count_against_a_larger_batch(leave_free):
     config = tiny("mlp", {"model.embedding_dim": 200, "model.hidden_size": 500}, optimizer="adamw")
     with closing(finish(open_session(train(config, until=2)))) as session:
         finish(session.train(3))
-        leave_free(4 * session.objective.parameter_count())
+        leave_free(4 * session.task.parameter_count())
         assert session.adjust({"train.batch_size": 16})
 
 

@@ -6,23 +6,23 @@ import torch
 from torch import nn
 
 from engine.config import TrainSettings
-from engine.experiment.build import build_objective
+from engine.config.train import learning_rate
+from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.models.base import Parts
+from engine.runtime.choice import choose_runtime
 from engine.training.loop import Trainer
 from engine.training.optimizers import Optimizer, orthogonalise
-from engine.training.runtime import choose_runtime
-from engine.training.schedules import learning_rate
 from tests.helpers import tiny, train
 
 
 def trainer_of(config):
-    return Trainer(finish(build_objective(config)))
+    return Trainer(finish(build_task(config)))
 
 
 def assert_close_runs(one, other, rates):
     np.testing.assert_allclose(one.advance(rates), other.advance(rates), rtol=1e-4)
-    torch.testing.assert_close(one.objective.state_dict(), other.objective.state_dict(), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(one.task.state_dict(), other.task.state_dict(), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -38,10 +38,10 @@ def assert_close_runs(one, other, rates):
 def test_the_hand_derived_step_matches_autograd(model):
     config = tiny("mlp", {f"model.{name}": value for name, value in model.items()}, batch_size=32)
     by_hand, automatic = trainer_of(config), trainer_of(config)
-    automatic.shortcut = None
+    automatic.numpy_steps = None
     assert_close_runs(by_hand, automatic, [0.1] * 20 + [0.02] * 20)
-    assert by_hand.objective.model.output.weight.grad is None
-    assert automatic.objective.model.output.weight.grad is not None
+    assert by_hand.task.model.output.weight.grad is None
+    assert automatic.task.model.output.weight.grad is not None
 
 
 @pytest.mark.parametrize("model", ["mlp", "gpt"])
@@ -50,7 +50,7 @@ def test_the_size_of_a_burst_changes_no_bit(model):
     whole, pieces = trainer_of(config), trainer_of(config)
     losses = np.concatenate([pieces.advance([0.05] * size) for size in (1, 2, 13, 1, 23)])
     assert whole.advance([0.05] * 40).tobytes() == losses.tobytes()
-    torch.testing.assert_close(whole.objective.state_dict(), pieces.objective.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(whole.task.state_dict(), pieces.task.state_dict(), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("model", ["mlp", "gpt"])
@@ -61,9 +61,9 @@ def test_accumulating_gives_the_whole_batchs_step(model):
 
 def test_clipping_bounds_the_step():
     trainer = trainer_of(tiny("mlp", {"model.init": "classic"}, clip=0.01))
-    before = nn.utils.parameters_to_vector(trainer.objective.parameters()).detach().clone()
+    before = nn.utils.parameters_to_vector(trainer.task.parameters()).detach().clone()
     trainer.advance([1.0])
-    moved = nn.utils.parameters_to_vector(trainer.objective.parameters()).detach() - before
+    moved = nn.utils.parameters_to_vector(trainer.task.parameters()).detach() - before
     assert float(moved.norm()) == pytest.approx(0.01, rel=0.01)
 
 

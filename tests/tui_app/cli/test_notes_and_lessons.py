@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import command, tiny, train, write_preset
 
 LESSON = """
@@ -34,7 +34,7 @@ look_for = "l"
     ],
 )
 def test_notes_are_shown_once_and_listed(arguments):
-    config = task(values={"probe.lr_steps": 20, "probe.overfit_steps": 10})
+    config = labelled(values={"probe.lr_steps": 20, "probe.overfit_steps": 10})
     with Path("table.csv").open("a") as table:
         table.write(",b,x,y,a,no,1,1\n")
     words = (
@@ -51,7 +51,7 @@ def test_clean_data_has_no_notes():
 
 
 def test_a_file_gets_the_answers_that_its_lines_get_as_arguments():
-    run, lines = train(task()).path, ["bad, ka", "total", "mo, do"]
+    run, lines = train(labelled()).path, ["bad, ka", "total", "mo, do"]
     Path("ask.txt").write_text("\n\n".join(lines))
     from_file = command("predict", run, "--file", "ask.txt", "--json").json["predictions"]
     assert [answer.pop("line") for answer in from_file] == [1, 3, 5]

@@ -29,11 +29,11 @@ def running_text(**values):
 @pytest.mark.parametrize("tokenizer", ["char", "bpe"])
 def test_exactly_n_items_meet_every_wish(model, tokenizer):
     run, data = train(tiny(model, {"data.tokenizer": tokenizer}, steps=60)), Path("words.txt").read_text()
-    wishes = ("--new", "--unique", "--prompt", "b", "--ends-with", "a", "--min-length", 4, "--max-length", 9)
-    found = texts(run, "-n", 12, "--seed", 0, *wishes)
+    filters = ("--new", "--unique", "--prompt", "b", "--ends-with", "a", "--min-length", 4, "--max-length", 9)
+    found = texts(run, "-n", 12, "--seed", 0, *filters)
     assert len(set(found)) == 12 and not set(found) & set(data.split())
     assert all(text[0] + text[-1] == "ba" and 4 <= len(text) <= 9 for text in found)
-    assert found == texts(run, "-n", 12, "--seed", 0, *wishes)
+    assert found == texts(run, "-n", 12, "--seed", 0, *filters)
 
 
 def test_an_item_is_not_cut_to_fit_a_length():

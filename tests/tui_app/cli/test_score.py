@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from engine.data.corpus import load_corpus
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import command, tiny, train
 
 
@@ -79,4 +79,4 @@ def test_what_cannot_be_scored_is_refused():
     run = train(tiny()).path
     assert "either texts or --file" in command("score", run).refusal
     assert "no effect" in command("score", run, "--file", "words.txt", "--set", "train.lr=1").refusal
-    assert "use predict" in command("score", train(task(steps=1)).path, "ba").refusal
+    assert "use predict" in command("score", train(labelled(steps=1)).path, "ba").refusal

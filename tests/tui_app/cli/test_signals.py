@@ -11,8 +11,8 @@ import pytest
 from engine.probes import lr_finder, overfit
 from engine.runs.folder import RunFolder, find_runs
 from engine.sampling.predict import Continuation
+from engine.tasks.next_token import NextToken
 from engine.text import shell_quoted
-from engine.training.language import LanguageObjective
 from engine.training.loop import Trainer
 from tests.helpers import (
     COMMAND,
@@ -66,8 +66,8 @@ def logged_steps(run):
     ("owner", "name", "number", "step"),
     [
         *((Trainer, "advance", number, 1) for number in STOP_SIGNALS),
-        (LanguageObjective, "score", signal.SIGTERM, 0),
-        (LanguageObjective, "final_metrics", signal.SIGTERM, 20),
+        (NextToken, "score", signal.SIGTERM, 0),
+        (NextToken, "final_metrics", signal.SIGTERM, 20),
     ],
 )
 def test_a_signal_saves_and_prints_the_way_back(signal_in, owner, name, number, step):
@@ -88,10 +88,10 @@ def test_under_nohup_a_hang_up_is_ignored(signal_in):
 @pytest.mark.parametrize(
     ("arguments", "owner", "name"),
     [
-        ("eval runs/tiny-1", LanguageObjective, "score"),
+        ("eval runs/tiny-1", NextToken, "score"),
         ("sample runs/tiny-1 -n 1000000", Continuation, "logits"),
-        ("lr-find tiny.toml", lr_finder, "build_objective"),
-        ("overfit tiny.toml", overfit, "fresh_objective"),
+        ("lr-find tiny.toml", lr_finder, "build_task"),
+        ("overfit tiny.toml", overfit, "fresh_task"),
         ("sweep tiny.toml --vary seed=1", Trainer, "advance"),
     ],
 )

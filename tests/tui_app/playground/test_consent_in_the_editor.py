@@ -6,7 +6,7 @@ import pytest
 
 from engine.config.exercises import unsolved
 from engine.config.files import load_config
-from engine.models.own.trust import is_trusted
+from engine.user_code.consent import is_trusted
 from tests.engine.models.own import TELLTALE, write_model
 from tests.helpers import command, write_program
 from tests.tui_app.playground.driving import in_event_loop, playing, tiny_preset

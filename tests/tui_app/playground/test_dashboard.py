@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from engine.config.files import catalogue
-from engine.events import Glimpsed
+from engine.events import Previewed
 from engine.pictures import Inside, Traced
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.service.commands import DescribeData, Measure
-from tests.engine.finetune.tables import task
+from tests.engine.finetune.tables import labelled
 from tests.helpers import child, outcome, tiny, train, wait_for
 from tests.tui_app.playground.driving import ENDLESS, in_event_loop, playing, tiny_preset
 from tests.tui_app.playground.test_estimate import WatchedEngine
@@ -28,11 +28,11 @@ async def test_settings_loss_samples_and_inside_are_live_together():
         await player.press("space")
         requests = player.workspace.requests
         await player.sees("how long", "● validation", "the same seed, earlier", "vowels")
-        first = requests.latest(Glimpsed).step, requests.latest(Inside).step
+        first = requests.latest(Previewed).step, requests.latest(Inside).step
         await player.set("train.lr", "0.03")
         await player.sees("lr 0.03 *", "● validation", "vowels")
         await player.until(
-            lambda: min(requests.latest(Glimpsed).step, requests.latest(Inside).step) > max(first)
+            lambda: min(requests.latest(Previewed).step, requests.latest(Inside).step) > max(first)
         )
         await player.until(lambda: player.workspace.history.config.changes)
         assert player.workspace.training
@@ -242,5 +242,5 @@ def test_a_long_context_keeps_its_end():
 
 def test_a_fine_tuning_runs_strip_draws_the_loss_that_it_quotes():
     """The task's, which is near validation's. With the text's loss added, it would be far above."""
-    history = RunHistory(train(task("classify", {"finetune.lm_weight": 50}, steps=40)))
+    history = RunHistory(train(labelled("classify", {"finetune.lm_weight": 50}, steps=40)))
     assert BRAILLE.search(loss_strip(history, 60, 3).plain.splitlines()[-1])

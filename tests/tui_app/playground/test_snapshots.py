@@ -81,7 +81,7 @@ ANSWERS = {
         "n",
         0.693,
     ),
-    commands.Glimpse: events.Glimpsed(("anna", "李明"), 10_000),
+    commands.PreviewSamples: events.Previewed(("anna", "李明"), 10_000),
     commands.Sweep: events.SweepReport(
         Path("runs"),
         (

@@ -6,10 +6,10 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from engine.config.train import lr_share
 from engine.events import NearestWords
 from engine.pictures import Heatmap, Inside, InsideView
 from engine.service.commands import Inspect, Neighbours
-from engine.training.schedules import lr_share
 from tui_app.charts.heatmap import heatmap_lines, moved, reading, scale
 from tui_app.charts.inside import scatter_chart
 from tui_app.charts.palette import BAD, MUTED

@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from engine.events import TaskResults
+from engine.events import LabelResults
 from engine.service.commands import Results
 from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED
 from tui_app.playground.panes.pane import Action, Pane
@@ -47,7 +47,7 @@ class ResultsPane(Pane):
     def _paint_page(self, width: int, height: int) -> Lines:
         if not self.workspace.is_labelling:
             return centred("This pane is for fine-tuning on labels. `b` lists presets for it.", width, height)
-        if (results := self.requests.latest(TaskResults)) is None:
+        if (results := self.requests.latest(LabelResults)) is None:
             return self.waiting(Results, "Press `space` to fine-tune, and see its answers.", width, height)
         scores = [
             Text.assemble((f"{METRIC_NAMES.get(name, name)} ", MUTED), (figure(value), "bold"))
@@ -60,7 +60,7 @@ class ResultsPane(Pane):
         return lines + _confusion(results, width) + _mistakes(results, width)
 
 
-def _confusion(results: TaskResults, width: int) -> Lines:
+def _confusion(results: LabelResults, width: int) -> Lines:
     if not 0 < len(results.classes) <= min(MOST_CLASSES_SHOWN, width // 10):
         return []
     names = [one_line(name)[:12] for name in results.classes]
@@ -71,7 +71,7 @@ def _confusion(results: TaskResults, width: int) -> Lines:
     return [Text(), *table(("truth \\ answer", *names), rows, "<" + ">" * len(names), width)]
 
 
-def _mistakes(results: TaskResults, width: int) -> Lines:
+def _mistakes(results: LabelResults, width: int) -> Lines:
     rows = [
         (
             one_line(mistake.truth),

@@ -8,10 +8,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
 from engine.errors import UserError
-from engine.events import Explained, Glimpsed, Predicted, Prompts, Sample, Samples
+from engine.events import Explained, Predicted, Previewed, Prompts, Sample, Samples
 from engine.export.samples import save_samples
 from engine.runs.history import RunHistory
-from engine.service.commands import Explain, Generate, Glimpse, ListPrompts, Predict
+from engine.service.commands import Explain, Generate, ListPrompts, Predict, PreviewSamples
 from engine.text import ARROW, counted, visible
 from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.dialogs import Question
@@ -80,7 +80,7 @@ class SamplePane(Pane):
         self._show_controls()
         if self._is_idle:
             if self.workspace.history:
-                self.requests.keep_fresh(Glimpse(), self.workspace.step, is_background=True)
+                self.requests.keep_fresh(PreviewSamples(), self.workspace.step, is_background=True)
         elif self.workspace.history and self._answers_prompts:
             self.requests.keep_fresh(ListPrompts())
             if self._has_whole_prompt:
@@ -124,7 +124,7 @@ class SamplePane(Pane):
         history, requests = self.workspace.history, self.requests
         if history is None:
             return self.preview.inputs, self._is_idle
-        answers = requests.latest(Samples), requests.latest(Glimpsed), requests.failure(Generate)
+        answers = requests.latest(Samples), requests.latest(Previewed), requests.failure(Generate)
         return (
             history,
             len(history.entries),
@@ -135,8 +135,8 @@ class SamplePane(Pane):
         )
 
     def _live_lines(self, history: RunHistory, width: int, height: int) -> Lines:
-        if (glimpsed := self.requests.latest(Glimpsed)) is None:
-            return self.waiting(Glimpse, "Sampling…", width, height)
+        if (glimpsed := self.requests.latest(Previewed)) is None:
+            return self.waiting(PreviewSamples, "Sampling…", width, height)
         if glimpsed.answers:
             return _answer_table(glimpsed, width)[:height]
         earlier = timeline_lines(history, width, max(2, height // 3), until=glimpsed.step - 1)
@@ -261,7 +261,7 @@ def _prompt_lines(known: Prompts, typed: str, width: int) -> Lines:
     return lines if len(lines) <= 2 else [lines[0], fitted(lines[1] + lines[2], width)]
 
 
-def _answer_table(glimpsed: Glimpsed, width: int) -> Lines:
+def _answer_table(glimpsed: Previewed, width: int) -> Lines:
     rows = [
         (one_line(text[:width]), Text(one_line(own), GOOD if own == truth else VALIDATION), one_line(truth))
         for text, (own, truth) in zip(glimpsed.texts, glimpsed.answers, strict=True)

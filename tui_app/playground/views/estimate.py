@@ -4,8 +4,8 @@ from rich.text import Text
 
 from engine.config import Config
 from engine.events import DataDescribed, Estimate, LayerSizes
-from engine.models.own.trust import is_trusted
 from engine.service.commands import CountParameters, Measure
+from engine.user_code.consent import is_trusted
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, MUTED, TRAIN
 from tui_app.playground.widgets.lines import Lines, table, wrap

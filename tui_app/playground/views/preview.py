@@ -13,10 +13,10 @@ from engine.config.data import BUILT_IN_SOURCES, DOWNLOADED_SOURCES
 from engine.config.root import model_settings
 from engine.data.files.folders import root_of
 from engine.events import DataDescribed
-from engine.models.own.trust import is_trusted
 from engine.pictures import Diagram
 from engine.service.commands import DescribeData, DrawModel
 from engine.text import visible
+from engine.user_code.consent import is_trusted
 from tui_app.charts.diagram import box_label, diagram_lines, shape_of
 from tui_app.charts.inside import bar
 from tui_app.charts.palette import BAD, MUTED, TRAIN, VALIDATION

@@ -1,0 +1,76 @@
+"""A writer's hold on its run folder. It holds the folder, whatever name a user gives that."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from engine.atomic import remove_leftovers
+from engine.errors import UserError
+from engine.job import Result
+from engine.runs.folder import RunFolder, reserve_folder
+
+
+class RunLostError(UserError):
+    pass
+
+
+class RunLock:
+    """The run's identity is its lock file, which no other file can pass for while this holds it open."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.run = run
+        self._take()
+        run.stop_file.unlink(missing_ok=True)  # it was meant for the writer before this one
+
+    def write(self, action: Callable[[], Result]) -> Result:
+        """Does `action` in the run's own folder, and again if that is moved meanwhile."""
+        while True:
+            self.follow()
+            try:
+                return action()
+            except (OSError, UserError):
+                if self._is_ours(self.run.lock_file):
+                    raise
+
+    def follow(self) -> None:
+        """Points `run` at wherever its folder is now."""
+        if self._is_ours(self.run.lock_file):
+            return
+        for file in psutil.Process().open_files():
+            if self._is_ours(path := Path(file.path)):
+                self.run.point_at(_from_here(path.parent))
+                remove_leftovers(self.run.path)
+                return
+        raise RunLostError(f"{self.run.path} was deleted, or moved to another disk.")
+
+    def replace_lost_folder(self) -> None:
+        self.release()
+        self.run.point_at(reserve_folder(f"{self.run.path.name}-rescued", self.run.path.parent))
+        self._take()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def _take(self) -> None:
+        self._lock = self.run.lock()
+        self._identity = self.run.lock_file.stat()
+        remove_leftovers(self.run.path)
+
+    def _is_ours(self, lock_file: Path) -> bool:
+        with suppress(OSError):
+            return os.path.samestat(lock_file.stat(), self._identity)
+        return False
+
+
+def _from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,0 +1,1 @@
+"""The hardware: devices, precision, threads, memory, and training across processes."""
