@@ -11,9 +11,8 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from engine.config import Config, ModelSettings
-from engine.config.families import FAMILIES
+from engine.config.families import FAMILIES, PublishedSettings
 from engine.config.own import OwnSettings
-from engine.config.published import PublishedSettings
 from engine.errors import UserError
 from engine.fast import use_fast_kernels
 from engine.memory import free_memory

@@ -59,7 +59,7 @@ def test_only_the_models_know_one_family_from_another():
     type_test = re.compile(r"(model|settings)\.type (==|!=|in|not in) ")
     weight_name = re.compile(r"""["'](blocks|embedding|position|output|hidden)\.""")
     for path in [*(ROOT / "engine").rglob("*.py"), *(ROOT / "tui_app").rglob("*.py")]:
-        if path.parent not in (ROOT / "engine/models", ROOT / "engine/models/formats"):
+        if path.parent not in (ROOT / "engine/models", ROOT / "engine/models/formats", ROOT / "engine/fast"):
             assert not [name for name in imports(path) if name.startswith(family_files)], path
             assert not type_test.search(text := path.read_text("utf-8")) and not weight_name.search(text), (
                 path

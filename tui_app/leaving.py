@@ -1,18 +1,25 @@
 """Stopping on a signal, and saying how to come back."""
 
+import _thread
+import ctypes
 import os
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
+from engine.errors import is_machine_fault
 from engine.text import shell_quoted
 
 BAD_INPUT, STOPPED = 2, 128  # exit statuses; the second plus the signal
 # Windows has no SIGHUP, and only Windows has SIGBREAK, for Ctrl+Break.
 STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 STOP_SIGNALS = [getattr(signal, name) for name in STOP_NAMES if hasattr(signal, name)]
+CLOSED = 2  # CTRL_CLOSE_EVENT
 
 
 @contextmanager
@@ -51,3 +58,38 @@ def resume_hint(run_dir: Path) -> str:
 
 def resume_command(run_dir: Path) -> str:
     return f"To go on: nplm-tui resume {shell_quoted(run_dir.as_posix())}"
+
+
+@contextmanager
+def advising_after_fault(advice: str) -> Iterator[None]:
+    """Adds how to go on to the fault's message.
+
+    It replaces the advice of any part of the work: a queue must be resumed whole, not only its current run.
+    """
+    try:
+        yield
+    except Exception as error:
+        if is_machine_fault(error):
+            error.__notes__ = [advice]
+        raise
+
+
+@cache  # which also keeps the handler alive
+def stop_when_window_closes() -> object:
+    """Windows ends the process as soon as its handler returns, and Python's own returns at once.
+
+    This one passes the news on as a signal and never returns, which leaves five seconds to save in.
+    Call it after `signal.signal`: the handler that was added last is asked first.
+    """
+    if sys.platform != "win32":
+        return None
+
+    @ctypes.WINFUNCTYPE(ctypes.c_bool, ctypes.c_ulong)
+    def handler(event: int) -> bool:
+        if event == CLOSED:
+            _thread.interrupt_main(signal.SIGBREAK)
+            threading.Event().wait()
+        return False
+
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+    return handler

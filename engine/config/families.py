@@ -1,6 +1,7 @@
 """The list of model families, and the [model] section that their settings make together."""
 
 import ast
+import json
 import operator
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,9 +14,9 @@ from pydantic import create_model
 from engine.config.fields import Setting, describe, setting
 from engine.config.model import ModelSettings
 from engine.config.own import OWN, OWN_TYPE, OwnSettings
-from engine.config.published import PUBLISHED, PublishedSettings
 from engine.errors import UserError
 
+PUBLISHED = "transformers"  # its model.type
 # For each value of model.type, the model's class. It is in engine/models/, in the file of that name.
 FAMILIES = {
     "bigram": "Bigram",
@@ -29,6 +30,27 @@ FAMILIES = {
     "lstm": "LSTM",
     "gpt": "GPT",
 }
+
+
+class PublishedSettings(ModelSettings):
+    name = "A published model"
+    about = "set by a published base that is no GPT-1, GPT-2 or plain Llama"
+    unused = frozenset({"embedding_dim", "hidden_size"})
+
+    # The text of its config.json. It goes wherever the settings do, so building the model needs no hub.
+    transformers_config: str
+
+    @property
+    def their_values(self) -> dict[str, Any]:
+        return dict(json.loads(self.transformers_config))
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.their_values['model_type']})"
+
+    @property
+    def is_random(self) -> bool:
+        return True  # some draw random numbers for more than dropout, such as a router's noise
 
 
 def _declared(family: str) -> type[ModelSettings]:

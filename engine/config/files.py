@@ -17,9 +17,16 @@ from engine.config.exercises import Exercise, exercise_values
 from engine.config.families import AMBIGUOUS, outdated_by
 from engine.config.fields import OPTIONS, parse_option, unknown_key
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
-from engine.config.names import BUILT_IN, LESSON, as_a_path, built_in_base, built_in_preset, built_in_source
 from engine.config.own import OWN_TYPE, split_type
-from engine.config.places import values_found_again
+from engine.config.places import (
+    BUILT_IN,
+    LESSON,
+    as_a_path,
+    built_in_base,
+    built_in_preset,
+    built_in_source,
+    values_found_again,
+)
 from engine.config.root import SETTINGS, Config, dotted, merged, validated, with_one_length
 from engine.errors import UserError, require_utf8_name
 from engine.text import near_miss, shell_quoted, unicode_escape

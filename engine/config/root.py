@@ -11,11 +11,10 @@ from engine.config.data import BUILT_IN_SOURCES, DataSettings
 from engine.config.families import described, outdated_by, section_for
 from engine.config.fields import OPTIONS, Section, Setting, When, describe, setting, show, unknown_key
 from engine.config.finetune import FinetuneSettings, with_paper_defaults
-from engine.config.mixture import MixtureSettings
 from engine.config.model import ModelSettings
 from engine.config.own import OWN
 from engine.config.tasks import TASKS
-from engine.config.train import ProbeSettings, TrainSettings
+from engine.config.train import MixtureSettings, ProbeSettings, TrainSettings
 from engine.errors import UserError
 from engine.text import listed, near_miss
 

@@ -1,4 +1,4 @@
-"""The [train] and [probe] sections."""
+"""The [train], [mixture] and [probe] sections, and the learning-rate schedule."""
 
 import math
 from functools import partial
@@ -17,6 +17,8 @@ DECAYING = BY_GRADIENT | {"train.schedule": ("step", "linear", "cosine")}
 live = partial(setting, when="live", only=BY_GRADIENT)
 on_resume = partial(setting, when="resume", only=BY_GRADIENT)
 fixed = partial(setting, when="new", only=BY_GRADIENT)
+MIXABLE = BY_GRADIENT | {"data.kind": ("lines", "text")}
+MIXED = MIXABLE | {"mixture.type": ("ngram",)}
 
 
 class TrainSettings(Section):
@@ -133,3 +135,16 @@ def lr_share(train: TrainSettings, step: int) -> float:
     """The coming step's rate over `lr`; where none is coming, that of the last one that moved the weights."""
     # Only a step down to zero reaches zero within the run, and it comes straight from `lr`.
     return learning_rate(train, min(step, train.steps - 1)) / train.lr or 1.0
+
+
+class MixtureSettings(Section):
+    type: Literal["none", "ngram"] = setting(
+        "none", "ngram: scoring and sampling blend the network with a table of counts.", only=MIXABLE
+    )
+    share: float | None = setting(
+        None, "The table's share of each prediction. Unset: fitted on validation.", only=MIXED, gt=0, lt=1
+    )
+    order: int = setting(
+        4, "The table's n: its context, and the token that follows.", only=MIXED, ge=1, le=256
+    )
+    discount: float = setting(0.8, "Taken from each of its counts.", only=MIXED, gt=0, le=1)

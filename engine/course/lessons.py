@@ -14,8 +14,7 @@ from engine.config.exercises import Exercise
 from engine.config.fields import Section
 from engine.config.files import lesson_name, load_config, read_toml, with_absolute_paths
 from engine.config.root import dotted
-from engine.course.formulas import Formula
-from engine.course.measures import OF_A_COMPARISON, OF_A_RUN, OF_THE_LR_FINDER, OF_THE_OVERFIT_CHECK
+from engine.course.measures import OF_A_COMPARISON, OF_A_RUN, OF_THE_LR_FINDER, OF_THE_OVERFIT_CHECK, Formula
 from engine.errors import UserError
 from engine.pictures import InsideView
 from engine.runs.choice import Choice

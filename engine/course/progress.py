@@ -1,9 +1,23 @@
 """How far a learner has come in a course. It outlives the runs."""
 
-from pydantic import BaseModel, ConfigDict
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from engine.course.lessons import Lesson
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from engine.atomic import write_text
+from engine.course.lessons import BUILT_IN, Lesson, load_lesson
 from engine.course.results import Result
+from engine.errors import UserError
+from engine.runs.folder import folder_name, numbered_paths
+from engine.text import visible
+from presets import LESSONS, lesson_files
+
+SUFFIX = ".progress.json"
+BUILT_IN_FILE = Path(BUILT_IN + SUFFIX)
 
 
 class Record(BaseModel):
@@ -75,3 +89,79 @@ class Progress(BaseModel):
             record = self.lessons.setdefault(lesson.path.name, Record())
         record.file = lesson.path.name
         return record
+
+
+class ProgressFile:
+    """Folders such as week1/lessons and week2/lessons share a name, so each file says whose it is."""
+
+    def __init__(self, course_folder: Path | str) -> None:
+        self._folder = folder = Path(course_folder).resolve()
+        self._is_built_in = folder == LESSONS.resolve()
+        self._name = BUILT_IN if self._is_built_in else folder_name(folder.name)
+        # A relative path stays true when the working folder is moved with the course in it.
+        relative = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+        self._location = visible(relative.as_posix())
+
+    @property
+    def path(self) -> Path:
+        """The course's own file, or else the first free name."""
+        if self._is_built_in:
+            return BUILT_IN_FILE
+        files = {path: _read(path) for path in self._files_of_this_name()}
+        own = [path for path, each in files.items() if each.course_folder == self._location]
+        moved = (path for path, each in files.items() if self._was_moved_from(each))
+        names = numbered_paths(self._name, SUFFIX)
+        free = (path for path in names if path != BUILT_IN_FILE and not path.exists())
+        return own[0] if own else next(moved, None) or next(free)
+
+    def read(self) -> Progress:
+        return _read(path) if (path := self.path).exists() else self._from_release_0_2()
+
+    @contextmanager
+    def changing(self) -> Iterator[Progress]:
+        """Read anew under a lock, since a second playground may have the same course open."""
+        with FileLock(f".{self._name}{SUFFIX}.lock", timeout=5):
+            progress = self.read()
+            yield progress
+            if not self._is_built_in:
+                progress.course_folder, progress.course_digest = self._location, self._digest()
+            write_text(self.path, progress.model_dump_json(exclude_defaults=True) + "\n")
+
+    def _files_of_this_name(self) -> Iterator[Path]:
+        for path in sorted(Path().glob(f"{self._name}*{SUFFIX}")):
+            number = path.name.removeprefix(self._name).removesuffix(SUFFIX)
+            if not number or (number.startswith("-") and number[1:].isdecimal()):
+                yield path
+
+    def _digest(self) -> str:
+        return hashlib.sha256(b"".join(path.read_bytes() for path in lesson_files(self._folder))).hexdigest()
+
+    def _was_moved_from(self, progress: Progress) -> bool:
+        """Whether it is about these very lessons, in a folder that is gone."""
+        return not Path(progress.course_folder).exists() and progress.course_digest == self._digest()
+
+    def _from_release_0_2(self) -> Progress:
+        """That release kept one file for all folders of a name, and did not record which they were.
+
+        The file is never changed. A course starts from a copy of it, unless the claims that it has ticked
+        under the names of the course's lessons are all another course's.
+        """
+        path = Path(self._name + SUFFIX)
+        if not path.exists() or (shared := _read(path)).course_folder:
+            return Progress()
+        ticked, claimed = set(), set()
+        for file in lesson_files(self._folder):
+            with suppress(UserError):  # it may be a preset that the lessons share
+                lesson = load_lesson(file)
+                record = shared.lessons.get(lesson.name, Record())
+                for result in filter(None, (record.result, record.attempt)):
+                    ticked |= {tick.text for tick in (*(result.claims or ()), result.goal) if tick}
+                claimed |= {claim.text for claim in (*lesson.claims, lesson.goal) if claim}
+        return Progress(learner=shared.learner) if ticked and not ticked & claimed else shared
+
+
+def _read(path: Path) -> Progress:
+    try:
+        return Progress.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise UserError(f"{path} is damaged, so no progress is kept. Mend it, or move it away.") from None

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from engine.config import DataSettings
-from engine.data.files.delimiters import TABLE_SUFFIXES
+from engine.data.files.delimiters import TABLE_SUFFIXES, headings_for
 from engine.data.files.formats import from_fasttext, is_fasttext
-from engine.data.files.headers import headings_for
 from engine.data.files.lists import find_form, is_only_like_a_table, read_list, read_paragraphs
 from engine.data.files.reading import Document
 from engine.data.files.tables import Table, cell_text, columns_of

@@ -2,10 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain, compress
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +15,28 @@ from engine.config import Config
 from engine.data.baselines import bigram_loss
 from engine.data.corpus import Corpus
 from engine.data.dialogue import Dialogue, are_few, example_prompts, notes_on_skipping
-from engine.data.memo import Memo
 from engine.data.pairs import PairCorpus
 from engine.data.tokens.answering import AnsweringTokenizer, Pairs
 from engine.data.tokens.base import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
 from engine.text import counted, shortened
 
+Made = TypeVar("Made")
+KEPT, MOST_CHARACTERS = 3, 30_000_000  # more would hold on to much memory
 MAX_VOCABULARY = 200_000
 TOKENS_CHECKED = 1_000_000
+
+
+class Memo(Generic[Made]):
+    def __init__(self) -> None:
+        self._made: dict[Hashable, Made] = {}
+
+    def of(self, corpus: Corpus, how: Hashable, make: Callable[[], Made]) -> Made:
+        if sum(sum(map(len, part)) for part in corpus.splits.values()) > MOST_CHARACTERS:
+            return make()
+        if (key := (corpus.kind, corpus.digest, how)) not in self._made:
+            self._made = dict([*self._made.items(), (key, make())][-KEPT:])
+        return self._made[key]
 
 
 @dataclass(frozen=True)

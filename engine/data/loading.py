@@ -2,15 +2,14 @@
 
 from engine.config import Config, DataSettings
 from engine.data.corpus import Corpus, load_corpus
+from engine.data.dataset import Memo
 from engine.data.labelled import LabelledCorpus, load_labelled
-from engine.data.memo import Memo
 from engine.data.pairs import PairCorpus, load_pairs
 from engine.data.sources import Manifest
 from engine.data.tokens.answering import PairTokenizer
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.chat import ChatTokenizer, can_chat
-from engine.data.tokens.format_3 import Format3ChatTokenizer
-from engine.data.tokens.making import fit_tokenizer
+from engine.data.tokens.making import Format3ChatTokenizer, fit_tokenizer
 from engine.data.tokens.marked import MarkedTokenizer
 
 Data = Corpus | LabelledCorpus

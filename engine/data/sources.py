@@ -16,14 +16,21 @@ import presets
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
 from engine.data.files import format_3
-from engine.data.files.archives import Folder
 from engine.data.files.delimiters import with_multiline_cells
-from engine.data.files.folders import TABLES, find_files, holds_files, is_missing, open_folder
-from engine.data.files.formats import WORKBOOK_ENDINGS, from_markdown_table, read_workbook
-from engine.data.files.gutenberg import without_licence
+from engine.data.files.folders import (
+    TABLES,
+    divided,
+    find_files,
+    holds_files,
+    is_missing,
+    open_folder,
+    own_folder,
+)
+from engine.data.files.formats import WORKBOOK_ENDINGS, from_markdown_table, read_workbook, without_licence
 from engine.data.files.json_files import from_json, from_json_strings, read_parquet
 from engine.data.files.reading import (
     Document,
+    Folder,
     NotTextError,
     as_document,
     clean,
@@ -32,7 +39,6 @@ from engine.data.files.reading import (
     read_bytes,
     require_size,
 )
-from engine.data.files.split_files import divided, own_folder
 from engine.data.generated import GENERATED
 from engine.errors import UserError, is_machine_fault
 from engine.text import counted, first_few, near_miss

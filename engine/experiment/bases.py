@@ -14,9 +14,8 @@ from engine.config.files import SOURCE_KEYS, is_base_recipe, load_base_recipe
 from engine.config.migration import FORMAT_VERSION
 from engine.config.places import with_places
 from engine.config.root import model_settings
-from engine.data.base_overlap import base_overlap, unknown_data_notes, with_the_same_split
 from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, with_added_tokens
-from engine.data.seen import Seen, seen_in, source_name
+from engine.data.seen import Seen, base_overlap, seen_in, source_name, unknown_data_notes, with_the_same_split
 from engine.data.sources import cache_folder
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
@@ -25,15 +24,13 @@ from engine.experiment.session import Session
 from engine.factory import is_sequential, supports_lora
 from engine.job import Job
 from engine.pretrained import is_hub_model
-from engine.pretrained.exported import read_run_or_export
-from engine.pretrained.stored import as_base, keep_base, keep_base_of
+from engine.pretrained.stored import as_base, keep_base, keep_base_of, read_run_or_export
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint, Header
 from engine.runs.choice import choose_checkpoint
 from engine.runs.folder import RunBusyError, RunFolder, find_runs, folder_name, is_export
 from engine.runs.lock import RunLock
-from engine.runs.same_data import relocated
-from engine.runs.seen import read_seen, write_seen
+from engine.runs.same_data import read_seen, relocated, write_seen
 from engine.text import near_miss
 from presets import preset_files
 

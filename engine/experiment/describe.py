@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from engine.config import Config
-from engine.data.base_overlap import base_overlap_notes
 from engine.data.corpus import Corpus
 from engine.data.dataset import fitted_to, tokenize
 from engine.data.labelled import LabelledCorpus
 from engine.data.loading import load_data, tokenizer_for
+from engine.data.seen import base_overlap_notes
 from engine.data.summary import DataSummary, summarize, summarize_labelled
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.events import Working

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import get_args
 
 from engine.config import Config
@@ -15,14 +16,15 @@ from engine.experiment.session import Session
 from engine.factory import parameter_count
 from engine.job import Job, finish
 from engine.models.base import LanguageModel
-from engine.pretrained.exported import read_run_or_export
-from engine.pretrained.stored import stored_model
+from engine.pretrained import is_hub_model
+from engine.pretrained.stored import base_of, read_run_or_export, stored_model
 from engine.pretrained.weights import Pretrained
-from engine.runs.checkpoint import read_checkpoint, read_header
+from engine.runs.checkpoint import Checkpoint, read_checkpoint, read_header
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import RunFolder, Which
 from engine.runs.same_data import relocated, require_data
 from engine.runtime.choice import Runtime, TooLargeError, choose_runtime
+from engine.sampling.conversation import chat_model
 from engine.sampling.filters import Marker
 from engine.sampling.generate import Sampler, generate
 from engine.sampling.settings import SamplingSettings
@@ -183,3 +185,23 @@ def _on_cpu(config: Config, refusal: UserError) -> Config:
     if config.device != "auto":
         raise refusal
     return config.with_values({"device": "cpu"})
+
+
+def untuned_chat_model(source: str, device: str = "auto") -> Job[Sampler]:
+    """`source` is a hub model, a run or an export."""
+    if is_hub_model(source):
+        return chat_model((yield from published_sampler(source, device)), source)
+    if not Path(source).is_dir():
+        raise UserError(f"There is no base to ask: finetune.base is {source}.")
+    run = RunFolder.open_for_reading(Path(source))
+    return chat_model(LoadedRun(run, choose_checkpoint(run, "auto")[0], device).sampler, source)
+
+
+def base_chat_model(loaded: LoadedRun, device: str = "auto") -> Job[Sampler]:
+    """For LoRA adapters, the very one that they were trained on."""
+    source = loaded.config.get("finetune.base") or "none"
+    if not loaded.config.lora_rank:
+        return (yield from untuned_chat_model(source, device))
+    path = loaded.run.checkpoint_file()
+    base = yield from base_of(Checkpoint(path, read_header(path), {}, {}), loaded.config)
+    return chat_model(pretrained_sampler(base, device), source)

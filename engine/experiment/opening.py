@@ -11,8 +11,8 @@ import torch
 
 from engine.config import Config
 from engine.config.root import validated
-from engine.data.base_overlap import base_overlap_notes
 from engine.data.loading import Data, load_data
+from engine.data.seen import base_overlap_notes
 from engine.errors import UserError
 from engine.events import DataNotes, Estimate, Notice, Working
 from engine.experiment.bases import secure_base, starting_point
@@ -30,9 +30,8 @@ from engine.runs.lock import RunLock
 from engine.runs.same_data import data_of, relocated, require_data
 from engine.runs.status import RunStatus
 from engine.runtime.choice import Runtime
-from engine.runtime.distributed import ALONE, Ranks
-from engine.runtime.memory_check import require_memory_to_build
-from engine.runtime.plan import Plan, suitable_runtime, with_working_precision
+from engine.runtime.devices import ALONE, Ranks
+from engine.runtime.plan import Plan, require_memory_to_build, suitable_runtime, with_working_precision
 from engine.tasks.base import Task, task_class
 from engine.text import shell_quoted
 from engine.training.loop import Trainer

@@ -10,24 +10,25 @@ import numpy as np
 from engine.config import Config, TrainSettings
 from engine.config.train import learning_rate, lr_share
 from engine.events import Notice, Progress, RunMoved, Unsaved
-from engine.experiment.saver import Saver
-from engine.experiment.validation import (
+from engine.experiment.monitoring import (
     DivergedError,
     DivergenceCheck,
     is_due,
     next_measured_step,
     next_validation,
     sample_tokens,
+    sample_weights,
+    update_ratios,
 )
+from engine.experiment.saver import Saver
 from engine.job import Job, finish, within
 from engine.runs.checkpoint import read_checkpoint, read_header
 from engine.runs.continuing import with_live_change
 from engine.runs.folder import StopRequestedError
 from engine.runs.lock import RunLock, RunLostError
 from engine.runs.status import RunStatus
-from engine.runtime.memory_check import require_memory_to_change
+from engine.runtime.plan import require_memory_to_change
 from engine.training.loop import Trainer
-from engine.training.updates import sample_weights, update_ratios
 
 # How long to try to score the checkpoint of a run that did not finish.
 STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0

@@ -9,7 +9,7 @@ from typing import Any
 
 from engine.config import Config
 from engine.config.fields import PATH_KEYS
-from engine.config.names import as_a_path
+from engine.config.places import as_a_path
 
 PATH_START = r"(?<![\w.:/\\])"
 ROOT = r"(?:[A-Za-z]:|\\)?[/\\][^\s/\\]+"  # with the first folder, or a server's name

@@ -13,11 +13,9 @@ from engine.data.sources import DataChangedError
 from engine.errors import UserError, explain_or_raise, is_machine_fault
 from engine.events import Candidate, FitReport, Unsaved, Working
 from engine.experiment.opening import measure
-from engine.fit.counting import best_counting
-from engine.fit.heat import run_heat
-from engine.fit.plan import Entry, entries
+from engine.fit.plan import Entry, Values, entries, survey
 from engine.fit.record import Record, adopt_best, announce, conclude
-from engine.fit.survey import Values, survey
+from engine.fit.trial import best_counting, run_heat
 from engine.job import Job
 from engine.runs.folder import RunFolder, StopRequestedError, folder_name
 from engine.runs.lock import RunLock

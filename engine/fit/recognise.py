@@ -14,10 +14,9 @@ from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES, Column
 from engine.config.root import check
 from engine.data.files.conversations import holds_conversations
-from engine.data.files.delimiters import NUMBER, TABLE_SUFFIXES
+from engine.data.files.delimiters import NUMBER, TABLE_SUFFIXES, looks_like_header
 from engine.data.files.folders import PROSE
 from engine.data.files.formats import is_fasttext
-from engine.data.files.headers import looks_like_header
 from engine.data.files.lists import find_form, is_only_like_a_table
 from engine.data.files.reading import Document
 from engine.data.files.tables import Table, is_table

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from engine.config.mixture import MixtureSettings
+from engine.config.train import MixtureSettings
 from engine.models.base import Cache, LanguageModel, Parts
 from engine.models.ngram import NGram, Settings
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from engine.config.published import PublishedSettings
+from engine.config.families import PublishedSettings
 from engine.errors import UserError
 from engine.models.base import Cache, LanguageModel, Parts, View
 from engine.models.layers import TiedOutput

@@ -7,8 +7,7 @@ from pathlib import Path
 from engine.errors import UserError
 from engine.events import Working
 from engine.job import Job
-from engine.pretrained.download import download, download_small_files
-from engine.pretrained.failures import missing_file
+from engine.pretrained.download import download, download_small_files, missing_file
 from engine.pretrained.weights import Pretrained
 
 WEIGHTS = "model.safetensors"
@@ -23,7 +22,8 @@ def load_hub_model(
     revision = folder.name if is_remote else None  # the cache has a folder for each commit
     _require(source, folder, "config.json")
     yield Working(f"reading {source}")
-    from engine.pretrained import conversion, reading
+    from engine.pretrained import reading
+    from engine.pretrained import reading as conversion
 
     config = reading.read_config(folder, source)
     if not (folder / "vocab.json").is_file():

@@ -1,31 +1,70 @@
 """transformers reads a model's folder: its configuration, its tokenizer and its weights.
 
 It is never allowed to run code from the folder, nor to read weights in a form that can hold code.
+
+Its books had their punctuation made plain, and were cut into words by spaCy, which writes do n't and it 's.
+The tokenizer.json on the hub does neither, so curly quotes become <unk>, and don't becomes don ' t.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from logging import CRITICAL
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from tokenizers import Regex, normalizers, pre_tokenizers
 from torch import Tensor
 from transformers.utils import logging
 
+from engine.config import ModelSettings
+from engine.config.families import PUBLISHED
+from engine.config.model import LONGEST_CONTEXT
+from engine.config.root import model_settings
 from engine.data.tokens.bpe import BpeTokenizer, Conventions
 from engine.errors import UserError
-from engine.models.published import use_built_in_kernels
-from engine.pretrained.gpt1_text import prepared
+from engine.models.formats import ADAPTERS, adapter_for
+from engine.models.published import blocks_of, our_weights, use_built_in_kernels
+from engine.pretrained.weights import Pretrained
 from engine.text import first_few, shortened
 
+PLAIN = {"[‘’‚‛´ʼ′]": "'", "[“”„‟″]": '"', "[‐‑‒–—―−]": "-", "…": "..."}
+LETTERS = r"[^\W_]+"
+CLITIC = r"'(?:s|m|d|ll|re|ve|em)\b"
+WORDS = (
+    rf"{LETTERS}(?=n't\b)|n't\b|{CLITIC}",  # do n't, it 's
+    r"can(?=not\b)|gon(?=na\b)|got(?=ta\b)",
+    r"(?:mrs?|ms|dr|st|jr|vs)\.|(?:[a-z]\.){2,}|\d+(?:[.:]\d+)+",  # mr. p.m. 9:30
+    rf"{LETTERS}(?:(?!{CLITIC})'{LETTERS})*",  # o'clock
+    r"(\S)\1*",  # a run of one punctuation mark
+)
 LOCAL_AND_SAFE: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 # Older files store these masks and tables, which a model now computes for itself.
 CONSTANTS = re.compile(r"\.(masked_bias|attn\.bias|attention\.bias|causal_mask|inv_freq|position_ids)$")
+USUAL_CONTEXT = 2048  # for a model that states no limit
+COMPARED_BLOCKS, COMPARED_TOKENS = 2, 16
+# Our names and theirs. These are only for people to read: the module is built from its own configuration.
+SHOWN_SIZES = {"embedding_dim": "hidden_size", "layers": "num_hidden_layers", "heads": "num_attention_heads"}
+TOLERANCE = 1e-4  # as a share of the largest logit
+
+
+def prepared(definition: str) -> str:
+    """GPT-1's tokenizer.json with those steps added. Any other comes back as it is."""
+    bpe = tokenizers.Tokenizer.from_str(definition)
+    as_published = isinstance(bpe.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
+    if not as_published or bpe.token_to_id("n't</w>") is None:
+        return definition
+    plain = [normalizers.Replace(Regex(fancy), mark) for fancy, mark in PLAIN.items()]
+    bpe.normalizer = normalizers.Sequence([*plain, normalizers.BertNormalizer()])
+    bpe.pre_tokenizer = pre_tokenizers.Split(Regex("|".join(WORDS)), "removed", invert=True)
+    return str(bpe.to_str())
 
 
 def read_config(folder: Path, source: str) -> Any:
@@ -143,3 +182,52 @@ def _reading(failure: str) -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()  # type: ignore[no-untyped-call]
+
+
+def likely_settings(config: Any) -> ModelSettings:
+    """Those of our GPT, if the configuration has nothing that it cannot follow."""
+    adapter = next((each for each in ADAPTERS if each.model_type == config.model_type), None)
+    if adapter and (values := adapter.settings(config)):
+        try:
+            return model_settings(type="gpt", block_size=_context(config), **values)
+        except UserError:  # its sizes are beyond those that our GPT takes
+            pass
+    return _published_settings(config)
+
+
+def with_weights(base: Pretrained, net: Any) -> Pretrained:
+    """`net` is the model as transformers has loaded it. It is of no use afterwards."""
+    as_published = replace(base, settings=_published_settings(net.config), weights=our_weights(net))
+    if adapter := adapter_for(base.settings):
+        weights = net.state_dict()
+        shallow = base.settings.model_copy(update={"layers": min(COMPARED_BLOCKS, len(blocks_of(net)))})
+        if _logits_agree(replace(base, settings=shallow, weights=adapter.our_weights(weights, shallow)), net):
+            return replace(base, weights=adapter.our_weights(weights, base.settings))
+    return as_published
+
+
+@torch.no_grad()
+def _logits_agree(shallow: Pretrained, net: Any) -> bool:
+    """Both keep only their first blocks. The others have the same form, and would take much memory."""
+    del blocks_of(net)[COMPARED_BLOCKS:]
+    shared = min(len(shallow.tokenizer), net.config.vocab_size)
+    tokens = torch.linspace(0, shared - 1, min(COMPARED_TOKENS, shallow.settings.context)).long()[None]
+    ours = shallow.model(shallow.settings, shallow.tokenizer).eval()(tokens)[..., :shared]
+    theirs = net.float()(tokens, use_cache=False).logits[..., :shared]
+    return bool((ours - theirs).abs().max() <= TOLERANCE * theirs.abs().max())
+
+
+def _published_settings(config: Any) -> ModelSettings:
+    # What is left out says where the folder is, or how it was saved.
+    left_out = ("_name_or_path", "auto_map", "dtype", "transformers_version")
+    values = {key: value for key, value in config.to_diff_dict().items() if key not in left_out}
+    text = config.get_text_config()
+    sizes = {ours: getattr(text, theirs) for ours, theirs in SHOWN_SIZES.items() if hasattr(text, theirs)}
+    return model_settings(
+        type=PUBLISHED, block_size=_context(config), transformers_config=json.dumps(values), **sizes
+    )
+
+
+def _context(config: Any) -> int:
+    stated: int = getattr(config.get_text_config(), "max_position_embeddings", None) or USUAL_CONTEXT
+    return min(stated, LONGEST_CONTEXT)

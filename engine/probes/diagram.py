@@ -14,7 +14,7 @@ from engine.errors import UserError
 from engine.factory import floats_per_token, layer_sizes, parameter_count, skeleton
 from engine.models.base import LanguageModel, evaluating
 from engine.pictures import Box, Diagram
-from engine.probes import captions
+from engine.probes import recording
 from engine.probes.recording import ACTIVATIONS, HELPER, Recorder
 from engine.probes.trace import named_layers
 
@@ -73,7 +73,7 @@ def _tried(model: LanguageModel) -> list[Box]:
         weights = set(layer.parameters() if layer else ()) - counted  # a block's own layers came before it
         counted |= weights
         shape = tuple(model.context if size == length else size for size in record.values(length)[0])
-        is_layer = layer and (weights or captions.is_torchs(layer) or not model.settings.learns_by_gradient)
+        is_layer = layer and (weights or recording.is_torchs(layer) or not model.settings.learns_by_gradient)
         if is_layer or record.operation in (*ACTIVATIONS, HELPER):
             boxes.append(Box(record.name, shape, sum(weight.numel() for weight in weights), record.about))
         elif record.operation == "add" and len(shape) < 3:  # and not a mask, added to each head's scores

@@ -9,17 +9,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from engine.errors import UserError
-from engine.events import NearestWords
+from engine.events import Explained, NearestWords
 from engine.models.base import View, evaluating
 from engine.pictures import Heatmap, Inside, InsideView
 from engine.probes.layers import layer_health, layer_outputs
 from engine.sampling.generate import Sampler
-from engine.text import near_miss
+from engine.text import ARROW, near_miss
 from engine.training.loop import Trainer
 
 MOST_POINTS = 200
 MOST_ROWS = 64
 ATTENTION_TOKENS = 24
+MOST_TOKENS, MOST_ANSWERS = 300, 30
 
 
 def look_inside(trainer: Trainer, text: str, view: InsideView | None = None) -> Inside:
@@ -133,3 +134,23 @@ def _token(sampler: Sampler, word: str) -> int:
         if spelling in labels:
             return labels[spelling]
     raise UserError(f"{word!r} is not one of the model's tokens.{near_miss(word, list(labels))}")
+
+
+def surprise_at(sampler: Sampler, text: str) -> Explained:
+    model, tokenizer = sampler.model, sampler.tokenizer
+    tokens = sampler.prompt_tokens(text)[:, -MOST_TOKENS:]
+    if tokenizer.boundary is None and text:
+        tokens = torch.cat([sampler.prompt_tokens(""), tokens], 1)
+    ids = tokens[0].tolist()
+    with evaluating(model):
+        whole = min(len(ids), model.context) if model.sequential else 0
+        rows = [*model(tokens[:, :whole])[0]] if whole else []
+        rows += [model.next_logits(tokens[:, : n + 1], tokenizer.start)[0] for n in range(whole, len(ids))]
+        log_probabilities = torch.stack(rows).float().log_softmax(-1).cpu()
+    surprise = tuple((tokenizer.label(t), -float(log_probabilities[n, t])) for n, t in enumerate(ids[1:]))
+    if tokenizer.prompts:  # it has not learned to predict those
+        written = len(tokenizer.encode(text.partition(ARROW)[2]))
+        surprise = surprise[max(0, len(surprise) - written) :]
+    top = log_probabilities[-1].exp().topk(min(MOST_ANSWERS, len(tokenizer)))
+    labels = map(tokenizer.label, top.indices.tolist())
+    return Explained(text, surprise, tuple(zip(labels, top.values.tolist(), strict=True)))

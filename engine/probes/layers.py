@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from engine.config.train import lr_share
+from engine.experiment.monitoring import layer_name
 from engine.factory import floats_per_token, parameter_count
 from engine.models.base import ViewKind, keeping_buffers
 from engine.pictures import Histogram, LayerHealth, LayerOutput
 from engine.tasks.base import Task
 from engine.tasks.batches import Batch, Sequences, Windows
 from engine.training.loop import Trainer
-from engine.training.updates import layer_name
 
 BINS = 48
 MOST_BINNED = 65_536  # numbers; a histogram of more looks no different

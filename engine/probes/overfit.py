@@ -10,7 +10,7 @@ from engine.events import OverfitReport
 from engine.job import Job
 from engine.models.layers import batch_norms
 from engine.probes.lr_finder import fresh_task
-from engine.runtime.memory_check import require_memory_to_step
+from engine.runtime.plan import require_memory_to_step
 from engine.tasks.base import Task, task_class
 from engine.training.loop import Trainer
 

@@ -22,8 +22,51 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from engine.pictures import Source
-from engine.probes import captions
 
+BY_CLASS: dict[type[nn.Module] | tuple[type[nn.Module], ...], str] = {
+    nn.Embedding: "Looks up a learned row of numbers for each token.",
+    nn.Linear: "Each unit is a learned, weighted sum of all its inputs.",
+    nn.Conv1d: "The same weighted sums at every position, each over a few neighbours.",
+    nn.BatchNorm1d: "Gives each unit a set mean and spread, by the statistics of the training batches.",
+    (nn.LayerNorm, nn.RMSNorm): "Gives each row's numbers a set spread, whatever their size was.",
+    nn.RNNBase: "Reads a token at a time, and gives its state after each.",
+    nn.MultiheadAttention: "Each position takes a weighted mean of what the others offer.",
+}
+# The usual names in this field, which mean more than the layer's class does.
+BY_NAME = {
+    "position": "Looks up a learned row for each position, so that order can matter.",
+    "qkv": "Makes each position's query, key and value: three weighted sums of its numbers.",
+    "q": "The queries: what each position seeks, for each head.",
+    "k": "The keys: what each position offers, for each head.",
+    "v": "The values: what each position passes on to those that attend to it.",
+    "scores": "How well each key (column) suits each query (row). The future is masked with -inf.",
+    "out": "Mixes what the heads have gathered.",
+    "up": "Widens each position into hidden units, each a weighted sum.",
+    "down": "Narrows the hidden units back to the model's width.",
+    "gates": "Weighted sums of the token and the state, which a sigmoid then turns into gates.",
+    "candidate": "Weighted sums that propose what the state might become.",
+    "output": "A weighted sum for each token that could come next.",
+}
+REARRANGING = ("view", "reshape", "transpose", "permute", "squeeze", "unsqueeze", "view_as", "contiguous")
+BY_OPERATION = {
+    "tanh": "Squashes each number to between -1 and 1.",
+    "sigmoid": "Squashes each number to between 0 and 1.",
+    "relu": "Keeps what is above zero, and makes the rest zero.",
+    "gelu": "Keeps what is well above zero, and fades the rest to zero.",
+    "softmax": "Turns each row of scores into weights that add up to 1.",
+    "add": "A sum, number by number.",
+    "sub": "A difference, number by number.",
+    "mul": "A product, number by number.",
+    "matmul": "A matrix product: each row becomes a weighted sum of rows.",
+    "mean": "A mean, which forgets where each part stood.",
+    "sum": "A sum over positions, or over those that a mask picks.",
+    "cat": "Those before it, side by side.",
+    "stack": "The result at every position, one above another.",
+    "flatten": "The rows laid side by side, as one long row.",
+    "getitem": "What goes on from here: the positions and the units that the next layer needs.",
+    "pad": "The same numbers, with padding added.",
+    **dict.fromkeys(REARRANGING, "The same numbers, rearranged."),
+}
 PROJECT = Path(__file__).parents[2]
 PLUMBING = (str(Path(torch.__file__).parent), __file__, str(PROJECT / "engine" / "models" / "kernels.py"))
 PASSES_THROUGH = (nn.Dropout, nn.Identity)  # outside training
@@ -35,6 +78,40 @@ ASSIGNMENT = re.compile(r"\s*(\w+) [+*]?= ")
 UNNAMED = re.compile(r"\.(function|\d+)$")  # a layer whose name does not say what it is
 HELPER = "helper"  # as an operation: a function of the model's own
 MOST_ROWS, MOST_COLUMNS, MOST_LINES = 32, 256, 15
+
+
+def is_torchs(layer: nn.Module) -> bool:
+    """One of torch's own layers, or a faster form of one."""
+    classes = (each for each in type(layer).__mro__ if each not in (nn.Module, object))
+    return any(each.__module__.startswith("torch.") for each in classes)
+
+
+def function_of(layer: nn.Module) -> str | None:
+    """tanh, relu and so on, for a layer that is only that."""
+    names = (each.__name__.lower() for each in type(layer).__mro__)
+    return next((name for name in names if name in BY_OPERATION), None) if is_torchs(layer) else None
+
+
+def of_layer(name: str, layer: nn.Module) -> str:
+    if not is_torchs(layer):
+        written = (each for each in type(layer).__mro__ if not each.__module__.startswith("engine.fast."))
+        docstring = next(written).__doc__
+        return first_line(docstring) or f"What {type(layer).__name__} returns."
+    if isinstance(layer, nn.Linear | nn.Embedding) and name in BY_NAME:
+        return BY_NAME[name]
+    if function := function_of(layer):
+        return BY_OPERATION[function]
+    known = (about for classes, about in BY_CLASS.items() if isinstance(layer, classes))
+    return next(known, f"torch's {type(layer).__name__}.")
+
+
+def of_operation(name: str, operation: str) -> str:
+    by_name = BY_NAME.get(name) if name in ("q", "k", "v", "scores") else None
+    return by_name or BY_OPERATION.get(operation, f"The result of {operation}.")
+
+
+def first_line(docstring: object) -> str:
+    return inspect.cleandoc(docstring).partition("\n")[0] if isinstance(docstring, str) else ""
 
 
 @dataclass(frozen=True)
@@ -103,7 +180,7 @@ class Recorder(TorchFunctionMode):
 
     def _unseen_product(self, operation: str, args: Any) -> tuple[str, Place] | None:
         """The origin of a matrix product that is only being rearranged. It is the product that matters."""
-        if operation in captions.REARRANGING and args and self._is_new(args[0]):
+        if operation in REARRANGING and args and self._is_new(args[0]):
             origin: tuple[str, Place] = self._origins[args[0]]
             return origin if origin[0] == "matmul" else None
         return None
@@ -119,7 +196,7 @@ class Recorder(TorchFunctionMode):
 
     def _before(self, name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
         """Whatever it is given that no layer made is a stage of its own."""
-        own = not captions.is_torchs(layer)
+        own = not is_torchs(layer)
         arguments = list(inspect.signature(layer.forward).parameters) if own else []
         for number, tensor in enumerate(inputs):
             if not self._is_new(tensor) or self._origins[tensor][0] in UNREMARKABLE:
@@ -132,24 +209,24 @@ class Recorder(TorchFunctionMode):
                 arguments[number] if number < len(arguments) else assigned[1] if assigned else operation
             )
             variable = INLINE.get(operation, variable) if not own else variable
-            about = captions.of_operation(variable, operation)
+            about = of_operation(variable, operation)
             if "self" not in place.code.co_varnames and not own and "<" not in place.code.co_name:
                 variable = place.code.co_name  # a helper function, which says best what it does
-                about, operation = captions.first_line(place.code.co_consts[0]) or about, HELPER
+                about, operation = first_line(place.code.co_consts[0]) or about, HELPER
             owner = name if own else name.rpartition(".")[0]
             record = Record(f"{owner}.{variable}".lstrip("."), about, place, None, operation)
             self._keep((name, number, place), record, tensor)
 
     def _after(self, name: str, layer: nn.Module, inputs: object, output: Any) -> None:
         output = output[0] if isinstance(output, tuple) else output
-        is_leaf = captions.is_torchs(layer) and not isinstance(layer, nn.Sequential)
+        is_leaf = is_torchs(layer) and not isinstance(layer, nn.Sequential)
         if isinstance(layer, PASSES_THROUGH) or not (
             self._is_new(output) or (is_leaf and _has_numbers(output))
         ):
             return
         place = _caller() if is_leaf else self._origins[output][1]
-        about = captions.of_layer(name.rpartition(".")[2], layer)
-        if UNNAMED.search(name) and (function := captions.function_of(layer)):
+        about = of_layer(name.rpartition(".")[2], layer)
+        if UNNAMED.search(name) and (function := function_of(layer)):
             name = f"{name.removesuffix('.function')}.{function}"
         operation = "" if is_leaf else self._origins[output][0]
         self._keep((name, place), Record(name, about, place, layer, operation), output)

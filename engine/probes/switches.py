@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from engine.errors import UserError
 from engine.events import Working
-from engine.experiment.validation import sample_tokens
+from engine.experiment.monitoring import sample_tokens
 from engine.job import Job
 from engine.models.base import LanguageModel
 from engine.pictures import Part, SwitchedOff

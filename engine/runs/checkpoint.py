@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -19,7 +20,6 @@ from engine.config.finetune import BaseIdentity
 from engine.config.migration import FORMAT_VERSION, migrated, require_known_format
 from engine.data.sources import Manifest
 from engine.errors import UserError
-from engine.runs.format_1 import with_todays_names
 from engine.runs.status import RunStatus
 from engine.text import shell_quoted
 
@@ -28,9 +28,25 @@ if TYPE_CHECKING:
 
     from engine.data.tokens.base import Tokenizer
 
+RENAMED = {
+    "attention.norm": "norm1",
+    "attention.layer.qkv": "attention.qkv",
+    "attention.layer.out": "attention.out",
+    "mlp.norm": "norm2",
+    "mlp.layer.up": "mlp.up",
+    "mlp.layer.out": "mlp.down",
+}
 HEADER_KEY = "nplm-tui"
 CHECKSUM_KEY = "crc32"  # of the header and the tensors; format 1 has none
 UNREADABLE = (SafetensorError, ValidationError, ValueError, KeyError, TypeError, AttributeError)
+
+
+def with_todays_names(tensors: dict[str, Any]) -> dict[str, Any]:
+    """Weights, and the optimizer's state for them."""
+    if not any(".attention.layer." in name for name in tensors):
+        return tensors
+    old = re.compile("|".join(map(re.escape, RENAMED)))
+    return {old.sub(lambda match: RENAMED[match[0]], name): tensor for name, tensor in tensors.items()}
 
 
 class Header(BaseModel):

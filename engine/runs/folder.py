@@ -17,8 +17,7 @@ from engine.config import Config
 from engine.config.fields import PATH_KEYS
 from engine.config.files import SOURCE_KEYS, load_config, read_toml, to_toml, toml_line
 from engine.config.migration import FORMAT_VERSION, require_known_format
-from engine.config.names import as_a_path
-from engine.config.places import has_same_name, lost_paths, possible_places, with_places
+from engine.config.places import as_a_path, has_same_name, lost_paths, possible_places, with_places
 from engine.data.files.folders import is_missing
 from engine.errors import UserError, require_utf8_name
 from engine.runs.checkpoint import copy_checkpoint, read_header

@@ -1,6 +1,7 @@
 """A writer's hold on its run folder. It holds the folder, whatever name a user gives that."""
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +11,11 @@ import psutil
 
 from engine.atomic import remove_leftovers
 from engine.errors import UserError
-from engine.job import Result
+from engine.events import Working
+from engine.job import Job, Result
 from engine.runs.folder import RunFolder, reserve_folder
+
+STARTING_SECONDS = 5  # to wait for a writer that has not taken a step yet
 
 
 class RunLostError(UserError):
@@ -74,3 +78,23 @@ class RunLock:
 
 def _from_here(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def request_stop(run: RunFolder) -> None:
+    if not run.is_locked():
+        raise UserError(f"No process is training {run.path}. It is {run.status().status}.")
+    run.stop_file.touch()
+
+
+def stop(run: RunFolder) -> Job[bool]:
+    """Waits until it is saved. False if it is paused or still loading: the request then stands."""
+    was_training, deadline = run.status().status == "training", time.monotonic() + STARTING_SECONDS
+    request_stop(run)
+    while run.is_locked():
+        is_training = run.status().status == "training"
+        if not is_training and time.monotonic() > deadline:
+            return was_training
+        was_training |= is_training
+        yield Working("waiting for it to save")
+        time.sleep(0.05)
+    return True

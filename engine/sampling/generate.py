@@ -5,6 +5,7 @@ import math
 import secrets
 import time
 import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,8 +18,7 @@ from engine.models.base import LanguageModel, evaluating
 from engine.sampling import DEFAULT_COUNT
 from engine.sampling.filters import Marker, RejectionSampler, require_possible
 from engine.sampling.healing import TokenHealing, tokens_to_take_back
-from engine.sampling.predict import Continuation, choose
-from engine.sampling.repetition import Repetition
+from engine.sampling.predict import Continuation, Repetition, choose
 from engine.sampling.settings import SamplingSettings
 from engine.text import counted
 
@@ -170,3 +170,22 @@ def preview_samples(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str,
     settings = SamplingSettings(n=1 if running else items, max_tokens=tokens if running else 24, seed=0)
     drawn = yield from within(math.inf, generate(sampler, settings), Working("sampling"))
     return tuple(sample.shown for sample in drawn.samples) if drawn else ()
+
+
+def by_category(
+    categories: Sequence[str], draw: Callable[[SamplingSettings], Job[Samples]], settings: SamplingSettings
+) -> Job[Samples]:
+    """Each has a seed of its own, since the same draws would give them all much the same items."""
+    if not categories:
+        raise UserError("This model has no categories. It gets them from a table of categories and items.")
+    if settings.prompt:
+        raise UserError("A prompt names one category. Leave it out to get them all.")
+    samples: list[Sample] = []
+    shortfalls = []
+    for number, category in enumerate(categories):
+        seed = None if settings.seed is None else settings.seed ^ number
+        drawn = yield from draw(settings.model_copy(update={"prompt": category, "seed": seed}))
+        samples += (replace(each, prompt=category) for each in drawn.samples)
+        if drawn.shortfall:
+            shortfalls.append(f"{category}: {drawn.shortfall}")
+    return replace(drawn, samples=tuple(samples), shortfall="\n".join(shortfalls))

@@ -1,14 +1,22 @@
-"""From tokens to the next token's logits, and from logits to a token."""
+"""From tokens to the next token's logits, and from logits to a token.
+
+The usual one marks down every token that has occurred, which for characters is all of them. This one
+divides a token's odds by `penalty ** n`, where n is the length of the earlier passage that it would repeat.
+A word or a letter that comes again costs little, and a loop costs more with every token.
+"""
 
 import math
 from contextlib import nullcontext
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from engine.fast import streamlined, without_onednn
 from engine.models.base import LanguageModel
 from engine.sampling.settings import GREEDY, SamplingSettings
+
+REMEMBERED = 1024  # tokens
 
 
 class Continuation:
@@ -52,3 +60,28 @@ def choose(logits: Tensor, settings: SamplingSettings, generator: torch.Generato
         probabilities = probabilities.scatter(-1, order, ranked.masked_fill(needless, 0))
     # A race of exponential clocks, which is torch.multinomial without its slow checks.
     return (probabilities / torch.empty_like(probabilities).exponential_(generator=generator)).argmax(-1)
+
+
+class Repetition:
+    def __init__(self, penalty: float, prompts: Tensor) -> None:
+        self._cost = math.log(penalty)
+        self._tokens = prompts[:, :0].cpu()  # (B, T)
+        # For each place: how many tokens before it equal the text's last ones.
+        self._matched = torch.zeros_like(self._tokens)
+        for tokens in prompts[:, -REMEMBERED:].cpu().unbind(1):
+            self.append(tokens)
+
+    def penalised(self, logits: Tensor) -> Tensor:
+        """(B, V) -> (B, V)"""
+        if not self._cost:
+            return logits
+        lengths = torch.zeros(logits.shape, dtype=torch.int64)
+        lengths.scatter_reduce_(1, self._tokens, self._matched + 1, "amax")
+        return logits.float().cpu() - self._cost * lengths
+
+    def append(self, tokens: Tensor) -> None:
+        """(B,)"""
+        if self._cost:
+            longer = (self._matched + 1) * (self._tokens == tokens[:, None])
+            self._matched = F.pad(longer, (1, 0))[:, -REMEMBERED:]  # each match moves on by one place
+            self._tokens = torch.cat([self._tokens, tokens[:, None]], 1)[:, -REMEMBERED:]

@@ -127,7 +127,7 @@ class Explain(Question):
     text: str
 
     def job(self, run: "OpenRun") -> Job[None]:
-        from engine.probes.surprise import surprise_at
+        from engine.probes.inside import surprise_at
 
         loaded = yield from run.loaded()
         yield surprise_at(loaded.sampler, self.text)

@@ -10,8 +10,7 @@ from typing import Any
 from engine.config import Config
 from engine.errors import UserError, is_machine_fault
 from engine.events import Notice, Unsaved
-from engine.experiment.chat_models import base_chat_model, untuned_chat_model
-from engine.experiment.loaded import LiveRun, LoadedRun
+from engine.experiment.loaded import LiveRun, LoadedRun, base_chat_model, untuned_chat_model
 from engine.experiment.opening import open_session
 from engine.experiment.session import Session
 from engine.job import Job

@@ -2,20 +2,60 @@
 
 import json
 import math
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import correlation, fmean, linear_regression, stdev, variance
 
-from engine.errors import UserError
+from engine.errors import UserError, explain
 from engine.events import SweepRow
 from engine.runs.checkpoint import read_header
+from engine.runs.folder import RunFolder
 from engine.runs.status import RunStatus
-from engine.sweeps.noise import beyond_seed_noise
+from engine.sweeps.members import RecordedRow, SweepRecord
 from engine.sweeps.plan import Arm
+from engine.text import by_number
 
+FALSE_ALARMS = 0.05  # the share of sweeps of equal variants that may claim any difference at all
 LOSS, BITS = "val_loss", "val_bits_per_char"
+FEWEST_SIZES = 3
+Point = tuple[float, float]  # parameters, and validation loss
+# A run that has taken the place of an altered one has a further number at its end.
+RUN_NAME = re.compile(r"(?P<number>\d+)-(?P<label>.+)-seed(?P<seed>\d+)(-\d+)?")
+
+
+def beyond_seed_noise(scores: Sequence[float], others: Sequence[float], pairs: int) -> bool:
+    """Student's t-test on two variants with at least two seeds each, in a sweep of this many `pairs`.
+
+    The best row is picked after the fact, so any two rows might have been the pair with the widest gap.
+    They all share the false alarms (Bonferroni's correction). The spread is that of these two rows alone:
+    one that thrashes at a high rate says nothing about the noise of the rest.
+    """
+    freedom = len(scores) + len(others) - 2
+    pooled = sum((len(each) - 1) * variance(each) for each in (scores, others)) / freedom
+    error = math.sqrt(pooled * (1 / len(scores) + 1 / len(others)))
+    gap = abs(fmean(scores) - fmean(others))
+    if not error:  # as for a count bigram, which no seed affects
+        return gap > 0
+    return p_value(gap / error, freedom) < FALSE_ALARMS / pairs
+
+
+def p_value(t: float, freedom: int) -> float:
+    """The chance that Student's t is this far from zero, on either side.
+
+    For whole degrees of freedom it is a finite series in the cosine of an angle.
+    """
+    angle = math.atan(t / math.sqrt(freedom))
+    is_odd = freedom % 2
+    series, term = 0.0, math.cos(angle) if is_odd else 1.0
+    for power in range(is_odd, freedom - 1, 2):
+        series += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    nearer = math.sin(angle) * series
+    return 1 - (2 / math.pi * (angle + nearer) if is_odd else nearer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,3 +197,64 @@ def _keeps_every_character(checkpoint: Path, yardstick: str) -> bool:
     if tokenizer["type"] == "bpe":
         return not json.loads(tokenizer["definition"]).get("normalizer")
     return bool(tokenizer["type"] == "char")
+
+
+@dataclass(frozen=True)
+class PowerLaw:
+    scale: float
+    exponent: float
+    r_squared: float  # the share of the variation that it explains
+
+    def loss(self, parameters: float) -> float:
+        return self.scale * math.pow(parameters, -self.exponent)
+
+    def __str__(self) -> str:
+        return f"loss = {self.scale:.3g} N^{-self.exponent:.3f}, R² {self.r_squared:.3f}"
+
+
+def points_of(rows: Sequence[SweepRow]) -> list[Point]:
+    """Of the finished rows, by size. None, unless their losses can be compared."""
+    scored = [row for row in rows if row.val_loss_mean and row.parameters]
+    if len({row.yardstick for row in scored}) > 1:
+        return []
+    return sorted((row.parameters, row.val_loss_mean or 0.0) for row in scored)
+
+
+def fit_power_law(points: Sequence[Point]) -> PowerLaw | None:
+    """By least squares on the logarithms."""
+    sizes, losses = ([math.log(point[axis]) for point in points] for axis in (0, 1))
+    if len(set(sizes)) < FEWEST_SIZES or len(set(losses)) < 2:
+        return None
+    slope, intercept = linear_regression(sizes, losses)
+    return PowerLaw(math.exp(min(intercept, 700)), -slope, correlation(sizes, losses) ** 2)
+
+
+def stored_arms(folder: Path) -> list[Arm]:
+    """There are none if the folder is not a sweep's."""
+    return [_arm(folder, row) for row in SweepRecord.read(folder).rows or _rows_by_name(folder)]
+
+
+def _arm(folder: Path, row: RecordedRow) -> Arm:
+    """A run that is gone or damaged is left out, and its row says so."""
+    runs, error = [], None
+    for name in row.runs:
+        try:
+            run = RunFolder.open(folder / name)
+            run.status()
+        except (UserError, OSError) as failure:
+            error = explain(failure)
+        else:
+            runs.append(run)
+    return Arm(row.label, row.settings, tuple(runs), row.val_digest, error)
+
+
+def _rows_by_name(folder: Path) -> list[RecordedRow]:
+    """Release 0.2.0 kept no record, but the names of its runs give their variants and seeds."""
+    variants: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for name in sorted((path.name for path in folder.glob("*-seed*")), key=by_number):
+        if match := RUN_NAME.fullmatch(name):
+            variants[match["number"], match["label"]][match["seed"]] = name
+    return [
+        RecordedRow(label=label, settings={}, val_digest="", runs=list(by_seed.values()))
+        for (_, label), by_seed in variants.items()
+    ]

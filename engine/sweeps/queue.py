@@ -4,15 +4,21 @@ Every process walks the same list and trains whichever run it can lock, so they 
 """
 
 import json
+import os
+import sys
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
+import numpy  # noqa: F401
+
 from engine.atomic import append
 from engine.errors import explain, explain_or_raise, is_out_of_memory
-from engine.events import DataNotes, Working
+from engine.events import DataNotes, Unsaved, Working
 from engine.experiment.opening import open_session
 from engine.job import Job
+from engine.memory import keep_freed_memory
 from engine.runs.folder import RunBusyError, RunFolder
 from engine.runtime.choice import Runtime
 
@@ -82,3 +88,37 @@ def kept_notes(sweep_dir: Path) -> tuple[str, ...]:
             with suppress(ValueError):  # a kill may have cut it short
                 notes.append(str(json.loads(line)))
     return tuple(notes)
+
+
+def main() -> None:
+    keep_freed_memory()
+    runs = [RunFolder(Path(path)) for path in json.loads(sys.stdin.readline())]
+    pipe, stop = _take_input(), threading.Event()
+    has_unsaved_steps = False
+
+    def watch_input() -> None:
+        os.read(pipe, 1)
+        stop.set()
+        if not has_unsaved_steps:
+            os._exit(0)  # still importing torch or reading the data
+
+    threading.Thread(target=watch_input, daemon=True).start()
+
+    with closing(RunQueue(runs).train_free_runs()) as job:
+        for event in job:
+            if isinstance(event, Unsaved):
+                has_unsaved_steps = event.has_steps
+            if stop.is_set():
+                break
+    os._exit(0)  # tearing torch down takes a while, and the sweep is waiting
+
+
+def _take_input() -> int:
+    """Moves the pipe off standard input, where a library that loads later could wait for it likewise."""
+    pipe = os.dup(sys.stdin.fileno())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    return pipe
+
+
+if __name__ == "__main__":
+    main()

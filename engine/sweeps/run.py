@@ -15,10 +15,9 @@ from engine.job import Job
 from engine.runs.folder import RunFolder
 from engine.runtime.choice import ALL_THREADS, Runtime
 from engine.sweeps.compare import rows
-from engine.sweeps.members import lay_out
+from engine.sweeps.members import lay_out, remove_if_no_runs
 from engine.sweeps.plan import Variants
 from engine.sweeps.queue import RunQueue, kept_notes
-from engine.sweeps.record import remove_if_no_runs
 
 REPORT_SECONDS = 0.5
 MOST_HELPERS = 7
@@ -101,7 +100,7 @@ class _Helpers:
 
     def _start(self) -> None:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "engine.sweeps.helper"],
+            [sys.executable, "-P", "-m", "engine.sweeps.queue"],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,

@@ -15,9 +15,17 @@ from engine.job import Job
 from engine.models.base import LanguageModel, SequenceModel
 from engine.runtime.plan import Lengths, row_lengths
 from engine.tasks.batch_sampler import Indices
-from engine.tasks.batches import Batch, Examples, Sequences, Windows
+from engine.tasks.batches import (
+    IGNORED,
+    Batch,
+    Examples,
+    Sequences,
+    Windows,
+    balance,
+    count_within,
+    packed_grid,
+)
 from engine.tasks.next_token import NextToken, Question, Sums, total
-from engine.tasks.packing import IGNORED, balance, count_within, packed_grid
 
 SHORTEST_OPENING = 8  # tokens, to be worth sharing
 SHARING_ROW = 256  # tokens after an opening; in a longer row, attention costs more than sharing saves

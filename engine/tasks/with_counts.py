@@ -15,8 +15,8 @@ from engine.errors import UserError
 from engine.events import Working
 from engine.job import Job
 from engine.models.base import LanguageModel
+from engine.models.counts import Trigram
 from engine.models.mixture import Mixture, SharedCounts, mixed
-from engine.models.trigram import Trigram
 from engine.runs.checkpoint import Checkpoint
 from engine.runtime.plan import Plan
 from engine.tasks.batch_sampler import Indices

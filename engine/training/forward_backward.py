@@ -13,8 +13,8 @@ from engine.errors import UserError
 from engine.fast import checked_numpy_steps
 from engine.models.base import evaluating
 from engine.models.layers import batch_norms
-from engine.runtime.distributed import Ranks
-from engine.runtime.memory_check import require_memory_to_step
+from engine.runtime.devices import Ranks
+from engine.runtime.plan import require_memory_to_step
 from engine.tasks.base import Task
 from engine.training.optimizers import Optimizer, current_loss_scale, update_loss_scale
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
 from engine.config import Config, TrainSettings
-from engine.runtime.distributed import ALONE, Ranks
+from engine.runtime.devices import ALONE, Ranks
 from engine.tasks.base import Task
 from engine.training.forward_backward import Draw, ForwardBackward, Steps
 from engine.training.optimizers import Optimizer

@@ -1,17 +1,174 @@
 """Comparing a learner's function with the real thing, on random inputs."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import combinations
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from engine.config.files import read_toml
 from engine.errors import WrongAnswerError
-from engine.user_code.mistakes import BLANKS, Blank, Case
+from presets import EXERCISES
 
+HINTS = read_toml(EXERCISES / "hints.toml")
+Slips = Collection[str]
+Case = tuple[tuple[Any, ...], str]  # arguments, and what to suspect if they give inf or nan
 MOST_SLIPS = 3  # at once, that can still be named
+
+
+@dataclass(frozen=True)
+class Blank:
+    function: str  # its name in the learner's file
+    cases: Callable[[], Iterator[Case]]
+    reference: Callable[..., Any]  # takes the slips to make, and then a case's arguments
+
+    @property
+    def hints(self) -> Mapping[str, str]:
+        """For each slip."""
+        return HINTS[self.function]["slips"]
+
+    @property
+    def shape_hint(self) -> str:
+        return HINTS[self.function]["shape"]
+
+
+def _forward(
+    slips: Slips, tokens: Tensor, table: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor
+) -> Tensor:
+    x = F.embedding(tokens, table)
+    x = (x.mT if "interleaved" in slips else x).flatten(1)
+    function = F.relu if "relu" in slips else torch.clone if "linear" in slips else torch.tanh
+    h = function(x @ W1) + b1 if "late bias" in slips else function(x @ W1 + b1 * ("no b1" not in slips))
+    logits = h @ W2 + b2 * ("no b2" not in slips)
+    return logits.softmax(-1) if "softmax" in slips else logits.tanh() if "last tanh" in slips else logits
+
+
+def _forward_cases() -> Iterator[Case]:
+    B, T, V, C, H = 6, 3, 11, 4, 7
+    weights = (torch.randn(shape) / 2 for shape in ((V, C), (T * C, H), (H,), (H, V), (V,)))
+    yield (torch.randint(V, (B, T)), *weights), "Nothing here needs a logarithm or a division."
+
+
+def _cross_entropy(slips: Slips, logits: Tensor, targets: Tensor) -> Tensor:
+    logits = logits.softmax(1) if "twice" in slips else logits
+    logs = logits if "raw" in slips else logits.log_softmax(0 if "columns" in slips else 1)
+    logs = logs.exp() if "no log" in slips else logs / math.log(2) if "bits" in slips else logs
+    losses = -logs[:, targets] if "all rows" in slips else F.nll_loss(logs, targets, reduction="none")
+    loss = losses.sum() if "sum" in slips else losses.mean()
+    return -loss if "sign" in slips else loss
+
+
+def _cross_entropy_cases() -> Iterator[Case]:
+    yield (
+        (2 * torch.randn(6, 11), torch.randint(11, (6,))),
+        "Take the logarithm of probabilities, not of logits.",
+    )
+    hint = "exp(200) overflows. Subtract each row's largest logit first: its probabilities stay the same."
+    yield (2 * torch.randn(9, 5) + 200 * torch.randn(9, 1).sign(), torch.randint(5, (9,))), hint
+
+
+def _rates(slips: Slips, low: float, high: float, count: int) -> Tensor:
+    if "linear" in slips:
+        return torch.linspace(low, high, count)
+    ends = (low, high) if "ends" in slips else (math.log10(low), math.log10(high))
+    exponents = torch.linspace(*ends, count + ("short" in slips), dtype=torch.float64)[:count]
+    return exponents if "exponents" in slips else 10**exponents
+
+
+def _rates_cases() -> Iterator[Case]:
+    for count in (5, 12):
+        yield (
+            (10 ** -(2 + float(torch.rand(()))), 1 + float(torch.rand(())), count),
+            "Mind the logarithm of 0.",
+        )
+
+
+def _pick(slips: Slips, rates: list[float], losses: list[float]) -> float:
+    place = losses.index(max(losses) if "highest" in slips else min(losses))
+    chosen = place if "place" in slips else losses[place] if "loss" in slips else rates[place]
+    return chosen if "whole" in slips else chosen / 10
+
+
+def _pick_cases() -> Iterator[Case]:
+    for lowest in (6, 3):
+        losses = 2 + 0.1 * (torch.arange(9) - lowest).abs() + 0.01 * torch.rand(9)
+        yield (torch.logspace(-3, 1, 9).tolist(), losses.tolist()), "Return one of the rates, divided by 10."
+
+
+def _batch_norm(slips: Slips, x: Tensor, gain: Tensor, shift: Tensor, eps: float) -> Tensor:
+    over = (0, 1) if "everything" in slips else (1,) if "units" in slips else (0,)
+    variance = x.var(over, correction=int("unbiased" in slips), keepdim=True)
+    eps *= "no eps" not in slips
+    deviation = variance.sqrt() + eps if "late eps" in slips else (variance + eps).sqrt()
+    scale = variance + eps if "no root" in slips else deviation
+    normal = (x - x.mean(over, keepdim=True) * ("no mean" not in slips)) / scale
+    if "bare" in slips:
+        return normal
+    return gain * (normal + shift) if "early shift" in slips else gain * normal + shift
+
+
+def _batch_norm_cases() -> Iterator[Case]:
+    x = torch.randn(6, 11) * torch.logspace(-1, 0.5, 11) + torch.randn(11)
+    yield (
+        (x, torch.randn(11), torch.randn(11), 0.01),
+        "Take the root of the variance, which is never negative.",
+    )
+
+
+def _attention(slips: Slips, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    T, D = q.shape[1:]
+    scores = k @ q.mT if "swapped" in slips else q @ k.mT
+    scores = scores / (1 if "no scale" in slips else D if "no root" in slips else math.sqrt(D))
+    hidden = torch.ones(T, T, dtype=torch.bool).triu(1)
+    hidden = hidden.T if "past" in slips else hidden
+    if "no mask" not in slips and "late mask" not in slips:
+        scores = scores.masked_fill(hidden, 0 if "zeros" in slips else -math.inf)
+    weights = scores.softmax(1 if "columns" in slips else 2)
+    return (weights.masked_fill(hidden, 0) if "late mask" in slips else weights) @ v
+
+
+def _attention_cases() -> Iterator[Case]:
+    hint = "A row of nothing but -inf has no softmax. A position may see itself, so leave the diagonal in."
+    for shape in ((2, 5, 8), (3, 7, 3)):
+        yield (torch.randn(shape), torch.randn(shape), torch.randn(shape)), hint
+
+
+def _block(slips: Slips, x: Tensor, *layers: Callable[[Tensor], Tensor]) -> Tensor:
+    norm1, attention, norm2, mlp = layers
+    halves, start = [(norm1, attention), (norm1 if "one norm" in slips else norm2, mlp)], x
+    for number, (norm, layer) in enumerate(reversed(halves) if "order" in slips else halves):
+        read = start if "parallel" in slips else x
+        change = layer(read if "post" in slips or "no norm" in slips else norm(read))
+        kept = norm(x) if "normed sum" in slips else start if "old sum" in slips and number else x
+        x = change if "no sum" in slips else kept + change
+        x = norm(x) if "post" in slips else x
+    return x
+
+
+def _block_cases() -> Iterator[Case]:
+    gain1, gain2, mixing, weight = 1 + torch.rand(8), 1 + torch.rand(8), torch.randn(5, 5), torch.randn(8, 8)
+    layers: tuple[Callable[[Tensor], Tensor], ...] = (
+        lambda x: F.layer_norm(x, [8], gain1),
+        lambda x: mixing.tril() @ x,
+        lambda x: F.layer_norm(x, [8], gain2),
+        lambda x: F.relu(x @ weight),
+    )
+    yield (2 * torch.randn(2, 5, 8), *layers), "Nothing here needs a logarithm or a division."
+
+
+BLANKS = {
+    "forward": [Blank("forward", _forward_cases, _forward)],
+    "cross_entropy": [Blank("cross_entropy", _cross_entropy_cases, _cross_entropy)],
+    "lr_finder": [Blank("rates", _rates_cases, _rates), Blank("pick", _pick_cases, _pick)],
+    "batch_norm": [Blank("batch_norm", _batch_norm_cases, _batch_norm)],
+    "attention": [Blank("attention", _attention_cases, _attention)],
+    "block": [Blank("block", _block_cases, _block)],
+}
 
 
 def check_exercise(exercise: str, module: ModuleType, call: Callable[[Callable[[], Any], str], Any]) -> None:

@@ -10,7 +10,7 @@ from engine.experiment import timing
 from engine.experiment.opening import build_task
 from engine.factory import parameter_count
 from engine.job import finish
-from engine.runtime import choice as runtime
+from engine.runtime import choice
 from engine.training.loop import Trainer
 from tests.engine.finetune.tables import labelled
 from tests.helpers import tiny, write_preset
@@ -18,7 +18,7 @@ from tests.helpers import tiny, write_preset
 
 @pytest.fixture(autouse=True)
 def _endless_memory(monkeypatch):
-    monkeypatch.setattr(runtime, "free_memory", lambda: 10**15)
+    monkeypatch.setattr(choice, "free_memory", lambda: 10**15)
 
 
 @pytest.fixture

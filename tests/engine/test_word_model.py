@@ -8,7 +8,7 @@ import pytest
 from engine.data.tokens.words import WordTokenizer
 from engine.experiment.opening import build_task
 from engine.job import finish
-from engine.models.trigram import Trigram
+from engine.models.counts import Trigram
 from engine.tasks.batches import Windows
 from tests.helpers import assert_same_run, command, resume, tiny, train
 

@@ -105,7 +105,7 @@ def _on_cpu(value):
 
 def install():
     """From here on, it is the GPU that every setting of `device` but "cpu" finds."""
-    from engine.runtime import choice as runtime
+    from engine.runtime import choice
 
     _setup_privateuseone_for_python_backend(NAME)
     backend = getattr(torch, NAME)
@@ -118,5 +118,5 @@ def install():
     torch.tensor = lambda values, device=None, **options: make(values, device="cpu", **options).to(device)
     torch.inference_mode = lambda mode=True: torch.set_grad_enabled(not mode)
 
-    runtime.find_device = lambda name: "cpu" if name == "cpu" else NAME
-    runtime.Runtime.seed = lambda self, seed: torch.default_generator.manual_seed(seed)
+    choice.find_device = lambda name: "cpu" if name == "cpu" else NAME
+    choice.Runtime.seed = lambda self, seed: torch.default_generator.manual_seed(seed)

@@ -86,8 +86,7 @@ def test_nothing_else_prints():
         "engine/user_code/loading.py",  # what the user's own code prints
         "tui_app/cli/output.py",
         "tui_app/cli/streams.py",
-        "tui_app/playground/driver.py",  # what Textual draws
-        "tui_app/playground/terminal.py",  # no bytes, to see whether it is still there
+        "tui_app/playground/terminal.py",  # what Textual draws
         "tui_app/playground/widgets/drawing.py",  # these two lay text out with a console, and print none
         "tui_app/playground/widgets/lines.py",
     }

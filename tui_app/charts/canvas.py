@@ -5,6 +5,17 @@ from itertools import groupby
 from rich.cells import cell_len
 from rich.text import Text
 
+TRAIN = "cyan"
+VALIDATION = "yellow"
+REFERENCE = "magenta"
+GOOD = "green"
+BAD = "red"
+ACCENT = "blue"
+FAINT = "bright_black"
+PLAIN = "white"  # the text's own colour, to undo another
+MUTED = "dim"
+SERIES = (TRAIN, VALIDATION, REFERENCE, GOOD, BAD, ACCENT)
+
 
 class Canvas:
     def __init__(self, width: int, height: int) -> None:

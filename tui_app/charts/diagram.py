@@ -7,8 +7,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from engine.pictures import Box
-from tui_app.charts.canvas import Canvas
-from tui_app.charts.palette import ACCENT, FAINT, MUTED, TRAIN, VALIDATION
+from tui_app.charts.canvas import ACCENT, FAINT, MUTED, TRAIN, VALIDATION, Canvas
 from tui_app.text import one_line
 
 ARROW = "→"

@@ -10,8 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from engine.pictures import Heatmap
-from tui_app.charts.canvas import Canvas
-from tui_app.charts.palette import MUTED, TRAIN
+from tui_app.charts.canvas import MUTED, TRAIN, Canvas
 from tui_app.text import brief, token_label
 
 Cursor = tuple[int, int]  # row and column

@@ -8,10 +8,9 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from engine.pictures import Histogram
-from tui_app.charts.axis import Axis
+from tui_app.charts.canvas import MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.charts.loss import mark_line, run_mark
-from tui_app.charts.palette import MUTED, REFERENCE, TRAIN, VALIDATION
-from tui_app.charts.plot import Plot
+from tui_app.charts.plot import Axis, Plot
 from tui_app.text import brief, token_label
 
 VOWELS = frozenset("aeiouAEIOU")

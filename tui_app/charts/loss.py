@@ -8,11 +8,8 @@ from rich.text import Text
 
 from engine.probes.verdict import train_loss, train_series, validation_metrics
 from engine.runs.history import Floats, RunHistory, Unit
-from tui_app.charts.axis import Axis, round_up
-from tui_app.charts.canvas import Canvas
-from tui_app.charts.palette import ACCENT, FAINT, GOOD, MUTED, REFERENCE, SERIES, TRAIN, VALIDATION
-from tui_app.charts.plot import Plot
-from tui_app.charts.strokes import stroke
+from tui_app.charts.canvas import ACCENT, FAINT, GOOD, MUTED, REFERENCE, SERIES, TRAIN, VALIDATION, Canvas
+from tui_app.charts.plot import Axis, Plot, round_up, stroke
 from tui_app.spikes import without_spikes
 from tui_app.text import compact, figure, one_line
 

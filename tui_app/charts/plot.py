@@ -2,16 +2,114 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import groupby
 
 from rich.cells import cell_len
 
-from tui_app.charts.axis import Axis
-from tui_app.charts.canvas import Canvas
-from tui_app.charts.palette import FAINT, MUTED
-from tui_app.charts.strokes import stroke
+from tui_app.charts.canvas import FAINT, MUTED, Canvas
+from tui_app.text import compact
 
+LIMIT = 1e100  # values are clamped to this, so that no arithmetic on them overflows
 Points = Iterable[tuple[float, float]]
 BACKDROP = " ·╌┊"  # what a label may cover
+
+
+def stroke(xs: Sequence[float], ys: Sequence[float], width: int, height: int) -> list[str]:
+    """Rows of characters for a line through points of the unit square.
+
+    A NaN or a far-off point aborts the process inside plotext, so any point outside the square is dropped.
+    """
+    points = [
+        (_dot(x, 2 * width), _dot(y, 4 * height))
+        for x, y in zip(xs, ys, strict=True)
+        if 0 <= x <= 1 and 0 <= y <= 1 and width > 0 and height > 0
+    ]
+    # Each point costs several calls that hand the GIL to the trainer, so a level stretch keeps only its ends.
+    corners: list[tuple[float, float]] = []
+    for _, level in groupby(points, key=lambda point: point[1]):
+        first, *rest = level
+        corners += [first, *rest[-1:]]
+    return _draw(tuple(corners), width, height) if corners else []
+
+
+def _dot(share: float, dots: int) -> float:
+    """The middle of the dot that `share` falls in."""
+    return (min(int(share * dots), dots - 1) + 0.5) / dots
+
+
+@lru_cache(maxsize=32)
+def _draw(points: tuple[tuple[float, float], ...], width: int, height: int) -> list[str]:
+    import plotext  # a tenth of a second that the first frame need not wait for
+
+    figure = plotext.figure
+    plotext.terminal.limit(False, False)
+    figure.clear()
+    figure.theme("colorless")
+    figure.plot_size(width, height)
+    figure.axes(False)
+    for axis in "xy":
+        ruler = figure.ruler(axis)
+        ruler.frequency(0)
+        ruler.alignment(lim="edge")
+        ruler.lim(0, 1)
+    signal = figure.signal(*map(list, zip(*points, strict=True)), marker="braille")
+    signal.lines()
+    figure.draw(signal)
+    rows: list[str] = figure.build().string(colorless=True).splitlines()
+    return rows
+
+
+class Axis:
+    """Spans the finite ones of `values`, and a `margin` (a share of that span) on each side."""
+
+    def __init__(self, values: Iterable[float], *, log: bool = False, margin: float = 0.0) -> None:
+        self.log = log
+        scaled = [self._scaled(value) for value in values if math.isfinite(value) and (value > 0 or not log)]
+        low, high = (min(scaled), max(scaled)) if scaled else (0.0, 1.0)
+        if high - low <= 1e-9 * max(abs(low), abs(high), 1e-9):
+            low, high = low - max(0.5, abs(low) / 10), high + max(0.5, abs(high) / 10)
+        self._low, self._high = low - margin * (high - low), high + margin * (high - low)
+
+    def _scaled(self, value: float) -> float:
+        value = min(max(value, 1 / LIMIT if self.log else -LIMIT), LIMIT)
+        return math.log10(value) if self.log else value
+
+    def share(self, value: float) -> float:
+        """0 at the low end and 1 at the high end. NaN stays NaN."""
+        return (self._scaled(value) - self._low) / (self._high - self._low)
+
+    def ticks(self, most: int) -> list[tuple[float, str]]:
+        """At most about `most` round values, each with its label."""
+        most = max(2, most)
+        if not self.log:
+            values = _round_values(self._low, self._high, most)
+        elif self._high - self._low < 0.7:
+            values = _round_values(10**self._low, 10**self._high, most)
+        else:
+            decades = range(math.floor(self._low), math.ceil(self._high) + 1)
+            for multiples in ((1, 2, 3, 5), (1, 3), (1,)):
+                values = [
+                    m * 10.0**d for d in decades for m in multiples if 0 <= self.share(m * 10.0**d) <= 1
+                ]
+                if len(values) <= most:
+                    break
+            values = values[:: -(-len(values) // most) or 1]
+        labels = [compact(value) for value in values]
+        if len(set(labels)) < len(labels):  # a close-up
+            labels = [f"{value:,.10g}" for value in values]
+        return list(zip(values, labels, strict=True))
+
+
+def round_up(value: float) -> float:
+    """The next of 1, 2, 5, 10, 20 and so on."""
+    decade = 10.0 ** math.floor(math.log10(value))
+    return next(multiple * decade for multiple in (1, 2, 5, 10, 20) if multiple * decade >= value)
+
+
+def _round_values(low: float, high: float, most: int) -> list[float]:
+    step = round_up((high - low) / most)
+    return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 class Plot(Canvas):

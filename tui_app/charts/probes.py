@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from engine.events import LrCurve, OverfitReport
-from engine.sweeps.scaling import Point, fit_power_law
-from tui_app.charts.axis import Axis, round_up
-from tui_app.charts.palette import GOOD, REFERENCE, TRAIN, VALIDATION
-from tui_app.charts.plot import Plot, Points
+from engine.sweeps.compare import Point, fit_power_law
+from tui_app.charts.canvas import GOOD, REFERENCE, TRAIN, VALIDATION
+from tui_app.charts.plot import Axis, Plot, Points, round_up
 from tui_app.spikes import lr_finder_ceiling
 from tui_app.text import figure
 

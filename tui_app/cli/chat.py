@@ -81,7 +81,7 @@ def _chat_models(run: Path, checkpoint: "Choice", device: str, with_base: bool) 
     if is_hub_model(source := run.as_posix()) and with_base:
         raise UserError(f"--base is for a run that was tuned. {source} is a base itself.")
     loaded = None if is_hub_model(source) else loaded_run(run, checkpoint, device)
-    from engine.experiment.chat_models import base_chat_model, untuned_chat_model
+    from engine.experiment.loaded import base_chat_model, untuned_chat_model
     from engine.sampling.conversation import chat_model
 
     if loaded is None:

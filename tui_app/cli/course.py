@@ -8,8 +8,8 @@ import typer
 
 from engine.errors import UserError
 from engine.text import counted
+from tui_app.cli.browse import TrustCode
 from tui_app.cli.options import Json
-from tui_app.cli.own import TrustCode
 
 if TYPE_CHECKING:
     from engine.course.lessons import Lesson
@@ -23,7 +23,7 @@ def lessons(course: Course = None, json: Json = False) -> None:
     \b
     Example: nplm-tui lessons
     """
-    from engine.course.progress_file import ProgressFile
+    from engine.course.progress import ProgressFile
     from tui_app.cli.output import print_json, print_table
 
     listed = _lessons_in(course)
@@ -53,7 +53,7 @@ def hand_in(
     \b
     Example: nplm-tui hand-in --name "Your Name"
     """
-    from engine.course.progress_file import ProgressFile
+    from engine.course.progress import ProgressFile
     from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.report.hand_in import write_hand_in
 
@@ -87,7 +87,7 @@ def check(
     \b
     Example: nplm-tui check my-lessons --seeds 3
     """
-    from engine.course.trials import sound_lessons, trials
+    from engine.course.checking import sound_lessons, trials
     from tui_app.cli.lesson import print_ticks
     from tui_app.cli.output import print_json, to_stderr, to_stdout
 
@@ -115,7 +115,7 @@ def check(
 
 def _lessons_in(course: str | None) -> list["Lesson"]:
     from engine.config.files import find_preset
-    from engine.config.names import built_in_preset
+    from engine.config.places import built_in_preset
     from engine.course.lessons import load_lesson, load_lessons
 
     if course is None:

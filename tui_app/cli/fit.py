@@ -12,9 +12,8 @@ import typer
 
 from engine.errors import UserError
 from engine.text import shell_quoted
-from tui_app.cli.faults import advising_after_fault
 from tui_app.cli.options import Json, Out, Set
-from tui_app.leaving import STOPPED, on_stop_signals, resume_command, resume_hint
+from tui_app.leaving import STOPPED, advising_after_fault, on_stop_signals, resume_command, resume_hint
 
 if TYPE_CHECKING:
     from engine.events import Reading
@@ -105,8 +104,8 @@ def _narrated(run_lock: "RunLock", started: float | None) -> "Job[None]":
 def _show_result(run: "RunFolder", json: bool) -> None:
     from engine.fit.record import Record
     from engine.runs.history import RunHistory
+    from tui_app.cli.headless import result_of
     from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
-    from tui_app.cli.summary import result_of
     from tui_app.fitting import next_commands, shortcoming, standings
     from tui_app.text import one_line
 

@@ -20,18 +20,69 @@ from engine.errors import (
     is_out_of_memory,
 )
 from engine.job import Job
+from engine.probes.verdict import judge
+from engine.runs.checkpoint import read_header
+from engine.runs.choice import best_step, choose_checkpoint
 from engine.runs.folder import RunFolder, StopRequestedError
+from engine.runs.history import RunHistory
 from engine.runs.lock import RunLock, RunLostError
 from engine.text import counted, shell_quoted
-from tui_app.cli.faults import advising_after_fault
-from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
-from tui_app.cli.summary import result_of, show_result
+from tui_app.cli.output import chart_size, print_json, print_table, to_stderr, to_stdout
 from tui_app.cli.watch import InterruptedJobError, Watcher
-from tui_app.leaving import STOPPED, dying_on_signals, on_stop_signals, resume_command, resume_hint
-from tui_app.text import figure, one_line
+from tui_app.leaving import (
+    STOPPED,
+    advising_after_fault,
+    dying_on_signals,
+    on_stop_signals,
+    resume_command,
+    resume_hint,
+)
+from tui_app.text import duration, figure, named_figures, one_line
 
 if TYPE_CHECKING:
-    from engine.runtime.distributed import Ranks
+    from engine.runtime.devices import Ranks
+
+
+def result_of(run: RunFolder) -> dict[str, Any]:
+    return {"run_dir": run.path, "best_step": best_step(run)} | run.status().result()
+
+
+def show_result(run: RunFolder, json: bool) -> None:
+    status = run.status()
+    if status.status == "stopped":
+        to_stderr(resume_hint(run.path))
+    if json:
+        if status.status == "diverged":
+            _show_verdict(RunHistory(run), json)
+        return print_json(result_of(run))
+    history = RunHistory(run)
+    if (size := chart_size()) and history.step > 1:
+        from tui_app.charts.loss import loss_chart
+
+        to_stdout(loss_chart(history, *size))
+    step = status.diverged_at if status.status == "diverged" else status.step
+    spent = duration(status.train_seconds)
+    to_stdout(f"{run.path}: {status.status} at step {step or 0:,} after {spent} of training")
+    if status.metrics:
+        scores = named_figures(status.metrics)
+        to_stdout(f"At step {status.step:,}: {scores}" if status.status == "diverged" else scores)
+    if history.entries:
+        _show_verdict(history, json)
+    if status.status == "finished" and (timeline := history.timeline()):
+        if choose_checkpoint(run, "auto")[0] == "best":
+            best = best_step(run)
+            to_stdout(
+                f"Validation was best at step {best:,}, so sample, eval and export use that checkpoint."
+            )
+            timeline = [stage for stage in timeline if stage[0] == best] or timeline
+        to_stdout("Samples: " + "  ".join(map(one_line, timeline[-1][1])))
+        is_chat = read_header(run.checkpoint_file()).tokenizer["type"] == "chat"
+        to_stdout(f"For more: nplm-tui {'chat' if is_chat else 'sample'} {shell_quoted(run.path)}")
+
+
+def _show_verdict(history: RunHistory, json: bool) -> None:
+    verdict = judge(history)
+    (to_stderr if json else to_stdout)(f"{verdict.name.capitalize()}: {verdict.sentence} {verdict.advice}")
 
 
 def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, is_new: bool = False) -> None:
@@ -130,7 +181,7 @@ def _under_torchrun() -> bool:
 
 def _lead(run_lock: RunLock, values: dict[str, Any], watcher: Watcher, is_new: bool) -> Job[None]:
     from engine.experiment.opening import open_session
-    from engine.runtime.distributed import ALONE
+    from engine.runtime.devices import ALONE
 
     run = run_lock.run
     with closing(_join_ranks() if _under_torchrun() else ALONE) as ranks:
@@ -165,7 +216,7 @@ def _lead(run_lock: RunLock, values: dict[str, Any], watcher: Watcher, is_new: b
 
 
 def _join_ranks() -> "Ranks":
-    from engine.runtime.distributed import Ranks
+    from engine.runtime.devices import Ranks
 
     with dying_on_signals():  # the others may have been stopped before they got this far
         return Ranks.join()

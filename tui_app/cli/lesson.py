@@ -18,16 +18,14 @@ from engine.course.results import Evidence, Outcome, Tick
 from engine.errors import WrongAnswerError
 from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.runs.folder import RUNS, RunFolder, reserve_folder
+from engine.sweeps.compare import fit_power_law, points_of
 from engine.sweeps.identity import settled_on_opening
-from engine.sweeps.scaling import fit_power_law, points_of
 from tui_app.cli import probe, sweep
-from tui_app.cli.faults import advising_after_fault
-from tui_app.cli.headless import train_one
+from tui_app.cli.headless import result_of, show_result, train_one
 from tui_app.cli.options import preset_config
 from tui_app.cli.output import chart_size, print_json, to_stderr, to_stdout
-from tui_app.cli.summary import result_of, show_result
 from tui_app.cli.watch import watch
-from tui_app.leaving import STOPPED
+from tui_app.leaving import STOPPED, advising_after_fault
 from tui_app.text import one_line
 
 RIGHT_ANSWER = "Your code agrees with the real thing."

@@ -9,27 +9,10 @@ import typer
 from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
 from engine.user_code.children import safe_child_imports
-from tui_app.cli import (
-    browse,
-    chat,
-    course,
-    finetune,
-    fit,
-    own,
-    probe,
-    runs,
-    sample,
-    score,
-    share,
-    sweep,
-    trace,
-    train,
-)
-from tui_app.cli.notes import NOTES
-from tui_app.cli.own import may_run_code
-from tui_app.cli.streams import guard_streams
-from tui_app.console_window import stop_when_window_closes
-from tui_app.leaving import BAD_INPUT, exit_at_once, on_stop_signals
+from tui_app.cli import ask, browse, chat, course, fit, probe, sample, share, sweep, train
+from tui_app.cli.browse import may_run_code
+from tui_app.cli.streams import NOTES, guard_streams
+from tui_app.leaving import BAD_INPUT, exit_at_once, on_stop_signals, stop_when_window_closes
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -39,20 +22,20 @@ app = typer.Typer(
 app.command("open")(browse.open_playground)
 app.command()(fit.fit)
 app.command()(browse.presets)
-app.command()(own.new_model)
+app.command()(browse.new_model)
 app.command()(may_run_code(train.run))
 app.command()(may_run_code(train.resume))
 app.command()(may_run_code(train.fork))
-app.command()(runs.stop)
+app.command()(train.stop)
 app.command()(may_run_code(sample.sample))
 app.command()(may_run_code(chat.chat))
-app.command()(may_run_code(score.score))
-app.command()(may_run_code(trace.trace))
-app.command("eval")(may_run_code(score.evaluate))
-app.command()(finetune.predict)
-app.command()(may_run_code(finetune.results))
-app.command()(may_run_code(finetune.neighbours))
-app.command()(runs.runs)
+app.command()(may_run_code(ask.score))
+app.command()(may_run_code(probe.trace))
+app.command("eval")(may_run_code(ask.evaluate))
+app.command()(ask.predict)
+app.command()(may_run_code(ask.results))
+app.command()(may_run_code(ask.neighbours))
+app.command()(train.runs)
 app.command()(may_run_code(probe.data))
 app.command()(may_run_code(probe.lr_find))
 app.command()(may_run_code(probe.overfit))

@@ -13,8 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from engine.text import visible
-from tui_app.cli.notes import NOTES
-from tui_app.cli.streams import safe_stream
+from tui_app.cli.streams import NOTES, safe_stream
 
 LONG_TABLE = 1000  # rows; rich takes a second to lay out a few thousand
 

@@ -1,15 +1,20 @@
 """data, lr-find and overfit: questions about a preset."""
 
+import re
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tui_app.cli.options import Json, Preset, Set, preset_config
-from tui_app.text import one_line, token_label
+from engine.errors import UserError
+from tui_app.cli.options import CheckpointChoice, Json, Preset, Run, Set, loaded_run, preset_config
+from tui_app.text import as_meant, one_line, part_name, token_label
 
 if TYPE_CHECKING:
     from engine.events import LrCurve, OverfitReport
+    from engine.pictures import Chances, Part, Stage, SwitchedOff, Traced
+
+NUMBERS_SHOWN, ANSWERS_SHOWN = 8, 10
 
 
 def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
@@ -95,3 +100,114 @@ def show_overfit(report: "OverfitReport") -> None:
     )
     print_table(("context", "target", "predicted", "p(target)", "best possible"), rows)
     to_stdout(report.message)
+
+
+def trace(
+    run: Run,
+    text: Annotated[str, typer.Argument(help="What the prediction comes after.")],
+    following: Annotated[
+        str, typer.Option("--next", help="The true next token, for its loss; \\n ends an item.")
+    ] = "",
+    off: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="BLOCK[.HEAD]", help="Switch a GPT's block or head off, from 0. Repeat for more."
+        ),
+    ] = None,
+    checkpoint: CheckpointChoice = "auto",
+    json: Json = False,
+) -> None:
+    """Walk one prediction through the model, with its numbers and its source.
+
+    \b
+    Example: nplm-tui trace runs/gpt-names-1 emm --next a --off 0.1
+    """
+    from tui_app.cli.output import print_json
+    from tui_app.cli.watch import watch
+
+    text, following = as_meant(text), as_meant(following)
+    parts = tuple(map(_part, off or []))
+    loaded = loaded_run(run, checkpoint)
+    from engine.probes import trace as tracing
+    from engine.probes.switches import score_without
+
+    traced = watch(
+        tracing.trace(loaded, text + following, tracing.tokens_added(loaded, text, following), parts)
+    )
+    scored = watch(score_without(watch(loaded.task()), parts)) if parts else None
+    if not json:
+        return _print(traced, scored)
+    result: dict[str, Any] = {"step": traced.step, "stages": [_as_json(stage) for stage in traced.stages]}
+    result |= {"next": _chances(traced.next), "target": traced.target, "loss": traced.loss}
+    result["after_blocks"] = [_chances(guess.next) for guess in traced.after_blocks]
+    print_json(
+        result | ({"val_loss": scored.loss, "unaltered_val_loss": scored.unaltered_loss} if scored else {})
+    )
+
+
+def _part(text: str) -> "Part":
+    if not (match := re.fullmatch(r"(\d{1,6})(?:\.(\d{1,6}))?", text)):
+        raise UserError(f"--off {text}: give a block, such as 1, or a block and a head, such as 1.0.")
+    return int(match[1]), int(match[2]) if match[2] else None
+
+
+def _chances(chances: "Chances") -> list[dict[str, Any]]:
+    return [{"token": token, "probability": probability} for token, probability in chances]
+
+
+def _as_json(stage: "Stage") -> dict[str, Any]:
+    maps = [
+        {"rows": each.rows, "columns": each.columns, "values": each.values.tolist()} for each in stage.maps
+    ]
+    source = stage.source and asdict(stage.source)
+    return {"name": stage.name, "shape": stage.shape, "about": stage.about, "source": source, "maps": maps}
+
+
+def _print(traced: "Traced", scored: "SwitchedOff | None") -> None:
+    from tui_app.cli.output import print_table, to_stdout
+
+    for stage in traced.stages:
+        to_stdout(f"{one_line(stage.name)}  {stage.shape}\n    {one_line(stage.about)}")
+        if source := stage.source:
+            to_stdout(
+                f"    {source.file}:{source.line}  {source.lines[source.line - source.first_line].strip()}"
+            )
+        for line in _numbers(stage):
+            to_stdout(f"    {line}")
+    to_stdout("")
+    for block, guess in enumerate(traced.after_blocks):
+        to_stdout(f"after block {block}: " + "  ".join(f"{token_label(t)} {p:.0%}" for t, p in guess.next))
+    columns = [
+        [token_label(token) for token, _ in traced.next],
+        [f"{chance:.1%}" for _, chance in traced.next],
+    ]
+    columns += [[f"{chance:.1%}" for _, chance in traced.unaltered]] * bool(traced.unaltered)
+    print_table(
+        ("next", "probability", "with all on")[: len(columns)],
+        list(zip(*columns, strict=True))[:ANSWERS_SHOWN],
+    )
+    if traced.target is not None:
+        to_stdout(f"The true next token is {token_label(traced.target)}, so the loss is {traced.loss:.4f}.")
+    if scored:
+        without = " and ".join(map(part_name, scored.off))
+        to_stdout(
+            f"Without {without}, validation goes from {scored.unaltered_loss:.4f} to {scored.loss:.4f}."
+        )
+
+
+def _numbers(stage: "Stage") -> list[str]:
+    """Of the last position, which makes the prediction."""
+    lines = []
+    for each in stage.maps:
+        values = each.values[0 if len(stage.shape) == 1 else -1].tolist()
+        pairs = [(name, value) for name, value in zip(each.columns, values, strict=True) if value == value]
+        is_named = not all(name.isdecimal() for name in each.columns)
+        if is_named and len(stage.shape) == 1 and stage.name != "tokens":
+            pairs.sort(key=lambda pair: -pair[1])
+        some = pairs[-2 * NUMBERS_SHOWN :] if stage.name == "tokens" else pairs[:NUMBERS_SHOWN]
+        digits = "{:.0f}" if stage.name == "tokens" else "{:.3g}"
+        shown = (f"{token_label(name)}=" * is_named + digits.format(value) for name, value in some)
+        lines.append(
+            f"{each.title}: " * bool(each.title) + "  ".join(shown) + "  …" * (len(some) < len(pairs))
+        )
+    return lines

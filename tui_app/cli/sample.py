@@ -51,7 +51,7 @@ def sample(
     \b
     Example: nplm-tui sample runs/mlp-1 --prompt em -n 20 --new --unique
     """
-    from engine.export.samples import as_text, require_new_file, save_by_category, save_samples
+    from engine.export.documents import as_text, require_new_file, save_by_category, save_samples
     from engine.sampling.settings import sampling_settings
     from tui_app.cli.output import print_json, to_stderr, to_stdout
 
@@ -91,7 +91,7 @@ def _drawn(
     run: Path, checkpoint: "Choice", device: str, settings: "SamplingSettings", of_each_category: bool
 ) -> tuple["Samples", "Tokenizer"]:
     from engine.pretrained import is_hub_model
-    from engine.sampling.categories import by_category
+    from engine.sampling.generate import by_category
     from tui_app.cli.watch import watch
 
     draw: Callable[[SamplingSettings], Job[Samples]]

@@ -10,7 +10,7 @@ from tui_app.cli.options import CheckpointChoice, Device, Json, Run, loaded_run
 from tui_app.text import one_line
 
 if TYPE_CHECKING:
-    from tui_app.report.submissions import Submissions
+    from tui_app.report.classroom import Submissions
 
 
 def report(
@@ -34,7 +34,7 @@ def report(
     """
     from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.cli.watch import watch
-    from tui_app.report.submissions import find_submissions
+    from tui_app.report.classroom import find_submissions
     from tui_app.report.write import write_report
 
     if (submissions := find_submissions(runs, to)).is_class:

@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -70,3 +71,24 @@ def guard_streams() -> None:
         elif not stream.isatty() and stream.encoding != "ascii":  # plain ASCII is UTF-8 already
             stream.reconfigure(encoding="utf-8")  # Windows would use the local code page
         setattr(sys, name, safe_stream(name))
+
+
+class Notes:
+    def __init__(self) -> None:
+        self._notes: list[str] | None = None  # None until data is read
+
+    def add(self, notes: Iterable[str]) -> list[str]:
+        """Returns those that are new: a sweep reads the same file for every run."""
+        known = self._notes or []
+        new = [note for note in dict.fromkeys(notes) if note not in known]
+        self._notes = known + new
+        return new
+
+    def as_json(self) -> dict[str, list[str]]:
+        return {} if self._notes is None else {"notes": self._notes}
+
+    def clear(self) -> None:
+        self._notes = None
+
+
+NOTES = Notes()

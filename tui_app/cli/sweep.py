@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from engine.errors import UserError
-from tui_app.cli.faults import advising_after_fault
 from tui_app.cli.options import Json, Preset, Set, preset_config
+from tui_app.leaving import advising_after_fault
 from tui_app.text import figure
 
 if TYPE_CHECKING:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from engine.errors import UserError
+from engine.errors import UserError, explain
 from engine.text import shell_quoted
 from tui_app.cli.fit import race
 from tui_app.cli.options import (
@@ -20,6 +20,7 @@ from tui_app.cli.options import (
     chosen_checkpoint,
     preset_config,
 )
+from tui_app.text import figure, status_words
 
 
 def run(presets: Presets, out: Out = None, assignments: Set = None, json: Json = False) -> None:
@@ -138,7 +139,7 @@ def fork(
 @contextmanager
 def _offering_new_data(run: Path, assignments: list[str]) -> Iterator[None]:
     """Someone who points a run at other data wants one of two things, and neither is to continue it."""
-    from engine.config.names import as_a_path
+    from engine.config.places import as_a_path
     from engine.data.sources import DataChangedError
     from engine.runs.folder import RunFolder
 
@@ -154,3 +155,67 @@ def _offering_new_data(run: Path, assignments: list[str]) -> Iterator[None]:
             base = shell_quoted(f"finetune.base={as_a_path(run)}")
             offers.append(f"To train this one further on it: {command} --set {base}")
         raise UserError("\n".join(offers)) from None
+
+
+def runs(
+    folder: Annotated[Path, typer.Argument(help="Where to look.")] = Path("runs"), json: Json = False
+) -> None:
+    """List runs, newest first.
+
+    \b
+    Example: nplm-tui runs
+    """
+    from engine.runs.folder import find_runs
+    from engine.runs.log import live_status, seconds_left
+    from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
+
+    listed: list[dict[str, Any]] = []
+    for run in find_runs(folder):
+        try:
+            status, config, test_scores = live_status(run), run.config(), run.test_scores()
+        except (UserError, OSError) as error:
+            to_stderr(f"Skipped: {explain(error)}")
+            continue
+        what = {"model": config.model.type, "data": config.data.source, "yardstick": status.yardstick}
+        left = {"seconds_left": seconds_left(run, status)}
+        listed.append({"run_dir": run.path, "test_scores": test_scores} | what | status.result() | left)
+    if json:
+        return print_json({"runs": listed})
+    if not listed:
+        return to_stdout(f"No runs in {folder} yet. To make one: nplm-tui run mlp")
+    print_table(("run", "status", "step", "model", "data", "val loss"), map(_cells, listed))
+
+
+def _cells(run: dict[str, Any]) -> tuple[str, ...]:
+    step, data = f"{run['step']:,}", Path(run["data"]).name
+    status = status_words(run["status"], run["step"], run["seconds_left"])
+    return str(run["run_dir"]), status, step, Path(run["model"]).name, data, figure(run["val_loss"])
+
+
+def stop(run: Run, json: Json = False) -> None:
+    """Ask the process that trains a run to save and stop, and wait until it has.
+
+    \b
+    Example: nplm-tui stop runs/mlp-1
+    """
+    from engine.runs import lock
+    from engine.runs.folder import RunFolder, find_runs
+    from tui_app.cli.headless import result_of
+    from tui_app.cli.output import print_json, to_stdout
+    from tui_app.cli.watch import watch
+    from tui_app.leaving import resume_hint
+
+    if not RunFolder(run).exists() and (inside := [each for each in find_runs(run) if each.is_locked()]):
+        commands = "\n".join(f"  nplm-tui stop {shell_quoted(each.path)}" for each in inside)
+        raise UserError(f"{run} is a folder of runs. These are training:\n{commands}")
+    folder = RunFolder.open(run)
+    has_stopped = watch(lock.stop(folder))
+    if json:
+        return print_json(result_of(folder))
+    status = folder.status()
+    if not has_stopped:
+        to_stdout(f"{run} is paused in a playground, or else still loading, and will then stop.")
+    else:
+        to_stdout(f"{run}: {status.status} at step {status.step:,}.")
+        if status.status == "stopped":
+            to_stdout(resume_hint(run))

@@ -12,8 +12,8 @@ from rich.progress import Progress as Bar
 from engine.events import DataNotes, Event, Notice, Progress, RunMoved, Unsaved, Working
 from engine.job import GRACE_SECONDS, Job, Result
 from engine.text import visible
-from tui_app.cli.notes import NOTES
 from tui_app.cli.output import console, to_stderr
+from tui_app.cli.streams import NOTES
 from tui_app.leaving import STOPPED, exit_at_once, on_stop_signals
 from tui_app.text import compact, duration, figure, one_line
 

@@ -15,8 +15,8 @@ from tui_app.playground import themes
 from tui_app.playground.dialogs import Dialog
 from tui_app.playground.screen import MainScreen
 from tui_app.playground.themes import ControlsFilter
+from tui_app.playground.widgets.chooser import Field
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.field import Field
 from tui_app.playground.workspace import Workspace
 
 TICK_SECONDS = 0.1

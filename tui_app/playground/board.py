@@ -10,8 +10,8 @@ from textual.layout import ArrangeResult, Layout, WidgetPlacement
 from textual.widget import Widget
 
 from engine.events import DataDescribed, LayerSizes
+from tui_app.charts.canvas import ACCENT, FAINT, MUTED, PLAIN
 from tui_app.charts.loss import loss_chart, loss_strip
-from tui_app.charts.palette import ACCENT, FAINT, MUTED, PLAIN
 from tui_app.playground import chrome
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.widgets.drawing import Drawing

@@ -9,11 +9,11 @@ from engine.events import FitReport
 from engine.probes.verdict import validation_metrics
 from engine.runs.log import seconds_left
 from engine.service.commands import Fit, Sweep
-from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
+from tui_app.charts.canvas import ACCENT, BAD, FAINT, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.values import LENGTH, leading_keys, shown
-from tui_app.playground.views.estimate import size_lines
 from tui_app.playground.views.lesson import brief_lines, whole_lines
+from tui_app.playground.views.preview import size_lines
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread, with_keys, wrap
 from tui_app.playground.workspace import Workspace
 from tui_app.text import duration, figure, one_line

@@ -9,15 +9,14 @@ from textual.screen import Screen
 
 from engine.config.exercises import unsolved
 from engine.course.lessons import Lesson
-from engine.course.progress import Progress, Record
-from engine.course.progress_file import ProgressFile
+from engine.course.progress import Progress, ProgressFile, Record
 from engine.course.results import Evidence, Result
 from engine.errors import UserError, explain
 from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.service.commands import FindLr, Judge, Overfit, Sweep, Trial
 from engine.text import counted
 from tui_app.playground.dialogs import Browser, Choice, Essay, Menu, Question
-from tui_app.playground.reports import write_hand_in
+from tui_app.playground.files import write_hand_in
 from tui_app.playground.views.lesson import Standing
 from tui_app.playground.workspace import Workspace
 

@@ -12,10 +12,9 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 
 from engine.errors import UserError, explain
-from tui_app.charts.palette import BAD, MUTED, TRAIN
-from tui_app.playground.widgets.chooser import Chooser, Outline, move_keys
+from tui_app.charts.canvas import BAD, MUTED, TRAIN
+from tui_app.playground.widgets.chooser import Chooser, Field, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, beside, spread, table, with_keys, wrap
 from tui_app.text import one_line
 

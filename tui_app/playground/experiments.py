@@ -8,15 +8,15 @@ from pathlib import Path
 
 from engine.config import Config
 from engine.config.files import catalogue, find_preset, load_config, parse_assignments
-from engine.config.names import BUILT_IN, built_in_preset
+from engine.config.places import BUILT_IN, built_in_preset
 from engine.config.root import require_used
 from engine.course.judging import changed_settings
 from engine.course.lessons import Lesson, is_lesson, load_lesson, load_lessons
-from engine.course.progress_file import ProgressFile
+from engine.course.progress import ProgressFile
 from engine.errors import UserError
 from engine.pretrained import is_hub_model
 from engine.runs.folder import RunFolder, find_runs, is_export
-from engine.sweeps.stored import stored_arms
+from engine.sweeps.compare import stored_arms
 from engine.user_code.consent import trust_if_named
 from presets import toml_files
 

@@ -1,6 +1,10 @@
 """Picking a file to train on, and naming a file to write."""
 
+import asyncio
+import json
 import os
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,6 +14,7 @@ from engine.errors import UserError
 from engine.runs.folder import numbered_paths
 from engine.text import significant
 from tui_app.playground.dialogs import Choice, Menu
+from tui_app.playground.workspace import Workspace
 from tui_app.text import compact
 
 MOST_LISTED = 500
@@ -92,3 +97,35 @@ def _folder(*parts: str) -> str:
 
 def _matches(name: str, typed: str) -> bool:
     return typed.lower() in name.lower() and (typed.startswith(".") or not name.startswith("."))
+
+
+async def write_report(workspace: Workspace, run_dirs: Sequence[Path]) -> None:
+    to = unused_path(f"{run_dirs[0].name}-report", ".html")
+    workspace.notify(f"Writing {to}…")
+    await _write(workspace, "report", *(str(path.absolute()) for path in run_dirs), f"--to={to}")
+
+
+async def write_hand_in(workspace: Workspace, course: Path, name: str) -> None:
+    workspace.notify("Writing your hand-in…")
+    await _write(workspace, "hand-in", str(course), f"--name={name}", is_worth_waiting_for=True)
+
+
+async def _write(
+    workspace: Workspace, command: str, *arguments: str, is_worth_waiting_for: bool = False
+) -> None:
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "tui_app", command, *arguments, "--json"],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+    try:
+        result, complaint = await asyncio.to_thread(child.communicate)
+    finally:
+        if not is_worth_waiting_for:  # if the playground is closing, which it does once the child has ended
+            child.kill()
+    if child.returncode:
+        last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        workspace.notify(f"No {command} was written. {last_line}", is_error=True)
+    else:
+        workspace.notify(f"Wrote {json.loads(result)['file']}. It opens in a browser.", stays=True)

@@ -7,9 +7,8 @@ from tui_app.playground.panes.compare import ComparePane
 from tui_app.playground.panes.data import DataPane
 from tui_app.playground.panes.fit import FitPane
 from tui_app.playground.panes.inside import InsidePane
-from tui_app.playground.panes.lr import LrPane
-from tui_app.playground.panes.overfit import OverfitPane
 from tui_app.playground.panes.pane import Pane
+from tui_app.playground.panes.probes import LrPane, OverfitPane
 from tui_app.playground.panes.results import ResultsPane
 from tui_app.playground.panes.runs import RunsPane
 from tui_app.playground.panes.sample import SamplePane

@@ -8,13 +8,13 @@ from typing import Any
 
 from engine.config import Config, DataSettings
 from engine.config.files import catalogue
-from engine.config.names import BUILT_IN
+from engine.config.places import BUILT_IN
 from engine.config.root import ABOUT_TOKENS
 from engine.course.judging import changed_settings
 from engine.course.lessons import Lesson
 from engine.runs.choice import best_step
 from engine.runs.folder import RunFolder
-from engine.runs.stopping import request_stop
+from engine.runs.lock import request_stop
 from tui_app.playground.dialogs import Browser, Choice, Menu
 from tui_app.playground.experiments import Experiment, from_lesson, from_preset
 from tui_app.playground.help import key_name

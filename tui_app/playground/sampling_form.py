@@ -10,7 +10,7 @@ from textual.widgets import Label
 
 from engine.config.fields import describe, show
 from engine.sampling.settings import FOR_ITEMS, FOR_TEXT, SamplingSettings, sampling_settings
-from tui_app.playground.widgets.field import Field
+from tui_app.playground.widgets.chooser import Field
 from tui_app.text import as_meant
 
 KNOBS = describe(SamplingSettings)

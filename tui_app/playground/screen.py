@@ -16,18 +16,16 @@ from tui_app.playground import chrome, keys, menus
 from tui_app.playground.board import Board
 from tui_app.playground.course import Course
 from tui_app.playground.experiments import Experiment, from_lesson
-from tui_app.playground.files import FilePicker
-from tui_app.playground.footer import footer_line, typing_line
-from tui_app.playground.help import Help
+from tui_app.playground.files import FilePicker, write_report
+from tui_app.playground.help import Help, footer_line, typing_line
 from tui_app.playground.own_file import OwnFile
 from tui_app.playground.panes.compare import ComparePane
 from tui_app.playground.panes.fit import FitPane
 from tui_app.playground.panes.pane import Pane, ProbePane
 from tui_app.playground.panes.runs import RunsPane
-from tui_app.playground.reports import write_report
 from tui_app.playground.values import next_round
+from tui_app.playground.widgets.chooser import Field
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines
 from tui_app.playground.workspace import Workspace
 

@@ -2,18 +2,69 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.atomic import replacing
 from engine.errors import UserError
-from engine.export.suffixes import require_suffix
-from engine.export.tables import write_text_table
-from tui_app.report.files import PAGE_SUFFIXES, write_page
-from tui_app.report.hand_in import Entry, HandIn
-from tui_app.report.submissions import Submissions
+from engine.export.documents import require_suffix, write_text_table
+from engine.runs.folder import RunFolder
+from tui_app.report.hand_in import KIND, Entry, HandIn, read_hand_in
+from tui_app.report.page import PAGE_SUFFIXES, signature, write_page
 
-KIND = "report"
+# Besides hidden files, these are what an operating system adds to a folder or an archive.
+SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")
+REPORT_KIND = "report"
+
+
+@dataclass
+class Submissions:
+    hand_ins: list[tuple[str, HandIn]] = field(default_factory=list)  # each with the name of its file
+    left_out: list[str] = field(default_factory=list)
+    is_class: bool = False  # whether any file is a hand-in, even a damaged one
+
+
+def find_submissions(paths: Sequence[Path], report_file: Path) -> Submissions:
+    """A hand-in is known by its contents, whatever its name and however deep it lies."""
+    found, seen = Submissions(), {report_file.resolve()}
+
+    def visit(path: Path, root: Path) -> None:
+        relative = path.relative_to(root)
+        name = (
+            relative.as_posix() if len(relative.parts) > 1 else f"{path.parent.name}/{path.name}".lstrip("/")
+        )
+        try:
+            if path.name in SYSTEM_FILES or path.resolve() in seen:  # a link may lead back
+                return
+            seen.add(path.resolve())
+            if path.is_dir() and not RunFolder(path).exists() and (path == root or not _is_hidden(path)):
+                for inside in sorted(path.iterdir()):
+                    visit(inside, root)
+            elif signature(path) == KIND:
+                found.is_class = True
+                found.hand_ins.append((name, read_hand_in(path)))
+            elif path.is_dir() or not _is_hidden(path):
+                found.left_out.append(f"Left out: {name} {_why_left_out(path)}.")
+        except UserError:
+            found.left_out.append(f"Left out: {name} is cut short or damaged.")
+        except (OSError, RuntimeError) as error:  # the second is for a link that leads to itself
+            found.left_out.append(
+                f"Left out: {name} cannot be read ({getattr(error, 'strerror', 'a loop')})."
+            )
+
+    for path in paths:
+        visit(path, path)
+    return found
+
+
+def _is_hidden(path: Path) -> bool:
+    return path.name.startswith(".")
+
+
+def _why_left_out(path: Path) -> str:
+    if path.is_dir():
+        return "is a hidden folder" if _is_hidden(path) else "is a run's folder"
+    return "is not a hand-in" if path.stat().st_size else "is empty"
 
 
 @dataclass(frozen=True)
@@ -52,7 +103,9 @@ def _write_class_page(students: Sequence[Student], left_out: list[str], to: Path
         each.work.course: [s for s in students if s.work.course == each.work.course] for each in students
     }
     classes = [(course, members, _lessons(members)) for course, members in courses.items()]
-    write_page(to, KIND, fill("classroom.html", KIND, title=title, classes=classes, left_out=left_out))
+    write_page(
+        to, REPORT_KIND, fill("classroom.html", REPORT_KIND, title=title, classes=classes, left_out=left_out)
+    )
 
 
 def _students(hand_ins: Sequence[tuple[str, HandIn]]) -> list[Student]:

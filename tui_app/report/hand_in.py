@@ -12,7 +12,7 @@ from engine.course.progress import Progress, Record
 from engine.errors import UserError
 from engine.runs.folder import folder_name, numbered_paths
 from engine.text import first_few
-from tui_app.report.files import write_page
+from tui_app.report.page import write_page
 
 KIND = "hand-in"
 DATA = re.compile(rb'<script type="application/json" id="hand-in">(.*?)</script>', re.DOTALL)

@@ -1,6 +1,8 @@
 """Filling in the pages' templates."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 from importlib import metadata
 from pathlib import Path
@@ -9,17 +11,22 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from engine.atomic import write_text
 from engine.config import Config
 from engine.config.exercises import own_part
-from engine.config.files import to_toml
+from engine.config.fields import show
+from engine.config.files import load_config, to_toml
+from engine.config.places import BUILT_IN
+from engine.errors import UserError
 from engine.events import Sample
+from engine.export.documents import require_suffix
 from engine.export.names import ShortNames
 from engine.probes.verdict import judge
 from engine.runs.folder import folder_name
 from engine.text import shell_quoted, visible
+from presets import preset_files
 from tui_app.report import charts
-from tui_app.report.comparison import comparable_groups, course_of, differing_keys, spelled
-from tui_app.report.recipe import nearest_recipe
+from tui_app.report.charts import comparable_groups, course_of, differing_keys, spelled
 from tui_app.text import duration, figure, one_line
 
 if TYPE_CHECKING:
@@ -28,6 +35,55 @@ if TYPE_CHECKING:
 WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r", "char": "character"}
 PHRASES = {"val_overlap": "validation also in train", "val_one_answer": "one answer for all rows"}
 TOKENS = {"char": "characters", "word": "words", "bpe": "word pieces"}
+PAGE_SUFFIXES = (".html", ".htm")
+SIGNATURE = re.compile(rb'<meta name="generator" content="nplm-tui ([\w-]+)">')
+
+
+@dataclass(frozen=True)
+class Recipe:
+    preset: str
+    changed: dict[str, tuple[Any, Any]]  # by dotted key: the preset's value, and the run's
+
+    @property
+    def assignments(self) -> list[str]:
+        return [f"{key}={show(value)}" for key, (_, value) in self.changed.items()]
+
+    @property
+    def command(self) -> str:
+        options = (word for assignment in self.assignments for word in ("--set", assignment))
+        return " ".join(map(shell_quoted, ["nplm-tui", "run", self.preset, *options]))
+
+    def shortened(self, names: ShortNames) -> "Recipe":
+        changed = {
+            key: (names.value(key, theirs), names.value(key, ours))
+            for key, (theirs, ours) in self.changed.items()
+        }
+        return Recipe(self.preset, changed)
+
+
+def nearest_recipe(config: Config) -> Recipe | None:
+    """From the built-in preset that needs the fewest changes. Changes made during the run are not in it."""
+    recipes = []
+    for name in preset_files():
+        preset = load_config(BUILT_IN + name)
+        changed = {key: (preset.get(key), value) for key, value in preset.differences(config).items()}
+        if "train.epochs" in changed:  # a run records them as steps, and setting those unsets them
+            del changed["train.epochs"]
+            changed["train.steps"] = None, config.train.steps
+        changed.pop("model.version", None)  # no setting; `_repeats` sees whether the file is still the same
+        recipes.append(Recipe(name, {key: values for key, values in changed.items() if config.uses(key)}))
+    recipes.sort(key=lambda recipe: len(recipe.changed))
+    return next((recipe for recipe in recipes if _repeats(recipe, config)), None)
+
+
+def _repeats(recipe: Recipe, config: Config) -> bool:
+    if not recipe.command.isprintable():  # it could not be copied from the page
+        return False
+    try:
+        result = load_config(BUILT_IN + recipe.preset, recipe.assignments)
+    except UserError:
+        return False
+    return not any(result.uses(key) or config.uses(key) for key in result.differences(config))
 
 
 def render(findings: Sequence["Findings"], folders: Sequence[Path], title: str | None) -> str:
@@ -106,3 +162,23 @@ def _spans(sample: Sample) -> list[tuple[str, bool]]:
     """The sample's text in order, and whether each part was copied."""
     edges = [0, *(edge for span in sample.copied_spans for edge in span), len(sample.text)]
     return [(sample.text[edges[n] : edges[n + 1]], n % 2 == 1) for n in range(len(edges) - 1)]
+
+
+def signature(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        found = SIGNATURE.search(file.read(400))
+    return found[1].decode() if found else None
+
+
+def require_replaceable(path: Path, kind: str) -> None:
+    if path.exists() and signature(path) != kind:
+        raise UserError(f"{path} exists and is not an earlier {kind}. Give --to another file name.")
+    require_suffix(path, f"This {kind}", PAGE_SUFFIXES)
+
+
+def write_page(path: Path, kind: str, html: str) -> None:
+    require_replaceable(path, kind)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, html)

@@ -9,7 +9,7 @@ from engine.runs.choice import Choice
 from engine.runs.folder import RunFolder, find_runs
 from engine.runs.history import RunHistory
 from engine.text import by_number
-from tui_app.report.files import require_replaceable, write_page
+from tui_app.report.page import require_replaceable, write_page
 
 if TYPE_CHECKING:
     from engine.job import Job

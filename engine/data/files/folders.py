@@ -9,10 +9,9 @@ from pathlib import Path
 from engine.config import DataSettings
 from engine.config.data import BUILT_IN_SOURCES
 from engine.data.files import format_3
-from engine.data.files.archives import Archive, Folder, is_archive
 from engine.data.files.delimiters import TABLE_SUFFIXES
 from engine.data.files.formats import WORKBOOK_ENDINGS
-from engine.data.files.reading import PACKED, ending
+from engine.data.files.reading import PACKED, Archive, Folder, ending, is_archive
 from engine.errors import UserError
 from engine.text import counted, near_miss
 
@@ -26,6 +25,13 @@ ASSETS = {
 ABOUT_THE_FOLDER = ("readme", "license", "licence", "copying")
 RUN_SIGNATURE = b"# A record of this run."
 REPORT_SIGNATURE = b'<meta name="generator" content="nplm-tui report">'
+SPLIT_OF_WORD = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# This finds ptb.train.txt, train-00001.parquet and train/good/1.txt, but not "The night train.md".
+SPLIT_WORD = re.compile(rf"(?<![^/._-])({'|'.join(SPLIT_OF_WORD)})(?![^/._\d-])", re.IGNORECASE)
 
 
 def is_pattern(source: str) -> bool:
@@ -153,3 +159,29 @@ def _by_ending(files: Iterable[Path]) -> str:
     counts = Counter(sorted(ending(file) or "with no ending" for file in files))
     listed = [f"{count:,} {name}" for name, count in counts.most_common(6)] + ["…"] * (len(counts) > 6)
     return counted(counts.total(), "file") + (f" ({', '.join(listed)})" if counts else "")
+
+
+def divided(folder: Folder, files: list[Path]) -> dict[str, list[Path]]:
+    """The files of each split, or nothing if the names only happen to have such words in them."""
+    by_split: dict[str, list[Path]] = {}
+    prefixes: dict[str, set[str]] = {"train": set(), "val": set(), "test": set()}
+    for file in files:
+        name = file.relative_to(folder.root).as_posix()
+        if ending(file) in PROSE | TABLES and (found := SPLIT_WORD.search(name)):
+            split = SPLIT_OF_WORD[found[1].lower()]
+            by_split.setdefault(split, []).append(file)
+            prefixes[split].add(name[: found.start()])
+    # Splits are named alike, which night-train.txt and acid-test.txt are not.
+    if prefixes["train"].isdisjoint(prefixes["val"] | prefixes["test"]):
+        return {}
+    named = [file for part in by_split.values() for file in part]
+    # Among many notes, train.md and test.md are just two more. But the uncut text may lie beside splits.
+    is_large_share = 3 * sum(map(folder.size, named)) > sum(map(folder.size, files))
+    return by_split if is_large_share or all(ending(file) in TABLES for file in named) else {}
+
+
+def own_folder(root: Path, files: list[Path]) -> Path | None:
+    """The folder such as train/ that holds all of a split's files, if there is one."""
+    parents = reversed(files[0].relative_to(root).parents)
+    named = next((root / parent for parent in parents if SPLIT_WORD.search(parent.name)), None)
+    return named if named and all(file.is_relative_to(named) for file in files) else None

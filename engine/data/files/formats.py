@@ -11,11 +11,16 @@ from typing import Any
 
 from engine.data.files.reading import Document, as_document, clean, ending, trimmed, unpacked
 from engine.errors import UserError
+from engine.text import counted
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
 FASTTEXT_LABEL = "__label__"
 SPLIT_NAME = re.compile(r"(?<![a-z])(train|training|dev|val|valid|validation|test)(?![a-z])", re.IGNORECASE)
 MARKDOWN_RULE = re.compile(r"\s*\|?( *:?-+:? *\|)+( *:?-+:?)?\s*")
+MARKER = re.compile(
+    r"^\*\*\* ?(START|END) OF (?:THE|THIS) (?:COPYRIGHTED )?PROJECT GUTENBERG.*\n?", re.MULTILINE
+)
+LONGEST_LICENCE = 40_000  # characters; a longer stretch is another text that was joined to the book
 
 
 def read_workbook(path: Path, data: bytes, sheet: str | None) -> Document:
@@ -148,3 +153,25 @@ def _as_text(value: object) -> str:
         return value.decode()
     except UnicodeDecodeError:
         return ""
+
+
+def without_licence(document: Document, notes: list[str]) -> Document:
+    """Several books may be joined in one file. A file without the markers stays as it is."""
+    if not any("PROJECT GUTENBERG" in chunk for chunk in document.chunks):
+        return document
+    pieces = MARKER.split("".join(document.chunks))
+    stretches, markers = pieces[::2], pieces[1::2]
+    if not markers:
+        return document
+    kept, left_out = [], 0
+    for before, stretch, after in zip([None, *markers], stretches, [*markers, None], strict=True):
+        is_outside = before == "END" or (before is None and after == "START")
+        if is_outside and len(stretch) <= LONGEST_LICENCE:
+            left_out += len(stretch)
+        else:
+            kept.append(stretch.strip("\n") + "\n")
+    notes.append(
+        f"Left out {counted(left_out, 'character')} of {document.path.name} that stand outside Project "
+        "Gutenberg's START and END lines. data.verbatim = true keeps them."
+    )
+    return as_document(document.path, "\n".join(kept))

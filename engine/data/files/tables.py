@@ -16,10 +16,10 @@ from engine.data.files.delimiters import (
     TABLE_SUFFIXES,
     Record,
     find_delimiter,
+    looks_like_header,
     read_records,
 )
 from engine.data.files.formats import is_nested, json_cell
-from engine.data.files.headers import looks_like_header
 from engine.data.files.lists import is_only_like_a_table
 from engine.data.files.reading import Document, clean, plain_spaces
 from engine.errors import UserError

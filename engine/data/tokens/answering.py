@@ -13,8 +13,7 @@ from engine.data.dialogue import JOINT, Dialogue, Turn, example_prompts, exchang
 from engine.data.pairs import PairCorpus
 from engine.data.tokens.base import Tokenizer, Tokens
 from engine.data.tokens.bpe import BpeTokenizer
-from engine.data.tokens.chat_template import with_default_system
-from engine.data.tokens.literal import LiteralEncoder
+from engine.data.tokens.chat_template import LiteralEncoder, with_default_system
 from engine.errors import UserError
 from engine.text import ARROW, first_few, near_miss, shortened
 

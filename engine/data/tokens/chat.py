@@ -15,8 +15,7 @@ from engine.data.pairs import PairCorpus
 from engine.data.tokens.answering import AnsweringTokenizer, Pairs
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.bpe import BpeTokenizer
-from engine.data.tokens.chat_template import ChatTemplate, Messages, with_default_system
-from engine.data.tokens.literal import LiteralEncoder
+from engine.data.tokens.chat_template import ChatTemplate, LiteralEncoder, Messages, with_default_system
 from engine.errors import UserError
 
 PROBE = "Xyzzy7q"  # a word that no data holds, to look for in what the template writes

@@ -1,9 +1,12 @@
 """A chat template turns messages into the text that a model reads. It is a program, and from a download."""
 
 import json
+import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NoReturn
 
+import tokenizers
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, LoopControlExtension
 from jinja2.nodes import Node
@@ -11,10 +14,12 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from engine.data.tokens.bpe import BpeTokenizer
 from engine.errors import UserError
 
 Messages = list[dict[str, Any]]
 MOST_ADDED = 100_000  # characters, beyond four times those of the messages
+ESCAPE = "\ufeff"  # a byte-order mark, which is removed from all data as it is read
 
 
 class GenerationTag(Extension):
@@ -82,3 +87,34 @@ def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
 
 def _refuse(message: str) -> NoReturn:
     raise ValueError(message)
+
+
+class LiteralEncoder:
+    """The library finds special tokens first, and normalizes the text between them afterwards.
+
+    So a spelling with ESCAPE inside it is not found, and a normalizer can then take ESCAPE out again.
+    """
+
+    def __init__(self, pieces: BpeTokenizer) -> None:
+        self._pieces = pieces
+        spellings = "|".join(re.escape(pieces.spelling(token)) for token in sorted(pieces.special_ids))
+        self._special = re.compile(f"(?={spellings}).", re.DOTALL) if spellings else None
+
+    def escaped(self, text: str) -> str:
+        return self._special.sub(rf"\g<0>{ESCAPE}", text) if self._special else text
+
+    def encode(self, text: str) -> tokenizers.Encoding:
+        """Special tokens are read as such, apart from those that were escaped."""
+        if ESCAPE not in text:
+            return self._pieces.encode_marked_up(text)
+        return self._unescaping.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
+
+    @cached_property
+    def _unescaping(self) -> tokenizers.Tokenizer:
+        definition = json.loads(self._pieces.definition) | {"padding": None, "truncation": None}
+        unescape = {"type": "Replace", "pattern": {"String": ESCAPE}, "content": ""}
+        steps = [unescape, *filter(None, [definition.get("normalizer")])]
+        definition["normalizer"] = {"type": "Sequence", "normalizers": steps}
+        for token in definition["added_tokens"]:
+            token["normalized"] &= not token["special"]
+        return tokenizers.Tokenizer.from_str(json.dumps(definition))

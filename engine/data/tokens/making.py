@@ -1,16 +1,41 @@
 """A tokenizer from the data, or from what a checkpoint kept of one."""
 
-from typing import Any
+import re
+from typing import Any, Self
 
 from engine.config import DataSettings
+from engine.data.dialogue import example_prompts
+from engine.data.pairs import PairCorpus
 from engine.data.tokens.answering import PairTokenizer
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.bpe import BpeTokenizer, Conventions
 from engine.data.tokens.characters import CharTokenizer
 from engine.data.tokens.chat import ChatTokenizer
-from engine.data.tokens.format_3 import Format3ChatTokenizer
+from engine.data.tokens.chat_template import ChatTemplate
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.data.tokens.words import WordTokenizer
+
+GENERATION_TAG = re.compile(r"\{%(-?)\s*(?:end)?generation\s*(-?)%\}")
+
+
+class Format3ChatTokenizer(ChatTokenizer):
+    """Text that spells a special token is that token, and the template has neither a date nor `tools`."""
+
+    @classmethod
+    def of(cls, inner: Tokenizer, corpus: PairCorpus) -> Self:
+        return cls(inner, example_prompts(corpus.dialogues["val"]))
+
+    def state(self) -> dict[str, Any]:
+        return {"type": "chat", "inner": self.inner.state(), "prompts": list(self.prompts)}
+
+    def _escaped(self, value: Any) -> Any:
+        return value
+
+    def _compiled_template(self) -> ChatTemplate:
+        conventions = self._pieces.conventions
+        # Made into comments, these tags end any comment that mentions them, whose rest is then written out.
+        source = GENERATION_TAG.sub(r"{#\1 \2#}", conventions.chat_template)
+        return ChatTemplate(source, {"bos_token": conventions.bos_token, "eos_token": conventions.eos_token})
 
 
 def fit_tokenizer(settings: DataSettings, splits: dict[str, list[str]]) -> Tokenizer:

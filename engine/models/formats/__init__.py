@@ -3,12 +3,11 @@
 from typing import Any
 
 from engine.config import ModelSettings
-from engine.config.published import PublishedSettings
+from engine.config.families import PublishedSettings
 from engine.models.base import LanguageModel
 from engine.models.formats.adapter import Adapter, Weights, gpt_settings
 from engine.models.formats.llama import Llama
-from engine.models.formats.openai import GPT1, GPT2
-from engine.models.formats.opt import OPT
+from engine.models.formats.openai import GPT1, GPT2, OPT
 
 ADAPTERS: tuple[Adapter, ...] = (GPT2(), GPT1(), OPT(), Llama())  # an export takes the first that fits
 

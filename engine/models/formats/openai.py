@@ -18,6 +18,13 @@ SIZES = {"embedding_dim": "n_embd", "layers": "n_layer", "heads": "n_head"}
 ACTIVATIONS = {"gelu_tanh": "gelu_new", "gelu": "gelu", "relu": "relu", "relu2": "relu2"}
 # Settings of theirs that our GPT has only one value for.
 FIXED = {"layer_norm_epsilon": 1e-5, "scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
+OPT_BLOCK_LAYERS = {
+    "attention.out": "self_attn.out_proj",
+    "norm1": "self_attn_layer_norm",
+    "mlp.up": "fc1",
+    "mlp.down": "fc2",
+    "norm2": "final_layer_norm",
+}
 
 
 class OpenAI(Adapter):
@@ -85,3 +92,38 @@ class GPT2(OpenAI):
 
     def config(self, settings: Settings) -> dict[str, Any]:
         return super().config(settings) | FIXED | {"n_inner": settings.hidden_size}
+
+
+class OPT(Adapter):
+    model_type, architecture, prefix = "opt", "OPTForCausalLM", "model.decoder."
+
+    def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
+        return before_llama(settings) | {"norm": ("post",), "activation": tuple(ACTIVATIONS)}
+
+    def links(self, settings: Settings) -> dict[str, Link]:
+        links = {
+            "embedding.weight": Link((f"{self.prefix}embed_tokens.weight",)),
+            "position.weight": Link((f"{self.prefix}embed_positions.weight",), unused_rows=2),
+        }
+        for n in range(settings.layers):
+            for kind in ("weight", "bias"):
+                block = f"{self.prefix}layers.{n}"
+                for ours, theirs in OPT_BLOCK_LAYERS.items():
+                    links[f"blocks.{n}.{ours}.{kind}"] = Link((f"{block}.{theirs}.{kind}",))
+                apart = tuple(f"{block}.self_attn.{letter}_proj.{kind}" for letter in "qkv")
+                links[f"blocks.{n}.attention.qkv.{kind}"] = Link(apart, (settings.embedding_dim,) * 3)
+        return links
+
+    def config(self, settings: Settings) -> dict[str, Any]:
+        return {
+            "do_layer_norm_before": False,
+            "max_position_embeddings": settings.block_size,
+            "hidden_size": settings.embedding_dim,
+            "ffn_dim": settings.hidden_size,
+            "num_hidden_layers": settings.layers,
+            "num_attention_heads": settings.heads,
+            "activation_function": ACTIVATIONS[settings.activation],
+            "dropout": settings.dropout,
+            "attention_dropout": settings.dropout,
+            "pad_token_id": None,
+        }

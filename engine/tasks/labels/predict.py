@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from engine.config import DataSettings
 from engine.data.files.reading import clean, trimmed
 from engine.data.files.tables import cell_text
+from engine.data.further_files import read_questions
 from engine.data.labelled import Row
-from engine.data.questions import read_questions
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.characters import CharTokenizer
 from engine.data.tokens.marked import MarkedTokenizer

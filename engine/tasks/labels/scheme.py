@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from engine.config import Config
-from engine.data.labelled import LabelledCorpus, Row
-from engine.data.labels import is_number, meaning
+from engine.data.labelled import LabelledCorpus, Row, is_number, meaning
 from engine.errors import UserError
 
 CHOICE_MARK = re.compile(r"\(?(\w)[).:](\s|$)")  # C) or B. nice

@@ -22,7 +22,7 @@ from engine.events import Working
 from engine.factory import require_states
 from engine.job import Job
 from engine.tasks.batch_sampler import Indices
-from engine.tasks.packing import IGNORED, pack, packed_grid, rounded_up, rows_for
+from engine.tasks.batches import IGNORED, pack, packed_grid, rounded_up, rows_for
 from engine.text import counted
 
 SHORTEST_CONTEXT = 5  # three marks, and a token of each text

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from engine.course.lessons import load_lesson, load_lessons
-from engine.course.progress_file import ProgressFile
+from engine.course.progress import ProgressFile
 from tests.helpers import command, write_words
 
 LESSON = """extends = "bigram"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from engine.course.formulas import Formula, Term
 from engine.course.lessons import MEASURES, load_lesson, load_lessons
+from engine.course.measures import Formula, Term
 from engine.errors import UserError
 from tests.helpers import command, tiny, write_preset
 

@@ -6,7 +6,7 @@ from engine.config.files import load_config
 from engine.data.loading import load_data
 from engine.probes.verdict import judge
 from engine.runs.history import RunHistory
-from engine.sweeps.scaling import fit_power_law
+from engine.sweeps.compare import fit_power_law
 from tests.helpers import train
 
 RULES = {

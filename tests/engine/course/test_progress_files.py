@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.course.progress_file import ProgressFile
+from engine.course.progress import ProgressFile
 from tests.helpers import command
 
 LESSON = """extends = "bigram"

@@ -7,7 +7,7 @@ import tokenizers
 
 from engine.data.tokens.bpe import END_OF_TEXT, BpeTokenizer
 from engine.data.tokens.words import WordTokenizer
-from engine.pretrained.gpt1_text import prepared
+from engine.pretrained.reading import prepared
 from tests.helpers import command, write_words
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from engine.config import DataSettings
 from engine.data.corpus import load_corpus
+from engine.data.further_files import read_questions
 from engine.data.labelled import Row, load_labelled, read_rows
-from engine.data.questions import read_questions
 from engine.data.sources import Sources
 from engine.errors import UserError
 

@@ -15,7 +15,7 @@ def table(name):
 
 
 def test_every_step_and_score_is_a_row(monkeypatch):
-    monkeypatch.setattr("engine.export.metrics.ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("engine.export.folder.ROWS_AT_ONCE", 7)
     run = train(tiny())
     assert command("export", run.path, "--to", "out").status == 0
     history, steps = RunHistory(run), table("steps.csv")

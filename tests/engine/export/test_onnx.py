@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from engine.config.families import FAMILIES
-from engine.config.mixture import MixtureSettings
+from engine.config.train import MixtureSettings
 from engine.data.tokens.characters import CharTokenizer
 from engine.export.onnx import write_onnx
 from engine.models.mixture import Mixture, SharedCounts

@@ -7,7 +7,7 @@ import pytest
 
 import nplm_tui
 from engine.events import FitReport, Progress
-from engine.fit import heat, plan, race
+from engine.fit import plan, race, trial
 from engine.fit.record import Record, open_fit
 from engine.runs.folder import RunFolder
 from engine.runs.lock import RunLock
@@ -78,10 +78,10 @@ def test_one_that_turns_ends_at_its_best_step(monkeypatch):
 
 
 def test_a_late_run_is_shortened_and_one_on_time_is_not(monkeypatch):
-    monkeypatch.setattr(heat.time, "monotonic", lambda: 10.0)
+    monkeypatch.setattr(trial.time, "monotonic", lambda: 10.0)
     progress = Progress(Path(), 100, 1000, 0.0, 0.0, 10.0, None)
-    assert heat._steps_in_time(progress, 0, started=0.0, deadline=40.0) == 400
-    assert heat._steps_in_time(progress, 0, started=5.0, deadline=55.0) is None
+    assert trial._steps_in_time(progress, 0, started=0.0, deadline=40.0) == 400
+    assert trial._steps_in_time(progress, 0, started=5.0, deadline=55.0) is None
 
 
 @pytest.mark.parametrize("kind", ["lines", "pairs", "labelled", "text"])

@@ -6,7 +6,7 @@ import pytest
 
 from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder
-from engine.runtime import choice as runtime
+from engine.runtime import choice
 from tests.engine.models.own import EXPERTS, USE_IT, preset, write_model
 from tests.helpers import command
 
@@ -32,8 +32,8 @@ def test_what_no_batch_could_reach_still_is(edit, starved):
 
 @pytest.fixture
 def machine_with_bf16(monkeypatch):
-    monkeypatch.setattr(runtime, "fast_precisions", lambda device: ["bf16", "fp32"])
-    monkeypatch.setattr(runtime, "WORK_FOR_16_BITS", 0)
+    monkeypatch.setattr(choice, "fast_precisions", lambda device: ["bf16", "fp32"])
+    monkeypatch.setattr(choice, "WORK_FOR_16_BITS", 0)
 
 
 def precision_of(outcome):

@@ -16,7 +16,7 @@ from engine.probes.overfit import check_overfit, memorise
 from engine.tasks.next_token import NextToken
 from engine.training.loop import Trainer
 from tests.helpers import tiny, train
-from tui_app.playground.views.layers import pace
+from tui_app.playground.panes.inside import pace
 
 SMALL_GPT = ["model.layers=1", "model.embedding_dim=32", "model.heads=2", "train.threads=1"]
 

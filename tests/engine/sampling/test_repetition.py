@@ -2,7 +2,7 @@ import math
 
 import torch
 
-from engine.sampling.repetition import Repetition
+from engine.sampling.predict import Repetition
 
 
 def longest_repeat(text):

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from engine.runs.status import RunStatus
-from engine.sweeps.compare import rows
-from engine.sweeps.noise import p_value
+from engine.sweeps.compare import p_value, rows
 from engine.sweeps.plan import Arm
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from engine.runs.folder import RunFolder, find_runs
-from engine.sweeps.record import SweepRecord
+from engine.sweeps.members import SweepRecord
 from tests.helpers import command, tiny, write_preset, write_words
 
 

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from engine.data.tokens.characters import CharTokenizer
 from engine.tasks.batch_sampler import BatchSampler
-from engine.tasks.batches import PackedSequences, Sequences, Windows
-from engine.tasks.packing import IGNORED, pack
+from engine.tasks.batches import IGNORED, PackedSequences, Sequences, Windows, pack
 
 LINES, TEXT = CharTokenizer("abc", bounded=True), CharTokenizer("abc", bounded=False)
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)

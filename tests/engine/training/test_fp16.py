@@ -7,7 +7,7 @@ from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.probes.inside import look_inside
 from engine.runs.checkpoint import read_checkpoint
-from engine.training import optimizers as loss_scale
+from engine.training import optimizers
 from engine.training.loop import Trainer
 from tests.helpers import assert_same_run, resume, tiny, train
 
@@ -28,11 +28,11 @@ def test_gradients_too_small_for_fp16_survive():
 
 
 def test_a_step_that_overflows_is_skipped_and_halves_the_scale(monkeypatch):
-    monkeypatch.setattr(loss_scale, "FIRST_SCALE", 2.0**40)
+    monkeypatch.setattr(optimizers, "FIRST_SCALE", 2.0**40)
     trainer = trainer_in("fp16")
     look_inside(trainer, "")
     trainer.advance([0.01] * 2)
-    assert loss_scale.current_loss_scale(trainer.optimizer) == 2.0**38
+    assert optimizers.current_loss_scale(trainer.optimizer) == 2.0**38
     torch.testing.assert_close(trainer.task.state_dict(), trainer_in("fp16").task.state_dict())
 
 
@@ -42,9 +42,9 @@ def test_it_learns_as_fp32_does():
 
 
 def test_resuming_is_exact_while_the_scale_moves(monkeypatch):
-    monkeypatch.setattr(loss_scale, "STEPS_TO_DOUBLE", 2)
+    monkeypatch.setattr(optimizers, "STEPS_TO_DOUBLE", 2)
     config = tiny("gpt", precision="fp16", optimizer="muon")
     run = resume(resume(train(config, until=3), until=14))
     assert_same_run(run, train(config))
-    scale = read_checkpoint(run.checkpoint_file(), optimizer=True).optimizer[loss_scale.SCALE]
-    assert 1 < scale / loss_scale.FIRST_SCALE < 2**10  # it has risen, and has overflowed
+    scale = read_checkpoint(run.checkpoint_file(), optimizer=True).optimizer[optimizers.SCALE]
+    assert 1 < scale / optimizers.FIRST_SCALE < 2**10  # it has risen, and has overflowed

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from engine.runtime import choice as runtime
+from engine.runtime import choice
 from engine.runtime.choice import Runtime
 from tests.engine.models.own import USE_IT, WITH_A_GRU, preset, write_model
 from tests.helpers import command, tiny, train, write_preset
@@ -37,7 +37,7 @@ def run_beside_a_full_gpu(request, monkeypatch):
 
     for module in ("engine.experiment.loaded", "engine.runtime.plan"):
         monkeypatch.setattr(f"{module}.choose_runtime", choose_runtime)
-    monkeypatch.setattr(runtime, "fast_precisions", lambda device: ["fp32"])
+    monkeypatch.setattr(choice, "fast_precisions", lambda device: ["fp32"])
     monkeypatch.setattr(torch.cuda, "mem_get_info", mem_get_info)
     for name in ("memory_reserved", "memory_allocated"):
         monkeypatch.setattr(torch.cuda, name, lambda device: 0)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from engine.tasks import batch_sampler as draws
+from engine.tasks import batch_sampler
 from engine.tasks.batch_sampler import BatchSampler
 
 
 def test_it_still_sees_everything_once_and_in_a_new_order(monkeypatch):
-    monkeypatch.setattr(draws, "MOST_SHUFFLED", 100)
+    monkeypatch.setattr(batch_sampler, "MOST_SHUFFLED", 100)
     first, second = BatchSampler(3000, 1, "epochs").steps(range(750), 8).reshape(2, -1)
     assert sorted(first) == sorted(second) == list(range(3000))
     assert first.tolist() != second.tolist()

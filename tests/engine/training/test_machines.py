@@ -12,11 +12,9 @@ from engine.errors import UserError
 from engine.experiment.opening import plan_task
 from engine.job import finish
 from engine.runs.checkpoint import read_header
-from engine.runtime import choice as runtime
-from engine.runtime import devices
+from engine.runtime import choice, devices
 from engine.runtime.choice import Runtime, choose_runtime, runtime_notes
-from engine.runtime.devices import find_device
-from engine.runtime.distributed import Ranks
+from engine.runtime.devices import Ranks, find_device
 from tests.helpers import command, tiny, train, write_program
 
 LARGE = 10**12
@@ -137,7 +135,7 @@ def test_a_run_from_a_server_resumes_as_suits_a_laptop(monkeypatch):
         server.setattr("engine.runtime.plan.choose_runtime", lambda *_: Runtime("cpu", "bf16", 64))
         server.setattr(Runtime, "activate", lambda self: None)
         run = train(tiny("gpt", threads=None), until=2)
-    monkeypatch.setattr(runtime, "ALL_THREADS", 1)
+    monkeypatch.setattr(choice, "ALL_THREADS", 1)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     said = command("resume", run.path).err
     assert "bf16 on cpu with 64 threads. Here it uses fp32 on cpu with 1 thread," in said
@@ -145,7 +143,7 @@ def test_a_run_from_a_server_resumes_as_suits_a_laptop(monkeypatch):
 
 
 def test_settings_that_do_not_suit_the_machine_are_named(monkeypatch):
-    monkeypatch.setattr(runtime, "cpu_count", lambda: 4)
+    monkeypatch.setattr(choice, "cpu_count", lambda: 4)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     config = tiny("gpt", threads=64, precision="bf16")
     chosen = choose_runtime(config, LARGE)
@@ -176,7 +174,7 @@ class TestUnderTorchrun:
     def test_a_rank_takes_its_own_card_and_a_backend_that_exists(self, nccl, backend, install, monkeypatch):
         install(P100, A10, A10)
         monkeypatch.setattr(torch.cuda, "set_device", set_device := Mock())
-        monkeypatch.setattr("engine.runtime.distributed.distributed", group := Mock())
+        monkeypatch.setattr("engine.runtime.devices.distributed", group := Mock())
         group.is_nccl_available.return_value = nccl
         Ranks.join()
         set_device.assert_called_once_with(2)

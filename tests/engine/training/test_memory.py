@@ -15,7 +15,7 @@ from engine.experiment.opening import build_task, open_session
 from engine.job import finish
 from engine.models.counts import Counts
 from engine.probes.overfit import check_overfit
-from engine.runtime import choice as runtime
+from engine.runtime import choice
 from engine.tasks.batch_sampler import BatchSampler
 from engine.tasks.batches import Sequences
 from tests.engine.finetune.tables import labelled, write_table
@@ -26,7 +26,7 @@ GB = 10**9
 
 @pytest.fixture
 def leave_free(monkeypatch):
-    return lambda size: monkeypatch.setattr(runtime, "free_memory", lambda: size)
+    return lambda size: monkeypatch.setattr(choice, "free_memory", lambda: size)
 
 
 @pytest.mark.parametrize("place", [0, 175, 200], ids=["train", "val", "test"])

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nplm_tui
-from engine.export.samples import save_samples
+from engine.export.documents import save_samples
 from tests.helpers import command, tiny, train, write_categories
 from tui_app.text import as_meant
 

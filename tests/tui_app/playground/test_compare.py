@@ -7,7 +7,7 @@ from engine.config.root import require_used
 from engine.sweeps.plan import grid
 from presets import preset_files
 from tests.tui_app.playground.driving import in_event_loop, playing
-from tui_app.playground.suggestions import suggestions
+from tui_app.playground.panes.compare import suggestions
 
 
 @in_event_loop

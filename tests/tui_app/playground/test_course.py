@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from engine.config.exercises import solved
-from engine.course.progress_file import ProgressFile
+from engine.course.progress import ProgressFile
 from tests.helpers import command
 from tests.tui_app.playground.driving import in_event_loop, playing, tiny_preset
 

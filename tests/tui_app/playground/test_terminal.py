@@ -11,7 +11,7 @@ from engine.runs.folder import RunFolder
 from tests.systems.marks import needs_a_pseudo_terminal
 from tests.tui_app.playground.driving import ENDLESS, tiny_preset
 from tests.tui_app.playground.pseudo_terminal import Terminal
-from tui_app.playground.paste import PasteParser
+from tui_app.playground.terminal import PasteParser
 
 RUN = RunFolder(Path("runs/tiny-1"))
 

@@ -12,7 +12,7 @@ from engine.events import Sample, Samples, Working
 from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder
 from tests.helpers import assert_same_run, command, resume, tiny, train, write_words
-from tui_app.report.recipe import Recipe, nearest_recipe
+from tui_app.report.page import Recipe, nearest_recipe
 from tui_app.report.write import write_report
 
 

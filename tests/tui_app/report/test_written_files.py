@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from engine.course.progress import Record
-from engine.course.progress_file import ProgressFile
-from engine.export.samples import save_samples
+from engine.course.progress import ProgressFile, Record
+from engine.export.documents import save_samples
 from tests.helpers import command, tiny, train
 
 LESSON = (

@@ -14,11 +14,10 @@ from engine.sampling import CHAT_TEMPERATURE
 from engine.sampling.settings import SamplingSettings
 from engine.service.commands import Converse
 from engine.text import visible
-from tui_app.charts.palette import BAD, MUTED, TRAIN, VALIDATION
+from tui_app.charts.canvas import BAD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.panes.pane import Pane
-from tui_app.playground.widgets.chooser import move_keys
+from tui_app.playground.widgets.chooser import Field, move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, beside, centred, hanging, wrap
 from tui_app.text import as_meant
 

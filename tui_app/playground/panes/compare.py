@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -10,33 +11,62 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from engine.config import Config
+from engine.config.fields import Setting, show
 from engine.errors import UserError
 from engine.events import SweepReport, SweepRow
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.service.commands import Sweep
-from engine.sweeps.compare import BITS
+from engine.sweeps.compare import BITS, points_of, stored_arms
 from engine.sweeps.compare import rows as ranked_rows
-from engine.sweeps.plan import AS_IT_IS, grid
-from engine.sweeps.scaling import points_of
-from engine.sweeps.stored import stored_arms
-from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from engine.sweeps.plan import AS_IT_IS, grid, is_compatible
+from engine.text import significant
+from tui_app.charts.canvas import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.probes import scaling_chart
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
-from tui_app.playground.suggestions import Suggestion, suggestions
-from tui_app.playground.values import assignments_in
-from tui_app.playground.views.run import verdict_lines
+from tui_app.playground.values import LENGTH, assignments_in, leading_keys
+from tui_app.playground.views.chances import verdict_lines
 from tui_app.playground.widgets.chooser import Chooser, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, split, table, wrap
 from tui_app.text import figure, one_line
 
+SEEDS = 2  # the fewest that tell a difference from noise
+# Another length or family needs other settings to be a fair rival; other data is another question.
+NOT_ALONE = (LENGTH, "model.type", "data.kind", "train.optimizer")
 EXAMPLE = "model.block_size=1,3,5 seeds=2"
 GRID_HELP = "Each key=a,b,c is tried with every other, on top of the current settings. seeds=N repeats each."
 INVITATION = "Train a few variants and rank them. Choose one, or press v for your own"
 REREAD_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    grid: str  # as a person would type it
+    about: str
+
+
+def suggestions(config: Config) -> list[Suggestion]:
+    """Each of the form's leading settings, at its present value and those beside it."""
+    found = []
+    for key in leading_keys(config, config, ()):
+        setting, value = config.settings[key], config.get(key)
+        if value is None:
+            value = config.implied(key)
+        values = [other for other in _around(setting, value) if is_compatible(config, {key: other})]
+        if len(values) > 1 and key not in NOT_ALONE:
+            found.append(Suggestion(f"{key}={','.join(map(show, values))} seeds={SEEDS}", setting.help))
+    return [*found, Suggestion("seeds=3", "Nothing but the seed: how much of a difference is luck.")]
+
+
+def _around(setting: Setting, value: Any) -> tuple[Any, ...]:
+    if setting.choices or not isinstance(value, int | float) or value <= 0:
+        return setting.choices
+    if isinstance(value, int):
+        return tuple(dict.fromkeys((max(1, value // 2), value, value * 2)))
+    return significant(value / 3, 1), value, significant(value * 3, 1)
 
 
 class ComparePane(OverlayPane):

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 
 from engine.events import DataDescribed
 from engine.service.commands import DescribeData
-from tui_app.charts.palette import MUTED
+from tui_app.charts.canvas import MUTED
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.views.preview import character_lines, data_question
 from tui_app.playground.widgets.chooser import move_keys

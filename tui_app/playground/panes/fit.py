@@ -14,7 +14,7 @@ from engine.fit.record import Record, create_fit, score
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.service.commands import Fit, Recognise
-from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED, TRAIN
+from tui_app.charts.canvas import BAD, FAINT, GOOD, MUTED, TRAIN
 from tui_app.fitting import length_of, shortcoming, standings
 from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import OverlayPane, mark

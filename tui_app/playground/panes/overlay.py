@@ -11,8 +11,8 @@ from textual.binding import Binding
 from engine.errors import UserError
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory, Unit
+from tui_app.charts.canvas import VALIDATION
 from tui_app.charts.loss import overlay_chart, run_mark
-from tui_app.charts.palette import VALIDATION
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.widgets.lines import Lines, split, wrap
 

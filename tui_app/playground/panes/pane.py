@@ -10,7 +10,7 @@ from textual.widget import Widget
 
 from engine.service.commands import Command, FindLr, Overfit
 from engine.text import visible
-from tui_app.charts.palette import BAD
+from tui_app.charts.canvas import BAD
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred
 from tui_app.playground.workspace import Workspace

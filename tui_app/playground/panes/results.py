@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 
 from engine.events import LabelResults
 from engine.service.commands import Results
-from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED
+from tui_app.charts.canvas import BAD, FAINT, GOOD, MUTED
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing

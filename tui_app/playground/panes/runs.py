@@ -17,7 +17,7 @@ from engine.errors import UserError, explain
 from engine.runs.folder import RunFolder, find_runs
 from engine.runs.log import live_status, seconds_left
 from engine.text import by_number
-from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN
+from tui_app.charts.canvas import BAD, GOOD, MUTED, TRAIN
 from tui_app.playground.experiments import from_run
 from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, MOST_DRAWN, OverlayPane, mark
 from tui_app.playground.panes.pane import Action

@@ -9,18 +9,17 @@ from textual.containers import Horizontal, Vertical
 
 from engine.errors import UserError
 from engine.events import Explained, Predicted, Previewed, Prompts, Sample, Samples
-from engine.export.samples import save_samples
+from engine.export.documents import save_samples
 from engine.runs.history import RunHistory
 from engine.service.commands import Explain, Generate, ListPrompts, Predict, PreviewSamples
 from engine.text import ARROW, counted, visible
-from tui_app.charts.palette import BAD, GOOD, MUTED, VALIDATION
+from tui_app.charts.canvas import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.dialogs import Question
 from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.sampling_form import SamplingForm
-from tui_app.playground.views.chances import probability_lines
+from tui_app.playground.views.chances import probability_lines, timeline_lines
 from tui_app.playground.views.preview import Preview
-from tui_app.playground.views.run import timeline_lines
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, with_keys, wrap

@@ -18,7 +18,7 @@ from engine.config.root import mentioned_settings, with_one_length
 from engine.errors import UserError
 from engine.service.commands import DescribeData, Measure, Sweep
 from engine.text import shell_quoted, visible
-from tui_app.charts.palette import BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.charts.canvas import BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.dialogs import Choice, Menu, Question
 from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.panes.pane import Action, Pane
@@ -33,10 +33,9 @@ from tui_app.playground.values import (
     section_of,
     shown,
 )
-from tui_app.playground.views.estimate import estimate_lines, size_lines
-from tui_app.playground.widgets.chooser import Outline, move_keys
+from tui_app.playground.views.preview import estimate_lines, size_lines
+from tui_app.playground.widgets.chooser import Field, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, fitted, wrap
 
 MORE = "more"  # the row that folds and unfolds the rest

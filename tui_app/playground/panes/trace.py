@@ -11,14 +11,13 @@ from textual.widgets import Label
 from engine.errors import UserError
 from engine.pictures import Part, Stage, SwitchedOff, Traced
 from engine.service.commands import ScoreWithout, Trace
+from tui_app.charts.canvas import BAD, MUTED
 from tui_app.charts.diagram import shape_of
 from tui_app.charts.heatmap import moved
-from tui_app.charts.palette import BAD, MUTED
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.views.stages import LOSS, outcome_lines, question_line, stage_lines, switches_lines
-from tui_app.playground.widgets.chooser import CURSOR_KEYS, Outline, move_keys
+from tui_app.playground.widgets.chooser import CURSOR_KEYS, Field, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.field import Field
 from tui_app.playground.widgets.lines import Lines, spread
 from tui_app.text import as_meant, one_line
 

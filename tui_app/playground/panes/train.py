@@ -9,11 +9,11 @@ from textual.binding import Binding, BindingType
 from engine.events import Scored
 from engine.runs.history import RunHistory
 from engine.service.commands import ScoreTest
+from tui_app.charts.canvas import BAD, MUTED
 from tui_app.charts.loss import SMOOTHING, horizon, loss_chart, score_chart
-from tui_app.charts.palette import BAD, MUTED
 from tui_app.playground.panes.pane import Pane
+from tui_app.playground.views.chances import timeline_lines, verdict_lines
 from tui_app.playground.views.preview import Preview
-from tui_app.playground.views.run import timeline_lines, verdict_lines
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, split, wrap

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from engine.probes.verdict import judge
+from engine.runs.history import RunHistory
+from engine.text import visible
+from tui_app.charts.canvas import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.inside import bar
-from tui_app.charts.palette import TRAIN
-from tui_app.playground.widgets.lines import Lines, beside, table
-from tui_app.text import token_label
+from tui_app.playground.widgets.lines import Lines, beside, fitted, table, wrap
+from tui_app.text import one_line, token_label
 
 NARROWEST_COLUMN = 24
+VERDICT_STYLES = {"waiting": MUTED, "learning": GOOD, "solved": GOOD, "diverged": BAD}
 
 
 def probability_lines(heading: str, chances: Sequence[tuple[str, float]], width: int) -> Lines:
@@ -41,3 +45,18 @@ def bar_columns(ranked: Sequence[tuple[str, float]], form: str, width: int, heig
         ]
         lines = beside(table(("", "", ""), rows, "<><", width // columns - 2)[1:], width // columns, lines)
     return lines
+
+
+def verdict_lines(history: RunHistory, width: int) -> Lines:
+    verdict = judge(history)
+    badge = (f" {verdict.name} ", f"bold reverse {VERDICT_STYLES.get(verdict.name, VALIDATION)}")
+    return wrap(Text.assemble(badge, f" {visible(verdict.sentence)} ", (verdict.advice, MUTED)), width)
+
+
+def timeline_lines(history: RunHistory, width: int, count: int, until: int | None = None) -> Lines:
+    stages = history.timeline(count, until)
+    margin = max((len(f"{step:,}") for step, _ in stages), default=0)
+    return [
+        fitted(Text.assemble((f"step {step:>{margin},}  ", MUTED), "  ".join(map(one_line, samples))), width)
+        for step, samples in stages
+    ]

@@ -8,7 +8,7 @@ from engine.course.lessons import Lesson
 from engine.course.progress import Record
 from engine.course.results import Result, Tick
 from engine.text import visible
-from tui_app.charts.palette import BAD, GOOD, MUTED, TRAIN, VALIDATION
+from tui_app.charts.canvas import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap
 from tui_app.text import one_line
 

@@ -12,23 +12,24 @@ from engine.config import Config, ModelSettings, TrainSettings
 from engine.config.data import BUILT_IN_SOURCES, DOWNLOADED_SOURCES
 from engine.config.root import model_settings
 from engine.data.files.folders import root_of
-from engine.events import DataDescribed
+from engine.events import DataDescribed, Estimate, LayerSizes
 from engine.pictures import Diagram
-from engine.service.commands import DescribeData, DrawModel
+from engine.service.commands import CountParameters, DescribeData, DrawModel, Measure
 from engine.text import visible
 from engine.user_code.consent import is_trusted
+from tui_app.charts.canvas import BAD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.diagram import box_label, diagram_lines, shape_of
 from tui_app.charts.inside import bar
-from tui_app.charts.palette import BAD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.views.chances import bar_columns
 from tui_app.playground.widgets.lines import Lines, beside, centred, ending, spread, table, with_keys, wrap
 from tui_app.playground.workspace import Workspace
-from tui_app.text import one_line
+from tui_app.text import duration, one_line
 
 # Nobody has asked for this, so it downloads nothing and keeps nobody waiting.
 MOST_BYTES, MOST_FILES = 20_000_000, 1000
 ON_REQUEST = "Press `space` to train. `d` first gets and reads the data, and the model is then drawn here."
 PADDING = re.compile(r"^…?(\. ?)+")
+Layers = list[tuple[str, int]]  # name, parameters
 
 
 def data_question(config: Config) -> DescribeData:
@@ -201,3 +202,57 @@ def _is_at_hand(source: str, base: str) -> bool:
         files = [] if source in BUILT_IN_SOURCES else [root, *islice(root.rglob("*"), MOST_FILES)]
         return len(files) <= MOST_FILES and sum(file.stat().st_size for file in files) <= MOST_BYTES
     return True  # for its error to be shown
+
+
+def estimate_lines(workspace: Workspace, typed: Config, width: int, height: int) -> Lines:
+    """`typed` is the workspace's settings with the value that is in the field."""
+    if failure := workspace.requests.failure(Measure):
+        return wrap(failure.message, width, BAD)
+    if (estimate := _from_the_run(workspace) or workspace.requests.latest(Estimate)) is None:
+        return [Text("Measuring size and speed…" if workspace.requests.running(Measure) else "", MUTED)]
+    time_taken = duration(estimate.seconds_per_step * estimate.steps)
+    timing = Text(f"{estimate.steps:,} steps in about {time_taken}", "bold")
+    layers = _recounted(workspace, estimate, typed)
+    return [
+        timing if typed == workspace.config else Text("Timed once you press enter", MUTED),
+        *_layer_lines(layers, width, height - 1),
+    ]
+
+
+def size_lines(workspace: Workspace, typed: Config, width: int, height: int) -> Lines:
+    """Without timing anything."""
+    data = workspace.requests.latest(DataDescribed)
+    model, vocab_size = (data and data.base_model) or typed.model, data.vocab_size if data else 0
+    if not vocab_size or not model.learns_by_gradient or not is_trusted(model):
+        return []
+    workspace.requests.keep_fresh(CountParameters(model, vocab_size))
+    sizes = workspace.requests.latest(LayerSizes)
+    return _layer_lines(list(sizes.layers), width, height) if sizes else []
+
+
+def _from_the_run(workspace: Workspace) -> Estimate | None:
+    """A run in progress is its own measurement."""
+    history, progress = workspace.history, workspace.progress
+    if not (workspace.training and history and progress):
+        return None
+    layers = (("whole model", history.status.parameters),)
+    return Estimate(
+        layers, 1 / progress.steps_per_second, progress.total_steps, workspace.run_state.vocab_size
+    )
+
+
+def _recounted(workspace: Workspace, estimate: Estimate, typed: Config) -> Layers:
+    """Counting allocates nothing. A base has a shape of its own, and a classifier a head."""
+    if typed.finetune or not estimate.vocab_size:
+        return list(estimate.layers)
+    workspace.requests.keep_fresh(CountParameters(typed.model, estimate.vocab_size))
+    return list((workspace.requests.latest(LayerSizes) or estimate).layers)
+
+
+def _layer_lines(layers: Layers, width: int, height: int) -> Lines:
+    total, room = sum(count for _, count in layers), max(1, height - 1)
+    if len(layers) > room:
+        rest = layers[room - 1 :]
+        layers = [*layers[: room - 1], (f"{len(rest)} more", sum(count for _, count in rest))]
+    rows = [(name, f"{n:,}", Text(bar(n / max(1, total), width // 4), TRAIN)) for name, n in layers]
+    return [Text(f"{total:,} parameters", "bold"), *table(("", "", ""), rows, "<><", width)[1:]]

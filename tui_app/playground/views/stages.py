@@ -6,9 +6,9 @@ from rich.text import Text
 
 from engine.pictures import Heatmap, Source, Stage, SwitchedOff, Traced
 from engine.text import visible
+from tui_app.charts.canvas import ACCENT, BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.diagram import shape_of
 from tui_app.charts.heatmap import Cursor, Look, clamped, heatmap_lines, reading, scale
-from tui_app.charts.palette import ACCENT, BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.views.chances import bar_columns, probability_lines
 from tui_app.playground.widgets.lines import Lines, beside, fitted, hanging, spread, table, with_keys, wrap
 from tui_app.text import one_line, part_name, token_label

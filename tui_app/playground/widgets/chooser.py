@@ -6,10 +6,12 @@ from typing import Generic, TypeVar
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.widgets import Input
 
-from tui_app.charts.palette import FAINT, MUTED
+from tui_app.charts.canvas import FAINT, MUTED
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread
+from tui_app.text import one_line
 
 Item = TypeVar("Item")
 PAGE = 10
@@ -19,6 +21,7 @@ CURSOR_KEYS = [
     Binding("shift+up", "cursor(-1, 0)", show=False),
     Binding("shift+down", "cursor(1, 0)", show=False),
 ]
+MOST_CHARACTERS = 4000
 
 
 def move_keys(description: str) -> list[BindingType]:
@@ -122,3 +125,33 @@ class Outline(Chooser[Item]):
             # With a line to spare each way.
             self.top = max(min(self.top, own[0] - 1), own[-1] + 2 - height, 0)
         return lines
+
+
+class Field(Input):
+    def __init__(self, submit: Callable[[], object], placeholder: str = "", *, id: str | None = None) -> None:
+        super().__init__(placeholder=placeholder, id=id, compact=True, select_on_focus=False)
+        self.cursor_blink = False  # each blink is a redraw that training pays for
+        self._submit = submit
+
+    def fill(self, text: str, *, selected: bool = True) -> None:
+        """While it is `selected`, typing replaces the text."""
+        self.value = one_line(text)
+        self.cursor_position = len(self.value)
+        if selected:
+            self.select_all()
+
+    def paste(self, text: str) -> None:
+        """Its first line: a copied path often brings a line break along."""
+        if lines := text.lstrip("\r\n").splitlines():
+            self.replace(lines[0], *self.selection)
+
+    def replace(self, text: str, start: int, end: int) -> None:
+        # Input would send a pasted escape byte straight to the terminal.
+        super().replace(one_line(text)[: max(0, MOST_CHARACTERS - len(self.value))], start, end)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """One line has nothing to scroll, and the pane around it has uses for those keys."""
+        return not action.startswith(("scroll_", "page_"))
+
+    async def action_submit(self) -> None:
+        self._submit()

@@ -12,8 +12,8 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
+from tui_app.charts.canvas import MUTED
 from tui_app.charts.heatmap import Look
-from tui_app.charts.palette import MUTED
 from tui_app.playground.themes import AsciiFilter
 from tui_app.playground.widgets.lines import Lines, spread
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from engine.text import visible
-from tui_app.charts.palette import ACCENT, MUTED
+from tui_app.charts.canvas import ACCENT, MUTED
 
 Lines = list[Text]
 KEY = f"bold {ACCENT}"

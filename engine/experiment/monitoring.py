@@ -3,15 +3,21 @@
 import math
 from collections.abc import Mapping
 
+import torch
+from torch import Tensor
+
 from engine.config import Config
 from engine.tasks.base import Task
+from engine.text import significant
 from engine.training.loop import Trainer
+from engine.training.optimizers import Optimizer
 
 SCORES_PER_RUN = 20
 MEASURES_PER_RUN, FIRST_MEASURED = 50, 4
 # Most of the change is early, and on little data so is the best checkpoint.
 EARLY_STEPS = [10, 20, 30, *(multiple * 10**n for n in range(2, 12) for multiple in (1, 3))]
 TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10
+SAMPLED = 4096  # numbers of each matrix, so that measuring costs next to nothing
 
 
 def interval(config: Config) -> int:
@@ -75,3 +81,26 @@ class DivergenceCheck:
         """It may have ruined the weights without any loss showing it yet."""
         trainer = self._trainer
         self.check_scores({"loss": trainer.passes.loss_before(trainer.step, trainer.settings)})
+
+
+def layer_name(parameter: str) -> str:
+    return parameter.removeprefix("model.").removeprefix("net.").removesuffix(".weight")
+
+
+def sample_weights(optimizer: Optimizer) -> dict[str, Tensor]:
+    return {layer_name(name): _spread_over(weight.detach()) for name, weight in optimizer.matrices.items()}
+
+
+def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[str, float]:
+    """A matrix of zeros has none."""
+    if not before:
+        return {}
+    ratios = torch.stack([(after[name] - old).norm() / old.norm() for name, old in before.items()]).tolist()
+    return {name: significant(r, 3) for name, r in zip(before, ratios, strict=True) if math.isfinite(r)}
+
+
+def _spread_over(weight: Tensor) -> Tensor:
+    stride = max(1, weight.numel() // SAMPLED)
+    while math.gcd(stride, weight.shape[-1]) > 1:  # or it would keep to a few columns
+        stride += 1
+    return weight.flatten()[::stride].to(torch.float32, copy=True)
