@@ -1,6 +1,7 @@
 """Who may import what."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -64,6 +65,52 @@ def test_only_the_models_know_one_family_from_another():
             assert not type_test.search(text := path.read_text("utf-8")) and not weight_name.search(text), (
                 path
             )
+
+
+KINDS = {"lines", "text", "pairs", "labelled"}
+KIND_CLASSES = re.compile(
+    r"Corpus|Dataset|Dialogue|(Answering|Chat|Pair|Marked)Tokenizer|Labels|Answers|NextToken"
+)
+
+
+def is_a_branch_on_the_kind(node: ast.AST) -> bool:
+    """A comparison with a kind's name, a table of kinds, or a test of which class the data or the task has."""
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance":
+        return bool(KIND_CLASSES.search(ast.unparse(node.args[1])))
+    if isinstance(node, ast.Dict):
+        return len(KINDS & {key.value for key in node.keys if isinstance(key, ast.Constant)}) > 1
+    if isinstance(node, ast.Compare | ast.Match):
+        code = ast.unparse(node)
+        names = {each.value for each in ast.walk(node) if isinstance(each, ast.Constant)}
+        return bool(
+            ("kind" in code and names & KINDS) or re.search(r"series ==|'task_loss' in|task_name", code)
+        )
+    return False
+
+
+def test_few_branches_on_the_kind_of_data_or_task_lie_outside_their_own_folders():
+    files = [path for package in ("engine", "tui_app", "nplm_tui") for path in (ROOT / package).rglob("*.py")]
+    branches = [
+        f"{path.relative_to(ROOT)}:{node.lineno}"
+        for path in files
+        if not path.is_relative_to(ROOT / "engine/tasks") and not path.is_relative_to(ROOT / "engine/data")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if is_a_branch_on_the_kind(node)
+    ]
+    assert len(branches) < 10, "\n".join(branches)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions count too."""
+    modules = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in (ROOT / "engine").rglob("*.py")
+    }
+    graph = {
+        module: {each for name in imports(path) for each in (name, name.rpartition(".")[0])} & modules.keys()
+        for module, path in modules.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(modules)
 
 
 def test_the_interface_touches_no_tensors_and_one_file_knows_plotext():

@@ -75,6 +75,15 @@ def test_adding_a_model():
     assert "finished at step 200" in trained
 
 
+def test_adding_a_task():
+    trained, swept, _ = follow("Add a task")
+    assert "finished at step 200" in trained and "val_accuracy" in trained and "val_loss" not in trained
+    assert "accuracy" in trained.splitlines()[2] and "loss" not in trained.splitlines()[2]  # the verdict
+    best = next(line for line in swept.splitlines() if "best" in line)
+    assert "0.01" in best and "accuracy" in swept
+    assert "validation accuracy" in Path("hinge.html").read_text("utf-8").lower()
+
+
 def test_adding_a_pane():
     follow("Add a pane")
     python("-c", TRY_THE_PANE)

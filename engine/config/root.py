@@ -71,7 +71,7 @@ class Config(Section):
     def _parts_agree(self) -> Self:
         if self.data.kind == "labelled" and self.finetune is None:
             raise ValueError('data.kind = "labelled" needs a [finetune] section that names a base.')
-        if self.task_name is None:
+        if not self.task_name:
             raise ValueError(
                 f'train.objective = "{self.train.objective}" cannot learn from this kind of data.'
             )

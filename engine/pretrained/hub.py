@@ -23,13 +23,12 @@ def load_hub_model(
     _require(source, folder, "config.json")
     yield Working(f"reading {source}")
     from engine.pretrained import reading
-    from engine.pretrained import reading as conversion
 
     config = reading.read_config(folder, source)
     if not (folder / "vocab.json").is_file():
         _require(source, folder, "tokenizer.json")
     tokenizer = reading.read_tokenizer(folder, config, source, prepare_text, special_tokens)
-    base = Pretrained(source, conversion.likely_settings(config), tokenizer, {}, revision)
+    base = Pretrained(source, reading.likely_settings(config), tokenizer, {}, revision)
     if not weights:
         return base
 
@@ -41,7 +40,7 @@ def load_hub_model(
     yield Working(f"reading {source}")
     stored = reading.read_tensors([folder / name for name in names])
     net = reading.read_model(folder, config, source, stored)
-    return conversion.with_weights(replace(base, stored=stored), net)
+    return reading.with_weights(replace(base, stored=stored), net)
 
 
 def _weight_files(folder: Path) -> list[str]:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from engine.tasks.labels.labelled import find_scheme
 
 from engine.data.loading import load_data
 from engine.errors import UserError
+from engine.tasks.labels.scheme import find_scheme
 from tests.engine.finetune.tables import built
 from tests.helpers import command, tiny, write_preset
 

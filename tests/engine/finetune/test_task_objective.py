@@ -3,7 +3,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from engine.tasks.labels.labelled import LabelScheme, label_metrics
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
@@ -13,6 +12,7 @@ from engine.data.tokens.characters import CharTokenizer
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError
 from engine.job import finish
+from engine.tasks.labels.scheme import LabelScheme, label_metrics
 from engine.tasks.labels.sequences import encode_row
 from engine.training.loop import Trainer
 from tests.engine.finetune.tables import SHAPES, built, labelled

@@ -174,7 +174,7 @@ def test_a_helper_shares_the_work_then_saves_and_leaves_with_the_sweep(monkeypat
         [helper] = set(psutil.Process().children()) - others
         [theirs] = (run for run in find_runs() if run.config().seed == 2)
         wait_for(lambda: theirs.steps_file.exists() and theirs.steps_file.stat().st_size > 100)
-    wait_for(lambda: not queue.is_running() or queue.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
     assert theirs.status().status == "stopped"
     assert theirs.status().step == theirs.steps_file.stat().st_size // 8
 

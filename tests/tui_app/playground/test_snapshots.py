@@ -16,7 +16,7 @@ from engine.service import commands
 from engine.service.replies import Done, Reply
 from tests.tui_app.playground.driving import in_event_loop, playing
 from tests.tui_app.stored import falling_run
-from tui_app.playground.views import run as run_view
+from tui_app.playground.views import chances as run_view
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 RUNS = (Path("runs/first-1"), Path("runs/second-1"))
