@@ -1,19 +1,16 @@
-"""Prompts and their answers, read and split: conversations, two columns, or a file for each category.
-
-It used only the roles and contents of `messages`, and of a table only two columns and an instruction's input.
-"""
+"""Prompts and their answers, read and split: conversations, two columns, or a file for each category."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter, methodcaller
 from pathlib import Path
-from typing import Any
 
 from engine.config import DataSettings
 from engine.config.data import Column
+from engine.data import format_3_pairs
 from engine.data.corpus import Corpus, read_items
 from engine.data.dialogue import Dialogue
 from engine.data.files.conversations import (
@@ -26,8 +23,8 @@ from engine.data.files.conversations import (
     place_prefix,
     unused_parts,
 )
-from engine.data.files.delimiters import Record, looks_like_header
-from engine.data.files.formats import SPLIT_NAME, json_cell, named_like_a_split
+from engine.data.files.delimiters import looks_like_header
+from engine.data.files.formats import SPLIT_NAME, named_like_a_split
 from engine.data.files.reading import Document, clean, unpacked
 from engine.data.files.tables import Table, cell_text
 from engine.data.overlap import overlap_notes, overlaps
@@ -36,39 +33,10 @@ from engine.data.splits import count_duplicates, digest, held_out, split_items
 from engine.errors import UserError
 from engine.text import ARROW, counted, first_few, shortened
 
-# Any other header of two columns could be taken for a pair.
-USUAL_COLUMNS = (
-    *(("prompt", name) for name in ("answer", "completion", "response")),
-    *(("instruction", name) for name in ("output", "response")),
-    *(("question", "answer"), ("input", "output"), ("source", "target")),
-)
 MOST_CATEGORIES, FEWEST_ANSWERS = 2000, 5  # different answers to the average prompt
 MOST_WORDS_IN_A_CATEGORY = 4
 SENTENCE_END = re.compile(r"([?!。？！：؟]|\s\S+[.:])\s*$")  # a lone word with a dot is an abbreviation
 FEWEST_PROMPTS_TO_HOLD_OUT = 10
-
-
-def holds_messages(table: Table) -> bool:
-    if table.settings.names_columns or table.delimiter != "json":
-        return False
-    return "messages" in next(table.objects())[1]
-
-
-def read_messages(table: Table, notes: list[str]) -> list[Dialogue]:
-    records = ((line, _roles_and_contents(row.get("messages"))) for line, row in table.objects())
-    return ConversationReader(table).read(records, notes)
-
-
-def with_inputs(rows: Iterable[Record], table: Table, prompt: Column, names: set[str]) -> Iterator[Record]:
-    has_inputs = prompt == "instruction" and not table.settings.names_columns and "input" in names
-    inputs = dict(table.select([("data.prompt_column", "input")], [])) if has_inputs else {}
-    for line, (asked, answered) in rows:
-        yield line, ["\n\n".join([asked, *inputs.get(line, ())]), answered]
-
-
-def _roles_and_contents(messages: Any) -> list[dict[str, Any]]:
-    given = [each for each in messages if isinstance(each, dict)] if isinstance(messages, list) else []
-    return [{"role": each.get("role"), "content": json_cell(each.get("content")).strip()} for each in given]
 
 
 @dataclass(frozen=True)
@@ -118,8 +86,8 @@ def read_pairs(sources: Sources, split: str = "train") -> list[Dialogue]:
     dialogues: list[Dialogue] = []
     for document in sources.documents(split):
         table = Table(document, settings)
-        if settings.read_as_format and holds_messages(table):
-            dialogues += read_messages(table, notes)
+        if settings.read_as_format and format_3_pairs.holds_messages(table):
+            dialogues += format_3_pairs.read_messages(table, notes)
         elif not (settings.read_as_format or settings.names_columns) and holds_conversations(table):
             dialogues += ConversationReader(table).read(table.records(), notes)
         elif root is not None and not settings.names_columns and not usual_columns(table):
@@ -134,7 +102,7 @@ def read_pairs(sources: Sources, split: str = "train") -> list[Dialogue]:
 def usual_columns(table: Table) -> tuple[Column, Column] | None:
     """Those whose names say that they are a prompt and an answer."""
     names = _names(table)
-    known = USUAL_COLUMNS if table.settings.read_as_format else USUAL_COLUMNS
+    known = format_3_pairs.USUAL_COLUMNS if table.settings.read_as_format else USUAL_COLUMNS
     return next((columns for columns in known if names.issuperset(columns)), None)
 
 
@@ -163,7 +131,7 @@ def _from_columns(table: Table, prompt: Column, answer: Column, notes: list[str]
     is_usual = columns[0] in PROMPT_FIELDS or holds_conversations(table)
     has_instructions = is_usual and names.issuperset(columns)
     if settings.read_as_format:
-        cells = with_inputs(cells, table, prompt, names)
+        cells = format_3_pairs.with_inputs(cells, table, prompt, names)
     elif has_instructions and table.delimiter == "json":
         return ConversationReader(table, columns).read(table.records(), notes)
     elif has_instructions and len(names) > 2:

@@ -106,6 +106,8 @@ class Optimizer:
             self.parameters[name].sub_(gradient, alpha=lr)  # weight -= lr * gradient
 
     def _adam(self, gradients: Named, lr: float, train: TrainSettings) -> None:
+        # The fused kernel cannot take the gradient of nn.Embedding(sparse=True) as it is.
+        gradients = {name: g.to_dense() if g.is_sparse else g for name, g in gradients.items()}
         adam(
             [self.parameters[name] for name in gradients],
             list(gradients.values()),

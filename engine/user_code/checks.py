@@ -30,7 +30,7 @@ def check_model(model: OwnModel) -> None:
     """It spoils the weights, so `model` is one made for this."""
     rows = min(32, max(3, TOKENS // model.context))
     tokens = torch.randint(model.vocab_size, (rows, model.context))
-    _require(model, tokens, _hidden_layers, _strange_logits)
+    _require(model, tokens, _complex_weights, _hidden_layers, _strange_logits)
     for weight in model.parameters():  # a layer of zeros would hide a leak behind it
         if weight.requires_grad and weight.min() == weight.max():
             spread = weight.shape[-1] ** -0.5 if weight.dim() else 0.5
@@ -67,6 +67,16 @@ def _differ(before: Tensor, after: Tensor) -> bool:
 def _others(model: OwnModel, tokens: Tensor) -> Tensor:
     """Each token is replaced by another."""
     return (tokens + torch.randint_like(tokens, 1, max(2, model.vocab_size))) % model.vocab_size
+
+
+def _complex_weights(model: OwnModel, tokens: Tensor) -> str | None:
+    for name, weight in model.net.named_parameters():
+        if weight.requires_grad and weight.is_complex():
+            return (
+                f"has a complex parameter, {name}, which only train.optimizer = sgd can train. Store "
+                "torch.view_as_real of it, and call torch.view_as_complex in forward."
+            )
+    return None
 
 
 def _hidden_layers(model: OwnModel, tokens: Tensor) -> str | None:

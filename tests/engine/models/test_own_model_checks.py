@@ -41,6 +41,10 @@ BUGS = {
         returning("self.output(x.detach())"),
         "no gradient, and would never learn: embedding.weight",
     ),
+    "a complex weight": (
+        returning("self.output((x * self.w).real)", "self.w = nn.Parameter(torch.randn(16) * 1j)"),
+        "view_as_real",
+    ),
     "a plain list": (
         returning("self.output(self.more[0](x))", "self.more = [nn.Linear(16, 16)]"),
         "self.more",
