@@ -71,12 +71,16 @@ KINDS = {"lines", "text", "pairs", "labelled"}
 KIND_CLASSES = re.compile(
     r"Corpus|Dataset|Dialogue|(Answering|Chat|Pair|Marked)Tokenizer|Labels|Answers|NextToken"
 )
+# A flag that only spells a kind in another way is a branch at each place that reads it.
+KIND_FLAGS = re.compile(r"_?(is|has)_(labell\w+|labels|pairs|lines|list_of_items)")
 
 
 def is_a_branch_on_the_kind(node: ast.AST) -> bool:
-    """A comparison with a kind's name, a table of kinds, or a test of which class the data or the task has."""
+    """A comparison with a kind's name, a table of kinds, or a test of the data's or the task's class."""
     if isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance":
         return bool(KIND_CLASSES.search(ast.unparse(node.args[1])))
+    if isinstance(node, ast.Attribute | ast.Name) and isinstance(node.ctx, ast.Load):
+        return bool(KIND_FLAGS.fullmatch(node.attr if isinstance(node, ast.Attribute) else node.id))
     if isinstance(node, ast.Dict):
         return len(KINDS & {key.value for key in node.keys if isinstance(key, ast.Constant)}) > 1
     if isinstance(node, ast.Compare | ast.Match):

@@ -12,9 +12,9 @@ from engine.config.files import SOURCE_KEYS
 from engine.config.places import with_places
 from engine.config.root import merged, require_used
 from engine.data.loading import load_data
+from engine.data.recognise import readings
 from engine.errors import UserError
 from engine.events import Candidate, FitReport, Reading
-from engine.fit.recognise import readings
 from engine.runs.continuing import copy_run
 from engine.runs.folder import RUNS, RunFolder, find_runs, reserve_folder
 

@@ -278,7 +278,7 @@ class Recognise(Command):
     given: dict[str, Any]  # data.source, and any other settings
 
     def job(self, run: "OpenRun") -> Job[None]:
-        from engine.fit.recognise import readings
+        from engine.data.recognise import readings
 
         yield events.Readings(tuple(readings(self.given)))
 

@@ -9,9 +9,9 @@ import pytest
 from engine.config import DataSettings
 from engine.data.dialogue import Turn
 from engine.data.pairs import load_pairs, read_pairs
+from engine.data.recognise import readings
 from engine.data.sources import Sources
 from engine.errors import UserError
-from engine.fit.recognise import readings
 from tests.engine.finetune.llama import conversation
 
 HI, HELLO = conversation("Hi", "Hello")

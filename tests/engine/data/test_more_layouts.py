@@ -8,7 +8,7 @@ from engine.config import DataSettings
 from engine.data.corpus import load_corpus
 from engine.data.dialogue import Dialogue, Turn
 from engine.data.pairs import load_pairs
-from engine.fit.recognise import readings
+from engine.data.recognise import readings
 from tests.engine.data.test_conversations import GREETING, HELLO, HI, read, saved
 
 ROWS = "".join(f"What is in box {number}?,It has {number} nuts.\n" for number in range(30))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.fit.recognise import readings
+from engine.data.recognise import readings
 from tests.helpers import write_categories
 
 NAMES = [a + b + c for a in ("Ma", "Jo", "El", "Sa") for b in "lnrd" for c in ("a", "ie", "o", "y")]
