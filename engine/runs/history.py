@@ -67,10 +67,11 @@ class RunHistory:
 
     @property
     def levels(self) -> dict[str, float]:
-        """The losses to beat, by name. A tuned language model has to beat its base, scored at step 0."""
+        """The headline scores to beat, by name, if any. A fine-tuned language model has to beat its base."""
         levels, first_score = self.status.levels, dict(self.scores()).get(0)
         if self.config.decided_by_base and "bigram" in levels and first_score is not None:
-            return {"guessing": levels["guessing"], "base": first_score}
+            del levels["bigram"]
+            levels["base"] = first_score
         return levels
 
     def curve(self, column: str = "loss", points: int = 200, start: int = 0, end: int | None = None) -> Curve:
@@ -93,11 +94,13 @@ class RunHistory:
         middles = start + firsts * stride + (sizes * stride + 1) / 2
         return Curve(middles, mean, singles[firsts], float(peaks.max(initial=-math.inf)))
 
-    def scores(self, metric: str = "val_loss") -> list[tuple[int, float]]:
+    def scores(self, metric: str | None = None) -> list[tuple[int, float]]:
+        """Return each logged (step, value) of a metric. The default is the headline, on validation."""
+        metric = metric or self.status.headline.key
         return [(e["step"], e["metrics"][metric]) for e in self.entries if metric in e["metrics"]]
 
-    def scores_beside_others(self, last_step: int, metric: str = "val_loss") -> list[tuple[int, float]]:
-        """Counting takes one step, so in an overlay its score is a level for the others to beat."""
+    def scores_beside_others(self, last_step: int, metric: str | None = None) -> list[tuple[int, float]]:
+        """Return `scores` for a chart of several runs. A count-based model gives a horizontal line."""
         scores = self.scores(metric)
         if scores and not self.config.model.learns_by_gradient:
             return [(0, scores[-1][1]), (last_step, scores[-1][1])]

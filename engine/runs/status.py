@@ -44,10 +44,11 @@ class RunStatus(BaseModel):
 
     @property
     def levels(self) -> dict[str, float]:
-        """The losses that a model has to beat, by the name to show. To guess a class is to know its share."""
+        """The baselines to show, as headline scores by name. A task may have none."""
         known = self.baselines
+        # A classifier that guesses is taken to know how common each class is.
         levels = {"guessing": known.get("class_shares", known.get("uniform")), "bigram": known.get("bigram")}
-        return {name: loss for name, loss in levels.items() if loss is not None}
+        return {name: score for name, score in levels.items() if score is not None}
 
     def result(self) -> dict[str, Any]:
         """What `run` and `resume` report."""
