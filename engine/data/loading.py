@@ -40,6 +40,12 @@ def tokenizer_for(settings: DataSettings, data: Data) -> Tokenizer:
     return _TOKENIZERS.of(data, how, fit) if isinstance(data, Corpus) else fit()
 
 
+def tokenizer_from_base(base: Tokenizer, settings: DataSettings, data: Data) -> Tokenizer:
+    """Extend a base's tokenizer to cover this data. The base's tokens keep their ids."""
+    texts = ["".join(split) for split in data.texts().values()]
+    return with_added_tokens(base.adapted(texts, bounded=settings.kind != "text"), data)
+
+
 def with_added_tokens(tokenizer: Tokenizer, data: Data) -> Tokenizer:
     """Those that mark the parts of a row or of a pair."""
     if isinstance(data, PairCorpus) and can_chat(tokenizer):

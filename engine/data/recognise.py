@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from engine.config import DataSettings
-from engine.config.data import BUILT_IN_SOURCES, Column
+from engine.config.data import Column
 from engine.config.root import check
 from engine.data.files.conversations import holds_conversations
 from engine.data.files.delimiters import NUMBER, TABLE_SUFFIXES, looks_like_header
@@ -19,7 +19,7 @@ from engine.data.files.folders import PROSE
 from engine.data.files.formats import is_fasttext
 from engine.data.files.lists import find_form, is_only_like_a_table
 from engine.data.files.reading import Document
-from engine.data.files.tables import Table, is_table
+from engine.data.files.tables import Table, columns_of, is_table
 from engine.data.pairs import FEWEST_ANSWERS, usual_columns
 from engine.data.sources import Sources
 from engine.errors import UserError
@@ -34,7 +34,8 @@ CODE = re.compile(r"[0-9a-fA-F-]{16,}|https?://\S+|\d{4}-\d\d-\d\d.*")  # an id,
 LABEL_NAMES = {"label", "class", "sentiment", "target", "spam", "rating", "stars"}
 AMOUNT_NAMES = {"count", "frequency", "freq", "number", "n", "total", "population"}
 KINDS = {"lines": "a list", "text": "running text", "pairs": "pairs", "labelled": "a labelled table"}
-BUILT_IN_KINDS = {"names": "lines", "makemore-names": "lines", "made-up-facts": "pairs"}
+# These built-in sources need not be opened, or downloaded. The others are examined like any file.
+KNOWN_KINDS = {"names": "lines", "makemore-names": "lines", "shakespeare": "text", "python-docs": "text"}
 IMPLYING = {"label_column": "labelled", "prompt_column": "pairs", "answer_column": "pairs", "items": "lines"}
 
 
@@ -78,8 +79,8 @@ def readings(given: Mapping[str, Any]) -> list[Reading]:
     data = {key.removeprefix("data."): value for key, value in given.items() if key.startswith("data.")}
     kind = data.get("kind") or next((kind for name, kind in IMPLYING.items() if name in data), None)
     settings = check(DataSettings, data)
-    if settings.source in BUILT_IN_SOURCES:
-        return [_reading(kind or BUILT_IN_KINDS.get(settings.source, "text"))]
+    if settings.source in KNOWN_KINDS:
+        return [_reading(kind or KNOWN_KINDS[settings.source])]
     settled = {f"data.{name}": value for name, value in data.items()} | ({"data.kind": kind} if kind else {})
     likely, others = _of_files(settings, kind)
     if settings.text_columns and not kind:  # with no label named, they are to be written
@@ -140,7 +141,7 @@ def _first_documents(settings: DataSettings, kind: str | None) -> list[Document]
 
 def _has_items(settings: DataSettings) -> bool:
     table = Table(_first_documents(settings, "lines")[0], settings)
-    wanted = [("data.text_columns", column) for column in settings.text_columns or ()]
+    wanted = columns_of("data.text_columns", settings.text_columns)
     return _are_short([" ".join(cells) for _, cells in islice(table.select(wanted, []), LINES)])
 
 

@@ -14,7 +14,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice, pairwise, product
 from typing import Any
 
@@ -55,6 +55,7 @@ MASKS = {
     "masked": (("false",), ("true",)),
     **dict.fromkeys(("label", "kto_tag", "train", "training", "loss"), (("true",), ("false",))),
 }
+BINARY_LABELS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 SPEAKER_IN_TRANSCRIPT = re.compile(r"\n\n(Human|Assistant): ")
 
 
@@ -159,6 +160,8 @@ class ConversationReader:
             system = self._text(_message_text(system) if is_nested(system) else system)
             history = self._turns(_listed(fields.pop("history", None), "history"))
             turns = [Turn("system", system), *history, *turns] if system else [*history, *turns]
+        if (label := str(fields.get("label"))) in BINARY_LABELS and self._has_binary_labels:
+            fields["label"] = BINARY_LABELS[label]
         if turns and _is_masked(fields):
             turns = [turn._replace(is_masked=turn.role == "assistant") for turn in turns]
         for before, turn in pairwise(turns):
@@ -168,6 +171,14 @@ class ConversationReader:
         if turns:
             self._note_unused(fields)
         return turns, tools
+
+    @cached_property
+    def _has_binary_labels(self) -> bool:
+        """Whether `label` holds only 0 and 1, which mean bad and good. Among other values, 0 is a class."""
+        labels = (_fields(record).get("label") for _, record in self._table.records())
+        with suppress(UserError):  # `read` reports a broken line when it gets there.
+            return all(label in (None, "") or str(label).casefold() in BINARY_LABELS for label in labels)
+        return False
 
     def _turns(self, entries: list[Any]) -> list[Turn]:
         """An entry is a message, a text, or a pair of texts. Texts are the user's and the model's in turn."""

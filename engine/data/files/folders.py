@@ -11,7 +11,7 @@ from engine.config.data import BUILT_IN_SOURCES
 from engine.data.files import format_3
 from engine.data.files.delimiters import TABLE_SUFFIXES
 from engine.data.files.formats import WORKBOOK_ENDINGS
-from engine.data.files.reading import PACKED, Archive, Folder, ending, is_archive
+from engine.data.files.reading import PACKED, Archive, Folder, ending, is_archive, looks_binary
 from engine.errors import UserError
 from engine.text import counted, near_miss
 
@@ -132,7 +132,7 @@ def _main_kind(folder: Folder, files: list[Path], settings: DataSettings) -> lis
     if settings.kind in ("lines", "pairs"):  # plain lists are saved as .csv too
         prose = [file for file in files if ending(file) in {*PROSE, ".csv"}]
     unknown = (file for file in files if ending(file) not in PROSE | TABLES | ASSETS)
-    rest = [file for file in unknown if _may_be_text(folder, file)]
+    rest = [file for file in unknown if not looks_binary(_start(folder, file))]
     if prose and len(rest) > len(prose) and sum(map(folder.size, rest)) > sum(map(folder.size, prose)):
         raise UserError(
             f"{folder.root} holds {_by_ending(prose)} of prose, and more besides: {_by_ending(rest)}. "
@@ -140,11 +140,6 @@ def _main_kind(folder: Folder, files: list[Path], settings: DataSettings) -> lis
             'or set data.files = "all".'
         )
     return prose or rest or tables
-
-
-def _may_be_text(folder: Folder, file: Path) -> bool:
-    start = _start(folder, file)
-    return b"\0" not in start and not start.startswith(b"%PDF")
 
 
 def _pattern(root: Path, files: list[Path]) -> str:

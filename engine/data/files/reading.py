@@ -175,11 +175,17 @@ def trimmed(text: str) -> str:
     return inner if indentation == " " else indentation + inner
 
 
+def looks_binary(data: bytes) -> bool:
+    return b"\0" in data or data.startswith(b"%PDF")
+
+
 def decode(path: Path, data: bytes, encoding: str) -> str:
+    if data.startswith((b"ustar\0", b"ustar  \0"), 257):  # the signature in a tar header
+        raise NotTextError(f"{path} is a tar archive. Unpack it and give the folder, or give a .zip.")
     try:
         text: str = webencodings.decode(data, _codec(encoding), "strict")[0]
     except UnicodeDecodeError as error:
-        if error.encoding[:6] != "utf-16" and (b"\0" in data or data.startswith(b"%PDF")):
+        if error.encoding[:6] != "utf-16" and looks_binary(data):
             raise NotTextError(f"{path} is not a text file. Unpack it, or save it as text or CSV.") from None
         line = _line_after(error.object[: error.start].decode(error.encoding, "replace"))
         raise UserError(

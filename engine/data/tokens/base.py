@@ -59,6 +59,10 @@ class Tokenizer(ABC):
         """The Jinja template with which other programs can talk to the model, if it has one."""
         return ""
 
+    def for_export(self) -> "Tokenizer":
+        """Return the tokenizer that an export writes as tokenizer.json."""
+        return self
+
     def opening(self, prompt: str, start: str = "") -> list[int]:
         """What a model is shown before it writes. `start` is the beginning of what it writes."""
         tokens: list[int] = self.encode(prompt + start).tolist()

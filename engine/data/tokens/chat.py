@@ -62,6 +62,9 @@ class ChatTokenizer(AnsweringTokenizer):
     def chat_template(self) -> str:
         return with_default_system(self._pieces.conventions.chat_template, self.system)
 
+    def for_export(self) -> Tokenizer:
+        return self.adapted([], bounded=False)  # The chat template adds the rest.
+
     def decode(self, ids: Sequence[int]) -> str:
         return self.inner.decode([token for token in ids if token != self.boundary])
 
