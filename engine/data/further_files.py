@@ -33,6 +33,14 @@ def settings_for(file: Path, trained_on: DataSettings, values: Mapping[str, Any]
     return check(DataSettings, trained_on.model_dump() | source | changes)
 
 
+def for_answers_only(trained_on: DataSettings) -> DataSettings:
+    """Return the settings for reading a file of answers to one prompt. Other kinds of data are unchanged."""
+    if trained_on.kind != "pairs":
+        return trained_on
+    columns = None if trained_on.answer_column is None else [trained_on.answer_column]
+    return trained_on.model_copy(update={"kind": "lines", "text_columns": columns})
+
+
 def inherited_notes(settings: DataSettings, values: Mapping[str, Any]) -> list[str]:
     """A file in another encoding may decode without an error, so the user is told what was assumed."""
     current, defaults = settings.model_dump(), DataSettings().model_dump()
