@@ -63,7 +63,12 @@ class Progress(Event):
     loss: float  # the mean since the previous report
     lr: float
     steps_per_second: float
-    val_loss: float | None
+    val_score: float | None  # the latest validation score of the headline metric
+    headline: str = "loss"  # that metric's name
+
+    @property
+    def val_loss(self) -> float | None:
+        return self.val_score
 
     @property
     def seconds_left(self) -> float:
@@ -247,9 +252,13 @@ class SweepRow(Message):
     val_bits_per_char_mean: float | None = None  # None where the tokenizer loses text, which flatters it
     val_bits_per_char_std: float | None = None
     rank: int | None = None  # from 1, among the rows that it can be compared with, if there are any
-    ranked_by: str | None = None  # val_loss, or val_bits_per_char where those rows' tokens differ
-    brief: str = ""  # the comparison, for a narrow screen
+    ranked_by: str | None = None  # val_ and the headline, or val_bits_per_char if the tokenizers differ
+    brief: str = ""  # a shorter form of `comparison`, for a narrow screen
     error: str | None = None  # why some or all of its runs are missing
+    headline: str = "loss"  # the name of the metric that its task is judged by
+    headline_mean: float | None = None  # on validation
+    headline_std: float | None = None
+    train_headline_mean: float | None = None
 
 
 class SweepReport(Event):

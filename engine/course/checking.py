@@ -28,7 +28,7 @@ from engine.data.files.folders import is_missing
 from engine.errors import MachineError, UserError, explain_or_raise
 from engine.job import Job, finish
 from engine.memory import keep_freed_memory
-from engine.user_code.consent import trust, trusting
+from engine.user_code.consent import UntrustedCodeError, trust, trusting
 from presets import LESSONS, lesson_files
 
 
@@ -133,6 +133,8 @@ def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> Trial:
     with tempfile.TemporaryDirectory(dir=root) as folder, trusting() if trust_code else nullcontext():
         try:
             return finish(try_lesson(lesson, seed, Path(folder)))
+        except UntrustedCodeError as error:
+            raise UserError(str(error)) from None  # A plain UserError can be sent from a worker process.
         except Exception as error:
             message = explain_or_raise(error)
             return Trial(lesson.name, seed, (Tick("It runs.", False, message),), 0.0)

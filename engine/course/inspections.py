@@ -22,11 +22,11 @@ VOWELS = "aeiou"
 LONGEST_REPEAT = 12  # tokens
 
 
-def test_loss(run: RunFolder) -> float:
+def test_loss(run: RunFolder) -> float | None:
     """Like any look at the test split, this is recorded in the run."""
     known = {entry["step"]: entry["metrics"] for entry in entries_in(run.test_scores_file)}
     metrics: dict[str, float] = known.get(run.status().step) or finish(LoadedRun(run).score("test")).metrics
-    return metrics["loss"]
+    return metrics.get("loss")
 
 
 def copies(run: RunFolder) -> float:

@@ -48,15 +48,13 @@ def charts_of(lesson: Lesson, evidence: Evidence) -> Iterator[Chart]:
 
 
 def _of_a_run(history: RunHistory) -> Iterator[Chart]:
-    curve = history.curve(points=MOST_POINTS)
-    train = Line("train", _kept(zip(curve.steps, curve.mean, strict=True)))
-    yield Chart(
-        "step",
-        "loss",
-        (train, Line("validation", _kept(history.scores()))),
-        tuple(history.levels.items()),
-    )
-    if history.scores("val_accuracy"):
+    metric = history.status.headline.metric
+    lines = [Line("validation", _kept(history.scores()))]
+    if metric in history.columns:
+        curve = history.curve(metric, MOST_POINTS)
+        lines.insert(0, Line("train", _kept(zip(curve.steps, curve.mean, strict=True))))
+    yield Chart("step", metric, tuple(lines), tuple(history.levels.items()))
+    if metric != "accuracy" and history.scores("val_accuracy"):
         splits = {"train": "train_accuracy", "validation": "val_accuracy"}
         yield Chart(
             "step", "accuracy", tuple(Line(name, _kept(history.scores(key))) for name, key in splits.items())
@@ -66,15 +64,19 @@ def _of_a_run(history: RunHistory) -> Iterator[Chart]:
 def _overlay(report: SweepReport) -> Chart:
     """Each variant's first seed."""
     in_bits = any(row.ranked_by == BITS for row in report.rows)
+    metric = next((row.headline for row in report.rows if row.finished), "loss")
     histories = {row.label: RunHistory(RunFolder(row.run_dirs[0])) for row in report.rows if row.run_dirs}
-    last, lines, levels = max(each.step for each in histories.values()), [], {}
+    last = max(each.step for each in histories.values())
+    lines, levels = [], {}
     for label, history in histories.items():
-        scores = history.scores_beside_others(last, BITS if in_bits else "val_loss")
+        if history.status.headline.metric != metric:
+            continue
+        scores = history.scores_beside_others(last, BITS if in_bits else None)
         lines.append(Line(label, _kept(scores)))
         levels = history.levels
     if in_bits:
         return Chart("step", "validation, bits a character", tuple(lines))
-    return Chart("step", "validation loss", tuple(lines), tuple(levels.items()))
+    return Chart("step", f"validation {metric}", tuple(lines), tuple(levels.items()))
 
 
 def _scaling(report: SweepReport) -> Chart:

@@ -153,7 +153,7 @@ def _step_noise(history: RunHistory) -> float:
 
 def _sudden_share(history: RunHistory) -> float | None:
     """After the first scores, in which any model learns how common each token is."""
-    scores = [score for score in history.scores() if score[0] >= history.step / 10]
+    scores = [score for score in history.scores("val_loss") if score[0] >= history.step / 10]
     if len(scores) < 3:
         return None
     steps, losses = np.array(scores).T
@@ -183,8 +183,8 @@ def _of_the_model(name: str) -> Callable[[RunHistory], float | None]:
 
 OF_A_RUN: dict[str, Callable[[RunHistory], Value | None]] = {
     **{name: _final(name) for name in FINAL_SCORES},
-    "first_loss": lambda history: next((loss for _, loss in history.scores()), None),
-    "best_loss": lambda history: min((loss for _, loss in history.scores()), default=None),
+    "first_loss": lambda history: next((loss for _, loss in history.scores("val_loss")), None),
+    "best_loss": lambda history: min((loss for _, loss in history.scores("val_loss")), default=None),
     "guessing": lambda history: history.levels.get("guessing"),
     "bigram": lambda history: history.status.levels.get("bigram"),
     "base": lambda history: history.levels.get("base"),

@@ -56,13 +56,15 @@ def run_heat(
 
 def _train(session: Session, deadline: float, show: Callable[[], Job[None]]) -> Job[None]:
     while session.status.status not in ("finished", "diverged"):
-        started, first, val_loss, steps = time.monotonic(), session.step, None, None
+        started, first = time.monotonic(), session.step
+        val_score = steps = None
         with closing(session.train()) as training:
             for event in training:
                 yield from show()
                 if not isinstance(event, Progress):
                     continue
-                is_new_score, val_loss = event.val_loss != val_loss, event.val_loss
+                is_new_score = event.val_score != val_score
+                val_score = event.val_score
                 may_turn = is_new_score and event.step > EARLIEST_TURN * event.total_steps
                 if may_turn and _best_step_if_turned(session.run, patience=2):
                     return

@@ -20,7 +20,10 @@ Name = Literal[
     "diverged",
     "overconfident",
     "one-answer",
+    "past-best",
 ]
+FEWEST_STEPS = 8  # before any trend is reported
+PAST_BEST = 0.1  # how far a metric must fall back from its best, as a share of its range over the run
 STRONG_DECAY = 0.5
 SOLVED = 0.98  # of the answers
 LEAST_FALL = 0.002  # as a share of the loss; any less is a plateau
@@ -38,9 +41,18 @@ class Verdict:
 
 def judge(history: RunHistory) -> Verdict:
     """Where a setting is known to hold the run back, the usual advice would send one the wrong way."""
-    verdict, config = _read_curves(history), history.config.at(history.step)
-    if config.data.kind == "pairs" and verdict.name not in ("waiting", "diverged"):
-        verdict = _by_its_answers(history, verdict)
+    status, config = history.status, history.config.at(history.step)
+    if status.status == "diverged":
+        cause = "The loss blew up" if status.headline.metric == "loss" else "Training diverged"
+        sentence = f"{cause} at step {status.diverged_at or 0:,}. Step {status.step:,} is saved."
+        return Verdict("diverged", sentence, "Lower train.lr; the lr finder shows how far.")
+    if not history.scores():
+        return Verdict("waiting", "Nothing has been scored yet.", "Start the run.")
+    if status.headline.metric != "loss" or "uniform" not in status.baselines:
+        return _by_headline(history)
+    verdict = _by_loss(history)
+    if config.data.kind == "pairs" and verdict.name != "waiting":
+        verdict = _by_answers(history, verdict)
     cause = config.model.handicap(config.train.steps)
     if config.train.label_smoothing and config.uses("train.label_smoothing"):
         cause = cause or "train.label_smoothing trades some of this loss for less confidence."
@@ -49,7 +61,30 @@ def judge(history: RunHistory) -> Verdict:
     return replace(verdict, advice=cause) if cause and verdict.name in ("learning", "plateau") else verdict
 
 
-def _by_its_answers(history: RunHistory, by_loss: Verdict) -> Verdict:
+def _by_headline(history: RunHistory) -> Verdict:
+    """Judge a run by the trend of its headline metric alone, whatever that metric measures."""
+    headline, scores = history.status.headline, history.scores()
+    latest = validation_metrics(history)[headline.key]
+    comparisons = (
+        f", {'better' if headline.as_loss(latest - level) < 0 else 'no better'} than {name} ({level:.3g})"
+        for name, level in history.levels.items()
+    )
+    standing = f"Validation {headline.metric} is {latest:.3g}{''.join(comparisons)}."
+    if len(scores) < 2 or history.step < FEWEST_STEPS:
+        return Verdict("waiting", f"{standing} It is too early to say more.", "Keep training.")
+    errors = [(step, headline.as_loss(score)) for step, score in scores]  # lower is better
+    best_step, best = min(errors, key=lambda error: error[1])
+    span = max(error for _, error in errors) - best
+    if errors[-1][1] - best > max(PAST_BEST * span, 0.02 * abs(best)):
+        sentence = f"{standing} It is past its best, {dict(scores)[best_step]:.3g} at step {best_step:,}."
+        return Verdict("past-best", sentence, "Use the best checkpoint, or try a lower train.lr.")
+    if _recent_movement(errors, 0)[0] < LEAST_FALL:
+        return Verdict("plateau", f"{standing} It is flat.", "Try another train.lr, or a larger model.")
+    advice = "More steps may gain more." if history.status.status == "finished" else "Keep training."
+    return Verdict("learning", f"{standing} It is still improving.", advice)
+
+
+def _by_answers(history: RunHistory, by_loss: Verdict) -> Verdict:
     """Where answers follow a rule, the loss is a poor guide.
 
     Near zero it jumps about harmlessly. And weight decay can wear memorised answers away until only the rule
@@ -68,16 +103,8 @@ def _by_its_answers(history: RunHistory, by_loss: Verdict) -> Verdict:
     return by_loss
 
 
-def _read_curves(history: RunHistory) -> Verdict:
+def _by_loss(history: RunHistory) -> Verdict:
     status, scores = history.status, history.scores()
-    if status.status == "diverged":
-        return Verdict(
-            "diverged",
-            f"The loss blew up at step {status.diverged_at or 0:,}. Step {status.step:,} is saved.",
-            "Lower train.lr; the lr finder shows how far.",
-        )
-    if not scores or not status.baselines:
-        return Verdict("waiting", "Nothing has been scored yet.", "Start the run.")
     metrics = validation_metrics(history)
     guessing, first, val = history.levels["guessing"], scores[0][1], metrics["val_loss"]
     validation = _with_overlap(val, status.metrics.get("val_overlap", metrics.get("val_overlap")))
@@ -89,7 +116,7 @@ def _read_curves(history: RunHistory) -> Verdict:
         return Verdict(
             "plateau", f"{standing} Counting is done in one step.", "A network can learn what no count shows."
         )
-    too_early = len(scores) < 2 or history.step < 8
+    too_early = len(scores) < 2 or history.step < FEWEST_STEPS
     if "val_one_answer" in metrics and not too_early:
         return Verdict("one-answer", standing, "Try more steps, another train.lr, or more of the rarer rows.")
 
@@ -218,7 +245,7 @@ def _recent_movement(scores: list[tuple[int, float]], calm_since: int) -> tuple[
     if not half:
         return 0.0, 0.0
     zigzag = min(moves.clip(min=0).sum(), -moves.clip(max=0).sum()) / len(moves) if len(moves) > 2 else 0
-    size = max(losses.mean(), 0.1)
+    size = max(abs(losses.mean()), 0.1)
     return float((losses[:half].mean() - losses[-half:].mean()) / size), float(zigzag / size)
 
 
@@ -240,7 +267,7 @@ def train_loss(history: RunHistory) -> float | None:
 def validation_metrics(history: RunHistory) -> dict[str, float]:
     """The newest. The saved ones are of the whole split, so they outrank a logged sample of the same step."""
     status = history.status
-    logged = [entry for entry in history.entries if "val_loss" in entry["metrics"]]
-    if "val_loss" in status.metrics and (not logged or status.step >= logged[-1]["step"]):
+    logged = [entry for entry in history.entries if status.headline.key in entry["metrics"]]
+    if status.headline.key in status.metrics and (not logged or status.step >= logged[-1]["step"]):
         return status.metrics
     return dict(logged[-1]["metrics"]) if logged else {}

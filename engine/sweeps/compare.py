@@ -14,13 +14,13 @@ from engine.errors import UserError, explain
 from engine.events import SweepRow
 from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder
-from engine.runs.status import RunStatus
+from engine.runs.status import Headline, RunStatus
 from engine.sweeps.members import RecordedRow, SweepRecord
 from engine.sweeps.plan import Arm
 from engine.text import by_number
 
 FALSE_ALARMS = 0.05  # the share of sweeps of equal variants that may claim any difference at all
-LOSS, BITS = "val_loss", "val_bits_per_char"
+BITS = "val_bits_per_char"
 FEWEST_SIZES = 3
 Point = tuple[float, float]  # parameters, and validation loss
 # A run that has taken the place of an altered one has a further number at its end.
@@ -70,6 +70,11 @@ class _Outcome:
         return max((status.yardstick for status in self.statuses), default="")
 
     @property
+    def headline(self) -> Headline:
+        started = (status for status in self.statuses if status.yardstick)
+        return next(started, RunStatus()).headline
+
+    @property
     def diverged(self) -> int:
         return sum(status.status == "diverged" for status in self.statuses)
 
@@ -90,7 +95,7 @@ class _Outcome:
 
 def rows(arms: list[Arm]) -> tuple[SweepRow, ...]:
     outcomes = [_Outcome(arm, [run.status() for run in arm.runs]) for arm in arms]
-    groups = _comparable_groups([outcome for outcome in outcomes if outcome.scores(LOSS)])
+    groups = _comparable_groups([outcome for outcome in outcomes if outcome.scores(outcome.headline.key)])
     group_of = {outcome: group for group in groups for outcome in group}
     return tuple(_row(outcome, group_of.get(outcome, []), groups) for outcome in outcomes)
 
@@ -99,31 +104,35 @@ def _comparable_groups(scored: list[_Outcome]) -> list[list[_Outcome]]:
     """Those that were scored on the same tokens, or on every character of the same text. The best first."""
     groups = defaultdict(list)
     for outcome in scored:
-        groups[(outcome.has_true_bits and outcome.arm.val_digest) or outcome.yardstick].append(outcome)
-    for group in groups.values():
+        is_by_text = outcome.headline.metric == "loss" and outcome.has_true_bits and outcome.arm.val_digest
+        groups[outcome.headline, outcome.arm.val_digest if is_by_text else outcome.yardstick].append(outcome)
+    for (headline, _), group in groups.items():
         metric = _metric(group)
-        group.sort(key=lambda outcome: fmean(outcome.scores(metric)))
+        group.sort(key=lambda outcome: headline.as_loss(fmean(outcome.scores(metric))))
     return list(groups.values())
 
 
 def _metric(group: list[_Outcome]) -> str:
     """A loss is per token, and a longer token is harder to guess."""
-    return BITS if len({outcome.yardstick for outcome in group}) > 1 else LOSS
+    return BITS if len({outcome.yardstick for outcome in group}) > 1 else group[0].headline.key
 
 
 def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]]) -> SweepRow:
-    arm, losses = outcome.arm, outcome.scores(LOSS)
+    arm, headline = outcome.arm, outcome.headline
+    scores, losses = outcome.scores(headline.key), outcome.scores("val_loss")
     bits = outcome.scores(BITS) if outcome.has_true_bits else []
     is_ranked = len(peers) > 1
-    if losses:
+    if scores:
         comparison, brief = (words + _caveats(outcome) for words in _comparison(outcome, peers, groups))
+    elif arm.error:
+        comparison = brief = f"failed: {arm.error}"
     else:
-        comparison = brief = f"failed: {arm.error}" if arm.error else "diverged" if outcome.diverged else ""
+        comparison = brief = "diverged" if outcome.diverged else ""
     return SweepRow(
         label=arm.label,
         settings=arm.settings,
         run_dirs=tuple(run.path for run in arm.runs),
-        finished=len(losses),
+        finished=len(scores),
         diverged=outcome.diverged,
         val_loss_mean=_mean(losses),
         val_loss_std=_spread(losses),
@@ -138,6 +147,10 @@ def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]])
         ranked_by=_metric(peers) if is_ranked else None,
         brief=brief.strip(),
         error=arm.error,
+        headline=headline.metric,
+        headline_mean=_mean(scores),
+        headline_std=_spread(scores),
+        train_headline_mean=_mean(outcome.scores(f"train_{headline.metric}")),
     )
 
 
@@ -148,7 +161,7 @@ def _comparison(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Out
         words = _as_the_best(peers, [other for group in groups if group is not peers for other in group])
         return words, words
     scores, best_scores = outcome.scores(metric), best.scores(metric)
-    gap = f"+{fmean(scores) - fmean(best_scores):.3f}{' bits' if metric == BITS else ''}"
+    gap = f"{fmean(scores) - fmean(best_scores):+.3f}{' bits' if metric == BITS else ''}"
     if min(len(scores), len(best_scores)) < 2:
         return f"{gap}, seed noise unknown", f"{gap} (one seed)"
     pairs = sum(math.comb(len(group), 2) for group in groups)
@@ -157,6 +170,8 @@ def _comparison(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Out
 
 
 def _as_the_best(peers: list[_Outcome], outsiders: list[_Outcome]) -> str:
+    if any(other.headline != peers[0].headline for other in outsiders):
+        return f"best by {peers[0].headline.metric}" if len(peers) > 1 else "another metric: not ranked"
     if len(peers) == 1:
         return "other data or tokens: not ranked" if outsiders else ""
     if any(other.arm.val_digest == peers[0].arm.val_digest for other in outsiders):
@@ -170,7 +185,7 @@ def _caveats(outcome: _Outcome) -> str:
     if outcome.diverged:
         caveats.append(f"{outcome.diverged} diverged")
     if one_answer := len(outcome.scores("val_one_answer")):
-        caveats.append(f"one answer in {one_answer} of {len(outcome.scores(LOSS))}")
+        caveats.append(f"one answer in {one_answer} of {len(outcome.scores(outcome.headline.key))}")
     if outcome.arm.error:
         caveats.append(f"a seed is left out: {outcome.arm.error}")
     return f" ({'; '.join(caveats)})" if caveats else ""

@@ -17,6 +17,7 @@ from engine.job import Job
 from engine.runs.folder import RunFolder, folder_name
 from engine.sweeps.identity import Recipe, Recipes, is_as_planned
 from engine.sweeps.plan import Arm, Variants, require_size
+from engine.user_code.consent import require_trust
 
 FILE_NAME = "sweep.json"
 
@@ -103,6 +104,7 @@ def lay_out(
         except Exception as error:
             slot.refusal = explain_or_raise(error)
         else:
+            require_trust(slot.recipe.config.model)  # Missing consent refuses the sweep, and not one row.
             yield DataNotes(slot.recipe.data.notes)
     if not any(slot.recipe for slot in slots):
         return None, slots

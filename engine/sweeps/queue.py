@@ -21,6 +21,7 @@ from engine.job import Job
 from engine.memory import keep_freed_memory
 from engine.runs.folder import RunBusyError, RunFolder
 from engine.runtime.choice import Runtime
+from engine.user_code.consent import UntrustedCodeError
 
 FILE_NAME = "notes.jsonl"
 
@@ -57,6 +58,8 @@ class RunQueue:
                     yield event
             except RunBusyError:
                 return  # another process was quicker
+            except UntrustedCodeError:
+                raise  # It is the code of a base, which is not known until the run is opened.
             except Exception as error:
                 if is_out_of_memory(error):
                     self.out_of_memory.append(run.path)
