@@ -250,17 +250,35 @@ def _recent_movement(scores: list[tuple[int, float]], calm_since: int) -> tuple[
 
 
 def train_series(history: RunHistory) -> str:
-    """The logged loss that is of the same kind as the validation loss."""
+    """Return the name of the logged loss that measures the same thing as the validation loss."""
     return "task_loss" if "task_loss" in history.columns else "loss"
 
 
+def headline_series(history: RunHistory) -> str | None:
+    """Return the name under which each step logs the headline metric, or None if it is not logged."""
+    metric = history.status.headline.metric
+    if metric == "loss":
+        return train_series(history)
+    return metric if metric in history.columns else None
+
+
 def train_loss(history: RunHistory) -> float | None:
-    """The saved score if it is of this very step, or else the mean batch of the last tenth of the steps."""
+    return _latest_on_train(history, "train_loss", train_series(history))
+
+
+def train_score(history: RunHistory) -> float | None:
+    return _latest_on_train(history, f"train_{history.status.headline.metric}", headline_series(history))
+
+
+def _latest_on_train(history: RunHistory, key: str, series: str | None) -> float | None:
+    """Return the saved score if it is up to date, or else the mean over the last tenth of the steps."""
     status = history.status
-    if status.step >= history.step and "train_loss" in status.metrics:
-        return status.metrics["train_loss"]
-    recent = history.curve(train_series(history), 16, start=history.step * 9 // 10).mean
-    with np.errstate(all="ignore"):  # a diverged run's losses may be anything
+    if status.step >= history.step and key in status.metrics:
+        return status.metrics[key]
+    if series is None:
+        return None
+    recent = history.curve(series, 16, start=history.step * 9 // 10).mean
+    with np.errstate(all="ignore"):  # A diverged run's losses may overflow.
         return float(recent.mean()) if len(recent) else None
 
 
