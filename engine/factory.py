@@ -26,7 +26,7 @@ OWN_BYTES_PER_PARAMETER = 8  # a weight and its gradient
 
 def build_model(settings: ModelSettings, vocab_size: int, tokens_are_words: bool = False) -> LanguageModel:
     if isinstance(settings, OwnSettings):
-        return OwnModel(settings, vocab_size)  # as written: no faster kernel is swapped in
+        return OwnModel(settings, vocab_size)  # It runs as written, with no faster kernels.
     model = _construct(settings, vocab_size)
     model.initialise(tokens_are_words)
     use_fast_kernels(model)
@@ -34,9 +34,9 @@ def build_model(settings: ModelSettings, vocab_size: int, tokens_are_words: bool
 
 
 def blank_model(settings: ModelSettings, vocab_size: int) -> LanguageModel:
-    """For weights that are about to be loaded: drawing GPT-1's at random would take seconds."""
+    """Build a model whose weights are about to be loaded. Initialising GPT-1's would take seconds."""
     if isinstance(settings, OwnSettings):
-        return OwnModel(settings, vocab_size)  # whose file may draw more than its weights
+        return OwnModel(settings, vocab_size)  # Its __init__ may need its random numbers.
     with _SkipInitialisers():
         model = _construct(settings, vocab_size)
     use_fast_kernels(model)
@@ -45,7 +45,7 @@ def blank_model(settings: ModelSettings, vocab_size: int) -> LanguageModel:
 
 @lru_cache(maxsize=4)
 def skeleton(settings: ModelSettings, vocab_size: int) -> LanguageModel:
-    """On torch's meta device, where weights have shapes but no memory. So any size can be asked about."""
+    """Build a model on torch's meta device, where weights have shapes but take no memory."""
     if isinstance(settings, OwnSettings):
         return _own_skeleton(settings, vocab_size)
     with torch.device("meta"), _SkipInitialisers():
@@ -53,7 +53,7 @@ def skeleton(settings: ModelSettings, vocab_size: int) -> LanguageModel:
 
 
 def _own_skeleton(settings: OwnSettings, vocab_size: int) -> LanguageModel:
-    """Not all code runs on the meta device, so this one is really built, once it is known to fit."""
+    """A user's code may not run on the meta device, so its model is really built, if it fits."""
     with torch.random.fork_rng(devices=[]):
         load_class(settings)
         size = 0
@@ -65,12 +65,12 @@ def _own_skeleton(settings: OwnSettings, vocab_size: int) -> LanguageModel:
             )
         model = OwnModel(settings, vocab_size)
     for weight in model.parameters():
-        weight.data = weight.new_zeros(()).expand_as(weight)  # its shape, without its memory
+        weight.data = weight.new_zeros(()).expand_as(weight)  # This keeps the shape and frees the memory.
     return model
 
 
 def require_sound(config: Config, vocab_size: int) -> None:
-    """Before a new run trains. The built-in families have the conformance test instead."""
+    """Check a user's model before a new run trains. The built-in families have tests instead."""
     if isinstance(config.model, OwnSettings):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
@@ -92,7 +92,7 @@ def supports_lora(settings: ModelSettings, vocab_size: int) -> bool:
 
 
 def require_states(settings: ModelSettings, vocab_size: int) -> None:
-    """Which a fine-tuning head reads."""
+    """Refuse a model that has no hidden states for a classification head to read."""
     if not isinstance(skeleton(settings, vocab_size), SequenceModel):
         raise UserError(
             f"{settings.name} cannot be fine-tuned on labels. That needs a built-in model with a state "
@@ -105,7 +105,7 @@ def parameter_count(settings: ModelSettings, vocab_size: int) -> int:
 
 
 def layer_sizes(settings: ModelSettings, vocab_size: int) -> list[tuple[str, int]]:
-    """Parameters by layer. The blocks of a stack are added up: blocks.0.mlp and blocks.1.mlp are mlp."""
+    """Count the parameters of each layer. Repeated blocks are added up, so blocks.0.mlp counts as mlp."""
     sizes: Counter[str] = Counter()
     for name, parameter in skeleton(settings, vocab_size).as_written.named_parameters():
         path = name.split(".")
@@ -114,13 +114,13 @@ def layer_sizes(settings: ModelSettings, vocab_size: int) -> list[tuple[str, int
 
 
 def floats_per_token(settings: ModelSettings, vocab_size: int, length: int) -> int:
-    """Roughly how many activations a training step holds for each prediction, in sequences of `length`."""
+    """Estimate how many activations a training step holds for each prediction, in sequences of `length`."""
     model = skeleton(settings, vocab_size)
     inner = [layer for part in model.parts().body for layer in part.modules()]
     # A layer keeps its input, its output, and what the next function makes of that.
     body = sum(layer.in_features + 2 * layer.out_features for layer in inner if isinstance(layer, nn.Linear))
     body += sum(2 * each.normalized_shape[0] for each in inner if isinstance(each, nn.LayerNorm | nn.RMSNorm))
-    if not model.sequential:  # each prediction has a window of its own, with ids and embeddings
+    if not model.sequential:  # Each prediction has its own window, with ids and embeddings.
         body = 4 * body + 6 * settings.context
     return body + model.extra_floats(length) + 3 * vocab_size
 

@@ -34,7 +34,7 @@ def use_fast_kernels(model: nn.Module) -> None:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """F.linear. With few rows, MKL shares a large matrix out badly, so each thread is given its own slice."""
+    """Compute F.linear. With few rows MKL uses its threads badly, so each gets a slice of the weights."""
     outputs, inputs = weight.shape
     if outputs * inputs < MANY_WEIGHTS or x.numel() > FEW_ROWS * inputs:
         return F.linear(x, weight, bias)
@@ -83,11 +83,11 @@ class BitDropout(nn.Dropout):
 
 
 class FusedAttention(DotProductAttention):
-    """The same sum in one kernel. On a CPU that is slower, except for the one new token of sampling."""
+    """Uses torch's fused attention where it is faster: to train on a GPU, and to sample one token."""
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, where: Positions) -> Tensor:
         if q.shape[-2] == 1 and not self.training and torch.is_inference_mode_enabled():
-            return F.scaled_dot_product_attention(q, k, v)  # the newest token sees all the others
+            return F.scaled_dot_product_attention(q, k, v)  # The newest token needs no mask.
         if q.is_cuda and self.training:
             mask = None if where.is_plain else where.mask.to(q.dtype)
             return F.scaled_dot_product_attention(q, k, v, mask, self.dropout.p, is_causal=where.is_plain)
@@ -95,18 +95,19 @@ class FusedAttention(DotProductAttention):
 
 
 def _fused_attention_agrees() -> bool:
-    """The formula in gpt.py is there to be edited, and the kernel would not follow."""
+    """Check that nobody has edited the formula in gpt.py, since the fused kernel would ignore the edit."""
     q, k, v = 3 * torch.randn(3, 1, 2, 5, 4, generator=torch.Generator().manual_seed(0))
     written = DotProductAttention(dropout=0.0)(q, k, v, Positions(torch.zeros(1, 5), None, earlier=0))
     return torch.allclose(written, F.scaled_dot_product_attention(q, k, v, is_causal=True), atol=1e-4)
 
 
 def streamlined(module: Module) -> Module:
-    """A twin that shares the weights and runs the same `forward`, always as if after `eval()`.
+    """Return a copy for sampling, which shares the weights and runs the same `forward` in evaluation mode.
 
-    Its layers and weights are plain attributes, and calling it looks for no hooks.
+    nn.Module's overhead costs more than a small model's arithmetic. In the copy, layers and weights are
+    plain attributes, and a call looks for no hooks.
     """
-    is_ours = not type(module).__module__.startswith("transformers.")  # theirs rely on all of nn.Module
+    is_ours = not type(module).__module__.startswith("transformers.")  # Those need all of nn.Module.
     if module._forward_hooks or module._forward_pre_hooks or not is_ours:
         return module
     twin: Module = object.__new__(_called_directly(type(module)))  # type: ignore[arg-type]
@@ -119,7 +120,7 @@ def streamlined(module: Module) -> Module:
 
 
 def without_onednn() -> AbstractContextManager[None]:
-    """Its GELU takes longer to set up than torch's own takes on one token."""
+    """Turn oneDNN off. Setting up its GELU takes longer than torch's own GELU takes on one token."""
     others: dict[str, Any] = dict.fromkeys(("deterministic", "allow_tf32", "fp32_precision"))
     return torch.backends.mkldnn.flags(enabled=False, **others)
 
@@ -131,7 +132,7 @@ def _called_directly(kind: type[nn.Module]) -> type[Any]:
 
 
 def _with_our_linear(logits: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
-    """A tied output is no layer, but calls F.linear."""
+    """A tied output calls F.linear directly, so that call is redirected to the faster `linear`."""
     with _OurLinear():
         return logits(states)
 

@@ -1,7 +1,7 @@
 """Backpropagation through the MLP and the WaveNet, written out in NumPy.
 
-With batches this small, autograd's bookkeeping costs more than the arithmetic. Training compares this with
-autograd before it relies on it, since the models are there to be edited.
+With batches this small, autograd's bookkeeping costs more than the arithmetic. agreement.py decides whether
+this may be used, since the loop and the models are there to be edited.
 
 A layer's `backward` takes d(loss)/d(output), leaves its weights' gradients, and returns d(loss)/d(input).
 """
@@ -125,14 +125,14 @@ WRITTEN_OUT: dict[type, Callable[[Any, Weights], Layer]] = {
 
 
 def hand_written_sgd(model: LanguageModel) -> SgdSteps | None:
-    """It takes the layers to be one chain, in the order that they were made."""
+    """Return the NumPy step for a model that has one. It assumes that the layers run in the order made."""
     if not isinstance(model, MLP | WaveNet) or model.settings.dropout:
         return None
     return partial(sgd_steps, model) if model.settings.activation == "tanh" else None
 
 
 def sgd_steps(model: MLP | WaveNet, contexts: Tensor, next_tokens: Tensor, lrs: list[float]) -> Tensor:
-    """(steps, B, T) and (steps, B) -> the loss of each step, (steps, 1)"""
+    """Train on contexts of (steps, B, T) and targets of (steps, B). Return the losses, as (steps, 1)."""
     weights = Weights([each for each in model.parameters() if each is not model.embedding.weight])
     layers = [
         written(layer, weights)
@@ -144,11 +144,11 @@ def sgd_steps(model: MLP | WaveNet, contexts: Tensor, next_tokens: Tensor, lrs: 
     steps, size = targets.shape
     vocabulary, width = model.embedding.weight.shape
     table = model.embedding.weight.detach().numpy().reshape(-1)
-    cells = (inputs[..., None] * width + np.arange(width)).reshape(steps, -1)  # each x's place in the table
-    right = targets + np.arange(size) * vocabulary  # where each target is among a step's logits
+    cells = (inputs[..., None] * width + np.arange(width)).reshape(steps, -1)  # Index the flat table.
+    right = targets + np.arange(size) * vocabulary  # These index the targets in a step's flat logits.
     right_logits, totals = np.empty((2, steps, size), np.float32)
 
-    with _blas().limit(limits=1), np.errstate(all="ignore"):  # the caller notices divergence
+    with _blas().limit(limits=1), np.errstate(all="ignore"):  # The caller notices any divergence.
         for step, lr in enumerate(np.array(lrs, np.float32) / np.float32(size)):
             x = table.take(cells[step])
             for layer in layers:
@@ -173,13 +173,13 @@ def sgd_steps(model: MLP | WaveNet, contexts: Tensor, next_tokens: Tensor, lrs: 
 
 @cache
 def ones(n: int) -> Floats:
-    """A product with these is a sum, and quicker than NumPy's own."""
+    """A dot product with ones is a sum, and is quicker than NumPy's own sum."""
     return np.ones(n, np.float32)
 
 
 @cache
 def _blas() -> Any:
-    """NumPy's threads only slow products this small."""
+    """Return the control of NumPy's threads, which only slow down products this small."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(internal_api="openblas")

@@ -16,13 +16,13 @@ from engine.runtime.devices import cpu_count, fast_precisions, find_device, unus
 from engine.text import counted
 
 ALL_THREADS = torch.get_num_threads()
-# Multiply-adds in one forward pass that make another thread, 16 bits or a GPU worth its overhead.
+# "Work" is the multiply-adds of one forward pass. Each choice is worth its overhead from this much on.
 WORK_PER_THREAD = 20_000_000
 WORK_FOR_16_BITS = 20_000_000
 WORK_FOR_A_GPU = 400_000_000
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-USABLE_SHARE = 0.8  # of a device's memory; the system always holds some
-CUDA_WORKSPACE_BYTES = 300_000_000  # CUDA's libraries take about this much when they are first used
+USABLE_SHARE = 0.8  # The system always holds the rest of a device's memory.
+CUDA_WORKSPACE_BYTES = 300_000_000  # CUDA's libraries take about this much when they are first used.
 
 
 class TooLargeError(UserError):
@@ -39,7 +39,7 @@ class Runtime:
         return f"{self.precision} on {self.device} with {counted(self.threads, 'thread')}"
 
     def activate(self) -> None:
-        """Jobs take turns on one thread, so each sets its own thread count before it computes."""
+        """Set torch's thread count. Jobs take turns, so each calls this before it computes."""
         if torch.get_num_threads() != self.threads:
             torch.set_num_threads(self.threads)
 
@@ -50,9 +50,9 @@ class Runtime:
 
     @contextmanager
     def without_denormals(self) -> Iterator[None]:
-        """A confident model has gradients under 1e-38, on which a CPU can be twice as slow. Those become 0.
+        """Treat numbers under 1e-38 as zero. A confident model has such gradients, and they slow a CPU.
 
-        The switch is a thread's own, and other threads might or might not inherit it.
+        This is done only on one thread, since other threads may not inherit the setting.
         """
         torch.set_flush_denormal(self.threads == 1)
         try:
@@ -61,7 +61,7 @@ class Runtime:
             torch.set_flush_denormal(False)
 
     def seed(self, seed: int) -> None:
-        """Seeds the generator that dropout draws from on this device."""
+        """Seed the generator that dropout draws from on this device."""
         if self.device == "cpu":
             torch.default_generator.manual_seed(seed)
         elif self.device == "mps":
@@ -85,19 +85,19 @@ class Runtime:
         )
 
     def _memory(self) -> tuple[int, float]:
-        """How many bytes are free on the device, and how many it has."""
+        """Return the device's free and total memory, in bytes."""
         if not self.device.startswith("cuda"):
             return free_memory(), psutil.virtual_memory().total
         try:
             unused, total = torch.cuda.mem_get_info(self.device)
-        except torch.AcceleratorError:  # the card is too full even to open a context, or is someone else's
+        except torch.AcceleratorError:  # The GPU is too full even to open a context.
             return 0, math.inf
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return max(0, unused + cached - CUDA_WORKSPACE_BYTES), total
 
 
 def choose_runtime(config: Config, work: int, recorded: Runtime | None = None) -> Runtime:
-    """A run keeps what it `recorded`, so that it resumes exactly, unless a setting or the machine says no.
+    """Choose by the amount of work. A resumed run keeps its `recorded` runtime where it can.
 
     The choice never depends on the machine's load, or one seed would give different results.
     """
@@ -118,7 +118,7 @@ def choose_runtime(config: Config, work: int, recorded: Runtime | None = None) -
 
 
 def runtime_notes(config: Config, work: int, runtime: Runtime, recorded: Runtime | None) -> Iterator[str]:
-    """Where the runtime is not what the settings, or the run so far, lead one to expect."""
+    """Yield a note wherever the runtime differs from what the settings or the run so far suggest."""
     if recorded and recorded != runtime:
         yield f"This run last used {recorded}. Here it uses {runtime}, so the last digits may differ."
     elif config.train.threads and config.train.threads > runtime.threads:

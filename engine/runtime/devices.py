@@ -1,4 +1,4 @@
-"""Which devices can be used here, and what each is fast at."""
+"""Which devices can be used, and training across processes. Under torchrun, each process is a rank."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ from engine.errors import UserError
 
 
 def find_device(name: str) -> str:
-    """What the `device` setting stands for in this process."""
+    """Return the torch device that the `device` setting means in this process."""
     if name == "cpu":
         return name
     if distributed.is_available() and distributed.is_initialized():
@@ -64,14 +64,14 @@ def usable_cards() -> list[int]:
 
 
 def unusable_cards() -> list[str]:
-    """What is wrong with each of the others."""
+    """Return a message for each GPU that is present but cannot be used."""
     if hidden := _hidden_card():
         return [hidden]
     return [_no_kernels(card) for card in _cards() if not _has_kernels(card)]
 
 
 def _hidden_card() -> str | None:
-    """The driver knows of a card and torch does not, as with the torch that pip installs on Windows."""
+    """Explain a GPU that the driver sees and torch does not, as with pip's torch on Windows."""
     if _cards() or "CUDA_VISIBLE_DEVICES" in os.environ or not (name := _card_of_the_driver()):
         return None
     if torch.version.cuda:
@@ -119,7 +119,7 @@ def _no_kernels(card: int) -> str:
 
 
 def fast_precisions(device: str) -> list[str]:
-    """Those that the hardware has, the best first. An emulated one is over ten times slower than fp32."""
+    """List the precisions that the hardware has, best first. An emulated one is ten times slower."""
     if device.startswith("cuda"):
         major, _ = torch.cuda.get_device_capability(device)
         return ["bf16", "fp16", "fp32"] if major >= 8 else ["fp16", "fp32"] if major == 7 else ["fp32"]
@@ -130,7 +130,7 @@ def fast_precisions(device: str) -> list[str]:
 
 
 def cpu_count() -> int:
-    """How many CPUs this process may run on."""
+    """Return how many CPUs this process may run on."""
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
@@ -139,7 +139,7 @@ def cpu_count() -> int:
 class Ranks:
     rank: int = 0
     count: int = 1
-    signal: int = 0  # one that this rank has received; after `sum`, one that any rank has
+    signal: int = 0  # This is a stop signal that the rank has received. `sum` shares it with the others.
 
     @classmethod
     def join(cls) -> "Ranks":
@@ -185,7 +185,7 @@ class Ranks:
         return values
 
     def broadcast(self, message: Any) -> Any:
-        """Rank 0's message, on every rank."""
+        """Send rank 0's message to all ranks, and return it."""
         box = [message]
         if self.count > 1:
             distributed.broadcast_object_list(box, device=torch.device("cpu"))

@@ -1,4 +1,4 @@
-"""What is known about an experiment before its model takes any memory, and where it will run."""
+"""Planning an experiment before its model is allocated: where it will run, and whether it fits in memory."""
 
 import math
 from collections.abc import Mapping
@@ -25,13 +25,13 @@ from engine.user_code.checks import training_pass
 
 TRIED_ROWS = 3
 SAFE_DEVIATIONS = 4
-# Copies of each weight: itself, its gradient, and the optimizer's state.
+# Training keeps this many copies of each weight: the weight, its gradient, and the optimizer's state.
 COPIES = {"sgd": 2, "adamw": 4, "muon": 4}
 
 
 @dataclass(frozen=True)
 class Lengths:
-    """In tokens. All but `longest` describe the train split; the others are only scored."""
+    """The number of training examples and their lengths in tokens. `longest` covers all splits."""
 
     examples: int
     mean: float
@@ -39,7 +39,7 @@ class Lengths:
     longest: int
 
     def most_tokens(self, examples: int) -> int:
-        """In an unlucky batch, with its padding: it holds the longest example, and every row is that wide."""
+        """Estimate the tokens in a batch, padding included, if it happens to hold the longest example."""
         others = examples - 1
         tokens = others * self.mean + SAFE_DEVIATIONS * math.sqrt(others) * self.deviation
         return self.longest * (1 + min(others, math.ceil(tokens / self.longest)))
@@ -59,10 +59,10 @@ class Plan:
     tokenizer: Tokenizer
     lengths: Lengths
     runtime: Runtime
-    digest: str  # of the data
+    digest: str  # This is the hash of the data.
     manifest: Manifest
-    overlap: dict[str, float]  # the share of a held-out split that this run or its base trains on
-    base: BaseIdentity | None  # if only adapters are trained
+    overlap: dict[str, float]  # This share of each held-out split is trained on, here or by the base.
+    base: BaseIdentity | None  # Only a LoRA run has this.
 
 
 def suitable_runtime(
@@ -76,14 +76,14 @@ def suitable_runtime(
 
 
 def with_working_precision(config: Config, vocab_size: int, runtime: Runtime) -> Job[Runtime]:
-    """Tries the model as it will train. If only 16 bits make it fail, `auto` falls back on fp32."""
+    """Try a user's model at the run's precision. If it works only in fp32, `auto` falls back on that."""
     if runtime.precision == "fp32" or not isinstance(config.model, OwnSettings):
         return runtime
     try:
-        _try(config.model, vocab_size, runtime)
+        _try_a_step(config.model, vocab_size, runtime)
     except UserError as error:
         in_fp32 = replace(runtime, precision="fp32")
-        _try(config.model, vocab_size, in_fp32)
+        _try_a_step(config.model, vocab_size, in_fp32)
         problem = f"{config.model.title} fails in {runtime.precision}"
         if config.train.precision != "auto":
             raise UserError(f"{error}\n{problem}, but works with --set train.precision=fp32") from None
@@ -92,7 +92,7 @@ def with_working_precision(config: Config, vocab_size: int, runtime: Runtime) ->
     return runtime
 
 
-def _try(settings: OwnSettings, vocab_size: int, runtime: Runtime) -> None:
+def _try_a_step(settings: OwnSettings, vocab_size: int, runtime: Runtime) -> None:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         model = OwnModel(settings, vocab_size).to(runtime.device)

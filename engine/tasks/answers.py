@@ -25,14 +25,14 @@ from engine.tasks.batches import (
     count_within,
     packed_grid,
 )
-from engine.tasks.next_token import NextToken, Question, Sums, total
+from engine.tasks.next_token import ContextAndTarget, NextToken, Sums, total
 
-SHORTEST_OPENING = 8  # tokens, to be worth sharing
-SHARING_ROW = 256  # tokens after an opening; in a longer row, attention costs more than sharing saves
+SHORTEST_PREFIX = 8  # A shared prefix of fewer tokens saves too little.
+SHARING_ROW = 256  # With more tokens than this after the prefix, attention costs more than sharing saves.
 
 
 class PairSequences(Sequences):
-    """An example is a whole pair. Its prompt is read, and is no target."""
+    """An example is a whole pair. The model reads the prompt, but has no loss on it."""
 
     def __init__(self, pairs: Pairs, tokenizer: Tokenizer, model: LanguageModel, device: str) -> None:
         super().__init__(pairs.stream, tokenizer, model.context, device)
@@ -46,7 +46,7 @@ class PairSequences(Sequences):
 
 
 class PairsWithSharedPrefix(PairSequences):
-    """Conversations open with the same system message, which a row then holds only once:
+    """When conversations start with the same system message, a row holds that prefix only once:
 
     tokens      You  are  kind  Hi  ->  Hello  Bye  ->  Ciao
     positions   0    1    2     3   4   5      3    4   5
@@ -57,7 +57,7 @@ class PairsWithSharedPrefix(PairSequences):
         places = starts[:, None] + np.arange(lengths.min())
         is_shared = (self.stream[places] == self.stream[places[0]]) & ~self._is_answer[places + 1]
         shared = int(is_shared.all(0).argmin())
-        if shared < SHORTEST_OPENING:
+        if shared < SHORTEST_PREFIX:
             return super().batch(indices)
         starts, lengths = starts + shared, lengths - shared
         rows = min(len(lengths), math.ceil(lengths.sum() / max(shared, SHARING_ROW)))
@@ -72,7 +72,7 @@ class PairsWithSharedPrefix(PairSequences):
 
 
 class PairWindows(Examples):
-    """The same for a model that predicts once: an example is a window for each token of the answer."""
+    """For a model with a fixed window, a pair becomes one window for each token of its answer."""
 
     def __init__(self, pairs: Pairs, tokenizer: Tokenizer, model: LanguageModel, device: str) -> None:
         super().__init__(pairs.stream, tokenizer, model.context, device)
@@ -101,7 +101,8 @@ def pair_examples(
 
 class Answers(NextToken):
     dataset: PairDataset
-    has_few_shapes = False  # answers differ in length
+    trained_on = "the answers of {source}"
+    has_few_shapes = False  # Answers differ in length.
 
     @classmethod
     def lengths(cls, config: Config, dataset: Dataset) -> Lengths:
@@ -116,7 +117,7 @@ class Answers(NextToken):
 
     def predictions(self, batch: Batch) -> tuple[Tensor, Tensor]:
         is_answer = batch.targets.flatten() != IGNORED
-        if isinstance(self.model, SequenceModel):  # logits are the largest tensor, so a prompt gets none
+        if isinstance(self.model, SequenceModel):  # Logits take much memory, so compute only the answers'.
             logits = self.model.logits(
                 self.model.states(batch.inputs, batch.positions).flatten(0, 1)[is_answer]
             )
@@ -125,7 +126,7 @@ class Answers(NextToken):
         return logits.float(), batch.targets.flatten()[is_answer]
 
     def sums(self, split: str, indices: Indices) -> Sums:
-        """A greedy answer is right if each true token is the likeliest after the true ones before it."""
+        """Also count exact matches: greedy decoding is right if every true token has the highest logit."""
         logits, targets = self.predictions(self.examples(split).batch(indices))
         unknown = IGNORED if self.tokenizer.unknown is None else self.tokenizer.unknown
         is_wrong = (logits.argmax(-1) != targets) | (targets == unknown)
@@ -144,11 +145,11 @@ class Answers(NextToken):
 
     def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
         metrics = yield from super().score(split, limit)
-        if limit is not None and self.tokenizer.categories:  # which have no one right answer to chart
+        if limit is not None and self.tokenizer.categories:  # A category has no single right answer to chart.
             del metrics["accuracy"]
         return metrics
 
-    def first_questions(self, targets: int) -> list[Question]:
+    def first_examples(self, targets: int) -> list[ContextAndTarget]:
         pairs = self.dataset.pairs["train"].first(targets)
         stream = pairs.stream.tolist()
         return [

@@ -62,6 +62,8 @@ class Task(nn.Module, ABC):
     has_few_shapes: ClassVar[bool] = False
     # Settings that the overfit check changes, because they are there to prevent memorising.
     overfit_settings: ClassVar[Mapping[str, Any]] = {}
+    # What a report says that the model was trained on.
+    trained_on: ClassVar[str] = "{source}"
 
     def __init__(self, plan: Plan, model: LanguageModel, dataset: Any) -> None:
         super().__init__()

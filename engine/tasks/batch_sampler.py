@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 CHUNK_EXAMPLES = 8192
-MOST_EPOCHS_A_STEP = 1024  # shuffling each of more would take longer than the step
-MOST_SHUFFLED = 2**24  # shuffling more takes seconds and gigabytes
+MOST_EPOCHS_A_STEP = 1024  # With more, shuffling them would take longer than the step.
+MOST_SHUFFLED = 2**24  # Shuffling more examples takes seconds and gigabytes.
 
 
 class BatchSampler:
@@ -26,7 +26,7 @@ class BatchSampler:
         return drawn
 
     def steps(self, steps: range, batch_size: int) -> Indices:
-        """A row for each step. The steps read on through one endless series of epochs, or of chunks."""
+        """Return a row of example numbers for each step. A batch may span the end of an epoch."""
         random = self._order == "random"
         period = max(1, CHUNK_EXAMPLES // batch_size) * batch_size if random else self.population
         first, stop = steps.start * batch_size, steps.stop * batch_size
@@ -39,7 +39,7 @@ class BatchSampler:
         return np.concatenate(drawn).reshape(-1, batch_size)
 
     def _chunk(self, number: int, size: int) -> Indices:
-        """One generator serves many steps, since making one takes as long as a small model's step."""
+        """Draw for many steps at once, since making a generator takes as long as a small model's step."""
         return np.random.default_rng([self.seed, number]).integers(self.population, size=size)
 
     def _in_epoch(self, epoch: int, places: Indices) -> Indices:

@@ -1,4 +1,4 @@
-"""Cutting a stream of tokens into what a model trains on."""
+"""Cutting a stream of tokens into batches, and packing short sequences into rows with little padding."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ from engine.models.base import LanguageModel
 from engine.runtime.choice import Runtime
 from engine.tasks.batch_sampler import BatchSampler, Indices
 
-IGNORED = -100  # a target that is only padding; cross_entropy's default
-CHUNK_TOKENS = 32_768  # of windows that are cut at once
+IGNORED = -100  # A target of this value has no loss. It is cross_entropy's default ignore_index.
+CHUNK_TOKENS = 32_768  # Windows are cut for about this many tokens at once.
 COUNTING_TOKENS = 1 << 24
 MERGING_COPIES, BYTES_PER_KEY = 6, 8  # Merging more counts into a table takes several times its size.
 # Before more n-grams than this are counted, their tables' size is estimated from the start of the data.
@@ -24,76 +24,16 @@ FEW_NGRAMS, SURVEYED_TOKENS = 20_000_000, 16_000_000
 HASH_MULTIPLIER, SAMPLED_ONE_IN = np.uint64(0x9E3779B97F4A7C15), 256
 
 
-def pack(lengths: Indices, width: int) -> Indices:
-    """Each segment's offset in rows of `width`: longest first, into the fullest row that has room."""
-    offsets = np.empty(len(lengths), np.int64)
-    ends_by_room: dict[int, list[int]] = {}
-    rows = 0
-    order = np.argsort(-lengths, kind="stable")
-    for segment, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
-        room = min((room for room, ends in ends_by_room.items() if ends and room >= length), default=0)
-        if room:
-            offset = ends_by_room[room].pop()
-        else:
-            offset, room, rows = rows * width, width, rows + 1
-        offsets[segment] = offset
-        ends_by_room.setdefault(room - length, []).append(offset + length)
-    return offsets
-
-
-def rows_for(offsets: Indices, width: int) -> int:
-    return rounded_up(int(offsets.max()) // width + 1, bits=5)
-
-
-def rounded_up(size: int, bits: int) -> int:
-    """To that many leading binary digits, so that batches come in few shapes.
-
-    torch compiles its bf16 kernels anew for each shape, which takes as long as a small model's whole step.
-    """
-    unit = 1 << max(0, size.bit_length() - bits)
-    return -(-size // unit) * unit
-
-
-def packed_grid(
-    tokens: Tokens, targets: Tokens, lengths: Indices, offsets: Indices, shape: tuple[int, int]
-) -> Indices:
-    """(3, rows, width): inputs, targets, and each token's position in its own segment.
-
-    `tokens` and `targets` hold the segments one after another.
-    """
-    positions = count_within(lengths)
-    grid = np.zeros((3, *shape), np.int64)
-    grid[1] = IGNORED
-    grid.reshape(3, -1)[:, np.repeat(offsets, lengths) + positions] = tokens, targets, positions
-    return grid
-
-
-def count_within(sizes: Indices) -> Indices:
-    """[2, 3] -> [0, 1, 0, 1, 2]"""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-
-
-def balance(lengths: Indices, rows: int) -> tuple[Indices, int]:
-    """Each segment's offset, and the width of the rows: longest first, into the emptiest row."""
-    ends, row_of, column_of = np.zeros(rows, np.int64), np.empty_like(lengths), np.empty_like(lengths)
-    for segment in np.argsort(-lengths, kind="stable"):
-        row = row_of[segment] = ends.argmin()
-        column_of[segment] = ends[row]
-        ends[row] += lengths[segment]
-    width = rounded_up(int(ends.max()), bits=5)
-    return row_of * width + column_of, width
-
-
 @dataclass(slots=True)
 class Batch:
     inputs: Tensor  # (B, T)
     targets: Tensor  # (B, 1) for a window model, (B, T) for a sequential one
     positions: Tensor | None
-    count: int  # how many predictions its loss is the mean of
+    count: int  # The batch's loss is the mean over this many targets.
 
     @property
     def packing(self) -> tuple[Tensor, ...]:
-        """A model's further argument, if a row holds several sequences."""
+        """The positions, as a second argument for the model, if a row holds several sequences."""
         return () if self.positions is None else (self.positions,)
 
 
@@ -101,7 +41,7 @@ class Examples(ABC):
     """One split, as numbered examples that together predict each of its targets once."""
 
     size: int
-    length = 1  # the most predictions in one example
+    length = 1  # No example has more targets than this.
 
     def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
         self.stream = stream
@@ -123,7 +63,7 @@ class Examples(ABC):
 
 
 class Windows(Examples):
-    """For a model that predicts once: the tokens just before each target."""
+    """Examples for a model with a fixed window, such as the MLP: the tokens just before each target."""
 
     def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
         super().__init__(stream, tokenizer, context, device)
@@ -138,7 +78,7 @@ class Windows(Examples):
         return Batch(self._tensor(inputs), self._tensor(self.stream[indices + 1, None]), None, len(indices))
 
     def draw(self, draws: BatchSampler, step: int, batch_size: int, part: slice) -> Batch:
-        """Cuts the windows of several steps together, which is much faster."""
+        """Cut the windows of several steps at once and keep them, which is much faster."""
         steps = max(1, CHUNK_TOKENS // (batch_size * self._context))
         number, row = divmod(step, steps)
         if self._chunk_key != (number, batch_size, part):
@@ -150,7 +90,7 @@ class Windows(Examples):
         return self._chunk[row]
 
     def in_order(self) -> Iterator[Tensor]:
-        """For counting: every window with its target, (N, context + 1), a part of the stream at a time."""
+        """Yield every window with its target, in chunks of shape (N, context + 1), for a model to count."""
         context, each = self._context, max(1, COUNTING_TOKENS // self._context)
         for first in range(0, self.size, each):
             before = np.full(max(0, context - 1 - first), self._tokenizer.start, self.stream.dtype)
@@ -173,7 +113,7 @@ class Windows(Examples):
             model.count(rows[:, :-1], rows[:, -1])
 
     def distinct_ngrams(self, most_tokens: int) -> Iterator[int]:
-        """Estimates how many different n-grams there are, for n = 1, 2, ... up to a window with its target.
+        """Estimate how many different n-grams there are, for n = 1, 2, ... up to a window with its target.
 
         Each n-gram is hashed, and only those whose hash falls in a small range are compared.
         """
@@ -181,20 +121,20 @@ class Windows(Examples):
         boundaries = np.flatnonzero(tokens == self._tokenizer.boundary)
         hashes = np.zeros(len(tokens), np.uint64)
         for _ in range(self._context + 1):
-            hashes[boundaries] = 0  # an item sees nothing of the one before it
+            hashes[boundaries] = 0  # An item sees nothing of the one before it.
             hashes = (np.roll(hashes, 1) + tokens) * HASH_MULTIPLIER
             yield SAMPLED_ONE_IN * len(np.unique(hashes[hashes < 2**64 // SAMPLED_ONE_IN]))
 
     def _hide_earlier_items(self, windows: Tokens) -> None:
-        """An item sees nothing of the one before it."""
+        """Replace the tokens of earlier items with padding, since an item must not see the one before it."""
         if (boundary := self._tokenizer.boundary) is not None:
             windows[np.logical_or.accumulate(windows[:, ::-1] == boundary, axis=1)[:, ::-1]] = boundary
 
 
 class Sequences(Examples):
-    """For a sequential model: each item, or the running text, in segments no longer than the context."""
+    """Examples for a GPT or an RNN: each item, or the running text, in segments that fit the context."""
 
-    packs = False  # each segment has a row to itself, and padding after it
+    packs = False  # Each segment has a row to itself, with padding after it.
 
     def __init__(self, stream: Tokens, tokenizer: Tokenizer, context: int, device: str) -> None:
         super().__init__(stream, tokenizer, context, device)
@@ -231,21 +171,81 @@ class Sequences(Examples):
 
     @cached_property
     def _resident(self) -> Tensor:
-        """The stream, on the device: a step then sends only where its segments start."""
+        """The whole stream is kept on the device, so a step sends only the starts of its segments."""
         stream = self.stream if self._device == "cpu" else self.stream.astype(np.int32)
         return torch.from_numpy(stream).to(self._device)
 
 
 class PackedSequences(Sequences):
-    """Short segments share a row, which wastes far less. The model is told where each one starts."""
+    """Short segments share a row, which saves padding. The model is told where each one starts."""
 
     packs = True
 
 
 def segment_starts(stream: Tokens, tokenizer: Tokenizer, context: int) -> Indices:
-    """Where each item starts, and each further segment of one that is longer than the context."""
+    """Return where each segment starts. An item that is longer than the context has several segments."""
     firsts = [0] if tokenizer.boundary is None else np.flatnonzero(stream[:-1] == tokenizer.boundary)
     edges = np.append(firsts, len(stream) - 1)
     segments = -(-np.diff(edges) // context)
     starts: Indices = np.repeat(edges[:-1], segments) + context * count_within(segments)
     return starts
+
+
+def pack(lengths: Indices, width: int) -> Indices:
+    """Pack segments into rows of `width` by best-fit decreasing, and return each segment's offset."""
+    offsets = np.empty(len(lengths), np.int64)
+    ends_by_room: dict[int, list[int]] = {}
+    rows = 0
+    order = np.argsort(-lengths, kind="stable")
+    for segment, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
+        room = min((room for room, ends in ends_by_room.items() if ends and room >= length), default=0)
+        if room:
+            offset = ends_by_room[room].pop()
+        else:
+            offset, room, rows = rows * width, width, rows + 1
+        offsets[segment] = offset
+        ends_by_room.setdefault(room - length, []).append(offset + length)
+    return offsets
+
+
+def rows_for(offsets: Indices, width: int) -> int:
+    return rounded_up(int(offsets.max()) // width + 1, bits=5)
+
+
+def rounded_up(size: int, bits: int) -> int:
+    """Round up to a number with only `bits` significant binary digits, so that batches come in few shapes.
+
+    torch compiles its bf16 kernels anew for each shape, which takes as long as a small model's whole step.
+    """
+    unit = 1 << max(0, size.bit_length() - bits)
+    return -(-size // unit) * unit
+
+
+def packed_grid(
+    tokens: Tokens, targets: Tokens, lengths: Indices, offsets: Indices, shape: tuple[int, int]
+) -> Indices:
+    """Return the inputs, the targets and each token's position in its own segment, as (3, rows, width).
+
+    `tokens` and `targets` hold the segments one after another.
+    """
+    positions = count_within(lengths)
+    grid = np.zeros((3, *shape), np.int64)
+    grid[1] = IGNORED
+    grid.reshape(3, -1)[:, np.repeat(offsets, lengths) + positions] = tokens, targets, positions
+    return grid
+
+
+def count_within(sizes: Indices) -> Indices:
+    """Number the members of each group: the sizes [2, 3] give [0, 1, 0, 1, 2]."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
+def balance(lengths: Indices, rows: int) -> tuple[Indices, int]:
+    """Put each segment, longest first, into the emptiest row. Return their offsets and the rows' width."""
+    ends, row_of, column_of = np.zeros(rows, np.int64), np.empty_like(lengths), np.empty_like(lengths)
+    for segment in np.argsort(-lengths, kind="stable"):
+        row = row_of[segment] = ends.argmin()
+        column_of[segment] = ends[row]
+        ends[row] += lengths[segment]
+    width = rounded_up(int(ends.max()), bits=5)
+    return row_of * width + column_of, width

@@ -27,12 +27,14 @@ from engine.tasks.base import Prepared, Task
 from engine.tasks.batch_sampler import BatchSampler, Indices
 from engine.tasks.batches import Batch, Examples, PackedSequences, Sequences, Windows, segment_starts
 
-SCORING_FLOATS = 16_000_000  # per batch: enough to keep the cores busy, few enough to stop promptly
+SCORING_FLOATS = 16_000_000  # A scoring batch of this many activations fills the cores, and ends promptly.
 EXAMPLE_TOKENS = 16
-Question = tuple[tuple[int, ...], int]  # a context and its target
-Sums = dict[str, float]  # `targets`, the model's `nats` on them, and any other model's as `NAME_nats`
+ContextAndTarget = tuple[tuple[int, ...], int]
+# A batch gives its number of `targets`, their summed loss as `nats`, and any other model's as `NAME_nats`.
+Sums = dict[str, float]
+# With train.short_steps, early steps cut each row into this many shorter ones, which makes attention cheaper.
 PARTS = 4
-MOST_OF_A_RUN = 0.8  # the rest must teach it the whole context, on which it is scored
+MOST_OF_A_RUN = 0.8  # The last fifth of a run always has the full context, on which the model is scored.
 
 
 class NextToken(Task):
@@ -75,7 +77,7 @@ class NextToken(Task):
         return self._examples[split]
 
     def cut(self, split: str, targets: int | None = None) -> Examples:
-        """The split, or as much of its start as holds so many targets."""
+        """Cut a split into examples: all of it, or only its first `targets` targets."""
         stream = self.dataset.require(split)[: targets and targets + 1]
         sequences = PackedSequences if isinstance(self.model, SequenceModel) else Sequences
         kind = sequences if self.model.sequential else Windows
@@ -85,12 +87,12 @@ class NextToken(Task):
         logits, targets = self.predictions(batch)
         loss = F.cross_entropy(logits, targets)
         if self.training and (other := self._other_loss(logits, targets)) is not None:
-            # The gradient is the other's, but the value stays the cross-entropy, so that all curves compare.
+            # Follow the other loss's gradient, but log the cross-entropy, so that all runs' curves compare.
             loss = loss.detach() + (other - other.detach())
         return loss.unsqueeze(0)
 
     def predictions(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The logits and their targets: (N, V) and (N,)."""
+        """Run the model, and return its logits and their targets, of shapes (N, V) and (N,)."""
         logits = self.model(batch.inputs, *batch.packing)  # (B, V), or (B, T, V)
         return logits.flatten(0, -2).float(), batch.targets.flatten()
 
@@ -118,7 +120,7 @@ class NextToken(Task):
         return self.metrics(split, totals)
 
     def spread_over(self, split: str, limit: int | None) -> Iterator[Indices]:
-        """Batches of about `limit` targets in all. The start of a text would be no fair sample of it."""
+        """Yield batches of example numbers with about `limit` targets in all, evenly spread over a split."""
         examples = self.examples(split)
         wanted = examples.size
         if limit is not None and limit < examples.targets:
@@ -134,7 +136,6 @@ class NextToken(Task):
             yield
 
     def sums(self, split: str, indices: Indices) -> Sums:
-        """Over these examples."""
         batch = self.examples(split).batch(indices)
         return {
             "targets": batch.count,
@@ -176,9 +177,9 @@ class NextToken(Task):
         first = self.cut("train", examples)
         return first.batch(np.arange(first.size))
 
-    def first_questions(self, targets: int) -> list[Question]:
-        """Those of `overfit_batch`."""
-        questions: list[Question] = []
+    def first_examples(self, targets: int) -> list[ContextAndTarget]:
+        """Return each context and target that is in `overfit_batch`."""
+        questions: list[ContextAndTarget] = []
         seen: list[int] = []
         for token, target in pairwise(self.cut("train", targets).stream.tolist()):
             if token == self.tokenizer.boundary or (
@@ -191,7 +192,7 @@ class NextToken(Task):
         return questions
 
     def overfit_answers(self, examples: int) -> list[OverfitExample]:
-        questions = self.first_questions(examples)
+        questions = self.first_examples(examples)
         asked, pairs = Counter(context for context, _ in questions), Counter(questions)
         label = self.tokenizer.label
         answers = []
@@ -212,10 +213,9 @@ class NextToken(Task):
 
 
 def examples_at_once(model: LanguageModel, vocab_size: int, length: int) -> int:
-    """For scoring."""
-    return max(
-        1, min(4096, SCORING_FLOATS // (floats_per_token(model.settings, vocab_size, length) * length))
-    )
+    """Return how many examples of this length to score in one batch."""
+    floats_per_example = floats_per_token(model.settings, vocab_size, length) * length
+    return max(1, min(4096, SCORING_FLOATS // floats_per_example))
 
 
 def total(nats: Tensor) -> float:
@@ -223,7 +223,7 @@ def total(nats: Tensor) -> float:
 
 
 def short_steps(config: Config) -> float:
-    """How many steps have the short context. If the run's length changes during them, so does their limit."""
+    """Return how many steps have the short context. The limit follows any change to the run's length."""
 
     def limit(steps: int) -> float:
         return min(config.train.short_steps, MOST_OF_A_RUN * steps)
@@ -238,7 +238,7 @@ def short_steps(config: Config) -> float:
 
 
 def cut_short(batch: Batch) -> Batch:
-    """The same tokens in more rows: (B, T) -> (4 B, T / 4). A window model's batch stays as it is."""
+    """Reshape (B, T) to (4 B, T / 4). A batch whose T does not divide by 4 stays as it is."""
     if (length := batch.targets.shape[1]) % PARTS:
         return batch
     inputs, targets = (each.reshape(-1, length // PARTS) for each in (batch.inputs, batch.targets))

@@ -28,6 +28,8 @@ TRIGRAM_FITTING_TOKENS = 250_000
 
 
 class NextTokenWithCounts(NextToken):
+    """The network trains alone. It is scored and sampled in a mixture with an n-gram table."""
+
     def __init__(self, plan: Plan, model: LanguageModel, dataset: Dataset) -> None:
         super().__init__(plan, model, dataset)
         self.counts = SharedCounts(self.config.mixture, len(self.tokenizer))
@@ -72,7 +74,7 @@ class NextTokenWithCounts(NextToken):
         return super().metrics(split, totals) | share
 
     def sums(self, split: str, indices: Indices) -> Sums:
-        if split == "train":  # which the table has memorised
+        if split == "train":  # The table has memorised train, so only the network is scored on it.
             return super().sums(split, indices)
         batch = self.examples(split).batch(indices)
         network, counts = self.sampling_model.nats_of_each(batch.inputs, batch.targets, *batch.packing)
@@ -82,11 +84,11 @@ class NextTokenWithCounts(NextToken):
 
 
 class NextWord(NextToken):
-    """Over words, a model is scored beside the interpolated trigram and their even mixture."""
+    """As in Bengio et al. 2003, a word model is scored beside a trigram, and beside the mean of the two."""
 
     @cached_property
     def _trigram(self) -> dict[str, NDArray[np.float64]]:
-        """Its probability of each target. Train is left out: the trigram has memorised it."""
+        """The trigram's probability of each target. Train is left out, since the trigram has memorised it."""
 
         def trigrams(stream: Tokens) -> Iterator[Tensor]:
             return Windows(stream, self.tokenizer, 2, "cpu").in_order()

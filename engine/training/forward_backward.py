@@ -1,4 +1,4 @@
-"""Forward and backward passes as they really run: in parts, across ranks, in 16 bits, or compiled."""
+"""What surrounds the loop's passes: gradient accumulation, several processes, 16 bits, and torch.compile."""
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -20,9 +20,7 @@ from engine.training.optimizers import Optimizer, current_loss_scale, update_los
 
 Draw = Callable[[int, int, slice], Any]  # This is the signature of Task.draw.
 TakeStep = Callable[[int, float], Tensor]  # This is the signature of Trainer.take_step.
-Steps = Callable[
-    [range, list[float]], Tensor
-]  # It takes steps at these learning rates, and gives their losses.
+Steps = Callable[[range, list[float]], Tensor]  # Given steps and their learning rates, it returns losses.
 
 
 class ForwardBackward:
@@ -35,7 +33,7 @@ class ForwardBackward:
         self._scales_loss = task.runtime.precision == "fp16"
 
     def micro_batches(self, step: int, train: TrainSettings) -> Iterator[tuple[Any, float]]:
-        """This rank's parts of a step's batch, each with its share of the whole."""
+        """Yield this process's micro-batches of a step, each with its share of the whole batch's targets."""
         config, ranks = self.task.config, self.ranks
         self.prepare(train)
         batches = [self.draw(step, train.batch_size, part) for part in self.parts(train)]
@@ -45,11 +43,11 @@ class ForwardBackward:
         mine = range(ranks.rank, len(batches), ranks.count)
         for number in mine:
             if config.model.is_random or config.finetune:
-                # Seeded afresh, so that no state needs saving and nothing else can disturb it.
+                # Dropout is seeded from the step, so a checkpoint needs no random state.
                 self.task.runtime.seed(hash((config.seed, step, number)) % 2**63)
             with nullcontext() if number == mine[-1] else ranks.no_sync(self._module):
                 yield batches[number], batches[number].count / total
-        # Ranks average their gradients, but each of them has only its share of the loss.
+        # Undo the loss scale. Processes also average their gradients, where the shares call for a sum.
         if (scale := self.loss_scale() / ranks.count) != 1:
             for gradient in self._optimizer.gradients():
                 gradient.div_(scale)
@@ -67,7 +65,7 @@ class ForwardBackward:
         return not self._scales_loss or update_loss_scale(self._optimizer)
 
     def gradient(self, step: int, train: TrainSettings) -> Tensor:
-        """For the probes: leaves a step's gradient on the weights, with no update. Returns its losses."""
+        """Leave a step's gradients on the weights for a probe to inspect, and return its losses."""
         self.task.train()
         self._optimizer.zero_grad()
         logged = []
@@ -77,44 +75,44 @@ class ForwardBackward:
         return torch.stack(logged).detach().sum(0)
 
     def loss_before(self, step: int, train: TrainSettings) -> float:
-        """On a few examples of that step. A step's own loss says nothing about the weights that it leaves."""
+        """Return the present weights' loss on the first few examples of a step's batch, without training."""
         self.task.runtime.activate()
         with evaluating(self.task), self.task.runtime.autocast():
             few = slice(0, min(self.parts(train)[0].stop, 4))
             return float(self.task(self.draw(step, train.batch_size, few))[0])
 
     def parts(self, train: TrainSettings) -> list[slice]:
-        """The batch, shared out between ranks and between rounds of accumulation."""
+        """Cut the batch into micro-batches: one for each process and each round of gradient accumulation."""
         size = train.batch_size
         count = self.ranks.count * min(train.accumulate, size // self.ranks.count)
         return [slice(size * n // count, size * (n + 1) // count) for n in range(count)]
 
     def require_whole_batches(self, train: TrainSettings) -> None:
-        """Batch norm compares the examples that pass through it together."""
+        """Refuse micro-batches of one example if the model has batch norm, which needs several."""
         parts, model = self.parts(train), self.task.model
         if parts[0].stop == 1 and not model.sequential and batch_norms(model):
-            shared = f", which is {train.batch_size} shared out in {len(parts)} parts" * (len(parts) > 1)
+            shared = f", which is {train.batch_size} shared out in {len(parts)} parts" if parts[1:] else ""
             raise UserError(
                 "Batch norm cannot train on one example at a time: it would subtract it from itself. "
                 f"Raise train.batch_size{shared}, or use layer norm."
             )
 
     def prepare(self, train: TrainSettings) -> None:
-        """Once for each size of batch."""
+        """Check memory and compile, once for each size of batch."""
         if self._prepared_for == (train.batch_size, train.accumulate):
             return
         self.require_whole_batches(train)
         require_memory_to_step(self.task.plan, self.task, train)
         if train.compile:
-            # CUDA graphs replay a whole pass in one launch, but reuse its buffers: one pass a step only.
-            # And each shape of batch is recorded anew.
+            # A CUDA graph replays a whole pass in one launch. It reuses its buffers, so a step can have only
+            # one pass, and it is recorded again for each new shape of batch.
             graphs = self.task.runtime.device.startswith("cuda") and len(self.parts(train)) == 1
             graphs = graphs and self.task.has_few_shapes
             self._call = torch.compile(self._module, mode="reduce-overhead" if graphs else "default")
         self._prepared_for = train.batch_size, train.accumulate
 
     def numpy_steps(self, train: TrainSettings, new_loop: Callable[[Draw], TakeStep]) -> Steps | None:
-        """`new_loop` makes a training loop that can be thrown away, on the batches that it is given."""
+        """Return the NumPy step if it may be used. `new_loop` makes a spare loop to compare it with."""
         task, runtime = self.task, self.task.runtime
         has_extras = any((train.clip, train.weight_decay, train.label_smoothing, train.compile))
         is_plain_sgd = train.optimizer == "sgd" and not has_extras and len(self.parts(train)) == 1

@@ -17,17 +17,17 @@ from engine.tasks.base import Task
 from engine.training.forward_backward import Draw, ForwardBackward, Steps
 from engine.training.optimizers import Optimizer
 
-Losses = NDArray[np.float32]  # a row for each step: the loss, then any parts of it that are logged
-BURST_SECONDS = 0.04
+Losses = NDArray[np.float32]  # Each step has a row: its loss, and then the task's other logged numbers.
+BURST_SECONDS = 0.04  # Steps are taken for about this long before the caller gets a turn.
 
 
 class Trainer:
     def __init__(self, task: Task, ranks: Ranks = ALONE, step: int = 0, draw: Draw | None = None) -> None:
-        self.task = task  # the model, its data and its loss
+        self.task = task  # It holds the model, the data and the loss function.
         self.optimizer = Optimizer.of(task)
         self.passes = ForwardBackward(task, self.optimizer, ranks, draw or task.draw)
         self.ranks = ranks
-        self.step = step  # how many are done
+        self.step = step  # This many steps have been taken.
         self.use(task.config)
 
     def take_step(self, step: int, lr: float) -> Tensor:
@@ -36,19 +36,20 @@ class Trainer:
         logged = []
 
         # A batch is usually one micro-batch. With gradient accumulation it is several, and their gradients
-        # add up. Each counts by its share of the batch's targets.
+        # add up. Each is weighted by its share of the batch's targets.
         for batch, share in self.passes.micro_batches(step, self.settings):
-            # The forward pass gives the loss to minimise, and then any parts of it that are charted.
+            # The forward pass runs the model and the task's loss function, as in tasks/next_token.py.
+            # losses[0] is minimised. Any further numbers are only logged.
             losses = self.passes.forward(batch) * share
             logged.append(losses.detach())
 
             # The backward pass adds the loss's gradient to `weight.grad`, for every weight.
-            loss = losses[0] * self.passes.loss_scale()  # the scale is 1, except in fp16
+            loss = losses[0] * self.passes.loss_scale()  # The scale is 1, except in fp16.
             loss.backward()
 
         # In fp16 a gradient can overflow, and that step's update is then skipped.
         if self.passes.gradients_are_usable():
-            # Gradient clipping keeps one odd batch from undoing the rest.
+            # Gradient clipping keeps one unusual batch from undoing the progress so far.
             if self.settings.clip:
                 clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip)
 
@@ -57,13 +58,16 @@ class Trainer:
 
         return torch.stack(logged).sum(0)
 
-    # The rest of this class decides when steps are taken. Under torchrun, each process is called a rank.
+    # The rest of this class decides when steps are taken.
 
     def burst(self, lr_at: Callable[[int], float], until: int) -> tuple[list[float], Losses]:
-        """Takes as many steps as fit in a moment, so that the caller can draw, sample or stop in between."""
+        """Take steps for about 40 ms, so that the caller can redraw, sample or stop between calls.
+
+        It stops early at step `until`, or at a step where the run's settings change.
+        """
         changes = (change.step for change in self.config.changes if change.step > self.step)
         lrs = [lr_at(step) for step in range(self.step, min(until, self.step + self.timer.size, *changes))]
-        self.ranks.broadcast((self.config.changes, lrs))  # to `follow`
+        self.ranks.broadcast((self.config.changes, lrs))  # Under torchrun, the other processes wait for this.
         with self.timer.timing(len(lrs)):
             losses = self.advance(lrs)
         if any(change.step == self.step for change in self.config.changes):
@@ -71,11 +75,11 @@ class Trainer:
         return lrs, losses
 
     def advance(self, lrs: list[float]) -> Losses:
-        """One step at each learning rate."""
+        """Take one step at each of these learning rates."""
         self.task.runtime.activate()
         steps = range(self.step, self.step + len(lrs))
         with self.task.runtime.without_denormals():
-            if not self.config.model.learns_by_gradient:
+            if not self.config.model.learns_by_gradient:  # An n-gram table counts all its data in one step.
                 losses = torch.tensor([[self.passes.loss_before(self.step, self.settings)]])
                 self.task.count()
             elif self.numpy_steps:
@@ -84,39 +88,41 @@ class Trainer:
                 self.task.train()  # This turns dropout on.
                 losses = torch.stack([self.take_step(step, lr) for step, lr in zip(steps, lrs, strict=True)])
         self.step = steps.stop
-        return self.ranks.sum(losses).cpu().numpy()  # the only time that a burst waits for a GPU
+        return self.ranks.sum(losses).cpu().numpy()  # Only here do we wait for a GPU.
 
     def follow(self) -> None:
-        """Under torchrun, the other ranks take the bursts that rank 0 announces, until it says None."""
+        """Under torchrun, every process but the first runs this, and takes the steps that the first sends."""
         while burst := self.ranks.broadcast(None):
             changes, lrs = burst
             if changes:
                 self.use(self.config.model_copy(update={"changes": changes}))
             self.advance(lrs)
 
-    # The settings in force
-
     @property
     def config(self) -> Config:
-        """The run's first settings, and its `changes`: edits to them, each from some step on."""
+        """The settings that the run began with. Its `changes` lists each later edit, with its step."""
         return self.task.config
 
     @property
     def settings(self) -> TrainSettings:
+        """The [train] settings as they are at this step."""
         return self.current.train
 
     def use(self, config: Config) -> None:
-        self.task.config, self.current = config, config.at(self.step)
+        self.task.config = config
+        self.current = config.at(self.step)
         self.timer = BurstTimer()
-        vars(self).pop("numpy_steps", None)  # Other settings may not allow it.
+        vars(self).pop("numpy_steps", None)  # Clear the cached property, which depends on the settings.
 
     @cached_property
     def numpy_steps(self) -> Steps | None:
-        """For a tiny MLP with plain SGD: the same steps in NumPy. Any edit to this file turns that off."""
+        """A tiny MLP with plain SGD takes its steps faster in NumPy. Any edit to this file turns that off."""
         return self.passes.numpy_steps(self.settings, lambda draw: Trainer(self.task, draw=draw).take_step)
 
 
 class BurstTimer:
+    """Measures the speed of training, and from that how many steps fit in BURST_SECONDS."""
+
     def __init__(self) -> None:
         self.size = 1
         self.last_seconds = 0.0
@@ -131,6 +137,8 @@ class BurstTimer:
         started = time.perf_counter()
         yield
         self.last_seconds = time.perf_counter() - started
+        # These are moving averages.
         self._steps = 0.95 * self._steps + steps
         self._seconds = 0.95 * self._seconds + self.last_seconds
-        self.size = max(1, min(4 * self.size, int(BURST_SECONDS * steps / max(self.last_seconds, 1e-9))))
+        fitting_steps = int(BURST_SECONDS * steps / max(self.last_seconds, 1e-9))
+        self.size = max(1, min(4 * self.size, fitting_steps))

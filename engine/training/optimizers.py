@@ -2,10 +2,6 @@
 
 These call torch's functional kernels, because building any torch.optim.Optimizer imports the compiler,
 which takes longer than the quick presets take to train.
-
-Small gradients round to zero in fp16, so the loss is multiplied by a large scale before the backward pass,
-and the gradients are divided by it afterwards. A step whose gradients overflow is skipped and halves the
-scale; a long stretch without one doubles it. The scale is kept in the optimizer's state, so it resumes.
 """
 
 import copy
@@ -27,7 +23,7 @@ SCALE, CLEAN_STEPS = "loss_scale", "steps_since_rescaling"
 
 
 class Optimizer:
-    """Weight decay is decoupled from the gradient, and spares biases and norms."""
+    """Updates the weights. Weight decay is decoupled, as in AdamW, and spares biases and norms."""
 
     def __init__(self, model: nn.Module, kind: str, parts: Parts, bf16: bool = False) -> None:
         self.parameters: Named = {name: p for name, p in model.named_parameters() if p.requires_grad}
@@ -40,10 +36,12 @@ class Optimizer:
         for name, parameter in self.parameters.items():
             rule, matrix = kind, parameter.dim() > 1
             # Muon suits the matrices inside a model; its inputs, outputs and vectors get Adam.
-            if kind == "muon" and not (parameter.dim() == 2 and parameter in body):
-                rule = (
-                    "embedding" if parameter in tables else "ngrams" if parameter in ngrams else "beside_muon"
-                )
+            if kind == "muon" and parameter in tables:
+                rule = "embedding"
+            elif kind == "muon" and parameter in ngrams:
+                rule = "ngrams"
+            elif kind == "muon" and not (parameter.dim() == 2 and parameter in body):
+                rule = "beside_muon"
             self._groups[rule, matrix].append(name)
 
     @classmethod
@@ -63,7 +61,7 @@ class Optimizer:
         return [weight.grad for weight in self.parameters.values() if weight.grad is not None]
 
     def preview(self, name: str, train: TrainSettings, lr: float) -> Tensor:
-        """What a step would add to one parameter. Only that one is copied, since memory may be short."""
+        """Return what a step would add to one parameter. Only that one is copied, to save memory."""
         weight = self.parameters[name].detach()
         trial = copy.copy(self)
         trial.parameters = {name: weight.clone()}
@@ -77,9 +75,8 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, train: TrainSettings, base_lr: float) -> None:
-        ratios = {"beside_muon": train.adam_lr_ratio} | dict.fromkeys(
-            ("embedding", "ngrams"), train.embedding_lr_ratio
-        )
+        embeddings = train.embedding_lr_ratio
+        ratios = {"beside_muon": train.adam_lr_ratio, "embedding": embeddings, "ngrams": embeddings}
         for (rule, matrix), members in self._groups.items():
             gradients = {name: g for name in members if (g := self.parameters[name].grad) is not None}
             if not gradients:
@@ -96,6 +93,7 @@ class Optimizer:
                 self._adam(gradients, lr, train)
 
     def _slots(self, kind: str, gradients: Named) -> list[Tensor]:
+        """Return one kind of optimizer state, such as the momentum, for each weight. It starts at zero."""
         for name, gradient in gradients.items():
             if f"{kind}.{name}" not in self.state:
                 self.state[f"{kind}.{name}"] = gradient.new_zeros(() if kind == "steps" else gradient.shape)
@@ -126,7 +124,7 @@ class Optimizer:
         )
 
     def _muon(self, gradients: Named, lr: float, momentum: float) -> None:
-        """Nesterov momentum, with each matrix's update made equally strong in all its directions."""
+        """Take Nesterov's momentum, and orthogonalise each matrix's update before it is applied."""
         means = self._slots("mean", gradients)
         torch._foreach_lerp_(means, list(gradients.values()), 1 - momentum)
         updates = torch._foreach_lerp(list(gradients.values()), means, momentum)
@@ -143,7 +141,7 @@ class Optimizer:
 
 
 def orthogonalise(matrices: Tensor, bf16: bool) -> Tensor:
-    """Moves every singular value of each wide matrix near 1, by Keller Jordan's Newton-Schulz iteration."""
+    """Move every singular value of each wide matrix near 1, by Keller Jordan's Newton-Schulz iteration."""
     x: Tensor = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
     x = x.bfloat16() if bf16 else x
     for _ in range(5):
@@ -157,7 +155,11 @@ def current_loss_scale(optimizer: Optimizer) -> float:
 
 
 def update_loss_scale(optimizer: Optimizer) -> bool:
-    """Adapts the scale to this step's gradients, and says whether they can be used."""
+    """Adapt the loss scale to this step's gradients, and return whether they are finite.
+
+    Small gradients round to zero in fp16, so the loss is multiplied by a large scale before the backward
+    pass. An overflow halves the scale, and a long stretch without one doubles it.
+    """
     finite = bool(nn.utils.get_total_norm(optimizer.gradients()).isfinite())
     scale, clean_steps = current_loss_scale(optimizer), int(optimizer.state.get(CLEAN_STEPS, 0)) + 1
     if not finite:

@@ -1,1 +1,1 @@
-"""The second half of GPT-1: start from a trained model, and teach it a labelled task."""
+"""Supervised fine-tuning on labelled rows, as in the GPT-1 paper. task.py is the place to start."""

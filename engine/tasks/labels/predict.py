@@ -26,12 +26,12 @@ from engine.tasks.labels.scheme import LabelScheme
 from engine.tasks.labels.sequences import Encoded, Packed, encode_row, in_batches, packed
 from engine.text import counted
 
-READING_WORK = 4e10  # multiply-adds per batch: enough to keep the cores busy, few enough to stop promptly
+READING_WORK = 4e10  # A batch of this many multiply-adds fills the cores, and still ends promptly.
 NOT_FINE_TUNED = "This run has no labels to predict. Fine-tune one first, as in: nplm-tui run finetune-names"
 
 
 class Head(nn.Module):
-    """Reads the last layer's state at the extract token."""
+    """A linear layer on the last hidden state at the extract token, which ends each sequence."""
 
     def __init__(self, scheme: LabelScheme, width: int, dropout: float) -> None:
         super().__init__()
@@ -42,16 +42,16 @@ class Head(nn.Module):
         nn.init.zeros_(self.linear.bias)
 
     def forward(self, features: Tensor) -> Tensor:
-        """(rows, sequences of a row, C) -> (rows, classes or choices), or (rows, 1) for a score"""
+        """Turn (rows, sequences of a row, C) into (rows, classes or choices), or (rows, 1) for a score."""
         # A row's sequences lose the same features, so that dropout favours no choice.
         features = features.float() * self.dropout(torch.ones_like(features[:, :1], dtype=torch.float32))
         with torch.autocast(features.device.type, enabled=False):
             if self.scheme.shape == "choice":
-                return self.linear(features).squeeze(-1)  # a score for each
-            return self.linear(features.sum(1))  # similarity adds up its two orders
+                return self.linear(features).squeeze(-1)  # Each choice gets one logit.
+            return self.linear(features.sum(1))  # Similarity adds up the states of its two orders.
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """L2: cross-entropy, or the squared error of a score."""
+        """Return the task loss, which the paper calls L2: cross-entropy, or the squared error of a score."""
         if self.scheme.classes:
             return F.cross_entropy(outputs, targets.long())
         return F.mse_loss(outputs[:, 0], targets)
@@ -62,7 +62,7 @@ def extract_features(states: Tensor, batch: Packed) -> Tensor:
 
 
 def language_loss(model: SequenceModel, states: Tensor, batch: Packed) -> Tensor:
-    """L1. Logits are the largest tensor of a step, so little of the padding gets any."""
+    """Return the next-token loss, which the paper calls L1. Most padding gets no logits, to save memory."""
     logits = model.logits(states.flatten(0, 1)[batch.predicting])
     return F.cross_entropy(logits.float(), batch.next_tokens.flatten()[batch.predicting])
 
@@ -85,12 +85,12 @@ def prediction(scheme: LabelScheme, row: Row, outputs: Tensor) -> Prediction:
 
 @dataclass(frozen=True)
 class Predictor:
-    """All that predicting needs, live or from a checkpoint."""
+    """Predicts labels, with a model that is training or with one from a checkpoint."""
 
     model: SequenceModel
     head: Head
     tokenizer: MarkedTokenizer
-    data: DataSettings  # says how to read a file of rows
+    data: DataSettings  # These say how to read a file of rows.
 
     @classmethod
     def stored(cls, model: LanguageModel, tokenizer: Tokenizer, checkpoint: Checkpoint) -> "Predictor":
@@ -102,7 +102,7 @@ class Predictor:
         return cls(model, head.to(next(model.parameters()).device), tokenizer, checkpoint.header.config.data)
 
     def outputs(self, rows: Sequence[Encoded]) -> Tensor:
-        """In fp32, so that a row gets the same answer in any company."""
+        """Run the model in fp32, so that a row's answer does not depend on the other rows of its batch."""
         grid = packed(rows, self.head.linear.weight.device)
         with evaluating(self.model), evaluating(self.head):
             states = self.model.states(grid.inputs, grid.positions)
@@ -110,7 +110,7 @@ class Predictor:
         return outputs.cpu()
 
     def typed(self, texts: Sequence[str]) -> list[Row]:
-        """A classifier takes a row per text. The other shapes take one row: its parts, or "a | b"."""
+        """Turn typed texts into rows. Each is a row to classify; for other tasks, they are a row's parts."""
         scheme = self.head.scheme
         if scheme.shape != "classify" and len(texts) == 1:
             texts = texts[0].split("|")
@@ -120,7 +120,7 @@ class Predictor:
         return [scheme.row([text]) for text in texts] if scheme.shape == "classify" else [scheme.row(texts)]
 
     def predict_file(self, path: Path, values: Mapping[str, Any]) -> Job[Predicted]:
-        """`values` change the run's way of reading a file."""
+        """Label each row of a file. It is read as the run's data was, except for the settings in `values`."""
         notes: list[str] = []
         rows = read_questions(path, self.data, self.head.scheme.shape == "classify", notes, values)
         yield DataNotes(tuple(notes))
@@ -145,7 +145,7 @@ class Predictor:
         ]
 
     def _readable(self, rows: Sequence[Row]) -> Job[Sequence[Row]]:
-        """One strange character should not cost a file all its answers."""
+        """Replace or drop the characters that the model has never seen, so that every row gets an answer."""
         inner = self.tokenizer.inner
         if not isinstance(inner, CharTokenizer):
             return rows

@@ -14,16 +14,16 @@ from engine.config import Config
 from engine.data.labelled import LabelledCorpus, Row, is_number, meaning
 from engine.errors import UserError
 
-CHOICE_MARK = re.compile(r"\(?(\w)[).:](\s|$)")  # C) or B. nice
+CHOICE_MARK = re.compile(r"\(?(\w)[).:](\s|$)")  # This matches labels such as "C)" and "B. nice".
 Floats = NDArray[np.float32]
 
 
 class LabelScheme(BaseModel, frozen=True):
-    """Stored in the checkpoint, so that a model answers after its table is gone."""
+    """What the labels mean. A checkpoint stores this, so that the model can answer without its table."""
 
     shape: Literal["classify", "entail", "similarity", "choice"]
-    classes: tuple[str, ...] = ()  # or the names of the choices; none for a score
-    answers: Literal["name", "text", "mixed"] = "name"  # how a label gives the right choice
+    classes: tuple[str, ...] = ()  # For a choice these name the choices, and a score has none.
+    answers: Literal["name", "text", "mixed"] = "name"  # This is how a label names the right choice.
     # A score is learned as (score - mean) / spread, so that its units need no other learning rate.
     mean: float = 0.0
     spread: float = 1.0
@@ -33,7 +33,7 @@ class LabelScheme(BaseModel, frozen=True):
         return 1 if self.shape == "choice" else max(1, len(self.classes))
 
     def targets(self, rows: Sequence[Row]) -> list[float]:
-        """Each row's class by number, or its standardised score."""
+        """Return each row's class number, or its standardised score."""
         if not self.classes:
             return [(float(row.label) - self.mean) / self.spread for row in rows]
         if self.shape == "choice":
@@ -42,9 +42,9 @@ class LabelScheme(BaseModel, frozen=True):
         return [numbers[row.label] for row in rows]
 
     def position(self, row: Row) -> int | None:
-        """Which choice the row's label gives, from 0."""
+        """Return the number of the choice that the row's label names, counting from 0."""
         places = {"name": [self.classes], "text": [row.choices], "mixed": [self.classes, row.choices]}
-        ways: list[Callable[[str], object]] = [str, meaning]  # the very same spelling comes first
+        ways: list[Callable[[str], object]] = [str, meaning]  # Try the exact spelling first.
         for same in ways:
             for options in places[self.answers]:
                 if same(row.label) in (known := list(map(same, options))):
@@ -53,7 +53,7 @@ class LabelScheme(BaseModel, frozen=True):
         return self.classes.index(mark[1]) if mark and mark[1] in self.classes else None
 
     def row(self, texts: Sequence[str]) -> Row:
-        """What someone typed, as a row without a label."""
+        """Turn typed texts into a row without a label."""
         if self.shape == "classify":
             return Row((" ".join(texts),), (), "")
         if self.shape == "choice":
@@ -100,7 +100,7 @@ def _require_columns(shape: str, row: Row) -> None:
 
 
 def _choice_task(config: Config, rows: list[Row]) -> LabelScheme:
-    """One way of naming the right choice has to fit the whole column."""
+    """Find the one way of naming the right choice that fits every label in the column."""
     assert config.finetune
     count, wanted = len(rows[0].choices), config.finetune.answers
     from_one, from_zero = (tuple(str(first + n) for n in range(count)) for first in (1, 0))
@@ -120,7 +120,7 @@ def _choice_task(config: Config, rows: list[Row]) -> LabelScheme:
     fitting = [
         form for form, found in readings.items() if None not in found and len(tasks[form].classes) == count
     ]
-    # Columns given by number are named like positions, which is what such a label then means.
+    # Numbered columns have names like 2 and 3. If a label also fits as a position, it is taken for one.
     fitting = [form for form in fitting if form != "column" or form == fitting[0]]
     if not fitting:
         misfit = rows[min(readings.values(), key=lambda found: found.count(None)).index(None)]
@@ -148,13 +148,14 @@ def label_metrics(scheme: LabelScheme, outputs: Floats, targets: Floats) -> dict
     # Macro F1: every class that occurs counts the same, however rare.
     f1 = (2 * hits[named > 0] / named[named > 0]).mean()
     metrics = {"accuracy": float(hits.sum() / len(truth)), "f1": float(f1)}
-    if len(set(predicted)) == 1 < len(set(truth)):  # which can look accurate, where one class is common
+    # A model that always gives one answer can look accurate, if that class is common.
+    if len(set(predicted)) == 1 and len(set(truth)) > 1:
         metrics["one_answer"] = 1.0
     return metrics
 
 
 def pearson(first: Floats, second: Floats) -> float:
-    """0 where either is constant."""
+    """Return Pearson's correlation, or 0 if either series is constant."""
     a, b = (values - values.mean(dtype=np.float64) for values in (first.astype(np.float64), second))
     scale = np.sqrt((a @ a) * (b @ b))
     return float(a @ b / scale) if 0 < scale < np.inf else 0.0

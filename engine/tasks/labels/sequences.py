@@ -25,11 +25,11 @@ from engine.tasks.batch_sampler import Indices
 from engine.tasks.batches import IGNORED, pack, packed_grid, rounded_up, rows_for
 from engine.text import counted
 
-SHORTEST_CONTEXT = 5  # three marks, and a token of each text
+SHORTEST_CONTEXT = 5  # This holds the three special tokens, and one token of each text.
 # Row widths to try, in units of the longest sequence. Wider rows pack tighter, but attention costs more.
 WIDTHS = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
 TIGHT = 1.06
-WIDEST = 1024  # for a row that is widened; beyond it attention takes far more memory than padding does
+WIDEST = 1024  # In a wider row, attention would take far more memory than packing saves.
 ROWS_PER_YIELD = 1000
 
 
@@ -49,9 +49,9 @@ class Packed:
 
     inputs: Tensor  # (B, T)
     positions: Tensor  # (B, T)
-    next_tokens: Tensor  # (B, T); IGNORED at padding and at each extract token
-    predicting: Tensor  # places in the flattened grid: all that have a next token, and few others
-    extracts: Tensor  # (rows, sequences of a row): where each extract token is, in the flattened grid
+    next_tokens: Tensor  # (B, T). Padding and extract tokens have the target IGNORED.
+    predicting: Tensor  # These places in the flattened grid get logits. Nearly all have a next token.
+    extracts: Tensor  # (rows, sequences of a row). Each is an extract token's place in the flattened grid.
 
 
 def encode_row(row: Row, shape: str, tokenizer: MarkedTokenizer, context: int) -> Encoded:
@@ -69,7 +69,7 @@ def encode_row(row: Row, shape: str, tokenizer: MarkedTokenizer, context: int) -
     left = first[len(first) - kept :] if shape == "choice" else first[:kept]
     pairs = [(left, other[: room - kept]) for other in others]
     if shape == "similarity":
-        half = room // 2  # an odd token would make the answer depend on the order
+        half = room // 2  # An odd token left over would make the answer depend on the order.
         a, b = first[: max(half, room - longest)], others[0][: max(half, room - len(first))]
         pairs = [(a, b), (b, a)]
     sequences = [[tokenizer.start, *a, tokenizer.delimiter, *b, tokenizer.extract] for a, b in pairs]
@@ -105,7 +105,7 @@ def _tightest(lengths: Indices) -> tuple[int, Indices]:
 
 
 def in_batches(rows: Sequence[Encoded], tokens: int) -> Iterator[slice]:
-    """Consecutive rows that hold about that many tokens together."""
+    """Yield slices of consecutive rows, each with about `tokens` tokens."""
     first = held = 0
     for number, row in enumerate(rows, 1):
         held += row.tokens
@@ -117,7 +117,7 @@ def in_batches(rows: Sequence[Encoded], tokens: int) -> Iterator[slice]:
 def encode_table(
     config: Config, corpus: LabelledCorpus, tokenizer: MarkedTokenizer
 ) -> Job[tuple[dict[str, list[Encoded]], list[str]]]:
-    """Each split's rows as tokens, and a note if any were cut."""
+    """Return each split's rows as tokens, and a note if any were truncated."""
     assert config.finetune
     require_states(config.model, len(tokenizer))
     shape, context = config.finetune.task, config.model.block_size

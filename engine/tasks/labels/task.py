@@ -1,4 +1,4 @@
-"""The task for labelled rows, as in the GPT-1 paper: L3 = L2 + lambda * L1."""
+"""The task for labelled rows. As in the GPT-1 paper, it minimises task loss + lambda * next-token loss."""
 
 import hashlib
 import math
@@ -37,9 +37,9 @@ from engine.tasks.labels.predict import (
 from engine.tasks.labels.scheme import LabelScheme, find_scheme, label_metrics
 from engine.tasks.labels.sequences import Encoded, Packed, encode_table, in_batches, packed
 
-FEWEST_SCORED = 250  # rows; the accuracy of fewer is mostly noise
+FEWEST_SCORED = 250  # The accuracy on fewer rows than this is mostly noise.
 MISTAKES = 20
-MOST_CLASSES = 200  # in a confusion matrix
+MOST_CLASSES = 200  # With more classes than this, there is no confusion matrix.
 
 
 @dataclass(slots=True)
@@ -47,12 +47,12 @@ class LabelBatch:
     grid: Packed
     targets: Tensor  # (rows,)
     count: int
-    frozen_reading: tuple[Tensor, Tensor] | None = None  # what `_read` gives, if the model never changes
+    frozen_reading: tuple[Tensor, Tensor] | None = None  # A frozen model's `_read` is cached here.
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What the model made of some rows."""
+class HeadOutputs:
+    """The head's outputs for some rows, with their targets and the next-token loss on their text."""
 
     outputs: Tensor
     targets: Tensor
@@ -69,6 +69,7 @@ class Labels(Task):
     model: SequenceModel
     tokenizer: MarkedTokenizer
     series = ("loss", "task_loss", "lm_loss")
+    trained_on = "the labels of {source}"
     # It is the labels that the overfit check must memorise, and not the texts.
     overfit_settings = {"finetune.lm_weight": 0.0, "finetune.head_dropout": 0.0}  # noqa: RUF012
 
@@ -91,7 +92,7 @@ class Labels(Task):
         self._draws = BatchSampler(len(encoded["train"]), config.seed, order)
         if not self._lm_weight:
             for parameter in parameters_of(*model.parts().outputs):
-                parameter.requires_grad_(False)  # only L1 reaches it
+                parameter.requires_grad_(False)  # Only the next-token loss would reach it.
 
     @classmethod
     def check(cls, config: Config, data: Data) -> None:
@@ -113,7 +114,7 @@ class Labels(Task):
         return torch.stack([task_loss + self._lm_weight * lm_loss, task_loss, lm_loss])
 
     def _read(self, grid: Packed) -> tuple[Tensor, Tensor]:
-        """The states at the extract tokens, and L1."""
+        """Return the hidden states at the extract tokens, and the next-token loss."""
         states = self.model.states(grid.inputs, grid.positions)
         with torch.set_grad_enabled(torch.is_grad_enabled() and self._lm_weight > 0):
             lm_loss = language_loss(self.model, states, grid)
@@ -121,8 +122,8 @@ class Labels(Task):
 
     def draw(self, step: int, batch_size: int, part: slice) -> LabelBatch:
         if self._frozen:
-            # Each epoch reorders the first one's batches. Remembering single rows would break exact resume,
-            # since a row's last digits depend on its batch.
+            # Features are cached by batch, so each epoch only reorders the first epoch's batches. Caching
+            # single rows would break exact resume, since a row's rounding depends on its batch.
             batches = math.ceil(self._draws.population / batch_size)
             epoch, place = divmod(step, batches)
             step = int(np.random.default_rng([self.config.seed, epoch, 2]).permutation(batches)[place])
@@ -136,13 +137,13 @@ class Labels(Task):
         return LabelBatch(grid, targets, len(indices), reading)
 
     def _read_once(self, rows: tuple[str, bytes], grid: Packed) -> tuple[Tensor, Tensor]:
-        """Not part of `forward`, which would then be compiled anew for each batch."""
+        """Cache a frozen model's features. Inside `forward`, this would recompile it for each batch."""
         if rows not in self._remembered:
             with evaluating(self.model), self.runtime.autocast():
                 self._remembered[rows] = self._read(grid)
         return self._remembered[rows]
 
-    def read(self, split: str, limit: int | None = None) -> Job[Reading]:
+    def read(self, split: str, limit: int | None = None) -> Job[HeadOutputs]:
         rows = self._encoded[split]
         if not rows:
             raise UserError(f"The {split} split has nothing to score. See data.fractions.")
@@ -160,12 +161,12 @@ class Labels(Task):
                 outputs.append(self.head(features).cpu())
             predictions = int((batch.grid.next_tokens >= 0).sum())
             lm_total, lm_count = lm_total + float(lm_loss) * predictions, lm_count + predictions
-        return Reading(
+        return HeadOutputs(
             torch.cat(outputs), torch.from_numpy(self._targets[split][indices]), lm_total / lm_count
         )
 
-    def metrics(self, reading: Reading) -> dict[str, float]:
-        """`loss` is L2 alone, so that runs with different lambdas can be compared."""
+    def metrics(self, reading: HeadOutputs) -> dict[str, float]:
+        """Here `loss` is the task loss alone, so that runs with different lambdas can be compared."""
         return {
             "loss": float(self.head.loss(reading.outputs, reading.targets)),
             **label_metrics(self.scheme, reading.outputs.numpy(), reading.targets.numpy()),
@@ -182,9 +183,9 @@ class Labels(Task):
     def baselines(self) -> dict[str, float]:
         train, val = self._targets["train"], self._targets["val"]
         if not self.scheme.classes:
-            return {"uniform": float(np.square(val).mean())}  # always answering the mean
+            return {"uniform": float(np.square(val).mean())}  # This is the error of predicting the mean.
         counts = np.bincount(train.astype(np.int64), minlength=len(self.scheme.classes))
-        shares = counts.clip(min=0.5) / counts.clip(min=0.5).sum()  # no class is impossible
+        shares = counts.clip(min=0.5) / counts.clip(min=0.5).sum()  # No class gets a share of zero.
         return {
             "uniform": math.log(len(self.scheme.classes)),
             "class_shares": float(-np.log(shares[val.astype(np.int64)]).mean()),
@@ -227,7 +228,7 @@ class Labels(Task):
             if scheme.classes:
                 predicted, truth = scheme.classes[int(outputs.argmax())], scheme.classes[int(target)]
                 probability, best = float(outputs.softmax(-1)[int(target)]), pairs[same, target] / asked[same]
-            else:  # exp(-squared error), so that the loss is again -log(probability)
+            else:  # A score's probability is taken as exp(-squared error), so its loss is -log of that.
                 predicted, truth = f"{float(outputs[0]) * scheme.spread + scheme.mean:.3g}", row.label
                 middle = targets[[other == same for other in inputs]].mean()
                 probability, best = (math.exp(-(float(x - target) ** 2)) for x in (outputs[0], middle))
@@ -239,7 +240,7 @@ class Labels(Task):
         return torch.tensor(list(islice(tokens, count)), device=self.runtime.device)
 
     def truths(self, rows: list[Row]) -> list[str]:
-        """Their labels, spelt as the model's answers are."""
+        """Return the rows' true labels, spelt as the model's answers are."""
         if not self.scheme.classes:
             return [row.label for row in rows]
         targets = zip(rows, self.scheme.targets(rows), strict=True)
@@ -284,7 +285,7 @@ def label_results(task: Labels, step: int) -> Job[LabelResults]:
     return LabelResults(step, metrics, classes, counts, _mistakes(task, reading))
 
 
-def _mistakes(task: Labels, reading: Reading) -> tuple[Mistake, ...]:
+def _mistakes(task: Labels, reading: HeadOutputs) -> tuple[Mistake, ...]:
     scheme, rows = task.scheme, task.rows["val"]
     if scheme.classes:
         confidence, answers = reading.outputs.softmax(1).max(1)
