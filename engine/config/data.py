@@ -13,6 +13,7 @@ BUILT_IN_SOURCES = (
 DOWNLOADED_SOURCES = ("shakespeare", "makemore-names")
 
 LISTS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "pairs")}
+RUNNING_TEXT: dict[str, tuple[str, ...]] = {"data.kind": ("text",)}
 PAIRS: dict[str, tuple[str, ...]] = {"data.kind": ("pairs",)}
 LABELLED: dict[str, tuple[str, ...]] = {"data.kind": ("labelled",)}
 ITEMS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "pairs", "labelled")}

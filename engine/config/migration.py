@@ -1,13 +1,14 @@
-"""Settings from a stored run of an earlier format, as today's settings that mean the same."""
+"""Converting the settings of a run in an older format to current settings that mean the same."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from engine.config.data import BUILT_IN_SOURCES
+from engine.config.data import BUILT_IN_SOURCES, DataSettings
+from engine.config.fields import describe
 from engine.errors import UserError
 
-FORMAT_VERSION = 4  # of the run folder
+FORMAT_VERSION = 4  # This is the version of the run folder's format.
 
 
 def migrated(tables: Mapping[str, Any], version: int) -> dict[str, Any]:
@@ -17,26 +18,23 @@ def migrated(tables: Mapping[str, Any], version: int) -> dict[str, Any]:
 
 
 def _from_format_1(tables: Mapping[str, Any]) -> dict[str, Any]:
-    """Format 1 read its data with none of the care that is now the default, so each piece is turned off."""
+    """Turn off each way of cleaning or checking the data that was added after format 1."""
     data, finetune = tables.get("data", {}), tables.get("finetune")
     if not isinstance(data, dict):
-        return dict(tables)  # for validation to refuse
+        return dict(tables)  # Validation will refuse it.
     kind, separate = data.get("kind", "lines"), [data.get("val_source"), data.get("test_source")]
-    explicit: dict[str, Any] = {}
+    explicit: dict[str, Any] = {"stratify": False}
     if any(source not in (None, *BUILT_IN_SOURCES) for source in (data.get("source"), *separate)):
-        explicit |= {"files": "all", "verbatim": True}
-        if kind == "lines":
-            explicit["items"] = "lines"
-        if kind != "text":
-            explicit["line_breaks"] = "space"
+        explicit |= {"files": "all", "verbatim": True, "items": "lines", "line_breaks": "space"}
         if data.get("header") is None:
             explicit["header"] = False
-    if kind == "labelled":
-        explicit["stratify"] = False
     if finetune is not None or any(separate):
         explicit["allow_overlap"] = True
     if data.get("tokenizer", "char") != "char":
         explicit |= {"special_tokens": False, "max_unknown": 1.0}
+    for key, declared in describe(DataSettings, "data.").items():
+        if kind not in declared.only.get("data.kind", (kind,)):
+            explicit.pop(key.removeprefix("data."), None)  # The setting does not apply to this kind of data.
     result = {**tables, "data": data | explicit}
     if isinstance(finetune, dict):
         result["finetune"] = {"checkpoint": "latest", "prepare_text": False, "answers": "mixed"} | finetune
@@ -44,7 +42,7 @@ def _from_format_1(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(tables: Mapping[str, Any]) -> dict[str, Any]:
-    """Only a GPT heeded these three, though every run recorded them."""
+    """Drop `layers`, `norm` and `activation`. Every run recorded them, but only a GPT used them."""
     model = tables.get("model")
     if not isinstance(model, dict) or model.get("type") == "gpt":
         return dict(tables)
@@ -53,10 +51,10 @@ def _from_format_2(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_3(tables: Mapping[str, Any]) -> dict[str, Any]:
-    """Some files are read differently now. The run must go on with the data that it started with."""
+    """Mark the run, so that its data files are still read by the rules that it started with."""
     data = tables.get("data", {})
     if not isinstance(data, dict):
-        return dict(tables)  # for validation to refuse
+        return dict(tables)  # Validation will refuse it.
     return {**tables, "data": data | {"read_as_format": 3}}
 
 

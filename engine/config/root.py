@@ -146,6 +146,10 @@ class Config(Section):
         change = {"step": step, "set": {key: "" if value is None else value for key, value in values.items()}}
         return self.with_values({"changes": [*self.model_dump()["changes"], change]})
 
+    def fits(self, only: Mapping[str, tuple[Any, ...]]) -> bool:
+        """Return whether each of these settings has one of the values listed for it."""
+        return all(self.get(key) in values for key, values in only.items())
+
     def uses(self, key: str) -> bool:
         """Whether the setting has any effect, given the others."""
         return self.why_unused(key) is None

@@ -15,7 +15,7 @@ from engine.sampling.generate import Sampler, generate
 from engine.sampling.settings import SamplingSettings
 
 
-def chat_model(sampler: Sampler, name: str) -> Sampler:
+def chat_model(sampler: Sampler, name: str, advice: str = "") -> Sampler:
     """One that answers: through its chat template, or else as the model of pairs that it is."""
     if sampler.tokenizer.prompts:
         return sampler
@@ -23,7 +23,7 @@ def chat_model(sampler: Sampler, name: str) -> Sampler:
         return replace(sampler, tokenizer=ChatTokenizer(sampler.tokenizer, ["Hello!"]))
     raise UserError(
         f"{name} cannot hold a conversation: it has no chat template, and was not trained on pairs. "
-        "To have it continue a text, use sample."
+        + (advice or "To have it continue a text, use sample.")
     )
 
 

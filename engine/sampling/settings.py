@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
+from engine.config.data import ITEMS, RUNNING_TEXT
 from engine.config.fields import Section, setting
 from engine.config.root import check
 from engine.sampling import MAX_TOKENS, TEMPERATURE, TOP_P
@@ -25,13 +26,15 @@ class SamplingSettings(Section):
     top_p: float = setting(TOP_P, "Draw only from the likeliest tokens that add up to this.", gt=0, le=1)
     max_tokens: int = setting(MAX_TOKENS, "The most tokens in one sample.", ge=1, le=10**7)
     seed: int | None = setting(None, "Unset: different samples each time.", ge=0, lt=2**63)
-    new: bool = setting(False, "Only items that are nowhere in the data.")
-    unique: bool = setting(False, "No item twice.")
-    ends_with: str = setting("", "Only items with this ending.")
-    min_length: int | None = setting(None, "The fewest characters in an item, its start included.", ge=1)
-    max_length: int | None = setting(None, "The most characters in an item, its start included.", ge=1)
-    stop: str = setting("", "A running text ends just before this.")
-    repetition_penalty: float = setting(1.0, "Above 1, repeats get less likely. Try 1.1.", ge=1, le=100)
+    new: bool = setting(False, "Keep only items that are not in the data.", only=ITEMS)
+    unique: bool = setting(False, "Keep no item twice.", only=ITEMS)
+    ends_with: str = setting("", "Keep only items with this ending.", only=ITEMS)
+    min_length: int | None = setting(None, "The fewest characters, the start included.", only=ITEMS, ge=1)
+    max_length: int | None = setting(None, "The most characters, the start included.", only=ITEMS, ge=1)
+    stop: str = setting("", "The text ends just before this string.", only=RUNNING_TEXT)
+    repetition_penalty: float = setting(
+        1.0, "Above 1, repeats get less likely. Try 1.1.", only=RUNNING_TEXT, ge=1, le=100
+    )
 
     @field_validator("prompt", "starts_with", "ends_with", "stop")
     @classmethod
