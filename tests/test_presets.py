@@ -54,7 +54,7 @@ def assert_it_steps(config: Config) -> None:
     elif config.data.kind != "labelled":
         values |= {"data.source": str(write_words(count=400)), "data.max_unknown": 1.0}
     else:
-        values |= {"data.source": str(write_table()), **COLUMNS[config.finetune.labelled]}
+        values |= {"data.source": str(write_table()), **COLUMNS[config.finetune.task]}
     if config.finetune and config.finetune.base.startswith("hf:"):
         if config.model.style == "llama":
             saved_llama(context=config.model.block_size)

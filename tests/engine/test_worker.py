@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from engine.events import Explained, LrCurve, Progress, Samples, Scored, Working
-from engine.experiment import timing
+from engine.experiment import opening
 from engine.pictures import Inside
 from engine.runs.folder import RunFolder, find_runs
 from engine.sampling.settings import SamplingSettings
@@ -220,7 +220,7 @@ def test_leaving_does_not_wait_for_a_job_with_nothing_to_save(monkeypatch):
         read.wait(PATIENCE)
         yield Working("read")
 
-    monkeypatch.setattr(timing, "measure", read_a_huge_file)
+    monkeypatch.setattr(opening, "measure", read_a_huge_file)
     monkeypatch.setattr(thread, "GRACE_SECONDS", 0.01)
     with Engine() as engine:
         engine.send(commands.Measure(tiny()))

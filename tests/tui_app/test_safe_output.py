@@ -84,6 +84,7 @@ def test_nothing_else_prints():
     }
     assert printers == {
         "engine/user_code/loading.py",  # what the user's own code prints
+        "tui_app/cli/chat.py",  # the "> " before a typed line, for which line editing needs the real terminal
         "tui_app/cli/output.py",
         "tui_app/cli/streams.py",
         "tui_app/playground/terminal.py",  # what Textual draws

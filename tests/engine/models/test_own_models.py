@@ -145,7 +145,11 @@ def test_a_sweep_trains_again_once_the_file_has_changed():
     first = command(*sweep).json
     assert all(row["finished"] for row in first["rows"]) and command(*sweep).json == first
     write_model("tanh()", "relu()")
-    assert command(*sweep).json["sweep_dir"] != first["sweep_dir"]
+    (mine, built_in), (mine_before, built_in_before) = command(*sweep).json["rows"], first["rows"]
+    assert (
+        mine["run_dirs"] != mine_before["run_dirs"] and mine["val_loss_mean"] != mine_before["val_loss_mean"]
+    )
+    assert built_in["run_dirs"] == built_in_before["run_dirs"]
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_a_path_from_another_system_is_found_beside_the_run():
 
 
 def stopped_fit():
-    run = open_fit({"data.source": str(write_words())}, 0.1, Path("fit"), lambda options: options[0])
+    run = open_fit({"data.source": str(write_words())}, 0.2, Path("fit"), lambda options: options[0])
     with RunLock(run) as run_lock, closing(race.fit(run_lock)) as job:
         next(event for event in job if len(getattr(event, "candidates", ())) > 1)
     assert run.unfinished_fit_file.exists()

@@ -1,5 +1,6 @@
 """The hand-derived step stands aside when someone edits the loop, the optimizer or the model."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -119,7 +120,8 @@ def test_the_fingerprint_is_current():
 
 def losses_of_lesson_1(project):
     lesson = ("run", "lesson:1", "--set", "train.steps=30", "--out", f"runs/{project.name}")
-    with child(*lesson, env={"PYTHONPATH": str(project.resolve())}) as process:
+    search_path = os.pathsep.join(map(str, (project.resolve(), agreement.ENGINE.parent)))
+    with child(*lesson, env={"PYTHONPATH": search_path}) as process:
         ended = outcome(process)
     assert "Traceback" not in ended.err
     return np.fromfile(f"runs/{project.name}/steps.f32", "<f4")[1::2]
