@@ -16,7 +16,7 @@ from engine.config import Config
 from engine.data.loading import Data
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
-from engine.events import OverfitExample, Previewed
+from engine.events import LabelResults, OverfitExample, Previewed
 from engine.job import Job
 from engine.models.base import LanguageModel
 from engine.models.lora import base_names
@@ -24,6 +24,7 @@ from engine.runs.checkpoint import Checkpoint
 from engine.runs.status import Headline
 from engine.runtime.plan import Lengths, Plan
 from engine.sampling.generate import Sampler, preview_samples
+from engine.sampling.settings import SamplingSettings
 
 # At the end of a run, this many tokens of train are scored. Fewer would be noise, and more would be slow.
 FEWEST_TRAIN_TOKENS, MOST_TRAIN_TOKENS = 4096, 50_000
@@ -162,6 +163,16 @@ class Task(nn.Module, ABC):
         """Show what the model makes of the same few inputs, each time that the playground asks."""
         texts = yield from preview_samples(run.sampler, PREVIEW_ITEMS, PREVIEW_TOKENS)
         return Previewed(texts, run.step)
+
+    @classmethod
+    def report_sampling(cls, tokenizer: Tokenizer) -> SamplingSettings | None:
+        """Return how to draw the samples that a report shows, or None if the model writes no text."""
+        return SamplingSettings(n=1 if tokenizer.boundary is None else 30, seed=0)
+
+    def results(self, step: int) -> Job[LabelResults | None]:
+        """Return the confusion matrix and the worst mistakes on validation, if the task has them."""
+        yield from ()
+        return None
 
     # What the probes ask
 

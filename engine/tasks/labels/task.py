@@ -214,6 +214,13 @@ class Labels(Task):
         beside_the_truth = tuple(zip(answers, task.truths(rows), strict=True))
         return Previewed(tuple(each.text for each in predictions), run.step, beside_the_truth)
 
+    @classmethod
+    def report_sampling(cls, tokenizer: Tokenizer) -> None:
+        return None
+
+    def results(self, step: int) -> Job[LabelResults]:
+        return label_results(self, step)
+
     def overfit_batch(self, examples: int) -> LabelBatch:
         return self._batch("train", np.arange(min(examples, len(self.rows["train"]))))
 
