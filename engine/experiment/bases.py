@@ -14,7 +14,7 @@ from engine.config.files import SOURCE_KEYS, is_base_recipe, load_base_recipe
 from engine.config.migration import FORMAT_VERSION
 from engine.config.places import with_places
 from engine.config.root import model_settings
-from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, with_added_tokens
+from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, tokenizer_from_base
 from engine.data.seen import Seen, base_overlap, seen_in, source_name, unknown_data_notes, with_the_same_split
 from engine.data.sources import cache_folder
 from engine.data.tokens.base import Tokenizer
@@ -56,10 +56,7 @@ def starting_point(
         tokenizer = tokenizer_for(config.data, data)
     else:
         config = yield from _shaped_like(base, config)
-        tokenizer = base.tokenizer.adapted(
-            list(map("".join, data.texts().values())), config.data.kind != "text"
-        )
-        tokenizer = with_added_tokens(tokenizer, data)
+        tokenizer = tokenizer_from_base(base.tokenizer, config.data, data)
     if run_lock and config.model.learns_by_gradient:  # or else it can never be a base
         seen = start.seen + seen_in(config.data, data)
         run_lock.write(lambda: write_seen(run_lock.run.seen_file, seen))

@@ -9,7 +9,6 @@ from engine.data.labelled import LabelledCorpus
 from engine.data.loading import load_data, tokenizer_for
 from engine.data.seen import base_overlap_notes
 from engine.data.summary import DataSummary, summarize, summarize_labelled
-from engine.data.tokens.marked import MarkedTokenizer
 from engine.events import Working
 from engine.job import Job
 
@@ -38,17 +37,16 @@ def _describe_text(config: Config, corpus: Corpus) -> Job[tuple[DataSummary, Con
 
 def _describe_table(config: Config, table: LabelledCorpus) -> Job[tuple[DataSummary, Config]]:
     from engine.experiment.bases import starting_point
-    from engine.tasks.labels.scheme import find_scheme
-    from engine.tasks.labels.sequences import encode_table
+    from engine.tasks.labels.task import Labels
 
-    find_scheme(config, table)  # refuses what training would
+    Labels.check(config, table)
     config, tokenizer, _ = yield from starting_point(config, table, open_session=None)
-    assert isinstance(tokenizer, MarkedTokenizer)
-    encoded, notes = yield from encode_table(config, table, tokenizer)
+    prepared = yield from Labels.prepare(config, table, tokenizer)
+    encoded = prepared.dataset.encoded
     summary = summarize_labelled(table, len(tokenizer))
     summary = replace(
         summary,
-        notes=[*summary.notes, *notes],
+        notes=[*summary.notes, *prepared.notes],
         split_tokens={split: sum(row.tokens for row in rows) for split, rows in encoded.items()},
         truncated=sum(row.truncated for rows in encoded.values() for row in rows),
     )

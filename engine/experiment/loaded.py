@@ -1,5 +1,6 @@
 """A run's model, to sample, score and ask. Commands, the playground and the report all go through this."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -7,10 +8,11 @@ from typing import get_args
 
 from engine.config import Config
 from engine.config.root import check
+from engine.data.corpus import Corpus
+from engine.data.novelty import Novelty, searchable_corpus
 from engine.data.tokens.base import Tokenizer
 from engine.errors import MemoryInUseError, UserError
 from engine.events import LabelResults, Previewed, Samples, Scored
-from engine.experiment.novelty import marker
 from engine.experiment.opening import build_task, restored
 from engine.experiment.session import Session
 from engine.factory import parameter_count
@@ -19,7 +21,7 @@ from engine.models.base import LanguageModel
 from engine.pretrained import is_hub_model
 from engine.pretrained.stored import base_of, read_run_or_export, stored_model
 from engine.pretrained.weights import Pretrained
-from engine.runs.checkpoint import Checkpoint, read_checkpoint, read_header
+from engine.runs.checkpoint import Checkpoint, Header, read_checkpoint, read_header
 from engine.runs.choice import Choice, choose_checkpoint
 from engine.runs.folder import RunFolder, Which
 from engine.runs.same_data import relocated, require_data
@@ -142,6 +144,25 @@ class LiveRun(LoadedRun):
         return marker(self.run, read_header(self.run.checkpoint_file()))
 
 
+def marker(run: RunFolder, header: Header) -> Marker:
+    """Return a function that marks a sample as new or copied. Without the run's data, it marks nothing."""
+    corpus = _corpus_of(run, header)
+    if corpus is None:
+        return lambda sample: sample
+    corpora = [corpus]
+    with suppress(UserError):  # A fine-tuned model can also copy from its base's data.
+        base = RunFolder(Path(relocated(header.config, run).get("finetune.base") or "none"))
+        if base_corpus := _corpus_of(base, read_header(base.checkpoint_file())):
+            corpora.append(base_corpus)
+    return Novelty(corpora).mark
+
+
+def _corpus_of(run: RunFolder, header: Header) -> Corpus | None:
+    with suppress(OSError):
+        return searchable_corpus(relocated(header.config, run).data, header.manifest, header.data_digest)
+    return None
+
+
 def open_checkpoint(run: RunFolder, choice: Choice) -> Job[LoadedRun]:
     """With its model in memory."""
     if choice not in get_args(Choice):
@@ -187,21 +208,22 @@ def _on_cpu(config: Config, refusal: UserError) -> Config:
     return config.with_values({"device": "cpu"})
 
 
-def untuned_chat_model(source: str, device: str = "auto") -> Job[Sampler]:
+def untuned_chat_model(source: str, device: str = "auto", advice: str = "") -> Job[Sampler]:
     """`source` is a hub model, a run or an export."""
     if is_hub_model(source):
-        return chat_model((yield from published_sampler(source, device)), source)
+        return chat_model((yield from published_sampler(source, device)), source, advice)
     if not Path(source).is_dir():
         raise UserError(f"There is no base to ask: finetune.base is {source}.")
     run = RunFolder.open_for_reading(Path(source))
-    return chat_model(LoadedRun(run, choose_checkpoint(run, "auto")[0], device).sampler, source)
+    return chat_model(LoadedRun(run, choose_checkpoint(run, "auto")[0], device).sampler, source, advice)
 
 
 def base_chat_model(loaded: LoadedRun, device: str = "auto") -> Job[Sampler]:
     """For LoRA adapters, the very one that they were trained on."""
     source = loaded.config.get("finetune.base") or "none"
+    advice = "To talk with the fine-tuned model alone, leave out --base (in the playground, ctrl+o)."
     if not loaded.config.lora_rank:
-        return (yield from untuned_chat_model(source, device))
+        return (yield from untuned_chat_model(source, device, advice))
     path = loaded.run.checkpoint_file()
     base = yield from base_of(Checkpoint(path, read_header(path), {}, {}), loaded.config)
-    return chat_model(pretrained_sampler(base, device), source)
+    return chat_model(pretrained_sampler(base, device), source, advice)

@@ -98,9 +98,9 @@ def export_run(
             "Export it without --format, for transformers."
         )
     if form == "onnx":
-        require_onnx(loaded.config)
+        require_onnx(loaded.checkpoint)
     if form == "gguf":
-        require_gguf(loaded.config, loaded.tokenizer)
+        require_gguf(loaded.checkpoint, loaded.tokenizer)
     header, architecture = loaded.checkpoint.header, None
     settings = ShortNames([header.config, loaded.config]).config(header.config)
     with building(to) as folder:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from engine.config import Config
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.bpe import BYTES, END_OF_TEXT, BpeTokenizer
 from engine.data.tokens.characters import CharTokenizer
@@ -15,6 +14,7 @@ from engine.export.tokenizer import named_tokens
 from engine.models.base import LanguageModel
 from engine.models.formats import obstacles
 from engine.models.formats.llama_cpp import ADAPTERS, llama_cpp_form
+from engine.runs.checkpoint import Checkpoint
 
 SPELLINGS = {byte: character for character, byte in BYTES.items()}
 LLAMA_3_WORDS = r"\p{N}{1,3}"  # the part of its pattern that no other has
@@ -88,10 +88,13 @@ def _splitter(rule: dict[str, Any]) -> str | None:
     return None
 
 
-def require_gguf(config: Config, tokenizer: Tokenizer) -> None:
-    in_the_way = [*obstacles(config.model, ADAPTERS)]
-    in_the_way += ['mixture.type = "ngram"'] * config.is_mixture
-    in_the_way += ['data.kind = "labelled"'] * (config.data.kind == "labelled")
+def require_gguf(checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
+    config = checkpoint.header.config
+    in_the_way = list(obstacles(config.model, ADAPTERS))
+    if config.is_mixture:
+        in_the_way.append('mixture.type = "ngram"')
+    if checkpoint.weights_under("head."):
+        in_the_way.append('data.kind = "labelled"')
     if in_the_way:
         raise UserError(
             f"llama.cpp has no model with {' or '.join(in_the_way)}. "

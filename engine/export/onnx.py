@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from engine.config import Config
 from engine.data.dialogue import JOINT
 from engine.data.tokens.base import Tokenizer
 from engine.errors import UserError
 from engine.models.base import LanguageModel, evaluating
 from engine.models.counts import Counts
 from engine.models.mixture import Mixture
+from engine.runs.checkpoint import Checkpoint
 from engine.sampling.predict import kept_on_overflow
 
 OPSET = 18  # the oldest that torch's exporter writes
@@ -76,9 +76,9 @@ def _scanning(model: nn.Module) -> Iterator[None]:
             table.__class__ = Counts
 
 
-def require_onnx(config: Config) -> None:
-    if config.data.kind == "labelled":
-        raise UserError("ONNX is for models that write text. Export this one without --format, for its head.")
+def require_onnx(checkpoint: Checkpoint) -> None:
+    if checkpoint.weights_under("head."):
+        raise UserError("ONNX is for models that write text. To export this one's head, leave out --format.")
     if importlib.util.find_spec("onnxscript") is None:
         raise UserError("--format onnx needs the exporter's library beside nplm-tui: pip install onnxscript")
 

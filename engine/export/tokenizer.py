@@ -15,8 +15,7 @@ from engine.errors import UserError
 
 def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
     """Like our sampler, it puts the start token before an item and nothing before running text."""
-    if isinstance(ours, ChatTokenizer):
-        return library_tokenizer(ours.adapted([], bounded=False))
+    ours = ours.for_export()
     if ours.plain is not ours:
         theirs = library_tokenizer(ours.plain)
         theirs.add_special_tokens([ours.label(token) for token in range(len(ours.plain), len(ours))])

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from engine.data.novelty import SPAN, copied_spans
 from engine.events import Sample
-from engine.experiment.novelty import SPAN, copied_spans, marker
+from engine.experiment.loaded import marker
 from engine.runs.checkpoint import read_header
 from tests.helpers import command, tiny, train
 

@@ -69,7 +69,7 @@ def test_a_long_list_is_scored_in_parts_and_printed_without_rich(monkeypatch):
     run = train(tiny()).path
     Path("long.txt").write_text("bado\nbé\nkemisa\n" * 20, "utf-8")
     expected = command("score", run, "--file", "long.txt").out
-    monkeypatch.setattr("engine.experiment.scoring.TEXTS_AT_ONCE", 7)
+    monkeypatch.setattr("engine.tasks.scoring.TEXTS_AT_ONCE", 7)
     monkeypatch.setattr("tui_app.cli.output.LONG_TABLE", 10)
     monkeypatch.setattr("tui_app.cli.output.Table", None)
     assert command("score", run, "--file", "long.txt").out == expected

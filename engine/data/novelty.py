@@ -1,51 +1,37 @@
-"""Is a sample new, or does it stand somewhere in the user's data?"""
+"""Decides whether a sample is new, or is copied from the user's data."""
 
 from bisect import bisect_left
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from engine.config import DataSettings
 from engine.data.corpus import Corpus
 from engine.data.files.folders import root_of
 from engine.data.loading import load_unlabelled
+from engine.data.sources import Manifest
 from engine.errors import UserError
 from engine.events import Sample
-from engine.runs.checkpoint import Header, read_header
-from engine.runs.folder import RunFolder
-from engine.runs.same_data import relocated
-from engine.sampling.filters import Marker
 
-SPAN = 20  # characters, spaces aside; shorter matches are just the language's own phrases
+SPAN = 20  # A copy has at least this many characters besides spaces. Shorter matches are common phrases.
 STRIDE = SPAN // 2
-MAX_BYTES = 50_000_000  # reading and searching more would keep a sample waiting for seconds
+MAX_BYTES = 50_000_000  # Reading and searching more data would delay a sample by seconds.
 
 
-def marker(run: RunFolder, header: Header) -> Marker:
-    """Marks samples as new or copied, if the run's data is still as it was."""
-    corpus = _whole_corpus(run, header)
-    if corpus is None:
-        return lambda sample: sample
-    corpora = [corpus]
-    with suppress(UserError):  # a model also remembers what a run before it learned
-        base = RunFolder(Path(relocated(header.config, run).get("finetune.base") or "none"))
-        corpora += filter(None, [_whole_corpus(base, read_header(base.checkpoint_file()))])
-    return Novelty(corpora).mark
+def searchable_corpus(settings: DataSettings, manifest: Manifest, digest: str) -> Corpus | None:
+    """Load a run's data, ignoring data.limit. Return None if it is labelled, too large, changed or gone."""
+    try:
+        if settings.kind == "labelled" or _size(settings, manifest) > MAX_BYTES:
+            return None
+        corpus = load_unlabelled(settings, manifest)
+        if corpus.digest != digest:
+            return None
+        whole = settings.model_copy(update={"limit": None})
+        return load_unlabelled(whole, manifest) if settings.limit else corpus
+    except (UserError, OSError):
+        return None
 
 
-def _whole_corpus(run: RunFolder, header: Header) -> Corpus | None:
-    with suppress(UserError, OSError):
-        data = relocated(header.config, run).data
-        if data.kind != "labelled" and _size(data, header) <= MAX_BYTES:
-            corpus = load_unlabelled(data, header.manifest)
-            if corpus.digest == header.data_digest:
-                whole = data.model_copy(update={"limit": None})
-                return load_unlabelled(whole, header.manifest) if data.limit else corpus
-    return None
-
-
-def _size(data: DataSettings, header: Header) -> int:
-    root, names = root_of(data.source), header.manifest.files.get("train")
+def _size(settings: DataSettings, manifest: Manifest) -> int:
+    root, names = root_of(settings.source), manifest.files.get("train")
     files = [root / name for name in names] if names else [root, *root.rglob("*")]
     return sum(file.stat().st_size for file in files if file.is_file())
 
