@@ -1,4 +1,4 @@
-"""Writing files and folders so that a kill or a full disk leaves each one whole or absent."""
+"""Atomic writes: after a kill or a full disk, each file or folder is either complete or absent."""
 
 import errno
 import json
@@ -17,15 +17,15 @@ from engine.errors import UserError
 
 # Windows will not replace a file while anyone has it open, and readers take no lock.
 READER_WAIT_SECONDS = 5.0 if os.name == "nt" else 0.0
-# Nor will it open one in the instant of its being replaced.
+# Windows also cannot open a file at the moment when it is being replaced.
 READ_RETRIES = 5 if os.name == "nt" else 0
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
 
-def despite_replacing(read: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """For a function that reads a file which another process keeps up to date."""
+def retry_if_replaced(read: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Decorate a function so that it retries if another process is replacing the file that it reads."""
 
     @wraps(read)
     def patiently(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
@@ -40,7 +40,7 @@ def despite_replacing(read: Callable[Arguments, Value]) -> Callable[Arguments, V
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, which then takes the place of `path`."""
+    """Yield a temporary path to write to, which replaces `path` when the block ends."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
@@ -51,20 +51,21 @@ def replacing(path: Path) -> Iterator[Path]:
         _name_in_error(error, path, partial)
         raise
     finally:
-        with suppress(OSError):  # this must not hide the error that stopped the write
+        with suppress(OSError):  # A failed cleanup must not hide the error that stopped the write.
             partial.unlink()
 
 
 @contextmanager
 def building(folder: Path) -> Iterator[Path]:
-    """Yields a hidden folder to fill, which then takes the place of `folder`: a new or an empty one.
+    """Yield a hidden folder to fill, which becomes `folder` when the block ends.
 
-    What a kill leaves behind is cleared by the next attempt.
+    `folder` must be new or empty. If the process is killed, the next attempt clears the leftovers.
     """
     target = folder.resolve()
+    # A folder that cannot be replaced is filled file by file. moving.json lists the files, to undo that.
     is_fixed = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
-    site = (target if is_fixed else target.parent) / f".{target.name}.building"
-    contents, moving = site / "contents", site / "moving.json"
+    staging = (target if is_fixed else target.parent) / f".{target.name}.building"
+    contents, moving = staging / "contents", staging / "moving.json"
 
     def start_over() -> None:
         for name in json.loads(moving.read_bytes()) if moving.exists() else ():
@@ -73,14 +74,14 @@ def building(folder: Path) -> Iterator[Path]:
         moving.unlink(missing_ok=True)
         shutil.rmtree(contents, ignore_errors=True)
 
-    with _sole_use(site, folder):
+    with _locked_folder(staging, folder):
         start_over()
-        if target.exists() and (not target.is_dir() or set(target.iterdir()) - {site}):
+        if target.exists() and (not target.is_dir() or set(target.iterdir()) - {staging}):
             raise UserError(f"{folder} is not an empty folder. Give a new one.")
         try:
             contents.mkdir()
             yield contents
-            if is_fixed or target == Path.cwd():  # a shell that stands in a replaced folder sees nothing
+            if is_fixed or target == Path.cwd():  # Replacing a shell's working directory would strand it.
                 names = sorted(path.name for path in contents.iterdir())
                 write_text(moving, json.dumps(names))
                 for name in names:
@@ -89,41 +90,41 @@ def building(folder: Path) -> Iterator[Path]:
             else:
                 _replace_folder(contents, target)
         except OSError as error:
-            _name_in_error(error, folder, site)
+            _name_in_error(error, folder, staging)
             raise
         finally:
             start_over()
 
 
 def _name_in_error(error: OSError, path: Path, hidden: Path) -> None:
-    """A failed write names no file, or else the hidden one, which would mean nothing to the user."""
+    """Make an error name the user's path, where it names no file or only the temporary one."""
     if error.filename is None or Path(str(error.filename)).is_relative_to(hidden):
-        error.strerror = error.strerror or str(error)  # NumPy's errors have only a message
+        error.strerror = error.strerror or str(error)  # NumPy's errors have only a message.
         error.filename = str(path)
 
 
 @contextmanager
-def _sole_use(site: Path, folder: Path) -> Iterator[None]:
-    """`site` exists, for this process alone, until the block ends."""
+def _locked_folder(staging: Path, folder: Path) -> Iterator[None]:
+    """Create and lock the temporary folder `staging`, and delete it when the block ends."""
     try:
-        site.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(site / "lock", thread_local=False).acquire(timeout=0)
+        staging.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(staging / "lock", thread_local=False).acquire(timeout=0)
     except Timeout:
         raise UserError(f"Another process is writing {folder}.") from None
     except OSError as error:
-        error.filename = str(folder)  # the hidden name would mean nothing to the user
+        error.filename = str(folder)  # The temporary folder's name would mean nothing to the user.
         raise
     try:
         with lock:
             yield
     finally:
-        shutil.rmtree(site, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def _replace_folder(partial: Path, folder: Path) -> None:
     if folder.exists():
-        shutil.copymode(folder, partial)  # a private folder stays private
-        if os.name == "nt":  # which will not rename onto a folder, even an empty one
+        shutil.copymode(folder, partial)  # A private folder stays private.
+        if os.name == "nt":  # Windows cannot rename onto a folder, even an empty one.
             folder.rmdir()
     _replace(partial, folder)
 
@@ -141,7 +142,7 @@ def _replace(partial: Path, path: Path) -> None:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """Half-written files from a kill, ours and safetensors'. Only the folder's writer may do this."""
+    """Delete the temporary files that a killed write left. Only the folder's writer may call this."""
     for path in (*folder.glob(".*.partial"), *folder.glob(".tmp??????")):
         path.unlink(missing_ok=True)
 
@@ -152,14 +153,14 @@ def write_text(path: Path, text: str) -> None:
 
 
 def create_text(path: Path, text: str) -> None:
-    """Like `write_text`, but raises FileExistsError rather than replace a file."""
+    """Write a new file atomically. Raise FileExistsError if it exists already."""
     if os.path.lexists(path):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
     write_text(path, text)
 
 
 def append(path: Path, data: bytes) -> None:
-    """Adds all of `data` to a log, or none of it."""
+    """Append all of `data` to a log, or none of it."""
     size = None
     try:
         with path.open("ab") as file:
@@ -167,7 +168,7 @@ def append(path: Path, data: bytes) -> None:
             file.write(data)
     except OSError as error:
         if size is not None:
-            with suppress(OSError):  # readers skip an incomplete entry, as they must after a kill
+            with suppress(OSError):  # If this fails too, readers will skip the incomplete entry.
                 os.truncate(path, size)
         error.filename = str(path)
         raise

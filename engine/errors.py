@@ -1,14 +1,14 @@
-"""Failures that the user can put right."""
+"""The errors that users can fix, and how to tell them from bugs and from faults of the machine."""
 
 import errno
 import re
 
-# How torch, Triton and Apple's stand-in for clang say that there is nothing to compile with.
+# torch, Triton and macOS print these messages when no compiler is installed.
 NO_COMPILER = re.compile(
     r"No working C\+\+ compiler|Compiler: .* is not found|Failed to find C compiler"
     r"|invalid active developer path|No developer tools were found"
 )
-# How gcc, clang and MSVC say that a part of their own installation is missing.
+# gcc, clang and MSVC print this message when a header file is missing.
 NO_HEADER = re.compile(
     r"fatal error(?: C1083)?: (?:Cannot open include file: )?'?([\w./]+)'?:? (?:No such|file not)"
 )
@@ -22,7 +22,7 @@ MACHINE_ERRNOS = frozenset(
 
 
 class UserError(Exception):
-    """Its message names the cause, and is shown without a traceback."""
+    """An error whose message names the cause, and is shown without a traceback."""
 
 
 class MachineError(UserError):
@@ -34,11 +34,11 @@ class MemoryInUseError(MachineError):
 
 
 class WrongAnswerError(UserError):
-    """To an exercise."""
+    """A learner's solution to an exercise is wrong."""
 
 
 def require_utf8_name(path: object) -> None:
-    """TOML and safetensors cannot spell any other."""
+    """Refuse a file name that is not UTF-8, because TOML and safetensors cannot store it."""
     try:
         str(path).encode()
     except UnicodeEncodeError:
@@ -46,7 +46,7 @@ def require_utf8_name(path: object) -> None:
 
 
 def explain(error: BaseException) -> str | None:
-    """A message for a failure that is no bug of ours; None for any other."""
+    """Return a message for the user, or None if the error is a bug in this program."""
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError):
@@ -59,7 +59,7 @@ def explain(error: BaseException) -> str | None:
 
 
 def explain_or_raise(error: Exception) -> str:
-    """The message to record as the result of one part of the work, such as a candidate or a sweep's row.
+    """Return the message to record as the result of one part of the work, such as a run in a sweep.
 
     A bug or a fault of the machine is raised again, because it says nothing about that part.
     """
@@ -69,7 +69,7 @@ def explain_or_raise(error: Exception) -> str:
 
 
 def is_machine_fault(error: BaseException) -> bool:
-    """Whether the same work could succeed later, with no change to its settings or its data.
+    """Return whether the same work could succeed later, with no change to its settings or its data.
 
     Such a fault is never recorded as a result, and is never a reason to delete a run.
     """

@@ -1,4 +1,4 @@
-"""A job is a generator that yields events and returns a result. It can be shown, or dropped at any yield."""
+"""A job is a generator that yields events and returns a result. Its caller may cancel it at any yield."""
 
 import time
 from collections.abc import Generator
@@ -9,13 +9,13 @@ from engine.events import Event, Working
 
 Result = TypeVar("Result")
 Job = Generator[Event, None, Result]
-# A stop is heeded between events, but importing torch or reading a large file gives none for seconds.
-# A job that has nothing to save is abandoned after this long.
+# A job can only stop at a yield, and importing torch or reading a large file yields nothing for seconds.
+# So a job that has nothing to save is abandoned this long after a request to stop.
 GRACE_SECONDS = 0.5
 
 
 def within(seconds: float, job: Job[Result], shown: Working | None = None) -> Job[Result | None]:
-    """A job that is given up, with no result, after `seconds`. `shown` stands in for its events."""
+    """Run a job, but give up and return None after `seconds`. If given, `shown` replaces its events."""
     deadline = time.monotonic() + seconds
     with closing(job):
         while time.monotonic() < deadline:
@@ -29,13 +29,13 @@ def within(seconds: float, job: Job[Result], shown: Working | None = None) -> Jo
 
 
 def with_result(job: Job[Event | None]) -> Job[None]:
-    """Its result, if it has one, becomes its last event."""
+    """Run a job, and yield its result, if any, as a last event."""
     if (result := (yield from job)) is not None:
         yield result
 
 
 def finish(job: Job[Result]) -> Result:
-    """A job's result, with its events ignored."""
+    """Run a job to its end, ignoring its events, and return its result."""
     try:
         while True:
             next(job)

@@ -1,4 +1,4 @@
-"""How the process gets its memory, and how much more it can get."""
+"""Tunes the process's memory allocator, and measures how much memory is still free."""
 
 import ctypes
 import sys
@@ -8,17 +8,17 @@ from typing import TypeVar
 
 import psutil
 
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # These are mallopt's parameters, from malloc.h.
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-CGROUP_LIMIT_FILES = {"memory": "memory.limit_in_bytes", "": "memory.max"}  # versions 1 and 2
+CGROUP_LIMIT_FILES = {"memory": "memory.limit_in_bytes", "": "memory.max"}  # cgroups v1 and v2
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def keep_freed_memory() -> None:
-    """Call before any thread starts.
+    """Make glibc reuse freed memory. Call this before any thread starts.
 
-    glibc hands each large block back to the system when it is freed, so every step of GPT-1 would fault in
-    over a gigabyte again. Only its first arena can keep such blocks, hence one arena for all threads.
+    By default glibc returns each large block to the system, so every step of GPT-1 would page in over a
+    gigabyte again. Only the first arena can keep such blocks, so all threads are made to share it.
     """
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(M_ARENA_MAX, 1)
@@ -27,13 +27,13 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Hands back what `keep_freed_memory` kept, so that the system counts it as free."""
+    """Return the memory that `keep_freed_memory` held back, so that the system counts it as free."""
     if sys.platform == "linux" and (malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         malloc_trim(0)
 
 
 def free_memory() -> int:
-    """How many more bytes this process can take."""
+    """Return how many more bytes this process can allocate."""
     system, own = psutil.virtual_memory(), psutil.Process().memory_info()
     free = system.available
     if sys.platform == "darwin":
@@ -48,7 +48,7 @@ def free_memory() -> int:
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """A container or a cluster's job is killed at its limit, however much the machine has."""
+    """Yield the memory limits of any container or cluster job that this process runs in."""
     for line in _read(OWN_CGROUPS).splitlines():
         _, controller, group = line.split(":", 2)
         if name := CGROUP_LIMIT_FILES.get(controller):
@@ -65,8 +65,9 @@ def _read(path: Path) -> str:
 
 
 def with_roomy_stack(function: Function) -> Function:
-    """CPython maps and unmaps a 16 kB block of stack each time that calls cross its edge, and importing torch
-    may do so ten thousand times. One large frame gets a block with room to spare for all that it calls.
+    """Give a function a large frame, so that the calls it makes never need another block of stack.
+
+    CPython maps and unmaps 16 kB whenever calls cross a block's edge. Importing torch can do so 10,000 times.
     """
     function.__code__ = function.__code__.replace(co_stacksize=2**16 + 1)
     return function

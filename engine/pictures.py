@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from engine.events import Event, Message
 
 InsideView = Literal["embeddings", "activations", "gradients", "updates", "heatmaps"]
-Chances = tuple[tuple[str, float], ...]  # label and probability, likeliest first
-Part = tuple[int, int | None]  # a block and one of its heads, from 0; or, with None, the whole block
+Chances = tuple[tuple[str, float], ...]  # Each token's label and probability, the likeliest first.
+Part = tuple[int, int | None]  # (block, head), counted from 0. A head of None means the whole block.
 
 
 class Histogram(Message):
@@ -23,7 +23,7 @@ class Heatmap(Message):
     title: str
     rows: tuple[str, ...]
     columns: tuple[str, ...]
-    data: bytes  # float32, row by row: far quicker to hand over and to compare than tuples
+    data: bytes  # Row-major float32, which is far quicker to pass around and compare than tuples.
     are_probabilities: bool = True
 
     @property
@@ -34,50 +34,50 @@ class Heatmap(Message):
 class LayerOutput(Message):
     name: str
     values: Histogram
-    gradients: Histogram | None  # of the loss, with respect to those values
-    saturated: float | None = None  # the share of values in the flat tails of a tanh or a sigmoid
-    active: float | None = None  # the share above zero, for a ReLU and its kin
-    dead: float | None = None  # the share of units that were saturated, or inactive, for every example
+    gradients: Histogram | None  # The gradients of the loss with respect to `values`.
+    saturated: float | None = None  # The share of values in the flat tails of a tanh or a sigmoid.
+    active: float | None = None  # The share of values above zero, for ReLU-like activations.
+    dead: float | None = None  # The share of units that were saturated or inactive on every example.
 
 
 class LayerHealth(Message):
     name: str
     gradient_rms: float
-    update_ratio: float  # the size of an update, over the size of the weights; inf if those are all zero
+    update_ratio: float  # The update-to-weight ratio. It is inf if the weights are all zero.
     gradients: Histogram | None = None
 
 
 class Inside(Event):
-    """A look inside the model. A part that was not asked for, or that the model lacks, is empty."""
+    """A snapshot of a model's internals. A field is empty if it was not asked for, or does not apply."""
 
     step: int
-    view: InsideView | None = None  # None: all of them
+    view: InsideView | None = None  # None means every view.
     embeddings: tuple[tuple[str, float, float], ...] = ()  # label, x, y
-    projected: bool = False  # by PCA
+    projected: bool = False  # Whether PCA reduced the embeddings to two dimensions.
     outputs: tuple[LayerOutput, ...] = ()
     layers: tuple[LayerHealth, ...] = ()
     heatmaps: tuple[Heatmap, ...] = ()
-    shows_attention: bool = False  # in the heatmaps, for a text that can be chosen
+    shows_attention: bool = False  # Whether the heatmaps show attention over a text that the user chooses.
 
 
 class Source(Message):
     file: str
     first_line: int
     lines: tuple[str, ...]
-    line: int  # the one that does the work
+    line: int  # The number of the line that computes the stage.
 
 
 class Stage(Message):
     name: str
-    shape: tuple[int, ...]  # for one example
+    shape: tuple[int, ...]  # The shape for one example.
     about: str
     source: Source | None
-    maps: tuple[Heatmap, ...] = ()  # its numbers, or a corner of them; one for each head, if it has heads
-    block: int | None = None  # that it is in, for a model with a stack of them
+    maps: tuple[Heatmap, ...] = ()  # The stage's values, cropped if large. Attention has one map per head.
+    block: int | None = None  # The block that holds this stage, if the model has blocks.
 
 
 class BlockGuess(Message):
-    """What the model would predict if it ended after this block."""
+    """The logit lens: what the model would predict if it ended after this block."""
 
     next: Chances
     target_probability: float | None
@@ -86,20 +86,20 @@ class BlockGuess(Message):
 class Traced(Event):
     step: int
     text: str
-    tokens: tuple[str, ...]  # of the whole text
-    place: int  # how many of them the prediction comes after
-    stages: tuple[Stage, ...]  # the last is the prediction
+    tokens: tuple[str, ...]  # All the tokens of the text.
+    place: int  # The number of tokens that precede the prediction.
+    stages: tuple[Stage, ...]  # The last stage is the prediction.
     next: Chances
-    target: str | None  # the true next token, if that is known
+    target: str | None  # The true next token, if it is known.
     loss: float | None
     after_blocks: tuple[BlockGuess, ...] = ()
     off: tuple[Part, ...] = ()
-    unaltered: Chances = ()  # what `next`'s tokens get with nothing switched off
-    separator: str = ""  # between `tokens`, for them to read as text
+    unaltered: Chances = ()  # The probabilities of the tokens in `next` without the ablation.
+    separator: str = ""  # Joining `tokens` with this gives readable text.
 
 
 class SwitchedOff(Event):
-    """Validation loss, on the same fixed sample, with and without some parts."""
+    """An ablation's result: the headline score on a fixed validation sample, with and without some parts."""
 
     off: tuple[Part, ...]
     loss: float
@@ -108,8 +108,8 @@ class SwitchedOff(Event):
 
 class Box(Message):
     name: str
-    shape: tuple[int, ...]  # of its output for one example; empty for a model too large to try
-    parameters: int  # of all its repeats
+    shape: tuple[int, ...]  # The output's shape for one example. It is empty if the model is too large.
+    parameters: int  # The total over all repeats.
     about: str
     repeats: int = 1
 

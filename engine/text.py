@@ -1,4 +1,4 @@
-"""Small pieces of wording and of figures, for messages and files."""
+"""Helpers that format words and numbers for messages and files."""
 
 import re
 import shlex
@@ -6,23 +6,23 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
-ARROW = " -> "  # between a prompt and its answer, where both are written as one text
-# Controls, line and direction overrides, and the surrogates that stand for a file name's undecodable bytes.
+ARROW = " -> "  # This separates a prompt from its answer when both are written as one text.
+# This matches control characters, line separators, direction overrides, and a file name's undecodable bytes.
 INVISIBLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def visible(text: str) -> str:
-    """`text` with its control characters spelled out, so that none reaches the terminal. Newlines stay."""
+    """Escape every control character except the newline, so that none reaches the terminal."""
     return INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def visible_with_tabs(text: str) -> str:
-    """For a file or a stream, where a tab is ordinary text. On a screen of ours it would break the layout."""
+    """Do the same as `visible` but keep tabs, which are harmless in a file or a pipe."""
     return "\t".join(map(visible, text.split("\t")))
 
 
 def unicode_escape(character: str) -> str:
-    """In the form that TOML and Python both read."""
+    """Escape a character in the form that both TOML and Python read."""
     code = ord(character)
     return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
@@ -37,17 +37,17 @@ def listed(words: Iterable[str]) -> str:
 
 
 def first_few(words: Sequence[str], most: int) -> str:
-    """a, b, c and 4 more"""
+    """Join at most `most` words, as in "a, b, c and 4 more"."""
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
 
 
 def significant(value: float, digits: int) -> float:
-    """Rounded to that many digits, however large or small it is."""
+    """Round to a number of significant digits."""
     return float(f"{value:.{digits}g}")
 
 
 def by_number(name: object) -> list[str]:
-    """A sorting key that puts run-2 before run-10."""
+    """Return a sort key that puts run-2 before run-10."""
     return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", str(name))]
 
 
@@ -56,9 +56,9 @@ def shortened(text: str, width: int) -> str:
 
 
 def near_miss(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing when no known word is close.
+    """Return " Did you mean ...?" to append to a message, or nothing if no known word is close.
 
-    A mapping gives, for each known word, the one to suggest.
+    If `known` is a mapping, the closest key's value is suggested.
     """
     words = list(known)
     for match in get_close_matches(word, words, n=1) or get_close_matches(word.lower(), words, n=1):
@@ -67,7 +67,7 @@ def near_miss(word: str, known: Iterable[str]) -> str:
 
 
 def shell_quoted(word: object) -> str:
-    """One word of a command that we suggest, as this platform's shells read it."""
+    """Quote one word of a suggested command for this platform's shell."""
     text = str(word)
     if sys.platform != "win32":
         return shlex.quote(text)

@@ -37,39 +37,42 @@ def _size(settings: DataSettings, manifest: Manifest) -> int:
 
 
 class Novelty:
-    """Spacing and letter case do not make a copy new: some tokenizers keep neither."""
+    """Marks copied samples. It ignores spacing and letter case, since some tokenizers keep neither."""
 
     def __init__(self, corpora: list[Corpus]) -> None:
-        items = [squeezed(item) for each in corpora for item in each.written()]
+        items = [normalised(item) for each in corpora for item in each.written()]
         self._text = "".join(items) if corpora[0].kind == "text" else None
         self._items = sorted(items) if self._text is None else []
 
     def mark(self, sample: Sample) -> Sample:
-        text = squeezed(sample.text)
+        text = normalised(sample.text)
         if self._text is not None:
-            places = [at for at, character in enumerate(sample.text) for _ in squeezed(character)]
+            places = [at for at, character in enumerate(sample.text) for _ in normalised(character)]
             found = copied_spans(text, self._text)
             spans = tuple((places[start], places[end - 1] + 1) for start, end in found)
             return replace(sample, copied=bool(spans), copied_spans=spans)
         at = bisect_left(self._items, text)
-        nearest = "".join(self._items[at : at + 1])  # if any item starts with the text, this one does
+        nearest = "".join(self._items[at : at + 1])  # If any item starts with the text, this one does.
         return replace(sample, copied=nearest.startswith(text) if sample.cut else nearest == text != "")
 
 
-def squeezed(text: str) -> str:
+def normalised(text: str) -> str:
     return "".join(text.casefold().split())
 
 
 def copied_spans(text: str, source: str) -> list[tuple[int, int]]:
-    """Stretches of at least SPAN characters that stand in `source`."""
+    """Return the (start, end) of each stretch of at least SPAN characters that also occurs in `source`."""
     spans: list[tuple[int, int]] = []
     start = 0
     while start + SPAN <= len(text):
-        # Every span that starts in the next STRIDE places holds this core, so one miss rules them all out.
+        # Every span that starts in the next STRIDE places contains this core, so one miss rules them all out.
         core = text[start + STRIDE - 1 : start + SPAN]
-        found = source.find(text[start : start + SPAN]) if core in source else None
-        if found is None or found < 0:
-            start += STRIDE if found is None else 1
+        if core not in source:
+            start += STRIDE
+            continue
+        found = source.find(text[start : start + SPAN])
+        if found < 0:
+            start += 1
             continue
         end = start + SPAN
         while end < len(text) and text[end] == source[found + end - start : found + end - start + 1]:

@@ -1,4 +1,4 @@
-"""What finetune.base stands for: a run, a preset, a hub model or nothing. A base is only ever read."""
+"""Loads what finetune.base names: a run, a preset, a hub model or nothing. A base is never modified."""
 
 import hashlib
 import os
@@ -34,18 +34,24 @@ from engine.runs.same_data import read_seen, relocated, write_seen
 from engine.text import near_miss
 from presets import preset_files
 
-# A base that is a preset has to be trained first, as any run is. The caller passes in how to open one.
+# A base that is a preset has to be trained first. The caller passes in the function that opens a session.
 OpenSession = Callable[[RunFolder, Mapping[str, Any]], Job[Session]]
-SIZES = ("model.type", "model.embedding_dim", "model.layers", "model.heads")  # worth a notice
+SIZES = (
+    "model.type",
+    "model.embedding_dim",
+    "model.layers",
+    "model.heads",
+)  # A notice reports changes to these.
 
 
 def starting_point(
     config: Config, data: Data, open_session: OpenSession | None, run_lock: RunLock | None = None
 ) -> Job[tuple[Config, Tokenizer, Pretrained | None]]:
-    """The config to record, a tokenizer that covers the data, and the base if there is one.
+    """Return the config to record, a tokenizer that covers the data, and the base, if there is one.
 
-    What the base has seen of the held-out splits goes into the data's manifest. A new run gives its `claim`,
-    and keeps there what must outlast the base and the data. Without `open_session`, no weights are loaded.
+    This also notes in the data's manifest how much of the held-out splits the base has trained on. A new run
+    passes its `run_lock`, so that the hashes of its data and any LoRA base are stored in its folder. Without
+    `open_session`, no weights are loaded.
     """
     start = yield from _load(config, data, open_session)
     if start.seen.sets:
@@ -57,21 +63,21 @@ def starting_point(
     else:
         config = yield from _shaped_like(base, config)
         tokenizer = tokenizer_from_base(base.tokenizer, config.data, data)
-    if run_lock and config.model.learns_by_gradient:  # or else it can never be a base
+    if run_lock and config.model.learns_by_gradient:  # A count-based model can never be a base.
         seen = start.seen + seen_in(config.data, data)
         run_lock.write(lambda: write_seen(run_lock.run.seen_file, seen))
     if run_lock and base and start.checkpoint and config.lora_rank:
-        theirs = relocated(start.checkpoint.header.config, RunFolder(Path(base.source)))
-        yield from keep_base(start.checkpoint, theirs, base.identity(base.source).sha256, run_lock)
+        base_config = relocated(start.checkpoint.header.config, RunFolder(Path(base.source)))
+        yield from keep_base(start.checkpoint, base_config, base.identity(base.source).sha256, run_lock)
     return config, tokenizer, base
 
 
 def secure_base(
     checkpoint: Checkpoint, config: Config, run_lock: RunLock, open_session: OpenSession
 ) -> Job[None]:
-    """Gives a resumed LoRA run a copy of its base, if it has none: those of format 3 relied on the original.
+    """Give a resumed LoRA run a copy of its base if it has none, as runs of format 3 do not.
 
-    A preset that has gone from the cache is trained again. That serves if it ends with the very same weights.
+    A preset that is no longer in the cache is trained again, and accepted if its weights come out the same.
     """
     try:
         yield from keep_base_of(checkpoint, config, run_lock)
@@ -93,8 +99,8 @@ def secure_base(
 @dataclass(frozen=True)
 class _Start:
     base: Pretrained | None = None
-    seen: Seen = field(default_factory=Seen)  # nobody knows it for a hub model
-    checkpoint: Checkpoint | None = None  # if the base is one of ours
+    seen: Seen = field(default_factory=Seen)  # What a hub model has trained on is unknown.
+    checkpoint: Checkpoint | None = None  # A hub model has none.
 
 
 def _load(config: Config, data: Data, open_session: OpenSession | None) -> Job[_Start]:
@@ -128,7 +134,7 @@ def _from_preset(source: str, config: Config, data: Data, open_session: OpenSess
     seen = seen_in(recipe.data, corpus)
     if open_session is None:
         return _Start(Pretrained(source, recipe.model, tokenizer_for(recipe.data, corpus), {}), seen)
-    base_overlap(config, data, seen)  # any refusal comes before minutes of training
+    base_overlap(config, data, seen)  # If this refuses the data, it does so before minutes of training.
     run = yield from _trained_once(source, recipe, corpus.digest, config.device, open_session)
     checkpoint = yield from _checkpoint(run, config)
     return _Start((yield from as_base(checkpoint, run)), seen, checkpoint)
@@ -144,7 +150,7 @@ def _from_run(source: str, config: Config) -> Job[_Start]:
 
 
 def _seen_by(run: RunFolder, header: Header, descendants: tuple[Path, ...] = ()) -> Seen:
-    """An export or an older run has no record. Its data is read again, and counts only if it is unchanged."""
+    """Return what a run has trained on. Without seen.hashes, its data is read again, if it is unchanged."""
     if recorded := read_seen(run.seen_file):
         return recorded
     config = relocated(header.config, run)
@@ -165,7 +171,7 @@ def _seen_by(run: RunFolder, header: Header, descendants: tuple[Path, ...] = ())
 
 
 def _network_of_a_fit(run: RunFolder) -> RunFolder | None:
-    """Where counts have won a race, the best of the others."""
+    """If a count-based model has won a fit, return the best neural network among the other candidates."""
     if not run.fit_file.exists() or run.config().model.learns_by_gradient:
         return None
     networks = [each for each in find_runs(run.path) if each.config().model.learns_by_gradient]
@@ -188,7 +194,7 @@ def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
 
 
 def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
-    """The base decides the tokenizer, and all of [model] but dropout."""
+    """Return the config with the base's tokenizer, and all of the base's [model] settings except dropout."""
     assert config.finetune
     settings, context = base.settings, config.finetune.context
     if not settings.learns_by_gradient:
@@ -207,8 +213,8 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
         raise UserError(
             f"finetune.context can only shorten the context; the base's is {settings.block_size}."
         )
-    mine = {"dropout": config.model.dropout, "block_size": context or settings.block_size}
-    model = model_settings(**settings.model_dump() | mine)
+    kept = {"dropout": config.model.dropout, "block_size": context or settings.block_size}
+    model = model_settings(**settings.model_dump() | kept)
     values = {f"model.{name}": value for name, value in model.model_dump().items()}
     shaped = config.with_values(values | {"data.tokenizer": base.tokenizer.plain.state()["type"]})
     sizes = [key for key in config.differences(shaped) if key in SIZES and shaped.get(key)]
@@ -220,7 +226,7 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
 def _trained_once(
     preset: str, config: Config, digest: str, device: str, open_session: OpenSession
 ) -> Job[RunFolder]:
-    """The preset's run in the cache, trained first if need be. Other settings or data give another run."""
+    """Return the preset's cached run, training it first if needed. The key covers settings and data."""
     identity = f"{FORMAT_VERSION} {config.model_dump_json()} {digest}"
     name = folder_name(Path(preset).stem)
     run = RunFolder(cache_folder() / "bases" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}")
@@ -228,7 +234,7 @@ def _trained_once(
         if status == "diverged":
             raise UserError(f"finetune.base = {preset} diverged while it trained. Lower its train.lr.")
         try:
-            with suppress(UserError):  # it is there already
+            with suppress(UserError):  # The run may exist already.
                 RunFolder.create(config, run.path)
             session = yield from open_session(run, {"device": device})
         except RunBusyError:

@@ -1,4 +1,4 @@
-"""What a config's data looks like, before any training."""
+"""Summarises a config's data, before any training."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from engine.job import Job
 
 
 def describe_data(config: Config) -> Job[tuple[DataSummary, Config]]:
-    """With the settings as a base leaves them. None is trained for this, and no weights are fetched."""
+    """Return the summary, and the config as its base changes it. No base is trained or downloaded."""
     yield Working("reading the data")
     data = load_data(config)
     if isinstance(data, LabelledCorpus):
@@ -26,7 +26,7 @@ def describe_data(config: Config) -> Job[tuple[DataSummary, Config]]:
 
 def _describe_text(config: Config, corpus: Corpus) -> Job[tuple[DataSummary, Config]]:
     if config.finetune:
-        from engine.experiment.bases import starting_point  # which imports torch
+        from engine.experiment.bases import starting_point  # This imports torch, which is slow.
 
         config, tokenizer, _ = yield from starting_point(config, corpus, open_session=None)
     else:

@@ -1,4 +1,4 @@
-"""A run's model, to sample, score and ask. Commands, the playground and the report all go through this."""
+"""Loads a run's model, for the commands, the playground and the report to sample from and score."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -37,7 +37,7 @@ from engine.training.loop import Trainer
 
 
 class LoadedRun:
-    """A run's checkpoint, or its export. This takes no lock, and reads the data only for what needs it."""
+    """A run's checkpoint, or its export. It takes no lock, and reads the data only when that is needed."""
 
     def __init__(self, run: RunFolder, which: Which = "latest", device: str = "auto") -> None:
         self.run = run
@@ -58,7 +58,7 @@ class LoadedRun:
 
     @cached_property
     def runtime(self) -> Runtime:
-        """For sampling. An objective has its own."""
+        """The device and precision for sampling. A task chooses its own."""
         return _sampling_runtime(self.config, len(self.tokenizer), str(self.checkpoint.path))
 
     @cached_property
@@ -119,7 +119,7 @@ class LoadedRun:
 
 
 class LiveRun(LoadedRun):
-    """The model that a session is training, as it is at each moment."""
+    """A LoadedRun whose model is the one that a session is training at this moment."""
 
     def __init__(self, session: Session) -> None:
         self.run, self._session = session.run, session
@@ -164,7 +164,7 @@ def _corpus_of(run: RunFolder, header: Header) -> Corpus | None:
 
 
 def open_checkpoint(run: RunFolder, choice: Choice) -> Job[LoadedRun]:
-    """With its model in memory."""
+    """Choose one of a run's checkpoints, and load its model into memory."""
     if choice not in get_args(Choice):
         raise UserError(f"There is no checkpoint {choice!r}. Choose auto, latest or best.")
     which, notice = choose_checkpoint(run, choice)
@@ -176,7 +176,7 @@ def open_checkpoint(run: RunFolder, choice: Choice) -> Job[LoadedRun]:
 
 
 def published_sampler(source: str, device: str = "auto") -> Job[Sampler]:
-    """A hub model as it was published, continuing running text."""
+    """Return a sampler that continues running text with an unchanged hub model."""
     from engine.pretrained.hub import load_hub_model
 
     base = yield from load_hub_model(source)
@@ -202,14 +202,14 @@ def _sampling_runtime(config: Config, vocab_size: int, source: str) -> Runtime:
 
 
 def _on_cpu(config: Config, refusal: UserError) -> Config:
-    """A model is often asked about while another run fills the GPU. A device that was named is kept to."""
+    """Fall back on the CPU, as when another run fills the GPU, unless the user named a device."""
     if config.device != "auto":
         raise refusal
     return config.with_values({"device": "cpu"})
 
 
 def untuned_chat_model(source: str, device: str = "auto", advice: str = "") -> Job[Sampler]:
-    """`source` is a hub model, a run or an export."""
+    """Load a hub model, a run or an export to chat with. If it cannot chat, `advice` ends the error."""
     if is_hub_model(source):
         return chat_model((yield from published_sampler(source, device)), source, advice)
     if not Path(source).is_dir():
@@ -219,7 +219,7 @@ def untuned_chat_model(source: str, device: str = "auto", advice: str = "") -> J
 
 
 def base_chat_model(loaded: LoadedRun, device: str = "auto") -> Job[Sampler]:
-    """For LoRA adapters, the very one that they were trained on."""
+    """Load a run's base to chat with. For LoRA, these are the exact weights that the adapters had."""
     source = loaded.config.get("finetune.base") or "none"
     advice = "To talk with the fine-tuned model alone, leave out --base (in the playground, ctrl+o)."
     if not loaded.config.lora_rank:

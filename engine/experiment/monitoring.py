@@ -1,4 +1,4 @@
-"""When a run is scored, on how much, and how its divergence is noticed."""
+"""Decides when a run is validated and on how many tokens, detects divergence, and measures updates."""
 
 import math
 from collections.abc import Mapping
@@ -14,10 +14,10 @@ from engine.training.optimizers import Optimizer
 
 SCORES_PER_RUN = 20
 MEASURES_PER_RUN, FIRST_MEASURED = 50, 4
-# Most of the change is early, and on little data so is the best checkpoint.
+# These steps are validated too, because the loss changes fastest early, and small data overfits early.
 EARLY_STEPS = [10, 20, 30, *(multiple * 10**n for n in range(2, 12) for multiple in (1, 3))]
-TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10
-SAMPLED = 4096  # numbers of each matrix, so that measuring costs next to nothing
+TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10  # A loss above both of these multiples has diverged.
+SAMPLED = 4096  # An update ratio is measured on about this many entries of a matrix, to keep it cheap.
 
 
 def interval(config: Config) -> int:
@@ -25,27 +25,32 @@ def interval(config: Config) -> int:
 
 
 def next_validation(config: Config, step: int) -> int:
-    """The first step, from `step` on, after which the run is scored."""
+    """Return the first step, from `step` on, after which the run is validated."""
     every = interval(config)
     early = (at for at in EARLY_STEPS if step <= at < 0.7 * every and not config.train.eval_every)
-    return max(step, min(-(-step // every) * every, *early, config.total_steps))
+    return max(step, min(_round_up(step, every), *early, config.total_steps))
 
 
 def next_measured_step(config: Config, step: int) -> int:
-    """The first step, from `step` on, whose time and updates are logged. Some come early in any run."""
+    """Return the first step, from `step` on, whose time and update ratios are logged."""
     every = max(1, config.total_steps // MEASURES_PER_RUN)
-    return min(-(-step // every) * every, max(FIRST_MEASURED, 2 ** (step - 1).bit_length()))
+    power_of_two = 2 ** (step - 1).bit_length()  # These give even a long run some early measurements.
+    return min(_round_up(step, every), max(FIRST_MEASURED, power_of_two))
+
+
+def _round_up(step: int, multiple: int) -> int:
+    return (step + multiple - 1) // multiple * multiple
 
 
 def is_due(config: Config, current: Config, step: int) -> bool:
-    """A run that was changed at this step may have been scored just before, so its replay is too."""
+    """Return whether to validate at `step`. If settings changed at that step, both schedules count."""
     changed = any(change.step == step for change in config.changes)
     schedules = (config.at(step - 1), current) if changed else (current,)
     return any(next_validation(each, step) == step for each in schedules)
 
 
 def sample_tokens(task: Task) -> int:
-    """Enough for a steady figure, at a few percent of the training time. It is fixed for the whole run."""
+    """Return how many tokens each validation scores: enough to be steady, at a few percent of the time."""
     config = task.config
     trained = interval(config) * config.train.batch_size * task.plan.lengths.mean
     cheap = 1e9 / max(1, task.parameter_count())
@@ -60,15 +65,15 @@ class DivergedError(Exception):
 class DivergenceCheck:
     def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
-        self.ceiling = math.inf  # for any loss
+        self.ceiling = math.inf  # A loss above this counts as divergence.
 
     def calibrate(self, first_loss: float) -> None:
-        """A wide model with the classic initialisation starts far above guessing, and is not broken."""
+        """Set the loss ceiling. It allows for a high first loss, as wide models with classic init have."""
         guessing = max(1.0, self._trainer.task.guessing_loss())
         self.ceiling = max(TIMES_GUESSING * guessing, TIMES_FIRST_LOSS * first_loss)
 
     def check_scores(self, metrics: Mapping[str, float]) -> None:
-        """Norm layers can turn overflowing weights into an innocent loss, so the weights are checked too."""
+        """Raise DivergedError for a bad score, or for overflowing weights, which norm layers can hide."""
         task = self._trainer.task
         losses = [value for name, value in metrics.items() if name.endswith("loss")]
         norms = (weight.detach().float().norm() for weight in task.parameters())
@@ -78,7 +83,7 @@ class DivergenceCheck:
             raise DivergedError(self._trainer.step)
 
     def check_last_step(self) -> None:
-        """It may have ruined the weights without any loss showing it yet."""
+        """Check the current weights, which the last update may have ruined before any loss shows it."""
         trainer = self._trainer
         self.check_scores({"loss": trainer.passes.loss_before(trainer.step, trainer.settings)})
 
@@ -92,7 +97,7 @@ def sample_weights(optimizer: Optimizer) -> dict[str, Tensor]:
 
 
 def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[str, float]:
-    """A matrix of zeros has none."""
+    """Return each matrix's update-to-weight ratio. A matrix of zeros is left out."""
     if not before:
         return {}
     ratios = torch.stack([(after[name] - old).norm() / old.norm() for name, old in before.items()]).tolist()
@@ -101,6 +106,6 @@ def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[s
 
 def _spread_over(weight: Tensor) -> Tensor:
     stride = max(1, weight.numel() // SAMPLED)
-    while math.gcd(stride, weight.shape[-1]) > 1:  # or it would keep to a few columns
+    while math.gcd(stride, weight.shape[-1]) > 1:  # A common factor would sample only a few columns.
         stride += 1
     return weight.flatten()[::stride].to(torch.float32, copy=True)

@@ -1,4 +1,4 @@
-"""From settings or a checkpoint to a task, and from a run folder to a session that trains it."""
+"""Builds a task from settings or from a checkpoint, and opens a session that trains a run folder."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -23,7 +23,7 @@ from engine.job import Job, finish
 from engine.models.base import LanguageModel
 from engine.pretrained.stored import adapted_model, base_of, require_same_base
 from engine.pretrained.weights import Pretrained
-from engine.runs.checkpoint import Checkpoint, read_checkpoint, way_out
+from engine.runs.checkpoint import Checkpoint, read_checkpoint, other_checkpoint_advice
 from engine.runs.continuing import continued, minutes_as_steps
 from engine.runs.folder import RunFolder
 from engine.runs.lock import RunLock
@@ -43,7 +43,7 @@ def build_task(
     data: Data | None = None,
     run_lock: RunLock | None = None,
 ) -> Job[Task]:
-    """A new objective, or the one in `checkpoint`. Its `config` is the one to record."""
+    """Build a new task, or the one in `checkpoint`. The task's `config` is the one to record."""
     _, build = yield from plan_task(config, checkpoint, data, run_lock)
     return build()
 
@@ -54,15 +54,18 @@ def plan_task(
     data: Data | None = None,
     run_lock: RunLock | None = None,
 ) -> Job[tuple[Plan, Callable[[], Task]]]:
-    """Does all but allocate the model, and returns the function that does.
+    """Do everything except allocate the model. Return the plan, and a function that builds the task.
 
-    `data` saves reading it again. A new run's `claim` lets it keep what it must know of its base and data.
+    Pass `data` to avoid reading it again. A new run passes its `run_lock` on to `starting_point`.
     """
     yield Working("reading the data")
-    data = (yield from data_of(config, checkpoint.header)) if checkpoint else data or load_data(config)
+    if checkpoint:
+        data = yield from data_of(config, checkpoint.header)
+    elif data is None:
+        data = load_data(config)
     yield DataNotes(data.notes)
     task_class(config).check(config, data)
-    if checkpoint:  # which needs its base only if it holds adapters
+    if checkpoint:  # A checkpoint needs its base only if it holds LoRA adapters.
         tokenizer = checkpoint.tokenizer()
         base = (yield from base_of(checkpoint, config)) if checkpoint.header.base else None
     else:
@@ -115,16 +118,19 @@ def _model(plan: Plan, base: Pretrained | None, checkpoint: Checkpoint | None) -
     else:
         model = build_model(config.model, len(plan.tokenizer), config.data.tokenizer == "word")
     freeze = config.get("finetune.freeze")
-    for layer in {"all": [model], "blocks": model.parts().body}.get(freeze, ()):
-        layer.requires_grad_(False)
+    if freeze == "all":
+        model.requires_grad_(False)
+    elif freeze == "blocks":
+        for layer in model.parts().body:
+            layer.requires_grad_(False)
     return model
 
 
 def measure(
     config: Config, patient: bool = False, duration: float = 0.15, data: Data | None = None
 ) -> Job[Estimate]:
-    """Time a step. If nothing else waits for the thread, be `patient`, which times a run's real steps."""
-    plain: dict[str, object] = {"mixture.type": "none"}  # Its counts take no part in a step.
+    """Estimate a model's size and speed. `patient` times full-size steps, which may block for long."""
+    plain: dict[str, object] = {"mixture.type": "none"}  # A mixture's counts take no part in a step.
     if not patient:
         plain["train.compile"] = False
     plan, build = yield from plan_task(config.with_values(plain), data=data)
@@ -167,7 +173,7 @@ def open_session(
             config = config.with_values({"train.steps": steps})
         task = yield from build_task(config, checkpoint, data, run_lock)
         run_lock.follow()
-        saved = _standing(run, checkpoint.header.status) if checkpoint else None
+        saved = _resumed_status(run, checkpoint.header.status) if checkpoint else None
         ranks.require_shareable(task.config.at(saved.step if saved else 0).with_values(live))
         ranks.broadcast((task.config.model_dump(), run.checkpoint_file() if checkpoint else None))
         session = Session(run_lock, restored(task, checkpoint, ranks), saved)
@@ -182,14 +188,14 @@ def _latest_checkpoint(run: RunFolder) -> Checkpoint | None:
     latest = run.checkpoint_file()
     if not latest.exists():
         if run.checkpoint_file("best").exists() or run.status().step:
-            raise UserError(f"{latest} is missing.{way_out(latest)}")
+            raise UserError(f"{latest} is missing.{other_checkpoint_advice(latest)}")
         return None
     run.promote_newer_best()
     return read_checkpoint(latest, optimizer=True)
 
 
-def _standing(run: RunFolder, saved: RunStatus) -> RunStatus:
-    """A kill can leave status.json behind the checkpoint, but only status.json knows of a divergence."""
+def _resumed_status(run: RunFolder, saved: RunStatus) -> RunStatus:
+    """Return the checkpoint's status, unless status.json records a divergence, which no checkpoint does."""
     with suppress(UserError):
         if (announced := run.status()).status == "diverged" and announced.step == saved.step:
             return announced
@@ -197,7 +203,7 @@ def _standing(run: RunFolder, saved: RunStatus) -> RunStatus:
 
 
 def follow(ranks: Ranks) -> None:
-    """The whole life of a rank other than 0: it builds the same model, and takes the steps it is told to."""
+    """Run a process other than rank 0: build the same model, and take the steps that rank 0 orders."""
     orders: tuple[dict[str, Any], Path | None] | None = ranks.broadcast(None)
     if orders:
         config, path = orders
@@ -218,7 +224,7 @@ def restored(task: Task, checkpoint: Checkpoint | None, ranks: Ranks = ALONE) ->
 
 
 def _require_fitting_state(trainer: Trainer, checkpoint: Checkpoint) -> None:
-    """The optimizer's fused kernels would write past the end of a tensor that is too short."""
+    """Refuse optimizer state of the wrong shape, since fused kernels would write past its end."""
     for name, value in checkpoint.optimizer.items():
         kind, _, owner = name.partition(".")
         if (weight := trainer.optimizer.parameters.get(owner)) is None:

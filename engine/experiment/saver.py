@@ -1,4 +1,4 @@
-"""Everything that training writes into its run folder. Each write first checks whose folder that is."""
+"""Writes a training run's checkpoints, logs and status. Every write goes through the run's lock."""
 
 import math
 import time
@@ -21,15 +21,15 @@ from engine.runs.log import RunLog
 from engine.runs.status import RunStatus
 from engine.training.loop import Trainer
 
-USUAL_SECONDS, LONGEST_SECONDS = 20.0, 600.0  # between saves
-# How many times as long as a save takes must pass before the next: of the run, and of its best alone.
-PATIENCE, PATIENCE_FOR_BEST = 50, 100
+USUAL_SECONDS, LONGEST_SECONDS = 20.0, 600.0  # These bound the time between saves.
+# The wait before the next save is this multiple of the time that the last save took.
+WAIT_FACTOR, BEST_WAIT_FACTOR = 50, 100
 
 
 class Saver:
     def __init__(self, run_lock: RunLock, trainer: Trainer, saved: RunStatus | None) -> None:
         task = trainer.task
-        self._claim, self._run, self._trainer = run_lock, run_lock.run, trainer
+        self._run_lock, self._run, self._trainer = run_lock, run_lock.run, trainer
         self._log = RunLog(run_lock.run, len(task.series))
         self.status = saved or RunStatus(
             parameters=task.parameter_count(), headline=task.headline, series=task.series
@@ -40,41 +40,41 @@ class Saver:
             self.status = self.status.model_copy(update=known | {"format": FORMAT_VERSION})
         self.train_seconds = self.status.train_seconds
         self._saved_at = self._written_at = time.monotonic()
-        self._writing_seconds = 0.0  # what the last save took
+        self._writing_seconds = 0.0  # How long the last save took.
         self._best_loss = math.inf
-        self._held_best: Checkpoint | None = None  # most are outdone before they are worth writing
+        self._held_best: Checkpoint | None = None  # A new best waits here, since most are soon beaten.
         run_lock.follow()
-        with suppress(UserError):  # a missing or damaged best is simply replaced
+        with suppress(UserError):  # A missing or damaged best checkpoint is simply replaced.
             best = read_header(self._run.checkpoint_file("best")).sample_loss
             self._best_loss = math.inf if best is None else best
 
     def is_due(self, seconds: float | None) -> bool:
-        """If no time is set, a large model is saved less often."""
+        """Return whether it is time to save. Unless `seconds` is set, a large model is saved less often."""
         if seconds is None:
-            seconds = min(max(USUAL_SECONDS, PATIENCE * self._writing_seconds), LONGEST_SECONDS)
+            seconds = min(max(USUAL_SECONDS, WAIT_FACTOR * self._writing_seconds), LONGEST_SECONDS)
         return time.monotonic() - self._saved_at >= seconds
 
     def rewind_logs(self) -> list[dict[str, Any]]:
-        return self._claim.write(lambda: self._log.rewind(self._trainer.step))
+        return self._run_lock.write(lambda: self._log.rewind(self._trainer.step))
 
     def log_steps(self, lrs: list[float], losses: NDArray[np.float32]) -> None:
-        self._claim.write(lambda: self._log.add_steps(lrs, losses))
+        self._run_lock.write(lambda: self._log.add_steps(lrs, losses))
 
     def log_scores(self, entry: dict[str, Any]) -> None:
-        self._claim.write(lambda: self._log.add_entry(entry))
+        self._run_lock.write(lambda: self._log.add_entry(entry))
 
     def log_progress(self, updates: dict[str, float]) -> None:
-        self._claim.write(
+        self._run_lock.write(
             lambda: self._log.add_progress(self._trainer.step, round(self.train_seconds, 4), updates)
         )
 
     def write_config(self, config: Config) -> None:
-        self._claim.write(lambda: self._run.write_config(config))
+        self._run_lock.write(lambda: self._run.write_config(config))
 
     def save(self, config: Config, state: str, metrics: dict[str, float] | None = None) -> None:
         latest = self._checkpoint("latest", config, {"status": state, "metrics": metrics or {}})
         with self._timing():
-            self.write_best()  # first, so that the best on disk is never behind the latest's log
+            self.write_best()  # This goes first, so that the best on disk covers every logged score.
             self._write("latest", latest)
             self.status, self._saved_at = latest.header.status, time.monotonic()
             self.announce()
@@ -83,16 +83,17 @@ class Saver:
         return self.status.headline.as_loss(score) < self._best_loss
 
     def keep_if_best(self, config: Config, score: float) -> None:
-        """A copy waits in memory until it is written, if there is room for one."""
+        """Keep a new best checkpoint in memory to write later, or write it now if memory is short."""
         if not self.is_new_best(score):
             return
-        self._best_loss = loss = self.status.headline.as_loss(score)
-        self._held_best = best = self._checkpoint("best", config, {"status": "stopped", "metrics": {}}, loss)
+        self._best_loss = self.status.headline.as_loss(score)
+        best = self._checkpoint("best", config, {"status": "stopped", "metrics": {}}, self._best_loss)
+        self._held_best = best
         groups = best.weights, best.optimizer
         if 2 * sum(tensor.nbytes for group in groups for tensor in group.values()) > free_memory():
             try:
                 self.write_best()
-            finally:  # its tensors are the live ones
+            finally:  # These tensors are not copies, so the next step will change them.
                 self._held_best = None
             return
         weights, state = ({name: t.to("cpu", copy=True) for name, t in group.items()} for group in groups)
@@ -100,7 +101,7 @@ class Saver:
 
     def write_best_if_due(self) -> None:
         waited = time.monotonic() - self._written_at
-        if self._held_best and waited >= PATIENCE_FOR_BEST * self._writing_seconds:
+        if self._held_best and waited >= BEST_WAIT_FACTOR * self._writing_seconds:
             with self._timing():
                 self.write_best()
 
@@ -110,16 +111,16 @@ class Saver:
             self._held_best = None
 
     def save_elsewhere(self, config: Config) -> None:
-        """When the folder is gone. The logs went with it, and become gaps."""
-        self._claim.replace_lost_folder()
+        """Save to a new folder after the run's own has been deleted. The lost logs become gaps."""
+        self._run_lock.replace_lost_folder()
         self.write_config(config)
         self.rewind_logs()
         self.save(config, "stopped")
 
     def announce(self, **changes: Any) -> None:
-        """Says what became of the run since its latest checkpoint."""
+        """Apply `changes` to the status, and write status.json without saving a checkpoint."""
         self.status = self.status.model_copy(update=changes)
-        self._claim.write(lambda: self._run.write_status(self.status))
+        self._run_lock.write(lambda: self._run.write_status(self.status))
 
     def _checkpoint(
         self, which: Which, config: Config, outcome: dict[str, Any], sample_loss: float | None = None
@@ -127,7 +128,7 @@ class Saver:
         task, step = self._trainer.task, self._trainer.step
         progress = {"step": step, "total_steps": config.at(step).total_steps, "diverged_at": None}
         cost = {"train_seconds": round(self.train_seconds, 3), "device": task.runtime.device}
-        size = {"parameters": task.parameter_count()}  # a table of counts grows as it learns
+        size = {"parameters": task.parameter_count()}  # A table of counts grows as it learns.
         header = Header(
             status=self.status.model_copy(update=outcome | progress | cost | size),
             config=config,
@@ -144,8 +145,10 @@ class Saver:
         return Checkpoint(self._run.checkpoint_file(which), header, weights, self._trainer.optimizer.state)
 
     def _write(self, which: Which, checkpoint: Checkpoint) -> None:
-        self._claim.write(self._log.flush)
-        self._claim.write(lambda: save_checkpoint(replace(checkpoint, path=self._run.checkpoint_file(which))))
+        self._run_lock.write(self._log.flush)
+        self._run_lock.write(
+            lambda: save_checkpoint(replace(checkpoint, path=self._run.checkpoint_file(which)))
+        )
 
     @contextmanager
     def _timing(self) -> Iterator[None]:

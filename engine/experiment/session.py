@@ -1,4 +1,4 @@
-"""Training one run: the loop's steps, with logging, validation and checkpoints around them."""
+"""Trains one run: the loop's steps, with logging, validation and checkpoints around them."""
 
 import math
 from collections.abc import Mapping
@@ -30,19 +30,19 @@ from engine.runs.status import RunStatus
 from engine.runtime.plan import require_memory_to_change
 from engine.training.loop import Trainer
 
-# How long to try to score the checkpoint of a run that did not finish.
+# These limit the time spent on scoring a run that was stopped or has diverged.
 STOP_SCORING_SECONDS, DIVERGED_SCORING_SECONDS = 0.4, 10.0
 
 
 class Session:
-    """Holds the run's lock until closed. Its jobs can be dropped at any yield, and started again."""
+    """Trains a run, and holds its lock until closed. Its jobs can be cancelled at any yield and restarted."""
 
     def __init__(self, run_lock: RunLock, trainer: Trainer, saved: RunStatus | None) -> None:
         self.run = run_lock.run
         self.trainer = trainer
         self.task = trainer.task
-        self.usable = True  # False once the weights in memory must not be saved
-        self._claim = run_lock
+        self.usable = True  # This turns False once the weights in memory must not be saved.
+        self._run_lock = run_lock
         self._reported_path = run_lock.run.path
         self._divergence = DivergenceCheck(trainer)
         self._saver = Saver(run_lock, trainer, saved)
@@ -67,12 +67,12 @@ class Session:
 
     @property
     def status(self) -> RunStatus:
-        """Of the latest checkpoint."""
+        """The status as of the latest checkpoint."""
         return self._saver.status
 
     @property
     def latest_scores(self) -> dict[str, float]:
-        """On the validation sample."""
+        """The most recent metrics on the validation sample."""
         return dict(self._entry["metrics"]) if self._entry else {}
 
     @property
@@ -80,7 +80,7 @@ class Session:
         return self._saver.train_seconds
 
     def train(self, until: float = math.inf) -> Job[None]:
-        """To the end of the run, which it scores and saves, or only to step `until`."""
+        """Train to the end of the run, then score and save it. With `until`, return at that step instead."""
         yield from self.locate()
         if self._finished:
             return
@@ -94,8 +94,8 @@ class Session:
         yield Unsaved(self._training)
 
     def locate(self) -> Job[None]:
-        """Reports it if the run's folder has been moved."""
-        self._claim.follow()
+        """Yield RunMoved if the run's folder has been moved."""
+        self._run_lock.follow()
         if self.run.path != self._reported_path:
             moved_from, self._reported_path = self._reported_path, self.run.path
             yield RunMoved(self.run.path, moved_from)
@@ -105,7 +105,8 @@ class Session:
         values = self.trainer.current.differences(self.trainer.current.with_values(values))
         if not values:
             return None
-        changed, before = with_live_change(self.config, self.step, values), self.trainer.current.train
+        changed = with_live_change(self.config, self.step, values)
+        before = self.trainer.current.train
         self._require_trainable(changed.at(self.step))
         self.trainer.use(changed)
         if self._training:
@@ -119,7 +120,7 @@ class Session:
         return Notice(f"From step {self.step:,}: {listed}.{self._rate_note(before)}")
 
     def _rate_note(self, before: TrainSettings) -> str:
-        """A longer run stretches its schedule, and so undoes some of the decay."""
+        """Warn if making the run longer has stretched its schedule, and so raised the learning rate."""
         now = self.trainer.current.train
         if now.steps <= before.steps or lr_share(now, self.step) < 2 * lr_share(before, self.step):
             return ""
@@ -129,7 +130,7 @@ class Session:
         )
 
     def pause(self) -> None:
-        """Save now. The splits are scored too if that is quick, since someone is waiting."""
+        """Save now. The splits are scored too if that is quick, since the user is waiting."""
         if not self.usable or not self._training:
             return
         try:
@@ -148,7 +149,7 @@ class Session:
                 self._saver.save_elsewhere(self.config)
                 raise RunLostError(f"{error} Step {self.step:,} is saved in {self.run.path}") from None
         finally:
-            self._claim.release()
+            self._run_lock.release()
 
     @property
     def _total(self) -> int:
@@ -191,17 +192,19 @@ class Session:
         return self._entry is not None and self._entry["step"] == self.step
 
     def _needs_validation(self) -> bool:
-        if self._is_scored:  # a kill or a full disk may have come between its score and its best checkpoint
+        if self._is_scored:  # A kill may have come after the score was logged, but before `best` was saved.
             return self._saver.is_new_best(self.latest_scores[self.task.headline.key])
         return is_due(self.config, self.trainer.current, self.step)
 
     def _advance(self, until: float) -> Progress:
+        """Take a burst of steps and log them. Raise DivergedError if a loss passes the ceiling."""
         trainer, first = self.trainer, self.step
         stop = int(min(until, next_validation(trainer.current, first + 1), self._total))
         measured = next_measured_step(trainer.current, first + 1)
         before = sample_weights(trainer.optimizer) if measured == first + 1 else None
-        stop = min(stop, measured if before is not None else measured - 1)  # a measured step is taken alone
-        self.usable = False  # an error part-way leaves weights that belong to no step
+        # A measured step is a burst of its own, so that the weights can be compared before and after it.
+        stop = min(stop, measured if before is not None else measured - 1)
+        self.usable = False  # An error during the burst would leave the weights half updated.
         timer = trainer.timer
         lrs, losses = trainer.burst(partial(learning_rate, trainer.settings), stop)
         self._saver.train_seconds += timer.last_seconds
@@ -211,16 +214,15 @@ class Session:
         try:
             self._saver.log_steps(lrs[: good + 1], losses[: good + 1])
         except OSError:
-            self.usable = False  # a checkpoint must not be ahead of its log
+            self.usable = False  # A checkpoint must not be ahead of its log.
             raise
         if len(bad):
             raise DivergedError(first + int(good) + 1)
         if before is not None:
             self._saver.log_progress(update_ratios(before, sample_weights(trainer.optimizer)))
-        val_loss, speed = self.latest_scores.get(self.task.headline.key), timer.steps_per_second
-        return Progress(
-            self.run.path, self.step, self._total, float(losses[:, 0].mean()), lrs[-1], speed, val_loss
-        )
+        loss = float(losses[:, 0].mean())
+        score = self.latest_scores.get(self.task.headline.key)
+        return Progress(self.run.path, self.step, self._total, loss, lrs[-1], timer.steps_per_second, score)
 
     def _validate(self) -> Job[None]:
         yield from self.task.calibrate()
@@ -247,10 +249,10 @@ class Session:
         self._saver.write_best_if_due()
 
     def _diverge(self, step: int, scoring_seconds: float) -> Job[None]:
-        """Falls back on the last good checkpoint, which is what the run's results then describe."""
+        """Mark the run as diverged, and report the scores of its last good checkpoint."""
         self.usable = False
         self._saver.write_best()
-        self._claim.write(self.run.promote_newer_best)
+        self._run_lock.write(self.run.promote_newer_best)
         latest = self.run.checkpoint_file()
         self._saver.status = read_header(latest).status
         self._saver.announce(status="diverged", diverged_at=step)

@@ -1,6 +1,6 @@
-"""How large a model is and how fast it trains, measured on a copy that is thrown away.
+"""Estimates a model's size and training speed, using a temporary copy of the model.
 
-This takes turns with training, so a large batch or model is timed in small and scaled up.
+The playground's training waits meanwhile, so a large batch or model is timed at a small size and scaled up.
 """
 
 import math
@@ -22,7 +22,7 @@ from engine.training.loop import Trainer
 from engine.training.optimizers import Optimizer
 
 LONGEST_STEP_SECONDS = 0.2
-GROWTH = 4
+GROWTH = 4  # Each timed batch is this many times as large as the one before.
 # Beyond these, even a step on one example would take long, or much memory.
 MOST_PARAMETERS, MOST_FLOATS, MOST_COUNTED = 4_000_000, 20_000_000, 1_000_000
 
@@ -33,7 +33,8 @@ def estimate(plan: Plan, build: Callable[[], Task], patient: bool, duration: flo
     if _is_large(plan) and not patient:
         seconds = yield from _time_operations(plan)
     else:
-        seconds = yield from (_time_steps if patient else _time_growing_batches)(Trainer(build()), duration)
+        time_it = _time_steps if patient else _time_growing_batches
+        seconds = yield from time_it(Trainer(build()), duration)
     seconds /= TRAINING_SHARE
     steps = steps_at(seconds, minutes) if minutes else plan.config.total_steps
     vocab_size = len(plan.tokenizer)
@@ -50,7 +51,7 @@ def _is_large(plan: Plan) -> bool:
 
 
 def _time_operations(plan: Plan) -> Job[float]:
-    """Seconds per step, from the speed of the three things that a step does, each timed on one layer."""
+    """Estimate the seconds per step by timing a matmul, a softmax and an update on one small layer."""
     config, device = plan.config, plan.runtime.device
     layer, inputs = nn.Linear(768, 1024, device=device), torch.ones(512, 768, device=device)
     if not config.model.learns_by_gradient:
@@ -72,7 +73,7 @@ def _time_operations(plan: Plan) -> Job[float]:
 
 
 def _seconds(plan: Plan, action: Callable[[], object]) -> Job[float]:
-    """The quicker of two tries, since a first one is slow."""
+    """Time `action` twice and return the shorter time, since the first call is slow."""
     tries = []
     for _ in range(2):
         yield Working("timing a small layer")
@@ -80,19 +81,19 @@ def _seconds(plan: Plan, action: Callable[[], object]) -> Job[float]:
         started = time.perf_counter()
         with plan.runtime.autocast():
             action()
-        torch.zeros(1, device=plan.runtime.device).item()  # waits for a GPU to catch up
+        torch.zeros(1, device=plan.runtime.device).item()  # This waits for the GPU to finish.
         tries.append(time.perf_counter() - started)
     return min(tries)
 
 
 def _time_growing_batches(trainer: Trainer, duration: float) -> Job[float]:
-    """Stops short of a batch that would take long, and extends the line through the last two."""
+    """Time ever larger batches. If the next would take too long, extrapolate from the last two."""
     config, train = trainer.current, trainer.settings
-    size, smaller, smaller_seconds = 2, 0, 0.0  # batch norm cannot train on one example
+    size, smaller, smaller_seconds = 2, 0, 0.0  # Batch norm cannot train on one example.
     while size < train.batch_size:
         trainer.use(config.with_values({"train.batch_size": size, "train.accumulate": 1}))
         seconds = yield from _time_steps(trainer, 0.005)
-        # Noise can make the line slope down, and no example is free.
+        # Noise can make a larger batch seem faster, so the cost per example has a floor.
         per_example = max(seconds - smaller_seconds, seconds / GROWTH) / (size - smaller)
         larger = min(GROWTH * size, train.batch_size)
         if smaller and seconds + per_example * (larger - size) > LONGEST_STEP_SECONDS:
@@ -103,9 +104,9 @@ def _time_growing_batches(trainer: Trainer, duration: float) -> Job[float]:
 
 
 def _time_steps(trainer: Trainer, duration: float) -> Job[float]:
-    """Seconds per step."""
-    trainer.use(trainer.current)  # without the changes to come
-    trainer.advance([1e-9])  # the first step is slow
+    """Return the seconds per step, measured over about `duration` seconds."""
+    trainer.use(trainer.current)  # This drops any changes of settings at later steps.
+    trainer.advance([1e-9])  # The first step is slow, so it is not timed.
     spent = 0.0
     while spent < duration:
         yield Working("timing a few steps")

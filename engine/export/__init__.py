@@ -1,1 +1,1 @@
-"""Handing a run to other tools: its model, its tokenizer and its logs."""
+"""Exports a run's model, tokenizer and logs for other tools."""

@@ -1,4 +1,4 @@
-"""Samples in a file of their own."""
+"""Writes samples and tables to files, and checks that a file's name suits its format."""
 
 import csv
 import json
@@ -12,19 +12,17 @@ from engine.errors import UserError
 from engine.events import Sample
 from engine.text import visible_with_tabs
 
-# Any other dot in a folder's name is harmless, as in model-v0.2.
+# An export's folder may not end in one of these. Any other dot is harmless, as in model-v0.2.
 FILE_SUFFIXES = {".gguf", ".onnx", ".safetensors", ".pt", ".pth", ".bin", ".zip", ".tar", ".gz", ".tgz"}
-FORMULA_STARTS = ("=", "+", "-", "@")
-Rows = Iterable[Sequence[object]]
-SEPARATOR = "\n---\n"
-SUFFIXES = (".txt", ".md", ".csv", ".json")
-
-
 FILE_SUFFIXES |= {".html", ".csv", ".json", ".txt"}
+SAMPLE_SUFFIXES = (".txt", ".md", ".csv", ".json")
+FORMULA_STARTS = ("=", "+", "-", "@")
+SEPARATOR = "\n---\n"
+Rows = Iterable[Sequence[object]]
 
 
 def require_suffix(path: Path, what: str, suffixes: Sequence[str]) -> None:
-    """A name without any suffix promises no format, and passes."""
+    """Refuse a name whose suffix is not among `suffixes`. A name with no suffix is accepted."""
     if path.suffix and path.suffix.lower() not in suffixes:
         *others, last = suffixes
         raise UserError(
@@ -49,12 +47,12 @@ def write_table(path: Path, headings: Sequence[object], rows: Rows, encoding: st
 
 
 def write_text_table(path: Path, headings: Sequence[object], rows: Rows) -> None:
-    """For anyone's text. Without a byte-order mark, Excel takes the file for the local code page."""
+    """Write a CSV of untrusted text. Excel needs the byte-order mark to read it as UTF-8."""
     write_table(path, [*map(_as_text, headings)], ([*map(_as_text, row)] for row in rows), "utf-8-sig")
 
 
 def _as_text(cell: object) -> object:
-    """Control characters are spelled out, and an apostrophe keeps a spreadsheet from running a formula."""
+    """Escape control characters, and add an apostrophe if a spreadsheet would run the cell as a formula."""
     if not isinstance(cell, str):
         return cell
     text = visible_with_tabs(cell)
@@ -62,12 +60,12 @@ def _as_text(cell: object) -> object:
 
 
 def as_text(samples: Sequence[str], is_running_text: bool) -> str:
-    """One a line, if each is one line."""
+    """Join samples one per line, or with SEPARATOR if a sample may span several lines."""
     return (SEPARATOR if is_running_text or any("\n" in each for each in samples) else "\n").join(samples)
 
 
 def require_new_file(path: Path) -> None:
-    require_suffix(path, "Samples", SUFFIXES)
+    require_suffix(path, "Samples", SAMPLE_SUFFIXES)
     if os.path.lexists(path):
         raise UserError(f"{path} exists already. Give a new name.")
 
@@ -83,7 +81,7 @@ def save_by_category(samples: Sequence[Sample], path: Path) -> None:
 
 
 def _save(path: Path, text: str, value: object, headings: list[str], rows: Iterable[list[str]]) -> None:
-    """In the form that the file's name asks for."""
+    """Write `rows` as CSV, `value` as JSON, or `text`, according to the file's suffix."""
     require_new_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:

@@ -1,4 +1,4 @@
-"""An exported run: one new folder, written whole or not at all."""
+"""Exports a run to a new folder, which appears either complete or not at all."""
 
 import importlib.util
 import json
@@ -30,18 +30,18 @@ from engine.export.onnx import require_onnx, vocabulary, write_onnx
 from engine.export.tokenizer import end_tokens, library_tokenizer, named_tokens, tokenizer_config
 from engine.job import Job
 from engine.models.formats import in_transformers, obstacles
-from engine.pretrained.stored import BESIDE_THE_MODEL
+from engine.pretrained.stored import EXTRA_WEIGHT_FILES
 from engine.runs.checkpoint import Header
 from engine.runs.folder import EXPORT_HEADER
 from engine.runs.history import RunHistory
 
 ROWS_AT_ONCE = 50_000
-TENSORBOARD_POINTS = 4096  # a series; TensorBoard itself shows 1,000
+TENSORBOARD_POINTS = 4096  # The limit for each series. TensorBoard itself shows 1,000 points.
 Format = Literal["transformers", "onnx", "gguf"]
 
 
 def write_csv(history: RunHistory, folder: Path) -> Job[None]:
-    """Only numbers are written. The logged samples quote validation prompts, and may copy training rows."""
+    """Write the logged numbers. The logged samples are left out, since they may quote the data."""
     names = list(dict.fromkeys(name for entry in history.entries for name in entry["metrics"]))
     scores = ([entry["step"], *map(entry["metrics"].get, names)] for entry in history.entries)
     write_table(folder / "validation.csv", ["step", *names], scores)
@@ -53,7 +53,7 @@ def write_csv(history: RunHistory, folder: Path) -> Job[None]:
             yield Working("writing steps.csv", start / history.step)
             rows = history.rows(start, min(history.step, start + ROWS_AT_ONCE))
             numbered = np.column_stack([start + 1 + np.arange(len(rows)), rows])
-            file.write(line * len(rows) % tuple(numbered.ravel().tolist()))  # far faster than row by row
+            file.write(line * len(rows) % tuple(numbered.ravel().tolist()))  # This is far faster than a loop.
 
 
 def require_tensorboard() -> None:
@@ -62,7 +62,7 @@ def require_tensorboard() -> None:
 
 
 def write_tensorboard(history: RunHistory, folder: Path) -> Job[None]:
-    """A long run's steps are written as the means of equal groups."""
+    """Write TensorBoard event files. A long run's steps are averaged in equal groups."""
     from tensorboard.summary import Writer
 
     with closing(Writer(str(folder.resolve()))) as writer:
@@ -75,14 +75,14 @@ def write_tensorboard(history: RunHistory, folder: Path) -> Job[None]:
             for name, value in entry["metrics"].items():
                 writer.add_scalar(name.replace("val_", "val/", 1), value, entry["step"])
     (events,) = folder.iterdir()
-    events.rename(folder / "events.out.tfevents.nplm-tui")  # the library names it after this computer
+    events.rename(folder / "events.out.tfevents.nplm-tui")  # The original name reveals the host's name.
 
 
 @dataclass(frozen=True)
 class Exported:
     step: int
-    architecture: str | None  # the class that transformers loads it as
-    obstacles: tuple[str, ...]  # the settings that no model in transformers can follow
+    architecture: str | None  # The class that transformers loads the model as.
+    obstacles: tuple[str, ...]  # The settings that no model in transformers supports.
     files: tuple[str, ...]
 
 
@@ -108,15 +108,16 @@ def export_run(
         if form == "onnx":
             write_onnx(loaded.sampling_model, loaded.tokenizer, folder / "model.onnx")
             _write_json(folder / "vocabulary.json", vocabulary(loaded.tokenizer))
-        if form == "gguf":  # which holds the tokenizer too, and may be too large to write twice
+        if form == "gguf":  # This file holds the tokenizer too. The weights are too large to write twice.
             write_gguf(loaded.model, loaded.tokenizer, to.resolve().name, folder / "model.gguf")
         else:
             architecture = _write_model(loaded, settings.model, folder)
             _write_tokenizer(loaded.tokenizer, settings.model.context, folder)
         _write_header(header, settings, folder)
         (folder / "settings.toml").write_text(to_toml(settings), "utf-8")
-        if loaded.run.exists():  # an export has no logs
-            yield from write_csv(history := RunHistory(loaded.run), folder)
+        if loaded.run.exists():  # The source may itself be an export, which has no logs.
+            history = RunHistory(loaded.run)
+            yield from write_csv(history, folder)
             if tensorboard:
                 yield from write_tensorboard(history, folder / "tensorboard")
         files = tuple(sorted(path.name for path in folder.iterdir()))
@@ -129,8 +130,8 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
     header, weights = checkpoint.header, loaded.model.as_written.cpu().state_dict()
     ids = {"bos_token_id": tokenizer.start, "eos_token_id": tokenizer.boundary}
     config: dict[str, Any] = {"model_type": "nplm-tui", "model": settings.exported()}
-    if theirs := in_transformers(loaded.model):
-        config, weights = theirs
+    if converted := in_transformers(loaded.model):
+        config, weights = converted
         generation = {
             "bos_token_id": tokenizer.start,
             "eos_token_id": end_tokens(tokenizer) or None,
@@ -144,20 +145,19 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
     if isinstance(settings, OwnSettings):
         (to / settings.file_name).write_text(settings.code, "utf-8")
 
-    for part in BESIDE_THE_MODEL:
-        if tensors := {
-            name: each for name, each in checkpoint.weights.items() if name.startswith(f"{part}.")
-        }:
+    for part in EXTRA_WEIGHT_FILES:
+        tensors = {name: each for name, each in checkpoint.weights.items() if name.startswith(f"{part}.")}
+        if tensors:
             _write_weights(to / f"{part}.safetensors", tensors)
     if "task" in header.extras:
         _write_json(to / "task.json", header.extras["task"])
-    return str(config["architectures"][0]) if theirs else None
+    return str(config["architectures"][0]) if converted else None
 
 
 def _write_header(header: Header, settings: Config, to: Path) -> None:
-    """Writes what it takes to open the export again.
+    """Write the metadata that nplm-tui needs to open the export again.
 
-    The fields are copied one by one, so that nothing which a checkpoint knows of its data gets out unnoticed.
+    The fields are copied one by one, so that a new field cannot leak details of the data unnoticed.
     """
     shared = Header(
         status=header.status.model_copy(update={"format": FORMAT_VERSION}),
@@ -172,9 +172,9 @@ def _write_header(header: Header, settings: Config, to: Path) -> None:
 
 
 def _without_example_prompts(state: dict[str, Any]) -> dict[str, Any]:
-    """They are validation rows. An empty one stands in, since having prompts marks a model that answers.
+    """Remove a tokenizer's example prompts, which are rows of the validation split.
 
-    Categories stay, because each is a token of the vocabulary.
+    One empty prompt remains, to show that the model answers prompts. Categories are tokens, so they stay.
     """
     return state | {"prompts": [""]} if "prompts" in state and not state.get("are_categories") else state
 
@@ -190,6 +190,6 @@ def _write_json(path: Path, values: dict[str, Any]) -> None:
 
 
 def _write_weights(path: Path, weights: dict[str, Tensor]) -> None:
-    """Cloned, since safetensors refuses tied weights."""
+    # The weights are cloned because safetensors refuses tied weights.
     copies = {name: weight.clone(memory_format=torch.contiguous_format) for name, weight in weights.items()}
     path.write_bytes(save(copies, {"format": "pt"}))

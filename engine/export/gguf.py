@@ -1,4 +1,4 @@
-"""A model for llama.cpp: one file, with the weights, the tokenizer and any chat template."""
+"""Exports a model for llama.cpp, as one GGUF file with the weights, the tokenizer and any chat template."""
 
 import importlib.util
 import json
@@ -17,41 +17,43 @@ from engine.models.formats.llama_cpp import ADAPTERS, llama_cpp_form
 from engine.runs.checkpoint import Checkpoint
 
 SPELLINGS = {byte: character for character, byte in BYTES.items()}
-LLAMA_3_WORDS = r"\p{N}{1,3}"  # the part of its pattern that no other has
+LLAMA_3_WORDS = r"\p{N}{1,3}"  # Only Llama 3's pre-tokenizer pattern contains this.
 
 
 @dataclass(frozen=True)
-class Pieces:
-    tokens: list[str]  # one more than the model has, if it has none that ends a text
+class BpeVocabulary:
+    tokens: list[str]  # An end token is appended if the model has none.
     merges: list[str]
     special: set[int]
-    added: set[int]  # found in a text as they are, and never built by merges
-    splitter: str  # llama.cpp's name for the rule that cuts text into words first
+    added: set[int]  # These tokens are matched literally, and never built by merges.
+    splitter: str  # llama.cpp's name for the pre-tokenizer, which splits text into words.
     end: int
 
 
-def pieces_of(tokenizer: Tokenizer) -> Pieces:
+def bpe_vocabulary(tokenizer: Tokenizer) -> BpeVocabulary:
     plain, end = tokenizer.plain, tokenizer.boundary
     if isinstance(plain, BpeTokenizer):
-        tokens, merges, splitter = _learned(plain)
-        special, added, end = plain.special_ids, plain.added_ids, plain.end if end is None else end
+        tokens, merges, splitter = _from_bpe(plain)
+        special, added = plain.special_ids, plain.added_ids
+        end = plain.end if end is None else end
     elif isinstance(plain, CharTokenizer):
-        tokens, merges, splitter = *_characters(plain), "gpt-2"
-        special, added = set(), set()
+        tokens, merges = _from_characters(plain)
+        splitter, special, added = "gpt-2", set(), set()
     else:
         raise UserError(
             'llama.cpp has no tokenizer like data.tokenizer = "word". Train with "char" or "bpe".'
         )
     marks = range(len(plain), len(tokenizer))
     tokens += map(tokenizer.label, marks)
-    if end is None:  # llama.cpp would take an ordinary token for it
-        tokens, end = [*tokens, END_OF_TEXT], len(tokens)
-    # It refuses a file without merges, so one is made up that never applies.
-    return Pieces(tokens, merges or ["Ā Ā"], {*special, *marks, end}, added, splitter, end)
+    if end is None:  # llama.cpp would otherwise treat an ordinary token as the end.
+        end = len(tokens)
+        tokens.append(END_OF_TEXT)
+    # llama.cpp refuses a file without merges, so one is made up that never applies.
+    return BpeVocabulary(tokens, merges or ["Ā Ā"], {*special, *marks, end}, added, splitter, end)
 
 
-def _characters(tokenizer: CharTokenizer) -> tuple[list[str], list[str]]:
-    """A character of several bytes is merged from them, a byte at a time."""
+def _from_characters(tokenizer: CharTokenizer) -> tuple[list[str], list[str]]:
+    """Express a character vocabulary as byte-level BPE, where a multi-byte character is built by merges."""
     tokens, merges = [], dict[str, int]()
     for token in range(len(tokenizer)):
         spelt = "".join(SPELLINGS[byte] for byte in tokenizer.decode([token]).encode())
@@ -60,12 +62,12 @@ def _characters(tokenizer: CharTokenizer) -> tuple[list[str], list[str]]:
     return tokens, sorted(merges, key=merges.__getitem__)
 
 
-def _learned(tokenizer: BpeTokenizer) -> tuple[list[str], list[str], str]:
+def _from_bpe(tokenizer: BpeTokenizer) -> tuple[list[str], list[str], str]:
     definition = json.loads(tokenizer.definition)
     splitter = _splitter(definition.get("pre_tokenizer") or {})
     if splitter is None or (definition.get("normalizer") or {"type": "NFC"})["type"] != "NFC":
         raise UserError(
-            "The base's tokenizer is not of a kind that we can write for llama.cpp: byte-level pieces. "
+            "The base's tokenizer is not of a kind that we can write for llama.cpp: byte-level BPE. "
             "Export the run without --format, for transformers."
         )
     merges = [each if isinstance(each, str) else " ".join(each) for each in definition["model"]["merges"]]
@@ -100,7 +102,7 @@ def require_gguf(checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
             f"llama.cpp has no model with {' or '.join(in_the_way)}. "
             'It runs a GPT that writes text, with model.style = "llama" or "gpt2".'
         )
-    pieces_of(tokenizer)
+    bpe_vocabulary(tokenizer)
     if importlib.util.find_spec("gguf") is None:
         raise UserError("--format gguf needs llama.cpp's library beside nplm-tui: pip install gguf")
 
@@ -108,15 +110,15 @@ def require_gguf(checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
 def write_gguf(model: LanguageModel, tokenizer: Tokenizer, name: str, path: Path) -> None:
     import gguf
 
-    pieces = pieces_of(tokenizer)
-    form = llama_cpp_form(model.cpu().state_dict(), model.settings, len(pieces.tokens))
+    vocab = bpe_vocabulary(tokenizer)
+    form = llama_cpp_form(model.cpu().state_dict(), model.settings, len(vocab.tokens))
     writer = gguf.GGUFWriter(path, form.architecture)
     writer.add_name(name)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     for key, value in form.sizes.items():
         add = writer.add_float32 if isinstance(value, float) else writer.add_uint32
         add(f"{form.architecture}.{key}", value)  # type: ignore[arg-type]
-    _add_tokens(writer, pieces, tokenizer)
+    _add_tokens(writer, vocab, tokenizer)
     for tensor_name, weight in form.weights.items():
         writer.add_tensor(tensor_name, weight.contiguous().numpy())
     try:
@@ -127,27 +129,27 @@ def write_gguf(model: LanguageModel, tokenizer: Tokenizer, name: str, path: Path
         writer.close()
 
 
-def _add_tokens(writer: Any, pieces: Pieces, tokenizer: Tokenizer) -> None:
-    writer.add_tokenizer_model("gpt2")  # its name for byte-level pieces
-    writer.add_tokenizer_pre(pieces.splitter)
-    writer.add_token_list(pieces.tokens)
-    writer.add_token_types([_type_of(token, pieces) for token in range(len(pieces.tokens))])
-    writer.add_token_merges(pieces.merges)
+def _add_tokens(writer: Any, vocab: BpeVocabulary, tokenizer: Tokenizer) -> None:
+    writer.add_tokenizer_model("gpt2")  # This is llama.cpp's name for byte-level BPE.
+    writer.add_tokenizer_pre(vocab.splitter)
+    writer.add_token_list(vocab.tokens)
+    writer.add_token_types([_type_of(token, vocab) for token in range(len(vocab.tokens))])
+    writer.add_token_merges(vocab.merges)
     named = named_tokens(tokenizer)
     # llama.cpp puts this token before a text if it is told to, and a chat template writes it as bos_token.
     adds_start = tokenizer.begins_with_start
     writer.add_bos_token_id(tokenizer.start if adds_start else named.get("bos_token", tokenizer.start))
     writer.add_add_bos_token(adds_start)
-    writer.add_eos_token_id(named.get("eos_token", pieces.end))
-    writer.add_eot_token_id(pieces.end)  # it stops at this one too
-    writer.add_pad_token_id(named.get("pad_token", pieces.end))
+    writer.add_eos_token_id(named.get("eos_token", vocab.end))
+    writer.add_eot_token_id(vocab.end)  # llama.cpp stops at this token too.
+    writer.add_pad_token_id(named.get("pad_token", vocab.end))
     if tokenizer.chat_template:
         writer.add_chat_template(tokenizer.chat_template)
 
 
-def _type_of(token: int, pieces: Pieces) -> int:
+def _type_of(token: int, vocab: BpeVocabulary) -> int:
     from gguf import TokenType
 
-    if token in pieces.special:
+    if token in vocab.special:
         return TokenType.CONTROL
-    return TokenType.USER_DEFINED if token in pieces.added else TokenType.NORMAL
+    return TokenType.USER_DEFINED if token in vocab.added else TokenType.NORMAL

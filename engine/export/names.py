@@ -1,4 +1,4 @@
-"""Paths as others get to see them. A full one gives away its owner's name and how their disk is laid out."""
+"""Shortens paths for reports and exports. A full path reveals a user's name and their folders."""
 
 import re
 from collections.abc import Iterable
@@ -12,12 +12,12 @@ from engine.config.fields import PATH_KEYS
 from engine.config.places import as_a_path
 
 PATH_START = r"(?<![\w.:/\\])"
-ROOT = r"(?:[A-Za-z]:|\\)?[/\\][^\s/\\]+"  # with the first folder, or a server's name
-FOLDERS = r"[/\\](?:[^\s/\\]+[/\\])*"  # up to a file's name
+ROOT = r"(?:[A-Za-z]:|\\)?[/\\][^\s/\\]+"  # This includes the first folder, or a server's name.
+FOLDERS = r"[/\\](?:[^\s/\\]+[/\\])*"  # This matches everything up to a file's name.
 
 
 class ShortNames:
-    """A path is known by its last part. Those that share one keep as many folders as tell them apart."""
+    """Shortens each path to its last part, plus as many folders as it takes to tell equal names apart."""
 
     def __init__(self, configs: Iterable[Config], folders: Iterable[Path] = ()) -> None:
         values = [config.get(key) for config in configs for key in PATH_KEYS]
@@ -29,7 +29,7 @@ class ShortNames:
         self._paths = re.compile(f"{PATH_START}(?:{'|'.join([*known, ROOT + FOLDERS])})")
 
     def text(self, text: str | Path) -> str:
-        """A path, or a message that may quote some. One that was not foreseen loses its folders too."""
+        """Shorten every path in a text. A path that this object was not given loses its folders too."""
         return self._paths.sub(lambda path: self._names.get(path[0], ""), str(text))
 
     def value(self, key: str, value: Any) -> Any:
@@ -40,14 +40,13 @@ class ShortNames:
 
     def config(self, config: Config) -> Config:
         paths = {key: self.value(key, value) for key in PATH_KEYS if (value := config.get(key))}
-        # With its text given, a model's file need not be where its short name says.
-        return config.with_values(
-            paths | {"model.code": code} if (code := config.get("model.code")) else paths
-        )
+        if code := config.get("model.code"):  # With the code given, the model's file need not exist.
+            paths["model.code"] = code
+        return config.with_values(paths)
 
 
 def _fixed_part(value: str | None) -> PurePath | None:
-    """An absolute path from any system, up to its first wildcard."""
+    """Return an absolute POSIX or Windows path up to its first wildcard, or None for any other value."""
     for flavour in (PurePosixPath, PureWindowsPath):
         if (path := flavour(value or "")).is_absolute():
             return flavour(*takewhile(lambda part: "*" not in part, path.parts))
@@ -55,11 +54,11 @@ def _fixed_part(value: str | None) -> PurePath | None:
 
 
 def _home() -> Path:
-    return Path(expanduser("~")).resolve()  # as a run's paths are
+    return Path(expanduser("~")).resolve()  # A run's paths are resolved too.
 
 
 def _parts(path: PurePath) -> tuple[str, ...]:
-    """The home folder is named after its owner, so it goes by ~."""
+    """Split a path into its parts, with ~ for the home folder, whose name reveals the user's."""
     home = _home()
     return ("~", *path.relative_to(home).parts) if path.is_relative_to(home) else path.parts[1:]
 

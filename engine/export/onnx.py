@@ -1,4 +1,4 @@
-"""A model for onnxruntime, which needs no torch. Every family gets the same interface."""
+"""Exports a model for onnxruntime, which needs no torch. Every model family gets the same interface."""
 
 import importlib.util
 import logging
@@ -20,13 +20,13 @@ from engine.models.mixture import Mixture
 from engine.runs.checkpoint import Checkpoint
 from engine.sampling.predict import kept_on_overflow
 
-OPSET = 18  # the oldest that torch's exporter writes
+OPSET = 18  # This is the oldest opset that torch's exporter writes.
 
 
 class NextToken(nn.Module):
-    """The tokens so far, however many -> the next one's logits: (T,) -> (V,).
+    """Maps any number of tokens to the logits of the next one: (T,) -> (V,).
 
-    The model inside always gets one whole context, so that it is exported at one size, loops and all.
+    The inner model always gets one full context, so it is exported at a fixed size and its loops unroll.
     """
 
     def __init__(self, model: LanguageModel, padding: int) -> None:
@@ -36,10 +36,10 @@ class NextToken(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         context, kept = self.model.context, kept_on_overflow(self.model)
-        length = torch.ones_like(tokens).sum()  # as a tensor, or the exporter would fix it
+        length = torch.ones_like(tokens).sum()  # The exporter would turn len(tokens) into a constant.
         # The window slides as in sampling: it fills up, drops back to `kept`, and fills again.
         seen = torch.where(length <= context, length, kept + (length - context - 1) % (context - kept + 1))
-        # A sequence model never sees what follows a token. The others expect padding before it.
+        # A sequence model is causal, so it is padded on the right. The others expect padding on the left.
         places = torch.arange(context) + length - (seen if self.model.sequential else context)
         is_real = (places >= 0) & (places < length)
         window = torch.where(is_real, tokens[places * is_real], self.padding)
@@ -53,7 +53,7 @@ class NextToken(nn.Module):
 
 
 class ScannedCounts(Counts):
-    """ONNX has no binary search. For the one context that it is asked about, this looks at every key."""
+    """A count table that scans all of its keys for a single context, because ONNX has no binary search."""
 
     def after(self, contexts: Tensor) -> Tensor:
         tokens = self.keys - self.key_of(contexts) * self.base
@@ -102,23 +102,27 @@ def write_onnx(model: LanguageModel, tokenizer: Tokenizer, path: Path) -> None:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(f"torch cannot write this model as ONNX: {cause}") from None
     assert program is not None
-    ClearMetadataAndDocStringPass()(program.model)  # which holds stack traces, with this computer's paths
+    ClearMetadataAndDocStringPass()(
+        program.model
+    )  # The metadata has stack traces with this computer's paths.
     program.save(path)
 
 
 def vocabulary(tokenizer: Tokenizer) -> dict[str, Any]:
-    """Tokens that are no text are written as nothing: an item's end has a label that may be a character."""
+    """Return the contents of vocabulary.json. Special tokens are given an empty text."""
     silent = {tokenizer.boundary, *tokenizer.added.values()}
     tokens = ["" if token in silent else tokenizer.label(token) for token in range(len(tokenizer))]
     known = {"tokens": tokens, "start": tokenizer.start, "end": tokenizer.boundary}
     if tokenizer.categories:
         return known | {"categories": dict(tokenizer.added)}
-    return known | ({"answer": tokenizer.added[JOINT]} if tokenizer.added else {})
+    if tokenizer.added:
+        return known | {"answer": tokenizer.added[JOINT]}
+    return known
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter talks of torch's own insides."""
+    """Silence the exporter's warnings, which are about torch's internals."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

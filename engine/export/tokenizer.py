@@ -1,4 +1,4 @@
-"""Any tokenizer of ours in the form of the tokenizers library, with the same ids."""
+"""Converts any of our tokenizers to the format of the tokenizers library, keeping the same ids."""
 
 from contextlib import suppress
 from typing import Any
@@ -14,7 +14,7 @@ from engine.errors import UserError
 
 
 def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
-    """Like our sampler, it puts the start token before an item and nothing before running text."""
+    """Convert a tokenizer. Like our sampler, the result puts the start token before an item."""
     ours = ours.for_export()
     if ours.plain is not ours:
         theirs = library_tokenizer(ours.plain)
@@ -31,16 +31,14 @@ def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
     if ours.begins_with_start:
         start = str(theirs.id_to_token(ours.start))
         theirs.add_special_tokens([start])
-        # Under another name, since a template is split at white space and the token may hold some.
-        template = processors.TemplateProcessing(
-            "start $A", special_tokens=[_named("start", ours.start, start)]
-        )
-        theirs.post_processor = template
+        # The template uses an alias, since it is split at white space and the token may contain some.
+        alias = {"id": "start", "ids": [ours.start], "tokens": [start]}
+        theirs.post_processor = processors.TemplateProcessing("start $A", special_tokens=[alias])
     return theirs
 
 
 def tokenizer_config(ours: Tokenizer, theirs: tokenizers.Tokenizer, context: int) -> dict[str, Any]:
-    """What makes transformers use tokenizer.json as it is."""
+    """Return a tokenizer_config.json that makes transformers use tokenizer.json unchanged."""
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": context,
@@ -53,12 +51,12 @@ def tokenizer_config(ours: Tokenizer, theirs: tokenizers.Tokenizer, context: int
 
 
 def named_tokens(ours: Tokenizer) -> dict[str, int]:
-    """The ids of bos_token, eos_token and pad_token, for those that the tokenizer has."""
+    """Return the ids of those among bos_token, eos_token and pad_token that the tokenizer has."""
     start, end = ours.start, ours.boundary
     if not isinstance(plain := ours.plain, BpeTokenizer):
         return {} if end is None else {"bos_token": start, "eos_token": end, "pad_token": end}
     named: dict[str, int | None] = {"bos_token": start, "eos_token": plain.end if end is None else end}
-    if ours.chat_template and not ours.added:  # the base's template, which writes the base's tokens
+    if ours.chat_template and not ours.added:  # The base's chat template writes the base's own tokens.
         named = {"bos_token": plain.token_spelt(plain.conventions.bos_token), "eos_token": plain.end}
     pad = plain.token_spelt(plain.conventions.pad_token)
     named["pad_token"] = named["eos_token"] if pad is None else pad
@@ -66,19 +64,15 @@ def named_tokens(ours: Tokenizer) -> dict[str, int]:
 
 
 def end_tokens(ours: Tokenizer) -> list[int]:
-    """The tokens at which generation stops.
+    """Return the tokens at which generation stops.
 
     A chat model that was tuned on a text or a list keeps its template, so its answers must still end.
     """
     ends = {ours.boundary}
     if ours.plain is ours and can_chat(ours):
-        with suppress(UserError):  # a template that we cannot chat with is no reason to refuse an export
+        with suppress(UserError):  # An unusable chat template is no reason to refuse an export.
             ends.add(ChatTokenizer(ours, []).boundary)
     return sorted(token for token in ends if token is not None)
-
-
-def _named(name: str, token: int, spelling: str) -> dict[str, Any]:
-    return {"id": name, "ids": [token], "tokens": [spelling]}
 
 
 def _vocabulary(ours: Tokenizer) -> dict[str, int]:

@@ -7,6 +7,6 @@ from engine.runs.folder import is_export
 
 
 def is_hub_model(source: str) -> bool:
-    """hf:OWNER/MODEL, hf:OWNER/MODEL@REVISION, or a folder of the same form that is no export of ours."""
+    """Return whether `source` is hf:OWNER/MODEL[@REVISION], or a folder that transformers saved."""
     has_config = os.path.isfile(f"{source}/config.json")  # noqa: PTH113 (never raises)
     return source.startswith("hf:") or (has_config and not is_export(Path(source)))

@@ -1,4 +1,4 @@
-"""Fetching a model's files from huggingface.co, with progress.
+"""Downloads a model's files from huggingface.co, and reports progress.
 
 In this file, `model` is OWNER/MODEL, perhaps with @REVISION.
 """
@@ -26,7 +26,7 @@ OTHER_WAYS = (
     "If you are offline or cannot reach the hub, name a folder that holds the model, "
     "or set HF_ENDPOINT to a mirror."
 )
-# All that transformers reads but the weights. A model has only some of these.
+# transformers reads these files besides the weights. A model has only some of them.
 SMALL_FILES = [
     *("config.json", "model.safetensors.index.json", "chat_template.jinja", "tokenizer_config.json"),
     *("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "vocab.json", "merges.txt"),
@@ -34,7 +34,7 @@ SMALL_FILES = [
 
 
 def missing_file(source: str, name: str, has: Callable[[str], bool]) -> str:
-    """`has` says whether the model has a file of a given name."""
+    """Return the message for a missing file. `has(name)` says whether the model has a given file."""
     if name == "model.safetensors" and any(map(has, PICKLED_WEIGHTS)):
         return (
             f"{source} has no {name}. Its weights are a .bin file, which can run code when it is read. "
@@ -50,10 +50,10 @@ def download_failure(error: BaseException, repository: str, revision: str, name:
     def has(file: str) -> bool:
         try:
             return HfApi().file_exists(repository, file, revision=revision)
-        except Exception:  # the first failure is the one to report
+        except Exception:  # The original failure is the one to report.
             return False
 
-    if isinstance(error, errors.LocalEntryNotFoundError):  # which stands in for whatever went wrong first
+    if isinstance(error, errors.LocalEntryNotFoundError):  # This error only wraps the real cause.
         error = error.__cause__ or error
     match error:
         case errors.HFValidationError():
@@ -85,7 +85,7 @@ def _first_line(error: BaseException) -> str:
 
 
 def download_small_files(model: str) -> Job[Path]:
-    """Returns their folder in the cache. Once they are all there, the network is not asked again."""
+    """Download all but the weights, and return their folder. If all are cached, the network is not used."""
 
     def fetch(repository: str, revision: str, tqdm_class: Any) -> Any:
         snapshot = partial(
@@ -97,7 +97,9 @@ def download_small_files(model: str) -> Job[Path]:
             return snapshot(local_files_only=True)
         try:
             return snapshot(tqdm_class=tqdm_class)
-        except errors.IncompleteSnapshotError as error:  # offline, where transformers too uses what is there
+        except (
+            errors.IncompleteSnapshotError
+        ) as error:  # When offline, use what is cached, as transformers does.
             if all(Path(error.snapshot_path, name).exists() for name in ("config.json", "tokenizer.json")):
                 return error.snapshot_path
             raise
@@ -106,12 +108,12 @@ def download_small_files(model: str) -> Job[Path]:
 
 
 def download(model: str, name: str) -> Job[Path]:
-    """One file. If it is in the cache and the revision is a commit, the network is not asked."""
+    """Download one file. If it is cached and the revision is a commit, the network is not used."""
     return _with_progress(model, name, partial(huggingface_hub.hf_hub_download, filename=name))
 
 
 def _with_progress(model: str, name: str, fetch: Callable[..., Any]) -> Job[Path]:
-    # Its warnings would be written over the playground's screen.
+    # The library's warnings would be written over the playground's screen.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     repository, _, revision = model.partition("@")
     revision = revision or "main"
@@ -130,7 +132,7 @@ def _with_progress(model: str, name: str, fetch: Callable[..., Any]) -> Job[Path
             kind = MachineError if is_machine_fault(error) else UserError
             path.set_exception(kind(download_failure(error, repository, revision, name)))
 
-    # A daemon, so that quitting never waits for a large file.
+    # The thread is a daemon, so that quitting never waits for a large file.
     threading.Thread(target=work, daemon=True).start()
     while not wait([path], timeout=0.05).done:
         total = bars[0].total if bars else None

@@ -1,4 +1,4 @@
-"""A hub model, or a folder of the same form, as a base. transformers reads it; see reading.py."""
+"""Loads a published model, from the Hugging Face hub or from a folder, as a base."""
 
 import json
 from dataclasses import replace
@@ -16,10 +16,10 @@ WEIGHTS = "model.safetensors"
 def load_hub_model(
     source: str, weights: bool = True, *, prepare_text: bool = True, special_tokens: bool = True
 ) -> Job[Pretrained]:
-    """`source` is hf:OWNER/MODEL or a folder. The settings are checked before the large files are fetched."""
+    """Load hf:OWNER/MODEL or a folder. Its config is checked before its weights are downloaded."""
     is_remote = source.startswith("hf:")
     folder = (yield from download_small_files(source.removeprefix("hf:"))) if is_remote else Path(source)
-    revision = folder.name if is_remote else None  # the cache has a folder for each commit
+    revision = folder.name if is_remote else None  # The cache names each folder after its commit.
     _require(source, folder, "config.json")
     yield Working(f"reading {source}")
     from engine.pretrained import reading
@@ -44,7 +44,7 @@ def load_hub_model(
 
 
 def _weight_files(folder: Path) -> list[str]:
-    """The one file, or else the shards that an index lists."""
+    """Return the name of the weights file, or the names of its shards."""
     index = folder / f"{WEIGHTS}.index.json"
     if (folder / WEIGHTS).is_file() or not index.is_file():
         return [WEIGHTS]

@@ -1,9 +1,6 @@
-"""transformers reads a model's folder: its configuration, its tokenizer and its weights.
+"""Reads a published model's configuration, tokenizer and weights with the transformers library.
 
-It is never allowed to run code from the folder, nor to read weights in a form that can hold code.
-
-Its books had their punctuation made plain, and were cut into words by spaCy, which writes do n't and it 's.
-The tokenizer.json on the hub does neither, so curly quotes become <unk>, and don't becomes don ' t.
+The library is never allowed to run code from the folder, or to read weights in a form that can hold code.
 """
 
 import json
@@ -35,6 +32,7 @@ from engine.models.published import blocks_of, our_weights, use_built_in_kernels
 from engine.pretrained.weights import Pretrained
 from engine.text import first_few, shortened
 
+# These three describe how GPT-1's training text was prepared.
 PLAIN = {"[‘’‚‛´ʼ′]": "'", "[“”„‟″]": '"', "[‐‑‒–—―−]": "-", "…": "..."}
 LETTERS = r"[^\W_]+"
 CLITIC = r"'(?:s|m|d|ll|re|ve|em)\b"
@@ -48,15 +46,19 @@ WORDS = (
 LOCAL_AND_SAFE: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 # Older files store these masks and tables, which a model now computes for itself.
 CONSTANTS = re.compile(r"\.(masked_bias|attn\.bias|attention\.bias|causal_mask|inv_freq|position_ids)$")
-USUAL_CONTEXT = 2048  # for a model that states no limit
+USUAL_CONTEXT = 2048  # This is used for a model that states no limit.
 COMPARED_BLOCKS, COMPARED_TOKENS = 2, 16
-# Our names and theirs. These are only for people to read: the module is built from its own configuration.
+# This maps our settings to transformers' names, for display only. The module is built from its own config.
 SHOWN_SIZES = {"embedding_dim": "hidden_size", "layers": "num_hidden_layers", "heads": "num_attention_heads"}
-TOLERANCE = 1e-4  # as a share of the largest logit
+TOLERANCE = 1e-4  # Logits may differ by this share of the largest one.
 
 
-def prepared(definition: str) -> str:
-    """GPT-1's tokenizer.json with those steps added. Any other comes back as it is."""
+def with_gpt1_preparation(definition: str) -> str:
+    """Add GPT-1's text preparation to its tokenizer.json. Any other tokenizer is returned unchanged.
+
+    GPT-1's training books had their punctuation made plain, and were split into words by spaCy ("do n't").
+    The hub's tokenizer.json does neither, so curly quotes become <unk>, and "don't" becomes "don ' t".
+    """
     bpe = tokenizers.Tokenizer.from_str(definition)
     as_published = isinstance(bpe.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
     if not as_published or bpe.token_to_id("n't</w>") is None:
@@ -68,7 +70,7 @@ def prepared(definition: str) -> str:
 
 
 def read_config(folder: Path, source: str) -> Any:
-    """Refuses a model that transformers' own classes would not run, or would run wrongly."""
+    """Read config.json, and refuse a model that transformers' own classes cannot run correctly."""
     with _reading(f"config.json of {source} is not a model's configuration"):
         values, _ = transformers.PreTrainedConfig.get_config_dict(folder, local_files_only=True)
         kind, classes = values.get("model_type"), values.get("architectures") or []
@@ -93,11 +95,10 @@ def read_config(folder: Path, source: str) -> Any:
 
 
 def _is_causal(config: Any) -> bool:
-    """transformers has a causal class even for BERT, whose tokens see those after them."""
     text = config.get_text_config()
-    is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
-        config, "is_decoder", False
-    )
+    # transformers has a causal class even for BERT, whose tokens attend to later ones.
+    is_masked_lm = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    is_encoder = is_masked_lm and not getattr(config, "is_decoder", False)
     looks_ahead = getattr(text, "use_bidirectional_attention", False) in (True, "all")
     has_class = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     return has_class and not (is_encoder or looks_ahead or config.is_encoder_decoder)
@@ -118,12 +119,15 @@ def read_tokenizer(
             theirs.bos_token or "", theirs.eos_token or "", template or "", theirs.pad_token or ""
         )
         return BpeTokenizer(
-            prepared(definition) if prepare_text else definition, True, special_tokens, conventions
+            with_gpt1_preparation(definition) if prepare_text else definition,
+            True,
+            special_tokens,
+            conventions,
         )
 
 
 def read_tensors(paths: list[Path]) -> dict[str, Tensor]:
-    """The tensors as stored, by which a base is recognised again. They are mapped, not copied."""
+    """Memory-map the tensors as they are stored. Their hash identifies a LoRA run's base."""
     tensors: dict[str, Tensor] = {}
     for path in paths:
         try:
@@ -134,7 +138,7 @@ def read_tensors(paths: list[Path]) -> dict[str, Tensor]:
 
 
 def read_model(folder: Path, config: Any, source: str, stored: dict[str, Tensor]) -> Any:
-    """In the precision of its files, so that no weight is copied or rounded."""
+    """Load the model in the precision of its files, so that no weight is copied or rounded."""
     precisions = {tensor.dtype for tensor in stored.values() if tensor.is_floating_point()}
     with _reading(f"The weights of {source} cannot be read"):
         loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
@@ -143,7 +147,7 @@ def read_model(folder: Path, config: Any, source: str, stored: dict[str, Tensor]
             dtype=precisions.pop() if len(precisions) == 1 else torch.float32,
             use_safetensors=True,
             output_loading_info=True,
-            ignore_mismatched_sizes=True,  # to find them in the report
+            ignore_mismatched_sizes=True,  # They are then listed in the report, and refused below.
             **LOCAL_AND_SAFE,
         )
     net, report = loaded
@@ -161,14 +165,14 @@ def read_model(folder: Path, config: Any, source: str, stored: dict[str, Tensor]
 
 
 def _unused_weights(net: Any, unexpected: set[str]) -> list[str]:
-    """A separate head, such as a classifier, is no loss: the language model never read it."""
+    """Return the weights that the model has no place for, apart from extra heads such as a classifier."""
     own = {name for part in (net, net.base_model) for name, _ in part.named_children()}
     return sorted(name for name in unexpected if name.partition(".")[0] in own and not CONSTANTS.search(name))
 
 
 @contextmanager
 def _reading(failure: str) -> Iterator[None]:
-    """Keeps transformers' warnings and progress bars off the screen, and makes its errors one line."""
+    """Silence transformers' warnings and progress bars, and turn its errors into one-line UserErrors."""
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity(CRITICAL)
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -176,7 +180,7 @@ def _reading(failure: str) -> Iterator[None]:
         yield
     except (UserError, MemoryError):
         raise
-    except Exception as error:  # a bad file can raise almost anything in there
+    except Exception as error:  # A bad file can make transformers raise almost anything.
         raise UserError(f"{failure}: {shortened(' '.join(str(error).split()), 300)}") from None
     finally:
         logging.set_verbosity(verbosity)
@@ -185,18 +189,21 @@ def _reading(failure: str) -> Iterator[None]:
 
 
 def likely_settings(config: Any) -> ModelSettings:
-    """Those of our GPT, if the configuration has nothing that it cannot follow."""
+    """Return the settings of our GPT if it can express this config, or else those of transformers' module."""
     adapter = next((each for each in ADAPTERS if each.model_type == config.model_type), None)
     if adapter and (values := adapter.settings(config)):
         try:
             return model_settings(type="gpt", block_size=_context(config), **values)
-        except UserError:  # its sizes are beyond those that our GPT takes
+        except UserError:  # The sizes exceed our GPT's limits.
             pass
     return _published_settings(config)
 
 
 def with_weights(base: Pretrained, net: Any) -> Pretrained:
-    """`net` is the model as transformers has loaded it. It is of no use afterwards."""
+    """Give `base` the weights of transformers' model `net`, which is destroyed in the process.
+
+    The base runs as our GPT only if the two give the same logits. Otherwise it runs as transformers' module.
+    """
     as_published = replace(base, settings=_published_settings(net.config), weights=our_weights(net))
     if adapter := adapter_for(base.settings):
         weights = net.state_dict()
@@ -208,7 +215,7 @@ def with_weights(base: Pretrained, net: Any) -> Pretrained:
 
 @torch.no_grad()
 def _logits_agree(shallow: Pretrained, net: Any) -> bool:
-    """Both keep only their first blocks. The others have the same form, and would take much memory."""
+    """Compare our logits with transformers'. To save memory, both models keep only their first blocks."""
     del blocks_of(net)[COMPARED_BLOCKS:]
     shared = min(len(shallow.tokenizer), net.config.vocab_size)
     tokens = torch.linspace(0, shared - 1, min(COMPARED_TOKENS, shallow.settings.context)).long()[None]
@@ -218,7 +225,7 @@ def _logits_agree(shallow: Pretrained, net: Any) -> bool:
 
 
 def _published_settings(config: Any) -> ModelSettings:
-    # What is left out says where the folder is, or how it was saved.
+    # These keys only say where the folder is, or how it was saved.
     left_out = ("_name_or_path", "auto_map", "dtype", "transformers_version")
     values = {key: value for key, value in config.to_diff_dict().items() if key not in left_out}
     text = config.get_text_config()

@@ -1,4 +1,4 @@
-"""The model in a checkpoint. One of LoRA adapters needs its base again, and only the very same will do."""
+"""Rebuilds the model in a checkpoint or an export. LoRA adapters also need the exact base they had."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,7 +27,7 @@ from engine.runs.lock import RunLock
 from engine.runs.same_data import relocated
 from engine.text import shell_quoted
 
-BESIDE_THE_MODEL = ("head", "counts")  # each in a file of that name, if the run had it
+EXTRA_WEIGHT_FILES = ("head", "counts")  # An export stores each of these in a file of its own.
 
 
 def read_run_or_export(run: RunFolder, which: Which) -> Checkpoint:
@@ -38,7 +38,8 @@ def _read_export(folder: Path) -> Checkpoint:
     path = folder / EXPORT_HEADER
     try:
         header = parse_header(path.read_bytes(), path)
-        settings, path = header.config.model, folder / "model.safetensors"
+        settings = header.config.model
+        path = folder / "model.safetensors"  # From here on, `path` is the file to blame for an error.
         if not path.is_file():
             raise UserError(f"{folder} has no model.safetensors. Open the run that it came from.")
         weights = load_file(path)
@@ -48,7 +49,7 @@ def _read_export(folder: Path) -> Checkpoint:
         model = skeleton(settings, len(checkpoint.tokenizer()))
         prefix = next(name for name, part in model.named_modules(prefix="model") if part is model.as_written)
         checkpoint.weights.update({f"{prefix}.{name}": weight for name, weight in weights.items()})
-        for part in BESIDE_THE_MODEL:
+        for part in EXTRA_WEIGHT_FILES:
             if (path := folder / f"{part}.safetensors").exists():
                 checkpoint.weights.update(load_file(path))
     except UNREADABLE:
@@ -57,7 +58,7 @@ def _read_export(folder: Path) -> Checkpoint:
 
 
 def stored_model(checkpoint: Checkpoint, config: Config) -> Job[LanguageModel]:
-    """With any adapters merged. `config` is the checkpoint's, with the base where it is now."""
+    """Return a checkpoint's model, with any LoRA adapters merged. `config` must be `relocated` already."""
     tokenizer = checkpoint.tokenizer()
     if checkpoint.header.base is None:
         model = blank_model(config.model, len(tokenizer))
@@ -65,7 +66,7 @@ def stored_model(checkpoint: Checkpoint, config: Config) -> Job[LanguageModel]:
         return model
     base = yield from base_of(checkpoint, config)
     with torch.random.fork_rng(devices=[]):
-        # A token that the base has no row for gets a random one, which must be the one used in training.
+        # A token that is new to the base gets a random embedding, which must be the same as in training.
         torch.default_generator.manual_seed(config.seed)
         model = adapted_model(base, config, tokenizer)
     checkpoint.load_into(model, "model.", left_out=base_names(model, "model"))
@@ -93,7 +94,7 @@ def _as_base(checkpoint: Checkpoint, config: Config, source: str) -> Job[Pretrai
 
 
 def base_of(checkpoint: Checkpoint, config: Config) -> Job[Pretrained]:
-    """From the run's own copy, if it has one, or else from wherever the base is now."""
+    """Load a LoRA checkpoint's base from the run's own copy, or else from wherever the base is now."""
     identity, run = checkpoint.header.base, RunFolder(checkpoint.path.parent)
     assert identity
     if (copy := run.base_file(identity.sha256)).exists():
@@ -103,7 +104,7 @@ def base_of(checkpoint: Checkpoint, config: Config) -> Job[Pretrained]:
 
 
 def require_same_base(checkpoint: Checkpoint, named: str) -> Job[None]:
-    """A run that has its own copy would otherwise accept any finetune.base, and ignore it."""
+    """Refuse a new finetune.base with other weights. A run with its own copy would silently ignore it."""
     assert checkpoint.header.base
     if not is_base_recipe(named):
         yield from _base_among(checkpoint, [named])
@@ -112,7 +113,7 @@ def require_same_base(checkpoint: Checkpoint, named: str) -> Job[None]:
 
 
 def _base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pretrained, Checkpoint | None]]:
-    """The weights that the adapters were trained on, and their checkpoint unless they are a hub model's."""
+    """Find the base with the recorded hash. Return it with its checkpoint, which a hub model lacks."""
     identity, problem = checkpoint.header.base, ""
     assert identity
     for attempt in (attempt for source in sources for attempt in _attempts(source, identity)):
@@ -133,7 +134,7 @@ def _base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pre
 
 
 def keep_base(base: Checkpoint, config: Config, sha256: str, run_lock: RunLock) -> Job[None]:
-    """Copies a base into the run of its adapters. The original may train on, or be deleted with a cache."""
+    """Copy a base into the LoRA run's folder, because the original may be trained further or deleted."""
     yield from keep_base_of(base, config, run_lock)
     weights = {name: weight for name, weight in base.weights.items() if name.startswith("model.")}
     header = base.header.model_copy(update={"config": config, "manifest": Manifest()})
@@ -141,7 +142,7 @@ def keep_base(base: Checkpoint, config: Config, sha256: str, run_lock: RunLock) 
 
 
 def keep_base_of(checkpoint: Checkpoint, config: Config, run_lock: RunLock) -> Job[None]:
-    """Makes sure that the claimed run has the base of these adapters. A hub model is too large to copy."""
+    """Give the locked run a copy of these adapters' base, unless it is a hub model, which is too large."""
     identity = checkpoint.header.base
     if identity is None or run_lock.run.base_file(identity.sha256).exists():
         return
@@ -151,12 +152,12 @@ def keep_base_of(checkpoint: Checkpoint, config: Config, run_lock: RunLock) -> J
     elif not any(map(is_hub_model, sources := _sources(checkpoint, config))):
         _, base = yield from _base_among(checkpoint, sources)
         assert base
-        theirs = RunFolder(base.path.parent)
-        yield from keep_base(base, relocated(base.header.config, theirs), identity.sha256, run_lock)
+        base_run = RunFolder(base.path.parent)
+        yield from keep_base(base, relocated(base.header.config, base_run), identity.sha256, run_lock)
 
 
 def _sources(checkpoint: Checkpoint, config: Config) -> list[str]:
-    """Where the base may be. One that has been given another name since is looked for only there."""
+    """Return the places to look for the base. If the user has given another name, only that is tried."""
     identity, named = checkpoint.header.base, config.get("finetune.base")
     assert identity
     if not has_same_name(named, identity.named):
@@ -167,7 +168,7 @@ def _sources(checkpoint: Checkpoint, config: Config) -> list[str]:
 
 
 def _attempts(source: str, identity: BaseIdentity) -> Iterator[Job[tuple[Pretrained, Checkpoint | None]]]:
-    """A hub model at its commit first, and of a run the weights that it kept."""
+    """Yield a job that loads each version of `source` that may be the base, the likeliest first."""
     if is_hub_model(source):
         if identity.revision and source.startswith("hf:"):
             yield _from_hub(f"{source.partition('@')[0]}@{identity.revision}")

@@ -14,7 +14,7 @@ from engine.errors import UserError
 from engine.factory import blank_model
 from engine.models.base import LanguageModel, parameters_of
 
-NEW_ROW_SPREAD = 0.25  # as a share of the old rows' spread
+NEW_ROW_SPREAD = 0.25  # A new embedding's standard deviation, as a share of the old embeddings'.
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Pretrained:
     settings: ModelSettings
     tokenizer: Tokenizer
     weights: dict[str, Tensor]
-    revision: str | None = None  # the hub's commit
-    stored: Mapping[str, Tensor] = field(default_factory=dict)  # its tensors as their files have them
+    revision: str | None = None  # The commit on the hub.
+    stored: Mapping[str, Tensor] = field(default_factory=dict)  # The tensors as saved, for `identity`.
 
     def identity(self, named: str) -> BaseIdentity:
         sha256 = hashlib.sha256()
@@ -36,11 +36,14 @@ class Pretrained:
         )
 
     def shared_tokens(self, tokenizer: Tokenizer) -> int:
-        """How many tokens keep their rows. A run's stored tokenizer may lack some that transformers adds."""
+        """Return how many tokens keep their embeddings. A stored tokenizer may lack some of the base's."""
         return min(len(self.tokenizer.plain), len(tokenizer.plain))
 
     def model(self, settings: ModelSettings, tokenizer: Tokenizer) -> LanguageModel:
-        """A copy, with new rows for the tokens that `tokenizer` adds. An earlier task's marks are dropped."""
+        """Build a model with these weights, and new embeddings for the tokens that `tokenizer` adds.
+
+        Special tokens that an earlier task added are dropped, unless `tokenizer.added` has them too.
+        """
         old, kept = self.tokenizer.plain, self.shared_tokens(tokenizer)
         model = blank_model(settings, len(tokenizer))
         parts = model.parts()
@@ -58,13 +61,13 @@ class Pretrained:
         except (KeyError, RuntimeError):
             raise UserError(f"The weights of {self.source} do not fit its own settings.") from None
         if parts.embedding is not None and tokenizer.start >= kept:
-            # A new start token begins as the old one, so the model reads on as it is used to.
+            # A new start token gets the old one's embedding, so that the model's input begins as before.
             table = parts.embedding.weight.detach()
             table[tokenizer.start] = table[old.start]
         return model
 
 
 def _with_new_rows(old: Tensor, size: int) -> Tensor:
-    """Near the average row: GPT-2's logits are all far below zero, so a row of zeros would beat them all."""
+    """Add rows near the mean row. Rows of zeros would beat GPT-2's logits, which are all far below zero."""
     noise = torch.randn(size - len(old), *old.shape[1:])
     return torch.cat([old, old.mean(0) + NEW_ROW_SPREAD * old[:1000].std() * noise])

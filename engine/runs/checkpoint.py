@@ -37,12 +37,12 @@ RENAMED = {
     "mlp.layer.out": "mlp.down",
 }
 HEADER_KEY = "nplm-tui"
-CHECKSUM_KEY = "crc32"  # of the header and the tensors; format 1 has none
+CHECKSUM_KEY = "crc32"  # The checksum covers the header and the tensors. Format 1 has none.
 UNREADABLE = (SafetensorError, ValidationError, ValueError, KeyError, TypeError, AttributeError)
 
 
 def with_todays_names(tensors: dict[str, Any]) -> dict[str, Any]:
-    """Weights, and the optimizer's state for them."""
+    """Rename the weights of a format 1 GPT, and their optimizer state, to today's layer names."""
     if not any(".attention.layer." in name for name in tensors):
         return tensors
     old = re.compile("|".join(map(re.escape, RENAMED)))
@@ -50,7 +50,7 @@ def with_todays_names(tensors: dict[str, Any]) -> dict[str, Any]:
 
 
 class Header(BaseModel):
-    """Batches and dropout derive from the seed and the step, so those are the whole random state."""
+    """A checkpoint's metadata. It has no RNG state: batches and dropout derive from the seed and the step."""
 
     status: RunStatus
     config: Config
@@ -82,7 +82,7 @@ class Checkpoint:
         return {name.removeprefix(prefix): w for name, w in self.weights.items() if name.startswith(prefix)}
 
     def load_into(self, module: "nn.Module", prefix: str = "", left_out: Collection[str] = ()) -> None:
-        """The weights that are `left_out` stay as the module has them."""
+        """Load the weights under `prefix` into `module`. Those named in `left_out` keep their values."""
         kept = {name: weight for name, weight in module.state_dict().items() if prefix + name in left_out}
         try:
             module.load_state_dict(kept | self.weights_under(prefix))
@@ -101,7 +101,7 @@ def save_checkpoint(checkpoint: Checkpoint) -> None:
 
 
 def copy_checkpoint(source: Path, path: Path, change: Callable[[Header], Header] | None = None) -> Header:
-    """Refuses a damaged one. Needs no torch."""
+    """Verify and copy a checkpoint without importing torch. `change` edits the copy's header."""
     with _opened(source, "numpy") as (file, header):
         arrays = _checked_tensors(file)
     header = change(header) if change else header
@@ -110,7 +110,7 @@ def copy_checkpoint(source: Path, path: Path, change: Callable[[Header], Header]
 
 
 def read_header(path: Path) -> Header:
-    """Needs no torch."""
+    """Read a checkpoint's metadata without importing torch."""
     with _opened(path, "numpy") as (_, header):
         return header
 
@@ -120,7 +120,7 @@ def read_checkpoint(path: Path, *, optimizer: bool = False) -> Checkpoint:
         tensors = _checked_tensors(file)
 
     def group(prefix: str) -> dict[str, "Tensor"]:
-        # These map the file, and Windows would not let the next save replace it while they live.
+        # The tensors are memory-mapped. Windows cannot replace a mapped file, so there they are copied.
         mapped = {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
         return {name: tensor.clone() for name, tensor in mapped.items()} if os.name == "nt" else mapped
 
@@ -134,11 +134,11 @@ def _write(path: Path, header: Header, arrays: dict[str, Any]) -> None:
     text = header.model_copy(update={"status": status}).model_dump_json()
     with replacing(path) as partial:
         partial.touch()
-        usual_mode = partial.stat().st_mode  # safetensors makes a file that only its owner can read
+        usual_mode = partial.stat().st_mode  # safetensors would leave the file readable only by its owner.
         try:
             save_file(arrays, partial, {HEADER_KEY: text, CHECKSUM_KEY: _checksum(text, arrays)})
         except SafetensorError as error:
-            # As a UserError, callers that pass over a damaged checkpoint would pass over this too.
+            # This must not be a UserError, which callers suppress to skip a damaged checkpoint.
             raise OSError(errno.EIO, str(error).rpartition("error: ")[2]) from None
         partial.chmod(usual_mode)
 
@@ -172,10 +172,12 @@ def _opened(path: Path, framework: str) -> Iterator[tuple[Any, Header]]:
         with safe_open(path, framework) as file:
             yield file, parse_header((file.metadata() or {}).get(HEADER_KEY, '{"status": {}}'), path)
     except _ChecksumError:
-        raise UserError(f"{path} is damaged: it no longer matches its checksum.{way_out(path)}") from None
+        raise UserError(
+            f"{path} is damaged: it no longer matches its checksum.{other_checkpoint_advice(path)}"
+        ) from None
     except UNREADABLE:
         raise UserError(
-            f"{path} is cut short, damaged, or not an nplm-tui checkpoint.{way_out(path)}"
+            f"{path} is cut short, damaged, or not an nplm-tui checkpoint.{other_checkpoint_advice(path)}"
         ) from None
 
 
@@ -185,8 +187,8 @@ def parse_header(text: str | bytes, path: Path) -> Header:
     return Header.model_validate(_migrated(values))
 
 
-def way_out(path: Path) -> str:
-    """A sentence that offers the run's other checkpoint, if it has one."""
+def other_checkpoint_advice(path: Path) -> str:
+    """Return a sentence that suggests the run's other checkpoint, or nothing if there is none."""
     other = "best" if path.stem == "latest" else "latest"
     if not path.with_stem(other).exists():
         return ""

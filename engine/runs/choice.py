@@ -1,4 +1,4 @@
-"""Which of a run's two checkpoints to use."""
+"""Chooses between a run's latest checkpoint and its best one."""
 
 from contextlib import suppress
 from typing import Literal
@@ -11,15 +11,15 @@ from engine.runs.log import read_entries
 from engine.runs.status import Headline
 
 Choice = Literal["auto", "latest", "best"]
-# Validation loss wanders by less than this between scores: a share of it, and at least these nats.
+# A difference in validation score counts as noise unless it exceeds both this share and this many nats.
 CLEAR_SHARE, CLEAR_NATS = 0.02, 0.02
 
 
 def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, EarlierCheckpoint | None]:
-    """auto is the latest, unless the best is clearly better. The notice says so, if it is."""
+    """Resolve `auto` to the latest checkpoint, or to the best, with a notice, if that is clearly better."""
     if choice != "auto":
         return choice, None
-    with suppress(UserError, OSError):  # with no sound best or no log, there is nothing to prefer
+    with suppress(UserError, OSError):  # Without a readable best checkpoint and log, use the latest.
         status = read_header(run.checkpoint_file("best")).status
         best, key = status.step, status.headline.key
         entries = read_entries(run.log_file.read_bytes())
@@ -45,7 +45,7 @@ def best_step(run: RunFolder) -> int | None:
 
 
 def _clearly_better(earlier: dict[str, float], later: dict[str, float], headline: Headline) -> bool:
-    """A classifier's loss can rise from overconfidence while it still gets more answers right."""
     margin = max(CLEAR_NATS, CLEAR_SHARE * abs(earlier[headline.key]))
+    # A classifier's loss can rise from overconfidence while its accuracy still improves.
     as_accurate = earlier.get("val_accuracy", 0) >= later.get("val_accuracy", 0)
     return headline.as_loss(later[headline.key] - earlier[headline.key]) > margin and as_accurate

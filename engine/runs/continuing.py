@@ -1,4 +1,4 @@
-"""Continuing a run with other settings, in its own folder or in a new one."""
+"""Continues a run with changed settings, in its own folder (resume) or in a new one (fork)."""
 
 import shutil
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ def fork(
     root: Path = RUNS,
     values: Mapping[str, Any] | None = None,
 ) -> RunFolder:
-    """A new run that continues from one of `run`'s checkpoints. It appears whole, with `values` in force."""
+    """Create a run that continues from a checkpoint of `run`, with the settings in `values` applied."""
     target = RunFolder(to or reserve_folder(f"{run.path.name}-fork", root))
     require_utf8_name(target.path)
     target.require_no_run()
@@ -43,17 +43,17 @@ def fork(
 def copy_run(
     run: RunFolder, which: Which, copy: RunFolder, values: Mapping[str, Any], destination: Path | None = None
 ) -> None:
-    """`destination` is where the copy is going, if it is being built under another name."""
+    """Copy a run as of one checkpoint. If the folder will be renamed, `destination` is its final path."""
     source = run.checkpoint_file(which)
     values = minutes_as_steps(run, read_header(source).status, values)
     header = copy_checkpoint(source, copy.checkpoint_file(), lambda header: _changed(header, values))
     status = header.status
-    with suppress(UserError):  # a missing or damaged best is left behind
+    with suppress(UserError):  # A missing or damaged best checkpoint is not copied.
         if read_header(best := run.checkpoint_file("best")).status.step <= status.step:
             copy_checkpoint(best, copy.checkpoint_file("best"))
     logs = (run.steps_file, run.log_file, run.progress_file, run.test_scores_file)
     starting_files = run.starting_files()
-    if "finetune.base" in values:  # it must prove to be the same one, and is then copied from there
+    if "finetune.base" in values:  # Resuming will verify the newly named base, and copy it from there.
         starting_files = [run.seen_file]
     for file in (*logs, *starting_files):
         if file.exists():
@@ -66,7 +66,7 @@ def copy_run(
 
 
 def _changed(header: Header, values: Mapping[str, Any]) -> Header:
-    """A new place for the data stays out of it, until the data there has proved to be the same."""
+    """Apply `values` to a header. New data paths are left out, since their contents are not yet verified."""
     step = header.status.step
     others = {key: value for key, value in values.items() if key not in relocatable(header.config)}
     config, live = continued(header.config, step, others)
@@ -78,19 +78,19 @@ def _changed(header: Header, values: Mapping[str, Any]) -> Header:
 
 
 def steps_in(minutes: float, run: RunFolder, status: RunStatus) -> int:
-    """At the pace that the run has had."""
+    """Return how many steps the run takes in `minutes`, at its recent speed."""
     if (pace := seconds_per_step(run, status)) is None:
         raise UserError("The run has taken no steps yet, so its pace is unknown. Give train.steps.")
     return steps_at(pace, minutes)
 
 
 def steps_at(pace: float, minutes: float) -> int:
-    """`pace` is in seconds a step. Two digits are as many as a timing can vouch for."""
+    """Return how many steps of `pace` seconds fit in `minutes`, rounded to two significant digits."""
     return max(1, int(significant(60 * minutes / pace, 2)))
 
 
 def minutes_as_steps(run: RunFolder, status: RunStatus, values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """To continue for train.minutes is to train for that long from here."""
+    """Replace train.minutes in `values` with the step that the run will reach after that much more time."""
     if not (minutes := values.get("train.minutes")):
         return values
     require_used(values, [run.config().with_values(values)])
@@ -99,12 +99,12 @@ def minutes_as_steps(run: RunFolder, status: RunStatus, values: Mapping[str, Any
 
 
 def is_incidental(key: str, config: Config) -> bool:
-    """It says where or how a run executes, or where its data is, and is no part of the experiment."""
+    """Return whether a setting only says how the run executes or where its files are."""
     return when_it_changes(key) == "resume" or key in relocatable(config)
 
 
 def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
-    """The config with those of `values` that are incidental, and the others that differ."""
+    """Return the config with the incidental `values` applied, and the remaining, live changes."""
     current = config.at(step)
     asked = current.with_values(values)
     require_used(values, [asked])

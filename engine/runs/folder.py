@@ -1,4 +1,4 @@
-"""The run folder: its files, its one writer, and finding runs."""
+"""The run folder: the names of its files, its lock, its config and status, and how runs are found."""
 
 import itertools
 import json
@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from engine.atomic import append, despite_replacing, write_text
+from engine.atomic import append, retry_if_replaced, write_text
 from engine.config import Config
 from engine.config.fields import PATH_KEYS
 from engine.config.files import SOURCE_KEYS, load_config, read_toml, to_toml, toml_line
@@ -35,11 +35,11 @@ ABOUT_THE_FOLDER = "Where the run was. Files that move along with it are found f
 
 
 class RunBusyError(UserError):
-    pass
+    """Another process holds the run's lock."""
 
 
 class StopRequestedError(UserError):
-    """The run has been saved."""
+    """Another process asked the run to stop, and the run has been saved."""
 
 
 class RunFolder:
@@ -54,15 +54,15 @@ class RunFolder:
         self.log_file = path / "log.jsonl"
         self.progress_file = path / "progress.jsonl"
         self.test_scores_file = path / "test-scores.jsonl"
-        self.seen_file = path / "seen.hashes"  # hashes of all that its weights have trained on
+        self.seen_file = path / "seen.hashes"  # Hashes of all the data that the weights have trained on.
         self.code_file = path / "model.py"
-        self.fit_file = path / "fit.json"  # the race that chose this run
+        self.fit_file = path / "fit.json"  # How `fit` chose this run among its candidates.
         self.unfinished_fit_file = path / "fit-so-far.json"
-        self.stop_file = path / ".stop"  # asks its writer to save and stop
+        self.stop_file = path / ".stop"  # Creating this file asks the writer to save and stop.
         self.lock_file = path / ".lock"
 
     @classmethod
-    @despite_replacing
+    @retry_if_replaced
     def open(cls, path: Path) -> "RunFolder":
         run = cls(path)
         if not run.exists() and is_export(path):
@@ -78,23 +78,23 @@ class RunFolder:
 
     @classmethod
     def open_for_reading(cls, path: Path) -> "RunFolder":
-        """An export will do."""
+        """Open a run or an export."""
         return cls(path) if is_export(path) else cls.open(path)
 
     @classmethod
     def create(cls, config: Config, path: Path) -> "RunFolder":
-        """A run with only its config can already be resumed."""
+        """Create a run that has only its config.toml, which is enough to resume it."""
         require_utf8_name(path)
         run = cls(path)
         path.mkdir(parents=True, exist_ok=True)
         run._require_empty()
         try:
             with run.lock():
-                run._require_empty()  # another process may have won the folder meanwhile
+                run._require_empty()  # Another process may have taken the folder meanwhile.
                 run.write_config(config)
         except OSError:
             run.discard()
-            with suppress(OSError):  # it is still there if not even the lock could be made
+            with suppress(OSError):  # `discard` leaves the folder if it could not create the lock.
                 path.rmdir()
             raise
         return run
@@ -117,12 +117,12 @@ class RunFolder:
             raise UserError(f"{self.path} is not empty. Give a new folder.")
 
     def discard_if_unstarted(self) -> None:
-        """Removes a run that was refused before its first checkpoint, and holds only its settings."""
+        """Remove the run if it has no checkpoint yet."""
         if not self.has_begun():
             self.discard()
 
     def discard(self) -> None:
-        """Removes a run's own files. The folder stays if it holds others, or the user is standing in it."""
+        """Delete the run's files. The folder stays if it holds other files, or is the working directory."""
         with suppress(RunBusyError, OSError):
             with self.lock():
                 checkpoints = (self.checkpoint_file("best"), self.checkpoint_file())
@@ -138,26 +138,26 @@ class RunFolder:
         return self.path / f"{which}.safetensors"
 
     def base_file(self, sha256: str) -> Path:
-        """This run's copy of the weights that its LoRA adapters belong to."""
+        """Return the path of this run's copy of the base that its LoRA adapters were trained on."""
         return self.path / f"base-{sha256[:12]}.safetensors"
 
     def adapted_file(self, sha256: str) -> Path:
-        """Format 3 kept those weights here, in the folder of the base."""
+        """Return the path at which format 3 kept a LoRA base's weights, in the base's own folder."""
         return self.path / f"adapted-{sha256[:12]}.safetensors"
 
     def starting_files(self) -> list[Path]:
-        """Those that are written once, before the first step, and that every fork needs too."""
+        """Return the files that are written once, before the first step. Every fork needs them too."""
         return [*self.path.glob(self.seen_file.name), *self.path.glob(self.base_file("?" * 12).name)]
 
     def promote_newer_best(self) -> None:
-        """After a kill or a divergence, the best checkpoint may be the most recent one."""
+        """Make the best checkpoint the latest if it is newer, as it may be after a kill or a divergence."""
         best, latest = self.checkpoint_file("best"), self.checkpoint_file()
         with suppress(UserError):
             if read_header(best).status.step > read_header(latest).status.step:
                 copy_checkpoint(best, latest)
 
     def lock(self, timeout: float = 0.5) -> BaseFileLock:
-        """Become the run's one writer. The wait outlasts a reader's `is_locked`."""
+        """Become the run's only writer. The timeout covers the moment when `is_locked` holds the lock."""
         lock = FileLock(self.lock_file, thread_local=False)
         try:
             lock.acquire(timeout=timeout)
@@ -173,12 +173,12 @@ class RunFolder:
             self.lock(timeout=0).release()
         except RunBusyError:
             return True
-        except OSError:  # a folder that cannot be written to has no writer of ours
+        except OSError:  # A read-only folder cannot have a writer.
             pass
         return False
 
     def config(self) -> Config:
-        """What was trained. From the first checkpoint on, config.toml only says where its files are."""
+        """Return the run's settings. Once it has a checkpoint, only file paths come from config.toml."""
         written = self.written_config()
         try:
             trained = read_header(self.checkpoint_file()).config
@@ -188,11 +188,11 @@ class RunFolder:
         return with_places(trained, moved_files(trained, written) | {key: written.get(key) for key in gone})
 
     def possible_places(self, path: str) -> list[str]:
-        """Where there is something that may be a path which this run recorded, the likeliest first."""
+        """Return the existing paths to which a recorded path may have moved, the likeliest first."""
         was_in = read_toml(self.config_file).get("folder") if self.exists() else None
         return possible_places(path, was_in and str(was_in), self.path)
 
-    @despite_replacing
+    @retry_if_replaced
     def written_config(self) -> Config:
         try:
             return load_config(str(self.config_file))
@@ -201,18 +201,20 @@ class RunFolder:
             raise UserError(str(error) if named else f"{self.config_file}: {error}") from None
 
     def write_config(self, config: Config, destination: Path | None = None) -> None:
-        """`destination` is where the folder is going, if it is being built under another name."""
-        if lost := lost_paths(config):  # as when the project is renamed while the run trains
+        """Write config.toml. If the folder will be renamed, `destination` is its final path."""
+        if lost := lost_paths(config):  # The project may have been renamed while the run trains.
             with suppress(UserError):
                 moved = moved_files(config, self.written_config())
                 config = with_places(config, {key: moved[key] for key in lost if key in moved})
         folder = os.fsencode((destination or self.path).resolve()).decode(errors="replace")
         header = f"{CONFIG_HEADER}{toml_line('folder', folder)} # {ABOUT_THE_FOLDER}\n"
         write_text(self.config_file, header + to_toml(config, everything=True))
-        if code := config.get("model.code"):  # for people to read; what runs is the text in the settings
+        if code := config.get(
+            "model.code"
+        ):  # This copy is for reading. The text in the settings is what runs.
             write_text(self.code_file, code)
 
-    @despite_replacing
+    @retry_if_replaced
     def status(self) -> RunStatus:
         try:
             values = dict(json.loads(self.status_file.read_bytes()))
@@ -240,7 +242,7 @@ class RunFolder:
 
 
 def moved_files(trained: Config, written: Config) -> dict[str, Any]:
-    """The places in config.toml of the files that a checkpoint names. One of another name is an edit."""
+    """Return config.toml's paths for a checkpoint's files. A path with another file name is ignored."""
     return {key: written.get(key) for key in PATH_KEYS if has_same_name(trained.get(key), written.get(key))}
 
 
@@ -253,34 +255,34 @@ def folder_name(name: str) -> str:
 
 
 def numbered_paths(name: str, suffix: str) -> Iterator[Path]:
-    """name.html, name-2.html, and so on."""
-    return (Path(folder_name(name) + f"-{number}" * (number > 1) + suffix) for number in itertools.count(1))
+    """Yield name.html, name-2.html, name-3.html and so on."""
+    yield Path(folder_name(name) + suffix)
+    for number in itertools.count(2):
+        yield Path(f"{folder_name(name)}-{number}{suffix}")
 
 
 def reserve_folder(name: str, root: Path = RUNS) -> Path:
-    """A new empty folder, also when two processes ask at once."""
+    """Create an empty numbered folder. Two processes that ask at once get different ones."""
     root.mkdir(parents=True, exist_ok=True)
     numbers = itertools.count(1)
     while True:
         path = root / f"{folder_name(name)}-{next(numbers)}"
-        try:
+        with suppress(FileExistsError):
             path.mkdir()
-        except FileExistsError:
-            continue
-        return path
+            return path
 
 
 def find_runs(root: Path = RUNS) -> list[RunFolder]:
-    """The runs in `root` and in its sweeps, newest first. Reading one may still raise UserError."""
+    """Return the runs in `root` and in its sweeps, newest first. Reading one may still raise UserError."""
     files = [*root.glob("*/config.toml"), *root.glob("*/*/config.toml")]
     found = [file for file in files if file.is_file() and file.parent.parent.suffix != ".building"]
     return [RunFolder(file.parent) for file in sorted(found, key=lambda f: -f.parent.stat().st_mtime_ns)]
 
 
 def runs_to_resume(paths: Sequence[Path]) -> list[RunFolder]:
-    """A folder of runs stands for those in it that are stopped: first any that have begun, then by age."""
+    """Expand each folder of runs to its stopped runs. Those that have begun come first, then the oldest."""
 
-    def place(run: RunFolder) -> tuple[bool, int, Path]:
+    def priority(run: RunFolder) -> tuple[bool, int, Path]:
         return not run.has_begun(), run.config_file.stat().st_mtime_ns, run.path
 
     runs = []
@@ -288,7 +290,7 @@ def runs_to_resume(paths: Sequence[Path]) -> list[RunFolder]:
         if RunFolder(path).exists() or not (inside := find_runs(path)):
             runs.append(RunFolder.open(path))
         elif stopped := [run for run in inside if run.status().status == "stopped" and not run.is_locked()]:
-            runs += sorted(stopped, key=place)
+            runs += sorted(stopped, key=priority)
         else:
             raise UserError(f"No run in {path} is stopped. See: nplm-tui runs {shell_quoted(path)}")
     return runs

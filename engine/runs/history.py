@@ -1,4 +1,4 @@
-"""Reading a run's logs as they grow. A live run, a past one and another process's all come through here."""
+"""Reads a run's logs as they grow, whether the run is over, or training in this or another process."""
 
 import math
 from contextlib import suppress
@@ -15,49 +15,50 @@ from engine.runs.folder import RunFolder
 from engine.runs.log import entries_in, read_entries
 
 Floats = NDArray[np.float64]
-Unit = Literal["step", "tokens", "seconds"]  # what an overlay can be drawn against
+Unit = Literal["step", "tokens", "seconds"]  # The x-axis of a chart that compares runs.
 MAX_BUCKETS = 8192
 READ_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Consecutive steps in equal groups."""
+    """A per-step series, reduced to groups of consecutive steps so that it can be drawn."""
 
-    steps: Floats  # each group's middle, counted from 1
+    steps: Floats  # The middle step of each group, counted from 1.
     mean: Floats
-    single: Floats  # one step's value from each group, which shows the noise
-    peak: float  # the highest value of any one step
+    single: Floats  # The value at each group's first step, which shows the noise.
+    peak: float  # The highest value at any single step.
 
 
 class RunHistory:
-    """Its memory is bounded: steps are kept as bucket means, and a close-up is read from the file."""
+    """A run's logs in bounded memory. Steps are averaged in buckets, and details are read on demand."""
 
     def __init__(self, run: RunFolder) -> None:
         self.run = run
         self.status = run.status()
         self.config = run.config()
-        self.entries: list[dict[str, Any]] = []  # step, metrics, samples
-        self.progress: list[dict[str, Any]] = []  # step, seconds among its metrics, and updates
-        self.step = 0  # logged so far, which is ahead of the checkpoint
+        self.entries: list[dict[str, Any]] = []  # The lines of log.jsonl.
+        self.progress: list[dict[str, Any]] = []  # The lines of progress.jsonl.
+        self.step = 0  # The last logged step, which may be ahead of the checkpoint.
         self._stamps: dict[Path, tuple[int, int]] = {}
         self._log_offset, self._last_line = 0, b""
         self._forget_steps()
         self.refresh()
 
     def refresh(self) -> bool:
-        """Take in what has been written since the last call, and say whether there was anything."""
-        run, before = self.run, (self.status, self.step, self.config, len(self.entries))
-        RunFolder.open(run.path)  # it may have been deleted
-        if self._touched(run.status_file) or self.status.status == "training":
+        """Read what has been written since the last call, and return whether anything changed."""
+        run = self.run
+        before = (self.status, self.step, self.config, len(self.entries))
+        RunFolder.open(run.path)  # This raises if the run has been deleted.
+        if self._has_changed(run.status_file) or self.status.status == "training":
             self.status = run.status()
-        if self._touched(run.config_file):
+        if self._has_changed(run.config_file):
             self.config = run.config()
-        if self._touched(run.log_file):
+        if self._has_changed(run.log_file):
             self._read_new_entries()
-        if self._touched(run.progress_file):
+        if self._has_changed(run.progress_file):
             self.progress = entries_in(run.progress_file)
-        if self._touched(run.steps_file):
+        if self._has_changed(run.steps_file):
             self._read_new_steps()
         return before != (self.status, self.step, self.config, len(self.entries))
 
@@ -75,9 +76,10 @@ class RunHistory:
         return levels
 
     def curve(self, column: str = "loss", points: int = 200, start: int = 0, end: int | None = None) -> Curve:
-        """At most `points` groups over the steps after `start`, up to `end`."""
+        """Return a column over the steps after `start` and up to `end`, in at most `points` groups."""
         end = self.step if end is None else min(end, self.step)
-        start, index = max(0, min(start, end)), self.columns.index(column)
+        start = max(0, min(start, end))
+        index = self.columns.index(column)
         if end - start < 4 * points * self._stride:
             stride = 1
             means = singles = peaks = self.rows(start, end)[:, index]
@@ -85,8 +87,8 @@ class RunHistory:
             stride, start = self._stride, start - start % self._stride
             buckets = (self._means, self._singles, self._peaks)
             means, singles, peaks = (each[start // stride : end // stride, index] for each in buckets)
-        # Groups of a power of two keep the drawn curve from shimmering as the run grows.
-        group = 1 << max(0, -(-len(means) // max(1, points)) - 1).bit_length()
+        # Rounding the group size up to a power of two keeps the chart from flickering as the run grows.
+        group = 1 << max(0, math.ceil(len(means) / max(1, points)) - 1).bit_length()
         firsts = np.arange(0, len(means), group)
         sizes = np.diff(firsts, append=len(means))
         with np.errstate(all="ignore"):
@@ -107,7 +109,7 @@ class RunHistory:
         return scores
 
     def timeline(self, most: float = math.inf, until: int | None = None) -> list[tuple[int, list[str]]]:
-        """One seed's samples at a few steps. Early ones are favoured: that is where they change most."""
+        """Return the logged samples at up to `most` steps. Early steps, which differ most, are favoured."""
         stages = [(entry["step"], entry["samples"]) for entry in self.entries if entry.get("samples")]
         stages = [stage for stage in stages if until is None or stage[0] <= until]
         if len(stages) <= most:
@@ -116,8 +118,10 @@ class RunHistory:
         return [stages[index] for index in (*picks, -1)]
 
     def updates(self) -> dict[str, list[tuple[int, float]]]:
-        """For each weight matrix, how far some steps moved it, as a share of its size."""
-        newest = self.progress[-1].get("updates", {}) if self.progress else {}  # has them all, in order
+        """Return each weight matrix's update-to-weight ratio, at the steps where it was measured."""
+        newest = (
+            self.progress[-1].get("updates", {}) if self.progress else {}
+        )  # It lists every layer, in order.
         series: dict[str, list[tuple[int, float]]] = {layer: [] for layer in newest}
         for entry in self.progress:
             for layer, ratio in entry.get("updates", {}).items():
@@ -125,7 +129,7 @@ class RunHistory:
         return series
 
     def spent(self, steps: ArrayLike, unit: Unit) -> Floats | None:
-        """What the run had used by each of these steps. None if it is too old to have recorded that."""
+        """Convert steps to tokens or seconds. Return None if the run is too old to have recorded them."""
         status, last = self.status, max(1, self.step)
         if unit == "step":
             return np.asarray(steps, np.float64)
@@ -146,7 +150,7 @@ class RunHistory:
         return np.asarray(np.interp(np.asarray(steps, np.float64), list(known), list(known.values())))
 
     def marks(self) -> list[tuple[int, str]]:
-        """Where settings changed, and where a step schedule drops the rate."""
+        """Return a (step, label) for each change of settings, and for a step schedule's drop."""
         marks = [
             (change.step, ", ".join(f"{key.partition('.')[2]} {show(v)}" for key, v in change.set.items()))
             for change in self.config.changes
@@ -156,12 +160,13 @@ class RunHistory:
             marks.append((train.decay_step, f"lr {train.lr * train.final_lr_ratio:.3g}"))
         return sorted(mark for mark in marks if mark[0] <= self.step)
 
-    def _touched(self, path: Path) -> bool:
+    def _has_changed(self, path: Path) -> bool:
         try:
             stat = path.stat()
-        except OSError:  # it is yet to be written, or just being replaced
+        except OSError:  # The file does not exist yet, or is being replaced.
             return False
-        previous, self._stamps[path] = self._stamps.get(path), (stat.st_mtime_ns, stat.st_size)
+        previous = self._stamps.get(path)
+        self._stamps[path] = (stat.st_mtime_ns, stat.st_size)
         return previous != self._stamps[path]
 
     def rows(self, start: int, end: int) -> Floats:
@@ -177,8 +182,9 @@ class RunHistory:
     def _read_new_entries(self) -> None:
         with self.run.log_file.open("rb") as file:
             file.seek(self._log_offset - len(self._last_line))
-            if file.read(len(self._last_line)) != self._last_line:  # a resumed run has rewound the log
-                self.entries, self._log_offset, self._last_line = [], file.seek(0), b""
+            if file.read(len(self._last_line)) != self._last_line:  # A resumed run has rewound the log.
+                file.seek(0)
+                self.entries, self._log_offset, self._last_line = [], 0, b""
             lines = [line for line in file.read().splitlines(keepends=True) if line.endswith(b"\n")]
         if lines:
             self.entries = self.entries + read_entries(b"".join(lines))

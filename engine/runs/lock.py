@@ -1,4 +1,4 @@
-"""A writer's hold on its run folder. It holds the folder, whatever name a user gives that."""
+"""The lock that makes one process a run's only writer, and the way to ask that process to stop."""
 
 import os
 import time
@@ -15,23 +15,23 @@ from engine.events import Working
 from engine.job import Job, Result
 from engine.runs.folder import RunFolder, reserve_folder
 
-STARTING_SECONDS = 5  # to wait for a writer that has not taken a step yet
+STARTING_SECONDS = 5  # How long `stop` waits for a writer that has not taken a step yet.
 
 
 class RunLostError(UserError):
-    pass
+    """The run's folder was deleted, or moved to another disk, while it trained."""
 
 
 class RunLock:
-    """The run's identity is its lock file, which no other file can pass for while this holds it open."""
+    """Holds a run's lock file open. The file's inode identifies the folder, even if the user renames it."""
 
     def __init__(self, run: RunFolder) -> None:
         self.run = run
         self._take()
-        run.stop_file.unlink(missing_ok=True)  # it was meant for the writer before this one
+        run.stop_file.unlink(missing_ok=True)  # Any request to stop was for the previous writer.
 
     def write(self, action: Callable[[], Result]) -> Result:
-        """Does `action` in the run's own folder, and again if that is moved meanwhile."""
+        """Run `action`, which writes to the run's folder. Retry if it fails because the folder moved."""
         while True:
             self.follow()
             try:
@@ -41,7 +41,7 @@ class RunLock:
                     raise
 
     def follow(self) -> None:
-        """Points `run` at wherever its folder is now."""
+        """Update `self.run` to the folder's current path."""
         if self._is_ours(self.run.lock_file):
             return
         for file in psutil.Process().open_files():
@@ -87,8 +87,9 @@ def request_stop(run: RunFolder) -> None:
 
 
 def stop(run: RunFolder) -> Job[bool]:
-    """Waits until it is saved. False if it is paused or still loading: the request then stands."""
-    was_training, deadline = run.status().status == "training", time.monotonic() + STARTING_SECONDS
+    """Ask the writer to stop, and wait for it. Return False if it is paused or still loading."""
+    was_training = run.status().status == "training"
+    deadline = time.monotonic() + STARTING_SECONDS
     request_stop(run)
     while run.is_locked():
         is_training = run.status().status == "training"

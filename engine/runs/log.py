@@ -1,8 +1,8 @@
 """A run's append-only logs.
 
-steps.f32 holds one row of little-endian float32 per step: the rate, then each series.
+steps.f32 holds one row of little-endian float32 per step: the learning rate, then each series.
 log.jsonl holds one object per validation score: step, metrics and samples.
-progress.jsonl holds some fifty more: step, the seconds of training so far, and that step's update ratios.
+progress.jsonl holds about fifty objects: step, the seconds of training so far, and the update ratios.
 """
 
 import json
@@ -17,11 +17,11 @@ from engine.atomic import append, write_text
 from engine.runs.folder import RunFolder
 from engine.runs.status import RunStatus
 
-TRAINING_SHARE = 0.92  # of a run's time; the rest is validation and saving
+TRAINING_SHARE = 0.92  # The share of a run's time that goes to steps. The rest is validation and saving.
 
 
 def read_entries(data: bytes) -> list[dict[str, Any]]:
-    """The whole lines of a log. A kill or a full disk may have cut one short."""
+    """Parse a JSON Lines log, skipping any line that a kill or a full disk cut short."""
     entries = []
     for line in data.split(b"\n")[:-1]:
         try:
@@ -32,8 +32,12 @@ def read_entries(data: bytes) -> list[dict[str, Any]]:
     return entries
 
 
+def entries_in(path: Path) -> list[dict[str, Any]]:
+    return read_entries(path.read_bytes()) if path.exists() else []
+
+
 def live_status(run: RunFolder) -> RunStatus:
-    """status.json describes the latest checkpoint. While a run trains, its logs are ahead of that."""
+    """Return the run's status, with the step and metrics from its logs if it is still training."""
     status = run.status()
     if status.status != "training" or not run.steps_file.exists():
         return status
@@ -44,7 +48,7 @@ def live_status(run: RunFolder) -> RunStatus:
 
 
 def seconds_per_step(run: RunFolder, status: RunStatus) -> float | None:
-    """Lately, since a setting or the machine may have changed."""
+    """Return the recent time per step. Older timings may predate a change of settings or of machine."""
     latest = entries_in(run.progress_file)[-4:]
     points = [(each["step"], each["metrics"].get("seconds", 0)) for each in latest]
     if len(points) < 2:
@@ -54,7 +58,7 @@ def seconds_per_step(run: RunFolder, status: RunStatus) -> float | None:
 
 
 def seconds_left(run: RunFolder, status: RunStatus) -> float | None:
-    """For a run that is training, given its live status."""
+    """Estimate the time left from a `live_status`. Return None unless the run is training."""
     pace = seconds_per_step(run, status) if status.status == "training" else None
     return pace and pace * max(0, status.total_steps - status.step)
 
@@ -69,7 +73,7 @@ class RunLog:
         with self._run.steps_file.open("ab") as file:
             kept_rows = min(step, file.tell() // self._row_bytes)
             file.truncate(kept_rows * self._row_bytes)
-        # Rows that were lost are unknown, not zero.
+        # Any rows that were lost are filled with NaN.
         lost = np.full((step - kept_rows) * self._row_bytes // 4, np.nan, "<f4")
         append(self._run.steps_file, lost.tobytes())
         _cut_after(step, self._run.progress_file)
@@ -80,7 +84,7 @@ class RunLog:
             append(self._run.steps_file, np.column_stack([lrs, losses]).astype("<f4").tobytes())
 
     def flush(self) -> None:
-        """Before a checkpoint, so that a power cut cannot leave the logs behind it."""
+        """Sync the logs to disk. Call this before saving, so a power cut cannot leave them behind."""
         for path in (self._run.steps_file, self._run.log_file):
             with path.open("ab") as file:
                 os.fsync(file.fileno())
@@ -89,13 +93,9 @@ class RunLog:
         append(self._run.log_file, _line(entry).encode())
 
     def add_progress(self, step: int, seconds: float, updates: dict[str, float]) -> None:
-        """Apart from the scores, since no two runs take the same time."""
+        """Log a timing. Timings are not reproducible, so they are kept in a separate file from the scores."""
         entry = {"step": step, "metrics": {"seconds": seconds}, "updates": updates}
         append(self._run.progress_file, _line(entry).encode())
-
-
-def entries_in(path: Path) -> list[dict[str, Any]]:
-    return read_entries(path.read_bytes()) if path.exists() else []
 
 
 def _cut_after(step: int, path: Path) -> list[dict[str, Any]]:

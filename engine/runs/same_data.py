@@ -1,4 +1,4 @@
-"""Finding a run's data again, wherever it has moved, and making sure by its digest that it is the same."""
+"""Finds a run's data again after a move, checks it against its digest, and stores seen.hashes."""
 
 import filecmp
 import os
@@ -32,12 +32,13 @@ OTHER_PYTHON = (
 
 
 def relocatable(config: Config) -> tuple[str, ...]:
-    """The settings that say where things are. What is found there is checked against its hash."""
-    return (*SOURCE_KEYS, "data.encoding", *["finetune.base"] * bool(config.lora_rank))
+    """Return the settings that locate the run's files. They may change, as hashes verify the contents."""
+    keys = (*SOURCE_KEYS, "data.encoding")
+    return (*keys, "finetune.base") if config.lora_rank else keys
 
 
 def relocated(config: Config, run: RunFolder) -> Config:
-    """A checkpoint's config, with its files where they are now."""
+    """Return a checkpoint's config, with each path updated to where the file is now."""
     with suppress(UserError):
         written = run.written_config()
         places = moved_files(config, written) | {key: written.get(key) for key in relocatable(config)}
@@ -49,7 +50,7 @@ def relocated(config: Config, run: RunFolder) -> Config:
 
 
 def _is_other_data(moved: Config, original: Config, run: RunFolder) -> bool:
-    """A run that is put into another project may find other data there, under the name of its own."""
+    """Detect a run that was moved into a project where a different file has the name of its data."""
     pairs = [(original.get(key), moved.get(key)) for key in SOURCE_KEYS]
     changed = [(old, new) for old, new in pairs if old != new]
     if any(is_missing(old) or not has_same_name(old, new) for old, new in changed):
@@ -78,7 +79,7 @@ def require_data(config: Config, run: RunFolder) -> None:
 
 
 def data_of(config: Config, header: Header) -> Job[Data]:
-    """`config` is the header's, with the data where it is now."""
+    """Load a checkpoint's data, and refuse it if it has changed. `config` must be `relocated` already."""
     data = load_data(config, header.manifest)
     if data.digest == header.data_digest:
         return data
@@ -87,8 +88,9 @@ def data_of(config: Config, header: Header) -> Job[Data]:
         and config.data.source == header.config.data.source == "python-docs"
     ):
         yield DataNotes((OTHER_PYTHON,))
-        text, known = data.manifest.python_docs or "", header.tokenizer.get("characters")
-        text = "".join(c for c in text if c in known or c == "\n") if known else text
+        text = data.manifest.python_docs or ""
+        if known := header.tokenizer.get("characters"):
+            text = "".join(c for c in text if c in known or c == "\n")
         return load_data(config, data.manifest.model_copy(update={"python_docs": text}))
     if Path(config.data.source).name != Path(header.config.data.source).name:
         raise DataChangedError(
@@ -116,7 +118,7 @@ def write_seen(path: Path, seen: Seen) -> None:
 
 
 def read_seen(path: Path) -> Seen | None:
-    """None if the file is missing or damaged. Exports have none, nor have runs of formats before 4."""
+    """Read seen.hashes. Return None if it is damaged or missing, as in exports and formats before 4."""
     if not path.is_file():
         return None
     try:

@@ -1,4 +1,4 @@
-"""A run at a glance: status.json, which describes the latest checkpoint."""
+"""The contents of status.json, which describes a run's latest checkpoint."""
 
 from typing import Any, Literal
 
@@ -15,11 +15,11 @@ class Headline(BaseModel, frozen=True):
 
     @property
     def key(self) -> str:
-        """Its name among a run's validation metrics."""
+        """The headline's name among a run's validation metrics."""
         return f"val_{self.metric}"
 
     def as_loss(self, score: float) -> float:
-        """The score, negated if need be, so that lower is always better."""
+        """Negate the score if higher is better, so that lower always is."""
         return -score if self.higher_is_better else score
 
 
@@ -33,14 +33,14 @@ class RunStatus(BaseModel):
     parameters: int = 0
     train_seconds: float = 0.0
     device: str = ""
-    # train_loss, val_loss and so on, over whole splits. Empty when the run stopped too fast to score them.
+    # The final scores, such as train_loss and val_loss. They are missing if a stop left no time to score.
     metrics: dict[str, float] = {}
     diverged_at: int | None = None
     headline: Headline = Headline()
-    series: tuple[str, ...] = ("loss",)  # what is logged at each step, after the rate
-    baselines: dict[str, float] = {}  # uniform and bigram losses, and others by name
-    tokens_per_example: float = 0.0  # the mean number of predictions; 0 in a run of an earlier format
-    yardstick: str = ""  # losses are comparable only between runs with the same one
+    series: tuple[str, ...] = ("loss",)  # The numbers logged at each step, after the learning rate.
+    baselines: dict[str, float] = {}  # Headline scores to compare with, such as uniform and bigram.
+    tokens_per_example: float = 0.0  # The mean number of targets per example. It is 0 in older formats.
+    yardstick: str = ""  # The task's comparison key. Two runs' scores are comparable only if it is equal.
 
     @property
     def levels(self) -> dict[str, float]:
@@ -51,6 +51,6 @@ class RunStatus(BaseModel):
         return {name: score for name, score in levels.items() if score is not None}
 
     def result(self) -> dict[str, Any]:
-        """What `run` and `resume` report."""
+        """Return the fields that `run` and `resume` report."""
         shown = {"status", "step", "total_steps", "parameters", "train_seconds", "device", "diverged_at"}
         return self.model_dump(include=shown) | {"train_loss": None, "val_loss": None} | self.metrics

@@ -1,4 +1,4 @@
-"""A model's surprise at new text, measured as its validation loss is."""
+"""Computes a model's loss on texts that the user gives, in the same way as its validation loss."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -25,11 +25,11 @@ from engine.tasks.next_token import examples_at_once
 from engine.text import counted, shortened
 
 LABELS_ONLY = "This model was fine-tuned on labels. To ask it about a text, use predict."
-TEXTS_AT_ONCE = 10_000  # whose tokens are held in memory together
+TEXTS_AT_ONCE = 10_000  # The tokens of this many texts are held in memory together.
 
 
 def score_texts(sampler: Sampler, texts: Sequence[str | Dialogue], prompt: str = "") -> Job[TextScores]:
-    """Each text is an item with its end, a running text of its own, an answer to `prompt`, or a pair."""
+    """Score each text: an item with its end token, a running text, an answer to `prompt`, or a pair."""
     tokenizer = sampler.tokenizer
     if isinstance(tokenizer, MarkedTokenizer):
         raise UserError(LABELS_ONLY)
@@ -60,7 +60,7 @@ def score_texts(sampler: Sampler, texts: Sequence[str | Dialogue], prompt: str =
     if not streams:
         raise UserError(refusals[0] if refusals else "There is no text to score.")
 
-    notes = [f"Left out {counted(len(refusals), 'text')}, such as {first}" for first in refusals[:1]]
+    notes = [f"Left out {counted(len(refusals), 'text')}, such as {refusals[0]}"] if refusals else []
     if share := unknown_share(tokenizer, np.concatenate(streams)):
         notes.append(f"{share:.1%} of the words have no token of their own, which flatters the loss.")
     yield DataNotes(tuple(notes))
@@ -70,7 +70,7 @@ def score_texts(sampler: Sampler, texts: Sequence[str | Dialogue], prompt: str =
 def texts_in(
     file: Path, trained_on: DataSettings, values: Mapping[str, Any]
 ) -> Job[Sequence[str | Dialogue]]:
-    """Its items or pairs, or all of it as one text. `values` change the run's way of reading it."""
+    """Read a file to score in the way that the run read its data. `values` override those settings."""
     if trained_on.kind == "labelled":
         raise UserError(LABELS_ONLY)
     notes: list[str] = []
@@ -80,11 +80,12 @@ def texts_in(
 
 
 def _targets(sampler: Sampler, text: str | Dialogue, prompt: str) -> Pairs:
-    """For a model that takes no prompt, the whole text counts as the answer."""
+    """Encode a text and mark its targets. For a model that takes no prompt, the whole text is the answer."""
     tokenizer, context = sampler.tokenizer, sampler.model.context
     if isinstance(tokenizer, AnsweringTokenizer):
         dialogue = tokenizer.pair(clean(prompt), clean(text)) if isinstance(text, str) else text
-        if len((pair := tokenizer.encode_pairs([dialogue])).stream) - 1 > context:
+        pair = tokenizer.encode_pairs([dialogue])
+        if len(pair.stream) - 1 > context:
             raise UserError(f"With its prompt, it is longer than the context of {context:,} tokens.")
         return pair
     assert isinstance(text, str)
@@ -99,9 +100,10 @@ def _targets(sampler: Sampler, text: str | Dialogue, prompt: str) -> Pairs:
 
 
 def _examples(sampler: Sampler, texts: list[Pairs]) -> list[Examples]:
-    """Items see nothing of each other, so they go through together. A running text would see another."""
+    """Group texts for the model. Items share one stream, but each running text needs a stream of its own."""
     model, tokenizer = sampler.model, sampler.tokenizer
-    device, streams = str(next(model.parameters()).device), [text.stream for text in texts]
+    device = str(next(model.parameters()).device)
+    streams = [text.stream for text in texts]
     if tokenizer.prompts:
         return [pair_examples(Pairs.joined(texts), tokenizer, model, device, may_pack=False)]
     if tokenizer.boundary is not None:
@@ -111,8 +113,9 @@ def _examples(sampler: Sampler, texts: list[Pairs]) -> list[Examples]:
 
 
 def _losses(sampler: Sampler, texts: list[Pairs], progress: tuple[float, float]) -> Job[NDArray[np.float64]]:
-    """The loss of every target, in order. `progress` is the share of the job done before and after."""
-    model, losses, (before, after) = sampler.model, [], progress
+    """Return the loss of every target. `progress` is the share of the job done before and after this call."""
+    model, losses = sampler.model, []
+    before, after = progress
     for examples in _examples(sampler, texts):
         size = examples_at_once(model, len(sampler.tokenizer), examples.length)
         for first in range(0, examples.size, size):
@@ -126,7 +129,7 @@ def _losses(sampler: Sampler, texts: list[Pairs], progress: tuple[float, float])
 def _per_text(
     texts: Pairs, losses: NDArray[np.float64], unknown: int | None
 ) -> Iterator[tuple[float, int, int]]:
-    """Each text's mean loss, its number of targets, and its number of unknown words."""
+    """Yield each text's mean loss, its number of targets, and its number of unknown words."""
     counts = np.add.reduceat(texts.is_answer, texts.firsts, dtype=np.int64)
     means = np.add.reduceat(losses, np.cumsum(counts) - counts) / counts
     unknowns = np.add.reduceat(texts.stream == unknown, texts.firsts, dtype=np.int64)

@@ -7,7 +7,7 @@ import tokenizers
 
 from engine.data.tokens.bpe import END_OF_TEXT, BpeTokenizer
 from engine.data.tokens.words import WordTokenizer
-from engine.pretrained.reading import prepared
+from engine.pretrained.reading import with_gpt1_preparation
 from tests.helpers import command, write_words
 
 
@@ -74,12 +74,12 @@ def like_gpt1():
     ],
 )
 def test_text_is_prepared_as_gpt1_saw_it(text, words):
-    assert labels(BpeTokenizer(prepared(like_gpt1()), True), text) == words.split()
+    assert labels(BpeTokenizer(with_gpt1_preparation(like_gpt1()), True), text) == words.split()
 
 
 def test_other_tokenizers_are_left_as_they_are():
     definition = BpeTokenizer.fit(["don't"], False, 260).definition
-    assert prepared(definition) == definition
+    assert with_gpt1_preparation(definition) == definition
 
 
 @pytest.mark.parametrize("name", ["data", "run"])
