@@ -220,9 +220,11 @@ class Session:
             raise DivergedError(first + int(good) + 1)
         if before is not None:
             self._saver.log_progress(update_ratios(before, sample_weights(trainer.optimizer)))
-        loss = float(losses[:, 0].mean())
-        score = self.latest_scores.get(self.task.headline.key)
-        return Progress(self.run.path, self.step, self._total, loss, lrs[-1], timer.steps_per_second, score)
+        loss, headline = float(losses[:, 0].mean()), self.task.headline
+        score = self.latest_scores.get(headline.key)
+        return Progress(
+            self.run.path, self.step, self._total, loss, lrs[-1], timer.steps_per_second, score, headline.metric
+        )
 
     def _validate(self) -> Job[None]:
         yield from self.task.calibrate()
