@@ -23,7 +23,7 @@ from engine.job import Job, finish
 from engine.models.base import LanguageModel
 from engine.pretrained.stored import adapted_model, base_of, require_same_base
 from engine.pretrained.weights import Pretrained
-from engine.runs.checkpoint import Checkpoint, read_checkpoint, other_checkpoint_advice
+from engine.runs.checkpoint import Checkpoint, other_checkpoint_advice, read_checkpoint
 from engine.runs.continuing import continued, minutes_as_steps
 from engine.runs.folder import RunFolder
 from engine.runs.lock import RunLock

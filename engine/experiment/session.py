@@ -223,7 +223,14 @@ class Session:
         loss, headline = float(losses[:, 0].mean()), self.task.headline
         score = self.latest_scores.get(headline.key)
         return Progress(
-            self.run.path, self.step, self._total, loss, lrs[-1], timer.steps_per_second, score, headline.metric
+            self.run.path,
+            self.step,
+            self._total,
+            loss,
+            lrs[-1],
+            timer.steps_per_second,
+            score,
+            headline.metric,
         )
 
     def _validate(self) -> Job[None]:

@@ -103,6 +103,16 @@ def test_a_model_of_plain_pairs_answers_and_any_other_is_sent_to_sample(chat):
     assert "no base to ask" in chat("ab\n", run.path, "--base").refusal
 
 
+@pytest.mark.parametrize("lora_rank", [0, 2])
+def test_a_base_that_cannot_chat_is_to_be_left_out(chat, lora_rank):
+    base = train(tiny("gpt", {"model.block_size": 16}, steps=1))
+    values = {"finetune.base": str(base.path.resolve()), "finetune.lora_rank": lora_rank}
+    run = train(reversing(values=values, steps=1))
+    refusal = chat("ab\n", run.path, "--base").refusal
+    assert "no chat template" in refusal and "leave out --base" in refusal and "use sample" not in refusal
+    assert chat("ab\n", run.path).status == 0
+
+
 @pytest.mark.parametrize(
     "template",
     [
