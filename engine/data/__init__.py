@@ -1,1 +1,1 @@
-"""From bytes to items, splits and tokens. No torch. loading.py is the way in."""
+"""Reads data, splits it and tokenizes it, without importing torch. Start reading at loading.py."""

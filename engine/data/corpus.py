@@ -1,4 +1,4 @@
-"""A list of items or a running text, read, cleaned and split."""
+"""Reads, cleans and splits a list of items or a running text."""
 
 from dataclasses import dataclass
 
@@ -17,8 +17,8 @@ from engine.errors import UserError
 @dataclass(frozen=True)
 class Corpus:
     kind: str
-    splits: dict[str, list[str]]  # train, val and test; of running text, one string or none
-    items: int  # as read, repeats included; of running text, characters
+    splits: dict[str, list[str]]  # train, val and test. A split of running text has at most one string.
+    items: int  # the number read, including repeats. For running text it counts characters.
     duplicates: int
     overlap: dict[str, float]  # the share of a held-out split that is also in train
     notes: tuple[str, ...]  # what was cut or skipped
@@ -26,21 +26,26 @@ class Corpus:
     manifest: Manifest
 
     def texts(self) -> dict[str, list[str]]:
-        """What a model reads in each split."""
+        """Return the texts that a model reads in each split."""
         return self.splits
 
     def written(self) -> list[str]:
-        """What it learns to write, from every split."""
+        """Return the texts that a model learns to write, from all splits."""
         return [item for part in self.splits.values() for item in part]
+
+    def val_digest(self) -> str:
+        """Return a digest of the validation text. Runs that share it have comparable bits per character."""
+        return digest({self.kind: self.splits["val"]})
 
 
 def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Corpus:
-    """A run's `manifest` makes it the data that the run started with."""
+    """Read and split the data. Given a run's `manifest`, read the same files that the run started with."""
     if settings.kind not in ("lines", "text"):
         raise UserError(f'This needs data.kind = "lines" or "text", not "{settings.kind}".')
     sources = Sources(settings, manifest)
     separate = {split: read_source(sources, split) for split in sources.by_split}
-    parts, notes, running = list(separate.values()), sources.notes, settings.kind == "text"
+    parts, notes = list(separate.values()), sources.notes
+    running = settings.kind == "text"
     main = separate.pop("train")
     if running:
         items, duplicates = sum(len(chunk) for part in parts for chunk in part), 0
@@ -48,8 +53,8 @@ def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Cor
     else:
         items, duplicates = sum(map(len, parts)), count_duplicates(parts, str)
         splits = split_items(main, separate, settings, str, notes)
-    apart = not running and settings.split == "grouped"
-    overlap = {} if apart else overlaps(splits["train"], held_out(splits), running)
+    disjoint = not running and settings.split == "grouped"
+    overlap = {} if disjoint else overlaps(splits["train"], held_out(splits), running)
     notes += overlap_notes(overlap, "train")
     return Corpus(
         settings.kind, splits, items, duplicates, overlap, tuple(notes), digest(splits), sources.manifest
@@ -57,7 +62,7 @@ def load_corpus(settings: DataSettings, manifest: Manifest | None = None) -> Cor
 
 
 def read_source(sources: Sources, split: str = "train") -> list[str]:
-    """A source's items, or the chunks of its text."""
+    """Return a source's items, or the chunks of its running text."""
     source, notes = sources.by_split[split], sources.notes
     settings = with_known_columns(source, sources.settings)
     found: list[str] = []
@@ -75,6 +80,7 @@ def read_source(sources: Sources, split: str = "train") -> list[str]:
 
 
 def read_items(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
+    """Return the items of one file, which is either a list or a table with chosen columns."""
     form: str = settings.items
     undecided = form == "auto" and settings.delimiter == "auto" and not settings.text_columns
     if undecided and is_fasttext(document):
@@ -87,30 +93,31 @@ def read_items(document: Document, settings: DataSettings, notes: list[str]) -> 
         items = (
             read_paragraphs(document, settings) if form == "paragraphs" else read_list(document, form, notes)
         )
-        return items[bool(settings.header) :]
+        return items[1:] if settings.header else items
 
-    said_to_be_one = settings.delimiter != "auto" or settings.text_columns or document.delimiter
-    if not (said_to_be_one or settings.verbatim) and is_only_like_a_table(document):
-        return read_list(document, form, notes)[bool(settings.header) :]
+    is_declared_table = settings.delimiter != "auto" or settings.text_columns or document.delimiter
+    if not (is_declared_table or settings.verbatim) and is_only_like_a_table(document):
+        items = read_list(document, form, notes)
+        return items[1:] if settings.header else items
     table = Table(document, settings)
-    # Numbers after a space may be part of the items, which the reader of lists looks into.
+    # A number after a space may be part of the item or a count. `read_list` decides which.
     is_plain = table.delimiter == "none" or (table.delimiter == "space" and settings.delimiter == "auto")
     lone_column = table.is_list and settings.text_columns in (None, [1]) and form == "auto"
-    headed = lone_column and settings.header is None and table.starts_with(headings_for(document.path))
-    if headed:
+    has_header = lone_column and settings.header is None and table.starts_with(headings_for(document.path))
+    if has_header:
         notes.append(
             f"Took the first line of {document.path.name} for a header. data.header = false keeps it."
         )
     if is_plain and not settings.text_columns and not (settings.header and table.is_list):
         items = read_list(document, "lines" if settings.delimiter == "none" else form, notes)
-        headed |= bool(settings.header)
+        has_header |= bool(settings.header)
     else:
         items = [cell_text(text, settings) for text in _column_texts(table, settings, notes)]
-    return items[1:] if headed else items
+    return items[1:] if has_header else items
 
 
 def _text(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
-    # Anything may be running text, verse and source code too, so only a file named as a table is doubted.
+    # Verse and source code can look like columns, so only a file with a table's ending is checked for them.
     if settings.text_columns or document.ending in TABLE_SUFFIXES:
         table = Table(document, settings)
         if settings.text_columns or table.delimiter != "none":
@@ -121,11 +128,11 @@ def _text(document: Document, settings: DataSettings, notes: list[str]) -> list[
 def _column_texts(table: Table, settings: DataSettings, notes: list[str]) -> list[str]:
     if not settings.text_columns and not table.is_list:
         may_be_list = settings.kind == "lines" and table.document.ending not in TABLE_SUFFIXES
-        hint = ' If each cell is an item, set data.items = "commas".' * may_be_list
+        hint = ' If each cell is an item, set data.items = "commas".'
         raise UserError(
             f"{table.document.path} {table.describe()}. Choose what to learn with data.text_columns: "
             'header names, or numbers from 1. To take whole lines instead, set data.delimiter = "none".'
-            + (hint if table.delimiter == "comma" else "")
+            + (hint if may_be_list and table.delimiter == "comma" else "")
         )
     wanted = columns_of("data.text_columns", settings.text_columns or [1])
     return [" ".join(cells) for _, cells in table.select(wanted, notes)]

@@ -1,4 +1,4 @@
-"""A corpus as streams of tokens, with the losses that any model should beat."""
+"""Tokenizes a corpus into one stream for each split, and checks that the result suits the model."""
 
 import hashlib
 import math
@@ -21,31 +21,33 @@ from engine.data.tokens.base import CHUNK, Tokenizer, Tokens
 from engine.errors import UserError
 from engine.text import counted, shortened
 
-Made = TypeVar("Made")
-KEPT, MOST_CHARACTERS = 3, 30_000_000  # more would hold on to much memory
+Value = TypeVar("Value")
+MEMO_ENTRIES, MEMO_CHARACTERS = 3, 30_000_000  # These limits bound the memory that a Memo holds.
 MAX_VOCABULARY = 200_000
 TOKENS_CHECKED = 1_000_000
 
 
-class Memo(Generic[Made]):
-    def __init__(self) -> None:
-        self._made: dict[Hashable, Made] = {}
+class Memo(Generic[Value]):
+    """Caches the last few values that were computed from a small corpus."""
 
-    def of(self, corpus: Corpus, how: Hashable, make: Callable[[], Made]) -> Made:
-        if sum(sum(map(len, part)) for part in corpus.splits.values()) > MOST_CHARACTERS:
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Value] = {}
+
+    def of(self, corpus: Corpus, options: Hashable, make: Callable[[], Value]) -> Value:
+        if sum(sum(map(len, part)) for part in corpus.splits.values()) > MEMO_CHARACTERS:
             return make()
-        if (key := (corpus.kind, corpus.digest, how)) not in self._made:
-            self._made = dict([*self._made.items(), (key, make())][-KEPT:])
-        return self._made[key]
+        if (key := (corpus.kind, corpus.digest, options)) not in self._values:
+            self._values = dict([*self._values.items(), (key, make())][-MEMO_ENTRIES:])
+        return self._values[key]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Every token of a stream but the first is a target. Items have a boundary on each side."""
+    """Token streams, one per split. All tokens but the first are targets, and boundaries surround items."""
 
     tokenizer: Tokenizer
     streams: dict[str, Tokens]
-    characters: dict[str, int]  # per split, an item's end counted as one
+    characters: dict[str, int]  # for each split. The end of an item counts as one character.
     notes: tuple[str, ...] = field(default=(), kw_only=True)  # about rows that were skipped
 
     def targets(self, split: str) -> int:
@@ -58,7 +60,7 @@ class Dataset:
         return self.streams[split]
 
     def comparison_key(self) -> str:
-        """Equal for two runs exactly when their validation losses measure the same thing."""
+        """Return a hash that two runs share exactly when their validation losses are comparable."""
         digest, val = hashlib.sha256(), self.streams["val"]
         for start in range(0, len(val), CHUNK):
             digest.update(val[start : start + CHUNK].astype("<u4").tobytes())
@@ -66,7 +68,7 @@ class Dataset:
         return digest.hexdigest()[:16]
 
     def baselines(self) -> dict[str, float]:
-        """Validation loss of uniform guessing, and of an add-one count bigram."""
+        """Return the validation losses of uniform guessing and of a count-based bigram model."""
         size = len(self.tokenizer)
         return {
             "uniform": math.log(size),
@@ -76,7 +78,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class PairDataset(Dataset):
-    """Only the answers are targets."""
+    """A dataset of prompts and answers, in which only the answers' tokens are targets."""
 
     tokenizer: AnsweringTokenizer
     dialogues: dict[str, list[Dialogue]]
@@ -90,7 +92,7 @@ class PairDataset(Dataset):
         pairs: dict[str, Pairs],
         notes: Sequence[str],
     ) -> "PairDataset":
-        if notes and not tokenizer.categories:  # a sample must not be asked a prompt that was skipped
+        if notes and not tokenizer.categories:  # Samples must not use the prompt of a skipped pair.
             tokenizer = copy(tokenizer)
             tokenizer.prompts = example_prompts(dialogues["val"])
         characters = {
@@ -112,20 +114,20 @@ class PairDataset(Dataset):
 
     @property
     def example(self) -> str:
-        """From validation, as a person would type it."""
+        """The first validation pair, as a person would type it."""
         return self.dialogues["val"][0].shown
 
     def targets(self, split: str) -> int:
         return int(self.pairs[split].is_answer.sum())
 
     def baselines(self) -> dict[str, float]:
-        """Of a model that never sees the prompt."""
+        """Return the baselines of models that see only the answers, and never the prompts."""
         boundary = np.array([self.tokenizer.boundary])
         answers = {split: np.append(boundary, p.stream[p.is_answer]) for split, p in self.pairs.items()}
         return Dataset(self.tokenizer, answers, self.characters).baselines()
 
     def lengths(self) -> dict[str, Tokens]:
-        """How many tokens a model reads of each pair."""
+        """Return how many tokens of each pair a model reads."""
         return {split: pairs.lasts - pairs.firsts for split, pairs in self.pairs.items()}
 
 
@@ -147,7 +149,8 @@ def tokenize(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
 
 
 def _tokenize_whole(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
-    running, streams, characters = corpus.kind == "text", {}, {}
+    running = corpus.kind == "text"
+    streams, characters = {}, {}
     for split, items in corpus.splits.items():
         streams[split] = tokenizer.encode("".join(items)) if running else tokenizer.encode_items(items)
         characters[split] = sum(map(len, items)) + (0 if running else len(items))
@@ -159,7 +162,7 @@ def _tokenize_pairs(corpus: PairCorpus, tokenizer: AnsweringTokenizer) -> PairDa
     for split, part in corpus.dialogues.items():
         try:
             pairs[split] = tokenizer.encode_pairs(part)
-        except UserError:  # Only now is it worth taking them one at a time, to find those at fault.
+        except UserError:  # Encode them one at a time, which is slower, to find the faulty ones.
             dialogues[split], singles = [], []
             for dialogue in part:
                 try:
@@ -173,22 +176,24 @@ def _tokenize_pairs(corpus: PairCorpus, tokenizer: AnsweringTokenizer) -> PairDa
 
 
 def fitted_to(config: Config, dataset: Dataset) -> Dataset:
-    """Without the few pairs that are too long for the model. Data that does not suit it at all is refused."""
+    """Drop the few pairs that are too long for the model, and refuse data that does not suit it at all."""
     require_known_words(config, dataset.tokenizer, dataset.streams)
-    return _whole_pairs(config, dataset) if isinstance(dataset, PairDataset) else dataset
+    return _pairs_within_context(config, dataset) if isinstance(dataset, PairDataset) else dataset
 
 
-def _whole_pairs(config: Config, dataset: PairDataset) -> PairDataset:
-    """A model that no longer sees the prompt would end its answer by chance."""
+def _pairs_within_context(config: Config, dataset: PairDataset) -> PairDataset:
+    """Keep the pairs that fit in the context, since a model must see the prompt until its answer ends."""
     context, by_split = config.model.context, dataset.lengths()
-    lengths, every = np.concatenate(list(by_split.values())), list(chain(*dataset.dialogues.values()))
-    too_long, longest = int((lengths > context).sum()), every[int(lengths.argmax())]
+    lengths = np.concatenate(list(by_split.values()))
+    dialogues = list(chain(*dataset.dialogues.values()))
+    too_long = int((lengths > context).sum())
+    longest = dialogues[int(lengths.argmax())]
     about = f"the longest pair ({longest.place}: {shortened(longest.prompt, 30)!r}) takes {lengths.max():,}"
     if not config.uses("model.block_size") and not config.decided_by_base:
         advice = 'Use a model with a longer context, such as model.type = "gpt".'
     elif not too_long:
         return dataset
-    elif are_few(too_long, len(every)):
+    elif are_few(too_long, len(dialogues)):
         note = f"Skipped {counted(too_long, 'pair')} longer than the context of {context:,} tokens: {about}."
         return dataset.only({split: each <= context for split, each in by_split.items()}, note)
     elif config.decided_by_base:
@@ -203,7 +208,7 @@ def _whole_pairs(config: Config, dataset: PairDataset) -> PairDataset:
 
 
 def require_known_words(config: Config, tokenizer: Tokenizer, streams: Mapping[str, Tokens]) -> None:
-    """Data that the vocabulary cannot spell would get an excellent loss that means nothing."""
+    """Refuse data that is mostly outside the vocabulary. Its loss would be low, and would mean nothing."""
     share = max(unknown_share(tokenizer, stream[:TOKENS_CHECKED]) for stream in streams.values())
     if tokenizer.unknown is not None and share > config.data.max_unknown:
         if config.uses("data.tokenizer"):
@@ -217,7 +222,7 @@ def require_known_words(config: Config, tokenizer: Tokenizer, streams: Mapping[s
 
 
 def unknown_share(tokenizer: Tokenizer, stream: Tokens) -> float:
-    """Among words: punctuation and line ends are always known, and would hide it."""
+    """Return the share of words that are unknown. Punctuation and line ends are not counted as words."""
     if tokenizer.unknown is None or not (unknown := int((stream == tokenizer.unknown).sum())):
         return 0.0
     tokens, counts = np.unique(stream, return_counts=True)

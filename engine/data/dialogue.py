@@ -1,4 +1,4 @@
-"""A conversation as a list of turns. A prompt with its answer is the shortest kind."""
+"""A conversation as a list of turns. A prompt with its answer is the shortest conversation."""
 
 import json
 from collections import Counter
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from engine.errors import UserError
 from engine.text import ARROW, counted
 
-JOINT = "\0"  # between the turns, where a dialogue is written as one text; no text holds it
+JOINT = "\0"  # This separates the turns when a dialogue is joined into one text. No data contains it.
 EXAMPLE_PROMPTS = 6
-MOST_SKIPPED = 0.1  # as a share of the rows
+MOST_SKIPPED = 0.1  # the largest share of the rows that may be skipped
 
 
 class Turn(NamedTuple):
@@ -27,7 +27,7 @@ class Turn(NamedTuple):
 
     @property
     def text_with_reasoning(self) -> str:
-        """The form for a model whose template has no place of its own for reasoning."""
+        """The text with its reasoning in front, for a chat template that has no field for reasoning."""
         return f"<think>\n{self.reasoning}\n</think>\n\n{self.text}" if self.reasoning else self.text
 
 
@@ -73,7 +73,7 @@ class Dialogue(NamedTuple):
         return ARROW.join(turn.text for turn in self.turns[-2:])
 
     def as_item(self) -> str:
-        """One text that stands for all of it, by which dialogues are compared and hashed."""
+        """Join the whole dialogue into one text, which is used to compare and to hash dialogues."""
         texts = [turn.text_with_reasoning for turn in self.turns]
         if self.uses_tools or any(turn.is_masked for turn in self.turns):
             marks = [(turn.role, turn.is_masked, dict(turn.tool_fields)) for turn in self.turns]
@@ -85,7 +85,7 @@ class Dialogue(NamedTuple):
 
 
 class Pair(Dialogue):
-    """A prompt and its answer, and nothing else. The largest files hold these, so it searches no turns."""
+    """A dialogue of just one prompt and one answer. Its methods are faster, which matters in large files."""
 
     __slots__ = ()
     uses_tools, is_plain_pair = False, True
@@ -105,12 +105,12 @@ class Pair(Dialogue):
         return [(prompt.text, answer)]
 
     def _replace(self, **changes: Any) -> Dialogue:  # type: ignore[override]
-        """A changed copy may be more than a pair."""
+        """Return a changed copy as a Dialogue, since it may no longer be a plain pair."""
         return Dialogue(*self)._replace(**changes)
 
 
 def exchanges(turns: Sequence[Turn]) -> list[tuple[str, Turn]]:
-    """Each answer with its prompt, for a model without a template. A system message leads the prompt."""
+    """Pair each answer with its prompt, which includes any system message. Chat templates do not need this."""
     found, prompt = [], ""
     for turn in turns:
         if turn.role == "assistant":
@@ -122,23 +122,23 @@ def exchanges(turns: Sequence[Turn]) -> list[tuple[str, Turn]]:
 
 
 def example_prompts(dialogues: Sequence[Dialogue]) -> list[str]:
-    """A few for samples to answer."""
+    """Return a few distinct prompts to generate samples from."""
     return list(dict.fromkeys(dialogue.prompt for dialogue in dialogues))[:EXAMPLE_PROMPTS]
 
 
 def usual_system(dialogues: Sequence[Dialogue]) -> str:
-    """The system message that most of them share, or nothing."""
+    """Return the system message that most of the dialogues share, or an empty string."""
     counts = Counter(dialogue.system for dialogue in dialogues)
     return next((system for system, count in counts.items() if 2 * count > len(dialogues)), "")
 
 
 def are_few(count: int, total: int) -> bool:
-    """Whether so many rows may be skipped. More are no accident, and the result would mislead."""
+    """Whether `count` rows out of `total` are few enough to skip without misleading the user."""
     return count < total and count <= max(1, MOST_SKIPPED * total)
 
 
 def notes_on_skipping(problems: Sequence[str], total: int) -> list[str]:
-    """Each problem is a sentence about one row. If they are more than a few, the data is refused."""
+    """Return a note on the unusable rows, or refuse the data if they are many. Each problem is one row's."""
     if not problems:
         return []
     if not are_few(len(problems), total):

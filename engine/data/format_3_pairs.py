@@ -1,6 +1,7 @@
-"""Pairs and conversations as release 0.2.0 read them, for the runs that it made.
+"""Reads pairs and conversations as release 0.2.0 did, for the runs that it made.
 
-It used only the roles and contents of `messages`, and of a table only two columns and an instruction's input.
+That release used only the roles and contents of `messages`. From a table it used only two columns, and the
+`input` beside an `instruction`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,11 +10,11 @@ from typing import Any
 from engine.config.data import Column
 from engine.data.dialogue import Dialogue
 from engine.data.files.conversations import ConversationReader
-from engine.data.files.delimiters import Record
+from engine.data.files.delimiters import NumberedRow
 from engine.data.files.formats import json_cell
 from engine.data.files.tables import Table
 
-# Any other header of two columns could be taken for a pair.
+# The column names that 0.2.0 knew. It could read any other header of two columns as the first pair.
 USUAL_COLUMNS = (
     *(("prompt", name) for name in ("answer", "completion", "response")),
     *(("instruction", name) for name in ("output", "response")),
@@ -32,7 +33,9 @@ def read_messages(table: Table, notes: list[str]) -> list[Dialogue]:
     return ConversationReader(table).read(records, notes)
 
 
-def with_inputs(rows: Iterable[Record], table: Table, prompt: Column, names: set[str]) -> Iterator[Record]:
+def with_inputs(
+    rows: Iterable[NumberedRow], table: Table, prompt: Column, names: set[str]
+) -> Iterator[NumberedRow]:
     has_inputs = prompt == "instruction" and not table.settings.names_columns and "input" in names
     inputs = dict(table.select([("data.prompt_column", "input")], [])) if has_inputs else {}
     for line, (asked, answered) in rows:

@@ -1,4 +1,4 @@
-"""A file that is given to a trained run, to be scored or labelled. It is read as the run's data was."""
+"""Reads a file that a trained run is to score or label, in the way that the run's own data was read."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ WITHOUT_COLUMNS = {"text_columns": None, "delimiter": "auto", "header": None}
 
 
 def settings_for(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) -> DataSettings:
-    """The run's settings with `file` as their only source. `values` are the user's changes to them."""
+    """Return the run's data settings with `file` as the only source, and the user's `values` applied."""
     allowed = {*ABOUT_FILES, *COLUMNS}
     if trained_on.kind == "lines" and values.get("data.kind") == "text":  # the whole file is then one item
         allowed.add("data.kind")
@@ -42,7 +42,7 @@ def for_answers_only(trained_on: DataSettings) -> DataSettings:
 
 
 def inherited_notes(settings: DataSettings, values: Mapping[str, Any]) -> list[str]:
-    """A file in another encoding may decode without an error, so the user is told what was assumed."""
+    """Tell the user which of the run's settings were assumed, since a wrong one may raise no error."""
     current, defaults = settings.model_dump(), DataSettings().model_dump()
     names = [key.removeprefix("data.") for key in ABOUT_FILES if key not in values]
     inherited = [f"data.{name} = {show(current[name])}" for name in names if current[name] != defaults[name]]
@@ -54,9 +54,9 @@ def inherited_notes(settings: DataSettings, values: Mapping[str, Any]) -> list[s
 def read_texts(
     file: Path, trained_on: DataSettings, values: Mapping[str, Any], notes: list[str]
 ) -> Sequence[str | Dialogue]:
-    """The file's items or pairs, or all of it as one text."""
+    """Return the file's items or pairs, or its whole content as one text."""
     settings = settings_for(file, trained_on, values)
-    if settings.text_columns and "data.text_columns" not in values and _is_plain(settings):
+    if settings.text_columns and "data.text_columns" not in values and _lacks_columns(settings):
         settings = settings_for(file, trained_on.model_copy(update=WITHOUT_COLUMNS), values)
     sources = Sources(settings, whole=True)
     texts = read_pairs(sources) if settings.kind == "pairs" else _items_or_text(sources)
@@ -69,8 +69,8 @@ def _items_or_text(sources: Sources) -> list[str]:
     return ["".join(texts)] if sources.settings.kind == "text" else texts
 
 
-def _is_plain(settings: DataSettings) -> bool:
-    """A run that learned from a column of a table can also score a list or a text, which has no columns."""
+def _lacks_columns(settings: DataSettings) -> bool:
+    """Whether the file is a plain list or text. A run that was trained on a table can score those too."""
     plain, columns = settings.model_copy(update=WITHOUT_COLUMNS), settings.text_columns or []
     document = next(Sources(plain, whole=True).documents("train"))
     if not is_table(document, plain, columns):
@@ -82,7 +82,7 @@ def _is_plain(settings: DataSettings) -> bool:
 def read_questions(
     path: Path, trained_on: DataSettings, single: bool, notes: list[str], values: Mapping[str, Any] = {}
 ) -> list[Row]:
-    """`single` says that one text makes a whole row, so that a plain list will do."""
+    """Return the rows to label. With `single`, a row is just one text, so a plain list is accepted too."""
     settings = settings_for(path, trained_on, values)
     notes += inherited_notes(settings, values)
     columns = with_known_columns(trained_on.source, settings).text_columns or ["text"]

@@ -1,7 +1,7 @@
-"""Data that is made by a rule, so that what a model has to find out is known.
+"""Synthetic data. Each set follows a simple rule, so we know exactly what a model has to learn.
 
-No problem occurs twice, so none can be on both sides of a split. The draws use random() alone, which is the
-one method whose numbers Python promises to keep.
+No problem occurs twice, so none can be in two splits. Only random() is called, because it is the one method
+whose numbers Python promises not to change.
 """
 
 from bisect import bisect
@@ -18,23 +18,23 @@ WORDS, SENTENCES, SENTENCE_WORDS = 3000, 20_000, 4
 
 
 def sorting() -> Document:
-    """201102 -> 001122"""
+    """Sort six digits, as in 201102 -> 001122."""
     return _table(("".join(digits), "".join(sorted(digits))) for digits in product("012", repeat=6))
 
 
 def addition() -> Document:
-    """47+85 -> 231: the answer is written backwards, in the order in which its digits are worked out."""
+    """Add two numbers, as in 47+85 -> 231. The sum is written backwards, so that each carry comes first."""
     return _table((f"{a:02}+{b:02}", f"{a + b:03}"[::-1]) for a, b in product(range(100), repeat=2))
 
 
 def modular_sums() -> Document:
-    """30 40 -> 11, as on a clock with 59 hours. There is no 40 30, which would give it away."""
+    """Add modulo 59, as in 30 40 -> 11. The mirrored 40 30 is left out, since it would leak the answer."""
     pairs = combinations_with_replacement(range(MODULUS), 2)
     return _table((f"{a} {b}", f"{(a + b) % MODULUS}") for a, b in pairs)
 
 
 def repeats() -> Document:
-    """qWeRtqWeRt. The length varies, or a model could copy by position alone."""
+    """Repeat random letters, as in qWeRtqWeRt. The length varies, so a model cannot copy by position."""
     draw = Random(0).random
     halves = (
         "".join(sorted(ascii_letters, key=lambda _: draw())[: 5 + int(11 * draw())]) for _ in range(20_000)
@@ -43,7 +43,7 @@ def repeats() -> Document:
 
 
 def made_up_language() -> Document:
-    """Sentences of random words. As in any language, the nth commonest is n times rarer than the first."""
+    """Make sentences of random words, whose frequencies follow Zipf's law: the nth has a weight of 1/n."""
     draw = Random(0).random
 
     def syllable() -> str:

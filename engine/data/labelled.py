@@ -1,4 +1,4 @@
-"""Rows of a table with something to predict, read and split."""
+"""Reads and splits a table of texts with labels, which are classes, scores or correct choices."""
 
 import math
 import re
@@ -18,7 +18,7 @@ from engine.text import counted, first_few
 
 MAX_CLASSES = 1000
 MANY_NUMBERS = 12
-MISSING = re.compile(r"nan|<na>|#n/?[avd]|#[\w/]+[!?]", re.IGNORECASE)  # and a spreadsheet's errors
+MISSING = re.compile(r"nan|<na>|#n/?[avd]|#[\w/]+[!?]", re.IGNORECASE)  # also matches spreadsheet errors
 WITH_UNIT = re.compile(r"[$€£¥]?\s?([-−+]?\d[\d.]*)\s?[%$€£¥]?")
 # These can be real classes among words: None for a severity, NA for North America.
 MISSING_AMONG_NUMBERS = {"na", "n/a", "null", "none", "?", "-", "–"}
@@ -35,13 +35,13 @@ def is_number(label: str) -> bool:
 
 
 def plain_number(label: str) -> str:
-    """79% as 79, and a typeset minus as a plain one."""
+    """Strip a number's unit, so that 79% becomes 79, and replace a typographic minus by a plain one."""
     return number[1].replace("−", "-") if (number := WITH_UNIT.fullmatch(label)) else label
 
 
 def meaning(label: str) -> Hashable:
-    """Equal for 1 and 1.0, and for TRUE and True. Single letters keep their case."""
-    if is_number(label) and abs(float(label)) < 2**53:  # beyond that, a float merges different codes
+    """Return a key that is equal for 1 and 1.0, and for TRUE and True. Single letters keep their case."""
+    if is_number(label) and abs(float(label)) < 2**53:  # Larger integers can round to the same float.
         return float(label)
     return " ".join(label.casefold().split()) if len(label) > 1 else label
 
@@ -56,7 +56,7 @@ def missing_labels(labels: Collection[str]) -> set[str]:
 
 
 def usual_spellings(labels: Counter[str], notes: list[str]) -> dict[str, str]:
-    """For each label, the commonest spelling of those that mean the same."""
+    """Map each label to the most common spelling among the labels that mean the same."""
     alike = defaultdict(list)
     for label in sorted(labels, key=lambda label: (-labels[label], len(label), label)):
         alike[meaning(label)].append(label)
@@ -66,7 +66,7 @@ def usual_spellings(labels: Counter[str], notes: list[str]) -> dict[str, str]:
 
 
 def refuse_tag_lists(labels: Collection[str]) -> None:
-    """A class such as Washington, DC has a comma too, so it takes a second sign."""
+    """Refuse labels that list several tags. A comma alone is no proof, as "Washington, DC" shows."""
     tags = {label: frozenset(tag.strip("[]'\" ") for tag in TAG_SEPARATOR.split(label)) for label in labels}
     spellings = Counter(tags.values())
     numbers = all(re.fullmatch(r"-?\d+(,\d+)?", label) for label in labels)
@@ -84,7 +84,7 @@ def refuse_tag_lists(labels: Collection[str]) -> None:
 
 
 def are_scores(labels: Collection[str], finetune: FinetuneSettings) -> bool:
-    """`labels` are the distinct ones. Otherwise they are classes."""
+    """Whether the distinct `labels` are scores for regression, as opposed to classes."""
     words = sorted(label for label in labels if not is_number(label))
     if finetune.labels == "score" and words:
         raise UserError(f'finetune.labels = "score", but the label {words[0]!r} is not a number.')
@@ -117,8 +117,8 @@ class Row:
 @dataclass(frozen=True)
 class LabelledCorpus:
     splits: dict[str, list[Row]]  # train, val and test
-    has_scores: bool  # and not classes or choices
-    items: int  # rows as read, repeats included
+    has_scores: bool  # whether the labels are scores, as opposed to classes or choices
+    items: int  # the number of rows read, including repeats
     duplicates: int  # rows that repeat an earlier row's texts, whatever their label
     overlap: dict[str, float]  # the share of a held-out split that is also in train
     notes: tuple[str, ...]  # what was cut or skipped
@@ -126,16 +126,20 @@ class LabelledCorpus:
     manifest: Manifest
 
     def texts(self) -> dict[str, list[str]]:
-        """What a model reads in each split, labels aside."""
+        """Return the texts of each split, without their labels."""
         return {split: [" ".join(r.texts + r.choices) for r in rows] for split, rows in self.splits.items()}
+
+    def val_digest(self) -> str:
+        return ""  # Labels are not scored in bits per character.
 
 
 def load_labelled(
     settings: DataSettings, finetune: FinetuneSettings | None = None, manifest: Manifest | None = None
 ) -> LabelledCorpus:
-    """A run's `manifest` makes it the data that the run started with."""
+    """Read and split the rows. Given a run's `manifest`, read the same files that the run started with."""
     sources, finetune = Sources(settings, manifest), finetune or FinetuneSettings()
-    notes, is_choice = sources.notes, bool(settings.choice_columns)
+    notes = sources.notes
+    is_choice = bool(settings.choice_columns)
     separate = {split: read_rows(sources, split) for split in sources.by_split}
     if not settings.verbatim:
         separate = _with_tidy_labels(separate, is_choice, notes)
@@ -143,12 +147,8 @@ def load_labelled(
     labels = {row.label for part in parts for row in part}
     has_scores = not is_choice and are_scores(labels, finetune)
     has_classes = not is_choice and not has_scores
-    if (
-        has_classes
-        and finetune.labels == "auto"
-        and len(labels) > MANY_NUMBERS
-        and all(map(is_number, labels))
-    ):
+    are_many_numbers = len(labels) > MANY_NUMBERS and all(map(is_number, labels))
+    if has_classes and finetune.labels == "auto" and are_many_numbers:
         notes.append(
             f'The labels are {len(labels):,} classes. If they are amounts, set finetune.labels = "score".'
         )
@@ -169,7 +169,6 @@ def load_labelled(
 
 
 def read_rows(sources: Sources, split: str = "train") -> list[Row]:
-    """In file order."""
     source = sources.by_split[split]
     settings = with_known_columns(source, sources.settings)
     documents = list(sources.documents(split))
@@ -193,7 +192,9 @@ def table_rows(table: Table, notes: list[str], *, labelled: bool = True) -> Iter
     label_column = settings.label_column if labelled else None
     labels = [] if label_column is None else [("data.label_column", label_column)]
     if not texts or (labelled and not labels):
-        missing = ["data.text_columns"] * (not texts) + ["data.label_column"] * (labelled and not labels)
+        missing = [] if texts else ["data.text_columns"]
+        if labelled and not labels:
+            missing.append("data.label_column")
         raise UserError(
             f"{table.document.path} {table.describe()}. "
             f"Set {' and '.join(missing)}: header names, or numbers from 1."
@@ -201,7 +202,7 @@ def table_rows(table: Table, notes: list[str], *, labelled: bool = True) -> Iter
     for line, cells in table.select([*texts, *choices, *labels], notes):
         cells = [cell_text(cell, settings) for cell in cells]
         label = cells.pop() if labelled else ""
-        # Spreadsheets separate with semicolons where the comma is the decimal sign.
+        # In countries with a decimal comma, spreadsheets separate the columns with semicolons.
         if table.delimiter == "semicolon" and DECIMAL_COMMA.fullmatch(label):
             label = label.replace(",", ".")
         if not (settings.verbatim or choices):
@@ -210,14 +211,14 @@ def table_rows(table: Table, notes: list[str], *, labelled: bool = True) -> Iter
 
 
 def inputs(row: Row) -> str:
-    """For a single text, the text itself: a name then has the same split as a row and as a line."""
+    """Join a row's texts. A single text is unchanged, so it falls in the same split as in a list."""
     return "\0".join(row.texts + row.choices)
 
 
 def _with_tidy_labels(parts: dict[str, list[Row]], is_choice: bool, notes: list[str]) -> dict[str, list[Row]]:
     counts = Counter(row.label for rows in parts.values() for row in rows)
     missing = missing_labels(counts)
-    if is_choice:  # where a label may be the text of an answer, and any text can be right
+    if is_choice:  # A label that is the text of one of its row's choices is not missing, even if it is NaN.
         missing -= {row.label for rows in parts.values() for row in rows if row.label in row.choices}
     if missing:
         skipped = sum(counts.pop(label) for label in missing)

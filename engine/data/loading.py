@@ -1,4 +1,4 @@
-"""The data of an experiment, whatever its kind."""
+"""Loads an experiment's data and builds its tokenizer, whatever the kind of data."""
 
 from engine.config import Config, DataSettings
 from engine.data.corpus import Corpus, load_corpus
@@ -27,17 +27,19 @@ def load_unlabelled(settings: DataSettings, manifest: Manifest | None = None) ->
 
 
 def tokenizer_for(settings: DataSettings, data: Data) -> Tokenizer:
+    """Fit a tokenizer to the data, or reuse the one that was fitted to the same data and settings."""
+
     def fit() -> Tokenizer:
         return with_added_tokens(fit_tokenizer(settings, data.texts()), data)
 
-    how = (
+    options = (
         settings.tokenizer,
         settings.vocab_size,
         settings.min_count,
         settings.special_tokens,
         settings.prompts,
     )
-    return _TOKENIZERS.of(data, how, fit) if isinstance(data, Corpus) else fit()
+    return _TOKENIZERS.of(data, options, fit) if isinstance(data, Corpus) else fit()
 
 
 def tokenizer_from_base(base: Tokenizer, settings: DataSettings, data: Data) -> Tokenizer:
@@ -47,7 +49,7 @@ def tokenizer_from_base(base: Tokenizer, settings: DataSettings, data: Data) -> 
 
 
 def with_added_tokens(tokenizer: Tokenizer, data: Data) -> Tokenizer:
-    """Those that mark the parts of a row or of a pair."""
+    """Add the special tokens that mark the parts of a labelled row or of a pair."""
     if isinstance(data, PairCorpus) and can_chat(tokenizer):
         return (Format3ChatTokenizer if data.read_as_format else ChatTokenizer).of(tokenizer, data)
     if isinstance(data, PairCorpus):

@@ -1,4 +1,7 @@
-"""How much of a held-out split a model has trained on, which flatters its score."""
+"""Measures how much of a held-out split also occurs in the training data, where it inflates the score.
+
+Items are compared whole. Running text is compared by the hashes of passages of 128 bytes.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -7,12 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 BLOCK = 32  # bytes that are hashed at once
-SPACING = b" \t\r\n"  # left out of passages, so that a text matches however it is wrapped or indented
-PASSAGE = 4 * BLOCK  # a shorter match may be a stock phrase, such as the opening of a fairy tale
-MOST_HELD_OUT = 200_000  # characters, in stretches from all over the split
+SPACING = b" \t\r\n"  # Passages omit these, so a text matches however it is wrapped or indented.
+PASSAGE = 4 * BLOCK  # A shorter match may be a stock phrase, such as the opening of a fairy tale.
+MOST_HELD_OUT = 200_000  # characters that are sampled, in stretches from all over the split
 STRETCH = 10_000
 CHUNK = 1 << 24
-NEGLIGIBLE = {"items": 0.01, "text": 0.05}  # any long text repeats some of itself
+NEGLIGIBLE = {"items": 0.01, "text": 0.05}  # Any long text repeats some of itself.
 SPLIT_NAMES = {"val": "validation", "test": "test"}
 ODD_NUMBERS = np.array(
     [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64
@@ -21,19 +24,18 @@ Hashes = NDArray[np.uint64]
 
 
 def overlaps(train: list[str], held_out: Mapping[str, list[str]], running: bool) -> dict[str, float]:
-    """The share of each held-out split that stands in train, where it is worth a word."""
+    """Return the share of each held-out split that is also in train. Negligible shares are left out."""
     if running:
         shares = {split: text_overlap("".join(train), "".join(part)) for split, part in held_out.items()}
     else:
         shares = {split: item_overlap(train, part) for split, part in held_out.items()}
-    return {
-        split: share for split, share in shares.items() if share >= NEGLIGIBLE["text" if running else "items"]
-    }
+    negligible = NEGLIGIBLE["text" if running else "items"]
+    return {split: share for split, share in shares.items() if share >= negligible}
 
 
 def overlap_notes(shares: Mapping[str, float], where: str) -> list[str]:
     return [
-        f"{share:.0%} of the {SPLIT_NAMES[split]} data also stands in {where}, which flatters its score."
+        f"{share:.0%} of the {SPLIT_NAMES[split]} data is also in {where}, so its score is too good."
         for split, share in shares.items()
     ]
 
@@ -44,7 +46,6 @@ def item_overlap(train: Iterable[str], held_out: list[str]) -> float:
 
 
 def text_overlap(train: str, held_out: str) -> float:
-    """Passages are taken from all over train, and each is looked for at every place in the held-out text."""
     sample = TextSample(held_out)
     if len(sample.hashes) < PASSAGE:
         return float(len(held_out) >= BLOCK and held_out in train)
@@ -52,7 +53,7 @@ def text_overlap(train: str, held_out: str) -> float:
 
 
 def passage_hashes(text: str, stride: int) -> Iterator[Hashes]:
-    """Of the passages that start every `stride` bytes, a multiple of BLOCK. Each array is sorted."""
+    """Yield sorted hashes of the passages that start every `stride` bytes, which is a multiple of BLOCK."""
     for start in range(0, len(text), CHUNK):
         data = _without_spacing(text[start : start + CHUNK])
         blocks = np.frombuffer(data, np.uint8, len(data) // BLOCK * BLOCK).reshape(-1, BLOCK)
@@ -62,7 +63,7 @@ def passage_hashes(text: str, stride: int) -> Iterator[Hashes]:
 
 
 def is_among(wanted: Hashes, known: Hashes) -> NDArray[np.bool_]:
-    """`known` is sorted."""
+    """Return whether each wanted hash is in `known`, which must be sorted."""
     if not len(known):
         return np.zeros(len(wanted), bool)
     found: NDArray[np.bool_] = known[np.searchsorted(known, wanted).clip(max=len(known) - 1)] == wanted
@@ -82,20 +83,20 @@ class TextSample:
             sample = np.frombuffer(data, np.uint8)
             blocks = _hashes(np.ascontiguousarray(sliding_window_view(sample, BLOCK)))
             self.hashes = _combined(sliding_window_view(blocks, PASSAGE - BLOCK + 1)[:, ::BLOCK])
-            # Ruled lines match everywhere, and say nothing.
+            # Ignore passages that mostly repeat one character, such as ruled lines, which match everywhere.
             changes = sliding_window_view(sample[1:] != sample[:-1], PASSAGE - 1).sum(1)
             self._varied = changes > PASSAGE / 2
 
     def matches(self, known: Hashes) -> NDArray[np.intp]:
-        """Where the passages start that are among the `known` ones."""
+        """Return the start positions of the passages whose hashes are in `known`."""
         return np.flatnonzero(is_among(self.hashes, known) & self._varied)
 
     def matches_in(self, text: str) -> NDArray[np.intp]:
         return np.concatenate([np.zeros(0, np.intp), *map(self.matches, passage_hashes(text, BLOCK))])
 
     def covered(self, starts: NDArray[np.intp], stride: int = BLOCK) -> NDArray[np.bool_]:
-        """Which bytes those matches account for, if a passage was known for every `stride` bytes."""
-        gap = max(0, stride - PASSAGE) // 2  # a passage also stands for the text halfway to its neighbours
+        """Return a mask of the bytes that the matches cover, given one known passage every `stride` bytes."""
+        gap = max(0, stride - PASSAGE) // 2  # A match also counts for the text halfway to its neighbours.
         edges = np.zeros(self.size + 1, np.int64)
         np.add.at(edges, (starts - gap).clip(min=0), 1)
         np.add.at(edges, (starts + PASSAGE + gap).clip(max=self.size), -1)
@@ -107,12 +108,11 @@ def _without_spacing(text: str) -> bytes:
 
 
 def _hashes(blocks: NDArray[np.uint8]) -> Hashes:
-    """(N, BLOCK) -> (N,)"""
     return _combined(blocks.view(np.uint64))
 
 
 def _combined(words: Hashes) -> Hashes:
-    """(N, 4) -> (N,)"""
+    """Mix each row of four 64-bit words into one hash: (N, 4) -> (N,)."""
     mixed = words * ODD_NUMBERS
     hashes: Hashes = ((mixed ^ mixed >> 32) * ODD_NUMBERS).sum(1)
     return hashes

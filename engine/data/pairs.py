@@ -1,4 +1,4 @@
-"""Prompts and their answers, read and split: conversations, two columns, or a file for each category."""
+"""Reads and splits prompts with their answers, from conversations, two columns or a file per category."""
 
 import re
 from collections import Counter
@@ -33,18 +33,19 @@ from engine.data.splits import count_duplicates, digest, held_out, split_items
 from engine.errors import UserError
 from engine.text import ARROW, counted, first_few, shortened
 
-MOST_CATEGORIES, FEWEST_ANSWERS = 2000, 5  # different answers to the average prompt
+MOST_CATEGORIES = 2000
+FEWEST_ANSWERS = 5  # Prompts count as categories only if they average this many different answers.
 MOST_WORDS_IN_A_CATEGORY = 4
-SENTENCE_END = re.compile(r"([?!。？！：؟]|\s\S+[.:])\s*$")  # a lone word with a dot is an abbreviation
+SENTENCE_END = re.compile(r"([?!。？！：؟]|\s\S+[.:])\s*$")  # A lone word with a dot is an abbreviation.
 FEWEST_PROMPTS_TO_HOLD_OUT = 10
 
 
 @dataclass(frozen=True)
 class PairCorpus(Corpus):
-    """`splits` has each of the dialogues as one text."""
+    """A corpus of dialogues. In `splits`, each dialogue is joined into one text."""
 
     dialogues: dict[str, list[Dialogue]]
-    categories: dict[str, int]  # pairs of each, the commonest first; none if the prompts are free text
+    categories: dict[str, int]  # pairs per category, most common first. Free-text prompts have none.
     read_as_format: int | None
 
     def texts(self) -> dict[str, list[str]]:
@@ -64,7 +65,8 @@ class PairCorpus(Corpus):
 
 def load_pairs(settings: DataSettings, manifest: Manifest | None = None) -> PairCorpus:
     sources = Sources(settings, manifest)
-    separate, notes = {split: read_pairs(sources, split) for split in sources.by_split}, sources.notes
+    notes = sources.notes
+    separate = {split: read_pairs(sources, split) for split in sources.by_split}
     every = list(chain(*separate.values()))
     duplicates = count_duplicates([every], methodcaller("as_item"))
     categories = _categories(every, len(every) - duplicates, settings)
@@ -72,7 +74,7 @@ def load_pairs(settings: DataSettings, manifest: Manifest | None = None) -> Pair
     class_of = attrgetter("prompt") if categories and settings.split != "ordered" else None
     dialogues = split_items(separate.pop("train"), separate, settings, key, notes, class_of)
     if absent := sorted(categories.keys() - {each.prompt for each in dialogues["train"]}):
-        notes.append(f"No training pair is of these categories: {first_few(absent, 8)}.")
+        notes.append(f"No training pair has these categories: {first_few(absent, 8)}.")
     splits = {split: [each.as_item() for each in part] for split, part in dialogues.items()}
     overlap = overlaps(splits["train"], held_out(splits), running=False)
     notes += overlap_notes(overlap, "train")
@@ -100,7 +102,7 @@ def read_pairs(sources: Sources, split: str = "train") -> list[Dialogue]:
 
 
 def usual_columns(table: Table) -> tuple[Column, Column] | None:
-    """Those whose names say that they are a prompt and an answer."""
+    """Return the two columns whose names mark them as a prompt and an answer, if there are such."""
     names = _names(table)
     known = format_3_pairs.USUAL_COLUMNS if table.settings.read_as_format else USUAL_COLUMNS
     return next((columns for columns in known if names.issuperset(columns)), None)
@@ -113,7 +115,7 @@ def _names(table: Table) -> set[str]:
 def _from_category(
     document: Document, root: Path, settings: DataSettings, notes: list[str]
 ) -> list[Dialogue]:
-    """The category is the name of the file, or of the folder that it is in."""
+    """Pair each item of a file with its category, which is the name of the file or of its subfolder."""
     path = unpacked(document.path.relative_to(root))
     category = clean(path.parts[0] if len(path.parts) > 1 else path.stem)
     if SPLIT_NAME.fullmatch(category):
@@ -127,7 +129,7 @@ def _from_columns(table: Table, prompt: Column, answer: Column, notes: list[str]
         first = ARROW.join(shortened(cell, 20) for cell in rows[0][:2])
         notes.append(f"Took the first row, {first}, for a pair. If it is a header, set data.header = true.")
     cells = table.select([("data.prompt_column", prompt), ("data.answer_column", answer)], notes)
-    # Beside a column such as `planet`, one named `system` is no system message.
+    # Other columns are used only beside a usual prompt column. Beside `planet`, `system` is not a message.
     is_usual = columns[0] in PROMPT_FIELDS or holds_conversations(table)
     has_instructions = is_usual and names.issuperset(columns)
     if settings.read_as_format:
@@ -167,6 +169,7 @@ def _columns(table: Table, notes: list[str]) -> tuple[Column, Column]:
 
 
 def _categories(dialogues: list[Dialogue], distinct: int, settings: DataSettings) -> dict[str, int]:
+    """Count the pairs of each category. Return no counts if the prompts are free text."""
     if settings.prompts == "text" or not all(each.is_plain_pair for each in dialogues):
         return {}
     counts = Counter(each.prompt for each in dialogues)
@@ -185,13 +188,13 @@ def _is_sentence(prompt: str) -> bool:
 def _split_key(
     dialogues: list[Dialogue], distinct: int, are_categories: bool, settings: DataSettings, notes: list[str]
 ) -> Callable[[Dialogue], str]:
-    """What is held out must be new to the model. Dialogues with the same key stay on one side."""
+    """Return the key that keeps dialogues in the same split, so that held-out data is new to the model."""
     if are_categories:
         return attrgetter("answer")
     if settings.read_as_format:
         return attrgetter("prompt")
     prompts = len({each.asked for each in dialogues})
-    # To hold out one of a handful of prompts would be to throw away much of the data.
+    # With only a handful of prompts, holding one out would throw away much of the data.
     if settings.prompts == "auto" and prompts < FEWEST_PROMPTS_TO_HOLD_OUT and prompts * 2 <= distinct:
         notes.append(
             f"With only {counted(prompts, 'different prompt')}, validation holds new answers to the same "

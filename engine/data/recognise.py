@@ -1,4 +1,7 @@
-"""What a file is: a list, running text, pairs or a labelled table. Its first rows decide."""
+"""Decides whether a file is a list, running text, pairs or a labelled table.
+
+`readings` is the one entry. It looks at the first rows, with the same tests that the readers use.
+"""
 
 import re
 import unicodedata
@@ -26,22 +29,27 @@ from engine.errors import UserError
 from engine.events import Reading
 from engine.text import listed
 
-LINES, FILES = 2000, 20  # that are looked at
-LONGEST_ITEM = 100  # bytes, of the median line; beyond that, lines are paragraphs
+LINES_EXAMINED, FILES_EXAMINED = 2000, 20
+LONGEST_ITEM = 100  # If the median line has more bytes than this, the lines are paragraphs and not items.
 FRONT_MATTER = re.compile(r"---\n[\w-]+:")  # the YAML with which a note or a blog post begins
 WORDS_IN_A_NAME = 4
-CODE = re.compile(r"[0-9a-fA-F-]{16,}|https?://\S+|\d{4}-\d\d-\d\d.*")  # an id, an address or a date
+IDENTIFIER = re.compile(r"[0-9a-fA-F-]{16,}|https?://\S+|\d{4}-\d\d-\d\d.*")  # an id, a URL or a date
 LABEL_NAMES = {"label", "class", "sentiment", "target", "spam", "rating", "stars"}
 AMOUNT_NAMES = {"count", "frequency", "freq", "number", "n", "total", "population"}
 KINDS = {"lines": "a list", "text": "running text", "pairs": "pairs", "labelled": "a labelled table"}
 # These built-in sources need not be opened, or downloaded. The others are examined like any file.
 KNOWN_KINDS = {"names": "lines", "makemore-names": "lines", "shakespeare": "text", "python-docs": "text"}
-IMPLYING = {"label_column": "labelled", "prompt_column": "pairs", "answer_column": "pairs", "items": "lines"}
+IMPLIES = {
+    "label_column": "labelled",
+    "prompt_column": "pairs",
+    "answer_column": "pairs",
+    "items": "lines",
+}
 
 
 @dataclass(frozen=True)
-class Cells:
-    """A column's first ones."""
+class ColumnSample:
+    """The first non-empty cells of one column."""
 
     column: Column
     values: list[str]
@@ -56,17 +64,16 @@ class Cells:
 
     @property
     def is_category(self) -> bool:
-        has_breaks = any("\n" in value for value in self.values)  # as a list of tags has
+        has_breaks = any("\n" in value for value in self.values)  # A list of tags has line breaks.
         return self.has_few_values and not has_breaks
 
     @property
     def is_text(self) -> bool:
-        return not self.has_few_values and not all(
-            NUMBER.fullmatch(v) or CODE.fullmatch(v) for v in self.values
-        )
+        are_codes = all(NUMBER.fullmatch(value) or IDENTIFIER.fullmatch(value) for value in self.values)
+        return not self.has_few_values and not are_codes
 
     @property
-    def has_lines(self) -> bool:
+    def is_multiline(self) -> bool:
         return 2 * sum("\n" in value for value in self.values) > len(self.values)
 
     @property
@@ -75,30 +82,33 @@ class Cells:
 
 
 def readings(given: Mapping[str, Any]) -> list[Reading]:
-    """Several if the file is ambiguous. `given` has data.source, and whatever else the user has settled."""
+    """Return the ways in which a source can be read. There are several only if it is ambiguous.
+
+    `given` holds data.source and any other settings that the user chose, and no result contradicts them.
+    """
     data = {key.removeprefix("data."): value for key, value in given.items() if key.startswith("data.")}
-    kind = data.get("kind") or next((kind for name, kind in IMPLYING.items() if name in data), None)
+    kind = data.get("kind") or next((kind for name, kind in IMPLIES.items() if name in data), None)
     settings = check(DataSettings, data)
     if settings.source in KNOWN_KINDS:
         return [_reading(kind or KNOWN_KINDS[settings.source])]
     settled = {f"data.{name}": value for name, value in data.items()} | ({"data.kind": kind} if kind else {})
-    likely, others = _of_files(settings, kind)
-    if settings.text_columns and not kind:  # with no label named, they are to be written
-        settled["data.kind"] = kind = "lines" if _has_items(settings) else "text"
+    likely, others = _readings_of_files(settings, kind)
+    if settings.text_columns and not kind:  # Without a label column, the model learns to write these.
+        settled["data.kind"] = kind = "lines" if _chosen_columns_are_short(settings) else "text"
     for options in (likely, others):
         if agreeing := [each for each in options if each.values | settled == settled | each.values]:
             return agreeing
-    return [_reading(kind or "lines")]  # reading it will say what is missing
+    return [_reading(kind or "lines")]  # The reader will report which settings are missing.
 
 
-def _of_files(settings: DataSettings, kind: str | None) -> tuple[list[Reading], list[Reading]]:
-    """What they may be, and what else they could be taken for."""
+def _readings_of_files(settings: DataSettings, kind: str | None) -> tuple[list[Reading], list[Reading]]:
+    """Return the likely readings, and the other ones that the user's settings could still select."""
     documents = _first_documents(settings, kind)
     first = documents[0]
     if is_fasttext(first):
         return [_reading("labelled")], []
     if _has_columns(first, settings):
-        return _of_table(Table(first, settings))
+        return _readings_of_table(Table(first, settings))
     if not all(_is_list(each, settings) for each in documents):
         return [_reading("text")], []
     if len(documents) == 1 or not Sources(settings).category_folder("train"):
@@ -109,40 +119,37 @@ def _of_files(settings: DataSettings, kind: str | None) -> tuple[list[Reading], 
 
 
 def _are_categories(documents: list[Document]) -> bool:
-    """Notes have short lines too. A category has several items, and no front matter."""
+    """Tell files of categories from notes with short lines: they have several items and no front matter."""
     if any(FRONT_MATTER.match("".join(each.chunks[:1])) for each in documents):
         return False
-    sizes = (len(list(islice(filter(str.strip, each.lines()), LINES))) for each in documents)
+    sizes = (len(list(islice(filter(str.strip, each.lines()), LINES_EXAMINED))) for each in documents)
     return median(sizes) >= FEWEST_ANSWERS
 
 
 def _without_columns(document: Document, settings: DataSettings) -> dict[str, str]:
-    """Lines such as "Doe, Jo" are items, which the reader of lists would have to ask about."""
+    """Return the setting that keeps lines such as "Doe, Jo" whole, if they would be read as two columns."""
     with suppress(UserError):
         is_prose = document.ending in PROSE and not (find_form(document) or is_only_like_a_table(document))
-        if (
-            is_prose
-            and Table(document, settings).delimiter in ("comma", "semicolon")
-            and not document.delimiter
-        ):
+        is_undecided = is_prose and not document.delimiter
+        if is_undecided and Table(document, settings).delimiter in ("comma", "semicolon"):
             return {"delimiter": "none"}
     return {}
 
 
 def _first_documents(settings: DataSettings, kind: str | None) -> list[Document]:
     sources = Sources(settings.model_copy(update={"kind": kind or "text"}))
-    documents = list(islice(sources.documents("train"), FILES))
+    documents = list(islice(sources.documents("train"), FILES_EXAMINED))
     if kind or documents[0].ending not in PROSE:
         return documents
-    with suppress(UserError):  # as items, a Markdown table or a JSON array becomes a table
-        return list(islice(Sources(settings).documents("train"), FILES))
+    with suppress(UserError):  # Read as items, a Markdown table or a JSON array becomes a table.
+        return list(islice(Sources(settings).documents("train"), FILES_EXAMINED))
     return documents
 
 
-def _has_items(settings: DataSettings) -> bool:
+def _chosen_columns_are_short(settings: DataSettings) -> bool:
     table = Table(_first_documents(settings, "lines")[0], settings)
     wanted = columns_of("data.text_columns", settings.text_columns)
-    return _are_short([" ".join(cells) for _, cells in islice(table.select(wanted, []), LINES)])
+    return _are_short([" ".join(cells) for _, cells in islice(table.select(wanted, []), LINES_EXAMINED)])
 
 
 def _has_columns(document: Document, settings: DataSettings) -> bool:
@@ -153,7 +160,8 @@ def _has_columns(document: Document, settings: DataSettings) -> bool:
 
 
 def _is_list(document: Document, settings: DataSettings) -> bool:
-    raw = list(islice(document.lines(), LINES))
+    """Whether the document has one item on each line, as opposed to running text."""
+    raw = list(islice(document.lines(), LINES_EXAMINED))
     if not (lines := [line for line in raw if line.strip()]):
         return True
     if document.delimiter or document.ending in TABLE_SUFFIXES:
@@ -178,16 +186,18 @@ def _are_short(lines: list[str]) -> bool:
 
 
 def _are_poems(lines: list[str]) -> bool:
-    """A classical Chinese poem takes three bytes a character, and is told from a paragraph by its fixed form.
+    """Whether the lines are classical Chinese poems, which take as many bytes as a paragraph.
 
-    Most such lines have one of a few lengths. So do wrapped lines, but those end in the middle of a sentence.
+    Poems have a fixed form, so most have one of a few lengths. Wrapped lines of prose do too, but they do not
+    end in punctuation.
     """
     usual = sum(count for _, count in Counter(map(len, lines)).most_common(5))
     ended = sum(unicodedata.category(line.rstrip()[-1]).startswith("P") for line in lines if line.strip())
     return median(map(len, lines)) <= LONGEST_ITEM and usual > len(lines) / 2 and ended > 0.9 * len(lines)
 
 
-def _of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
+def _readings_of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
+    """Return the likely readings of a table, and the other possible ones."""
     if holds_conversations(table):
         return [_reading("pairs", "pairs, from its messages")], []
     if usual := usual_columns(table):
@@ -196,8 +206,8 @@ def _of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
     texts = [each for each in columns if each.is_text]
     categories = [each for each in columns if each.is_category]
     categories.sort(key=lambda each: len(set(each.values)))
-    # A poem or an article is more to learn from than its title.
-    writable = sorted(texts, key=lambda each: not each.has_lines)
+    # Columns of several lines come first, since a poem or an article offers more to learn than its title.
+    writable = sorted(texts, key=lambda each: not each.is_multiline)
     items = [_items(each) for each in writable or categories]
     if texts and categories:
         labels = [each for each in categories if str(each).casefold() in LABEL_NAMES] or categories
@@ -212,7 +222,7 @@ def _of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
     return items + [_pairs(texts[0], other) for other in texts[1:2]], []
 
 
-def _columns(table: Table) -> Iterator[Cells]:
+def _columns(table: Table) -> Iterator[ColumnSample]:
     first, *rest = table.first_rows()
     has_header = table.settings.header
     if has_header is None or table.delimiter == "json":
@@ -220,27 +230,26 @@ def _columns(table: Table) -> Iterator[Cells]:
     for at, name in enumerate(first):
         values = [row[at] for row in (rest if has_header else [first, *rest]) if at < len(row) and row[at]]
         if values and (name or not has_header):
-            yield Cells(name if has_header else at + 1, values)
+            yield ColumnSample(name if has_header else at + 1, values)
 
 
-def _items(cells: Cells) -> Reading:
+def _items(cells: ColumnSample) -> Reading:
     kind = "lines" if _are_short(cells.values) else "text"
     return _reading(kind, f"{KINDS[kind]}, from {cells}", text_columns=[cells.column])
 
 
-def _pairs(prompts: Cells, answers: Cells) -> Reading:
+def _pairs(prompts: ColumnSample, answers: ColumnSample) -> Reading:
     about = f"pairs: given {prompts}, write {answers}"
     return _reading("pairs", about, prompt_column=prompts.column, answer_column=answers.column)
 
 
-def _labelled(texts: list[Cells], labels: Cells) -> Reading:
-    """Two sentences are read together. Otherwise the first text is the one."""
+def _labelled(texts: list[ColumnSample], labels: ColumnSample) -> Reading:
+    """Two columns of sentences become an entailment task. Otherwise the first text column is classified."""
     if len(texts) != 2 or not all(each.has_sentences for each in texts):
         texts = texts[:1]
     about = f"a labelled table: read {listed(map(str, texts))}, and tell {labels}"
-    found = _reading(
-        "labelled", about, text_columns=[each.column for each in texts], label_column=labels.column
-    )
+    text_columns = [each.column for each in texts]
+    found = _reading("labelled", about, text_columns=text_columns, label_column=labels.column)
     return Reading(about, found.values | ({"finetune.task": "entail"} if len(texts) == 2 else {}))
 
 

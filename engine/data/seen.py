@@ -1,7 +1,7 @@
-"""A compact record of the data that a model has trained on, which outlasts the files that it came from.
+"""A compact record of the data that a model has trained on, which is kept even if the files are deleted.
 
-It holds hashes and no text: of lines and items, and of passages of running text. Of large data it holds a
-sample, and each hash that matches then counts for those that were left out.
+The record holds no text, only hashes of lines, of items and of passages of running text. For large data it
+holds a sample of the hashes, and matches are scaled up to estimate the true overlap.
 """
 
 import json
@@ -35,15 +35,15 @@ from engine.data.overlap import (
 from engine.data.splits import held_out
 from engine.errors import UserError
 
-MOST_HASHES = 1 << 19  # roughly, of lines and of passages each; a hash takes 8 bytes
+MOST_HASHES = 1 << 19  # A record has about this many hashes of lines, and as many of passages.
 MOST_HELD_OUT_ITEMS = 200_000
 ITEMS_AT_ONCE = 100_000
 SPLIT_KEYS = ("data.split", "data.fractions", "data.val_source", "data.test_source")
-TOLERATED = 0.03  # making room for a rare class moves a few rows
+TOLERATED = 0.03  # Stratification moves a few rows between splits, so this much overlap is accepted.
 
 
 class DataFacts(BaseModel):
-    """Enough to recognise the same data again, and to say how it was split."""
+    """The facts needed to recognise the same data again, and to say how it was split."""
 
     name: str
     kind: str
@@ -51,13 +51,13 @@ class DataFacts(BaseModel):
     items: int
     split: str
     fractions: list[float]
-    share_of_lines: float  # that have a hash in the record
+    share_of_lines: float  # the share of lines that have a hash in the record
     passage_stride: int  # in bytes
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The train split of one run. Both arrays are sorted."""
+    """The hashes of one run's train split. Both arrays are sorted."""
 
     facts: DataFacts
     lines: Hashes
@@ -66,10 +66,10 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Seen:
-    """All that a model's weights have trained on, in its own run and in those of its bases."""
+    """All the data that a model has trained on, in its own run and in the runs of its bases."""
 
     sets: tuple[TrainingSet, ...] = ()
-    unknown: tuple[str, ...] = ()  # the names of data that left no record, and has changed or gone since
+    unknown: tuple[str, ...] = ()  # sources that left no record, and have since changed or been deleted
 
     def __add__(self, other: "Seen") -> "Seen":
         distinct = {each.facts.digest: each for each in (*self.sets, *other.sets)}
@@ -77,14 +77,14 @@ class Seen:
 
 
 def source_name(settings: DataSettings) -> str:
-    return PureWindowsPath(settings.source).name  # whichever system's path it is
+    return PureWindowsPath(settings.source).name  # This splits at both / and \.
 
 
 def seen_in(settings: DataSettings, data: Data) -> Seen:
-    """What a model sees by training on `data`."""
+    """Build the record of what a model sees when it trains on `data`."""
     texts = data.texts()["train"]
     share = min(1.0, MOST_HASHES / max(1, sum(text.count("\n") + 1 for text in texts)))
-    # A turn of a conversation is compared whole with another, and line by line with any other data.
+    # Turns are compared whole with other turns, and line by line with other data, so both are hashed.
     turns = [[text.encode().strip() for text in texts if "\n" in text]] if settings.kind == "pairs" else []
     lines = [_sampled_hashes(batch, share) for batch in chain(_lines(texts), turns)]
     running = "".join(texts) if settings.kind == "text" else ""
@@ -103,7 +103,7 @@ def seen_in(settings: DataSettings, data: Data) -> Seen:
 
 
 def shares_seen(seen: Seen, kind: str, data: Data) -> dict[str, float]:
-    """The share of each held-out split that is in the record, beyond what the data's own train split has."""
+    """Return the share of each held-out split that is in the record but not in the data's own train split."""
     texts = data.texts()
     running = [each for each in seen.sets if each.facts.kind == kind == "text"]
     turns = [each for each in seen.sets if each.facts.kind == kind == "pairs"]
@@ -113,7 +113,7 @@ def shares_seen(seen: Seen, kind: str, data: Data) -> dict[str, float]:
         part = part[:: max(1, len(part) // MOST_HELD_OUT_ITEMS)]
         shares[split] = max(
             _share_of_text(running, "".join(part), "".join(texts["train"])) if running else 0,
-            # Lines that have been put in another order leave no passage whole.
+            # Shuffling the lines of a text breaks every passage, so lines are compared too.
             _share_of_units(running, _lines(part), _lines(texts["train"]), size=len) if running else 0,
             _share_of_units(turns, _whole(part), _whole(texts["train"])) if turns else 0,
             _share_of_units(others, _lines(part), _lines(texts["train"])) if others else 0,
@@ -140,14 +140,14 @@ def _share_of_units(
     own_train: Iterator[list[bytes]],
     size: Callable[[bytes], int] = lambda _: 1,
 ) -> float:
-    """A unit is a line, or a whole turn of a conversation. Each counts for its `size`."""
+    """Estimate the share of held-out units (lines or turns) that are in `sets` but not in `own_train`."""
     repeats = Counter(chain.from_iterable(held))
     counts = Counter({unit: times * size(unit) for unit, times in repeats.items()})
     units = list(counts)
-    hashes, chances = _hashes(units), np.zeros(len(units))
-    for each in sets:  # the chance that a unit which was seen is in the record
-        chances = np.maximum(chances, is_among(hashes, each.lines) * each.facts.share_of_lines)
-    weights = {units[index]: counts[units[index]] / chances[index] for index in np.flatnonzero(chances)}
+    hashes, rates = _hashes(units), np.zeros(len(units))
+    for each in sets:  # A unit's rate is the probability with which it was sampled for the record.
+        rates = np.maximum(rates, is_among(hashes, each.lines) * each.facts.share_of_lines)
+    weights = {units[index]: counts[units[index]] / rates[index] for index in np.flatnonzero(rates)}
     shared = set(weights).intersection(chain.from_iterable(own_train)) if weights else set()
     found = sum(weight for unit, weight in weights.items() if unit not in shared)
     return min(1.0, float(found) / max(1, counts.total()))
@@ -159,7 +159,7 @@ def _whole(texts: list[str]) -> Iterator[list[bytes]]:
 
 
 def _lines(texts: list[str]) -> Iterator[list[bytes]]:
-    """Those that are not blank, a batch at a time, so that large data is never copied whole."""
+    """Yield the non-blank lines in batches, so that large data is never copied whole."""
     for first in range(0, len(texts), ITEMS_AT_ONCE):
         text, start = "\n".join(texts[first : first + ITEMS_AT_ONCE]), 0
         while start < len(text):
@@ -169,14 +169,14 @@ def _lines(texts: list[str]) -> Iterator[list[bytes]]:
 
 
 def _hashes(units: list[bytes]) -> Hashes:
-    """Two checksums side by side, since 32 bits would match by chance among millions of lines."""
+    """Join two 32-bit checksums, since one alone would have collisions among millions of lines."""
     high, low = (np.fromiter(map(checksum, units), np.uint64) for checksum in (zlib.crc32, zlib.adler32))
     hashes: Hashes = (high << 32 | low) * ODD_NUMBERS[0]
     return hashes
 
 
 def _sampled_hashes(units: list[bytes], share: float) -> Hashes:
-    """The hash decides what is kept, so two records agree on it wherever a line stands in their data."""
+    """Keep the smallest `share` of the hashes, so that every record samples the same lines."""
     hashes = _hashes(units)
     return hashes[hashes <= share * 2.0**64]
 
@@ -187,14 +187,14 @@ def _merged(parts: list[Hashes]) -> Hashes:
 
 
 def with_the_same_split(recipe: Config, config: Config) -> Config:
-    """A base that is still to be trained, on the run's own data, holds out what the run does."""
+    """Give a base that is yet to be trained the run's split, if both use the same data."""
     if recipe.data.source != config.data.source or config.data.allow_overlap:
         return recipe
     return recipe.with_values({key: config.get(key) for key in SPLIT_KEYS})
 
 
 def base_overlap(config: Config, data: Data, seen: Seen) -> dict[str, float]:
-    """The share of each held-out split that only the base trained on. On the same data, that is refused."""
+    """Return the share of each held-out split that the base trained on. Refuse it if the data is the same."""
     shares = shares_seen(seen, config.data.kind, data)
     shares = {split: share for split, share in shares.items() if share >= NEGLIGIBLE["items"]}
     split, worst = max(shares.items(), key=lambda entry: entry[1], default=("", 0.0))
@@ -204,22 +204,22 @@ def base_overlap(config: Config, data: Data, seen: Seen) -> dict[str, float]:
         if settings := _split_that_avoids(seen, same[-1], config):
             advice = f"Split the data as the base did, with {settings}"
         raise UserError(
-            f"The base has trained on {worst:.0%} of this run's {SPLIT_NAMES[split]} data, which flatters "
-            f"its score. {advice}; or set data.allow_overlap = true."
+            f"The base has trained on {worst:.0%} of this run's {SPLIT_NAMES[split]} data, so its score "
+            f"would be too good. {advice}; or set data.allow_overlap = true."
         )
     return shares
 
 
-def _is_the_same_data(theirs: DataFacts, config: Config, data: Data) -> bool:
-    """Of one kind, it has as many items. Read as another kind, only its name can tell."""
-    is_read_otherwise = theirs.kind != config.data.kind and theirs.name == source_name(config.data)
-    return theirs.items == data.items or is_read_otherwise
+def _is_the_same_data(base: DataFacts, config: Config, data: Data) -> bool:
+    """Whether the base's data has as many items, or has the same name and was read as another kind."""
+    is_read_otherwise = base.kind != config.data.kind and base.name == source_name(config.data)
+    return base.items == data.items or is_read_otherwise
 
 
-def _split_that_avoids(seen: Seen, theirs: DataFacts, config: Config) -> str | None:
-    """The base's way of splitting, as settings to type. They are tried first, since they may not help."""
-    split = "ordered" if theirs.kind == "text" else theirs.split  # running text is cut in order
-    values = {"data.split": split, "data.fractions": theirs.fractions}
+def _split_that_avoids(seen: Seen, base: DataFacts, config: Config) -> str | None:
+    """Return the settings that reproduce the base's split, after checking that they remove the overlap."""
+    split = "ordered" if base.kind == "text" else base.split  # Running text is always cut in order.
+    values = {"data.split": split, "data.fractions": base.fractions}
     values = {key: value for key, value in values.items() if config.uses(key) and value != config.get(key)}
     with suppress(UserError):
         shares = shares_seen(seen, config.data.kind, load_data(config.with_values(values)))
@@ -234,7 +234,7 @@ def base_overlap_notes(shares: Mapping[str, float]) -> list[str]:
 
 def unknown_data_notes(seen: Seen) -> tuple[str, ...]:
     return tuple(
-        f"The base has trained on {name}, which has changed or is gone, and it kept no record of it. "
+        f"The base has trained on {name}, which has changed or is gone, and kept no record of that data. "
         "Whether that overlaps with validation is unknown."
         for name in seen.unknown
     )

@@ -1,4 +1,4 @@
-"""What a source's name stands for: embedded data, a download, or the user's own files."""
+"""Opens a data source: embedded or generated data, a download, or the user's own files."""
 
 import filecmp
 import hashlib
@@ -19,12 +19,12 @@ from engine.data.files import format_3
 from engine.data.files.delimiters import with_multiline_cells
 from engine.data.files.folders import (
     TABLES,
-    divided,
+    files_by_split,
     find_files,
     holds_files,
     is_missing,
     open_folder,
-    own_folder,
+    split_folder,
 )
 from engine.data.files.formats import WORKBOOK_ENDINGS, from_markdown_table, read_workbook, without_licence
 from engine.data.files.json_files import from_json, from_json_strings, read_parquet
@@ -53,9 +53,9 @@ DOWNLOAD_TIMEOUT = 15
 class Manifest(BaseModel):
     """What a run keeps about its data besides the settings, so that it reads the same data again."""
 
-    files: dict[str, list[str]] = {}  # for each split that is read from a folder or a pattern: paths below it
+    files: dict[str, list[str]] = {}  # the relative paths of each split that comes from a folder or pattern
     has_split_files: bool = False  # whether data.source's files are named train, valid and test
-    python_docs: str | None = None  # which differs from one Python to the next
+    python_docs: str | None = None  # the text of that source, which differs between Python versions
     base_overlap: dict[str, float] = {}  # the share of each held-out split that the base trained on
 
 
@@ -84,7 +84,7 @@ DOWNLOADS = {
 
 
 class Sources:
-    """Opens a run's sources, and gathers what is to be said about them and what is to be remembered."""
+    """Opens a run's sources. It collects notes for the user, and fills in the run's manifest."""
 
     def __init__(
         self, settings: DataSettings, manifest: Manifest | None = None, *, whole: bool = False
@@ -99,9 +99,8 @@ class Sources:
             self._require_distinct()
         self._folders: dict[str, Folder] = {}
         self._chosen: dict[str, list[Path]] = {}
-        if holds_files(settings.source) and not (
-            whole or settings.files == "all" or format_3.applies(settings)
-        ):
+        is_one_source = whole or settings.files == "all" or format_3.applies(settings)
+        if holds_files(settings.source) and not is_one_source:
             self._find_splits()
 
     def documents(self, split: str) -> Iterator[Document]:
@@ -124,23 +123,24 @@ class Sources:
         return self._documents_in_folder(split)
 
     def category_folder(self, split: str) -> Path | None:
-        """The folder in which a file's or a subfolder's name is a category or a class, if there is one."""
+        """Return the folder whose files or subfolders are named after categories or classes, if any."""
         if not holds_files(self.by_split[split]):
             return None
         folder, files = self._folder(split), self._files(split)
         if self.manifest.has_split_files and self.by_split[split] == self.settings.source:
-            return own_folder(folder.root, files)
+            return split_folder(folder.root, files)
         is_zipped_file = len(files) == 1 and folder.root.is_file()
         return None if is_zipped_file else folder.root
 
     def _find_splits(self) -> None:
-        """Files named train, valid and test are those splits, unless a setting names another source."""
+        """Use files named train, valid and test as those splits, unless a setting names another source."""
         if "train" not in self.manifest.files:
             folder, files = self._folder("train"), self._files("train")
             given = self.by_split.keys() - {"train"}
-            found = {split: part for split, part in divided(folder, files).items() if split not in given}
+            named = files_by_split(folder, files)
+            found = {split: part for split, part in named.items() if split not in given}
             self._chosen |= found
-            self.notes += _about_splits(folder.root, found, files)
+            self.notes += _notes_on_split_files(folder.root, found, files)
             self.manifest.has_split_files = bool(found)
         for split in ("val", "test"):
             if split not in self.by_split and (split in self._chosen or split in self.manifest.files):
@@ -154,8 +154,8 @@ class Sources:
     def _documents_in_folder(self, split: str) -> Iterator[Document]:
         source, folder, files = self.by_split[split], self._folder(split), self._files(split)
         require_size(source, sum(map(folder.size, files)), self.settings.kind)
-        # A row that is repeated stays on one side of the split, but a repeated text would be cut across it.
-        once = self.settings.files == "auto" and self.settings.kind in ("lines", "text")
+        # Repeated rows stay in one split, but a repeated file of text could leak from train to validation.
+        skips_copies = self.settings.files == "auto" and self.settings.kind in ("lines", "text")
         read: dict[object, Path] = {}
         repeated, not_text = [], []
         for file in files:
@@ -164,7 +164,7 @@ class Sources:
             except NotTextError:
                 not_text.append(file.name)
                 continue
-            if read.setdefault(_fingerprint(document) if once else file, file) == file:
+            if read.setdefault(_fingerprint(document) if skips_copies else file, file) == file:
                 yield document
             else:
                 repeated.append(file.name)
@@ -190,6 +190,7 @@ class Sources:
         return files
 
     def _read(self, folder: Folder, path: Path) -> Document:
+        """Read one file. Workbooks, Parquet, JSON arrays and Markdown tables become CSV or JSON Lines."""
         settings = self.settings
         if ending(path) in WORKBOOK_ENDINGS:
             return read_workbook(path, read_bytes(path, folder, settings.kind), settings.sheet)
@@ -225,7 +226,7 @@ class Sources:
                 )
 
 
-def _about_splits(root: Path, by_split: dict[str, list[Path]], files: list[Path]) -> list[str]:
+def _notes_on_split_files(root: Path, by_split: dict[str, list[Path]], files: list[Path]) -> list[str]:
     def named(part: list[Path]) -> str:
         return first_few([file.relative_to(root).as_posix() for file in part], 2)
 
@@ -245,7 +246,7 @@ def _fingerprint(document: Document) -> bytes:
 
 
 def with_known_columns(source: str, settings: DataSettings) -> DataSettings:
-    """The embedded table needs no column settings."""
+    """Fill in the column settings of the built-in `names` table, so that users need not give them."""
     if source != "names":
         return settings
     columns = {
@@ -269,16 +270,15 @@ def downloaded(name: str) -> Path:
     import pooch
 
     download, folder = DOWNLOADS[name], cache_folder()
-    pooch.get_logger().setLevel("WARNING")  # it would write over the playground's screen
+    pooch.get_logger().setLevel("WARNING")  # Its log would write over the playground's screen.
     try:
         downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT)
-        return Path(
-            pooch.retrieve(download.url, download.sha256, f"{name}.txt", folder, downloader=downloader)
-        )
+        file = pooch.retrieve(download.url, download.sha256, f"{name}.txt", folder, downloader=downloader)
+        return Path(file)
     except ValueError:
         cause = "what arrived is not the expected file"
-    except OSError as error:  # requests' errors are of this kind too, and name no file
-        if is_machine_fault(error):  # such as a full disk, for which the server is not to blame
+    except OSError as error:  # The errors of requests are OSErrors too, but have no filename.
+        if is_machine_fault(error):  # A full disk, for example, is not the server's fault.
             error.filename = error.filename or str(folder)
             raise
         cause = f"{error.filename}: {error.strerror}" if error.filename else "the server is out of reach"
@@ -289,10 +289,10 @@ def downloaded(name: str) -> Path:
 
 
 def _python_docs() -> str:
-    """The language reference that `help()` shows, made fit for cutting into splits.
+    """Return the language reference that `help()` shows, prepared for cutting into splits.
 
-    Topics quote whole sections of each other, which would put validation text in train, so each section
-    appears once. Their order is scrambled, so that the end is about the same things as the start.
+    Topics quote whole sections of each other, which would leak validation text into train, so each section is
+    kept once. The sections are shuffled, so that all splits cover the same subjects.
     """
     from pydoc_data.topics import topics
 
@@ -302,6 +302,5 @@ def _python_docs() -> str:
         for section in before_heading.split(topic):
             # Copies differ in their underlines and footnotes, but open with the same words.
             sections.setdefault(" ".join(re.findall(r"\w+", section)[:30]), section.strip("\n"))
-    return "".join(
-        f"{sections[key]}\n\n" for key in sorted(sections, key=lambda key: zlib.crc32(key.encode()))
-    )
+    shuffled = sorted(sections, key=lambda key: zlib.crc32(key.encode()))
+    return "".join(f"{sections[key]}\n\n" for key in shuffled)

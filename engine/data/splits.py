@@ -1,4 +1,4 @@
-"""Train, validation and test. No split depends on a run's seed, so runs can be compared."""
+"""Cuts data into train, validation and test. No split depends on a run's seed, so runs can be compared."""
 
 import hashlib
 import random
@@ -17,8 +17,8 @@ from engine.text import counted
 
 Item = TypeVar("Item")
 SPLITS = ("train", "val", "test")
-COURSE_SEED = 42
-FEWEST_TO_VALIDATE = 3  # items of a class; fewer are all needed to learn it
+MAKEMORE_SEED = 42  # the seed with which makemore shuffles
+FEWEST_TO_VALIDATE = 3  # A class with fewer distinct items needs all of them for training.
 
 
 def held_out(splits: Mapping[str, list[Item]]) -> dict[str, list[Item]]:
@@ -33,7 +33,10 @@ def split_items(
     notes: list[str],
     class_of: Callable[[Item], str] | None = None,
 ) -> dict[str, list[Item]]:
-    """Items with the same `key` count as equal. The `separate` splits are taken as they are."""
+    """Split the items. Those with the same `key` count as equal, and `class_of` stratifies the split.
+
+    `separate` holds the splits that have a source of their own, which are used as they are.
+    """
     if settings.split == "grouped":
         taken = {key(item) for part in separate.values() for item in part}
         kept = [item for item in items if key(item) not in taken] if taken else items
@@ -43,7 +46,7 @@ def split_items(
     else:
         if settings.split == "shuffled":
             items = items.copy()
-            random.Random(COURSE_SEED).shuffle(items)
+            random.Random(MAKEMORE_SEED).shuffle(items)
         first, second = _cuts(len(items), settings, separate, "item", least=1)
         parts = [items[:first], items[first:second], items[second:]]
     splits = dict(zip(SPLITS, parts, strict=True))
@@ -57,7 +60,7 @@ def split_items(
 def split_text(
     chunks: list[str], separate: Mapping[str, list[str]], settings: DataSettings, notes: list[str]
 ) -> dict[str, list[str]]:
-    """Running text is cut in order. It comes in chunks, so that only each split is ever one string."""
+    """Cut running text in order. It arrives in chunks, so the whole text is never copied into one string."""
     length = sum(map(len, chunks))
     # The first character of a split is context only.
     first, second = _cuts(length, settings, separate, "character", least=2)
@@ -68,14 +71,14 @@ def split_text(
 
 
 def count_duplicates(parts: Iterable[list[Item]], key: Callable[[Item], str]) -> int:
-    """By 64-bit hashes, which sort several times faster than a set of ten million items fills."""
+    """Count the repeated items by sorting their hashes, which is several times faster than filling a set."""
     hashes = np.fromiter(map(hash, map(key, chain.from_iterable(parts))), np.int64)
     hashes.sort()
     return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
 
 
 def digest(splits: Mapping[str, list[str]]) -> str:
-    """Changes when what is trained on or scored changes, however the file was saved."""
+    """Return a hash of the splits' contents. It does not depend on how the file was saved."""
     sha256 = hashlib.sha256()
     for split, items in splits.items():
         sha256.update(f"\0{split}\0".encode())
@@ -90,18 +93,18 @@ def digest(splits: Mapping[str, list[str]]) -> str:
 def _grouped(
     items: list[Item], settings: DataSettings, separate: Collection[str], key: Callable[[Item], str]
 ) -> list[list[Item]]:
-    """Cuts the distinct items in the order of their hashes, which the file's order cannot change."""
+    """Split the distinct items in the order of their hashes, so that the file's order does not matter."""
     hashes = np.fromiter(map(zlib.crc32, map(str.encode, map(key, items))), np.uint32, len(items))
-    # A CRC is linear, so like items have related ones. These steps mix the bits, and lose none.
+    # A CRC is linear, so similar items have related CRCs. These invertible steps mix the bits.
     for odd in (0x85EBCA6B, 0xC2B2AE35):
         hashes ^= hashes >> 16
         hashes *= np.uint32(odd)
-    # A stable argsort, ten times as fast: each hash carries its item's index in the low half.
+    # Packing each item's index below its hash makes a plain sort a stable argsort, at ten times the speed.
     packed = np.sort(hashes.astype(np.uint64) << 32 | np.arange(len(items), dtype=np.uint64))
     hashes, order = (packed >> 32).astype(np.uint32), packed.astype(np.uint32)
     group_starts = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True])[: len(items) + 1]
     cuts = _cuts(len(group_starts) - 1, settings, separate, "distinct item", least=1)
-    # Shuffling parts the repeats of an item. The legacy generator is the one whose stream never changes.
+    # Shuffling separates the repeats of an item. NumPy promises never to change RandomState's numbers.
     shuffled = np.random.RandomState(0).permutation
     pool = np.fromiter(items, object, len(items))
     return [pool[shuffled(part)].tolist() for part in np.split(order, group_starts[list(cuts)])]
@@ -114,7 +117,7 @@ def _with_every_class(
     key: Callable[[Item], str],
     class_of: Callable[[Item], str],
 ) -> dict[str, list[Item]]:
-    """Moves as few items as it must, so that the rest stay where they would be as a plain list."""
+    """Stratify the split: move as few items as possible so that each class is in train and validation."""
     keys: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: {split: {} for split in SPLITS})
     for split, items in splits.items():
         for item in items:
@@ -123,7 +126,7 @@ def _with_every_class(
     for by_split in keys.values():
         train, val, test = (list(by_split[split]) for split in SPLITS)
         distinct = len({*train, *val, *test})
-        # A lone label may be a slip, but a model can be asked for any category.
+        # A label that occurs once may be a typo. A category must be in train, since users can ask for it.
         if not train and (distinct > 1 or settings.kind == "pairs"):
             moves[(test or val).pop()] = "train"
         spare = train[1:] + test
@@ -139,7 +142,7 @@ def _with_every_class(
 def _cuts(
     size: int, settings: DataSettings, separate: Collection[str], unit: str, least: int
 ) -> tuple[int, int]:
-    """Where train and validation end. Each gets at least `least`, unless it has a file of its own."""
+    """Return where train and validation end. Each gets `least` or more, unless it has its own source."""
     train, val, test = settings.fractions
     if "val" in separate:
         train, val = train + val, 0

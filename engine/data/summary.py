@@ -1,4 +1,4 @@
-"""What a person should see of their data before training on it."""
+"""Summarizes a dataset, so that a person can check it before training on it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sized
@@ -24,23 +24,23 @@ CONTEXT_SHOWN = 24
 @dataclass(frozen=True)
 class DataSummary:
     kind: str
-    items: int  # as read, repeats included; of running text, characters
+    items: int  # the number read, including repeats. For running text it counts characters.
     vocab_size: int
     duplicates: int
     split_items: dict[str, int]
-    lengths: dict[str, int]  # of an item in characters: min, median and max; empty for running text
+    lengths: dict[str, int]  # min, median and max characters in an item; empty for running text
     alphabet: str  # every character, the commonest first
     rare_characters: dict[str, int]  # with their counts, the rarest first
     common_characters: dict[str, float]  # with their shares, the commonest first
     examples: list[list[str]]  # pairs of what a model is shown and what it should answer
     notes: list[str]
-    split_tokens: dict[str, int] = field(default_factory=dict)  # targets; of labelled rows, all tokens
+    split_tokens: dict[str, int] = field(default_factory=dict)  # targets, or all tokens if labelled
     truncated: int = 0  # labelled rows that are longer than the context
     classes: dict[str, int] = field(default_factory=dict)  # rows per label, the commonest first
     scores: dict[str, float] = field(default_factory=dict)  # min, median and max, where labels are scores
 
     def rows(self) -> list[tuple[str, str]]:
-        """Headings and one-line texts. Control characters are escaped, but brackets are not markup."""
+        """Return headings with one-line texts. Control characters are escaped, and brackets are literal."""
         unit = {"text": "character", "lines": "item", "pairs": "pair", "labelled": "row"}[self.kind]
         rare = [f"{character!r} ×{count}" for character, count in self.rare_characters.items()]
         total = sum(self.classes.values())
@@ -125,9 +125,9 @@ def _lengths(items: list[str]) -> dict[str, int]:
 
 
 def _characters(texts: list[str]) -> tuple[str, dict[str, int], dict[str, float]]:
-    """The alphabet, the rare characters in it, and the shares of the commonest."""
+    """Return the alphabet, the counts of its rare characters, and the shares of its most common ones."""
     counts = np.zeros(0x110000, np.int64)
-    # Joining running text would copy all of it, while short items are only counted fast when joined.
+    # Short items are joined, which makes counting fast. Running text is not, since that would copy it.
     for text in texts if len(texts) <= 3 else ["".join(texts)]:
         for start in range(0, len(text), CHUNK):
             found = np.bincount(np.frombuffer(text[start : start + CHUNK].encode("utf-32-le"), "<u4"))
@@ -152,7 +152,8 @@ def _examples(dataset: Dataset, context: int) -> list[list[str]]:
         if boundary is not None:
             before = [boundary] * shown + before[at - before[::-1].index(boundary) :]
         labels = separator.join(map(tokenizer.label, before[-shown:]))
-        examples.append(["…" * (shown < context) + labels, tokenizer.label(tokens[at]).replace(" ", "␣")])
+        target = tokenizer.label(tokens[at]).replace(" ", "␣")
+        examples.append([f"…{labels}" if shown < context else labels, target])
         if tokens[at] == boundary:
             break
     return examples

@@ -1,1 +1,1 @@
-"""From files, as people save them, to texts, lists and tables."""
+"""Reads files, in the formats that people save them in, as texts, lists and tables."""

@@ -7,7 +7,7 @@
     {"chosen": "\\n\\nHuman: Hi\\n\\nAssistant: ..."}                   Anthropic's HH
     [{"role": "user", "content": "Hi"}, ...]
 
-Each field is taken out of the record as it is used, so what is left over can be named in a note.
+Each field is removed from the record when it is used, so a note can name the fields that are left over.
 """
 
 import json
@@ -19,7 +19,7 @@ from itertools import islice, pairwise, product
 from typing import Any
 
 from engine.data.dialogue import Dialogue, Turn, notes_on_skipping
-from engine.data.files.formats import is_nested, json_cell
+from engine.data.files.formats import is_nested, json_cell, parsed_json
 from engine.data.files.reading import clean
 from engine.data.files.tables import Table, cell_text
 from engine.errors import UserError
@@ -29,7 +29,7 @@ Fields = dict[str, Any]
 FORM = '{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}'
 RECORDS_LOOKED_AT = 20
 ANSWER_FIELDS = ("chosen", "completion", "response", "output", "answer")
-# The first pair that a table has is taken. Stored runs rely on the order, so new pairs go at the end.
+# The first of these pairs that a table has is used. Stored runs rely on the order, so add new pairs last.
 USUAL_COLUMNS = (
     *(("prompt", name) for name in ("answer", "completion", "response")),
     *(("instruction", name) for name in ("output", "response")),
@@ -49,7 +49,7 @@ ROLES = {
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "chatbot", "function_call"), "assistant"),
     **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
 }
-# For each field that says whether an answer is to be learned: how it says yes, and how it says no.
+# These fields say whether to train on an answer. Each maps to its values for yes and its values for no.
 MASKS = {
     **dict.fromkeys(("weight", "loss_weight"), (("1", "1.0"), ("0", "0.0"))),
     "masked": (("false",), ("true",)),
@@ -60,26 +60,25 @@ SPEAKER_IN_TRANSCRIPT = re.compile(r"\n\n(Human|Assistant): ")
 
 
 def holds_conversations(table: Table) -> bool:
-    """Whether its records have lists of turns."""
+    """Whether any of the table's first records has a list of turns."""
     records = islice(table.records(), RECORDS_LOOKED_AT) if table.delimiter == "json" else ()
     return any(_is_turns(value, name) for _, record in records for name, value in _record(record).items())
 
 
 def place_prefix(table: Table) -> str:
-    """What leads a row's number in a message. The records of a JSON array or a parquet file have no lines."""
+    """Return the words before a row's number in a message. JSON arrays and Parquet files have no lines."""
     return f"{table.document.path.name}, {'record' if table.document.delimiter == 'json' else 'line'}"
 
 
 def unused_parts(table: Table, names: set[str]) -> list[str]:
-    """A note on those of a table's other columns that look like parts of a conversation."""
+    """Return a note on the unused columns `names` that look like parts of a conversation."""
     parts = (*SYSTEM_FIELDS, *CONTEXT_FIELDS, *REASONING_FIELDS, "history")
     return _note_on_unused(table, [name for name in parts if name in names])
 
 
 def _note_on_unused(table: Table, names: list[str]) -> list[str]:
-    return (
-        [f"These fields of {table.document.path.name} are not used: {first_few(names, 12)}."] if names else []
-    )
+    note = f"These fields of {table.document.path.name} are not used: {first_few(names, 12)}."
+    return [note] if names else []
 
 
 @lru_cache(1024)
@@ -88,17 +87,19 @@ def field_name(name: str | int) -> str:
 
 
 class ConversationReader:
-    """`columns` are the fields of the prompt and of the answer. Without them, it looks for the usual ones."""
+    """Reads records as dialogues. `columns` names the prompt and answer fields, if they are known."""
 
     def __init__(self, table: Table, columns: tuple[str, str] | None = None) -> None:
         self._table, self._columns = table, columns
         self._unused: dict[str, None] = {}
 
     def read(self, records: Iterable[tuple[int, object]], notes: list[str]) -> list[Dialogue]:
-        dialogues, problems, unanswered, masked, total = [], [], [], [], 0
+        dialogues, problems, unanswered, masked = [], [], [], []
+        total = 0
         prefix = place_prefix(self._table)
         for line, record in records:
-            place, total, fields = f"{prefix} {line:,}", total + 1, _record(record)
+            total += 1
+            place, fields = f"{prefix} {line:,}", _record(record)
             if pair := self._plain_pair(fields):
                 dialogues.append(Dialogue.pair(*pair, place))
                 continue
@@ -125,7 +126,7 @@ class ConversationReader:
         return dialogues
 
     def _plain_pair(self, fields: Fields) -> tuple[str, str] | None:
-        """Plain pairs come in the largest files, and are read several times as fast without the rest."""
+        """Return the prompt and answer of a record with no other field. This fast path serves large files."""
         if not self._columns or len(fields) != 2:
             return None
         asked, answered = map(fields.get, self._columns)
@@ -181,7 +182,7 @@ class ConversationReader:
         return False
 
     def _turns(self, entries: list[Any]) -> list[Turn]:
-        """An entry is a message, a text, or a pair of texts. Texts are the user's and the model's in turn."""
+        """Convert messages, texts or pairs of texts to turns. Bare texts alternate, starting with the user."""
         flat = [each for entry in entries for each in (entry if isinstance(entry, list) else [entry])]
         messages = (
             _fields(each) if isinstance(each, dict) else {"role": ("user", "assistant")[at % 2], "text": each}
@@ -214,7 +215,7 @@ class ConversationReader:
         return turn._replace(tool_fields=tool_fields) if tool_fields else turn
 
     def _text(self, value: object) -> str:
-        """A field that holds one turn is trimmed. In JSON, the spaces inside it stay as they are."""
+        """Return the trimmed text of a field that holds one turn. In JSON, its inner spaces are kept."""
         text, settings = json_cell(_message_text(value) if _is_parts(value) else value), self._table.settings
         is_verbatim = self._table.delimiter == "json" and settings.line_breaks == "keep"
         return text if is_verbatim else cell_text(text, settings)
@@ -230,7 +231,7 @@ def _fields(record: object) -> Fields:
 
 
 def _record(record: object) -> Fields:
-    """Its fields. A `chosen` that spells out a whole conversation becomes a list of turns."""
+    """Return a record's fields. A `chosen` field that holds a whole transcript becomes a list of turns."""
     fields = _fields(record)
     if isinstance(chosen := fields.get("chosen"), str) and chosen.startswith("\n\nHuman: "):
         _, *parts = SPEAKER_IN_TRANSCRIPT.split(chosen)
@@ -239,7 +240,7 @@ def _record(record: object) -> Fields:
 
 
 def _usual_fields(fields: Fields) -> tuple[str, str]:
-    """The names of the field that the conversation opens with, and of the one that ends it, if any."""
+    """Return the names of the prompt and answer fields. A whole conversation needs no answer field."""
     others = (*PROMPT_FIELDS, *ANSWER_FIELDS, "history", "rejected", "rejected_messages")
     lists = [name for name, value in fields.items() if name not in others and _is_turns(value, name)]
     prompt = next((name for name in (*lists, *PROMPT_FIELDS) if fields.get(name)), "")
@@ -254,7 +255,7 @@ def _usual_fields(fields: Fields) -> tuple[str, str]:
 def _is_turns(value: object, name: str = "") -> bool:
     if not isinstance(value, list) or not value:
         return False
-    if isinstance(value[0], str):  # as LIMA has them
+    if isinstance(value[0], str):  # The LIMA dataset stores its turns as bare strings.
         return name == "conversations"
     names = _fields(value[0]).keys()
     return not names.isdisjoint(ROLE_FIELDS) and not names.isdisjoint((*TEXT_FIELDS, "tool_calls"))
@@ -269,19 +270,19 @@ def _is_parts(value: object) -> bool:
 
 
 def _take(fields: Fields, names: Iterable[str]) -> Any:
-    """Removes and returns the first of these fields that is filled in."""
+    """Remove and return the first of these fields that is not empty."""
     return next((fields.pop(name) for name in names if fields.get(name) not in (None, "")), None)
 
 
 def _take_parts(parts: list[Any], kinds: tuple[str, ...]) -> list[Any]:
-    """Removes the parts of these types from a message's content, and returns what they hold."""
+    """Remove the parts of these types from a message's content, and return what they hold."""
     taken = [part for part in parts if isinstance(part, dict) and part.get("type") in kinds]
     parts[:] = [part for part in parts if part not in taken]
     return [_take(dict(part), (*TEXT_FIELDS, *kinds)) for part in taken]
 
 
 def _is_masked(fields: Fields) -> bool:
-    """Any other value, such as a weight of 0.5, stays in `fields` and is reported as unused."""
+    """Whether a field in MASKS says not to train on the answer. A value such as 0.5 is left as unused."""
     is_masked = False
     for name in MASKS.keys() & fields.keys():
         (yes, no), value = MASKS[name], str(fields[name]).casefold()
@@ -292,7 +293,7 @@ def _is_masked(fields: Fields) -> bool:
 
 
 def _message_text(content: object) -> str:
-    """It is not trimmed, so that it has the tokens that other tools give it."""
+    """Return a message's text without trimming it, so that it gets the same tokens as in other tools."""
     if isinstance(content, list):
         return "".join(map(_message_text, content))
     if isinstance(content, dict):
@@ -306,10 +307,8 @@ def _message_text(content: object) -> str:
 
 
 def _decoded(value: object) -> object:
-    """Tables, and some JSON files too, hold a list or an object as a text of JSON."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(value) if isinstance(value, str) else value
-    return value
+    """Parse a string of JSON, in which tables and some JSON files store a list or an object."""
+    return parsed_json(value, otherwise=value) if isinstance(value, str) else value
 
 
 def _listed(value: object, name: str) -> list[Any]:
@@ -320,7 +319,7 @@ def _listed(value: object, name: str) -> list[Any]:
 
 
 def _function(entry: object) -> Fields:
-    """A tool or a call of one, in the form that chat templates take."""
+    """Return a tool, or a call of one, in the form that chat templates take."""
     function = entry.get("function", entry) if isinstance(entry, dict) else None
     if not isinstance(entry, dict) or not isinstance(function, dict) or "name" not in function:
         raise UserError("has a tool, or a call of one, without a name.")
@@ -328,7 +327,7 @@ def _function(entry: object) -> Fields:
 
 
 def _tool_call(entry: object) -> Fields:
-    """OpenAI's files hold the arguments as a text of JSON, which a template would quote a second time."""
+    """Parse a call's arguments, which OpenAI's files store as a string that a template would quote again."""
     call = _function(entry)
     arguments = _decoded(call["function"].get("arguments", {}))
     return call | {"function": call["function"] | {"arguments": arguments}}

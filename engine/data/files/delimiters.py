@@ -1,7 +1,6 @@
-"""Whether a file is a table, and what separates its columns."""
+"""Finds what separates a file's columns, reads its rows, and tells whether the first row is a header."""
 
 import csv
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,18 +8,18 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from engine.data.files.formats import WORKBOOK_ENDINGS
+from engine.data.files.formats import WORKBOOK_ENDINGS, parsed_json
 from engine.data.files.reading import Document, trimmed
 from engine.errors import UserError
 
-# In order of preference: prose has commas of its own, but rarely tabs.
+# These are in order of preference: prose has commas of its own, but rarely tabs.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *JSON_SUFFIXES, *WORKBOOK_ENDINGS)
 SAMPLE_LINES = 300
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
 
-Record = tuple[int, list[str]]  # the line it starts on, and its cells
+NumberedRow = tuple[int, list[str]]  # the line on which a row starts, and its cells
 HEADINGS = {
     *("name", "names", "first name", "last name", "surname", "surnames", "word", "words", "text", "title"),
     *("item", "items", "id", "label", "class", "category", "sentence", "review", "town", "city", "country"),
@@ -29,24 +28,24 @@ HEADINGS = {
 
 
 def find_delimiter(document: Document) -> str:
-    """A key of DELIMITERS, "json" for JSON Lines, or "none" for a file with a single column."""
+    """Return a key of DELIMITERS, "json" for JSON Lines, or "none" for a file with a single column."""
     lines = [line[:10_000] for line in islice(filter(str.strip, document.lines()), SAMPLE_LINES)]
     if not lines:
         return "none"
     if _is_json(document):
         return "json"
-    if declared := re.fullmatch(r"sep=(.)\W*", lines[0]):  # Excel's way to say it
+    if declared := re.fullmatch(r"sep=(.)\W*", lines[0]):  # Excel declares the delimiter like this.
         return next((name for name, sign in DELIMITERS.items() if sign == declared[1]), "none")
     suffix = document.ending
     if suffix == ".tsv" and "\t" in lines[0].strip():
         return "tab"
-    # The name is weak evidence: plain lists are saved as .csv too.
+    # The file's ending is weak evidence: plain lists are saved as .csv too.
     enough = 0.5 if suffix in TABLE_SUFFIXES else 0.8
     fits = {name: _regularity(lines, name) for name in DELIMITERS if name != "space"}
     best = max(fits, key=lambda name: fits[name])
     if fits[best][0] >= enough:
         return best
-    # Ragged columns still show: prose puts a space after a comma, and has no figure at each line's end.
+    # Rows of uneven width differ from prose too, which has spaces after commas and few numbers at line ends.
     signs = {
         "tab": r"\S *\t\s*\S",
         "semicolon": r";\S",
@@ -60,9 +59,10 @@ def find_delimiter(document: Document) -> str:
 
 
 def with_multiline_cells(document: Document) -> Document:
-    """A spreadsheet's file with cells of several lines, marked with its delimiter. Any other file stays.
+    """Set the delimiter of a CSV or TSV file that has cells of several lines. Other files are unchanged.
 
-    Its lines do not look like rows. But just one delimiter gives quotes that close, and rows of one width.
+    The lines of such a file do not look like rows, but only one delimiter gives quotes that close and rows of
+    equal width.
     """
     if document.ending not in (".csv", ".tsv"):
         return document
@@ -73,16 +73,16 @@ def with_multiline_cells(document: Document) -> Document:
         except csv.Error:
             continue
         cells = [cell for row in rows for cell in row if "\n" in cell]
-        # A tab that indents no line shows rows that two stray quotes have swallowed.
+        # A tab in the middle of a cell's line means that two stray quotes have enclosed whole rows.
         has_rows_inside = name == "tab" and any(re.search(r"\S *\t", cell) for cell in cells)
         if cells and len(set(map(len, rows))) == 1 and not has_rows_inside:
             widths[name] = len(rows[0])
     return replace(document, delimiter=max(widths, key=lambda name: widths[name])) if widths else document
 
 
-def read_records(document: Document, delimiter: str) -> Iterator[Record]:
-    """Every row that is not blank, without the spaces around its cells."""
-    records: Iterable[Record]
+def read_records(document: Document, delimiter: str) -> Iterator[NumberedRow]:
+    """Yield every row that is not blank, without the spaces around its cells."""
+    records: Iterable[NumberedRow]
     if delimiter == "none":
         records = enumerate(([line] for line in document.lines()), 1)
     elif delimiter == "space":
@@ -103,7 +103,7 @@ def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> It
     return csv.reader(ended, delimiter=DELIMITERS[delimiter], skipinitialspace=True, strict=strict)
 
 
-def _quoted_records(document: Document, delimiter: str) -> Iterator[Record]:
+def _quoted_records(document: Document, delimiter: str) -> Iterator[NumberedRow]:
     taken: list[str] = []
 
     def lines() -> Iterator[str]:
@@ -128,7 +128,7 @@ def _quoted_records(document: Document, delimiter: str) -> Iterator[Record]:
 
 
 def _quotes_are_markup(document: Document) -> bool:
-    """Spreadsheets quote cells in tab-separated files. In most other such files a quote is just text."""
+    """Whether a tab-separated file quotes its cells, as spreadsheets do. In most others a quote is text."""
     if not any('"' in chunk for chunk in document.chunks):
         return False
     rows = _reader((line.rstrip(" ") for line in document.lines()), "tab", strict=True)
@@ -139,7 +139,7 @@ def _quotes_are_markup(document: Document) -> bool:
 
 
 def _regularity(lines: list[str], delimiter: str) -> tuple[float, int]:
-    """The rows that agree on a number of columns above one: their share, titles aside, and their count."""
+    """Return the share and number of rows that have the most common width above 1. Titles are not counted."""
     if delimiter == "tab":
         # A tab before or after an item is a stray space, and a quote may be a stray one too.
         widths = [line.count("\t") + 1 if "\t" in line.strip() else 1 for line in lines]
@@ -156,20 +156,14 @@ def _is_json(document: Document) -> bool:
     suffix = document.ending
     if suffix in (".jsonl", ".ndjson") or (suffix == ".json" and first.startswith(("{", "["))):
         return True
-    try:
-        return first.startswith(("{", "[{")) and bool(json.loads(first))
-    except (ValueError, RecursionError):
-        return False
+    return first.startswith(("{", "[{")) and bool(parsed_json(first))
 
 
 def headings_for(path: Path) -> set[str]:
-    """Words that head a list rather than belong to it. The file's own name is one: towns.csv, Town."""
+    """Return the words that would be a list's header. They include the file's name, as Town in towns.csv."""
     stem = path.name.partition(".")[0].casefold()
-    return (
-        HEADINGS
-        | {f"{noun} name" for noun in HEADINGS}
-        | ({stem, stem[:-1]} if stem.endswith("s") else set())
-    )
+    from_file_name = {stem, stem[:-1]} if stem.endswith("s") else set()
+    return HEADINGS | {f"{noun} name" for noun in HEADINGS} | from_file_name
 
 
 def looks_like_header(first: list[str], rest: list[list[str]]) -> bool:
@@ -187,4 +181,5 @@ def looks_like_header(first: list[str], rest: list[list[str]]) -> bool:
 
 
 def _case(cell: str) -> int:
+    """Return 1 if the cell starts in upper case, -1 if it starts in lower case, and otherwise 0."""
     return cell[0].isupper() - cell[0].islower()

@@ -1,4 +1,4 @@
-"""Which files a folder or a pattern stands for."""
+"""Chooses which files to read from a folder, a zip archive or a pattern, and which split each is for."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from engine.text import counted, near_miss
 
 PROSE = {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".org", ".adoc", ".tex", ".qmd", ".rmd", ""}
 TABLES = set(TABLE_SUFFIXES)
-# Text to a computer, but found beside what people wrote rather than part of it.
+# These files are text too, but they are styles, settings or logs, and not writing to learn from.
 ASSETS = {
     *(".svg", ".eps", ".ps", ".drawio", ".excalidraw", ".canvas", ".css", ".scss", ".map", ".ipynb", ".bib"),
     *(".xml", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".lock", ".log", ".out", ".bak", ".tmp"),
@@ -35,7 +35,7 @@ SPLIT_WORD = re.compile(rf"(?<![^/._-])({'|'.join(SPLIT_OF_WORD)})(?![^/._\d-])"
 
 
 def is_pattern(source: str) -> bool:
-    """A path into a zip archive counts as one, even if it names a single file."""
+    """Whether the source is a glob pattern. Any path into a zip archive counts as one."""
     is_inside = any(map(is_archive, Path(source).parents))
     return is_inside or (bool(re.search(r"[*?[]", source)) and not os.path.lexists(source))
 
@@ -45,7 +45,7 @@ def is_missing(source: str | None) -> bool:
 
 
 def root_of(source: str) -> Path:
-    """The folder or the archive that a pattern starts from; any other source is its own root."""
+    """Return the folder or archive that a pattern starts from. Any other source is its own root."""
     path = Path(source)
     if not is_pattern(source):
         return path
@@ -72,7 +72,7 @@ def open_folder(source: str) -> Folder:
 def find_files(
     folder: Folder, source: str, settings: DataSettings, held_out: Collection[Path], notes: list[str]
 ) -> list[Path]:
-    """In the order of their names. `held_out` are the files and folders of other splits."""
+    """Return the files to read, sorted by name. `held_out` lists other splits' files and folders to skip."""
     root, found = folder.root, _matching(source, folder)
     if settings.files == "all" or format_3.applies(settings):
         found = [file for file in found if ending(file) != ".parquet"]
@@ -99,7 +99,7 @@ def _matching(source: str, folder: Folder) -> list[Path]:
     try:
         matches = folder.matching(f"{pattern}/*" if pattern.endswith("**") else pattern)
     except ValueError:
-        raise UserError(f"{source} is no pattern: ** stands between slashes, as in notes/**/*.md") from None
+        raise UserError(f"{source} is not a valid pattern. Put ** between slashes: notes/**/*.md") from None
     visible = (file for file in matches if not any(part[0] == "." for part in file.relative_to(root).parts))
     return sorted(visible, key=lambda file: file.parts)
 
@@ -123,13 +123,13 @@ def _start(folder: Folder, file: Path) -> bytes:
 
 
 def _main_kind(folder: Folder, files: list[Path], settings: DataSettings) -> list[Path]:
-    """Tables if columns are asked for, else prose, else whatever text there is, such as source code."""
+    """Choose the tables if columns are named, or else the prose, or else other text such as source code."""
     if settings.kind != "text":
         files = [file for file in files if file.stem.lower() not in ABOUT_THE_FOLDER] or files
     prose, tables = ([file for file in files if ending(file) in endings] for endings in (PROSE, TABLES))
     if tables and (settings.names_columns or settings.kind == "labelled"):
         return tables
-    if settings.kind in ("lines", "pairs"):  # plain lists are saved as .csv too
+    if settings.kind in ("lines", "pairs"):  # Plain lists are saved as .csv too.
         prose = [file for file in files if ending(file) in {*PROSE, ".csv"}]
     unknown = (file for file in files if ending(file) not in PROSE | TABLES | ASSETS)
     rest = [file for file in unknown if not looks_binary(_start(folder, file))]
@@ -143,21 +143,23 @@ def _main_kind(folder: Folder, files: list[Path], settings: DataSettings) -> lis
 
 
 def _pattern(root: Path, files: list[Path]) -> str:
-    """A pattern for the commonest kind of these files, as it is typed in the working folder."""
+    """Return a pattern for the most common ending among the files, relative to the working folder."""
     suffix = Counter(file.suffix for file in files).most_common(1)[0][0]
     shown = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
     return (shown / "**" / f"*{suffix}").as_posix()
 
 
 def _by_ending(files: Iterable[Path]) -> str:
-    """3 files (2 .md, 1 .txt)"""
+    """Describe the files in the form "3 files (2 .md, 1 .txt)"."""
     counts = Counter(sorted(ending(file) or "with no ending" for file in files))
-    listed = [f"{count:,} {name}" for name, count in counts.most_common(6)] + ["…"] * (len(counts) > 6)
+    listed = [f"{count:,} {name}" for name, count in counts.most_common(6)]
+    if len(counts) > 6:
+        listed.append("…")
     return counted(counts.total(), "file") + (f" ({', '.join(listed)})" if counts else "")
 
 
-def divided(folder: Folder, files: list[Path]) -> dict[str, list[Path]]:
-    """The files of each split, or nothing if the names only happen to have such words in them."""
+def files_by_split(folder: Folder, files: list[Path]) -> dict[str, list[Path]]:
+    """Group files by the split in their names. Return nothing if words such as "train" are a coincidence."""
     by_split: dict[str, list[Path]] = {}
     prefixes: dict[str, set[str]] = {"train": set(), "val": set(), "test": set()}
     for file in files:
@@ -166,17 +168,17 @@ def divided(folder: Folder, files: list[Path]) -> dict[str, list[Path]]:
             split = SPLIT_OF_WORD[found[1].lower()]
             by_split.setdefault(split, []).append(file)
             prefixes[split].add(name[: found.start()])
-    # Splits are named alike, which night-train.txt and acid-test.txt are not.
+    # The names of real splits share a prefix, which night-train.txt and acid-test.txt do not.
     if prefixes["train"].isdisjoint(prefixes["val"] | prefixes["test"]):
         return {}
     named = [file for part in by_split.values() for file in part]
-    # Among many notes, train.md and test.md are just two more. But the uncut text may lie beside splits.
+    # Among many notes, train.md and test.md are just two more, so splits must be a third of the bytes.
     is_large_share = 3 * sum(map(folder.size, named)) > sum(map(folder.size, files))
     return by_split if is_large_share or all(ending(file) in TABLES for file in named) else {}
 
 
-def own_folder(root: Path, files: list[Path]) -> Path | None:
-    """The folder such as train/ that holds all of a split's files, if there is one."""
+def split_folder(root: Path, files: list[Path]) -> Path | None:
+    """Return the folder, such as train/, that holds all of a split's files, if there is one."""
     parents = reversed(files[0].relative_to(root).parents)
     named = next((root / parent for parent in parents if SPLIT_WORD.search(parent.name)), None)
     return named if named and all(file.is_relative_to(named) for file in files) else None

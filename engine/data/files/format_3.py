@@ -1,14 +1,14 @@
-"""How release 0.2.0 read the files that are now read differently. Its runs must keep their data."""
+"""The rules by which release 0.2.0 read files, which are kept so that its runs get the same data."""
 
 from engine.config import DataSettings
 
 
 def applies(settings: DataSettings) -> bool:
-    """Whether this is the data of such a run, which differs from today's in these ways.
+    """Whether these settings belong to a run of release 0.2.0 or earlier, which reads files differently.
 
     Cells and paragraphs lose their indentation. A book keeps its Project Gutenberg licence. Every file of a
-    folder of splits is trained on, and a folder's Parquet files are skipped. Lines of JSON strings are taken
-    as they are spelt, and a CSV file's delimiter is found from its lines, even if its cells have several.
+    folder of splits is trained on, and a folder's Parquet files are skipped. Lines of JSON strings are not
+    parsed, and a CSV file's delimiter is found line by line, even if its cells have several lines.
     """
     return settings.read_as_format == 3
 

@@ -1,4 +1,4 @@
-"""Workbooks, Markdown tables, fastText files and folders of classes, each as a plain table."""
+"""Converts workbooks, Markdown tables and labelled files to plain tables, and strips books' licences."""
 
 import csv
 import io
@@ -17,10 +17,10 @@ WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
 FASTTEXT_LABEL = "__label__"
 SPLIT_NAME = re.compile(r"(?<![a-z])(train|training|dev|val|valid|validation|test)(?![a-z])", re.IGNORECASE)
 MARKDOWN_RULE = re.compile(r"\s*\|?( *:?-+:? *\|)+( *:?-+:?)?\s*")
-MARKER = re.compile(
+GUTENBERG_MARKER = re.compile(
     r"^\*\*\* ?(START|END) OF (?:THE|THIS) (?:COPYRIGHTED )?PROJECT GUTENBERG.*\n?", re.MULTILINE
 )
-LONGEST_LICENCE = 40_000  # characters; a longer stretch is another text that was joined to the book
+LONGEST_LICENCE = 40_000  # characters. A longer stretch is another text that was joined to the book.
 
 
 def read_workbook(path: Path, data: bytes, sheet: str | None) -> Document:
@@ -28,12 +28,12 @@ def read_workbook(path: Path, data: bytes, sheet: str | None) -> Document:
 
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-            merges = ending(path) != ".ods"  # the library cannot read those of that format
+            merges = ending(path) != ".ods"  # The library cannot read the merged cells of .ods files.
             sheets = {
                 name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names
             }
             filled = [name for name, cells in sheets.items() if cells.start is not None]
-            # A run's further files are read with its data.sheet, and a lone sheet may have any name.
+            # A file to score inherits the run's data.sheet, so a lone sheet is accepted under any name.
             if sheet not in sheets and len(filled) > 1:
                 listed = ", ".join(map(repr, filled))
                 raise UserError(f"{path} has the sheets {listed}. Choose one with data.sheet.")
@@ -44,13 +44,20 @@ def read_workbook(path: Path, data: bytes, sheet: str | None) -> Document:
     return as_csv(path, ([_as_shown(cell) for cell in row] for row in rows))
 
 
+def parsed_json(text: str, otherwise: object = None) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return otherwise
+
+
 def json_cell(value: object) -> str:
-    """A JSON value as text. A list of strings is a text of several lines."""
+    """Return a JSON value as text. A list of strings becomes a text of several lines."""
     if isinstance(value, list) and not is_nested(value):
         value = "\n".join(value)
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value)
-    # Escapes can spell what cleaning the file did not see, even half of an emoji.
+    # JSON escapes can hide characters from the first cleaning, even lone surrogates, so clean it again.
     return trimmed(clean(value.encode(errors="replace").decode()).replace("\0", ""))
 
 
@@ -67,7 +74,7 @@ def is_fasttext(document: Document) -> bool:
 
 
 def from_fasttext(document: Document) -> Document:
-    """__label__good the text"""
+    """Convert lines such as "__label__good the text" to a table of texts and labels."""
     rows = []
     for number, line in enumerate(document.lines(), 1):
         label, text = [*line.split(maxsplit=1), "", ""][:2]
@@ -81,7 +88,7 @@ def from_fasttext(document: Document) -> Document:
 
 
 def from_classes(root: Path, documents: Sequence[Document]) -> Document:
-    """Each class is a folder with a file for each text, or a file with a text on each line."""
+    """Make a table from classes that are folders with a text per file, or files with a text per line."""
     paths = [unpacked(document.path.relative_to(root)) for document in documents]
     if deep := next((path for path in paths if len(path.parts) > 2), None):
         raise UserError(
@@ -108,7 +115,7 @@ def named_like_a_split(path: Path, noun: str) -> UserError:
 
 
 def from_markdown_table(document: Document) -> Document:
-    """Any other file stays as it is."""
+    """Convert a Markdown table to CSV. Any other file is returned unchanged."""
     if not any(map(MARKDOWN_RULE.fullmatch, islice(document.lines(), 20))):
         return document
 
@@ -120,7 +127,7 @@ def from_markdown_table(document: Document) -> Document:
 
 
 def _unmerged(sheet: Any) -> list[list[Any]]:
-    """A merged cell is stored in its first place only."""
+    """Return the sheet's rows, with the value of a merged cell copied into every row that it spans."""
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:
@@ -129,7 +136,7 @@ def _unmerged(sheet: Any) -> list[list[Any]]:
 
 
 def _as_shown(cell: object) -> str:
-    """A workbook stores the 3 that someone typed as 3.0."""
+    """Return a cell as the user typed it. A workbook stores 3 as 3.0."""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
@@ -140,13 +147,13 @@ def as_csv(path: Path, rows: Iterable[list[str]]) -> Document:
 
 
 def as_json_lines(path: Path, rows: Iterable[object]) -> Document:
-    """None keeps a line's place."""
+    """Write the rows as JSON Lines. A row of None becomes a blank line, which keeps the line numbers."""
     text = "\n".join("" if row is None else json.dumps(row, default=_as_text) for row in rows)
     return as_document(path, text, "json" if text.strip() else None)
 
 
 def _as_text(value: object) -> str:
-    """A Parquet file can hold dates, decimals and bytes. Bytes that are not text, such as a picture, go."""
+    """Convert Parquet's dates, decimals and bytes to text. Binary data, such as a picture, is dropped."""
     if not isinstance(value, bytes):
         return str(value)
     try:
@@ -156,11 +163,11 @@ def _as_text(value: object) -> str:
 
 
 def without_licence(document: Document, notes: list[str]) -> Document:
-    """Several books may be joined in one file. A file without the markers stays as it is."""
+    """Drop the text outside Project Gutenberg's START and END lines. A file may hold several books."""
     if not any("PROJECT GUTENBERG" in chunk for chunk in document.chunks):
         return document
-    pieces = MARKER.split("".join(document.chunks))
-    stretches, markers = pieces[::2], pieces[1::2]
+    parts = GUTENBERG_MARKER.split("".join(document.chunks))
+    stretches, markers = parts[::2], parts[1::2]
     if not markers:
         return document
     kept, left_out = [], 0
@@ -171,7 +178,7 @@ def without_licence(document: Document, notes: list[str]) -> Document:
         else:
             kept.append(stretch.strip("\n") + "\n")
     notes.append(
-        f"Left out {counted(left_out, 'character')} of {document.path.name} that stand outside Project "
+        f"Left out {counted(left_out, 'character')} of {document.path.name} that are outside Project "
         "Gutenberg's START and END lines. data.verbatim = true keeps them."
     )
     return as_document(document.path, "\n".join(kept))

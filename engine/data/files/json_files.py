@@ -1,28 +1,28 @@
-"""JSON arrays, lines of JSON strings and Parquet files, each as a plain table."""
+"""Converts JSON arrays, lines of JSON strings and Parquet files to plain tables."""
 
 import json
 from itertools import islice
 from pathlib import Path
 
 from engine.data.files.delimiters import JSON_SUFFIXES
-from engine.data.files.formats import as_csv, as_json_lines, is_nested, json_cell
+from engine.data.files.formats import as_csv, as_json_lines, is_nested, json_cell, parsed_json
 from engine.data.files.reading import Document, require_size
 from engine.errors import UserError
 from engine.text import first_few
 
 
 def from_json(document: Document, array: str | None) -> Document:
-    """An array, which may stand in an object. `array` names one of several. Any other file stays."""
+    """Convert a JSON array to a table, and leave other files alone. `array` chooses among several arrays."""
     top = [line.strip() for line in islice(filter(str.strip, document.lines()), 5)]
     named_json = document.ending == ".json"
-    # Below a comment or a Markdown fence, it is still meant as JSON.
+    # A .json file is meant as JSON even if it starts with a comment or a Markdown fence.
     first = next((line for line in top[: 5 if named_json else 1] if line.startswith(("[", "{"))), "")
     if not first.startswith(("[", "{") if named_json else "["):
         return document
     try:
         value = json.loads("".join(document.chunks))
     except (ValueError, RecursionError) as error:
-        is_json_lines = _parsed(top[0]) is not None or (first != "{" and first.startswith("{"))
+        is_json_lines = parsed_json(top[0]) is not None or (first != "{" and first.startswith("{"))
         if named_json and not is_json_lines:
             raise UserError(f"{document.path} is not valid JSON: {error}.") from None
         return document
@@ -36,15 +36,15 @@ def from_json(document: Document, array: str | None) -> Document:
 
 
 def from_json_strings(document: Document) -> Document:
-    """JSON Lines in which each line is a string, or a list of strings. Any other file stays."""
+    """Convert JSON Lines of strings, or of lists of strings, to one column. Other files are unchanged."""
     if document.ending not in JSON_SUFFIXES or document.delimiter:
         return document
     first, second = [*islice(filter(str.strip, document.lines()), 2), "", ""][:2]
-    if not second or not _is_text(_parsed(first)):  # a lone list of strings is an array of items
+    if not second or not _is_text(parsed_json(first)):  # A lone list of strings is an array of items.
         return document
     rows = []
     for number, line in enumerate(document.lines(), 1):
-        value = _parsed(line) if line.strip() else ""
+        value = parsed_json(line) if line.strip() else ""
         if not _is_text(value):
             raise UserError(
                 f"{document.path}, line {number:,} is not a JSON string, as the lines above it are. "
@@ -62,7 +62,7 @@ def read_parquet(path: Path, data: bytes, kind: str) -> Document:
     try:
         for batch in parquet.ParquetFile(pyarrow.BufferReader(data)).iter_batches(4096):
             size += batch.nbytes
-            require_size(path, size, kind)  # a small file can unpack to any size
+            require_size(path, size, kind)  # A small file can unpack to any size.
             rows += batch.to_pylist()
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise UserError(f"{path} cannot be read as a Parquet file: {str(error).rstrip('.')}.") from None
@@ -82,13 +82,6 @@ def _array_in(path: Path, fields: dict[str, object], name: str | None) -> list[o
             f"Choose one, as with data.sheet = {json.dumps(longest, ensure_ascii=False)}."
         )
     return arrays[longest]
-
-
-def _parsed(line: str) -> object:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _is_text(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""A list as people write one: an item a line, with or without bullets, or many to a line."""
+"""Reads lists as people write them: one item on a line, with or without bullets, or many on a line."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from engine.data.files.reading import Document, plain_spaces, trimmed
 from engine.errors import UserError
 from engine.text import counted
 
-SIGN = r"[-*+–—]\s+(?:\[[ xX]\]\s+)?|[•◦‣▪·●○■\uf0a7\uf0b7]\s*"  # a to-do's box; Word's own signs
+SIGN = r"[-*+–—]\s+(?:\[[ xX]\]\s+)?|[•◦‣▪·●○■\uf0a7\uf0b7]\s*"  # with checkboxes and Word's bullets
 NUMBER = r"#\d+[.:]?\s+|\(?\d+(?:[.)](?:\s+|(?=[^\W\d]))|[、:]\s*(?=\D)|\s+[-–]\s+)"  # but not 3.5 or 9:30
 BULLET = re.compile(rf"(?:{SIGN}|{NUMBER})(?=\S)")
 BARE_NUMBER = re.compile(r"(\d+)\s+(?=\S)")
@@ -24,7 +24,7 @@ COMMAS = re.compile(r"[,;、]")
 
 
 def find_form(document: Document) -> str | None:
-    """A value of data.items, where that shows. None: it is a table, or has an item a line."""
+    """Return "bullets" or "commas" if the list has that form, and None for a table or one item per line."""
     lines = [line for line in _tidied(islice(document.lines(), SAMPLE_LINES)) if not HEADING.match(line)]
     if not lines or document.delimiter or lines[0].startswith("{"):
         return None
@@ -40,7 +40,7 @@ def find_form(document: Document) -> str | None:
 
 
 def read_list(document: Document, form: str, notes: list[str]) -> list[str]:
-    """`form` is a value of data.items, other than paragraphs."""
+    """Return the items of a list. `form` is any value of data.items except "paragraphs"."""
     name = document.path.name
     lines = [line for chunk in document.chunks for line in map(str.strip, plain_spaces(chunk).splitlines())]
     items = list(filter(None, lines))
@@ -63,7 +63,7 @@ def read_list(document: Document, form: str, notes: list[str]) -> list[str]:
 
 
 def read_paragraphs(document: Document, settings: DataSettings) -> list[str]:
-    """The items between blank lines, with their indentation."""
+    """Return the items between blank lines, with their indentation."""
     text = "\n".join(line.rstrip() for chunk in document.chunks for line in plain_spaces(chunk).splitlines())
     if format_3.applies(settings):
         text = format_3.without_indentation(text)
@@ -71,7 +71,7 @@ def read_paragraphs(document: Document, settings: DataSettings) -> list[str]:
 
 
 def is_only_like_a_table(document: Document) -> bool:
-    """The commas of Faro 100,000 and of "Yes," she said part no columns."""
+    """Whether the commas belong to numbers (Faro 100,000) or to speech ("Yes," she said), not to columns."""
     lines = _tidied(islice(document.lines(), SAMPLE_LINES))
     counts = sum(bool(GROUPED_COUNT.fullmatch(line)) for line in lines)
     speech = sum(bool(re.search(r'[,.!?]" \w', line)) for line in lines)
@@ -79,15 +79,16 @@ def is_only_like_a_table(document: Document) -> bool:
 
 
 def _tidied(raw_lines: Iterable[str]) -> list[str]:
-    """Without blank lines and markup, and with each bullet that was wrapped on one line again."""
+    """Remove blank lines and markup, and join each bullet that was wrapped over several lines."""
     lines: list[str] = []
-    margin = None  # of the bullet that the next line may continue
+    margin = None  # the indentation of the bullet that the next line may continue
     for raw in map(plain_spaces, raw_lines):
         line, indent = raw.strip(), len(raw) - len(raw.lstrip())
         if line and margin is not None and indent > margin and not BULLET.match(line):
             lines[-1] += f" {line}"
         else:
-            lines += [line] * bool(line)
+            if line:
+                lines.append(line)
             margin = indent if BULLET.match(line) else None
     return _without_markup(lines)
 
@@ -100,21 +101,20 @@ def _without_markup(lines: list[str]) -> list[str]:
 
 
 def _is_comma_separated(lines: list[str]) -> bool:
-    """One long line, or lines that were wrapped after a comma. A spreadsheet's rows have no such spaces."""
+    """Whether short items fill one line, or lines that wrap after a comma and have a space after each."""
     parts = [[part for part in COMMAS.split(line) if part.strip()] for line in lines]
     if not _are_short([part for line in parts for part in line]):
         return False
     if len(lines) == 1:
         return len(parts[0]) > 3
     wrapped = sum(bool(COMMAS.match(line[-1])) for line in lines[:-1]) >= 0.9 * (len(lines) - 1)
-    spaced = any(COMMAS.search(line[:-1]) for line in lines) and not any(
-        re.search(r"[,;]\S", x) for x in lines
-    )
-    return wrapped and spaced
+    has_inner_commas = any(COMMAS.search(line[:-1]) for line in lines)
+    is_like_csv = any(re.search(r"[,;]\S", line) for line in lines)
+    return wrapped and has_inner_commas and not is_like_csv
 
 
 def _are_short(parts: list[str]) -> bool:
-    """Names, and not the clauses of a sentence."""
+    """Whether the parts are as short as names, as opposed to the clauses of a sentence."""
     return bool(parts) and median(len(part.split()) for part in parts) <= 2
 
 
@@ -138,7 +138,7 @@ def _between_commas(lines: list[str], name: str, notes: list[str]) -> list[str]:
 
 
 def _without_headings(lines: list[str], name: str, notes: list[str]) -> list[str]:
-    titled = _are_short(lines[:SAMPLE_LINES])  # among sentences, one that ends in a colon is no title
+    titled = _are_short(lines[:SAMPLE_LINES])  # Among sentences, a final colon does not mark a heading.
     items = [line for line in lines if not (HEADING.match(line) or (titled and line.endswith(":")))]
     if not len(lines) / 2 < len(items) < len(lines):
         return lines
@@ -149,7 +149,7 @@ def _without_headings(lines: list[str], name: str, notes: list[str]) -> list[str
 
 
 def _without_line_numbers(lines: list[str], document: Document, notes: list[str]) -> list[str]:
-    """Numbers with no dot after them are ranks or counts if they are in order. 12 Angry Men is a title."""
+    """Remove leading numbers if they are sorted, as ranks and counts are. "12 Angry Men" keeps its own."""
     if len(lines) < 5 or not all(map(BARE_NUMBER.match, lines)):
         return lines
     numbers, items = zip(*(line.split(maxsplit=1) for line in lines), strict=True)
@@ -164,7 +164,7 @@ def _without_line_numbers(lines: list[str], document: Document, notes: list[str]
 
 
 def _without_counts(lines: list[str], name: str, notes: list[str]) -> list[str]:
-    """A count follows each item once. Apollo 11 and Apollo 12 are two items, and keep their numbers."""
+    """Remove a count after each item, unless that makes items equal, as with Apollo 11 and Apollo 12."""
     sample = lines[:SAMPLE_LINES]
     if len(sample) < 3 or sum(bool(COUNT.search(line[-40:])) for line in sample) < 0.9 * len(sample):
         return lines

@@ -1,4 +1,4 @@
-"""From a file to clean text: one kind of line end, composed accents, no byte-order marks."""
+"""Reads a file as clean text, with one kind of line end, composed accents and no byte-order marks."""
 
 import bz2
 import codecs
@@ -47,7 +47,7 @@ class Folder:
 
 
 class Archive(Folder):
-    """Its files have paths such as notes.zip/monday.txt. Nothing is unpacked onto the disk."""
+    """A zip archive that is read like a folder, in memory. Its files have paths such as notes.zip/a.txt."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(root)
@@ -61,7 +61,7 @@ class Archive(Folder):
             if not member.is_dir()
         }
         visible = [parts for parts in members if parts and not any(part[0] == "." for part in parts)]
-        # Zipping a folder puts everything below that folder's name, which is no class or category.
+        # Zipping a folder puts everything below that folder's name, which is not a class or a category.
         has_one_top = len({parts[0] for parts in visible}) == 1 and all(len(parts) > 1 for parts in visible)
         start = 1 if has_one_top else 0
         self._members = {root.joinpath(*parts[start:]): members[parts] for parts in visible}
@@ -95,16 +95,16 @@ def is_archive(path: Path) -> bool:
 
 
 class NotTextError(UserError):
-    """A picture, an archive or the like. In a folder it is skipped."""
+    """The file is a picture, an archive or the like. In a folder, such a file is skipped."""
 
 
 @dataclass(frozen=True)
 class Document:
-    """A file's text, in chunks of whole lines: one emoji makes a string take four bytes a character."""
+    """A file's text, in chunks of whole lines, because one emoji quadruples the memory of a whole string."""
 
     path: Path
     chunks: list[str]
-    delimiter: str | None = None  # where it is certain, as when another format was turned into this text
+    delimiter: str | None = None  # set if it is certain, as when another format was converted to this text
 
     @property
     def ending(self) -> str:
@@ -116,14 +116,14 @@ class Document:
 
 
 def read_bytes(path: Path, folder: Folder, kind: str) -> bytes:
-    """Unpacked, if the file's ending says that it is packed."""
+    """Return the file's bytes, decompressed if it ends in .gz, .bz2 or .xz."""
     try:
         with folder.open(path) as file:
             if (unpack := PACKED.get(path.suffix.lower())) is None:
                 return file.read()
             chunks: list[bytes] = []
             with unpack(file) as contents:
-                while chunk := contents.read(1 << 24):  # a small file can unpack to any size
+                while chunk := contents.read(1 << 24):  # A small file can unpack to any size.
                     chunks.append(chunk)
                     require_size(path, sum(map(len, chunks)), kind)
             return b"".join(chunks)
@@ -136,7 +136,7 @@ def as_document(path: Path, text: str, delimiter: str | None = None) -> Document
 
 
 def ending(path: Path) -> str:
-    """.csv for both data.csv and data.csv.gz, and nothing for Apache-2.0"""
+    """Return ".csv" for both data.csv and data.csv.gz, and "" for a name such as Apache-2.0."""
     suffix = unpacked(path).suffix.lower()
     return "" if suffix[1:].isdigit() else suffix
 
@@ -161,17 +161,17 @@ def clean(text: str) -> str:
 
 
 def plain_spaces(text: str) -> str:
-    """Items pasted from the web have no-break spaces, which look like any other."""
+    """Replace the no-break spaces that text pasted from the web often has."""
     return text.replace("\xa0", " ").replace("\u202f", " ")
 
 
 def trimmed(text: str) -> str:
-    """Without the spaces around it. In a text of several lines, the first line keeps its indentation."""
+    """Strip the spaces around a text. If it has several lines, the first keeps its indentation."""
     inner = text.strip()
     if "\n" not in inner:
         return inner
     indentation = text[: len(text) - len(text.lstrip())].rpartition("\n")[2]
-    # One space is no indentation. Completions for GPT-3 start with one, for example.
+    # A single space does not count as indentation. GPT-3's fine-tuning files start answers with one.
     return inner if indentation == " " else indentation + inner
 
 
@@ -206,11 +206,11 @@ def _line_after(text: str) -> int:
 
 
 def _codec(label: str) -> object:
-    """Web labels come first, as they read "latin1" the way Windows writes it. Python knows more spellings."""
+    """Look up an encoding. Web labels come first, since they read "latin1" the way Windows writes it."""
     if known := webencodings.lookup(label):
         return known
     try:
-        "a".encode(label)  # refuses codecs such as base64, which are not for text
+        "a".encode(label)  # This raises for codecs such as base64, which are not for text.
     except (LookupError, ValueError):
         hint = near_miss(label, webencodings.LABELS)
         raise UserError(f"data.encoding = {label!r} is not a known encoding.{hint}") from None

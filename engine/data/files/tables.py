@@ -1,4 +1,4 @@
-"""Chosen columns of a CSV, TSV or JSON Lines file."""
+"""Reads the chosen columns of a CSV, TSV or JSON Lines file."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from engine.data.files.delimiters import (
     NUMBER,
     SAMPLE_LINES,
     TABLE_SUFFIXES,
-    Record,
+    NumberedRow,
     find_delimiter,
     looks_like_header,
     read_records,
@@ -51,9 +51,9 @@ class Table:
         return self.delimiter != "json" and not any(any(cells[1:]) for _, cells in self._sample)
 
     def first_rows(self) -> list[list[str]]:
-        """From the top of the table proper. For JSON Lines, the fields' names come first.
+        """Return the first rows below any title. For JSON Lines, the first row holds the fields' names.
 
-        A field that cannot be chosen, because it holds objects, has empty cells.
+        A field that holds objects cannot be chosen, and gets empty cells.
         """
         if self.delimiter != "json":
             return [cells for _, cells in self._sample[self._top() :]] if self._sample else []
@@ -63,7 +63,7 @@ class Table:
         return [list(rows[0]), *cells]
 
     def describe(self) -> str:
-        """For a message that asks the user to choose columns."""
+        """Describe the table, for a message that asks the user to choose columns."""
         if self.delimiter == "json":
             return f"has the fields {_listed(next(self.objects())[1])}"
         if not self._sample:
@@ -82,8 +82,8 @@ class Table:
         """Whether the first cell is one of these column names."""
         return bool(self._sample) and _folded(self._sample[0][1][0]) in {_folded(str(name)) for name in names}
 
-    def select(self, wanted: Wanted, notes: list[str]) -> Iterator[Record]:
-        """The wanted cells of each row that has them all."""
+    def select(self, wanted: Wanted, notes: list[str]) -> Iterator[NumberedRow]:
+        """Yield the wanted cells of each row in which none of them is empty."""
         rows = self._fields(wanted) if self.delimiter == "json" else self._cells(wanted, notes)
         if format_3.applies(self.settings):
             rows = ((line, list(map(str.strip, cells))) for line, cells in rows)
@@ -95,10 +95,10 @@ class Table:
                 incomplete.append(line)
         notes += self._skipped(incomplete, "with an empty cell")
 
-    def _rows(self) -> Iterator[Record]:
+    def _rows(self) -> Iterator[NumberedRow]:
         return read_records(self.document, self.delimiter)
 
-    def _cells(self, wanted: Wanted, notes: list[str]) -> Iterator[Record]:
+    def _cells(self, wanted: Wanted, notes: list[str]) -> Iterator[NumberedRow]:
         if not self._sample:
             return
         named = any(isinstance(column, str) for _, column in wanted)
@@ -109,13 +109,12 @@ class Table:
         positions = [self._position(key, column, top_cells) for key, column in wanted]
         has_header = named or self._has_header(top)
         width = len(top_cells) if has_header else max(_usual_width(self._sample[top:]), max(positions) + 1)
-        # A row of one cell is a remark, unless rows are in the habit of leaving out their empty cells.
+        # A row of one cell is a remark, unless most rows have just one.
         wide = 2 * sum(len(cells) > 1 for _, cells in self._sample) > len(self._sample)
         remarks = []
-        for line, cells in islice(self._rows(), top + has_header, None):
-            if (len(cells) == 1 and wide) or (
-                cells[0].lower() in TOTALS and self._is_total(line, cells[:width])
-            ):
+        for line, cells in islice(self._rows(), top + 1 if has_header else top, None):
+            is_total = cells[0].lower() in TOTALS and self._is_total(line, cells[:width])
+            if is_total or (len(cells) == 1 and wide):
                 remarks.append(line)
                 continue
             if len(cells) != width:
@@ -132,7 +131,7 @@ class Table:
         notes += self._skipped(remarks, "with a remark or a total")
 
     def _is_total(self, line: int, cells: list[str]) -> bool:
-        """Total is a word like any other, unless its row has gaps, or ends the table with numbers alone."""
+        """Whether a row that starts with a word like "Total" is one: it has gaps, or is last and numeric."""
         if "" in cells and cells[0].lower() in ("total", "sum"):
             return True
         if self.settings.verbatim or len(cells) == 1:
@@ -148,17 +147,17 @@ class Table:
         return [f"Skipped {what} {why}, the first on line {lines[0]:,}."] if lines else []
 
     def _top(self) -> int:
-        """The first row of the table proper. A title above it is narrower, or fills one cell."""
+        """Return the index of the table's first row. A title above it is narrower, or fills only one cell."""
         width = _usual_width(self._sample)
         filled = min(2, Counter(sum(map(bool, cells)) for _, cells in self._sample).most_common(1)[0][0])
         full = (len(cells) >= width and sum(map(bool, cells)) >= filled for _, cells in self._sample)
         return next((at for at, is_full in enumerate(full) if is_full), 0)
 
     def _header_row(self, wanted: Wanted) -> int:
-        """The first row that has all the names; failing that, the one to name in the error."""
+        """Return the index of the first row that has all the wanted names, or else of the top row."""
         names = {_folded(column) for _, column in wanted if isinstance(column, str)}
         top = self._top()
-        # A title that is just a column's name comes last.
+        # Rows above the table are tried last, since a title may be the same as a column's name.
         for at in chain(range(top, len(self._sample)), range(top)):
             if names <= set(map(_folded, self._sample[at][1])):
                 return at
@@ -187,11 +186,11 @@ class Table:
         return matches[0]
 
     def _has_header(self, top: int) -> bool:
-        """Columns given by number imply that there is none, unless the first row stands out."""
+        """Whether a table with columns chosen by number has a header. If it seems to, the user must say."""
         if self.settings.header is not None:
             return self.settings.header
         (line, first), *rest = self._sample[top:]
-        # The reader of lists decides about a lone column.
+        # For a single column, `read_items` decides.
         if len(first) > 1 and looks_like_header(first, [cells for _, cells in rest]):
             raise UserError(
                 f"{self.document.path}, line {line:,} looks like a header: {_listed(first)}. "
@@ -200,7 +199,7 @@ class Table:
         return False
 
     def records(self) -> Iterator[tuple[int, object]]:
-        """Each JSON value as it was decoded, or each row as a dict by the header's names, with its line."""
+        """Yield each line number with its JSON value, or with its row as a dict keyed by the header."""
         if self.delimiter == "json":
             for line, text in enumerate(self.document.lines(), 1):
                 if text.strip():
@@ -225,7 +224,7 @@ class Table:
             'JSON Lines has one whole object on each line, such as {"text": "hello"}.'
         )
 
-    def _fields(self, wanted: Wanted) -> Iterator[Record]:
+    def _fields(self, wanted: Wanted) -> Iterator[NumberedRow]:
         known = {_folded(name): name for _, row in islice(self.objects(), SAMPLE_LINES) for name in row}
         for key, column in wanted:
             if _folded(str(column)) not in known:
@@ -247,15 +246,16 @@ class Table:
 
 
 def is_table(document: Document, settings: DataSettings, names: Iterable[Column] = ()) -> bool:
-    """Whether the file's ending, the settings or the content say so. It may have a single column."""
+    """Whether the file's ending, the settings or the content show a table. It may have a single column."""
     is_declared = document.ending in TABLE_SUFFIXES or settings.delimiter != "auto"
     return is_declared or shows_columns(document, settings, names)
 
 
 def shows_columns(document: Document, settings: DataSettings, names: Iterable[Column] = ()) -> bool:
-    """Whether the content alone says that it is a table. Sentences have commas, so it takes more than those.
+    """Whether the content alone shows a table. Commas are not enough, since sentences have them too.
 
-    It takes JSON, a header with `names`, or regular columns with no space after their separators.
+    The content must be JSON, have a header with `names`, or have regular columns with no space after their
+    separators.
     """
     if document.delimiter:
         return True
@@ -281,7 +281,7 @@ def columns_of(key: str, columns: Iterable[Column] | None) -> list[tuple[str, Co
 
 
 def cell_text(cell: str, settings: DataSettings) -> str:
-    """A cell with plain spaces and one kind of line break. Its lines keep their indentation."""
+    """Return a cell with plain spaces and one kind of line break. Its lines keep their indentation."""
     if cell.isprintable():
         return cell
     lines = plain_spaces(cell).splitlines()
@@ -292,14 +292,14 @@ def cell_text(cell: str, settings: DataSettings) -> str:
 
 
 def is_quoted_column(document: Document) -> bool:
-    """Commas outside quotes mean that the file was typed, whatever its name."""
+    """Whether the file is a one-column CSV with quotes. A comma outside quotes shows that it is not."""
     lines = list(islice(document.lines(), SAMPLE_LINES))
     quoted = [line.lstrip().startswith('"') and line.rstrip().endswith('"') for line in lines]
     bare = (line for line, is_quoted in zip(lines, quoted, strict=True) if not is_quoted)
     return document.ending == ".csv" and any(quoted) and not any("," in line for line in bare)
 
 
-def _usual_width(records: list[Record]) -> int:
+def _usual_width(records: list[NumberedRow]) -> int:
     counts = Counter(len(cells) for _, cells in records)
     return max(counts, key=lambda width: (width > 1, counts[width]))
 
@@ -310,4 +310,4 @@ def _folded(name: str) -> str:
 
 def _listed(cells: Iterable[str]) -> str:
     shown = [repr(shortened(cell, 30)) for cell in cells]
-    return ", ".join(shown[:12] + ["…"] * (len(shown) > 12))
+    return ", ".join([*shown[:12], "…"] if len(shown) > 12 else shown)

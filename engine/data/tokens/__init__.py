@@ -1,1 +1,1 @@
-"""Tokenizers: characters, words and learned pieces, and those that wrap them for a task."""
+"""The character, word and BPE tokenizers, and the wrappers that add a task's special tokens to them."""

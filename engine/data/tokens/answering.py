@@ -1,4 +1,4 @@
-"""Pairs as tokens: the boundary, the prompt, a token that calls for the answer, the answer, the boundary."""
+"""Tokenizes pairs. Each becomes: boundary, prompt, a token that starts the answer, answer, boundary."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from engine.data.dialogue import JOINT, Dialogue, Turn, example_prompts, exchanges, usual_system
 from engine.data.pairs import PairCorpus
-from engine.data.tokens.base import Tokenizer, Tokens
+from engine.data.tokens.base import Tokenizer, Tokens, WrappingTokenizer
 from engine.data.tokens.bpe import BpeTokenizer
 from engine.data.tokens.chat_template import LiteralEncoder, with_default_system
 from engine.errors import UserError
 from engine.text import ARROW, first_few, near_miss, shortened
 
 CATEGORIES_NAMED = 12
-# What PairTokenizer writes, as chat templates for other programs.
+# These chat templates reproduce PairTokenizer's format for other programs.
 CATEGORY_TEMPLATE = "{{ bos_token }}<{{ messages[-1]['content'] | trim }}>"
 PAIR_TEMPLATE = """\
 {{- bos_token -}}
@@ -40,9 +40,9 @@ LAST_PAIR = "messages | length - (1 if add_generation_prompt else 2)"
 @dataclass(frozen=True)
 class Pairs:
     stream: Tokens
-    is_answer: NDArray[np.bool_]  # for each token; an answer's end counts
-    firsts: NDArray[np.int64]  # where each pair starts
-    lasts: NDArray[np.int64]  # and where its last token is
+    is_answer: NDArray[np.bool_]  # for each token. The boundary that ends an answer is part of it.
+    firsts: NDArray[np.int64]  # the position of each pair's first token
+    lasts: NDArray[np.int64]  # the position of each pair's last token
 
     @classmethod
     def single(cls, stream: Tokens, is_answer: NDArray[np.bool_]) -> "Pairs":
@@ -56,26 +56,26 @@ class Pairs:
         return cls(stream, is_answer, edges[:-1], edges[1:] - 1)
 
     def each(self) -> list["Pairs"]:
-        """Neighbours may share a boundary, which is a target only as the end of the first."""
+        """Separate the pairs. A boundary that two pairs share is a target only in the first of them."""
         spans = (slice(first, last + 1) for first, last in zip(self.firsts, self.lasts, strict=True))
         return [Pairs.single(self.stream[span], np.r_[False, self.is_answer[span][1:]]) for span in spans]
 
     def first(self, targets: int) -> "Pairs":
-        """The fewest whole pairs whose answers have so many tokens."""
+        """Return the fewest leading pairs whose answers have at least `targets` tokens in all."""
         count = int(np.searchsorted(self.is_answer.cumsum()[self.lasts], targets)) + 1
         end = self.lasts[:count][-1] + 1
         return Pairs(self.stream[:end], self.is_answer[:end], self.firsts[:count], self.lasts[:count])
 
 
-class AnsweringTokenizer(Tokenizer):
-    """For a model that is given a prompt and writes an answer. `inner` spells the text of both."""
+class AnsweringTokenizer(WrappingTokenizer):
+    """The tokenizer of a model that reads a prompt and writes an answer."""
 
-    remembers = True  # whether the model takes the earlier turns of a conversation
+    remembers = True  # whether the model is shown the earlier turns of a conversation
 
     def __init__(self, inner: Tokenizer, prompts: Sequence[str], system: str = "") -> None:
-        self.inner, self.prompts, self.system = inner, prompts, system
+        super().__init__(inner)
+        self.prompts, self.system = prompts, system
         self.start, self.boundary = inner.start, inner.boundary
-        self.unknown, self.separator = inner.unknown, inner.separator
         self._earlier: Sequence[Turn] = ()
 
     @abstractmethod
@@ -83,17 +83,7 @@ class AnsweringTokenizer(Tokenizer):
 
     @abstractmethod
     def _encode_request(self, turns: Sequence[Turn], start: str) -> list[int]:
-        """These turns, the call for an answer, and the start of that answer."""
-
-    @property
-    def plain(self) -> Tokenizer:
-        return self.inner
-
-    def encode(self, text: str) -> Tokens:
-        return self.inner.encode(text)
-
-    def adapted(self, texts: Sequence[str], bounded: bool) -> Tokenizer:
-        return self.inner.adapted(texts, bounded)
+        """Encode the turns, then the tokens that start an answer, then `start`, the answer's first text."""
 
     def state(self) -> dict[str, Any]:
         return {"inner": self.inner.state(), "prompts": list(self.prompts), "system": self.system}
@@ -106,11 +96,11 @@ class AnsweringTokenizer(Tokenizer):
         return self.opening(prompt or self.prompts[0], start)
 
     def pair(self, prompt: str, answer: str) -> Dialogue:
-        """With the system message that `opening` would give the prompt."""
+        """Build a dialogue from a prompt and an answer, with the system message that `opening` would use."""
         return Dialogue((*self._leading_to(prompt), Turn("assistant", answer)))
 
     def after(self, earlier: Sequence[Turn], system: str = "") -> Self:
-        """A copy for which a prompt follows these turns, perhaps under another system message."""
+        """Return a copy that puts the `earlier` turns, and `system` if given, before every prompt."""
         continued = copy(self)
         continued._earlier, continued.system = earlier, system or self.system
         return continued
@@ -121,7 +111,7 @@ class AnsweringTokenizer(Tokenizer):
 
 
 class PairTokenizer(AnsweringTokenizer):
-    """A category is not spelt out: it has a token of its own, which also calls for the answer."""
+    """Adds an <answer> token after the prompt. If the prompts are categories, each is one token instead."""
 
     def __init__(
         self,
@@ -180,29 +170,29 @@ class PairTokenizer(AnsweringTokenizer):
         *earlier, (prompt, _) = exchanges([*turns, Turn("assistant", "")])
         tokens = [self.start]
         for asked, answer in earlier:
-            tokens += [*self._asking(asked), *self.encode(answer.text).tolist(), self.start]
-        return [*tokens, *self._asking(prompt), *self.encode(start).tolist()]
+            tokens += [*self._encode_prompt(asked), *self.encode(answer.text).tolist(), self.start]
+        return [*tokens, *self._encode_prompt(prompt), *self.encode(start).tolist()]
 
-    def _asking(self, prompt: str) -> list[int]:
-        return [*([] if self.categories else self.encode(prompt).tolist()), self._call(prompt)]
+    def _encode_prompt(self, prompt: str) -> list[int]:
+        return [*([] if self.categories else self.encode(prompt).tolist()), self._answer_token(prompt)]
 
     def encode_pairs(self, dialogues: Sequence[Dialogue]) -> Pairs:
-        """As a list of prompts and answers in turn, in which every other boundary is then replaced."""
+        """Encode prompts and answers as a list of items, then put an answer token at each prompt's end."""
         if any(dialogue.uses_tools for dialogue in dialogues):
             raise UserError("It uses tools, which needs a base whose chat template takes them.")
         texts: list[str] = []
         # The first boundary belongs to no text. Each later one belongs to the text that it ends.
-        calls, is_target, ends = [], [False], [0]
+        answer_tokens, is_target, ends = [], [False], [0]
         for dialogue in dialogues:
             for prompt, answer in dialogue.exchanges():
                 texts += ("" if self.categories else prompt, answer.text_with_reasoning)
                 is_target += (False, answer.is_target)
-                calls.append(self._call(prompt))
+                answer_tokens.append(self._answer_token(prompt))
             ends.append(len(texts))
         stream = self._encode_items(texts).astype(np.int32)
         is_edge = stream == self.boundary
         edges = np.flatnonzero(is_edge)
-        stream[edges[1::2]] = calls
+        stream[edges[1::2]] = answer_tokens
         bounds = edges[ends]
         return Pairs(stream, np.array(is_target)[np.cumsum(is_edge) - is_edge], bounds[:-1], bounds[1:])
 
@@ -214,7 +204,8 @@ class PairTokenizer(AnsweringTokenizer):
             raise UserError("It holds the token that ends a pair. Set data.special_tokens = false.")
         return self.encode_items(texts)
 
-    def _call(self, prompt: str) -> int:
+    def _answer_token(self, prompt: str) -> int:
+        """Return the token that starts the answer: <answer>, or the token of the prompt's category."""
         if not self.categories:
             return self.added[JOINT]
         if prompt in self.added:

@@ -1,4 +1,4 @@
-"""Text to token ids and back: all that the rest of the engine may ask of a tokenizer."""
+"""The interface of a tokenizer, which turns text into token ids and back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 Tokens = NDArray[np.integer[Any]]
 CHUNK = 1 << 20
-# In a vocabulary for items, the line end is the boundary. This stands for a line break inside an item.
+# In a vocabulary for items, "\n" is the boundary, so this character stands for a line break inside an item.
 LINE_BREAK = "\u2028"
 
 
 class Tokenizer(ABC):
     boundary: int | None  # the token before and after each item; running text has none
-    start: int  # what a model is shown when there is no prompt
-    unknown: int | None = None  # what text without a token of its own becomes
-    separator = ""  # between labels, for them to read as text
-    prompts: Sequence[str] = ()  # if the model answers a prompt, and does not continue it: some to try
-    categories: Sequence[str] = ()  # if those are the only ones
-    added: Mapping[str, int] = MappingProxyType({})  # tokens beyond `plain`'s that keep their meaning
+    start: int  # the token that a model is shown when there is no prompt
+    unknown: int | None = None  # the token for text that is outside the vocabulary
+    separator = ""  # the string that joins the labels of tokens into readable text
+    prompts: Sequence[str] = ()  # example prompts, if the model answers prompts and does not continue them
+    categories: Sequence[str] = ()  # the only valid prompts, if the prompts are categories
+    added: Mapping[str, int] = MappingProxyType({})  # the ids of the tokens added to `plain`, by name
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -34,19 +34,22 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def label(self, token: int) -> str:
-        """One token, for an axis or a table."""
+        """Return the text that shows one token on an axis or in a table."""
 
     @abstractmethod
     def adapted(self, texts: Sequence[str], bounded: bool) -> "Tokenizer":
-        """One that also reads these texts, as items or as running text. Old tokens keep their ids."""
+        """Return a tokenizer that also covers `texts`. The existing tokens keep their ids.
+
+        With `bounded`, it is for items, which have a boundary token. Otherwise it is for running text.
+        """
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Plain values from which `restore_tokenizer` rebuilds this one."""
+        """Return the plain values from which `restore_tokenizer` rebuilds this tokenizer."""
 
     @property
     def plain(self) -> "Tokenizer":
-        """Without the tokens that a task adds."""
+        """This tokenizer without the special tokens that a task adds."""
         return self
 
     @property
@@ -64,19 +67,37 @@ class Tokenizer(ABC):
         return self
 
     def opening(self, prompt: str, start: str = "") -> list[int]:
-        """What a model is shown before it writes. `start` is the beginning of what it writes."""
+        """Return the tokens that a model is shown before it generates. Its output continues from `start`."""
         tokens: list[int] = self.encode(prompt + start).tolist()
         return [self.start, *tokens] if self.begins_with_start or not tokens else tokens
 
     def completions(self, tokens: Sequence[int]) -> list[int]:
-        """The tokens whose text starts with the text of all of `tokens`. Only BPE tokens have any."""
+        """Return the tokens whose text starts with the joined text of `tokens`. Only BPE has any."""
         return []
 
     def typed(self, text: str) -> list[int]:
-        """The same, from one text."""
+        """Return the `opening` for one typed text, which for pairs may have the form "prompt -> start"."""
         return self.opening(text)
 
     def encode_items(self, items: Sequence[str]) -> Tokens:
-        """One stream, with a boundary before, between and after the items."""
+        """Encode the items as one stream, with a boundary before, between and after them."""
         boundary = np.array([self.boundary], np.int32)
         return np.concatenate([boundary, *(part for item in items for part in (self.encode(item), boundary))])
+
+
+class WrappingTokenizer(Tokenizer):
+    """Adds a task's format and special tokens around `inner`, which encodes the text itself."""
+
+    def __init__(self, inner: Tokenizer) -> None:
+        self.inner = inner
+        self.unknown, self.separator = inner.unknown, inner.separator
+
+    @property
+    def plain(self) -> Tokenizer:
+        return self.inner
+
+    def encode(self, text: str) -> Tokens:
+        return self.inner.encode(text)
+
+    def adapted(self, texts: Sequence[str], bounded: bool) -> Tokenizer:
+        return self.inner.adapted(texts, bounded)

@@ -1,4 +1,4 @@
-"""Byte-pair encoding: pieces of words, learned from the training split or brought by a hub model."""
+"""Byte-pair encoding (BPE). Its subword tokens are learned from the train split, or come with a hub model."""
 
 import re
 from array import array
@@ -14,10 +14,10 @@ import tokenizers
 from engine.data.tokens.base import Tokenizer, Tokens
 
 END_OF_TEXT = "<|endoftext|>"
-# GPT-1 has no end-of-text token, but its tokenizer never produces its line end.
+# GPT-1 has no end-of-text token. Its line-end token serves as one, since its tokenizer never produces that.
 BOUNDARIES = (END_OF_TEXT, "\n</w>")
-CHUNK = 100_000  # characters; the library keeps about a hundred bytes for each token it returns
-# Byte-level pieces spell a printable byte as itself, and the others, in order, as the characters from 256 on.
+CHUNK = 100_000  # characters encoded at once, since the library needs about 100 bytes for each token
+# Byte-level BPE writes a printable byte as itself, and the others, in order, as the characters from 256 on.
 PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 BYTES = {chr(byte): byte for byte in PRINTABLE} | {
     chr(256 + number): byte for number, byte in enumerate(sorted(set(range(256)) - set(PRINTABLE)))
@@ -26,7 +26,7 @@ BYTES = {chr(byte): byte for byte in PRINTABLE} | {
 
 @dataclass(frozen=True)
 class Conventions:
-    """How a published model is used to being addressed."""
+    """The special tokens and the chat template that a published model was trained with."""
 
     bos_token: str = ""
     eos_token: str = ""
@@ -49,13 +49,15 @@ class BpeTokenizer(Tokenizer):
         self._bpe = bpe = tokenizers.Tokenizer.from_str(definition)
         bpe.no_padding()
         bpe.no_truncation()
-        # Llama reads every text after a token of its own, which then serves as the boundary.
+        # Llama starts every text with its BOS token, which then serves as the boundary.
         bos = self.conventions.bos_token
-        self._leads = bool(bos) and bpe.encode("").tokens[:1] == [bos]
-        boundaries = (*[bos] * self._leads, *BOUNDARIES, self.conventions.eos_token)
+        self._adds_bos = bool(bos) and bpe.encode("").tokens[:1] == [bos]
+        boundaries = [*BOUNDARIES, self.conventions.eos_token]
+        if self._adds_bos:
+            boundaries.insert(0, bos)
         if all(bpe.token_to_id(name) is None for name in boundaries):
             bpe.add_special_tokens([END_OF_TEXT])
-        bpe.encode_special_tokens = not special_tokens  # the library's word for cutting them up
+        bpe.encode_special_tokens = not special_tokens  # True makes the library treat them as plain text.
         self.start = next(token for token in map(bpe.token_to_id, boundaries) if token is not None)
         self.boundary = self.start if bounded else None
         self.unknown = bpe.token_to_id(getattr(bpe.model, "unk_token", None) or "")
@@ -65,7 +67,7 @@ class BpeTokenizer(Tokenizer):
     def fit(
         cls, texts: Sequence[str], bounded: bool, vocab_size: int, special_tokens: bool = True
     ) -> "BpeTokenizer":
-        """Starts from the 256 bytes, so no text is ever unknown."""
+        """Learn the merges from `texts`. The vocabulary starts with all 256 bytes, so no text is unknown."""
         bpe = tokenizers.Tokenizer(tokenizers.models.BPE())
         bpe.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
         bpe.decoder = tokenizers.decoders.ByteLevel()
@@ -86,7 +88,7 @@ class BpeTokenizer(Tokenizer):
 
     def encode(self, text: str) -> Tokens:
         tokens = array("i")
-        # Cut here, since a base may have another name for its end token, as GPT-1 has.
+        # The text is split here, not by the library, since a base such as GPT-1 has another end token.
         for number, part in enumerate(text.split(END_OF_TEXT) if self.special_tokens else [text]):
             if number:
                 tokens.append(self.start)
@@ -96,14 +98,14 @@ class BpeTokenizer(Tokenizer):
 
     @property
     def begins_with_start(self) -> bool:
-        return self._leads or super().begins_with_start
+        return self._adds_bos or super().begins_with_start
 
     @property
     def chat_template(self) -> str:
         return self.conventions.chat_template
 
     def encode_marked_up(self, text: str) -> tokenizers.Encoding:
-        """With its special tokens as such, and with where each token stands in it."""
+        """Encode text in which special tokens count as such. The result has each token's offsets too."""
         self._bpe.encode_special_tokens = False
         try:
             return self._bpe.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
@@ -111,7 +113,7 @@ class BpeTokenizer(Tokenizer):
             self._bpe.encode_special_tokens = not self.special_tokens
 
     def spelling(self, token: int) -> str:
-        """As the definition has it."""
+        """Return the token as tokenizer.json writes it, such as "Ġthe" for " the"."""
         return self._bpe.id_to_token(token) or ""
 
     def token_spelt(self, spelling: str) -> int | None:
@@ -120,13 +122,13 @@ class BpeTokenizer(Tokenizer):
 
     @property
     def end(self) -> int:
-        """What the model writes once a whole text is done."""
+        """The end-of-sequence token, which the model generates when a text is complete."""
         named = self.token_spelt(self.conventions.eos_token)
         return self.start if named is None else named
 
     @property
     def added_ids(self) -> set[int]:
-        """The tokens that are found in a text before it is cut into pieces, such as <think>."""
+        """The tokens that are matched in a text before BPE is applied, such as <think>."""
         return set(self._bpe.get_added_tokens_decoder())
 
     @property
@@ -141,7 +143,7 @@ class BpeTokenizer(Tokenizer):
 
     @cached_property
     def _sorted_vocabulary(self) -> list[tuple[str, int]]:
-        """Without the tokens whose spelling is not their text: special ones, and bytes such as <0x0A>."""
+        """The spellings and ids of all tokens, except special ones and raw bytes such as <0x0A>."""
         special = self.special_ids
         return sorted(
             (spelling, token)
@@ -160,7 +162,7 @@ class BpeTokenizer(Tokenizer):
         spelling = self.spelling(token)
         if "\ufffd" not in text or not set(spelling) <= BYTES.keys():
             return text
-        # A piece may be only some of a character's bytes, which are then shown as \xe2.
+        # A token may hold only some of a character's bytes, which are then shown as \xe2.
         return bytes(BYTES[character] for character in spelling).decode(errors="backslashreplace")
 
     def adapted(self, texts: Sequence[str], bounded: bool) -> "BpeTokenizer":
@@ -179,7 +181,7 @@ class BpeTokenizer(Tokenizer):
 
 
 def _chunks(text: str) -> Iterator[str]:
-    """Cut before a space where there is one, since a piece may start with one but never spans it."""
+    """Yield the text in chunks. They are cut before a space, since no token continues across one."""
     start = 0
     while start < len(text):
         space = text.find(" ", start + CHUNK, start + 2 * CHUNK)

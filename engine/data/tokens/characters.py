@@ -1,4 +1,4 @@
-"""A token per character."""
+"""The character-level tokenizer, which has one token for each character."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,11 +11,11 @@ from engine.errors import UserError
 
 
 class CharTokenizer(Tokenizer):
-    """With `bounded`, one token is the boundary: shown as a dot, but no character."""
+    """With `bounded`, the line end serves as the boundary token, which is shown as a dot."""
 
     def __init__(self, characters: str, bounded: bool) -> None:
         self.characters = characters
-        self._symbols = "\n" * (bounded and "\n" not in characters) + characters
+        self._symbols = "\n" + characters if bounded and "\n" not in characters else characters
         self.start = max(0, self._symbols.find("\n"))
         self.boundary = self.start if bounded else None
         self._ids = np.full(0x110000, len(self), np.min_scalar_type(len(self)))
@@ -67,6 +67,6 @@ class CharTokenizer(Tokenizer):
 
 
 def _code_points(text: str) -> Iterator[NDArray[np.uint32]]:
-    """In chunks, since a code point takes four bytes."""
+    """Yield the text's code points in chunks, which saves memory, since each takes four bytes."""
     for start in range(0, len(text), CHUNK):
         yield np.frombuffer(text[start : start + CHUNK].encode("utf-32-le", "surrogatepass"), "<u4")

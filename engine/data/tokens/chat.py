@@ -1,4 +1,4 @@
-"""Conversations as tokens, in the form that the base's own chat template gives them."""
+"""Tokenizes conversations with the base model's own chat template."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from engine.data.tokens.bpe import BpeTokenizer
 from engine.data.tokens.chat_template import ChatTemplate, LiteralEncoder, Messages, with_default_system
 from engine.errors import UserError
 
-PROBE = "Xyzzy7q"  # a word that no data holds, to look for in what the template writes
+PROBE = "Xyzzy7q"  # No data holds this word, so it shows where the template puts a message's text.
 QUESTION = {"role": "user", "content": "How are you?"}
 NEEDS_TOOLS = "the base's chat template does not take. Choose a base whose template does, such as Qwen 3."
 
@@ -28,16 +28,17 @@ def can_chat(tokenizer: Tokenizer) -> bool:
 
 
 class ChatTokenizer(AnsweringTokenizer):
-    """It adds no token. The boundary is the one with which the template ends an answer.
+    """Formats dialogues with a chat template. The boundary is the token that ends the template's answers.
 
-    Some templates write the date. A run keeps the day on which it began, so that its tokens never change.
+    No token is added. Some templates write the date, so a run stores the `day` on which it began, and its
+    tokens never change.
     """
 
     def __init__(self, inner: Tokenizer, prompts: Sequence[str], system: str = "", day: str = "") -> None:
         assert isinstance(inner, BpeTokenizer)
         super().__init__(inner, prompts, system)
         self.day = day or date.today().isoformat()
-        self._pieces, self._literal = inner, LiteralEncoder(inner)
+        self._bpe, self._literal = inner, LiteralEncoder(inner)
         self._template = self._compiled_template()
         text = self._template.render([QUESTION, {"role": "assistant", "content": PROBE}])
         after = inner.encode_marked_up(text.rpartition(PROBE)[2]).ids
@@ -56,11 +57,11 @@ class ChatTokenizer(AnsweringTokenizer):
 
     @property
     def begins_with_start(self) -> bool:
-        return False  # the template writes what it needs
+        return False  # The template writes any start token itself.
 
     @property
     def chat_template(self) -> str:
-        return with_default_system(self._pieces.conventions.chat_template, self.system)
+        return with_default_system(self._bpe.conventions.chat_template, self.system)
 
     def for_export(self) -> Tokenizer:
         return self.adapted([], bounded=False)  # The chat template adds the rest.
@@ -82,14 +83,14 @@ class ChatTokenizer(AnsweringTokenizer):
         return list(self._literal.encode(text + self._escaped(start)).ids)
 
     def _encode(self, dialogue: Dialogue) -> Pairs:
-        """An answer starts where the template would ask for it, and runs to the next boundary."""
+        """Encode one dialogue. Each answer runs from after the generation prompt to the next boundary."""
         self._require_tool_support(dialogue)
         messages, tools = self._escaped([list(map(self._message, dialogue.turns)), dialogue.tools])
         text = self._template.render(messages, tools)
         encoding = self._literal.encode(text)
         tokens, ends = np.array(encoding.ids, np.int32), np.array([end for _, end in encoding.offsets])
         is_answer, last = np.zeros(len(tokens), bool), 0
-        # A template cannot ask for the very first turn, so a greeting there is only read.
+        # No generation prompt precedes the very first turn, so a greeting there is not a target.
         for number in (n for n, turn in enumerate(dialogue.turns) if n and turn.is_target):
             start, limit = self._answer_span(text, messages, tools, number)
             first, stop = np.searchsorted(ends, [start, limit], side="right")
@@ -103,10 +104,10 @@ class ChatTokenizer(AnsweringTokenizer):
         return Pairs.single(tokens[: last + 1], is_answer[: last + 1])
 
     def _answer_span(self, text: str, messages: Messages, tools: Messages, number: int) -> tuple[int, int]:
-        """Where in `text` the answer `messages[number]` starts, and where the next message does."""
+        """Return the offsets in `text` at which the answer `messages[number]` and the next message start."""
 
         def around(at: int, shown: Messages, asks: bool = False) -> tuple[str, str]:
-            """What the template writes before the content of one message, and what after it."""
+            """Return the text that the template writes before and after the content of message `at`."""
             probing = [*shown[:at], shown[at] | {"content": PROBE}, *shown[at + 1 :]]
             before, found, after = self._template.render(probing, tools, asks=asks).partition(PROBE)
             if not found:
@@ -117,7 +118,7 @@ class ChatTokenizer(AnsweringTokenizer):
         if text.startswith(asking := self._template.render(messages[:number], tools, asks=True)):
             return len(asking), limit
         # Templates such as Qwen 3's write a turn differently once another follows it. What comes after the
-        # previous message still starts with the call for an answer.
+        # previous message still starts with the generation prompt.
         call, rest = around(number - 1, messages[:number], asks=True)[1], around(number - 1, messages)[1]
         if not text.endswith(rest):
             raise UserError("The model's chat template rewrites its turns, so the answers cannot be found.")
@@ -130,30 +131,28 @@ class ChatTokenizer(AnsweringTokenizer):
         return message | {"content": turn.text_with_reasoning}
 
     def _escaped(self, value: Any) -> Any:
-        """Every text in `value`, so that only the template itself writes special tokens."""
+        """Escape every text in `value`, so that only the template itself can write special tokens."""
         return json.loads(self._literal.escaped(json.dumps(value, ensure_ascii=False)))
 
     def _compiled_template(self) -> ChatTemplate:
-        """With the variables that transformers gives every template."""
-        today, conventions = date.fromisoformat(self.day), self._pieces.conventions
+        """Compile the template with the variables that transformers gives to every template."""
+        today, conventions = date.fromisoformat(self.day), self._bpe.conventions
         given = {"tools": None, "documents": None, "strftime_now": lambda form: today.strftime(form)}
         return ChatTemplate(conventions.chat_template, asdict(conventions) | given)
 
     def _require_tool_support(self, dialogue: Dialogue) -> None:
-        """A template that knows nothing of tools leaves them out without a word."""
+        """Refuse a dialogue with tools if the template would silently leave them out."""
         call = {"id": "abcdefghi", "type": "function", "function": {"name": PROBE, "arguments": {}}}
-        if any("tool_calls" in turn.tool_fields for turn in dialogue.turns) and not self._writes(
-            {"tool_calls": [call]}
-        ):
+        has_calls = any("tool_calls" in turn.tool_fields for turn in dialogue.turns)
+        if has_calls and not self._writes({"tool_calls": [call]}):
             raise UserError(f"It has tool_calls, which {NEEDS_TOOLS}")
         schema = {"name": PROBE, "description": "", "parameters": {"type": "object", "properties": {}}}
         if dialogue.tools and not self._writes({}, [{"type": "function", "function": schema}]):
             raise UserError(f"It has a list of tools, which {NEEDS_TOOLS}")
 
     def _writes(self, fields: dict[str, Any], tools: Messages | None = None) -> bool:
-        """Whether PROBE comes out, when an answer has these fields."""
+        """Whether the template's output contains PROBE, given an answer with these fields and these tools."""
         with suppress(UserError):
-            return PROBE in self._template.render(
-                [QUESTION, {"role": "assistant", "content": ""} | fields], tools
-            )
+            answer = {"role": "assistant", "content": ""} | fields
+            return PROBE in self._template.render([QUESTION, answer], tools)
         return False

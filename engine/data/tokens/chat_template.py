@@ -1,4 +1,4 @@
-"""A chat template turns messages into the text that a model reads. It is a program, and from a download."""
+"""Renders chat templates, which turn messages into a model's input. As downloads, they run sandboxed."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from engine.data.tokens.bpe import BpeTokenizer
 from engine.errors import UserError
 
 Messages = list[dict[str, Any]]
-MOST_ADDED = 100_000  # characters, beyond four times those of the messages
+MOST_ADDED = 100_000  # A template may write this many characters, plus four times the messages' length.
 ESCAPE = "\ufeff"  # a byte-order mark, which is removed from all data as it is read
 
 
@@ -33,7 +33,7 @@ class GenerationTag(Extension):
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
-    """It reaches no files and no Python. Nor may one multiplication fill the memory."""
+    """Jinja's sandbox, which blocks files and Python, with a limit on `*` and `**` to protect the memory."""
 
     intercepted_binops = frozenset({"*", "**"})
 
@@ -45,7 +45,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
 
 class ChatTemplate:
-    """Renders as transformers does, but within limits. `variables` are those that every rendering sees."""
+    """Renders a template as transformers does, but within limits. Every rendering sees `variables`."""
 
     def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
         sandbox = Sandbox(
@@ -58,13 +58,15 @@ class ChatTemplate:
             raise UserError(f"The model's chat template cannot be read: {error}") from None
 
     def render(self, messages: Messages, tools: Messages | None = None, *, asks: bool = False) -> str:
-        """With `asks`, it ends where the assistant's answer would begin."""
-        parts, room = [], MOST_ADDED + 4 * len(repr([messages, tools]))
+        """Render the messages. With `asks`, add the generation prompt, which starts the assistant's turn."""
+        parts = []
+        remaining = MOST_ADDED + 4 * len(repr([messages, tools]))
         given = {"messages": messages, "add_generation_prompt": asks} | ({"tools": tools} if tools else {})
         try:
             for part in self._template.generate(given):
                 parts.append(part)
-                if (room := room - len(part)) < 0:
+                remaining -= len(part)
+                if remaining < 0:
                     raise SecurityError("it writes far more than the conversation")
         except Exception as error:
             raise UserError(f"The model's chat template failed: {error}") from None
@@ -72,7 +74,7 @@ class ChatTemplate:
 
 
 def with_default_system(source: str, system: str) -> str:
-    """A template that opens with this system message, unless the conversation has its own."""
+    """Return a template that starts with this system message, unless the conversation has its own."""
     if not system:
         return source
     default = json.dumps([{"role": "system", "content": system}], ensure_ascii=False)
@@ -81,7 +83,7 @@ def with_default_system(source: str, system: str) -> str:
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-    """Jinja's own filter is meant for HTML, and would escape angle brackets."""
+    """Replaces Jinja's `tojson`, which is meant for HTML and would escape angle brackets."""
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
@@ -90,28 +92,29 @@ def _refuse(message: str) -> NoReturn:
 
 
 class LiteralEncoder:
-    """The library finds special tokens first, and normalizes the text between them afterwards.
+    """Encodes text in which some special tokens must be read as plain text, as in a user's message.
 
-    So a spelling with ESCAPE inside it is not found, and a normalizer can then take ESCAPE out again.
+    The library matches special tokens first, and normalizes the rest of the text afterwards. A special token
+    with ESCAPE inside it is therefore not matched, and a normalizer then removes ESCAPE.
     """
 
-    def __init__(self, pieces: BpeTokenizer) -> None:
-        self._pieces = pieces
-        spellings = "|".join(re.escape(pieces.spelling(token)) for token in sorted(pieces.special_ids))
+    def __init__(self, bpe: BpeTokenizer) -> None:
+        self._bpe = bpe
+        spellings = "|".join(re.escape(bpe.spelling(token)) for token in sorted(bpe.special_ids))
         self._special = re.compile(f"(?={spellings}).", re.DOTALL) if spellings else None
 
     def escaped(self, text: str) -> str:
         return self._special.sub(rf"\g<0>{ESCAPE}", text) if self._special else text
 
     def encode(self, text: str) -> tokenizers.Encoding:
-        """Special tokens are read as such, apart from those that were escaped."""
+        """Encode the text. Special tokens count as such, except those that were escaped."""
         if ESCAPE not in text:
-            return self._pieces.encode_marked_up(text)
+            return self._bpe.encode_marked_up(text)
         return self._unescaping.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
 
     @cached_property
     def _unescaping(self) -> tokenizers.Tokenizer:
-        definition = json.loads(self._pieces.definition) | {"padding": None, "truncation": None}
+        definition = json.loads(self._bpe.definition) | {"padding": None, "truncation": None}
         unescape = {"type": "Replace", "pattern": {"String": ESCAPE}, "content": ""}
         steps = [unescape, *filter(None, [definition.get("normalizer")])]
         definition["normalizer"] = {"type": "Sequence", "normalizers": steps}

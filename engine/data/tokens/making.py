@@ -1,4 +1,4 @@
-"""A tokenizer from the data, or from what a checkpoint kept of one."""
+"""Fits a tokenizer to the data, or restores one from a checkpoint."""
 
 import re
 from typing import Any, Self
@@ -19,7 +19,7 @@ GENERATION_TAG = re.compile(r"\{%(-?)\s*(?:end)?generation\s*(-?)%\}")
 
 
 class Format3ChatTokenizer(ChatTokenizer):
-    """Text that spells a special token is that token, and the template has neither a date nor `tools`."""
+    """The chat tokenizer of release 0.2.0. It escapes no special tokens, and passes no date or `tools`."""
 
     @classmethod
     def of(cls, inner: Tokenizer, corpus: PairCorpus) -> Self:
@@ -32,8 +32,8 @@ class Format3ChatTokenizer(ChatTokenizer):
         return value
 
     def _compiled_template(self) -> ChatTemplate:
-        conventions = self._pieces.conventions
-        # Made into comments, these tags end any comment that mentions them, whose rest is then written out.
+        conventions = self._bpe.conventions
+        # 0.2.0 turned these tags into comments. That ends an enclosing comment early, which its runs rely on.
         source = GENERATION_TAG.sub(r"{#\1 \2#}", conventions.chat_template)
         return ChatTemplate(source, {"bos_token": conventions.bos_token, "eos_token": conventions.eos_token})
 

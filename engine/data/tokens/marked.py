@@ -1,32 +1,24 @@
-"""A tokenizer with the three tokens that fine-tuning adds: start, delimiter and extract."""
+"""Adds the three special tokens of GPT-1's fine-tuning to a tokenizer: start, delimiter and extract."""
 
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from engine.data.tokens.base import Tokenizer, Tokens
+from engine.data.tokens.base import Tokenizer, WrappingTokenizer
 
 MARKS = ("<start>", "<delimiter>", "<extract>")
 
 
-class MarkedTokenizer(Tokenizer):
-    """The marks come after every old token, so those keep their ids."""
+class MarkedTokenizer(WrappingTokenizer):
+    """The special tokens come after the inner tokenizer's tokens, which therefore keep their ids."""
 
     def __init__(self, inner: Tokenizer) -> None:
-        self.inner = inner
+        super().__init__(inner)
         self.start, self.delimiter, self.extract = range(len(inner), len(self))
-        self.unknown, self.separator = inner.unknown, inner.separator
-        self.boundary = self.extract  # so a sample is one row of the task
+        self.boundary = self.extract  # A sample then ends after one row of the task.
 
     def __len__(self) -> int:
         return len(self.inner) + len(MARKS)
-
-    @property
-    def plain(self) -> Tokenizer:
-        return self.inner
-
-    def encode(self, text: str) -> Tokens:
-        return self.inner.encode(text)
 
     def decode(self, ids: Sequence[int]) -> str:
         shown = (token for token in ids if token not in (self.start, self.extract))
@@ -35,9 +27,6 @@ class MarkedTokenizer(Tokenizer):
 
     def label(self, token: int) -> str:
         return self.inner.label(token) if token < self.start else MARKS[token - self.start]
-
-    def adapted(self, texts: Sequence[str], bounded: bool) -> Tokenizer:
-        return self.inner.adapted(texts, bounded)
 
     def state(self) -> dict[str, Any]:
         return {"type": "marked", "inner": self.inner.state()}

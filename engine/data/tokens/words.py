@@ -1,4 +1,4 @@
-"""A token per word, as in Bengio et al. 2003."""
+"""The word-level tokenizer, which has one token for each word, as in Bengio et al. 2003."""
 
 import re
 import string
@@ -13,12 +13,12 @@ from engine.data.tokens.base import LINE_BREAK, Tokenizer, Tokens
 
 LINE_END, RARE = 0, 1
 FIRST_WORDS = ["\n", "<rare>"]
-# Listed rather than taken as "not \w", which would cut words at every combining vowel sign.
+# Punctuation is listed, because treating all of \W as punctuation would cut words at combining vowel signs.
 PUNCTUATION = re.escape(string.punctuation.replace("_", "")) + "¡«»¿\u2010-\u2027\u3001-\u3011！，：；？।"
 LETTERS = rf"[^\s{PUNCTUATION}]+"
-# A word, with any apostrophes or hyphens inside it; a run of one punctuation mark; or a line end.
+# A token is a word, with any apostrophes or hyphens inside it; a run of one punctuation mark; or a line end.
 TOKEN = rf"{LETTERS}(?:['’-]{LETTERS})*|([{PUNCTUATION}])\1*|\n"
-SPECIAL = r"</?\w+>|<\|\w+\|>|\[(?:UNK|PAD|SEP|CLS|MASK)\]"  # as corpora that were tokenized once have them
+SPECIAL = r"</?\w+>|<\|\w+\|>|\[(?:UNK|PAD|SEP|CLS|MASK)\]"  # found in pre-tokenized corpora
 NEEDLESS_SPACE = re.compile(r" (?=[\n,.;:!?)\]])|(?<=[\n(\[]) ")
 
 
@@ -49,7 +49,7 @@ class WordTokenizer(Tokenizer):
         pattern = token_pattern(special_tokens)
         counts = Counter(match[0] for text in texts for match in pattern.finditer(text))
         common = [word for word, count in counts.most_common() if count >= min_count]
-        line_break = [LINE_BREAK] * (bounded and "\n" in counts)
+        line_break = [LINE_BREAK] if bounded and "\n" in counts else []
         words = FIRST_WORDS + [word for word in common if word not in FIRST_WORDS] + line_break
         return cls(words, bounded, special_tokens)
 

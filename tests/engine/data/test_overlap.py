@@ -35,7 +35,7 @@ def test_the_same_file_is_refused(kind, key, name):
 def test_other_overlap_is_shown_beside_the_loss(values):
     Path("words.txt").write_text(text(1, 300) * 2)
     result = command("run", write_preset(tiny(values=values)), "--json").json
-    assert result["val_overlap"] > 0.6 and "also stands in train" in result["notes"][0]
+    assert result["val_overlap"] > 0.6 and "is also in train" in result["notes"][0]
     assert command("eval", result["run_dir"], "--json").json["overlap"] == result["val_overlap"]
 
 
