@@ -145,7 +145,8 @@ def split_type(model_type: str) -> tuple[str, str]:
 def read_code(file: Path) -> str:
     """As Python would read it. A syntax error is found here, before anyone waits for torch."""
     if not file.is_file():
-        raise UserError(f"There is no file {file}. To start one: nplm-tui new-model {shell_quoted(file)}")
+        short = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+        raise UserError(f"There is no file {file}. To start one: nplm-tui new-model {shell_quoted(short)}")
     if file.stat().st_size > MOST_BYTES:
         raise UserError(f"{file} has over {MOST_BYTES:,} bytes, and every checkpoint would hold a copy.")
     try:

@@ -8,33 +8,33 @@ from pydantic import field_validator, model_validator
 from engine.config.data import ITEMS, RUNNING_TEXT
 from engine.config.fields import Section, setting
 from engine.config.root import check
-from engine.sampling import MAX_TOKENS, TEMPERATURE, TOP_P
+from engine.sampling import SAMPLING_OPTIONS
 
 GREEDY = 1e-5  # a lower temperature counts as zero
 FOR_ITEMS = ("new", "unique", "ends_with", "min_length", "max_length")
 FOR_TEXT = ("stop", "repetition_penalty")
 
 
+def _option(name: str, **rules: Any) -> Any:
+    return setting(SAMPLING_OPTIONS[name].default, SAMPLING_OPTIONS[name].help, **rules)
+
+
 class SamplingSettings(Section):
-    prompt: str = setting("", "Text to continue, or for a model of pairs to answer.")
-    starts_with: str = setting("", "How each answer begins.")
-    n: int | None = setting(None, "How many samples. Unset: 10 items, or one running text.", ge=1, le=10**6)
-    temperature: float = setting(
-        TEMPERATURE, "Below 1 is safer, above 1 wilder, 0 always the likeliest.", ge=0
-    )
-    top_k: int | None = setting(None, "Draw only from this many likeliest tokens.", ge=1)
-    top_p: float = setting(TOP_P, "Draw only from the likeliest tokens that add up to this.", gt=0, le=1)
-    max_tokens: int = setting(MAX_TOKENS, "The most tokens in one sample.", ge=1, le=10**7)
-    seed: int | None = setting(None, "Unset: different samples each time.", ge=0, lt=2**63)
-    new: bool = setting(False, "Keep only items that are not in the data.", only=ITEMS)
-    unique: bool = setting(False, "Keep no item twice.", only=ITEMS)
-    ends_with: str = setting("", "Keep only items with this ending.", only=ITEMS)
-    min_length: int | None = setting(None, "The fewest characters, the start included.", only=ITEMS, ge=1)
-    max_length: int | None = setting(None, "The most characters, the start included.", only=ITEMS, ge=1)
-    stop: str = setting("", "The text ends just before this string.", only=RUNNING_TEXT)
-    repetition_penalty: float = setting(
-        1.0, "Above 1, repeats get less likely. Try 1.1.", only=RUNNING_TEXT, ge=1, le=100
-    )
+    prompt: str = _option("prompt")
+    starts_with: str = _option("starts_with")
+    n: int | None = _option("n", ge=1, le=10**6)
+    temperature: float = _option("temperature", ge=0)
+    top_k: int | None = _option("top_k", ge=1)
+    top_p: float = _option("top_p", gt=0, le=1)
+    max_tokens: int = _option("max_tokens", ge=1, le=10**7)
+    seed: int | None = _option("seed", ge=0, lt=2**63)
+    new: bool = _option("new", only=ITEMS)
+    unique: bool = _option("unique", only=ITEMS)
+    ends_with: str = _option("ends_with", only=ITEMS)
+    min_length: int | None = _option("min_length", only=ITEMS, ge=1)
+    max_length: int | None = _option("max_length", only=ITEMS, ge=1)
+    stop: str = _option("stop", only=RUNNING_TEXT)
+    repetition_penalty: float = _option("repetition_penalty", only=RUNNING_TEXT, ge=1, le=100)
 
     @field_validator("prompt", "starts_with", "ends_with", "stop")
     @classmethod

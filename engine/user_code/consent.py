@@ -19,14 +19,11 @@ _blanket_consents = 0
 
 
 class UntrustedCodeError(UserError):
-    def __init__(self, model: OwnSettings) -> None:
+    def __init__(self, model: OwnSettings, how_to_agree: str = "add --trust-code") -> None:
         self.model = model
-        super().__init__(self.message("add --trust-code"))
-
-    def message(self, how_to_agree: str) -> str:
-        return (
-            f"{self.model.title} is Python code that you have not agreed to run. It could do anything "
-            f"that you can. Read {readable_copy(self.model)} and, if you trust it, {how_to_agree}. "
+        super().__init__(
+            f"{model.title} is Python code that you have not agreed to run. It could do anything "
+            f"that you can. Read {readable_copy(model)} and, if you trust it, {how_to_agree}. "
             "That is remembered."
         )
 
@@ -60,14 +57,21 @@ def require_trust(model: ModelSettings) -> None:
 
 
 @contextmanager
-def trusting() -> Iterator[None]:
-    """Says yes to whatever code the block comes to need, such as that of a run's base."""
+def trusting(is_given: bool = True, how_to_agree: str = "") -> Iterator[None]:
+    """If consent is given, trust any code that the block needs, such as the model of a run's base.
+
+    Otherwise untrusted code is refused. `how_to_agree` replaces the refusal's advice to add --trust-code.
+    """
     global _blanket_consents
-    _blanket_consents += 1
+    _blanket_consents += is_given
     try:
         yield
+    except UntrustedCodeError as error:
+        if not how_to_agree:
+            raise
+        raise UntrustedCodeError(error.model, how_to_agree) from None
     finally:
-        _blanket_consents -= 1
+        _blanket_consents -= is_given
 
 
 def readable_copy(model: OwnSettings) -> Path:
