@@ -178,8 +178,10 @@ class Board(Widget):
 
     def _heading(self, widget: Widget, x: int, width: int) -> list[tuple[int, str, str]]:
         if not isinstance(widget, Pane):
-            about = "Lesson" if self.workspace.experiment.lesson else "About"
-            return [(x + 2, f" {'Loss' if widget is self.strip else about} ", f"{PLAIN} {MUTED}")]
+            title = "Lesson" if self.workspace.experiment.lesson else "About"
+            if widget is self.strip and self.workspace.history:
+                title = self.workspace.history.status.headline.metric.capitalize()
+            return [(x + 2, f" {title} ", f"{PLAIN} {MUTED}")]
         if widget is not self.pane:
             return [
                 (x + 2, f" {widget.LABEL} ", f"bold {PLAIN}"),

@@ -15,20 +15,15 @@ from engine.course.lessons import Lesson
 from engine.runs.choice import best_step
 from engine.runs.folder import RunFolder
 from engine.runs.lock import request_stop
+from engine.runs.status import Headline
 from tui_app.playground.dialogs import Browser, Choice, Menu
 from tui_app.playground.experiments import Experiment, from_lesson, from_preset
-from tui_app.playground.help import key_name
-from tui_app.playground.keys import LISTED
+from tui_app.playground.keys import LISTED, key_name
+from tui_app.playground.kinds import DATA_KINDS
 from tui_app.playground.values import shown
 from tui_app.playground.workspace import Workspace
 
 Load = Callable[[Experiment], None]
-KINDS = {
-    "lines": "one item a line, or a column of a table: names, words, titles",
-    "text": "running text: prose, plays, code",
-    "pairs": "two columns, conversations, or a file for each category",
-    "labelled": "a table of texts and their labels, to fine-tune on",
-}
 
 
 def experiment_choices(lessons: Sequence[Lesson], load: Load) -> list[Choice]:
@@ -72,15 +67,17 @@ def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]
         values = {f"data.{name}": value for name, value in DataSettings().model_dump().items()}
         values |= {key: config.get(key) for key in ABOUT_TOKENS}
         values |= {"data.source": str(path.resolve()), "data.kind": kind, "changes": []}
-        if config.data.kind == "labelled" and kind != "labelled":
-            values["finetune"] = None
+        if kind != config.data.kind:
+            values |= DATA_KINDS[config.data.kind].reset_for_other_kinds
         use(Experiment(path.resolve().stem, config.with_values(values)))
 
-    kinds = ["labelled"] * bool(config.finetune) + (["text", "lines"] if path.is_dir() else ["lines", "text"])
+    kinds = ["text", "lines", "pairs"] if path.is_dir() else ["lines", "text", "pairs"]
+    if config.finetune:
+        kinds.insert(0, "labelled")
     choices = [
         Choice("fit", "work it out, and find a model for it in a minute", partial(fit, path.resolve()))
     ]
-    choices += [Choice(kind, KINDS[kind], partial(choose, kind)) for kind in [*kinds, "pairs"]]
+    choices += [Choice(kind, DATA_KINDS[kind].description, partial(choose, kind)) for kind in kinds]
     return Menu(
         f"What is in {path.resolve().name}?",
         choices,
@@ -104,11 +101,12 @@ def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:
 
 
 def checkpoint_menu(workspace: Workspace) -> Menu:
-    best, now = best_step(workspace.require_run().run) or 0, workspace.preferences.checkpoint
+    history = workspace.require_run()
+    best, now = best_step(history.run) or 0, workspace.preferences.checkpoint
     meanings = {
         "auto": "the latest, unless the best is clearly better",
         "latest": f"step {workspace.step:,}, where the run is now",
-        "best": f"step {best:,}, where validation loss was lowest",
+        "best": f"step {best:,}, {_where_it_was_best(history.status.headline)}",
     }
     choices = [
         Choice(name, text, partial(workspace.prefer, checkpoint=name)) for name, text in meanings.items()
@@ -142,10 +140,15 @@ def restart_menu(workspace: Workspace) -> Menu | None:
     return Menu("Start again with which settings?", choices, "This run is kept.")
 
 
+def _where_it_was_best(headline: Headline) -> str:
+    return f"where validation {headline.metric} was {'highest' if headline.higher_is_better else 'lowest'}"
+
+
 def fork_menu(workspace: Workspace) -> Menu:
+    headline = workspace.require_run().status.headline
     choices = [
         Choice("latest", "where the run is now", partial(workspace.fork, "latest")),
-        Choice("best", "where its validation loss was lowest", partial(workspace.fork, "best")),
+        Choice("best", _where_it_was_best(headline), partial(workspace.fork, "best")),
     ]
     return Menu("Fork a new run from which checkpoint?", choices)
 
@@ -169,7 +172,7 @@ def scoring_menu(run: RunFolder, score: Callable[[], None]) -> Menu:
         Choice("no", "not yet", lambda: None),
     ]
     about = (
-        "Choose settings by the validation loss. Each look at the test split makes it less of a test. "
+        "Choose settings by the validation score. Each look at the test split makes it a less fair test. "
         f"Times scored so far: {run.test_scores()}."
     )
     return Menu("Score the test split?", choices, about)

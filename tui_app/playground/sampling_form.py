@@ -1,6 +1,7 @@
-"""The console's fields: the prompt, how to draw, and what to keep."""
+"""The Sample pane's fields. They are made from `SamplingSettings`, and each shows only where it applies."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any
 
 from textual.app import ComposeResult
@@ -8,13 +9,19 @@ from textual.containers import Container, Horizontal
 from textual.widget import Widget
 from textual.widgets import Label
 
-from engine.config.fields import describe, show
-from engine.sampling.settings import FOR_ITEMS, FOR_TEXT, SamplingSettings, sampling_settings
+from engine.config import Config
+from engine.config.data import PAIRS
+from engine.config.fields import Setting, describe, show
+from engine.sampling.settings import SamplingSettings, sampling_settings
 from tui_app.playground.widgets.chooser import Field
 from tui_app.text import as_meant
 
-KNOBS = describe(SamplingSettings)
-FOR_BOTH = [name for name in KNOBS if name not in ("prompt", "starts_with", *FOR_ITEMS, *FOR_TEXT)]
+# The prompt and the start of the answer share the first line. Every other option gets a small field.
+OPTIONS = {
+    name: option
+    for name, option in describe(SamplingSettings).items()
+    if name not in ("prompt", "starts_with")
+}
 LABELS = {
     **{"temperature": "temp", "top_k": "top-k", "top_p": "top-p", "max_tokens": "length"},
     **{"ends_with": "ending", "min_length": "shortest", "max_length": "longest"},
@@ -22,71 +29,70 @@ LABELS = {
 }
 PLACEHOLDERS = {"n": "auto", "new": "no", "unique": "no"}
 YES_OR_NO = {"y": "true", "yes": "true", "n": "false", "no": "false"}
-HALF_A_ROW = 3  # fields; a slim pane gives each half a line of its own
+HALF_A_ROW = 3  # A slim pane breaks a row after this many fields.
 
 
 class SamplingForm(Widget):
     def __init__(self, submit: Callable[[], object]) -> None:
         super().__init__()
-        self.prompt = Field(submit, "type how it starts, or just press enter", id="prompt")
-        self._fields = {
-            name: Field(submit, PLACEHOLDERS.get(name, "–")) for name in (*FOR_BOTH, *FOR_ITEMS, *FOR_TEXT)
-        }
+        self.prompt = Field(submit, id="prompt")
         self.start = Field(submit, "–")
-        self._for_pairs = Horizontal(Label("starts with"), self.start, id="start")
-        self._for_pairs.display = False
-        self._for_items, self._for_text = self._row(FOR_ITEMS), self._row(FOR_TEXT)
+        self._fields = {name: Field(submit, PLACEHOLDERS.get(name, "–")) for name in OPTIONS}
+        self._start_box = Horizontal(Label("starts with"), self.start, id="start")
+        # Options that apply to the same data share a row.
+        groups = groupby(OPTIONS.values(), lambda option: option.only)
+        self._rows = [(only, self._row(list(options))) for only, options in groups]
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(Label("prompt"), self.prompt, self._for_pairs, classes="fields")
-        yield from (self._row(FOR_BOTH), self._for_items, self._for_text)
+        yield Horizontal(Label("prompt"), self.prompt, self._start_box, classes="fields")
+        yield from (row for _, row in self._rows)
 
     def on_mount(self) -> None:
-        self._fill(list(self._fields))
-        for field in self._fields.values():
+        for name, field in self._fields.items():
+            self._reset(name)
             field.select_on_focus = True
 
     def clear(self) -> None:
-        """Of what suits only one model's data."""
+        """Reset the fields whose values suit only one model's data."""
         self.prompt.fill("")
         self.start.fill("")
-        self._fill((*FOR_ITEMS, *FOR_TEXT))
+        for name, option in OPTIONS.items():
+            if option.only:
+                self._reset(name)
 
-    def suit(self, kind: str) -> None:
-        """Shows the fields for that kind of data."""
-        self._for_items.display, self._for_text.display = kind != "text", kind == "text"
-        if self._for_pairs.display != (kind == "pairs"):
-            self._for_pairs.display = kind == "pairs"
-            self.prompt.placeholder = (
-                f"type {'what to answer' if kind == 'pairs' else 'how it starts'}, or just press enter"
-            )
+    def show_fields_for(self, config: Config) -> None:
+        for only, row in [(PAIRS, self._start_box), *self._rows]:
+            row.display = config.fits(only)
 
     @property
     def help(self) -> str:
-        """For the field in focus."""
-        knob = next((KNOBS[name] for name, field in self._fields.items() if field.has_focus), None)
-        return knob.help + " Type y or n." * (bool in knob.types) if knob else ""
+        """The help text of the field in focus."""
+        option = next((OPTIONS[name] for name, field in self._fields.items() if field.has_focus), None)
+        if option is None:
+            return ""
+        return f"{option.help} Type y or n." if bool in option.types else option.help
 
-    def settings(self) -> SamplingSettings:
-        names = (*FOR_BOTH, *(FOR_TEXT if self._for_text.display else FOR_ITEMS))
-        values = {name: _parsed(name, text) for name in names if (text := self._fields[name].value)}
+    def settings(self, config: Config) -> SamplingSettings:
+        values = {
+            name: _parsed(OPTIONS[name], field.value)
+            for name, field in self._fields.items()
+            if field.value and config.fits(OPTIONS[name].only)
+        }
         return sampling_settings(
             prompt=as_meant(self.prompt.value), starts_with=as_meant(self.start.value), **values
         )
 
-    def _fill(self, names: Sequence[str]) -> None:
-        for name in names:
-            self._fields[name].fill(show(KNOBS[name].default or None), selected=False)
+    def _reset(self, name: str) -> None:
+        self._fields[name].fill(show(OPTIONS[name].default or None), selected=False)
 
-    def _row(self, names: Sequence[str]) -> Container:
-        labelled = [(Label(LABELS.get(name, name)), self._fields[name]) for name in names]
+    def _row(self, options: Sequence[Setting]) -> Container:
+        labelled = [(Label(LABELS.get(each.key, each.key)), self._fields[each.key]) for each in options]
         halves = filter(None, (labelled[:HALF_A_ROW], labelled[HALF_A_ROW:]))
         lines = (Horizontal(*(each for pair in half for each in pair), classes="fields") for half in halves)
-        return Container(*lines, classes="knobs")
+        return Container(*lines, classes="options")
 
 
-def _parsed(name: str, text: str) -> Any:
-    knob = KNOBS[name]
-    if str in knob.types:  # with its spaces and quotes
+def _parsed(option: Setting, text: str) -> Any:
+    if str in option.types:  # Text keeps its spaces and quotes.
         return as_meant(text)
-    return knob.parse(YES_OR_NO.get(text.strip().lower(), text) if bool in knob.types else text)
+    return option.parse(YES_OR_NO.get(text.strip().lower(), text) if bool in option.types else text)

@@ -17,7 +17,6 @@ from tui_app.playground.board import Board
 from tui_app.playground.course import Course
 from tui_app.playground.experiments import Experiment, from_lesson
 from tui_app.playground.files import FilePicker, write_report
-from tui_app.playground.help import Help, footer_line, typing_line
 from tui_app.playground.own_file import OwnFile
 from tui_app.playground.panes.compare import ComparePane
 from tui_app.playground.panes.fit import FitPane
@@ -75,7 +74,7 @@ class MainScreen(Screen[None]):
 
     @property
     def tabs(self) -> list[type[Pane]]:
-        return [type(pane) for pane in self.panes.values() if pane.is_wanted or pane is self.pane]
+        return [type(pane) for pane in self.panes.values() if pane.applies or pane is self.pane]
 
     def load(self, experiment: Experiment) -> None:
         self.workspace.load(experiment)
@@ -217,7 +216,7 @@ class MainScreen(Screen[None]):
 
     def action_help(self) -> None:
         own = [(f"In {kind.LABEL}", kind.own_keys()) for kind in keys.PANES]
-        self.app.push_screen(Help([*keys.SECTIONS, *own]))
+        self.app.push_screen(keys.Help([*keys.SECTIONS, *own]))
 
     def action_lr(self, direction: int) -> None:
         self.workspace.require_control()
@@ -260,7 +259,6 @@ class MainScreen(Screen[None]):
             self.workspace.start()
 
     def action_fork(self) -> None:
-        self.workspace.require_run()
         self.app.push_screen(menus.fork_menu(self.workspace))
 
     def action_pick_checkpoint(self) -> None:
@@ -300,7 +298,7 @@ class MainScreen(Screen[None]):
 
     def _paint_keys(self, width: int, _: int) -> Lines:
         if isinstance(self.focused, Field):
-            return [typing_line(self.pane, width)]
+            return [keys.typing_line(self.pane, width)]
         can_fold = self.workspace.experiment.lesson and (self.board.has_borders or not self.board.has_sidebar)
         is_folded, is_blank = bool(can_fold) and not self.reading, self.own_file.is_blank
-        return [footer_line(self.workspace, self.pane, width, is_blank=is_blank, is_folded=is_folded)]
+        return [keys.footer_line(self.workspace, self.pane, width, is_blank=is_blank, is_folded=is_folded)]

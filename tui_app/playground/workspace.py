@@ -21,6 +21,7 @@ from engine.service.replies import Done, Failed, Reply, RunState
 from engine.service.thread import Engine
 from engine.user_code.consent import trust_if_named
 from tui_app.playground.experiments import Experiment
+from tui_app.playground.kinds import DATA_KINDS, DataKind
 from tui_app.playground.requests import Requests
 from tui_app.playground.views.lesson import Standing
 
@@ -97,8 +98,8 @@ class Workspace:
         return self._working[0] if self._working and busy and lasting else None
 
     @property
-    def is_labelling(self) -> bool:
-        return self.config.data.kind == "labelled"
+    def data_kind(self) -> DataKind:
+        return DATA_KINDS[self.config.data.kind]
 
     @property
     def lr(self) -> float:

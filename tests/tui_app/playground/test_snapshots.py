@@ -16,7 +16,7 @@ from engine.service import commands
 from engine.service.replies import Done, Reply
 from tests.tui_app.playground.driving import in_event_loop, playing
 from tests.tui_app.stored import falling_run
-from tui_app.playground.views import chances as run_view
+from tui_app.playground.views import tables
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 RUNS = (Path("runs/first-1"), Path("runs/second-1"))
@@ -150,7 +150,7 @@ class ScriptedEngine(AbstractContextManager):
 @in_event_loop
 async def test_the_main_screens(size, monkeypatch):
     monkeypatch.setattr(
-        run_view, "judge", lambda _: Verdict("learning", "It beats the bigram.", "Keep going.")
+        tables, "judge", lambda _: Verdict("learning", "It beats the bigram.", "Keep going.")
     )
     falling_run(RUNS[0], config=Config().changed(5000, {"train.lr": 0.01}))
     falling_run(RUNS[1], 1.9, Config().with_values({"model.block_size": 5}))

@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Label
 
+from engine.config.data import PAIRS
 from engine.errors import UserError
 from engine.events import Answered, Conversation, Sample
 from engine.sampling import CHAT_TEMPERATURE
@@ -27,6 +28,7 @@ SIDE_BY_SIDE, MARGIN = 76, 7  # columns
 class ChatPane(Pane):
     ID, LABEL, KEY = "chat", "Chat", "C"
     ABOUT = "Talk with a model of pairs or a published one, and compare it with its base."
+    ONLY = PAIRS
     ROWS = (16, 40)
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "screen.summon('chat')", "write", tooltip="Write a message"),
@@ -45,10 +47,6 @@ class ChatPane(Pane):
         self.scrolled, self.field = Drawing(self._paint), Field(self.action_send, "type a message")
         yield self.scrolled
         yield Horizontal(Label("you"), self.field, classes="fields")
-
-    @property
-    def is_wanted(self) -> bool:
-        return self.workspace.config.data.kind == "pairs"
 
     def begin(self) -> None:
         self.action_forget()

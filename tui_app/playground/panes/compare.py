@@ -27,7 +27,7 @@ from tui_app.playground.dialogs import Question
 from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
 from tui_app.playground.values import LENGTH, assignments_in, leading_keys
-from tui_app.playground.views.chances import verdict_lines
+from tui_app.playground.views.tables import verdict_lines
 from tui_app.playground.widgets.chooser import Chooser, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, split, table, wrap

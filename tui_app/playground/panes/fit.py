@@ -52,7 +52,7 @@ class FitPane(OverlayPane):
         yield from (self.choices, self.page)
 
     @property
-    def is_wanted(self) -> bool:
+    def applies(self) -> bool:
         return bool(self.file or self.run)
 
     def begin(self) -> None:
@@ -93,7 +93,7 @@ class FitPane(OverlayPane):
             return "pause", lambda: self.requests.cancel(Fit)
         if (run := self.run) and run.unfinished_fit_file.exists():
             return "continue", lambda: self.requests.start(Fit(run.path))
-        return ("", self.action_accept) if self.is_wanted else self.train_there()
+        return ("", self.action_accept) if self.applies else self.train_there()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.choices.display if action == "accept" else self.file is not None

@@ -1,6 +1,6 @@
 """What every pane has in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import ClassVar, Literal
 
 from rich.text import Text
@@ -25,6 +25,7 @@ class Pane(Widget, can_focus=True):
     LABEL: ClassVar[str]
     KEY: ClassVar[str]
     ABOUT: ClassVar[str]
+    ONLY: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # The pane applies while these keys have these values.
     # On the dashboard. Those of one place take turns in it; the stage is all the room beside the form.
     PLACE: ClassVar[Literal["form", "curve", "probe", "samples", "inside", "stage"]] = "stage"
     ROWS: tuple[int, int] | None = None  # the least and the most that it needs; the curve gets the rest
@@ -44,9 +45,9 @@ class Pane(Widget, can_focus=True):
         return [key for key in cls.BINDINGS if isinstance(key, Binding) and key.description]
 
     @property
-    def is_wanted(self) -> bool:
-        """Whether it has a tab."""
-        return True
+    def applies(self) -> bool:
+        """Whether the pane has a use with the current settings. Only such a pane has a tab."""
+        return self.workspace.config.fits(self.ONLY)
 
     @property
     def home(self) -> str:

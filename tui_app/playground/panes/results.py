@@ -6,6 +6,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from engine.config.data import LABELLED
 from engine.events import LabelResults
 from engine.service.commands import Results
 from tui_app.charts.canvas import BAD, FAINT, GOOD, MUTED
@@ -22,6 +23,7 @@ METRIC_NAMES = {"majority_accuracy": "commonest label", "f1": "F1"}
 class ResultsPane(Pane):
     ID, LABEL, KEY = "results", "Answers", "a"
     ABOUT = "After fine-tuning: scores, confusions and the worst mistakes."
+    ONLY = LABELLED
     PLACE, ROWS = "inside", (24, 26)
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "screen.summon('sample')", "try your text", tooltip="Label a text of yours"),
@@ -32,20 +34,16 @@ class ResultsPane(Pane):
         self.scrolled = Drawing(self._paint_page)
         yield self.scrolled
 
-    @property
-    def is_wanted(self) -> bool:
-        return self.workspace.is_labelling
-
     def tick(self) -> bool:
-        if self.workspace.history and self.workspace.is_labelling:
+        if self.workspace.history and self.applies:
             self.requests.keep_fresh(Results(), self.workspace.step)
         return False
 
     def space(self) -> Action:
-        return super().space() if self.workspace.is_labelling else self.train_there()
+        return super().space() if self.applies else self.train_there()
 
     def _paint_page(self, width: int, height: int) -> Lines:
-        if not self.workspace.is_labelling:
+        if not self.applies:
             return centred("This pane is for fine-tuning on labels. `b` lists presets for it.", width, height)
         if (results := self.requests.latest(LabelResults)) is None:
             return self.waiting(Results, "Press `space` to fine-tune, and see its answers.", width, height)

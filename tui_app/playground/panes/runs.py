@@ -28,13 +28,18 @@ from tui_app.text import compact, figure, one_line, status_words
 
 STATUS_STYLES = {"training": TRAIN, "finished": GOOD, "diverged": BAD}
 RELIST_SECONDS = 3
+
+
+def _by_score(run: RunFolder) -> tuple[str, float]:
+    """Put the best run first, within each group of runs whose scores can be compared."""
+    status = live_status(run)
+    score = status.metrics.get(status.headline.key)
+    return status.yardstick, math.inf if score is None else status.headline.as_loss(score)
+
+
 ORDERS: dict[str, Callable[[RunFolder], Any]] = {
-    "newest": lambda run: 0,  # as they are found
-    # Only losses on the same data and tokens can be ranked.
-    "validation": lambda run: (
-        (status := live_status(run)).yardstick,
-        status.metrics.get("val_loss", math.inf),
-    ),
+    "newest": lambda run: 0,  # `find_runs` already gives this order.
+    "validation": _by_score,
     "name": lambda run: by_number(run.path),
     "time left": lambda run: seconds_left(run, live_status(run)) or math.inf,
 }
@@ -49,7 +54,7 @@ class RunsPane(OverlayPane):
         Binding("enter", "open", "open", tooltip="Open it; space resumes it"),
         CURVE_KEY,
         AXIS_KEY,
-        Binding("S", "sort", "sort", tooltip="Sort by age, validation loss, name, or time left"),
+        Binding("S", "sort", "sort", tooltip="Sort by age, validation score, name, or time left"),
     ]
 
     pinned: tuple[Path, ...] = ()
@@ -128,15 +133,16 @@ class RunsPane(OverlayPane):
             data = _data_of(path, status.yardstick)
         except (UserError, OSError):
             return (symbol, name, Text("unreadable", BAD), "", "", "", "")
-        left = seconds_left(RunFolder(path), status)
+        left, headline = seconds_left(RunFolder(path), status), status.headline
+        score = figure(status.metrics.get(headline.key))
         return (
             symbol,
             name,
             Text(status_words(status.status, status.step, left), STATUS_STYLES.get(status.status, "")),
             compact(status.step),
             compact(status.parameters),
-            figure(status.metrics.get("val_loss")),
-            Text("pinned, " * (path in self.pinned) + data, MUTED),
+            score if headline.metric == "loss" else f"{headline.metric} {score}",
+            Text(f"pinned, {data}" if path in self.pinned else data, MUTED),
         )
 
     def _paint_chart(self, width: int, height: int) -> Lines:

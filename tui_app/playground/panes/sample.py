@@ -8,22 +8,23 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
 from engine.errors import UserError
-from engine.events import Explained, Predicted, Previewed, Prompts, Sample, Samples
+from engine.events import Explained, Previewed, Prompts, Sample, Samples
 from engine.export.documents import save_samples
 from engine.runs.history import RunHistory
-from engine.service.commands import Explain, Generate, ListPrompts, Predict, PreviewSamples
+from engine.service.commands import Explain, Generate, PreviewSamples
 from engine.text import ARROW, counted, visible
 from tui_app.charts.canvas import BAD, GOOD, MUTED, VALIDATION
 from tui_app.playground.dialogs import Question
 from tui_app.playground.files import typed_path, unused_path
+from tui_app.playground.kinds import is_whole_prompt
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.sampling_form import SamplingForm
-from tui_app.playground.views.chances import probability_lines, timeline_lines
 from tui_app.playground.views.preview import Preview
+from tui_app.playground.views.tables import timeline_lines
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, with_keys, wrap
-from tui_app.text import as_meant, figure, one_line
+from tui_app.text import as_meant, one_line
 
 # The most nats for each word. Weight and underlining carry the scale without colour.
 SURPRISES = (
@@ -77,21 +78,11 @@ class SamplePane(Pane):
 
     def tick(self) -> bool:
         self._show_controls()
-        if self._is_idle:
-            if self.workspace.history:
-                self.requests.keep_fresh(PreviewSamples(), self.workspace.step, is_background=True)
-        elif self.workspace.history and self._answers_prompts:
-            self.requests.keep_fresh(ListPrompts())
-            if self._has_whole_prompt:
-                self.requests.keep_fresh(
-                    Explain(self._typed + ARROW + self.form.start.value), self.workspace.step
-                )
-            else:
-                self.requests.forget(Explain)
-        elif self.workspace.history:
-            self.requests.keep_fresh(Explain(self._typed), self.workspace.step)
-            if self.workspace.is_labelling and self._typed.strip():
-                self.requests.keep_fresh(Predict((self._typed,)), self.workspace.step)
+        workspace = self.workspace
+        if workspace.history and self._is_idle:
+            self.requests.keep_fresh(PreviewSamples(), workspace.step, is_background=True)
+        elif workspace.history:
+            workspace.data_kind.ask_about(self._typed, self.form.start.value, self.requests, workspace.step)
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -104,20 +95,8 @@ class SamplePane(Pane):
 
     def _show_controls(self) -> None:
         self.controls.display = self.next_tokens.display = not self._is_idle
-        self.form.suit(self.workspace.config.data.kind)
-
-    @property
-    def _is_running_text(self) -> bool:
-        return self.workspace.config.data.kind == "text"
-
-    @property
-    def _answers_prompts(self) -> bool:
-        return self.workspace.config.data.kind == "pairs"
-
-    @property
-    def _has_whole_prompt(self) -> bool:
-        known, typed = self.requests.latest(Prompts), self._typed.strip().casefold()
-        return bool(known and typed and (not known.are_all or typed in map(str.casefold, known.names)))
+        self.form.show_fields_for(self.workspace.config)
+        self.prompt.placeholder = self.workspace.data_kind.prompt_hint
 
     def _inputs(self) -> object:
         history, requests = self.workspace.history, self.requests
@@ -152,7 +131,7 @@ class SamplePane(Pane):
     def action_sample(self) -> None:
         self.workspace.require_run()
         self.shows_timeline, self.output.top = False, 0
-        self.requests.start(Generate(self.form.settings()))
+        self.requests.start(Generate(self.form.settings(self.workspace.config)))
 
     def action_save(self) -> None:
         report = self.requests.latest(Samples)
@@ -162,7 +141,7 @@ class SamplePane(Pane):
 
         def save(typed: str) -> None:
             path = typed_path(typed)
-            save_samples(texts, self._is_running_text, path)
+            save_samples(texts, self.workspace.data_kind.samples_are_passages, path)
             self.workspace.notify(f"Saved {counted(len(texts), 'sample')} to {path}.")
 
         suggested = unused_path(f"{self.workspace.experiment.name}-samples", ".txt")
@@ -178,7 +157,7 @@ class SamplePane(Pane):
     def _paint_surprise(self, width: int, _: int) -> Lines:
         if self.form.help:
             return [fitted(Text(self.form.help, MUTED), width)]
-        if (known := self.requests.latest(Prompts)) and not self._has_whole_prompt:
+        if (known := self.requests.latest(Prompts)) and not is_whole_prompt(self._typed, known):
             return _prompt_lines(known, self._typed, width)
         if failure := self.requests.failure(Explain):
             return wrap(failure.message, width, BAD)[:2]
@@ -193,23 +172,7 @@ class SamplePane(Pane):
         return [*lines[:-1], spread(lines[-1], key, width)]
 
     def _paint_next(self, width: int, height: int) -> Lines:
-        if self.workspace.is_labelling:
-            return self._answer_lines(width)
-        explained = self.requests.latest(Explained)
-        if explained is None or not explained.next_tokens:
-            return wrap("The likeliest next tokens appear here.", width, MUTED)
-        return probability_lines("next", explained.next_tokens[: height - 1], width)
-
-    def _answer_lines(self, width: int) -> Lines:
-        predicted = self.requests.latest(Predicted)
-        if predicted is None or not self._typed.strip():
-            hint = "Type a text, and the model's answer appears here."
-            failure = self.requests.failure(Predict)
-            return wrap(failure.message if failure else hint, width, MUTED)
-        answer = predicted.predictions[0]
-        if answer.probabilities is None:
-            return [Text(f"score {figure(answer.score, 2)}", "bold")]
-        return probability_lines("answer", sorted(answer.probabilities.items(), key=lambda p: -p[1]), width)
+        return self.workspace.data_kind.prediction_lines(self._typed, self.requests, width, height)
 
     def _paint_samples(self, width: int, height: int) -> Lines:
         history, report = self.workspace.history, self.requests.latest(Samples)
@@ -231,7 +194,7 @@ class SamplePane(Pane):
         lines = [
             *wrap(self._heading(report), width, MUTED),
             *wrap(report.shortfall, width, VALIDATION),
-            *_sample_lines(report, width, self._is_running_text),
+            *_sample_lines(report, width, self.workspace.data_kind.samples_are_passages),
         ]
         if self.requests.running(Generate) and len(report.samples) == 1:
             self.output.top = len(lines)  # follow the stream
@@ -245,7 +208,7 @@ class SamplePane(Pane):
         heading = f"at step {report.step:,}"
         if any(sample.copied_spans for sample in report.samples):
             return f"{heading}; underlined text is copied from the data"
-        if self._is_running_text:
+        if self.workspace.data_kind.samples_are_passages:
             return heading
         if known := [sample.copied for sample in report.samples if sample.copied is not None]:
             return f"{heading}: {known.count(False)} new, {known.count(True)} copied from the data"

@@ -87,7 +87,7 @@ class TracePane(Pane):
             )
         if action == "switch_block":
             return stage is not None and stage.block is not None
-        return action != "place" or not self.workspace.is_labelling
+        return action != "place" or self.workspace.config.data.kind != "labelled"
 
     def typed(self, character: str) -> None:
         if character in "hH":

@@ -12,8 +12,8 @@ from engine.service.commands import ScoreTest
 from tui_app.charts.canvas import BAD, MUTED
 from tui_app.charts.loss import SMOOTHING, horizon, loss_chart, score_chart
 from tui_app.playground.panes.pane import Pane
-from tui_app.playground.views.chances import timeline_lines, verdict_lines
 from tui_app.playground.views.preview import Preview
+from tui_app.playground.views.tables import timeline_lines, verdict_lines
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, split, wrap
@@ -21,7 +21,7 @@ from tui_app.text import figure
 
 SMOOTHINGS = (SMOOTHING, 9, 27, 1)
 CURSOR_STOPS = 40
-TASK_METRICS = ("val_accuracy", "val_pearson")
+SECOND_METRICS = ("val_accuracy", "val_pearson")  # The first that a run has gets a chart beside the main one.
 
 
 class TrainPane(Pane):
@@ -115,7 +115,8 @@ class TrainPane(Pane):
             if self.workspace.training:
                 return centred("Starting…", width, height)
             return self.preview.diagram_lines(width, height, with_examples=not self.has_company)
-        metric = next((name for name in TASK_METRICS if history.scores(name) and width >= 64), None)
+        others = (name for name in SECOND_METRICS if name != history.status.headline.key)
+        metric = next((name for name in others if history.scores(name) and width >= 64), None)
         loss_width = width * 5 // 8 if metric else width
         chart = loss_chart(
             history,

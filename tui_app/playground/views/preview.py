@@ -1,6 +1,5 @@
 """What shows before any training: the model as a diagram, and some examples that it will learn from."""
 
-import re
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -20,7 +19,8 @@ from engine.user_code.consent import is_trusted
 from tui_app.charts.canvas import BAD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.diagram import box_label, diagram_lines, shape_of
 from tui_app.charts.inside import bar
-from tui_app.playground.views.chances import bar_columns
+from tui_app.playground.kinds import DATA_KINDS
+from tui_app.playground.views.tables import bar_columns
 from tui_app.playground.widgets.lines import Lines, beside, centred, ending, spread, table, with_keys, wrap
 from tui_app.playground.workspace import Workspace
 from tui_app.text import duration, one_line
@@ -28,7 +28,6 @@ from tui_app.text import duration, one_line
 # Nobody has asked for this, so it downloads nothing and keeps nobody waiting.
 MOST_BYTES, MOST_FILES = 20_000_000, 1000
 ON_REQUEST = "Press `space` to train. `d` first gets and reads the data, and the model is then drawn here."
-PADDING = re.compile(r"^…?(\. ?)+")
 Layers = list[tuple[str, int]]  # name, parameters
 
 
@@ -73,8 +72,8 @@ class Preview:
             return self._waiting(width, height)
         total = sum(box.parameters for box in diagram.boxes)
         size = f"{total:,} parameters" if total else "it grows as it counts"
-        head = ", and a new head for the labels" * self._workspace.is_labelling
-        heading = Text.assemble((one_line(self._model.title), "bold"), f": {size}{head}")
+        size += self._workspace.data_kind.added_layers
+        heading = Text.assemble((one_line(self._model.title), "bold"), f": {size}")
         examples = [self._examples_line(width)] if with_examples else []
         key = "Each layer has its output's shape and its parameters. "
         if (repeats := max(box.repeats for box in diagram.boxes)) > 1:
@@ -125,8 +124,8 @@ class Preview:
             (ending(shown, max(room, width // 2)), Text("→", MUTED), Text(answer, f"bold {VALIDATION}"))
             for shown, answer in examples
         ]
-        headings = {"labelled": ("text", "", "label"), "pairs": ("prompt", "", "answer")}
-        names = headings.get(self._config.data.kind, ("context", "", "target"))
+        given, wanted = DATA_KINDS[self._config.data.kind].example_headings
+        names = (given, "", wanted)
         lines = [Text("What it will learn from", MUTED), *table(names, rows, "<<<", width)[: height - 1]]
         facts = dict(self._data.rows) if self._data else {}
         told = " ".join(
@@ -158,10 +157,11 @@ class Preview:
 
     @property
     def _examples(self) -> list[tuple[str, str]]:
-        """A sequence model's context has no padding."""
-        examples = self._data.examples if self._data else ()
-        is_unpadded = self._diagram and self._diagram.sequential and self._config.data.kind == "lines"
-        return [(one_line(PADDING.sub(r"\1", a) if is_unpadded else a), one_line(b)) for a, b in examples]
+        examples = list(self._data.examples) if self._data else []
+        if self._diagram and self._diagram.sequential:
+            kind = DATA_KINDS[self._config.data.kind]
+            examples = [(kind.unpadded(context), target) for context, target in examples]
+        return [(one_line(context), one_line(target)) for context, target in examples]
 
     def _examples_line(self, width: int) -> Text:
         line = Text("It learns from ", MUTED)

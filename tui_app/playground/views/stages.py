@@ -9,7 +9,7 @@ from engine.text import visible
 from tui_app.charts.canvas import ACCENT, BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.diagram import shape_of
 from tui_app.charts.heatmap import Cursor, Look, clamped, heatmap_lines, reading, scale
-from tui_app.playground.views.chances import bar_columns, probability_lines
+from tui_app.playground.views.tables import bar_columns, probability_lines
 from tui_app.playground.widgets.lines import Lines, beside, fitted, hanging, spread, table, with_keys, wrap
 from tui_app.text import one_line, part_name, token_label
 
