@@ -1,4 +1,4 @@
-"""The Textual app: the clock that polls and redraws, the order of keys, and the look."""
+"""The Textual app. It polls the engine on a timer, redraws, routes each key and holds the themes."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,15 +20,16 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.workspace import Workspace
 
 TICK_SECONDS = 0.1
-# The interface holds the GIL while it works, so whatever share of the time it takes, training loses.
-SHARE_OF_TIME = 0.08
-LONGEST_REST = 1.0
+# The interface holds the GIL while it draws, which stalls training. So it may take only this share of the
+# time.
+DRAWING_SHARE = 0.08
+MAX_SECONDS_BETWEEN_DRAWS = 1.0
 
 
 class Playground(App[None]):
     TITLE = "nplm-tui"
     CSS_PATH = "playground.tcss"
-    # Ours is a Menu: Textual's reads names as markup, and can crash on page-up.
+    # We use a Menu as the palette, because Textual's own reads names as markup and can crash on page-up.
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(
@@ -50,7 +51,8 @@ class Playground(App[None]):
         self.theme = themes.DARK.name
         self.animation_level = "none"
         self._drawn_at, self._cpu_at_draw = 0.0, 0.0
-        self._drawn_banner, self._stale = workspace.banner, True
+        self._drawn_banner = workspace.banner
+        self._stale = True
 
     def get_default_screen(self) -> MainScreen:
         self.main = MainScreen(self.workspace, self.lessons)
@@ -94,7 +96,7 @@ class Playground(App[None]):
     @on(events.Click)
     @on(events.MouseScrollUp)
     @on(events.MouseScrollDown)
-    @on(Field.Changed)  # by a paste, say
+    @on(Field.Changed)  # A paste changes a field without any key press.
     def _redraw_soon(self) -> None:
         self._stale, self._drawn_at = True, 0.0
 
@@ -106,17 +108,18 @@ class Playground(App[None]):
         self.refresh_css(animate=False)
 
     def redraw(self, *, everything: bool = True) -> None:
-        """What is left out comes at the next tick."""
+        """Repaint the screen. Without `everything`, the panes out of focus wait for the next tick."""
         self._drawn_at, self._cpu_at_draw = time.monotonic(), time.thread_time()
-        self._drawn_banner, self._stale = self.workspace.banner, not everything
-        if self.screen is self.main:
-            self.main.tick()
+        self._drawn_banner = self.workspace.banner
+        self._stale = not everything
         is_main = self.screen is self.main
+        if is_main:
+            self.main.tick()
         for drawing in self.main.drawings(everything=everything) if is_main else self.screen.query(Drawing):
             drawing.repaint()
 
     def _tick(self) -> None:
-        if not self.is_running:  # closing, and the panes may be detached already
+        if not self.is_running:  # The app is closing, and the panes may be detached already.
             return
         if self._should_leave():
             self.exit()
@@ -125,10 +128,11 @@ class Playground(App[None]):
             self._stale |= self.workspace.poll() | self.main.tick()
             if self.screen is self.main:
                 self.main.own_file.tick(is_typing=isinstance(self.focused, Field))
-        rest = min(LONGEST_REST, (time.thread_time() - self._cpu_at_draw) / SHARE_OF_TIME)
-        has_work_to_spare = self.workspace.requests.must_rest or self.workspace.requests.busy
-        due = self._stale and time.monotonic() >= self._drawn_at + rest * has_work_to_spare
-        if due or self._drawn_banner is not self.workspace.banner:
+        delay = 0.0
+        if self.workspace.requests.is_throttled or self.workspace.requests.busy:
+            delay = min(MAX_SECONDS_BETWEEN_DRAWS, (time.thread_time() - self._cpu_at_draw) / DRAWING_SHARE)
+        is_due = self._stale and time.monotonic() >= self._drawn_at + delay
+        if is_due or self._drawn_banner is not self.workspace.banner:
             self.redraw()
 
     @contextmanager

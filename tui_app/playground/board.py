@@ -1,4 +1,4 @@
-"""Where the panes go: one at a time in a small terminal, and several at once in a large one."""
+"""The layout of the panes. A small terminal shows one at a time, and a large one shows a dashboard."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -18,9 +18,10 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import KEY, Lines, fitted, split
 from tui_app.playground.workspace import Workspace
 
-DASHBOARD, SIDEBAR_WIDTH = Size(136, 34), 116  # the least terminal for each
-FRAME_ROWS = 4  # title, tabs, status and keys
-STRIP_ROWS, CHART_ROWS = 4, 9  # the least for the curve, and for its axes too
+DASHBOARD = Size(136, 34)  # The dashboard needs a terminal of at least this size.
+SIDEBAR_WIDTH = 116  # The sidebar needs at least this many columns.
+FRAME_ROWS = 4  # The title, the tabs, the status line and the footer take one row each.
+STRIP_ROWS, CHART_ROWS = 4, 9  # The loss curve needs 4 rows without its axes, and 9 with them.
 Boxes = dict[Widget, Region]
 
 
@@ -29,15 +30,15 @@ class Board(Widget):
         self, workspace: Workspace, panes: Mapping[str, Pane], is_reading: Callable[[], bool]
     ) -> None:
         self.workspace, self.panes, self._is_reading = workspace, panes, is_reading
-        self.pane = panes["train"]  # the one in focus
+        self.pane = panes["train"]  # This is the pane in focus.
         self.is_enlarged = False
-        self._probe: Pane | None = None  # open beside the curve
-        self._view = panes["inside"]  # or another that has taken its place
+        self._probe: Pane | None = None  # This probe is open beside the loss curve.
+        self._view = panes["inside"]  # The Data and Answers panes can take over this place.
         self._boxes: Boxes = {}
         self._arranged_for: object = None
         self._given = Size()
         self.borders = Drawing(
-            self._paint_borders, depends=lambda: (self._boxes, self.pane, self.has_borders)
+            self._paint_borders, depends=lambda: (self._boxes, self.pane, self.is_dashboard)
         )
         self.sidebar = Drawing(self._paint_sidebar, depends=self._sidebar_inputs, id="sidebar")
         self.strip = Drawing(self._paint_strip, id="strip")
@@ -48,8 +49,7 @@ class Board(Widget):
         return _Placed(self._places)
 
     @property
-    def has_borders(self) -> bool:
-        """Whether this is the dashboard."""
+    def is_dashboard(self) -> bool:
         width, height = self.app.size
         return width >= DASHBOARD.width and height >= DASHBOARD.height
 
@@ -61,13 +61,13 @@ class Board(Widget):
     def in_view(self) -> list[Widget]:
         return list(self._boxes)
 
-    def turn_to(self, pane: Pane) -> None:
+    def focus_pane(self, pane: Pane) -> None:
         self.pane = pane
         if pane.PLACE == "probe":
             self._probe = pane
         elif pane.PLACE == "inside":
             self._view = pane
-        elif pane.PLACE == "curve":  # the way back to how it all began
+        elif pane.PLACE == "curve":  # Going back to Train restores the first layout.
             self._probe = None
             self._view = self.panes["inside"] if self._view.ID == "data" else self._view
         self.rearrange()
@@ -76,63 +76,64 @@ class Board(Widget):
         self._probe, self._view, self.is_enlarged = None, self.panes["inside"], False
 
     def rearrange(self) -> None:
-        """Cheap while nothing has moved, so it is called before every redraw."""
+        """Give each pane its place. This is cheap while nothing has moved, so it runs before every redraw."""
         width, height = self.app.size
         boxes = self._arrange(self._given if self._given.width == width else Size(width, height - FRAME_ROWS))
-        if (boxes, self.has_borders) != self._arranged_for:
-            self._arranged_for, self._boxes = (boxes, self.has_borders), boxes
+        if (boxes, self.is_dashboard) != self._arranged_for:
+            self._arranged_for, self._boxes = (boxes, self.is_dashboard), boxes
             for pane in (each for each in boxes if isinstance(each, Pane)):
-                pane.fit(self._inner(boxes[pane]).size, has_company=self.has_borders and not self.is_enlarged)
-            self.borders.refresh(layout=True)  # only a child's request makes Textual arrange these anew
+                pane.take_place(
+                    self._inner(boxes[pane]).size, shares_screen=self.is_dashboard and not self.is_enlarged
+                )
+            self.borders.refresh(layout=True)  # Textual lays out a widget again only when a child asks.
 
     def on_click(self, event: events.Click) -> None:
-        clicked = (
-            next((each for each in event.widget.ancestors_with_self if isinstance(each, Pane)), None)
-            if event.widget
-            else None
-        )
+        ancestors = event.widget.ancestors_with_self if event.widget else []
+        clicked = next((each for each in ancestors if isinstance(each, Pane)), None)
         if clicked and clicked is not self.pane:
             clicked.show(clicked.ID)
 
     def _places(self, size: Size) -> Boxes:
-        """A message below the board, or a lesson above it, has taken rows from `size`."""
+        """Place the widgets within `size`, which is what the lesson above and any message below have left."""
         self._given, self._boxes = size, self._arrange(size)
         places = {widget: self._inner(box) for widget, box in self._boxes.items()}
         for widget, region in places.items():
             if isinstance(widget, Pane):
-                widget.room = region.size
-        return ({self.borders: size.region} if self.has_borders else {}) | places
+                widget.area = region.size
+        return ({self.borders: size.region} if self.is_dashboard else {}) | places
 
     def _inner(self, box: Region) -> Region:
-        return box.shrink((1, 2, 1, 2) if self.has_borders else (0, 1, 0, 1))
+        return box.shrink((1, 2, 1, 2) if self.is_dashboard else (0, 1, 0, 1))
 
     def _arrange(self, size: Size) -> Boxes:
         if self.is_enlarged or not self.has_sidebar:
             return self._with_strip(size.region)
-        side, stage = size.region.split_vertical(max(36, min(52, size.width * 26 // 100)))
-        if not self.has_borders:
-            return {self.sidebar: side} | self._with_strip(stage)
+        side, main = size.region.split_vertical(max(36, min(52, size.width * 26 // 100)))
+        if not self.is_dashboard:
+            return {self.sidebar: side} | self._with_strip(main)
         boxes: Boxes = {self.panes["settings"]: side}
         if lesson := self._lesson_lines(side.width - 4, side.height):
             boxes[self.sidebar], boxes[self.panes["settings"]] = side.split_horizontal(len(lesson) + 2)
-        if self.pane.PLACE == "stage":
-            return boxes | self._with_strip(stage)
-        top, bottom = stage.split_horizontal((size.height + 1) // 2)
+        if self.pane.PLACE == "main":
+            return boxes | self._with_strip(main)
+        top, bottom = main.split_horizontal((size.height + 1) // 2)
         boxes[self.panes["sample"]], boxes[self._view] = bottom.split_vertical(bottom.width * 45 // 100)
         if self._probe:
             top, boxes[self._probe] = top.split_vertical(bottom.width * 45 // 100)
         return boxes | {self.panes["train"]: top}
 
     def _with_strip(self, region: Region) -> Boxes:
+        """Give the region to the pane in focus, and any rows that it can spare to a small loss curve."""
         least, most = self.pane.ROWS or (region.height, region.height)
-        rows = max(STRIP_ROWS + self.has_borders, region.height - most - 2 * self.has_borders)
+        border = 1 if self.is_dashboard else 0
+        rows = max(STRIP_ROWS + border, region.height - most - 2 * border)
         if not self.workspace.history or region.height - rows < least:
             return {self.pane: region}
         return dict(zip((self.pane, self.strip), region.split_horizontal(-rows), strict=True))
 
     def _lesson_lines(self, width: int, height: int) -> Lines:
-        """Whole while it is being read, or if the settings can spare the rows."""
-        whole = chrome.lesson_lines(self.workspace, width, whole=True, airy=height >= 44)
+        """Return the whole lesson if it is being read or is short, and otherwise its brief form."""
+        whole = chrome.lesson_lines(self.workspace, width, whole=True, spaced=height >= 44)
         if self._is_reading() or len(whole) <= height // 3:
             return whole[: max(0, height - 10)]
         return chrome.lesson_lines(self.workspace, width, whole=False)[: height // 3]
@@ -140,16 +141,16 @@ class Board(Widget):
     def _sidebar_inputs(self) -> object:
         return (
             self.workspace.experiment,
-            self.workspace.standing,
+            self.workspace.lesson_state,
             self.workspace.config,
             self._is_reading(),
-            self.has_borders,
+            self.is_dashboard,
             self.workspace.requests.latest(LayerSizes),
             self.workspace.requests.latest(DataDescribed),
         )
 
     def _paint_sidebar(self, width: int, height: int) -> Lines:
-        if self.has_borders:
+        if self.is_dashboard:
             return self._lesson_lines(width, self.size.height)
         return [
             Text.assemble(fitted(line, width - 2), (" │", FAINT))
@@ -159,7 +160,7 @@ class Board(Widget):
     def _paint_strip(self, width: int, height: int) -> Lines:
         if (history := self.workspace.history) is None:
             return []
-        rule = [] if self.has_borders else [Text("─" * width, FAINT)]
+        rule = [] if self.is_dashboard else [Text("─" * width, FAINT)]
         draw = loss_strip if height < CHART_ROWS else partial(loss_chart, previous=self.workspace.previous)
         return rule + split(draw(history, width, height - len(rule)))
 
@@ -168,10 +169,8 @@ class Board(Widget):
         for widget, (x, y, across, down) in self._boxes.items():
             style = ACCENT if widget is self.pane else FAINT
             for row in range(y, min(height, y + down)):
-                ends = "╭╮" if row == y else "╰╯" if row == y + down - 1 else "││"
-                lines[row].append(
-                    (x, ends[0] + (" " if ends == "││" else "─") * (across - 2) + ends[1], style)
-                )
+                left, fill, right = {y + down - 1: "╰─╯", y: "╭─╮"}.get(row, "│ │")
+                lines[row].append((x, left + fill * (across - 2) + right, style))
             if y < height:
                 lines[y] += self._heading(widget, x, across)
         return [_overlaid(parts, width) for parts in lines]
@@ -195,7 +194,7 @@ class Board(Widget):
 
 
 class _Placed(Layout):
-    """A widget that gets no region is not drawn. That is much quicker than restyling it as hidden."""
+    """A layout that draws only the widgets that get a region. Hiding the others by CSS is much slower."""
 
     def __init__(self, places: Callable[[Size], Boxes]) -> None:
         self._places = places
@@ -214,6 +213,7 @@ def _padded(lines: Lines, height: int) -> Lines:
 
 
 def _overlaid(parts: list[tuple[int, str, str]], width: int) -> Text:
+    """Write each (column, text, style) over a blank line, so that later parts cover earlier ones."""
     line = " " * width
     for x, text, _ in parts:
         line = line[:x] + text + line[x + len(text) :]

@@ -1,6 +1,7 @@
-"""The lines around the panes: title, lesson, tabs, status and keys."""
+"""The lines around the panes: the title, the lesson, the tabs, the status line and the footer."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from rich.style import Style
 from rich.text import Text
@@ -32,7 +33,7 @@ STATES = {
 
 
 def title_line(workspace: Workspace, place: str, width: int) -> Text:
-    """`place` says which lesson this is, if it is one."""
+    """Draw the title bar. In a course, `place` is a text such as "Lesson 3 of 40"."""
     experiment = workspace.experiment
     title = experiment.lesson.title if experiment.lesson else experiment.name
     left = Text.assemble(
@@ -42,21 +43,21 @@ def title_line(workspace: Workspace, place: str, width: int) -> Text:
     return spread(left, run, width) if left.cell_len + run.cell_len < width else fitted(left, width)
 
 
-def lesson_lines(workspace: Workspace, width: int, *, whole: bool, airy: bool = False) -> Lines:
-    lesson, standing = workspace.experiment.lesson, workspace.standing
+def lesson_lines(workspace: Workspace, width: int, *, whole: bool, spaced: bool = False) -> Lines:
+    lesson, state = workspace.experiment.lesson, workspace.lesson_state
     if lesson is None:
         return wrap(workspace.experiment.description, width, MUTED) if whole else []
-    return whole_lines(lesson, standing, width, airy=airy) if whole else brief_lines(lesson, standing, width)
+    return whole_lines(lesson, state, width, spaced=spaced) if whole else brief_lines(lesson, state, width)
 
 
 def sidebar_lines(workspace: Workspace, width: int, height: int) -> Lines:
-    lines = [Text(), *lesson_lines(workspace, width, whole=True, airy=True)]
+    lines = [Text(), *lesson_lines(workspace, width, whole=True, spaced=True)]
     config = workspace.config
     keys = leading_keys(config, workspace.experiment.config, ())
     if (room := height - len(lines) - 2) >= 3:
-        lines += [Text()] * (len(lines) > 1) + [
-            spread(Text("Settings", "bold"), with_keys("`e` edits"), width)
-        ]
+        if len(lines) > 1:
+            lines.append(Text())
+        lines.append(spread(Text("Settings", "bold"), with_keys("`e` edits"), width))
         for key in keys[:room]:
             value = Text(shown(config, key), TRAIN)
             value.truncate(width // 2, overflow="ellipsis")
@@ -67,17 +68,16 @@ def sidebar_lines(workspace: Workspace, width: int, height: int) -> Lines:
 
 
 def tabs_line(panes: Sequence[type[Pane]], current: str, width: int) -> Text:
-    """Each label starts with its key."""
+    """Draw the tabs. The first letter of each label is underlined, because it is the pane's key."""
     pad = " " if sum(len(pane.LABEL) + 2 for pane in panes) < width else ""
     line = Text()
     for pane in panes:
         if current == pane.ID:
             tab = Text(f" {pane.LABEL} ", f"bold reverse {ACCENT}")
         else:
-            tab = Text.assemble(
-                pad, ("⇧" * pane.KEY.isupper(), KEY), (pane.LABEL[0], f"underline {KEY}"), pane.LABEL[1:], " "
-            )
-        tab.stylize(Style.from_meta({"@click": f"screen.summon('{pane.ID}')"}))
+            shift = "⇧" if pane.KEY.isupper() else ""
+            tab = Text.assemble(pad, (shift, KEY), (pane.LABEL[0], f"underline {KEY}"), pane.LABEL[1:], " ")
+        tab.stylize(Style.from_meta({"@click": f"screen.activate('{pane.ID}')"}))
         line.append(tab)
     return line.append("─" * (width - line.cell_len), FAINT)
 
@@ -88,10 +88,10 @@ def status_line(workspace: Workspace, width: int) -> Text:
         state, history = "comparing", None
     if workspace.requests.running(Fit) and not workspace.training:
         state, history = "fitting", None
-    elif state == "ready" and (race := workspace.requests.latest(FitReport)) and not race.done:
+    elif state == "ready" and (fit := workspace.requests.latest(FitReport)) and not fit.done:
         state = "paused"
     symbol, style = STATES[state]
-    facts = []  # the most important first
+    facts = []  # The most important come first, because those that do not fit are left out.
     if history:
         total = max(1, workspace.config.total_steps, history.step)
         facts.append(f"{history.step:,}/{total:,}")
@@ -100,16 +100,12 @@ def status_line(workspace: Workspace, width: int) -> Text:
         facts.append(one_line(activity.activity) + ("" if fraction is None else f" {fraction:.0%}"))
     elif progress and state == "training" and progress.steps_per_second > 0:
         speed = min(progress.steps_per_second, workspace.pace or progress.steps_per_second)
-        facts += [
-            f"{speed:,.{int(speed < 10)}f}/s",
-            f"{duration((progress.total_steps - progress.step) / speed)} left",
-        ]
-    elif (
-        history
-        and state == "following"
-        and (left := seconds_left(history.run, history.status.model_copy(update={"step": history.step})))
-    ):
-        facts.append(f"{duration(left)} left")
+        facts.append(f"{speed:,.1f}/s" if speed < 10 else f"{speed:,.0f}/s")
+        facts.append(f"{duration((progress.total_steps - progress.step) / speed)} left")
+    elif history and state == "following":
+        status_now = history.status.model_copy(update={"step": history.step})
+        if left := seconds_left(history.run, status_now):
+            facts.append(f"{duration(left)} left")
     if workspace.pace:
         facts.append(f"pace {workspace.pace:,g}/s")
     if history and history.status.parameters:
@@ -134,14 +130,12 @@ def banner_lines(workspace: Workspace, width: int) -> Lines:
 
 
 def keys_line(keys: Sequence[tuple[str, str]], last: Sequence[tuple[str, str]], width: int) -> Text:
-    """Key and word for each. The `last` are always shown, and of the others as many as fit."""
+    """Draw the footer from (key, word) pairs. It shows all of `last`, and as many of `keys` as fit."""
 
     def joined(pairs: Sequence[tuple[str, str]]) -> Text:
         return Text("  ").join(Text.assemble((key, KEY), (f" {word}", MUTED)) for key, word in pairs)
 
     right = joined(last)
-    room, count = width - right.cell_len, 0
-    for key, word in keys:
-        room -= len(key) + len(word) + 3
-        count += room >= 0
+    ends = accumulate(len(key) + len(word) + 3 for key, word in keys)
+    count = sum(end <= width - right.cell_len for end in ends)
     return spread(joined(keys[:count]), right, width)

@@ -1,4 +1,4 @@
-"""Taking a course: predictions, ticked claims, written answers, the map, and the hand-in."""
+"""The learner's side of a course: predictions, checked claims, written answers, the map and the hand-in."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,18 +15,18 @@ from engine.errors import UserError, explain
 from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.service.commands import FindLr, Judge, Overfit, Sweep, Trial
 from engine.text import counted
-from tui_app.playground.dialogs import Browser, Choice, Essay, Menu, Question
+from tui_app.playground.dialogs import Browser, Choice, EssayDialog, InputDialog, Menu
 from tui_app.playground.files import write_hand_in
-from tui_app.playground.views.lesson import Standing
+from tui_app.playground.views.lesson import LessonState
 from tui_app.playground.workspace import Workspace
 
-PASS = "I would rather just see"
+SKIP_PREDICTION = "I would rather just see"
 
 
 class Course:
     def __init__(self, screen: Screen[None], workspace: Workspace, lessons: Sequence[Lesson]) -> None:
         self._screen, self._workspace, self._own_lessons = screen, workspace, lessons
-        self._failure: object = None  # the last that was shown
+        self._failure: object = None  # This is the last failure that was shown.
 
     @property
     def lesson(self) -> Lesson | None:
@@ -38,22 +38,22 @@ class Course:
         return [self.lesson] if self.lesson and self.lesson not in self._own_lessons else self._own_lessons
 
     def begin(self) -> None:
-        """An experiment was loaded."""
-        self._workspace.standing = Standing()
+        """Read the learner's saved progress with the lesson that has just been loaded."""
+        self._workspace.lesson_state = LessonState()
         if self.lesson:
             try:
-                self._workspace.standing = Standing(self._file.read().of(self.lesson))
+                self._workspace.lesson_state = LessonState(self._file.read().of(self.lesson))
             except (UserError, OSError) as error:
                 self._workspace.notify(explain(error) or "", is_error=True)
 
     def keep_place(self) -> None:
-        """Browsing must go on in a folder that cannot be written to."""
+        """Save which lesson is open. A failure is ignored, so that a read-only course can be browsed."""
         if self.lesson:
             with suppress(UserError, OSError), self._changing(self.lesson):
                 pass
 
     def tick(self) -> bool:
-        """Has an experiment judged once it has ended. True if that changed the picture."""
+        """Have the lesson's claims checked once its experiment ends. Return whether to redraw."""
         workspace, requests = self._workspace, self._workspace.requests
         if self.lesson is None:
             return False
@@ -67,18 +67,19 @@ class Course:
         if (failure := requests.failure(Judge)) and failure is not self._failure:
             self._failure = failure
             workspace.notify(f"The claims could not be checked. {failure.message}", is_error=True)
-        if (result := requests.latest(Result)) is workspace.standing.result:
+        if (result := requests.latest(Result)) is workspace.lesson_state.result:
             return False
-        workspace.standing = replace(workspace.standing, result=result)
+        workspace.lesson_state = replace(workspace.lesson_state, result=result)
         if result:
             with self._changing(self.lesson) as record:
-                record.take(result, workspace.standing.record.run)
+                record.take(result, workspace.lesson_state.record.run)
             self._announce(self.lesson, result)
         return True
 
     def after_predicting(self, start: Callable[[], object]) -> None:
+        """Call `start`, but first ask for the learner's prediction if the lesson still needs one."""
         lesson = self.lesson
-        if not (lesson and lesson.predict and self._workspace.standing.must_predict(lesson)):
+        if not (lesson and lesson.predict and self._workspace.lesson_state.must_predict(lesson)):
             start()
             return
 
@@ -86,27 +87,30 @@ class Course:
             try:
                 with self._changing(lesson) as record:
                     record.prediction = text.strip()
-            except (UserError, OSError):  # the lesson can still be run, and its end will say what is wrong
-                self._workspace.standing.record.prediction = text.strip()
+            except (UserError, OSError):  # The lesson can still run, and its end reports the error.
+                self._workspace.lesson_state.record.prediction = text.strip()
             self._screen.app.call_later(start)
 
         question = lesson.predict.question
         about = "A wrong guess teaches the most. It is kept for your hand-in."
         choices = [Choice(choice, "", partial(predict, choice)) for choice in lesson.predict.choices]
-        menu = Menu(question, [*choices, Choice(PASS, "", partial(predict, ""))], about)
-        self._screen.app.push_screen(menu if choices else Essay(question, "", predict, about))
+        menu = Menu(question, [*choices, Choice(SKIP_PREDICTION, "", partial(predict, ""))], about)
+        self._screen.app.push_screen(menu if choices else EssayDialog(question, "", predict, about))
 
     def answer(self) -> None:
         if (lesson := self.lesson) is None:
-            raise UserError("This is no lesson. M lists those.")
+            raise UserError("No lesson is open. M lists the lessons.")
 
         def keep(text: str) -> None:
             with self._changing(lesson) as record:
                 record.answer = text.strip()
             self._workspace.notify(f"Your answer is kept. {self._next_step(lesson)}")
 
-        question, answer = lesson.ask or "Your notes on this lesson", self._workspace.standing.record.answer
-        self._screen.app.push_screen(Essay(question, answer, keep, "It goes into your hand-in."))
+        question, answer = (
+            lesson.ask or "Your notes on this lesson",
+            self._workspace.lesson_state.record.answer,
+        )
+        self._screen.app.push_screen(EssayDialog(question, answer, keep, "It goes into your hand-in."))
 
     def show_map(self, open_lesson: Callable[[Lesson], None]) -> None:
         progress, lessons = self._file.read(), self.lessons
@@ -116,7 +120,7 @@ class Course:
             chapter = f"{lesson.chapter or 'Lessons'}: {_done(progress, members)} of {len(members)} done"
             state = progress.of(lesson).state(lesson).replace("done", "✓ done")
             choices.append(Choice(f"{number:>2}", lesson.title, partial(open_lesson, lesson), chapter, state))
-        hand_in = partial(self._screen.app.call_later, self.hand_in)  # once the map has closed
+        hand_in = partial(self._screen.app.call_later, self.hand_in)  # It waits for the map to close.
         choices.append(Choice(" W", "Write your hand-in", hand_in, "At any time"))
         heading = f"The course: {_done(progress, lessons)} of {counted(len(lessons), 'lesson')} done"
         browser = Browser(heading, choices, "Outside this map, W writes your hand-in for a teacher.")
@@ -134,7 +138,7 @@ class Course:
 
         about = "One page with your predictions, answers, goals and charts, for the whole course."
         self._screen.app.push_screen(
-            Question("Your name, for the hand-in", self._file.read().learner, write, about)
+            InputDialog("Your name, for the hand-in", self._file.read().learner, write, about)
         )
 
     @property
@@ -146,23 +150,24 @@ class Course:
         with self._file.changing() as progress:
             progress.place = lesson.name
             yield progress.of(lesson)
-        self._workspace.standing = replace(self._workspace.standing, record=progress.of(lesson))
+        self._workspace.lesson_state = replace(self._workspace.lesson_state, record=progress.of(lesson))
 
     def _keep_unfinished_work(self, lesson: Lesson) -> None:
-        workspace, record = self._workspace, self._workspace.standing.record
+        workspace, record = self._workspace, self._workspace.lesson_state.record
         run = workspace.history.run.path.as_posix() if workspace.history else record.run
         code = workspace.next_code
         draft = code if lesson.exercise and code and code != unsolved(lesson.exercise) else record.draft
         if (run, draft) != (record.run, record.draft):
-            record.run, record.draft = run, draft  # so that a file that cannot be written is tried only once
+            # Setting these first means that a read-only file is tried only once.
+            record.run, record.draft = run, draft
             with suppress(UserError, OSError), self._changing(lesson) as kept:
                 kept.run, kept.draft = run, draft
 
     def _evidence(self, lesson: Lesson) -> Evidence | None:
-        """The lesson's own kind of experiment; or a single run, for its goal."""
+        """Return the finished experiment to judge. It is the lesson's own kind, or a run for its goal."""
         workspace, requests, history = self._workspace, self._workspace.requests, self._workspace.history
         has_ended = history and workspace.state in ("finished", "diverged")
-        is_judged_already = lesson.goal and workspace.standing.record.result
+        is_judged_already = lesson.goal and workspace.lesson_state.record.result
         if history and has_ended and (lesson.kind == "run" or is_judged_already):
             return Evidence(history.config, history.run.path)
         kinds: dict[str, tuple[type[Trial], SweepReport | LrCurve | OverfitReport | None]] = {
@@ -178,12 +183,13 @@ class Course:
         banner = self._workspace.banner
         if result.claims or result.goal or result.code or lesson.ask:
             earlier = f"{banner.text} " if banner and banner.is_error else ""
-            figures = " m shows the figures." * bool(result.claims)
+            figures = " m shows the figures." if result.claims else ""
             self._workspace.notify(f"{earlier}{self._next_step(lesson)}{figures}", stays=True)
 
     def _next_step(self, lesson: Lesson) -> str:
-        record = self._workspace.standing.record
-        to_do, later = record.to_do(lesson), self.lessons[self.lessons.index(lesson) + 1 :]
+        record = self._workspace.lesson_state.record
+        to_do = record.to_do(lesson)
+        later = self.lessons[self.lessons.index(lesson) + 1 :]
         if "goal" in to_do and record.result:
             return "For the goal: e changes a setting, and space trains."
         if to_do == ["answer"]:

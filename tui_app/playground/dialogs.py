@@ -1,4 +1,4 @@
-"""Small windows over the playground: a question, and a menu."""
+"""Small windows over the playground, which ask for a text or offer a menu."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -42,7 +42,7 @@ class Dialog(ModalScreen[None]):
         return self.about
 
     async def ready(self) -> None:
-        """Returns once the dialog can take keys."""
+        """Wait until the dialog can take keys."""
         await self._composed.wait()
 
     def on_screen_resume(self) -> None:
@@ -50,7 +50,7 @@ class Dialog(ModalScreen[None]):
         self._composed.set()
 
     def attempt(self, act: Callable[[], object]) -> None:
-        """Close once `act` has worked. Otherwise stay, and say what was wrong."""
+        """Call `act`, and close the dialog. If `act` fails, stay open and show the error."""
         try:
             act()
         except (UserError, OSError) as error:
@@ -63,8 +63,8 @@ class Dialog(ModalScreen[None]):
         return [*note[:5], *[Text()] * (2 - len(note)), with_keys(self.KEYS)]
 
 
-class Question(Dialog):
-    TYPING_REPLACES = True  # the answer that it opens with
+class InputDialog(Dialog):
+    TYPING_REPLACES = True  # The first key replaces the answer that the dialog opens with.
 
     def __init__(self, heading: str, answer: str, use: Callable[[str], None], about: str = "") -> None:
         super().__init__(heading, about)
@@ -78,8 +78,8 @@ class Question(Dialog):
         self.field.fill(self._answer, selected=self.TYPING_REPLACES)
 
 
-class Essay(Question):
-    """For a sentence or several. The field has one line, so what outgrows it is shown whole below."""
+class EssayDialog(InputDialog):
+    """Asks for a few sentences. The field has one line, so a longer text is also shown whole below it."""
 
     KEYS = "`enter` keep  `esc` cancel"
     TYPING_REPLACES = False
@@ -99,11 +99,11 @@ class Choice:
     about: str
     act: Callable[[], object]
     group: str = ""
-    aside: str = ""  # shown at the right
+    aside: str = ""  # This is shown at the right edge.
 
 
 class Menu(Dialog):
-    """Typing narrows it."""
+    """A list of choices, which the user can filter by typing."""
 
     BINDINGS = move_keys("")
     KEYS = "`↑↓` choose  `enter` accept  `esc` cancel"
@@ -144,7 +144,7 @@ class Menu(Dialog):
 
     @property
     def note(self) -> str:
-        """The list may have cut the description short."""
+        """The text below the list. By default it is the current choice's description, uncut."""
         return self.about or (self.list.current.about if self.list.current else "")
 
     def accept(self) -> None:

@@ -9,15 +9,14 @@ from pathlib import Path
 from engine.config import Config
 from engine.config.files import catalogue, find_preset, load_config, parse_assignments
 from engine.config.places import BUILT_IN, built_in_preset
-from engine.config.root import require_used
 from engine.course.judging import changed_settings
 from engine.course.lessons import Lesson, is_lesson, load_lesson, load_lessons
 from engine.course.progress import ProgressFile
 from engine.errors import UserError
+from engine.experiment.request import requested_config
 from engine.pretrained import is_hub_model
 from engine.runs.folder import RunFolder, find_runs, is_export
 from engine.sweeps.compare import stored_arms
-from engine.user_code.consent import trust_if_named
 from presets import toml_files
 
 
@@ -27,9 +26,9 @@ class Experiment:
     config: Config
     description: str = ""
     lesson: Lesson | None = None
-    run_dir: Path | None = None  # a run to open
-    runs_root: Path | None = None  # a folder of runs to browse
-    pane: str | None = None  # to open on
+    run_dir: Path | None = None  # This run is opened.
+    runs_root: Path | None = None  # The runs in this folder are listed, and new ones go there.
+    pane: str | None = None  # This pane is shown first.
 
 
 def from_lesson(lesson: Lesson) -> Experiment:
@@ -53,9 +52,9 @@ def from_run(path: Path) -> Experiment:
 
 
 def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment, list[Lesson]]:
-    """What to open first, and the lessons that n and p step through."""
+    """Return the experiment to open first, and the lessons that the keys n and p step through."""
     path = None if target is None or built_in_preset(target, folders_too=True) else target
-    if path and is_hub_model(path):  # to talk with, and then perhaps to tune
+    if path and is_hub_model(path):  # A hub model opens in Chat, ready to be fine-tuned.
         experiment, lessons = resolve(f"{BUILT_IN}chat-lora", [f"finetune.base={target}", *assignments])
         return replace(experiment, description=f"{target}, ready to be tuned.", pane="chat"), lessons
     folder = Path(expanduser(path)) if path else None
@@ -71,15 +70,15 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
     else:
         lessons = load_lessons()
     experiment = from_lesson(_where_left_off(lessons)) if target is None else from_preset(target)
-    if experiment.lesson:  # as the course has it, with its chapter
+    if experiment.lesson:  # The course's copy of the lesson also knows its chapter.
         same = (each for each in lessons if each.path == experiment.lesson.path)
         experiment = replace(experiment, lesson=next(same, experiment.lesson))
     return _with_assignments(experiment, assignments), lessons
 
 
 def _settings_for(runs_root: Path) -> Experiment:
-    """What a new run among these starts from: a sweep's first run, or else the mlp preset."""
-    with suppress(UserError, OSError):  # the Runs pane says what is wrong with a run
+    """Return the settings for a new run in this folder: a sweep's first run's, or else the mlp preset."""
+    with suppress(UserError, OSError):  # The Runs pane reports a damaged run.
         if runs := [run for arm in stored_arms(runs_root) for run in arm.runs]:
             return Experiment(runs_root.resolve().name.partition("-sweep-")[0], runs[0].config())
     return from_preset(f"{BUILT_IN}mlp")
@@ -87,23 +86,21 @@ def _settings_for(runs_root: Path) -> Experiment:
 
 def _with_assignments(experiment: Experiment, assignments: Sequence[str]) -> Experiment:
     asked = parse_assignments(assignments)
-    config = experiment.config.with_values(asked)
-    require_used(asked, [config])
-    trust_if_named(asked, config.model)
+    config = requested_config(experiment.config, asked)
     return replace(experiment, config=config, run_dir=None if asked else experiment.run_dir)
 
 
 def _where_left_off(lessons: Sequence[Lesson]) -> Lesson:
-    with suppress(UserError, OSError):  # the playground says what is wrong with the file
+    with suppress(UserError, OSError):  # The playground reports a damaged file once it is open.
         place = ProgressFile(lessons[0].path.parent).read().place
         return next((lesson for lesson in lessons if lesson.name == place), lessons[0])
     return lessons[0]
 
 
 def _run_to_reopen(lesson: Lesson) -> Path | None:
-    """A run that was left half way, or else the one that met the lesson's goal, or else the last attempt.
+    """Return an unfinished run of the lesson, or else the run that met its goal, or else the last attempt.
 
-    Without a goal, it must have the lesson's own settings, which is what opening a lesson promises.
+    A lesson without a goal reopens only an unfinished run that has the lesson's own settings.
     """
     if lesson.kind != "run":
         return None

@@ -1,4 +1,4 @@
-"""Picking a file to train on, and naming a file to write."""
+"""The file picker, names for new files, and the child process that writes a report or a hand-in."""
 
 import asyncio
 import json
@@ -31,7 +31,7 @@ def typed_path(typed: str) -> Path:
 
 
 class FilePicker(Menu):
-    """Lists the folder that the typed path points into, narrowed by the rest of it."""
+    """A menu of the folder in the typed path, filtered by whatever follows the last separator."""
 
     KEYS = "`↑↓` choose  `enter` open  `esc` cancel"
 
@@ -45,7 +45,7 @@ class FilePicker(Menu):
         self.add_class("tall")
 
     def matching(self, typed: str) -> Sequence[Choice]:
-        prefix, start = os.path.split(_as_meant(typed))
+        prefix, start = os.path.split(_unescaped(typed))
         folder = Path(os.path.expanduser(prefix))
         try:
             with os.scandir(folder) as entries:
@@ -84,14 +84,14 @@ class FilePicker(Menu):
         self._use(path)
 
 
-def _as_meant(typed: str) -> str:
-    """A path that is pasted, or dropped on the terminal, comes in quotes or with its spaces escaped."""
+def _unescaped(typed: str) -> str:
+    """Remove the quotes or backslashes that a path has when it is pasted or dropped on the terminal."""
     path = unquoted(typed.strip())
     return path.replace("\\ ", " ") if os.path.sep == "/" else path
 
 
 def _folder(*parts: str) -> str:
-    """With the separator at its end that has its contents listed, and that a Path would drop."""
+    """Join the parts, and end with a separator so that the picker lists the folder's contents."""
     return os.path.join(*parts, "")  # noqa: PTH118
 
 
@@ -107,12 +107,10 @@ async def write_report(workspace: Workspace, run_dirs: Sequence[Path]) -> None:
 
 async def write_hand_in(workspace: Workspace, course: Path, name: str) -> None:
     workspace.notify("Writing your hand-in…")
-    await _write(workspace, "hand-in", str(course), f"--name={name}", is_worth_waiting_for=True)
+    await _write(workspace, "hand-in", str(course), f"--name={name}", must_finish=True)
 
 
-async def _write(
-    workspace: Workspace, command: str, *arguments: str, is_worth_waiting_for: bool = False
-) -> None:
+async def _write(workspace: Workspace, command: str, *arguments: str, must_finish: bool = False) -> None:
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", "tui_app", command, *arguments, "--json"],
         stdin=subprocess.DEVNULL,
@@ -120,12 +118,12 @@ async def _write(
         stderr=subprocess.PIPE,
     )
     try:
-        result, complaint = await asyncio.to_thread(child.communicate)
+        result, stderr = await asyncio.to_thread(child.communicate)
     finally:
-        if not is_worth_waiting_for:  # if the playground is closing, which it does once the child has ended
+        if not must_finish:  # Otherwise a playground that is closing would wait for the child.
             child.kill()
     if child.returncode:
-        last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
         workspace.notify(f"No {command} was written. {last_line}", is_error=True)
     else:
         workspace.notify(f"Wrote {json.loads(result)['file']}. It opens in a browser.", stays=True)

@@ -37,7 +37,7 @@ def _key(key: str, action: str, description: str, shown_as: str | None = None) -
     return Binding(key, action, description, show=False, key_display=shown_as, tooltip=description)
 
 
-GOING = [
+NAVIGATION_KEYS = [
     _key("space", "space", "Start or pause; stop a run that another process trains"),
     _key("b", "browse", "Browse presets and lessons"),
     _key("f", "pick_file", "Train on a file of your own"),
@@ -48,7 +48,7 @@ GOING = [
     _key("question_mark", "help", "Help", "?"),
     _key("q", "app.quit", "Save and quit (ctrl+c from anywhere)"),
 ]
-LEARNING = [
+COURSE_KEYS = [
     _key("n", "lesson(1)", "Next lesson"),
     _key("p", "lesson(-1)", "Previous lesson"),
     _key("m", "more", "Show or fold the lesson's text, claims and figures"),
@@ -56,7 +56,7 @@ LEARNING = [
     _key("M", "map", "Map of the course, with what is done"),
     _key("W", "hand_in", "Write a hand-in for the whole course"),
 ]
-STEERING = [
+STEERING_KEYS = [
     _key("plus,equals_sign", "lr(1)", "Raise the learning rate", "+"),
     _key("minus", "lr(-1)", "Lower the learning rate", "-"),
     _key("left_square_bracket", "pace(-1)", "Slow down, to watch", "["),
@@ -66,28 +66,28 @@ STEERING = [
     _key("U", "further(1)", "Train further: one more minute"),
     _key("x", "restart", "Start again, as a new run"),
     _key("k", "fork", "Fork a new run from a checkpoint"),
-    _key("y", "pick_checkpoint", "Sample and look into the latest or the best checkpoint"),
+    _key("y", "pick_checkpoint", "Sample and inspect the latest or the best checkpoint"),
     _key("exclamation_mark", "score_test", "Score the test split", "!"),
 ]
-SHOWING = [_key(pane.KEY, f"summon('{pane.ID}')", f"{pane.LABEL}: {pane.ABOUT}") for pane in PANES]
-LOOKING = [
+PANE_KEYS = [_key(pane.KEY, f"activate('{pane.ID}')", f"{pane.LABEL}: {pane.ABOUT}") for pane in PANES]
+APPEARANCE_KEYS = [
     _key("ctrl+t", "app.switch_theme", "Light or dark theme"),
     _key("ctrl+g", "app.switch_ascii", "ASCII-only graphics on or off"),
     _key("ctrl+p", "palette", "Command palette"),
 ]
 UNLISTED = [Binding("shift+tab", "cycle(-1)", show=False), Binding("escape", "leave_field", show=False)]
 SECTIONS = (
-    ("Getting around", GOING),
-    ("The course", LEARNING),
-    ("Steering a run", STEERING),
-    ("Panes", SHOWING),
-    ("Look", LOOKING),
+    ("Getting around", NAVIGATION_KEYS),
+    ("The course", COURSE_KEYS),
+    ("Steering a run", STEERING_KEYS),
+    ("Panes", PANE_KEYS),
+    ("Look", APPEARANCE_KEYS),
 )
 LISTED = [key for _, section in SECTIONS for key in section]
 
 Sections = Sequence[tuple[str, Sequence[Binding]]]
-TWO_COLUMNS = 100
-Hint = tuple[str, str]  # a key, and a word for it
+TWO_COLUMNS = 100  # From this width, the help page has two columns.
+Hint = tuple[str, str]  # A hint is a key and a word for what it does.
 NEXT_LESSON = ("n", "next lesson")
 STEERING_HINTS = {
     "training": [("+/-", "rate"), ("[/]", "pace")],
@@ -152,7 +152,10 @@ def typing_line(pane: Pane, width: int) -> Text:
 
 
 def footer_line(workspace: Workspace, pane: Pane, width: int, *, is_blank: bool, is_folded: bool) -> Text:
-    """`is_blank`: an exercise has yet to be written. `is_folded`: the lesson has more text than shows."""
+    """Draw the keys that are of most use now.
+
+    `is_blank` means that an exercise is still unwritten, and `is_folded` that part of the lesson is hidden.
+    """
     word = "write it" if is_blank else pane.space()[0]
     own = [
         (key_name(key), key.description)
@@ -160,20 +163,22 @@ def footer_line(workspace: Workspace, pane: Pane, width: int, *, is_blank: bool,
         if key.show and pane.check_action(key.action.partition("(")[0], ())
     ]
     steering = STEERING_HINTS.get(workspace.state, []) if pane.ID == "train" else []
-    rest = [("M", "map")] * bool(workspace.experiment.lesson) + [("m", "text")] * is_folded
+    rest = [("M", "map")] if workspace.experiment.lesson else []
+    if is_folded:
+        rest.append(("m", "text"))
     rest += [("b", "presets"), ("f", "your file"), ("ctrl+p", "palette")]
     hints = list(dict.fromkeys([*_first_hints(workspace, word, is_blank), *steering, *own, *rest]))
-    last = [*[("n/p", "lesson")] * (NEXT_LESSON not in hints), ("?", "help"), ("q", "quit")]
-    return keys_line(hints, last, width)
+    lesson_keys = [] if NEXT_LESSON in hints else [("n/p", "lesson")]
+    return keys_line(hints, [*lesson_keys, ("?", "help"), ("q", "quit")], width)
 
 
 def _first_hints(workspace: Workspace, space_word: str, is_blank: bool) -> Iterator[Hint]:
-    lesson, standing = workspace.experiment.lesson, workspace.standing
-    if not space_word or (lesson and standing.result and not standing.record.to_do(lesson)):
+    lesson, state = workspace.experiment.lesson, workspace.lesson_state
+    if not space_word or (lesson and state.result and not state.record.to_do(lesson)):
         yield NEXT_LESSON
     if space_word:
         yield "space", space_word
     if workspace.config.get("model.code") and not is_blank:
         yield "E", "edit your code" if lesson and lesson.exercise else "edit the model"
-    if lesson and lesson.ask and standing.record.result:
+    if lesson and lesson.ask and state.record.result:
         yield "A", "answer"

@@ -1,4 +1,4 @@
-"""Running the playground, and leaving it with the run saved however it ends."""
+"""Start the playground, and make sure that the open run is saved however the playground ends."""
 
 import os
 import signal
@@ -20,20 +20,21 @@ from tui_app.playground.workspace import Workspace
 def launch(
     target: str | None, assignments: list[str], ascii_only: bool = False, trust_code: bool = False
 ) -> int:
-    """Open a preset, a TOML file, a run or a folder of runs or lessons. Returns the exit status."""
+    """Open a preset, a TOML file, a run, or a folder of runs or lessons. Return the exit status."""
     experiment, lessons = resolve(target, assignments)
-    if trust_code:  # this one alone: the playground asks about any other
+    if trust_code:  # This covers only the model that opens first. The playground asks about any other.
         trust(experiment.config.model)
     if not (os.isatty(0) and os.isatty(2)):
         raise UserError("The playground needs a terminal. To train without one: nplm-tui run PRESET")
     ascii_only = ascii_only or not sys.stderr.encoding.lower().startswith("utf")
     signals: list[int] = []
-    engine = Engine(runs_root := experiment.runs_root or RUNS)
+    runs_root = experiment.runs_root or RUNS
+    engine = Engine(runs_root)
     workspace = Workspace(engine, runs_root, experiment)
 
     def should_leave() -> bool:
         if terminal_is_gone():
-            signals.append(getattr(signal, "SIGHUP", signal.SIGTERM))  # Windows has no SIGHUP
+            signals.append(getattr(signal, "SIGHUP", signal.SIGTERM))  # Windows has no SIGHUP.
         return bool(signals)
 
     app = Playground(
@@ -42,7 +43,8 @@ def launch(
     with on_stop_signals(signals.append), engine:
         app.run()
     discard_dead_output()
-    workspace.poll()  # a run that was only just starting, or a last save that failed
+    # Collect the last events: a run may have just started, or its last save may have failed.
+    workspace.poll()
     if workspace.banner and workspace.banner.is_error:
         to_stderr(workspace.banner.text)
     if run_dir := workspace.last_trained:
@@ -51,5 +53,5 @@ def launch(
                 to_stderr(resume_hint(run_dir))
     status = STOPPED + signals[0] if signals else app.return_code or 0
     if engine.is_running:
-        os._exit(status)  # it was left in the middle of an import, which shutting down could trip over
+        os._exit(status)  # The engine is still inside an import, which a normal shutdown could break on.
     return status

@@ -36,7 +36,7 @@ def experiment_choices(lessons: Sequence[Lesson], load: Load) -> list[Choice]:
     choices = [
         Choice(
             p.name,
-            "(downloads) " * p.needs_download + p.description,
+            f"(downloads) {p.description}" if p.needs_download else p.description,
             partial(load_preset, p.name),
             p.purpose,
             p.time,
@@ -55,13 +55,13 @@ def experiments_menu(lessons: Sequence[Lesson], load: Load) -> Menu:
 
 
 def palette(press: Callable[[str], None], lessons: Sequence[Lesson], load: Load) -> Menu:
-    """Everything that has a key, and everything that can be opened."""
+    """Return the command palette, which lists every common key, preset and lesson."""
     commands = [Choice(key_name(k), k.description, partial(press, k.key.partition(",")[0])) for k in LISTED]
     return Menu("Commands", commands + experiment_choices(lessons, load))
 
 
 def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]) -> Menu:
-    """Unless it is fitted, the settings of the model, its tokens and its training stay."""
+    """Ask what a file holds. Every choice but fit keeps the model, tokenizer and training settings."""
 
     def choose(kind: str) -> None:
         values = {f"data.{name}": value for name, value in DataSettings().model_dump().items()}
@@ -71,9 +71,7 @@ def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]
             values |= DATA_KINDS[config.data.kind].reset_for_other_kinds
         use(Experiment(path.resolve().stem, config.with_values(values)))
 
-    kinds = ["text", "lines", "pairs"] if path.is_dir() else ["lines", "text", "pairs"]
-    if config.finetune:
-        kinds.insert(0, "labelled")
+    kinds = ["labelled", "lines", "text", "pairs"] if config.finetune else ["lines", "text", "pairs"]
     choices = [
         Choice("fit", "work it out, and find a model for it in a minute", partial(fit, path.resolve()))
     ]
@@ -81,21 +79,21 @@ def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]
     return Menu(
         f"What is in {path.resolve().name}?",
         choices,
-        "All but fit keep the present model's settings, and offer to train an open network further.",
+        "Every choice but fit keeps the current settings. If a run is open, you can also train it further.",
     )
 
 
 def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:
-    """For new data, while a trained run is open."""
+    """Ask whether new data should train a new model or fine-tune the open run."""
     values: dict[str, Any] = {"finetune.base": str(run.path.resolve())}
-    if (
-        trained := run.config()
-    ).data.kind == fresh.config.data.kind:  # or it might validate on what it has seen
+    trained = run.config()
+    if trained.data.kind == fresh.config.data.kind:
+        # With another split, the model might be validated on items that it was trained on.
         values |= {key: trained.get(key) for key in ("data.split", "data.fractions")}
     further = replace(fresh, config=fresh.config.with_values(values))
     choices = [
         Choice("a new model", "the same settings, with nothing learned yet", partial(load, fresh)),
-        Choice("this one, further", f"what {run.path.name} has learned is the start", partial(load, further)),
+        Choice("this one, further", f"start from the weights of {run.path.name}", partial(load, further)),
     ]
     return Menu(f"Which model should learn {fresh.name}?", choices, f"Either way, {run.path} is kept.")
 
@@ -111,13 +109,13 @@ def checkpoint_menu(workspace: Workspace) -> Menu:
     choices = [
         Choice(name, text, partial(workspace.prefer, checkpoint=name)) for name, text in meanings.items()
     ]
-    return Menu("Sample, score and look into which checkpoint?", choices, f"It is now {now}.")
+    return Menu("Sample, score and inspect which checkpoint?", choices, f"It is now {now}.")
 
 
 def restart_menu(workspace: Workspace) -> Menu | None:
-    """None unless settings were changed during the run, so that "again" could mean two things.
+    """Ask which settings a restart should use. Return None if there is only one answer.
 
-    It also could in a lesson that has reopened on the learner's attempt at its goal.
+    There are two if the settings were changed during the run, or if a lesson reopened the learner's own run.
     """
     history, experiment = workspace.history, workspace.experiment
     if history is None:

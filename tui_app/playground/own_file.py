@@ -1,4 +1,4 @@
-"""The user's model file: opening it in their editor, noticing that it changed, and asking before it runs."""
+"""The user's model file: edit it, notice when it changes, and ask for consent before its code runs."""
 
 import os
 import shlex
@@ -19,7 +19,7 @@ from engine.errors import UserError
 from engine.service.commands import Command
 from engine.user_code.consent import is_trusted, readable_copy, trust
 from engine.user_code.templates import template_names, write_template
-from tui_app.playground.dialogs import Choice, Menu, Question
+from tui_app.playground.dialogs import Choice, InputDialog, Menu
 from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.workspace import Workspace
 
@@ -27,9 +27,10 @@ USUAL_EDITORS = ("nano", "vi", "notepad")
 
 
 class OwnFile:
-    def __init__(self, app: App[None], workspace: Workspace, try_it: Callable[[], None]) -> None:
-        self._app, self._workspace, self._try_it = app, workspace, try_it
-        self._seen: tuple[Path, int | None] | None = None  # the file, and when it had last been written
+    def __init__(self, app: App[None], workspace: Workspace, start_run: Callable[[], None]) -> None:
+        self._app, self._workspace, self._start_run = app, workspace, start_run
+        # This is the file's `_stamp` when it was last seen.
+        self._seen: tuple[Path, int | None] | None = None
 
     @property
     def is_blank(self) -> bool:
@@ -39,14 +40,15 @@ class OwnFile:
         return self._workspace.next_code == unsolved(model.exercise)
 
     def tick(self, is_typing: bool) -> None:
-        """A dialog would swallow what is being typed, so it waits."""
+        """Ask for consent, or offer a run of a changed file. Both wait while the user types in a field."""
         workspace = self._workspace
         if not is_typing and (untrusted := workspace.untrusted):
             workspace.untrusted = None
             self._ask_consent(*untrusted)
         elif model := self._model:
             before, now = self._seen, _stamp(model.file)
-            has_changed = before and before != now and before[0] == model.file and now[1]
+            is_same_file = before is not None and before[0] == model.file
+            has_changed = is_same_file and before != now and now[1] is not None
             if has_changed and is_typing:
                 if not workspace.banner:
                     workspace.notify(
@@ -58,14 +60,14 @@ class OwnFile:
                 self._offer(model, is_own_edit=is_trusted(model))
 
     def edit(self) -> None:
-        """A built-in family is first written out as a file of the user's own."""
+        """Open the model's file in the editor. For a built-in family, first write such a file."""
         if model := self._model:
             if model.exercise:
                 hand_out(model.exercise, model.file)
             if not model.file.exists():
                 raise UserError(f"{model.file} is gone. The run's folder has a copy, model.py.")
-            # What users write over a text that they trust is their own. That text is the one in the file,
-            # which need not be the one in the settings.
+            # An edit counts as the user's own code if they trusted the file before the edit. The check
+            # reads the file itself, because its text may differ from the copy in the settings.
             is_own_edit = is_trusted(_with_file_text(model))
             self._open_in_editor(model.file)
             self._seen = _stamp(model.file)
@@ -79,7 +81,7 @@ class OwnFile:
         family = config.model.family if config.model.learns_by_gradient else template_names()[0]
         suggested = str(unused_path(f"my_{family}", ".py"))
         about = "It is a short, plain version, with sizes of its own. Your editor opens on it."
-        question = Question(
+        question = InputDialog(
             f"Write your own {family} as", suggested, lambda name: self._write(name, family), about
         )
         self._app.push_screen(question)
@@ -95,10 +97,11 @@ class OwnFile:
         config = self._workspace.config.with_values({"model.type": parse_value("model.type", str(file))})
         trust(config.model)
         self._workspace.set_aside(config)
-        self._workspace.requests.forget(Command)  # what they say is of the built-in model
-        self._app.call_later(self._app.simulate_key, "E")  # once this dialog has closed
+        self._workspace.requests.forget(Command)  # The answers so far describe the built-in model.
+        self._app.call_later(self._app.simulate_key, "E")  # This waits for the dialog to close.
 
     def _offer(self, model: OwnSettings, *, is_own_edit: bool) -> None:
+        """Offer to train the file as it now is, unless the open run already has that code."""
         workspace = self._workspace
         values = model.as_the_file_is_now()
         is_new = workspace.config.with_values(values).model != model
@@ -108,7 +111,7 @@ class OwnFile:
         workspace.take_edited_code(values)
         last = workspace.history or workspace.previous
         choices = [
-            Choice("train it", "as a new run" + ", drawn over the last" * bool(last), self._train),
+            Choice("train it", "as a new run, drawn over the last" if last else "as a new run", self._train),
             Choice("not now", "x starts it later", lambda: None),
         ]
         heading = f"{model.file_name} has changed" if is_new else f"Train {model.file_name}?"
@@ -118,26 +121,26 @@ class OwnFile:
             f"{last.run.path} is kept." if last else "Each run keeps the code that it began with.",
         ]
         if not (is_own_edit or is_trusted(workspace.next_config.model)):
-            choices.reverse()  # the usual answer must not be a yes to someone else's code
+            choices.reverse()  # The default answer must not be a yes to someone else's code.
             about.insert(0, "You have not agreed to run this code, which could do anything that you can.")
         self._app.push_screen(Menu(heading, choices, " ".join(about)), lambda _: self._catch_up())
 
     def _catch_up(self) -> None:
-        """The answer to an offer is about the file as it is by then, however often it was saved meanwhile."""
+        """Read the file again if it was saved while the offer was on screen."""
         if (model := self._model) and (now := _stamp(model.file)) != self._seen:
-            with suppress(UserError, OSError):  # the next tick says what is wrong with it
+            with suppress(UserError, OSError):  # The next tick reports a broken file.
                 self._workspace.take_edited_code(model.as_the_file_is_now())
                 self._seen = now
 
     def _train(self) -> None:
         self._catch_up()
         trust(self._workspace.next_config.model)
-        self._try_it()
+        self._start_run()
 
     def _ask_consent(self, model: OwnSettings, was_training: bool) -> None:
         def agree() -> None:
             trust(model)
-            self._workspace.requests.forget(Command)  # so that the panes ask again
+            self._workspace.requests.forget(Command)  # The panes will then ask the engine again.
             if was_training:
                 self._workspace.train()
 
@@ -154,15 +157,16 @@ class OwnFile:
         self._app.push_screen(Menu(f"Run the Python code of {model.title}?", choices, about))
 
     def _open_in_editor(self, file: Path) -> None:
-        """Training goes on meanwhile, on its own thread."""
-        command, failure = [*editor_command(), str(file.absolute())], None
+        """Hand the terminal to the editor until it closes. Training goes on, in its own thread."""
+        command = [*editor_command(), str(file.absolute())]
+        failure = None
         try:
             with self._app.suspend():
-                try:  # Textual would not take the terminal back after an exception
+                try:  # Textual would not take the terminal back after an exception.
                     subprocess.run(command, check=False)
                 except OSError as error:
                     failure = error
-        except SuspendNotSupported:  # there is no terminal to hand over
+        except SuspendNotSupported:  # There is no terminal to hand over.
             subprocess.run(command, check=False)
         if failure:
             raise UserError(f"The editor {command[0]} did not start: {failure.strerror}. Set $EDITOR.")
@@ -182,12 +186,15 @@ def editor_command() -> list[str]:
 
 
 def _with_file_text(model: OwnSettings) -> OwnSettings:
-    """The settings with the text that the file has now, even if that is not valid Python."""
+    """Return the settings with the file's current text, even if that is not valid Python."""
     return model.model_copy(update={"code": read_attempt(model.file)})
 
 
 def _stamp(file: Path) -> tuple[Path, int | None]:
-    """None while it is missing or empty, as it may be half way through a save."""
+    """Return the file and a number that changes with each save.
+
+    The number is None while the file is missing or empty, as it may be half way through a save.
+    """
     with suppress(OSError):
         if (stat := file.stat()).st_size:
             return file, stat.st_mtime_ns + stat.st_size

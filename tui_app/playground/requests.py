@@ -1,4 +1,4 @@
-"""What the panes have asked of the engine, and the answers so far. There is one request of each kind."""
+"""The panes' requests to the engine, and the answers so far. Only the latest of each command is kept."""
 
 import time
 from dataclasses import dataclass, field
@@ -11,17 +11,18 @@ from engine.service.thread import Engine
 
 Answer = TypeVar("Answer", bound=Event)
 Asked = TypeVar("Asked", bound=Command)
-LEAST_REST, LONGEST_REST = 0.3, 10  # seconds between repeats of a request that follows training
-REST_PER_SECOND_OF_WORK = 8
-BACKGROUND_RESTS = 2  # for a pane that is in view, but not in focus
+# While a run trains, a request is repeated only after a delay, so that training keeps most of the time.
+MIN_DELAY, MAX_DELAY = 0.3, 10  # seconds
+DELAY_PER_SECOND_OF_WORK = 8
+BACKGROUND_FACTOR = 2  # A pane that is in view but not in focus waits this many times as long.
 
 
 @dataclass
 class Request:
     command: Command
-    step: int  # the run's, when it was asked
-    id: int | None  # while it is under way
-    answers: dict[type[Event], Event]  # the latest of each type
+    step: int  # The run was at this step when the request was made.
+    id: int | None  # This is None once the request has ended or was cancelled.
+    answers: dict[type[Event], Event]  # Only the latest event of each type is kept.
     started: float = field(default_factory=time.monotonic)
     ended: float = 0.0
 
@@ -29,11 +30,11 @@ class Request:
 class Requests:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.must_rest = True  # only a run that is moving has to be spared
+        self.is_throttled = True  # Delays are needed only while a run trains.
         self._requests: dict[type[Command], Request] = {}
 
     def start(self, command: Command, step: int = 0) -> None:
-        """The answers to the one before it stay until there are new ones."""
+        """Send the command. The previous request's answers stay on screen until new ones arrive."""
         before = self._requests.get(type(command))
         answers = (
             {kind: event for kind, event in before.answers.items() if kind is not Failed} if before else {}
@@ -41,14 +42,14 @@ class Requests:
         self._requests[type(command)] = Request(command, step, self._engine.send(command), answers)
 
     def keep_fresh(self, command: Command, step: int = 0, *, is_background: bool = False) -> None:
-        """Start it unless its answer is at hand. As steps go by it is repeated, sparingly."""
+        """Send the command unless its answer is up to date. During training, repeat it only after a delay."""
         last = self._requests.get(type(command))
         if last and last.id:
             return
-        if last and last.command == command and (self.must_rest or last.step == step):
-            rest = max(LEAST_REST, min(LONGEST_REST, REST_PER_SECOND_OF_WORK * (last.ended - last.started)))
-            rest *= BACKGROUND_RESTS if is_background else 1
-            if last.step == step or time.monotonic() < last.ended + rest:
+        if last and last.command == command and (self.is_throttled or last.step == step):
+            delay = max(MIN_DELAY, min(MAX_DELAY, DELAY_PER_SECOND_OF_WORK * (last.ended - last.started)))
+            delay *= BACKGROUND_FACTOR if is_background else 1
+            if last.step == step or time.monotonic() < last.ended + delay:
                 return
         self.start(command, step)
 
@@ -58,7 +59,7 @@ class Requests:
             request.id = None
 
     def forget(self, kind: type[Command]) -> None:
-        """With all its subclasses."""
+        """Cancel the requests of this class and its subclasses, and drop their answers."""
         for each in [each for each in self._requests if issubclass(each, kind)]:
             self.cancel(each)
             del self._requests[each]
@@ -71,11 +72,11 @@ class Requests:
         return kind in self._requests and self._requests[kind].id is not None
 
     def asked(self, command: Command) -> bool:
-        """Whether the latest request of its kind was this very one."""
+        """Say whether the latest request of this class was equal to this command."""
         return type(command) in self._requests and self._requests[type(command)].command == command
 
     def completed(self, kind: type[Asked]) -> Asked | None:
-        """The latest request of this kind, if it ran to its end."""
+        """Return the latest command of this class, if it ended without an error."""
         request = self._requests.get(kind)
         has_ended = request and request.ended and Failed not in request.answers
         return request.command if request and has_ended and isinstance(request.command, kind) else None
@@ -89,7 +90,7 @@ class Requests:
         return next((answer for answer in answers if isinstance(answer, kind)), None)
 
     def receive(self, reply: Reply) -> None:
-        """A reply to a request that was cancelled or replaced is dropped."""
+        """Store a reply with its request. If the request was cancelled or replaced, the reply is dropped."""
         for request in (each for each in self._requests.values() if each.id == reply.id):
             if isinstance(reply.event, Failed):
                 request.answers.clear()

@@ -1,4 +1,4 @@
-"""The playground's one screen: which pane and lesson show, and what the common keys do."""
+"""The main screen. It decides which pane and lesson are shown, and carries out the common keys."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,35 +41,39 @@ class MainScreen(Screen[None]):
         self.panes = {kind.ID: kind(workspace, self.show) for kind in keys.PANES}
         self.board = Board(workspace, self.panes, lambda: self.reading)
         self.course = Course(self, workspace, lessons)
-        self.lesson_index = -1  # where n and p go on from
-        self.reading = True  # the whole lesson shows, at the pane's expense
+        self.lesson_index = -1  # The keys n and p step from this lesson.
+        self.reading = True  # While this is true, the whole lesson shows and the pane is smaller.
         self._experiment: Experiment | None = None
-        self._own_lr: float | None = None  # one that is not round, for + and - to come back to
+        # The keys + and - also stop at this rate, which is not a round one.
+        self._unrounded_lr: float | None = None
 
     def compose(self) -> ComposeResult:
         workspace = self.workspace
         self.own_file = OwnFile(self.app, workspace, self._try_own_code)
-        self.frame = [
-            title := Drawing(self._paint_title, id="title"),
-            lesson := Drawing(self._paint_lesson, id="lesson", classes="fit"),
-            tabs := Drawing(lambda w, _: [chrome.tabs_line(self.tabs, self.pane.ID, w)], id="tabs"),
-            banner := Drawing(lambda w, _: chrome.banner_lines(workspace, w), id="banner", classes="fit"),
-            status := Drawing(lambda w, _: [chrome.status_line(workspace, w)], id="status"),
-            footer := Drawing(self._paint_keys, id="keys"),
+        above = [
+            Drawing(self._paint_title, id="title"),
+            Drawing(self._paint_lesson, id="lesson", classes="fit"),
+            Drawing(lambda width, _: [chrome.tabs_line(self.tabs, self.pane.ID, width)], id="tabs"),
         ]
-        yield from (title, lesson, tabs, self.board, banner, status, footer)
+        below = [
+            Drawing(lambda width, _: chrome.banner_lines(workspace, width), id="banner", classes="fit"),
+            Drawing(lambda width, _: [chrome.status_line(workspace, width)], id="status"),
+            Drawing(self._paint_keys, id="keys"),
+        ]
+        self.frame = above + below
+        yield from (*above, self.board, *below)
 
     def on_mount(self) -> None:
         self.load(self.workspace.experiment)
 
     def on_resize(self) -> None:
         self.board.rearrange()
-        for drawing in self.drawings(everything=True):  # also behind a dialog, where nothing else redraws
+        for drawing in self.drawings(everything=True):  # Behind a dialog, nothing else would repaint them.
             drawing.repaint()
 
     @property
     def pane(self) -> Pane:
-        """The one in focus."""
+        """The pane in focus."""
         return self.board.pane
 
     @property
@@ -84,26 +88,26 @@ class MainScreen(Screen[None]):
 
     def show(self, pane_id: str) -> None:
         if self._experiment is not self.workspace.experiment:
-            self._experiment, self._own_lr = self.workspace.experiment, None
+            self._experiment, self._unrounded_lr = self.workspace.experiment, None
             if self._experiment.lesson in self.lessons:
                 self.lesson_index = self.lessons.index(self._experiment.lesson)
             self.board.reset()
             self.course.begin()
             for pane in self.panes.values():
-                pane.begin()
+                pane.reset()
         self.reading, self.workspace.typed_config = False, None
-        self.board.turn_to(self.panes[pane_id])
+        self.board.focus_pane(self.panes[pane_id])
         self.set_focus(self.pane, scroll_visible=False)
-        self.pane.arrive()
+        self.pane.selected()
 
     def tick(self) -> bool:
-        """Each pane in view asks for what it needs. True if that changed the picture."""
+        """Let each pane in view ask the engine for what it needs. Return whether to redraw."""
         self.board.rearrange()
         changes = [each.tick() for each in self.board.in_view if isinstance(each, Pane)]
         return self.course.tick() or any(changes)
 
     def drawings(self, *, everything: bool) -> list[Drawing]:
-        """Those in view; or, to answer a key sooner, without the other panes'."""
+        """Return the drawings in view. Without `everything`, leave out the panes that are not in focus."""
         board = self.board
         shown = [each for each in board.in_view if everything or each in (self.pane, board.sidebar)]
         inner = (drawing for each in shown for drawing in each.walk_children(Drawing, with_self=True))
@@ -119,9 +123,9 @@ class MainScreen(Screen[None]):
     def action_stop(self) -> None:
         self.app.push_screen(menus.stop_menu(self.workspace))
 
-    def action_summon(self, pane_id: str) -> None:
+    def action_activate(self, pane_id: str) -> None:
         self.show(pane_id)
-        self.pane.summon()
+        self.pane.activate()
 
     def action_cycle(self, direction: int) -> None:
         if isinstance(self.focused, Field):
@@ -161,10 +165,14 @@ class MainScreen(Screen[None]):
         self.reading = not self.reading
 
     def action_lesson(self, direction: int) -> None:
-        away = self.workspace.experiment.lesson not in self.lessons
-        index = max(0, self.lesson_index) if away and direction < 0 else self.lesson_index + direction
+        is_outside_course = self.workspace.experiment.lesson not in self.lessons
+        index = (
+            max(0, self.lesson_index)
+            if is_outside_course and direction < 0
+            else self.lesson_index + direction
+        )
         if 0 <= index < len(self.lessons):
-            self.lesson_index = index  # so that a broken lesson can be stepped over
+            self.lesson_index = index  # Setting this first lets the user step past a broken lesson.
             self._go_to(from_lesson(self.lessons[index]))
         elif index < 0:
             self.workspace.notify("This is the first lesson.")
@@ -194,7 +202,7 @@ class MainScreen(Screen[None]):
         def fit(path: Path) -> None:
             self.load(Experiment(path.stem, validated({"data": {"source": str(path)}})))
             self.show("fit")
-            self.query_one(FitPane).take(path)
+            self.query_one(FitPane).fit_file(path)
 
         def ask_kind(path: Path) -> None:
             self.app.push_screen(menus.kind_menu(path, self.workspace.config, ask_start, fit))
@@ -225,10 +233,10 @@ class MainScreen(Screen[None]):
             raise UserError("A table of counts has no learning rate.")
         now = config.train.lr
         if next_round(next_round(now, 1), -1) != now:
-            self._own_lr = now
+            self._unrounded_lr = now
         lr = next_round(now, direction)
-        if self._own_lr and min(now, lr) < self._own_lr < max(now, lr):
-            lr = self._own_lr
+        if self._unrounded_lr and min(now, lr) < self._unrounded_lr < max(now, lr):
+            lr = self._unrounded_lr
         self.workspace.notify(f"The learning rate is now {lr:g}.")
         self.workspace.edit({"train.lr": lr})
 
@@ -280,7 +288,7 @@ class MainScreen(Screen[None]):
         home = self.panes[self.pane.home]
         if isinstance(home, ProbePane):
             self.workspace.set_aside(self.workspace.config)
-            self.action_summon(home.ID)
+            self.action_activate(home.ID)
         else:
             self.workspace.start()
             self.show("train")
@@ -293,12 +301,15 @@ class MainScreen(Screen[None]):
     def _paint_lesson(self, width: int, screen_height: int) -> Lines:
         if self.board.has_sidebar:
             return []
-        lines = chrome.lesson_lines(self.workspace, width, whole=self.reading, airy=screen_height >= 30)
+        lines = chrome.lesson_lines(self.workspace, width, whole=self.reading, spaced=screen_height >= 30)
         return lines[: max(0, screen_height - 8 if self.reading else screen_height // 6)]
 
     def _paint_keys(self, width: int, _: int) -> Lines:
         if isinstance(self.focused, Field):
             return [keys.typing_line(self.pane, width)]
-        can_fold = self.workspace.experiment.lesson and (self.board.has_borders or not self.board.has_sidebar)
-        is_folded, is_blank = bool(can_fold) and not self.reading, self.own_file.is_blank
+        can_fold = self.workspace.experiment.lesson and (
+            self.board.is_dashboard or not self.board.has_sidebar
+        )
+        is_folded = bool(can_fold) and not self.reading
+        is_blank = self.own_file.is_blank
         return [keys.footer_line(self.workspace, self.pane, width, is_blank=is_blank, is_folded=is_folded)]

@@ -1,4 +1,4 @@
-"""The terminal, which may go away at any moment."""
+"""A terminal driver that survives a hang-up, stray bytes, and escape sequences inside a paste."""
 
 import codecs
 import os
@@ -13,19 +13,19 @@ from textual.driver import Driver
 from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
-# What a terminal sends around a paste.
+# A terminal sends these markers before and after a paste.
 START, END = "\x1b[200~", "\x1b[201~"
 POLL_SECONDS = 0.1
 READ_BYTES = 1 << 16
 
 
 class PasteParser(XTermParser):
-    """Textual's parser reads an escape sequence inside a paste as keys, so it is given none."""
+    """A parser that spells out the escape bytes in a paste, which Textual's would read as keys."""
 
     def __init__(self, debug: bool = False) -> None:
         super().__init__(debug)
-        self._latest = ""  # the last few characters: a marker may be split between two reads
-        self._pasted: list[str] | None = None  # None outside a paste
+        self._latest = ""  # The last few characters are kept, since a marker may span two reads.
+        self._pasted: list[str] | None = None  # This is None outside a paste.
 
     def feed(self, data: str) -> Iterator[Message]:
         for position, character in enumerate(data):
@@ -35,18 +35,18 @@ class PasteParser(XTermParser):
                 yield from super().feed(character)
                 continue
             self._pasted.append(character)
-            if self._latest == END and not _goes_on(data[position + 1 :]):
+            if self._latest == END and not _paste_continues(data[position + 1 :]):
                 text, self._pasted = "".join(self._pasted).removesuffix(END), None
                 yield from super().feed(text.replace("\x1b", "\\x1b") + END)
 
 
-def _goes_on(rest: str) -> bool:
-    """A second end with no start before it shows that the first was part of the pasted text."""
+def _paste_continues(rest: str) -> bool:
+    """Say whether another end marker comes before any start marker. If so, this one was pasted text."""
     return END in rest.partition(START)[0]
 
 
 class ForgivingOutput:
-    """An error would end Textual's writer thread, and the app would then block on that thread's queue."""
+    """Output that ignores errors. An error would end Textual's writer thread, and the app would hang."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
@@ -69,31 +69,30 @@ class SturdyDriver(LinuxDriver):
         self._file = ForgivingOutput(sys.__stderr__)  # type: ignore[arg-type, assignment]
 
     def resume_application_mode(self) -> None:
-        """A hang-up comes with SIGCONT, on which Textual would start a second input thread."""
+        """Do nothing after a hang-up, whose SIGCONT would make Textual start a second input thread."""
         if os.isatty(self.fileno):
             super().resume_application_mode()
 
     def run_input_thread(self) -> None:
         parser = PasteParser()
-        decoder = codecs.getincrementaldecoder("utf-8")("ignore")  # stray bytes, as after a tmux reattach
-        with suppress(OSError):  # the app sees for itself that the terminal is gone
+        decoder = codecs.getincrementaldecoder("utf-8")("ignore")  # A tmux reattach can send stray bytes.
+        with suppress(OSError):  # The app notices by itself that the terminal is gone.
             while not self.exit_event.is_set():
                 if select.select([self.fileno], [], [], POLL_SECONDS)[0]:
                     if not (data := os.read(self.fileno, READ_BYTES)):
                         return
                     for message in parser.feed(decoder.decode(data)):
                         self.process_message(message)
-                for message in parser.tick():  # an escape that nothing followed is the key of that name
+                for message in parser.tick():  # An escape byte with nothing after it is the Esc key.
                     self.process_message(message)
 
 
 def terminal_is_gone() -> bool:
-    """A terminal that has hung up no longer answers as one."""
     return not os.isatty(0)
 
 
 def discard_dead_output() -> None:
-    """So that neither a last message nor Python's final flush fails on a dead terminal."""
+    """Send a dead terminal's output to the null device, so that Python's final flush cannot fail."""
     for descriptor in (1, 2):
         try:
             os.write(descriptor, b"")
@@ -102,11 +101,11 @@ def discard_dead_output() -> None:
 
 
 def sturdy_driver() -> type[Driver] | None:
-    """None leaves the choice to Textual."""
+    """Return the driver for this platform, or None to let Textual choose one."""
     if sys.platform == "win32":
         from textual.drivers import win32
 
-        win32.XTermParser = PasteParser  # its input thread offers no other way to choose one
+        win32.XTermParser = PasteParser  # Its input thread offers no other way to choose a parser.
         return None
 
     return SturdyDriver

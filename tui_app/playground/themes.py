@@ -12,8 +12,9 @@ from tui_app.text import one_line, to_ascii
 def _theme(
     name: str, background: str, foreground: str, faint: str, named: str
 ) -> tuple[Theme, TerminalTheme]:
-    """`named` gives the terminal's colours from black to cyan. Black serves as the shade behind a bar."""
-    shade, red, green, yellow, blue, magenta, _ = colours = named.split()
+    """Build a theme. `named` lists the terminal's colours from black to cyan; black is the panels' shade."""
+    colours = named.split()
+    shade, red, green, yellow, blue, magenta, _ = colours
     theme = Theme(
         name,
         primary=blue,
@@ -48,7 +49,7 @@ class AsciiFilter(LineFilter):
 
 
 class ControlsFilter(LineFilter):
-    """Spells out the control characters that a painter let through. The line keeps its width."""
+    """A filter that spells out any control characters in a line, and keeps the line's width."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         spelled = [Segment(one_line(text), style) for text, style, _ in segments]

@@ -1,4 +1,4 @@
-"""Stepping a setting's value up and down, and showing it."""
+"""Helpers for the settings form: which settings it lists, and how it shows, parses and steps a value."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from engine.config.files import parse_value
 from engine.errors import UserError
 from tui_app.text import one_line
 
-LENGTH = "train.steps"  # the row that stands for epochs and minutes too
+LENGTH = "train.steps"  # In the form, this row also stands for train.epochs and train.minutes.
 GROUPS = {
     "train": "Training",
     "model": "Model",
@@ -30,14 +30,14 @@ UNITS = {
 
 
 def next_round(value: float, direction: int, multiples: tuple[int, ...] = (1, 3)) -> float:
-    """The nearest round number above or below a positive value: 0.1, 0.3, 1, 3 and so on."""
+    """Return the nearest round number above or below a positive value: 0.1, 0.3, 1, 3 and so on."""
     decade = math.floor(math.log10(value))
-    rungs = [float(f"{m}e{d}") for d in range(decade - 1, decade + 2) for m in multiples][::direction]
-    return next((rung for rung in rungs if (rung - value) * direction > 0 and 0 < rung < math.inf), value)
+    nearby = [float(f"{m}e{d}") for d in range(decade - 1, decade + 2) for m in multiples][::direction]
+    return next((each for each in nearby if (each - value) * direction > 0 and 0 < each < math.inf), value)
 
 
 def neighbour(setting: Setting, value: Any, direction: int) -> Any:
-    """The next choice, or a larger or smaller number. Text and lists have no neighbours."""
+    """Return the next choice, or a larger or smaller number. Text and lists are returned unchanged."""
     if setting.choices:
         choices = (*setting.choices, None) if setting.optional else setting.choices
         return choices[(choices.index(value) + direction) % len(choices)] if value in choices else choices[0]
@@ -49,7 +49,7 @@ def neighbour(setting: Setting, value: Any, direction: int) -> Any:
 
 
 def shown(config: Config, key: str) -> str:
-    """An unset value is shown as what it comes to, where that is known."""
+    """Format a setting's value. An unset one shows its effective value in brackets, if that is known."""
     if key == LENGTH:
         return how_long(config)
     value = config.get(key)
@@ -62,28 +62,28 @@ def shown(config: Config, key: str) -> str:
 
 
 def how_long(config: Config) -> str:
-    """Steps, epochs and minutes are one question."""
+    """Describe the length of training, in whichever of minutes, epochs and steps is set."""
     train = config.train
     lengths = {"minute": train.minutes, "epoch": train.epochs, "step": train.steps}
     unit, amount = next((unit, amount) for unit, amount in lengths.items() if amount)
-    return f"{amount:,.12g} {unit}{'s' * (amount != 1)}"
+    return f"{amount:,.12g} {unit}{'' if amount == 1 else 's'}"
 
 
 def parse_length(text: str) -> dict[str, Any]:
-    """A number of steps, or a number and its unit: 3 epochs, 2 min, 30 s, 1 h."""
+    """Parse a number of steps, or a number and its unit: 3 epochs, 2 min, 30 s, 1 h."""
     match = re.fullmatch(r"(.*?[\d.])\s*([a-z]*)", text.strip().lower().replace(",", ""))
     number, unit = match.groups() if match else (text, "")
     key, factor = next(
         (found for name, found in UNITS.items() if name.startswith(unit.rstrip(".")) and unit), (LENGTH, 0)
     )
     if unit and not factor:
-        raise UserError(f"{unit} is no unit of length. Write 5000 steps, 3 epochs or 2 minutes.")
+        raise UserError(f"{unit} is not a unit of length. Write 5000 steps, 3 epochs or 2 minutes.")
     value = parse_value(key, number)
     return {key: value * factor if key == "train.minutes" and isinstance(value, float) else value}
 
 
 def form_keys(config: Config) -> list[str]:
-    """The settings that have an effect, by group."""
+    """Return the settings that have an effect, sorted by group."""
     keys = [key for key in config.settings if config.uses(key) or key == "finetune.base"]
     return sorted(
         set(keys) - {"train.epochs", "train.minutes"},
@@ -92,7 +92,7 @@ def form_keys(config: Config) -> list[str]:
 
 
 def leading_keys(config: Config, original: Config, named: Collection[str]) -> list[str]:
-    """The few that matter most for this model, and any that were edited or that a lesson names."""
+    """Return the settings that stay unfolded: the main ones, any that were edited, and any in `named`."""
     settings = config.settings
 
     def leads(key: str) -> bool:
@@ -107,7 +107,7 @@ def section_of(key: str) -> str:
 
 
 def assignments_in(text: str, option: str, default: str) -> tuple[list[str], str]:
-    """Each key=value of a line, and apart from them the value of `option`. A value may hold spaces."""
+    """Split a line into key=value pairs, and take out the value of `option`. A value may hold spaces."""
     parts, prefix = re.split(r"\s+(?=[\w.]+=)", text.strip()), f"{option}="
     value = next((part.removeprefix(prefix) for part in parts if part.startswith(prefix)), default)
     return [part for part in parts if part and not part.startswith(prefix)], value

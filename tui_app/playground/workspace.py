@@ -1,4 +1,4 @@
-"""What the playground is looking at: the settings, the open run and its state. Panes only draw this."""
+"""The playground's state: the settings, the open run and its status. The panes draw this state."""
 
 import math
 import time
@@ -23,10 +23,10 @@ from engine.user_code.consent import trust_if_named
 from tui_app.playground.experiments import Experiment
 from tui_app.playground.kinds import DATA_KINDS, DataKind
 from tui_app.playground.requests import Requests
-from tui_app.playground.views.lesson import Standing
+from tui_app.playground.views.lesson import LessonState
 
 BANNER_SECONDS = 7
-BRIEF_SECONDS = 0.3
+BRIEF_SECONDS = 0.3  # Work that ends sooner than this is never shown, because it would only flicker.
 
 
 @dataclass(frozen=True)
@@ -37,39 +37,41 @@ class Banner:
 
 
 class Workspace:
-    """The engine owns the run's state. This holds its last word, and the commands it has yet to answer."""
+    """The engine owns the run. This class holds its latest report, and the commands still to be answered."""
 
     def __init__(self, engine: Engine, runs_root: Path, experiment: Experiment) -> None:
         self.engine, self.runs_root = engine, runs_root
         self.requests = Requests(engine)
         self.experiment = experiment
-        self.config = experiment.config  # what the form shows, and the next run gets
-        self.typed_config: Config | None = None  # the same, with a value that is still being typed
+        self.config = experiment.config  # The form shows these settings, and the next run gets them.
+        self.typed_config: Config | None = None  # These also have the value that is still being typed.
         self.history: RunHistory | None = None
-        self.previous: RunHistory | None = None  # the run before it, which stays on the chart
-        self.edited_code: dict[str, Any] = {}  # the user's model as its file now has it, for the next run
-        self.untrusted: tuple[OwnSettings, bool] | None = None  # to ask about; and whether to train it
+        self.previous: RunHistory | None = None  # The previous run stays on the chart.
+        self.edited_code: dict[str, Any] = {}  # These values bring the edited model file into the next run.
+        # This is a model that awaits consent, and whether to train it once the user agrees.
+        self.untrusted: tuple[OwnSettings, bool] | None = None
         self.progress: events.Progress | None = None
         self.banner: Banner | None = None
-        self.standing = Standing()
+        self.lesson_state = LessonState()
         self.preferences = commands.Prefer()
         self.last_trained: Path | None = None
         self.run_state = RunState()
         self._unanswered: dict[int, commands.Steering] = {}
         self._steering_ids: set[int] = set()
-        self._switched_at = 0  # replies with a lower id are about a run that has been left
-        self._working: tuple[events.Working, float] | None = None  # and since when
-        self._said: set[str] = set()  # notes that would otherwise come with every request
+        self._switched_at = 0  # Replies with a lower id are about an earlier run.
+        # This is the engine's work, and when it began.
+        self._working: tuple[events.Working, float] | None = None
+        self._shown_notes: set[str] = set()  # These notes have been shown. Each request would repeat them.
 
     @property
     def training(self) -> bool:
-        """By this process, once the engine has caught up."""
+        """Whether this process is training, counting the commands that the engine has yet to answer."""
         asked = (command.leaves_it_training for command in reversed(self._unanswered.values()))
         return next((each for each in asked if each is not None), self.run_state.is_training)
 
     @property
     def state(self) -> str:
-        """ready, starting, training, following, paused, finished or diverged."""
+        """One of ready, starting, training, following (another process), paused, finished and diverged."""
         if self.history is None:
             return "starting" if self.training else "ready"
         if self.training:
@@ -92,7 +94,7 @@ class Workspace:
 
     @property
     def activity(self) -> events.Working | None:
-        """What the engine is busy with, unless that is so brief that it would only flicker."""
+        """What the engine is busy with, once that has lasted long enough to show."""
         busy = self.training or self.requests.busy
         lasting = self._working and time.monotonic() > self._working[1] + BRIEF_SECONDS
         return self._working[0] if self._working and busy and lasting else None
@@ -103,22 +105,22 @@ class Workspace:
 
     @property
     def lr(self) -> float:
-        """The learning rate of the next step, schedule and all."""
+        """The learning rate of the next step, after the schedule is applied."""
         return learning_rate(self.config.train, min(self.step, self.config.train.steps - 1))
 
     @property
     def next_config(self) -> Config:
-        """That of a new run."""
+        """The settings that a new run would get."""
         return self._with_edited_code(self.config)
 
     @property
     def next_code(self) -> str | None:
-        """Its model.code, without the cost of building it."""
+        """The `model.code` of `next_config`, which is too slow to build at every tick."""
         code: str | None = self.edited_code.get("model.code", self.config.get("model.code"))
         return code
 
     def notify(self, text: str, *, is_error: bool = False, stays: bool = False) -> None:
-        """An error always stays, until the next key."""
+        """Show a message for a few seconds. With `is_error` or `stays`, show it until the next key."""
         self.banner = Banner(
             text, is_error, time.monotonic() + (math.inf if is_error or stays else BANNER_SECONDS)
         )
@@ -126,7 +128,8 @@ class Workspace:
     def load(self, experiment: Experiment) -> None:
         history = RunHistory(RunFolder.open(experiment.run_dir)) if experiment.run_dir else None
         self.requests.forget(commands.Command)
-        self.experiment, self.config, lesson = experiment, experiment.config, experiment.lesson
+        self.experiment, self.config = experiment, experiment.config
+        lesson = experiment.lesson
         self.prefer(
             steps_per_second=lesson and lesson.pace, checkpoint=lesson.checkpoint if lesson else "auto"
         )
@@ -134,8 +137,9 @@ class Workspace:
         self.previous, self.edited_code = None, {}
 
     def look_at(self, history: RunHistory | None) -> None:
-        """Leave the open run, which the engine saves, for this one."""
-        if history or self._has_run:  # any command has the engine import torch, which slows the first frame
+        """Switch to this run, or to none. The engine saves the run that was open."""
+        # Any command makes the engine import torch, which would delay the first frame.
+        if history or self._has_run:
             self._steer(commands.Open(history.run.path if history else None))
         self._show_run(history)
 
@@ -147,20 +151,20 @@ class Workspace:
             self.engine.send(self.preferences)
 
     def start(self, config: Config | None = None, *, paused: bool = False) -> None:
-        self._leave_for(config or self.config)
+        self._prepare_next_run(config or self.config)
         self._steer(commands.Start(self.config, self._run_name, paused))
         self._show_run(None)
 
     def set_aside(self, config: Config) -> None:
-        """Leave the open run for these settings, which space will start."""
-        self._leave_for(config)
+        """Close the open run and take these settings. The space key will start a run with them."""
+        self._prepare_next_run(config)
         self.look_at(None)
 
     def take_edited_code(self, values: dict[str, Any]) -> None:
-        """An open run keeps the code that it has."""
+        """Keep the edited code for the next run. An open run keeps the code that it started with."""
         self.edited_code = values
         if not self._has_run:
-            self._leave_for(self.config)
+            self._prepare_next_run(self.config)
 
     def pause(self) -> None:
         self._steer(commands.Pause())
@@ -182,7 +186,7 @@ class Workspace:
         self._steer(commands.Train(steps))
 
     def train_further(self, minutes: float | None = None) -> None:
-        """By half as many steps again, or by as many as fit in that time."""
+        """Extend the run by half of its steps, or by as many steps as fit in `minutes`."""
         history = self.require_run()
         self.require_control()
         if not history.config.model.learns_by_gradient:
@@ -201,7 +205,7 @@ class Workspace:
         )
 
     def needs_new_run(self, values: dict[str, Any]) -> bool:
-        """Whether `edit` would leave the open run."""
+        """Say whether changing these settings needs a new run."""
         keys = [key for key in values if not key.startswith("probe.")]
         if not keys or not self._has_run:
             return False
@@ -214,7 +218,7 @@ class Workspace:
         return any(when_it_changes(key) != "live" for key in keys)
 
     def edit(self, values: dict[str, Any]) -> None:
-        """Change settings: in the open run where that is safe, otherwise for a new one."""
+        """Change settings in the open run if that is safe, and otherwise for a new run."""
         values = {key: value for key, value in values.items() if value != self.config.get(key)}
         self.config = self.config.with_values(values)
         trust_if_named(values, self.config.model)
@@ -237,24 +241,24 @@ class Workspace:
         return self.history
 
     def poll(self) -> bool:
-        """Take in the engine's events and the run's files, and say whether there is anything new to draw."""
+        """Read the engine's events and the run's files. Return whether there is anything new to draw."""
         drained = self.engine.drain()
         changed = bool(drained)
-        self.requests.must_rest = self.state in ("training", "following")
+        self.requests.is_throttled = self.state in ("training", "following")
         if self.banner and time.monotonic() > self.banner.until:
             self.banner, changed = None, True
         try:
             for reply in drained:
                 self._receive(reply)
-            if self.previous and self.previous.status.status == "training":  # it has yet to be saved
+            if self.previous and self.previous.status.status == "training":  # Its last save is still to come.
                 with suppress(UserError, OSError):
                     self.previous.refresh()
             if self.history and self.history.refresh():
                 changed = True
                 if self.state == "following":
                     self._take_run_settings(self.history)
-        except (UserError, OSError) as error:  # the folder was deleted or damaged under us
-            if self.training:  # or moved: the engine is about to say which
+        except (UserError, OSError) as error:  # The run's folder was deleted, damaged or moved.
+            if self.training:  # The engine is about to report what happened.
                 return changed
             self.look_at(None)
             if not (self.banner and self.banner.is_error):
@@ -268,7 +272,7 @@ class Workspace:
 
     @property
     def _run_name(self) -> str:
-        """A model that was written in place of a preset's must not pass for that."""
+        """The name for a new run. A user's model that replaces a preset's is named after its own file."""
         model = self.config.model
         if isinstance(model, OwnSettings) and not isinstance(self.experiment.config.model, OwnSettings):
             return model.file.stem
@@ -277,7 +281,7 @@ class Workspace:
     def _with_edited_code(self, config: Config) -> Config:
         return config.with_values(self.edited_code) if self.edited_code else config
 
-    def _leave_for(self, config: Config) -> None:
+    def _prepare_next_run(self, config: Config) -> None:
         self.config, self.edited_code = self._with_edited_code(config), {}
         if self.history and self.history.step:
             self.previous = self.history
@@ -286,7 +290,7 @@ class Workspace:
         number = self.engine.send(command)
         if isinstance(command, commands.Switching):
             self.run_state, self._unanswered, self._switched_at = RunState(), {}, number
-            self._said.clear()
+            self._shown_notes.clear()
         self._unanswered[number] = command
         self._steering_ids.add(number)
 
@@ -305,20 +309,22 @@ class Workspace:
                 if about_the_run:
                     self._follow(state, reply.id)
             case Failed(untrusted=OwnSettings() as model):
-                if about_the_run or model.digest not in self._said:  # a pane may ask again and again
-                    self._said.add(model.digest)
+                # A pane repeats its request, so ask only once.
+                if about_the_run or model.digest not in self._shown_notes:
+                    self._shown_notes.add(model.digest)
                     self.untrusted = model, about_the_run
-            case Failed(message) if reply.id in self._steering_ids:  # a pane shows that of its own request
+            # A pane shows the failures of its own requests.
+            case Failed(message) if reply.id in self._steering_ids:
                 self.notify(message, is_error=True)
             case events.RunMoved(run_dir):
                 self.notify(f"The run was moved to {run_dir}, and goes on there.")
-            case events.EarlierCheckpoint(text) if text not in self._said:
-                self._said.add(text)
+            case events.EarlierCheckpoint(text) if text not in self._shown_notes:
+                self._shown_notes.add(text)
                 self.notify(f"{text} y picks a checkpoint.")
-            case events.Notice(text) if text not in self._said:
+            case events.Notice(text) if text not in self._shown_notes:
                 self.notify(text)
-            case events.DataNotes(notes) if new := [note for note in notes if note not in self._said]:
-                self._said.update(new)
+            case events.DataNotes(notes) if new := [note for note in notes if note not in self._shown_notes]:
+                self._shown_notes.update(new)
                 self.notify(" ".join(new), stays=True)
 
     def _follow(self, state: RunState, number: int) -> None:
@@ -327,7 +333,7 @@ class Workspace:
         if self.history and self.history.run.path == state.run_dir:
             self.history.refresh()
             self._take_run_settings(self.history)
-        else:  # it is new, a fork, moved, or could not be opened
+        else:  # The run is new, forked or moved, or it could not be opened.
             self._show_run(RunHistory(RunFolder.open(state.run_dir)) if state.run_dir else None)
 
     def _show_run(self, history: RunHistory | None) -> None:
@@ -338,7 +344,8 @@ class Workspace:
 
     def _take_run_settings(self, history: RunHistory) -> None:
         self.config = history.config.at(history.step).model_copy(update={"probe": self.config.probe})
-        for command in self._unanswered.values():  # or the next key would step from an old value
+        # Apply pending changes too, or the next key would step from an old value.
+        for command in self._unanswered.values():
             if isinstance(command, commands.Adjust):
                 self.config = self.config.with_values(command.values)
 

@@ -7,4 +7,4 @@ from tui_app.playground import app
 def _prompt_redraws(monkeypatch):
     """Tests wait for the screen, and have no training speed to protect."""
     monkeypatch.setattr(app, "TICK_SECONDS", 0.03)
-    monkeypatch.setattr(app, "LONGEST_REST", 0.1)
+    monkeypatch.setattr(app, "MAX_SECONDS_BETWEEN_DRAWS", 0.1)

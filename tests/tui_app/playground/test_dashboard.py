@@ -82,7 +82,7 @@ async def test_the_diagram_follows_the_form_and_builds_nothing():
 @in_event_loop
 async def test_opening_a_preset_downloads_nothing(preset):
     async with playing(preset, size=LARGE) as player:
-        await player.sees("first gets and reads the data")
+        await player.sees("to fetch and read the data")
         player.app.redraw()
         assert not any(map(player.workspace.requests.running, (DescribeData, Measure)))
         assert not player.workspace.requests.failure(DescribeData)

@@ -99,9 +99,27 @@ ANSWERS = {
                 "",
                 "+0.200",
                 brief="+0.200",
+                headline_mean=2.21,
+                headline_std=0.01,
+                train_headline_mean=2.2,
             ),
             events.SweepRow(
-                "block_size=5", {}, RUNS[1:], 1, 0, 2.01, 0.01, 2.0, None, 15_897, "", "best", brief="best"
+                "block_size=5",
+                {},
+                RUNS[1:],
+                1,
+                0,
+                2.01,
+                0.01,
+                2.0,
+                None,
+                15_897,
+                "",
+                "best",
+                brief="best",
+                headline_mean=2.01,
+                headline_std=0.01,
+                train_headline_mean=2.0,
             ),
         ),
         done=True,
@@ -149,9 +167,7 @@ class ScriptedEngine(AbstractContextManager):
 @pytest.mark.parametrize("size", [(80, 24), (140, 40)], ids=str)
 @in_event_loop
 async def test_the_main_screens(size, monkeypatch):
-    monkeypatch.setattr(
-        tables, "judge", lambda _: Verdict("learning", "It beats the bigram.", "Keep going.")
-    )
+    monkeypatch.setattr(tables, "judge", lambda _: Verdict("learning", "It beats the bigram.", "Keep going."))
     falling_run(RUNS[0], config=Config().changed(5000, {"train.lr": 0.01}))
     falling_run(RUNS[1], 1.9, Config().with_values({"model.block_size": 5}))
     os.utime(RUNS[1], (0, 0))  # the browser lists the newest first

@@ -1,1 +1,1 @@
-"""One file a pane."""
+"""The playground's panes. `keys.PANES` lists them."""

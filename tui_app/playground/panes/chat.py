@@ -1,4 +1,4 @@
-"""A conversation with the open run, or before there is one, with its base."""
+"""The Chat pane: a conversation with the open run or, before there is a run, with the base model."""
 
 from typing import ClassVar
 
@@ -22,7 +22,8 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, hanging, wrap
 from tui_app.text import as_meant
 
-SIDE_BY_SIDE, MARGIN = 76, 7  # columns
+SIDE_BY_SIDE = 76  # From this width, the tuned model's answer and the base's stand side by side.
+MARGIN = 7  # The speaker's name takes this many columns.
 
 
 class ChatPane(Pane):
@@ -31,27 +32,27 @@ class ChatPane(Pane):
     ONLY = PAIRS
     ROWS = (16, 40)
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "screen.summon('chat')", "write", tooltip="Write a message"),
+        Binding("enter", "screen.activate('chat')", "write", tooltip="Write a message"),
         Binding("escape", "cancel", "stop", tooltip="Cut the answer short"),
-        Binding("ctrl+o", "switch_base", "base too", tooltip="Show the untuned base's answers too, or not"),
+        Binding("ctrl+o", "switch_base", "base too", tooltip="Show or hide the base model's answers"),
         Binding("ctrl+n", "forget", "new", tooltip="Begin a new conversation"),
         *move_keys("scroll"),
     ]
     FIELD_KEYS: ClassVar = [("enter", "send"), ("ctrl+o", "base too"), ("ctrl+n", "new"), ("↑↓", "scroll")]
 
     with_base = False
-    _follows = False  # the view is about to move to the newest message
-    exchanges: tuple[Answered, ...] = ()  # the last may still be growing
+    _must_scroll = False  # The next repaint scrolls to the newest message.
+    exchanges: tuple[Answered, ...] = ()  # The last answer may still be growing.
 
     def compose(self) -> ComposeResult:
         self.scrolled, self.field = Drawing(self._paint), Field(self.action_send, "type a message")
         yield self.scrolled
         yield Horizontal(Label("you"), self.field, classes="fields")
 
-    def begin(self) -> None:
+    def reset(self) -> None:
         self.action_forget()
 
-    def summon(self) -> None:
+    def activate(self) -> None:
         self.screen.set_focus(self.field)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -65,14 +66,14 @@ class ChatPane(Pane):
         return True
 
     def action_send(self) -> None:
-        if (message := as_meant(self.field.value.strip())) == "/new":  # as in the command
+        if (message := as_meant(self.field.value.strip())) == "/new":  # `nplm-tui chat` takes this too.
             self.action_forget()
         elif message:
             self._ask(self.exchanges, message)
         self.field.fill("")
 
     def action_switch_base(self) -> None:
-        """The last message is asked again."""
+        """Show or hide the base's answers. Showing them sends the last message again."""
         self.with_base = not self.with_base
         self.workspace.notify(f"The base {'answers too' if self.with_base else 'no longer answers'}.")
         if self.with_base and self.exchanges:
@@ -87,6 +88,7 @@ class ChatPane(Pane):
 
     @property
     def _untuned(self) -> str:
+        """The base model to talk with while there is no run, or else the empty string."""
         base: str = self.workspace.config.get("finetune.base") or "none"
         return "" if self.workspace.history or base == "none" else base
 
@@ -102,7 +104,7 @@ class ChatPane(Pane):
         self.requests.start(Converse(conversation, settings, self.with_base, self._untuned))
 
     def _show(self, exchanges: tuple[Answered, ...]) -> None:
-        self.exchanges, self._follows = exchanges, True
+        self.exchanges, self._must_scroll = exchanges, True
 
     def _paint(self, width: int, height: int) -> Lines:
         if not self.exchanges:
@@ -110,8 +112,8 @@ class ChatPane(Pane):
             return centred(Text(visible(f"Write to {who}."), MUTED), width, height)
         lines: Lines = []
         for each in self.exchanges:
-            if self._follows and each is self.exchanges[-1]:
-                self.scrolled.top, self._follows = len(lines), False
+            if self._must_scroll and each is self.exchanges[-1]:
+                self.scrolled.top, self._must_scroll = len(lines), False
             lines += hanging(
                 Text("you".ljust(MARGIN), MUTED), Text(visible(each.conversation.turns[-1]), "bold"), width
             )
@@ -123,7 +125,7 @@ class ChatPane(Pane):
 
 def _answer_lines(answers: tuple[Sample, ...], width: int) -> Lines:
     def said(who: str, answer: Sample, style: str, room: int) -> Lines:
-        text = Text.assemble((visible(answer.text), style), (" … cut" * answer.cut, MUTED))
+        text = Text.assemble((visible(answer.text), style), (" … cut" if answer.cut else "", MUTED))
         return hanging(Text(who.ljust(MARGIN), MUTED), text, room)
 
     if len(answers) < 2:

@@ -1,4 +1,4 @@
-"""Sweeps: a lesson's comparison, a grid over any settings, or the sweep whose folder was opened."""
+"""The Compare pane. It shows a lesson's sweep, a grid over any settings, or the sweep in an open folder."""
 
 import re
 import time
@@ -23,7 +23,7 @@ from engine.sweeps.plan import AS_IT_IS, grid, is_compatible
 from engine.text import significant
 from tui_app.charts.canvas import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.probes import scaling_chart
-from tui_app.playground.dialogs import Question
+from tui_app.playground.dialogs import InputDialog
 from tui_app.playground.panes.overlay import AXIS_KEY, CURVE_KEY, OverlayPane, mark
 from tui_app.playground.panes.pane import Action
 from tui_app.playground.values import LENGTH, assignments_in, leading_keys
@@ -33,32 +33,32 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, split, table, wrap
 from tui_app.text import figure, one_line
 
-SEEDS = 2  # the fewest that tell a difference from noise
-# Another length or family needs other settings to be a fair rival; other data is another question.
-NOT_ALONE = (LENGTH, "model.type", "data.kind", "train.optimizer")
+SEEDS = 2  # It takes at least two seeds to tell a difference from noise.
+# These are never suggested, because a fair comparison would need other settings to change with them.
+NOT_SUGGESTED = (LENGTH, "model.type", "data.kind", "train.optimizer")
 EXAMPLE = "model.block_size=1,3,5 seeds=2"
-GRID_HELP = "Each key=a,b,c is tried with every other, on top of the current settings. seeds=N repeats each."
+GRID_HELP = "Every combination of the key=a,b,c lists is trained. seeds=N repeats each with N seeds."
 INVITATION = "Train a few variants and rank them. Choose one, or press v for your own"
 REREAD_SECONDS = 3
 
 
 @dataclass(frozen=True)
 class Suggestion:
-    grid: str  # as a person would type it
+    grid: str  # This is written as a user would type it.
     about: str
 
 
 def suggestions(config: Config) -> list[Suggestion]:
-    """Each of the form's leading settings, at its present value and those beside it."""
+    """Suggest a sweep for each main setting, over its current value and the values on either side."""
     found = []
     for key in leading_keys(config, config, ()):
         setting, value = config.settings[key], config.get(key)
         if value is None:
             value = config.implied(key)
         values = [other for other in _around(setting, value) if is_compatible(config, {key: other})]
-        if len(values) > 1 and key not in NOT_ALONE:
+        if len(values) > 1 and key not in NOT_SUGGESTED:
             found.append(Suggestion(f"{key}={','.join(map(show, values))} seeds={SEEDS}", setting.help))
-    return [*found, Suggestion("seeds=3", "Nothing but the seed: how much of a difference is luck.")]
+    return [*found, Suggestion("seeds=3", "Vary only the seed, to see how large a difference luck makes.")]
 
 
 def _around(setting: Setting, value: Any) -> tuple[Any, ...]:
@@ -99,7 +99,7 @@ class ComparePane(OverlayPane):
         yield self.rows
         yield Drawing(self._paint_verdict, classes="fit")
 
-    def begin(self) -> None:
+    def reset(self) -> None:
         lesson = self.workspace.experiment.lesson
         self.variants, self.seeds = (lesson.variants, lesson.seeds) if lesson else ((), 1)
         self.rows.items, self.rows.index = (), 0
@@ -109,12 +109,12 @@ class ComparePane(OverlayPane):
     def tick(self) -> bool:
         self._read_stored_sweep()
         report = self.requests.latest(SweepReport)
-        rows, before = report.rows if report else self._stored_rows, self.rows.items
-        self.rows.items = rows
-        return self._suggest() | super().tick() or rows is not before
+        before = self.rows.items
+        self.rows.items = report.rows if report else self._stored_rows
+        return any([self._suggest(), super().tick(), self.rows.items is not before])
 
     def _read_stored_sweep(self) -> None:
-        """It is read again and again, since another process may still be training it."""
+        """Read the open folder's sweep every few seconds, since another process may still be training it."""
         workspace = self.workspace
         if self.variants or not (workspace.experiment.runs_root or workspace.experiment.run_dir):
             self._stored_rows = ()
@@ -123,13 +123,15 @@ class ComparePane(OverlayPane):
             self._stored_rows = ranked_rows(stored_arms(workspace.runs_root))
 
     def _suggest(self) -> bool:
-        """Until there is something to compare, suggestions take the chart's place. True on a change."""
+        """Show suggestions in the chart's place until there is a sweep. Return whether that changed."""
         config = None if self.variants or self._stored_rows else self.workspace.config
         if config is self._suggested_for and self.suggested.display != self.chart.display:
             return False
-        self._suggested_for, self.suggested.items = config, suggestions(config) if config else ()
+        self._suggested_for = config
+        self.suggested.items = suggestions(config) if config else ()
         self.suggested.display, self.chart.display = bool(config), not config
-        self.scrolled, self.ROWS = (self.suggested, (24, 28)) if config else (self.rows, None)
+        self.scrolled = self.suggested if config else self.rows
+        self.ROWS = (24, 28) if config else None
         return True
 
     def space(self) -> Action:
@@ -138,7 +140,7 @@ class ComparePane(OverlayPane):
         if self._stored_rows and not self.workspace.training:
             return "open", self.action_open
         if not self.variants or self.workspace.training:
-            return self.train_there()
+            return self.train_and_show()
         sweep = self._sweep()
         report = self.requests.latest(SweepReport)
         if report and self.requests.asked(sweep):
@@ -148,7 +150,7 @@ class ComparePane(OverlayPane):
         return "compare", lambda: self.requests.start(sweep)
 
     def _repeat(self, sweep: Sweep) -> None:
-        """It trains nothing, unless a run has failed or has been changed since."""
+        """Run a finished sweep again. Only runs that failed or have changed since are trained."""
         self.workspace.notify("All done. Enter opens a row's run; n is the next lesson.")
         self.requests.start(sweep)
 
@@ -169,7 +171,7 @@ class ComparePane(OverlayPane):
         self.shows_scaling = not self.shows_scaling
 
     def action_ask_grid(self) -> None:
-        self.app.push_screen(Question("Vary which settings?", self.grid_text, self._use_grid, GRID_HELP))
+        self.app.push_screen(InputDialog("Vary which settings?", self.grid_text, self._use_grid, GRID_HELP))
 
     def _use_grid(self, text: str) -> None:
         vary, seeds = assignments_in(text, "seeds", "1")
@@ -177,7 +179,8 @@ class ComparePane(OverlayPane):
             raise UserError("seeds must be a whole number from 1 to 999.")
         if not vary and seeds == "1":
             raise UserError(f"Name a setting and its values, as in {EXAMPLE}.")
-        self.variants, self.seeds, self.grid_text = grid(vary) if vary else AS_IT_IS, int(seeds), text
+        self.variants = grid(vary) if vary else AS_IT_IS
+        self.seeds, self.grid_text = int(seeds), text
         self.requests.forget(Sweep)
         self.requests.start(self._sweep())
 
@@ -199,22 +202,24 @@ class ComparePane(OverlayPane):
         return self.waiting(Sweep, f"Press `space` to train and compare:\n{labels}", width, height)
 
     def _paint_rows(self, rows: Sequence[SweepRow], width: int) -> Lines:
-        losses = [_with_spread(row.val_loss_mean, row.val_loss_std) for row in rows]
+        scores = [_with_spread(row.headline_mean, row.headline_std) for row in rows]
+        metric = next((row.headline for row in self.rows.items if row.finished), "loss")
+        heading = "validation" if metric == "loss" else f"val {metric}"
         # The figure that ranks the rows comes first, then the most telling other one.
         figures: dict[str, Sequence[str | Text]]
         if any(row.ranked_by == BITS for row in self.rows.items):
             bits = [_with_spread(row.val_bits_per_char_mean, row.val_bits_per_char_std) for row in rows]
             figures = {"bits/char": bits, "loss": [figure(row.val_loss_mean) for row in rows]}
-        elif any(row.val_accuracy_mean is not None for row in self.rows.items):
-            figures = {"validation": losses, "accuracy": [figure(row.val_accuracy_mean) for row in rows]}
+        elif metric != "accuracy" and any(row.val_accuracy_mean is not None for row in self.rows.items):
+            figures = {heading: scores, "accuracy": [figure(row.val_accuracy_mean) for row in rows]}
         else:
-            figures = {"validation": losses, "train": [figure(row.train_loss_mean) for row in rows]}
+            figures = {heading: scores, "train": [figure(row.train_headline_mean) for row in rows]}
         columns: list[Sequence[str | Text]] = [
             [mark(self.rows.items.index(row)) for row in rows],
             [one_line(row.label) for row in rows],
             *figures.values(),
             [f"{row.parameters:,}" if row.parameters else "–" for row in rows],
-            [_standing(row, width) for row in rows],
+            [_outcome(row, width) for row in rows],
         ]
         return table(("", "variant", *figures, "params", ""), zip(*columns, strict=True), "><>>><", width)
 
@@ -231,7 +236,8 @@ class ComparePane(OverlayPane):
             lines = verdict_lines(history, width)[:2] if history else []
         else:
             return []
-        return [Text()] * (screen_height >= 32) + lines + [Text()] * (2 - len(lines))
+        gap = [Text()] if screen_height >= 32 else []
+        return gap + lines + [Text()] * (2 - len(lines))
 
 
 def _paint_suggestion(suggestion: Suggestion, width: int) -> Lines:
@@ -247,8 +253,10 @@ def _with_spread(mean: float | None, spread: float | None) -> Text:
     return Text.assemble((figure(mean), "bold"), ("" if spread is None else f" ±{figure(spread)}", MUTED))
 
 
-def _standing(row: SweepRow, width: int) -> Text:
+def _outcome(row: SweepRow, width: int) -> Text:
     if (ended := row.finished + row.diverged) < len(row.run_dirs):
         return Text(f"{ended}/{len(row.run_dirs)} done", MUTED)
-    style = BAD if row.diverged or row.error else f"bold {GOOD}" if row.rank == 1 else ""
-    return Text(one_line(row.brief if width < 90 else row.comparison), style)
+    text = one_line(row.brief if width < 90 else row.comparison)
+    if row.diverged or row.error:
+        return Text(text, BAD)
+    return Text(text, f"bold {GOOD}" if row.rank == 1 else "")

@@ -1,4 +1,4 @@
-"""The data as the model will see it, before any training."""
+"""The Data pane: the data as the model will see it, before any training."""
 
 from typing import ClassVar
 
@@ -33,15 +33,15 @@ class DataPane(Pane):
         yield self.scrolled
         yield Drawing(self._paint_remedy, classes="fit")
 
-    def summon(self) -> None:
-        self.requests.forget(DescribeData)  # the file may have been mended since
+    def activate(self) -> None:
+        self.requests.forget(DescribeData)  # The user may have fixed the file, so read it again.
 
     def tick(self) -> bool:
         self.requests.keep_fresh(data_question(self.workspace.config))
         return False
 
     def space(self) -> Action:
-        return self.train_there()
+        return self.train_and_show()
 
     def _paint_summary(self, width: int, height: int) -> Lines:
         described = self.requests.latest(DataDescribed)

@@ -1,4 +1,4 @@
-"""A fit: what the file was taken for, the candidates as they race, and the winner."""
+"""The Fit pane. It shows how a file was read, the candidate models as they train, and the best of them."""
 
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,7 +16,7 @@ from engine.runs.history import RunHistory
 from engine.service.commands import Fit, Recognise
 from tui_app.charts.canvas import BAD, FAINT, GOOD, MUTED, TRAIN
 from tui_app.fitting import length_of, shortcoming, standings
-from tui_app.playground.dialogs import Question
+from tui_app.playground.dialogs import InputDialog
 from tui_app.playground.panes.overlay import OverlayPane, mark
 from tui_app.playground.panes.pane import Action
 from tui_app.playground.values import assignments_in
@@ -25,13 +25,14 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, table, with_keys, wrap
 from tui_app.text import figure, one_line
 
-OPTIONS_HELP = "Its time, and how to read the file: data.encoding=latin-1, data.kind=text, and so on."
-BAR, CHART_ROWS = 20, 9
+OPTIONS_HELP = "Give the minutes, and how to read the file: data.encoding=latin-1, data.kind=text, and so on."
+BAR_WIDTH = 20
+CHART_ROWS = 9  # With fewer rows to spare, the chart is left out.
 
 
 class FitPane(OverlayPane):
     ID, LABEL, KEY = "fit", "Fit", "F"
-    ABOUT = "Race some models on a file of yours, and keep the best."
+    ABOUT = "Try several models on a file of yours, and keep the best."
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "accept", "choose", tooltip="Read the file in this way"),
         Binding("v", "ask_options", "again", tooltip="Fit the file again, for longer or read in another way"),
@@ -55,17 +56,19 @@ class FitPane(OverlayPane):
     def applies(self) -> bool:
         return bool(self.file or self.run)
 
-    def begin(self) -> None:
-        self.file, self.run, self._report, self.options = None, None, None, FitPane.options
+    def reset(self) -> None:
+        self.file = self.run = self._report = None
+        self.options = FitPane.options
         history = self.workspace.history
         if history and (history.run.fit_file.exists() or history.run.unfinished_fit_file.exists()):
             record = Record.read(history.run)
             self.file, self.run = Path(record.given["data.source"]), history.run
             self._report = record.report(history.run)
 
-    def take(self, file: Path, options: str = options) -> None:
+    def fit_file(self, file: Path, options: str = options) -> None:
         given, _ = _parsed(file, options)
-        self.file, self.options, self.run, self._report = file, options, None, None
+        self.file, self.options = file, options
+        self.run = self._report = None
         self.requests.forget(Fit)
         self.requests.forget(Recognise)
         self.requests.start(Recognise(given))
@@ -80,11 +83,12 @@ class FitPane(OverlayPane):
         self.page.display = not self.choices.display
         self.scrolled = self.choices if self.choices.display else self.page
         if self.run and (report := self.requests.latest(FitReport)) and report is not self._report:
-            is_another = not self._report or len(report.candidates) > len(self._report.candidates)
+            has_new_candidate = not self._report or len(report.candidates) > len(self._report.candidates)
             self._report, changed = report, True
             if report.done:
                 self.workspace.look_at(RunHistory(self.run))
-            elif is_another and not self.workspace.history:  # the form shows the one that trains
+            # The form shows the settings of the candidate that is training.
+            elif has_new_candidate and not self.workspace.history:
                 self.workspace.config = Record.read(self.run).config(report.candidates[-1].settings)
         return super().tick() or changed
 
@@ -93,7 +97,7 @@ class FitPane(OverlayPane):
             return "pause", lambda: self.requests.cancel(Fit)
         if (run := self.run) and run.unfinished_fit_file.exists():
             return "continue", lambda: self.requests.start(Fit(run.path))
-        return ("", self.action_accept) if self.applies else self.train_there()
+        return ("", self.action_accept) if self.applies else self.train_and_show()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.choices.display if action == "accept" else self.file is not None
@@ -106,7 +110,7 @@ class FitPane(OverlayPane):
         if file := self.file:
             heading = f"Fit {one_line(file.name)} again, with"
             self.app.push_screen(
-                Question(heading, self.options, lambda text: self.take(file, text), OPTIONS_HELP)
+                InputDialog(heading, self.options, lambda text: self.fit_file(file, text), OPTIONS_HELP)
             )
 
     def _start(self, reading: Reading) -> None:
@@ -127,7 +131,7 @@ class FitPane(OverlayPane):
         if (report := self._report) is None or self.file is None:
             return self.waiting(Recognise, "Press `f`, pick a file, and choose fit.", width, height)
         lines = [*wrap(f"Reading {self.file.name} as {report.about}.", width, "bold"), Text()]
-        lines += [*_race_table(report, width), Text(), *self._outcome(report, width)]
+        lines += [*_candidates_table(report, width), Text(), *self._outcome(report, width)]
         room = height - len(lines) - 1
         if room >= CHART_ROWS and any(each.steps > 1 for each in report.candidates):
             runs = [report.run_dir / each.folder for each in report.candidates]
@@ -137,17 +141,17 @@ class FitPane(OverlayPane):
     def _outcome(self, report: FitReport, width: int) -> Lines:
         history = self.workspace.history
         if not (report.done and history and history.run.path == report.run_dir):
-            return [_clock(report, self.requests.running(Fit))]
+            return [_time_bar(report, self.requests.running(Fit))]
         headings, rows = standings(report, history.status)
         lines = [*table(headings, rows, "<" + ">" * (len(headings) - 1), width), Text()]
         lines += wrap(shortcoming(history.status), width, BAD)
         if timeline := history.timeline():
             lines += wrap("  ".join(map(one_line, timeline[-1][1])), width, "bold")[:3]
-        return lines + wrap(with_keys("The winner is open: `s` asks it, and `t` shows its curve."), width)
+        return lines + wrap(with_keys("The winner is open: `s` samples it, and `t` shows its curve."), width)
 
 
 def _parsed(file: Path, options: str) -> tuple[dict[str, Any], float]:
-    """The settings, and the minutes."""
+    """Parse the options that the user typed into settings and a time limit in minutes."""
     assignments, minutes = assignments_in(options, "minutes", "1")
     given = parse_assignments([*assignments, f"data.source={file}"])
     try:
@@ -160,10 +164,12 @@ def _has_bits(report: FitReport) -> bool:
     return any(each.val_bits_per_char is not None for each in report.candidates)
 
 
-def _race_table(report: FitReport, width: int) -> Lines:
+def _candidates_table(report: FitReport, width: int) -> Lines:
     def row(each: Candidate) -> tuple[Text, ...]:
-        sign, style = ("✓", f"bold {GOOD}") if each == report.best else ("", "")
-        sign, style = ("▶", TRAIN) if each.status == "training" else (sign, style)
+        if each.status == "training":
+            sign, style = "▶", TRAIN
+        else:
+            sign, style = ("✓", f"bold {GOOD}") if each == report.best else ("", "")
         value = None if each.val_loss is None else score(each)
         cells = (sign, each.name, figure(value), each.error or length_of(each))
         texts = (Text(one_line(cell), BAD if each.error else style) for cell in cells)
@@ -173,9 +179,9 @@ def _race_table(report: FitReport, width: int) -> Lines:
     return table(headings, map(row, report.candidates), "<<<><", width) if report.candidates else []
 
 
-def _clock(report: FitReport, is_running: bool) -> Text:
-    done = round(BAR * report.spent)
+def _time_bar(report: FitReport, is_running: bool) -> Text:
+    done = round(BAR_WIDTH * report.spent)
     state = "of its time" if is_running else "of its time, and paused"
     return Text.assemble(
-        ("━" * done, TRAIN), ("─" * (BAR - done), FAINT), (f"  {report.spent:.0%} {state}", MUTED)
+        ("━" * done, TRAIN), ("─" * (BAR_WIDTH - done), FAINT), (f"  {report.spent:.0%} {state}", MUTED)
     )

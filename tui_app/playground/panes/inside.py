@@ -1,4 +1,4 @@
-"""Looks inside the model, which follow it as it trains."""
+"""The Inside pane: embeddings, activations, gradients, updates and heatmaps, all live during training."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from tui_app.charts.canvas import BAD, GOOD, MUTED, REFERENCE, TRAIN, VALIDATION
 from tui_app.charts.heatmap import heatmap_lines, moved, reading, scale
 from tui_app.charts.inside import histogram_rows, scatter_chart, updates_chart
 from tui_app.charts.loss import horizon, run_mark
-from tui_app.playground.dialogs import Question
+from tui_app.playground.dialogs import InputDialog
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.views.preview import Preview
 from tui_app.playground.widgets.chooser import CURSOR_KEYS, move_keys
@@ -35,9 +35,10 @@ from tui_app.playground.widgets.lines import (
 )
 from tui_app.text import as_meant, one_line, token_label
 
-SMALL_UPDATE, LARGE_UPDATE = 1e-4, 1e-1
-MUCH_SATURATION, MANY_DEAD = 0.3, 0.05
-TALLEST, PANEL_WIDTH, LINES_A_PAGE = 12, 52, 6
+SMALL_UPDATE, LARGE_UPDATE = 1e-4, 1e-1  # A healthy update-to-weight ratio lies between these.
+MUCH_SATURATION, MANY_DEAD = 0.3, 0.05  # Larger shares of saturated or dead units are shown in red.
+MAX_PANEL_ROWS, PANEL_WIDTH = 12, 52
+LAYERS_A_PAGE = 6  # With more curves in one chart, they could not be told apart.
 VIEWS: tuple[InsideView, ...] = get_args(InsideView)
 
 
@@ -45,7 +46,8 @@ def activation_lines(outputs: Sequence[LayerOutput], width: int, height: int) ->
     key = Text.assemble(
         ("█ ", TRAIN), ("its values  ", MUTED), ("█ ", REFERENCE), ("their gradients  ", MUTED)
     )
-    key.append("dead: flat for every example" * (width >= 60), MUTED)
+    if width >= 60:
+        key.append("dead: flat for every example", MUTED)
     panels = [(_output_heading(each), [each.values, each.gradients]) for each in outputs]
     return [key, *_panels(panels, (TRAIN, REFERENCE), width, height - 1)]
 
@@ -60,10 +62,10 @@ def gradient_lines(layers: Sequence[LayerHealth], share_of_lr: float, width: int
 
 
 def update_lines(history: RunHistory, page: int, width: int, height: int) -> Lines:
-    """A few layers at a time, or their lines could not be told apart."""
+    """Chart the update-to-weight ratios of one page of layers."""
     everything = list(history.updates().items())
-    pages = math.ceil(len(everything) / LINES_A_PAGE)
-    series = dict(everything[page % pages * LINES_A_PAGE :][:LINES_A_PAGE])
+    pages = math.ceil(len(everything) / LAYERS_A_PAGE)
+    series = dict(everything[page % pages * LAYERS_A_PAGE :][:LAYERS_A_PAGE])
     names = [Text(f"{run_mark(n)[0]} {one_line(name)}", run_mark(n)[1]) for n, name in enumerate(series)]
     if pages > 1:
         names.append(with_keys(f"`↑↓` other layers ({page % pages + 1}/{pages})"))
@@ -72,10 +74,10 @@ def update_lines(history: RunHistory, page: int, width: int, height: int) -> Lin
 
 
 def pace(layer: LayerHealth, share_of_lr: float) -> tuple[str, str]:
-    """A word for the size of a layer's update, and its style. What the schedule slows down is not slow."""
+    """Return a word for the size of a layer's update, and its style. This allows for the lr schedule."""
     if math.isinf(layer.update_ratio):
         return "all zero", MUTED
-    if not layer.gradient_rms:  # as behind a layer that is all zero
+    if not layer.gradient_rms:  # This happens when a later layer's weights are all zero.
         return "no signal", MUTED
     if layer.update_ratio < SMALL_UPDATE * share_of_lr:
         return "slow", VALIDATION
@@ -109,10 +111,10 @@ def _panels(
     width: int,
     height: int,
 ) -> Lines:
-    """Each is a heading over its histograms. They are as tall as lets all fit, and scroll if none does."""
+    """Lay out panels, each a heading over its histograms. They shrink to fit, down to one row of bars."""
     across = max(1, min(width // PANEL_WIDTH, math.ceil(4 * len(panels) / max(1, height))))
     each_width = (width + 3) // across - 3
-    rows = max(1, min(TALLEST, height // math.ceil(len(panels) / across) - 1))
+    rows = max(1, min(MAX_PANEL_ROWS, height // math.ceil(len(panels) / across) - 1))
     lines: Lines = []
     for first in range(0, len(panels), across):
         band: Lines = []
@@ -152,7 +154,7 @@ class InsidePane(Pane):
     ]
 
     view = VIEWS[0]
-    page = 0  # which heatmap, or which layers' updates
+    page = 0  # This chooses the heatmap, or the layers whose updates are charted.
     cursor = (0, 0)
     text = ""
     word = ""
@@ -164,14 +166,14 @@ class InsidePane(Pane):
         yield self.picture
         yield Drawing(self._paint_neighbours, classes="fit")
 
-    def begin(self) -> None:
+    def reset(self) -> None:
         lesson = self.workspace.experiment.lesson
         self.view = next((view for view in VIEWS if lesson and lesson.view == view), VIEWS[0])
         self.text = self.word = ""
 
     def tick(self) -> bool:
         self.preview.keep_fresh()
-        if self.workspace.history and self.view != "updates":  # those are in the run's logs
+        if self.workspace.history and self.view != "updates":  # Updates come from the run's log.
             step, is_background = self.workspace.step, not self.is_current
             self.requests.keep_fresh(
                 Inspect(as_meant(self.text), self.view), step, is_background=is_background
@@ -179,7 +181,7 @@ class InsidePane(Pane):
             if self.word and self.view == "embeddings":
                 self.requests.keep_fresh(Neighbours(self.word), step, is_background=is_background)
             if is_background and self.view == "embeddings" and self._inside and not self._inside.embeddings:
-                self.view = "heatmaps"  # which a table of counts does have
+                self.view = "heatmaps"  # A table of counts has no embeddings, but it has a heatmap.
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -187,7 +189,7 @@ class InsidePane(Pane):
             return self.view == "embeddings"
         if action == "cursor":
             return self._heatmap is not None
-        if action == "ask_text" and self.text:  # even if that text was refused
+        if action == "ask_text" and self.text:  # A text that was refused must stay editable.
             return self.view == "heatmaps"
         has_attention = (
             self._heatmap is not None and self._inside is not None and self._inside.shows_attention
@@ -217,13 +219,13 @@ class InsidePane(Pane):
         def use(text: str) -> None:
             self.text = text
 
-        self.app.push_screen(Question("Show attention for which text?", self.text, use))
+        self.app.push_screen(InputDialog("Show attention for which text?", self.text, use))
 
     def action_ask_word(self) -> None:
         def use(word: str) -> None:
             self.word = word
 
-        self.app.push_screen(Question("Find the neighbours of which word or letter?", self.word, use))
+        self.app.push_screen(InputDialog("Find the neighbours of which word or letter?", self.word, use))
 
     def _paint_neighbours(self, width: int, _: int) -> Lines:
         if not self.word or self.view != "embeddings":
@@ -266,17 +268,19 @@ class InsidePane(Pane):
     def _paint_picture(self, width: int, height: int) -> Lines:
         history, inside = self.workspace.history, self._inside
         if history is None:
-            lines = self.preview.layer_lines(width, height - 2 * (not self.has_company))
             hint = [Text(), with_keys("Press `space` to train, and watch the model change.")]
-            return lines + hint * (not self.has_company)
+            foot = [] if self.shares_screen else hint
+            return self.preview.layer_lines(width, height - len(foot)) + foot
         if self.view == "updates" and history.updates():
             return update_lines(history, self.page, width, height)
         if self.view == "updates" and history.config.model.learns_by_gradient:
-            return centred("No updates have been logged yet. They are, as it trains.", width, height)
+            return centred("No updates have been logged yet. Training logs them.", width, height)
         if inside is None and self.view != "updates":
             return self.waiting(Inspect, "Working…", width, height)
         if inside and self.view == "embeddings" and inside.embeddings:
-            title = "the two widest directions (PCA)" if inside.projected else "each token's two numbers"
+            title = (
+                "the top two principal components (PCA)" if inside.projected else "each token's two numbers"
+            )
             return split(scatter_chart(inside.embeddings, title, width, height))
         if inside and self.view == "activations" and inside.outputs:
             return activation_lines(inside.outputs, width, height)
@@ -289,10 +293,12 @@ class InsidePane(Pane):
 
     def _heatmap_lines(self, inside: Inside, heatmap: Heatmap, width: int, height: int) -> Lines:
         look, total = self.picture.look, len(inside.heatmaps)
-        title = Text(one_line(heatmap.title) + f" ({self.page % total + 1}/{total})" * (total > 1), "bold")
+        number = f" ({self.page % total + 1}/{total})" if total > 1 else ""
+        title = Text(one_line(heatmap.title) + number, "bold")
         meaning = (
             "  each row looks at the columns" if inside.shows_attention else "  a row is followed by a column"
         )
-        title.append(meaning * (title.cell_len + len(meaning) <= width), f"not bold {MUTED}")
+        if title.cell_len + len(meaning) <= width:
+            title.append(meaning, f"not bold {MUTED}")
         foot = spread(reading(heatmap, self.cursor), scale(heatmap, look), width)
         return [title, *heatmap_lines(heatmap, width, height - 2, look, self.cursor), foot]

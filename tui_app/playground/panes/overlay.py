@@ -1,4 +1,4 @@
-"""What the panes that show several runs at once share."""
+"""The base class of the panes that draw several runs in one chart."""
 
 import time
 from collections.abc import Sequence
@@ -18,7 +18,9 @@ from tui_app.playground.widgets.lines import Lines, split, wrap
 
 MOST_DRAWN = 12
 REFRESH_SECONDS = 0.5
-CURVE_KEY = Binding("g", "switch_curves", "train/val", tooltip="Overlay training or validation loss")
+CURVE_KEY = Binding(
+    "g", "switch_curves", "train/val", tooltip="Overlay the training or the validation curves"
+)
 AXIS_KEY = Binding("X", "switch_axis", "x axis", tooltip="Draw against steps, tokens or seconds")
 UNITS: tuple[Unit, ...] = get_args(Unit)
 
@@ -36,7 +38,7 @@ class OverlayPane(Pane):
         self.unit = UNITS[(UNITS.index(self.unit) + 1) % len(UNITS)]
 
     def histories(self, run_dirs: Sequence[Path | None]) -> list[RunHistory | None]:
-        """None where there is no run, or one that cannot be read. Only the latest call's are kept."""
+        """Return each run's history, or None if it is missing or unreadable. Only these stay cached."""
         self._histories = {path: self._histories.get(path) or _read(path) for path in run_dirs if path}
         return [self._histories[path] if path else None for path in run_dirs]
 
@@ -53,12 +55,12 @@ class OverlayPane(Pane):
     def overlay(
         self, run_dirs: Sequence[Path | None], width: int, height: int, *, bits: bool = False
     ) -> Lines:
-        """`bits` says that these runs can all be compared in bits per character."""
+        """Chart the runs together. `bits` says that they can all be compared in bits per character."""
         histories = self.histories(run_dirs[:MOST_DRAWN])
         warning: Lines = []
         yardsticks = {history.status.yardstick for history in histories if history} - {""}
         if len(yardsticks) > 1 and not (bits and self.shows_validation):
-            warning = wrap("Different data or tokens: these losses cannot be ranked.", width, VALIDATION)
+            warning = wrap("Different data or tokens: these scores cannot be ranked.", width, VALIDATION)
         chart = overlay_chart(
             histories,
             width,
@@ -71,7 +73,7 @@ class OverlayPane(Pane):
 
 
 def mark(index: int) -> Text:
-    """What stands for a run in a table, as on its line in the chart."""
+    """Return the symbol that stands for a run, both in a table and on its curve."""
     symbol, style = run_mark(index)
     return Text(symbol if index < MOST_DRAWN else "", f"bold {style}")
 

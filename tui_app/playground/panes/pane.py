@@ -1,4 +1,4 @@
-"""What every pane has in common."""
+"""The base classes of the panes."""
 
 from collections.abc import Callable, Mapping
 from typing import ClassVar, Literal
@@ -15,30 +15,33 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred
 from tui_app.playground.workspace import Workspace
 
-Action = tuple[str, Callable[[], object]]  # a word for the footer, and the deed
-WATCHING = ("inside", "sample", "trace", "results")  # the panes besides "train" that follow a run
+Action = tuple[str, Callable[[], object]]  # An action is a word for the footer and a function to call.
+LIVE_PANES = ("inside", "sample", "trace", "results")  # Besides Train, these panes follow a run as it trains.
 SPACE_WORDS = {"ready": "train", "starting": "pause", "training": "pause", "paused": "continue"}
 
 
 class Pane(Widget, can_focus=True):
-    ID: ClassVar[str]  # as a lesson names it
+    ID: ClassVar[str]  # A lesson names the pane by this id.
     LABEL: ClassVar[str]
     KEY: ClassVar[str]
     ABOUT: ClassVar[str]
     ONLY: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # The pane applies while these keys have these values.
-    # On the dashboard. Those of one place take turns in it; the stage is all the room beside the form.
-    PLACE: ClassVar[Literal["form", "curve", "probe", "samples", "inside", "stage"]] = "stage"
-    ROWS: tuple[int, int] | None = None  # the least and the most that it needs; the curve gets the rest
-    FIELD_KEYS: ClassVar[list[tuple[str, str]]] = []  # the footer while typing
+    # This is the pane's place on the dashboard. Panes with the same place take turns in it, and "main" is
+    # everything beside the form.
+    PLACE: ClassVar[Literal["form", "curve", "probe", "samples", "inside", "main"]] = "main"
+    # These are the fewest and the most rows that the pane needs. The loss curve gets the rest.
+    ROWS: tuple[int, int] | None = None
+    FIELD_KEYS: ClassVar[list[tuple[str, str]]] = []  # The footer shows these keys while the user types.
     ALLOW_MAXIMIZE = False
     ALLOW_SELECT = False
-    scrolled: Drawing  # by `move_keys`, in a pane that binds them
+    scrolled: Drawing  # In a pane that binds `move_keys`, they scroll this drawing.
 
     def __init__(self, workspace: Workspace, show: Callable[[str], None]) -> None:
-        """`show` switches to another pane."""
+        """`show` is the function that switches to another pane, given its id."""
         super().__init__(id=self.ID)
         self.workspace, self.requests, self.show = workspace, workspace.requests, show
-        self.room, self.has_company = Size(), False
+        self.area = Size()
+        self.shares_screen = False  # This is true on the dashboard, unless the pane is enlarged.
 
     @classmethod
     def own_keys(cls) -> list[Binding]:
@@ -51,80 +54,78 @@ class Pane(Widget, can_focus=True):
 
     @property
     def home(self) -> str:
-        """The pane in which the experiment takes place."""
+        """The id of the pane in which the open experiment runs."""
         lesson, history = self.workspace.experiment.lesson, self.workspace.history
         if history and history.run.unfinished_fit_file.exists():
             return "fit"
         return lesson.pane if lesson else "train"
 
     def watch_has_focus(self, _has_focus: bool) -> None:
-        """A pane looks the same either way, and restyling it would take a quarter of a key press."""
+        """Skip Textual's restyling on focus. It changes nothing here, and takes a quarter of a key's time."""
 
     @property
     def is_current(self) -> bool:
         return self.screen.focused is not None and self in self.screen.focused.ancestors_with_self
 
-    def fit(self, room: Size, has_company: bool) -> None:
-        """It has been given a place: among others on the dashboard, or alone."""
-        self.room, self.has_company = room, has_company
-        for name, applies in {
-            "slim": room.width < 70,
-            "broad": room.width >= 96,
-            "vast": room.width >= 130,
-        }.items():
-            if self.has_class(name) != applies:
+    def take_place(self, area: Size, shares_screen: bool) -> None:
+        """Note the pane's size, and set the CSS classes that depend on its width."""
+        self.area, self.shares_screen = area, shares_screen
+        classes = {"slim": area.width < 70, "broad": area.width >= 96, "vast": area.width >= 130}
+        for name, is_wanted in classes.items():
+            if self.has_class(name) != is_wanted:
                 self.toggle_class(name)
 
-    def begin(self) -> None:
-        """A new experiment was loaded."""
+    def reset(self) -> None:
+        """This is called when a new experiment is loaded."""
 
-    def arrive(self) -> None:
-        """The pane has come into view."""
+    def selected(self) -> None:
+        """This is called when the pane gets the focus."""
 
-    def summon(self) -> None:
-        """The pane's own key was pressed."""
+    def activate(self) -> None:
+        """This is called when the pane's own key is pressed."""
 
     def typed(self, character: str) -> None:
-        """A key that nothing is bound to was pressed."""
+        """This is called with any key that has no binding."""
 
     def tick(self) -> bool:
-        """Called often while the pane shows, to ask for what it needs. True if that changed the picture."""
+        """Ask the engine for what the pane needs, and return whether to redraw. This is called often."""
         return False
 
     def action_move(self, rows: int) -> None:
         self.scrolled.scroll_lines(rows)
 
     def space(self) -> Action:
+        """Return what the space key does in this pane now."""
         if self.workspace.state == "following":
             return "stop", lambda: self.app.call_later(self.screen.run_action, "stop")
         return SPACE_WORDS.get(self.workspace.state, ""), self.workspace.toggle
 
-    def train_there(self) -> Action:
-        """Space, in a pane that would show nothing of the training."""
+    def train_and_show(self) -> Action:
+        """Return the action of space in a pane that cannot show training: train, and show the curve."""
         word, toggle = Pane.space(self)
 
         def act() -> None:
             toggle()
-            if self.workspace.training and not (self.has_company and self.PLACE == "form"):
-                self.show(self.home if self.home in WATCHING else "train")
+            if self.workspace.training and not (self.shares_screen and self.PLACE == "form"):
+                self.show(self.home if self.home in LIVE_PANES else "train")
 
         return word, act
 
     def waiting(self, job: type[Command], hint: str, width: int, height: int) -> Lines:
-        """In place of a job's result: why it failed, that it is on its way, or how to get it."""
+        """Draw what stands in for a missing result: the job's error, "Working…", or else the hint."""
         if failure := self.requests.failure(job):
             return centred(Text(visible(failure.message), BAD), width, height)
         return centred("Working…" if self.requests.running(job) else hint, width, height)
 
 
 class ProbePane(Pane):
-    """For the lr finder and the overfit check, which work on a fresh model."""
+    """The base of the learning-rate finder and the overfit check, which both work on a fresh model."""
 
     COMMAND: ClassVar[type[FindLr | Overfit]]
     VERB: ClassVar[str]
     PLACE = "probe"
 
-    def summon(self) -> None:
+    def activate(self) -> None:
         if not self.requests.running(self.COMMAND):
             self.requests.forget(self.COMMAND)
             self.requests.start(self.COMMAND(self.workspace.config))
@@ -133,9 +134,9 @@ class ProbePane(Pane):
         if self.requests.running(self.COMMAND):
             return "stop", self._stop
         if self.workspace.training or self.requests.asked(self.COMMAND(self.workspace.config)):
-            return self.train_there()
-        return self.VERB, self.summon
+            return self.train_and_show()
+        return self.VERB, self.activate
 
     def _stop(self) -> None:
         self.requests.forget(self.COMMAND)
-        self.workspace.notify("It was under way, and space has stopped it. Space starts it again.")
+        self.workspace.notify("The probe has been stopped. Space starts it again.")

@@ -1,4 +1,4 @@
-"""The learning-rate finder."""
+"""The panes of the two probes: the learning-rate finder and the overfit check."""
 
 from typing import ClassVar
 
@@ -100,7 +100,11 @@ class OverfitPane(ProbePane):
         if self.has_class("slim"):
             lines += wrap(with_keys("`z` enlarges this, and shows each example."), width)
         elif any(example.best_possible < 1 for example in report.examples):
-            lines += wrap("~ marks a context with several right answers. Those make the floor.", width, MUTED)
+            lines += wrap(
+                "~ marks a context with several right answers. Such contexts set the loss floor.",
+                width,
+                MUTED,
+            )
         return lines
 
 

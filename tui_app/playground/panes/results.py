@@ -1,4 +1,4 @@
-"""A fine-tuned model's answers on the validation split: scores, confusions and its worst mistakes."""
+"""The Answers pane: a fine-tuned model's validation scores, confusion matrix and worst mistakes."""
 
 from typing import ClassVar
 
@@ -26,7 +26,7 @@ class ResultsPane(Pane):
     ONLY = LABELLED
     PLACE, ROWS = "inside", (24, 26)
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "screen.summon('sample')", "try your text", tooltip="Label a text of yours"),
+        Binding("enter", "screen.activate('sample')", "try your text", tooltip="Label a text of yours"),
         *move_keys("scroll"),
     ]
 
@@ -40,7 +40,7 @@ class ResultsPane(Pane):
         return False
 
     def space(self) -> Action:
-        return super().space() if self.applies else self.train_there()
+        return super().space() if self.applies else self.train_and_show()
 
     def _paint_page(self, width: int, height: int) -> Lines:
         if not self.applies:
@@ -62,10 +62,11 @@ def _confusion(results: LabelResults, width: int) -> Lines:
     if not 0 < len(results.classes) <= min(MOST_CLASSES_SHOWN, width // 10):
         return []
     names = [one_line(name)[:12] for name in results.classes]
-    rows = [
-        [Text(name), *(Text(f"{n:,}", GOOD if i == j else BAD if n else FAINT) for j, n in enumerate(counts))]
-        for i, (name, counts) in enumerate(zip(names, results.confusion, strict=True))
-    ]
+    rows = []
+    for truth, counts in enumerate(results.confusion):
+        styles = [BAD if count else FAINT for count in counts]
+        styles[truth] = GOOD
+        rows.append([Text(names[truth]), *map(Text, (f"{count:,}" for count in counts), styles)])
     return [Text(), *table(("truth \\ answer", *names), rows, "<" + ">" * len(names), width)]
 
 

@@ -1,4 +1,4 @@
-"""The runs browser."""
+"""The Runs pane. It lists the stored runs, overlays their curves, and shows how their settings differ."""
 
 import math
 import time
@@ -12,6 +12,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from engine.config import Config
 from engine.config.fields import show
 from engine.errors import UserError, explain
 from engine.runs.folder import RunFolder, find_runs
@@ -68,34 +69,34 @@ class RunsPane(OverlayPane):
         yield Drawing(self._paint_chart)
         yield Drawing(self._paint_differences, classes="fit")
 
-    def arrive(self) -> None:
+    def selected(self) -> None:
         self._list_runs()
         self.runs.index = 0
 
     def tick(self) -> bool:
-        """Another process may have begun a run, or trained one further."""
+        """List the runs again every few seconds, since another process may have started or extended one."""
         if is_due := time.monotonic() > self._listed_at + RELIST_SECONDS:
             self._list_runs()
         return super().tick() or is_due
 
     def action_sort(self) -> None:
         self.order = list(ORDERS)[(list(ORDERS).index(self.order) + 1) % len(ORDERS)]
-        self.arrive()
+        self.selected()
 
     def _list_runs(self) -> None:
         runs, current = find_runs(self.workspace.runs_root), self.runs.current
-        self.runs.items = paths = [run.path for run in sorted(runs, key=partial(_place, self.order))]
+        self.runs.items = paths = [run.path for run in sorted(runs, key=partial(_sort_key, self.order))]
         self.runs.index, self._listed_at = paths.index(current) if current in paths else 0, time.monotonic()
         self.pinned = tuple(path for path in self.pinned if path in self.runs.items)
 
     @property
     def drawn(self) -> list[Path]:
-        """The pinned runs, and the one at the pointer."""
+        """The runs in the chart: those that are pinned, and the one at the pointer."""
         return list(dict.fromkeys([*self.pinned, *filter(None, [self.runs.current])]))
 
     def space(self) -> Action:
         if self.workspace.training or not self.runs.items:
-            return self.train_there()
+            return self.train_and_show()
         with suppress(UserError, OSError):
             if (path := self.runs.current) and RunFolder(path).status().status != "stopped":
                 return "open", self.action_open
@@ -163,14 +164,7 @@ class RunsPane(OverlayPane):
         lines = []
         for key in differing:
             if any(config.uses(key) for config in configs.values()):
-                values = [
-                    Text.assemble(
-                        mark(index),
-                        ": ",
-                        (one_line(show(config.get(key))) or "unset") if config.uses(key) else "–",
-                    )
-                    for index, config in configs.items()
-                ]
+                values = [Text.assemble(mark(i), ": ", _value(config, key)) for i, config in configs.items()]
                 lines.append(Text("   ").join([Text(key.ljust(20), MUTED), *values]))
         most = max(2, screen_height // 6 - 2)
         if len(lines) > most:
@@ -179,7 +173,11 @@ class RunsPane(OverlayPane):
         return [fitted(line, width) for line in lines] or [Text("Their settings are the same.", MUTED)]
 
 
-def _place(order: str, run: RunFolder) -> Any:
+def _value(config: Config, key: str) -> str:
+    return (one_line(show(config.get(key))) or "unset") if config.uses(key) else "–"
+
+
+def _sort_key(order: str, run: RunFolder) -> Any:
     try:
         return 0, ORDERS[order](run)
     except (UserError, OSError):
@@ -187,7 +185,8 @@ def _place(order: str, run: RunFolder) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _data_of(path: Path, _yardstick: str) -> str:
-    """What the validation loss is of. It is read again only if the yardstick changes."""
+def _data_of(path: Path, _comparison_key: str) -> str:
+    """Name a run's data and tokenizer. The second argument only makes the cache notice a change."""
     data = RunFolder(path).config().data
-    return one_line(Path(data.source).name) + f", {data.tokenizer}" * (data.tokenizer != "char")
+    name = one_line(Path(data.source).name)
+    return name if data.tokenizer == "char" else f"{name}, {data.tokenizer}"

@@ -1,4 +1,4 @@
-"""The sampling console."""
+"""The Sample pane. It generates text, and shows the model's predictions for the text that the user types."""
 
 from typing import ClassVar
 
@@ -14,7 +14,7 @@ from engine.runs.history import RunHistory
 from engine.service.commands import Explain, Generate, PreviewSamples
 from engine.text import ARROW, counted, visible
 from tui_app.charts.canvas import BAD, GOOD, MUTED, VALIDATION
-from tui_app.playground.dialogs import Question
+from tui_app.playground.dialogs import InputDialog
 from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.kinds import is_whole_prompt
 from tui_app.playground.panes.pane import Pane
@@ -26,7 +26,8 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, with_keys, wrap
 from tui_app.text import as_meant, one_line
 
-# The most nats for each word. Weight and underlining carry the scale without colour.
+# Each row has the highest loss in nats that earns a word, and its style. The styles also differ without
+# colour.
 SURPRISES = (
     (1.0, "expected", GOOD),
     (2.5, "plausible", ""),
@@ -34,7 +35,7 @@ SURPRISES = (
     (float("inf"), "shocking", f"bold reverse {BAD}"),
 )
 COPIED = f"underline {VALIDATION}"
-MOST_SAMPLES_SHOWN, MOST_CHARACTERS_SHOWN = 200, 6000  # more would slow every redraw
+MOST_SAMPLES_SHOWN, MOST_CHARACTERS_SHOWN = 200, 6000  # More would slow every redraw.
 
 
 class SamplePane(Pane):
@@ -64,16 +65,16 @@ class SamplePane(Pane):
         yield self.controls
         yield Horizontal(self.output, self.next_tokens)
 
-    def begin(self) -> None:
+    def reset(self) -> None:
         self.form.clear()
         self.shows_timeline = False
 
-    def summon(self) -> None:
+    def activate(self) -> None:
         self.screen.set_focus(self.prompt)
         if self.workspace.history and not self.requests.latest(Samples):
             self.action_sample()
 
-    def arrive(self) -> None:
+    def selected(self) -> None:
         self._show_controls()
 
     def tick(self) -> bool:
@@ -90,8 +91,8 @@ class SamplePane(Pane):
 
     @property
     def _is_idle(self) -> bool:
-        """On the dashboard and out of focus, it shows the model's samples as they change."""
-        return self.has_company and not self.is_current
+        """Whether the pane is on the dashboard but out of focus. It then shows live samples and no form."""
+        return self.shares_screen and not self.is_current
 
     def _show_controls(self) -> None:
         self.controls.display = self.next_tokens.display = not self._is_idle
@@ -113,15 +114,16 @@ class SamplePane(Pane):
         )
 
     def _live_lines(self, history: RunHistory, width: int, height: int) -> Lines:
-        if (glimpsed := self.requests.latest(Previewed)) is None:
+        if (preview := self.requests.latest(Previewed)) is None:
             return self.waiting(PreviewSamples, "Sampling…", width, height)
-        if glimpsed.answers:
-            return _answer_table(glimpsed, width)[:height]
-        earlier = timeline_lines(history, width, max(2, height // 3), until=glimpsed.step - 1)
-        text = "  ".join(map(one_line, glimpsed.texts)) if len(glimpsed.texts) > 1 else glimpsed.texts[0]
-        heading = spread(Text(f"at step {glimpsed.step:,}", MUTED), with_keys("`s` takes a prompt"), width)
-        now = [heading, *wrap(text, width, "bold")][: height - len(earlier) - 2 * bool(earlier)]
-        earlier = timeline_lines(history, width, max(2, height - len(now) - 2), until=glimpsed.step - 1)
+        if preview.answers:
+            return _answer_table(preview, width)[:height]
+        earlier = timeline_lines(history, width, max(2, height // 3), until=preview.step - 1)
+        text = "  ".join(map(one_line, preview.texts)) if len(preview.texts) > 1 else preview.texts[0]
+        heading = spread(Text(f"at step {preview.step:,}", MUTED), with_keys("`s` takes a prompt"), width)
+        reserved = len(earlier) + 2 if earlier else 0
+        now = [heading, *wrap(text, width, "bold")][: height - reserved]
+        earlier = timeline_lines(history, width, max(2, height - len(now) - 2), until=preview.step - 1)
         return now + ([Text(), Text("the same seed, earlier", MUTED), *earlier] if earlier else [])
 
     @property
@@ -145,7 +147,7 @@ class SamplePane(Pane):
             self.workspace.notify(f"Saved {counted(len(texts), 'sample')} to {path}.")
 
         suggested = unused_path(f"{self.workspace.experiment.name}-samples", ".txt")
-        self.app.push_screen(Question("Save the samples as", str(suggested), save))
+        self.app.push_screen(InputDialog("Save the samples as", str(suggested), save))
 
     def action_cancel(self) -> None:
         self.requests.cancel(Generate)
@@ -176,18 +178,15 @@ class SamplePane(Pane):
 
     def _paint_samples(self, width: int, height: int) -> Lines:
         history, report = self.workspace.history, self.requests.latest(Samples)
+        if self._is_idle and history:
+            return self._live_lines(history, width, height)
         if self._is_idle:
-            return (
-                self._live_lines(history, width, height)
-                if history
-                else self.preview.example_lines(width, height)
-            )
+            return self.preview.example_lines(width, height)
         if history is None:
             return centred("No model yet. Outside a field, `space` trains one.", width, height)
         stages = [Text("one seed, as training went on", MUTED), *timeline_lines(history, width, height - 1)]
-        if self.shows_timeline or not (
-            report or self.requests.running(Generate) or self.requests.failure(Generate)
-        ):
+        has_sampled = report or self.requests.running(Generate) or self.requests.failure(Generate)
+        if self.shows_timeline or not has_sampled:
             return stages if len(stages) > 1 else centred("Press `enter` to sample.", width, height)
         if report is None:
             return self.waiting(Generate, "", width, height)
@@ -197,7 +196,7 @@ class SamplePane(Pane):
             *_sample_lines(report, width, self.workspace.data_kind.samples_are_passages),
         ]
         if self.requests.running(Generate) and len(report.samples) == 1:
-            self.output.top = len(lines)  # follow the stream
+            self.output.top = len(lines)  # Keep the newest text in view.
         if (room := height - len(lines) - 2) >= 4 and len(stages) > 1:
             lines += [Text(), stages[0], *timeline_lines(history, width, room)]
         return lines
@@ -216,19 +215,19 @@ class SamplePane(Pane):
 
 
 def _prompt_lines(known: Prompts, typed: str, width: int) -> Lines:
-    """Typing narrows the categories."""
+    """List the prompts that the model knows and that contain the typed text."""
     names = [one_line(name) for name in known.names if typed.strip().casefold() in name.casefold()]
     count = f"{len(known.names):,} categories" if not typed else f"{len(names):,} of {len(known.names):,}"
     lines = hanging(Text(f"{count if known.are_all else 'such as'}  ", MUTED), " · ".join(names[:100]), width)
     return lines if len(lines) <= 2 else [lines[0], fitted(lines[1] + lines[2], width)]
 
 
-def _answer_table(glimpsed: Previewed, width: int) -> Lines:
+def _answer_table(preview: Previewed, width: int) -> Lines:
     rows = [
         (one_line(text[:width]), Text(one_line(own), GOOD if own == truth else VALIDATION), one_line(truth))
-        for text, (own, truth) in zip(glimpsed.texts, glimpsed.answers, strict=True)
+        for text, (own, truth) in zip(preview.texts, preview.answers, strict=True)
     ]
-    heading = spread(Text(f"at step {glimpsed.step:,}", MUTED), with_keys("`s` labels your text"), width)
+    heading = spread(Text(f"at step {preview.step:,}", MUTED), with_keys("`s` labels your text"), width)
     return [heading, *table(("validation text", "answer", "truth"), rows, "<<<", width)]
 
 
@@ -236,16 +235,16 @@ def _surprise_style(nats: float) -> str:
     return next((style for most, _, style in SURPRISES if nats <= most), SURPRISES[-1][2])
 
 
-def _sample_lines(report: Samples, width: int, running: bool) -> Lines:
+def _sample_lines(report: Samples, width: int, are_passages: bool) -> Lines:
     lines: Lines = []
     shown = report.samples[:MOST_SAMPLES_SHOWN]
     for sample in shown:
         text = _with_copies_marked(sample, MOST_CHARACTERS_SHOWN // len(shown))
-        if running:
+        if are_passages:
             lines += [*wrap(text, width), Text()]
         else:
             word, style = {True: ("copied", VALIDATION), False: ("new", GOOD), None: ("", "")}[sample.copied]
-            text.append(" … cut" * sample.cut, MUTED)
+            text.append(" … cut" if sample.cut else "", MUTED)
             asked = Text(one_line(sample.prompt + ARROW) if sample.prompt else "", MUTED)
             lines += hanging(
                 Text(word.ljust(8), style), Text.assemble(asked, text or ("(empty)", MUTED)), width
@@ -256,7 +255,7 @@ def _sample_lines(report: Samples, width: int, running: bool) -> Lines:
 
 
 def _with_copies_marked(sample: Sample, most: int) -> Text:
-    """Its last `most` characters."""
+    """Return the sample's last `most` characters, with the parts that are copied from the data underlined."""
     done = max(0, len(sample.text) - most)
     text = Text("…" if done else "")
     for start, end in sample.copied_spans:

@@ -1,4 +1,4 @@
-"""The form: an outline made from the settings, and one field that edits the row at the pointer in place."""
+"""The Edit pane: a list of the settings, and one field that edits the row at the pointer in place."""
 
 from functools import partial
 from typing import Any, ClassVar
@@ -19,7 +19,7 @@ from engine.errors import UserError
 from engine.service.commands import DescribeData, Measure, Sweep
 from engine.text import shell_quoted, visible
 from tui_app.charts.canvas import BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
-from tui_app.playground.dialogs import Choice, Menu, Question
+from tui_app.playground.dialogs import Choice, InputDialog, Menu
 from tui_app.playground.files import typed_path, unused_path
 from tui_app.playground.panes.pane import Action, Pane
 from tui_app.playground.values import (
@@ -38,10 +38,10 @@ from tui_app.playground.widgets.chooser import Field, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, fitted, wrap
 
-MORE = "more"  # the row that folds and unfolds the rest
+MORE = "more"  # This row folds and unfolds the other settings.
 LENGTH_HELP = "How long to train: a number of steps, or 3 epochs, or 2 minutes."
 LABEL_WIDTH = 19
-ROWS_FOR_ALL = 40  # with this many, there is no need to fold
+ROWS_FOR_ALL = 40  # A pane with this many rows starts unfolded.
 
 
 class SettingsPane(Pane):
@@ -58,7 +58,7 @@ class SettingsPane(Pane):
     FIELD_KEYS: ClassVar = [("enter", "apply"), ("↑↓", "step the value")]
 
     is_unfolded = False
-    _named: tuple[str, ...] = ()  # by a lesson, an error or a search, so they are not folded away
+    _named: tuple[str, ...] = ()  # A lesson, an error or a search named these, so they stay in view.
     _listed_for: object = None
     _folded = 0
 
@@ -73,18 +73,18 @@ class SettingsPane(Pane):
         yield Drawing(self._paint_foot, classes="fit")
         yield self.editor
 
-    def fit(self, room: Size, has_company: bool) -> None:
-        if (room.height >= ROWS_FOR_ALL) != (self.room.height >= ROWS_FOR_ALL):
-            self.is_unfolded = room.height >= ROWS_FOR_ALL
-        super().fit(room, has_company)
+    def take_place(self, area: Size, shares_screen: bool) -> None:
+        if (area.height >= ROWS_FOR_ALL) != (self.area.height >= ROWS_FOR_ALL):
+            self.is_unfolded = area.height >= ROWS_FOR_ALL
+        super().take_place(area, shares_screen)
 
-    def begin(self) -> None:
+    def reset(self) -> None:
         lesson = self.workspace.experiment.lesson
-        self.is_unfolded = self.room.height >= ROWS_FOR_ALL
+        self.is_unfolded = self.area.height >= ROWS_FOR_ALL
         self._named = mentioned_settings(lesson.look_for if lesson else "")
 
-    def arrive(self) -> None:
-        # An error or a lesson that names a setting leads straight to it.
+    def selected(self) -> None:
+        # If an error or the lesson names a setting, move the pointer to that setting.
         failure, lesson = self.requests.failure(DescribeData), self.workspace.experiment.lesson
         named = failure.settings if failure else mentioned_settings(lesson.look_for if lesson else "")
         self.tick()
@@ -93,7 +93,7 @@ class SettingsPane(Pane):
 
     @property
     def key(self) -> str:
-        current = self.list.current  # a model's option may just have gone
+        current = self.list.current  # An option of the user's model may have just been removed.
         return current if current and current in self.workspace.config.settings else MORE
 
     @property
@@ -107,7 +107,8 @@ class SettingsPane(Pane):
         workspace.typed_config = self._candidate()[0] if self.editing else None
         if self.editing:
             self._place_editor()
-        # Measuring takes steps: never unasked, for a half-typed value, or at a run's expense.
+        # Timing takes real training steps. So it waits until the pane has the focus, nothing is being typed,
+        # and nothing else trains.
         if workspace.training or self.requests.running(Sweep):
             self.requests.forget(Measure)
         elif not self.is_current:
@@ -118,16 +119,15 @@ class SettingsPane(Pane):
 
     def _list_keys(self) -> bool:
         config, original = self.workspace.config, self.workspace.experiment.config
-        if self._listed_for == (state := (config, original, self.is_unfolded, self._named)):
+        state = (config, original, self.is_unfolded, self._named)
+        if self._listed_for == state:
             return False
         everything, leading = form_keys(config), leading_keys(config, original, self._named)
         key = self.list.current
-        self._listed_for, self._folded = state, len(everything) - len(leading)
-        self.list.items = keys = [
-            *leading,
-            MORE,
-            *(k for k in everything if self.is_unfolded and k not in leading),
-        ]
+        self._listed_for = state
+        self._folded = len(everything) - len(leading)
+        rest = [each for each in everything if each not in leading] if self.is_unfolded else []
+        self.list.items = keys = [*leading, MORE, *rest]
         self.list.index = keys.index(key) if key in keys else 0
         return True
 
@@ -141,7 +141,7 @@ class SettingsPane(Pane):
             self.requests.forget(Measure)
 
     def space(self) -> Action:
-        return self.train_there()
+        return self.train_and_show()
 
     def typed(self, character: str) -> None:
         if character.isdecimal() and self.key != MORE:
@@ -152,10 +152,12 @@ class SettingsPane(Pane):
         if not self.editing:
             return self.list.scroll_lines(rows)
         config = self.workspace.config
-        text, _, unit = self.editor.value.partition(" " if self.key == LENGTH else "\0")
+        text, unit = self.editor.value, ""
+        if self.key == LENGTH:
+            text, _, unit = text.partition(" ")
         setting = config.settings[self.key]
         now = setting.parse(text)
-        if now is None and not setting.choices:  # from what it comes to while it is unset
+        if now is None and not setting.choices:  # An unset value steps from its effective value.
             now = config.implied(self.key)
         self.editor.fill(f"{show(neighbour(setting, now, 1 if rows < 0 else -1))} {unit}".strip())
 
@@ -171,7 +173,7 @@ class SettingsPane(Pane):
         self.screen.set_focus(self.editor)
 
     def _place_editor(self) -> None:
-        """Over the value that it edits."""
+        """Move the field over the value that it edits."""
         left = 2 + self._label_width(self.list.size.width - 2)
         self.editor.styles.offset = (left, self.list.pointer_row)
         self.editor.styles.width = max(8, self.list.size.width - left)
@@ -179,13 +181,13 @@ class SettingsPane(Pane):
     def action_find(self) -> None:
         config = self.workspace.config
         helps = {key: setting.help for key, setting in config.settings.items()}
-        helps[LENGTH] = f"{LENGTH_HELP} So also train.epochs and train.minutes."
+        helps[LENGTH] = f"{LENGTH_HELP} This row also sets train.epochs and train.minutes."
         choices = [Choice(key, helps[key], partial(self._point_at, key)) for key in form_keys(config)]
         self.app.push_screen(Menu("Find a setting", choices))
 
     def action_save(self) -> None:
         suggested = unused_path(f"my-{self.workspace.experiment.name}", ".toml")
-        self.app.push_screen(Question("Save the settings as", str(suggested), self._save))
+        self.app.push_screen(InputDialog("Save the settings as", str(suggested), self._save))
 
     def _save(self, typed: str) -> None:
         name = typed_path(typed)
@@ -201,13 +203,13 @@ class SettingsPane(Pane):
     def _typed_values(self) -> dict[str, Any]:
         if self.key == MORE or (self.key == "finetune.base" and not self.editor.value):
             return {}
-        if self.key == LENGTH:  # with the other units unset, where they were set
+        if self.key == LENGTH:  # Choosing one unit of length unsets the others.
             values, config = with_one_length(parse_length(self.editor.value)), self.workspace.config
             return {key: value for key, value in values.items() if value is not None or config.get(key)}
         return {self.key: parse_value(self.key, self.editor.value)}
 
     def _candidate(self) -> tuple[Config, str]:
-        """The settings with what is being typed; or as they are, and what is wrong with it."""
+        """Return the settings with the typed value, or else the unchanged settings and an error."""
         config = self.workspace.config
         try:
             return config.with_values(self._typed_values()) if self.editing else config, ""
@@ -226,22 +228,23 @@ class SettingsPane(Pane):
         config, original = self.workspace.config, self.workspace.experiment.config
         label = "how long" if key == LENGTH else key.rpartition(".")[2]
         value, edited = shown(config, key), shown(config, key) != shown(original, key)
-        styled = Text(value + " *" * edited, f"bold {VALIDATION}" if edited else TRAIN)
+        styled = Text(f"{value} *" if edited else value, f"bold {VALIDATION}" if edited else TRAIN)
         return [Text.assemble(fitted(Text(label), self._label_width(width) - 1), " ", styled)]
 
     def _help_lines(self, width: int) -> Lines:
         if self.key == MORE:
             return wrap("Enter shows or folds the settings that are seldom changed. / finds any.", width)
-        setting, (candidate, problem) = self.workspace.config.settings[self.key], self._candidate()
+        setting = self.workspace.config.settings[self.key]
+        candidate, problem = self._candidate()
         about = LENGTH_HELP if self.key == LENGTH else setting.help
         if problem:
             return wrap(problem, width, f"bold {BAD}") + wrap(about, width)
-        lines = wrap(Text.assemble((f"{self.key} " * (self.key != LENGTH), "bold"), visible(about)), width)
+        name = "" if self.key == LENGTH else f"{self.key} "
+        lines = wrap(Text.assemble((name, "bold"), visible(about)), width)
         if setting.choices:
             lines += wrap("One of: " + ", ".join(map(show, setting.choices)), width, MUTED)
-        if self.workspace.needs_new_run(
-            self._typed_values() if self.editing else {self.key: candidate.get(self.key) or 0}
-        ):
+        change = self._typed_values() if self.editing else {self.key: candidate.get(self.key) or 0}
+        if self.workspace.needs_new_run(change):
             lines += wrap("Starts a new run; this one is kept.", width, VALIDATION)
         elif self.key == LENGTH and self.workspace.history:
             lines += wrap("More steps continue this run; epochs or minutes start a new one.", width, GOOD)
@@ -250,21 +253,23 @@ class SettingsPane(Pane):
         return lines
 
     def _paint_about(self, width: int, height: int) -> Lines:
-        lines, (candidate, problem) = self._help_lines(width), self._candidate()
+        lines = self._help_lines(width)
+        candidate, problem = self._candidate()
         if problem:
             return lines
         lines += [Text()] * max(1, (5 if height < 20 else 7) - len(lines))
         return lines + estimate_lines(self.workspace, candidate, width, height - len(lines))
 
     def _paint_foot(self, width: int, _: int) -> Lines:
-        """In place of the aside, where there is no room for one."""
+        """Draw the help and the model's size below the list, if there is no space for them beside it."""
         if not self.has_class("slim"):
             return []
-        typed, lines = self._candidate()[0], list[Text]()
+        typed, _problem = self._candidate()
+        lines: Lines = []
         if self.is_current:
-            most = max(4, min(8, self.room.height // 3))
+            most = max(4, min(8, self.area.height // 3))
             lines = (self._help_lines(width) + [Text()] * most)[: most - 1]
             lines += estimate_lines(self.workspace, typed, width, 2)[:1]
-        if (spare := self.room.height - self.list.line_count - len(lines) - 2) >= 4:
+        if (spare := self.area.height - self.list.line_count - len(lines) - 2) >= 4:
             lines += size_lines(self.workspace, typed, width, spare)
         return [Text("─" * width, FAINT), *lines] if lines else []

@@ -1,4 +1,4 @@
-"""One prediction, walked through the model a stage at a time. It follows the model as it trains."""
+"""The Trace pane. It follows one prediction through the model, stage by stage, live during training."""
 
 from typing import ClassVar
 
@@ -15,14 +15,14 @@ from tui_app.charts.canvas import BAD, MUTED
 from tui_app.charts.diagram import shape_of
 from tui_app.charts.heatmap import moved
 from tui_app.playground.panes.pane import Pane
-from tui_app.playground.views.stages import LOSS, outcome_lines, question_line, stage_lines, switches_lines
+from tui_app.playground.views.stages import LOSS, ablation_lines, outcome_lines, question_line, stage_lines
 from tui_app.playground.widgets.chooser import CURSOR_KEYS, Field, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, spread
 from tui_app.text import as_meant, one_line
 
 HINT = "Press `space` to train, and then follow one prediction through the model."
-LAST_ROW = (10**6, 0)  # where the prediction is made
+LAST_ROW = (10**6, 0)  # The cursor starts on the last position, where the prediction is made.
 
 
 class TracePane(Pane):
@@ -41,8 +41,9 @@ class TracePane(Pane):
     ]
     FIELD_KEYS: ClassVar = [("enter", "done"), ("↑↓", "stage")]
 
-    back, head, cursor = 1, 0, LAST_ROW
-    off: tuple[Part, ...] = ()
+    back = 1  # The token to predict is this many tokens from the end of the text.
+    head, cursor = 0, LAST_ROW
+    off: tuple[Part, ...] = ()  # These heads and blocks are ablated.
     _traced_run: object = None
 
     def compose(self) -> ComposeResult:
@@ -57,13 +58,13 @@ class TracePane(Pane):
             yield self.detail
             yield Drawing(self._paint_outcome, depends=self._inputs, classes="aside", id="outcome")
 
-    def begin(self) -> None:
+    def reset(self) -> None:
         lesson = self.workspace.experiment.lesson
         self.text.fill(lesson.example if lesson else "")
         self.back, self.stages.index = 1, 0
 
     def tick(self) -> bool:
-        if self._traced_run is not self.workspace.history:  # another model may lack those parts
+        if self._traced_run is not self.workspace.history:  # Another model may lack the ablated parts.
             self._traced_run, self.off = self.workspace.history, ()
         if self.workspace.history:
             typed, step = as_meant(self.text.value), self.workspace.step
@@ -71,27 +72,23 @@ class TracePane(Pane):
             if self.off:
                 self.requests.keep_fresh(ScoreWithout(self.off), step)
         traced = self.requests.latest(Traced)
-        self.stages.items = (
-            [*traced.stages, *[LOSS] * (traced.loss is not None)] if traced else self.stages.items[:0]
-        )
+        stages = list(traced.stages) if traced else []
+        self.stages.items = [*stages, LOSS] if traced and traced.loss is not None else stages
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         stage = self.stages.current
         if action in ("next_head", "switch_head"):
-            return bool(
-                stage
-                and stage.maps
-                and stage.maps[0].title
-                and (action == "next_head" or stage.block is not None)
-            )
+            if not (stage and stage.maps and stage.maps[0].title):  # Only heads have titles.
+                return False
+            return action == "next_head" or stage.block is not None
         if action == "switch_block":
             return stage is not None and stage.block is not None
         return action != "place" or self.workspace.config.data.kind != "labelled"
 
     def typed(self, character: str) -> None:
         if character in "hH":
-            raise UserError("h and H work in the built-in GPT: h on a stage with heads, H on any in a block.")
+            raise UserError("h and H work in the built-in GPT: h on an attention stage, H inside a block.")
 
     def action_type(self) -> None:
         self.back = 1
@@ -141,7 +138,7 @@ class TracePane(Pane):
 
     def _group(self, stage: Stage) -> str:
         if stage.block is not None:
-            return f"block {stage.block}" + " (off)" * ((stage.block, None) in self.off)
+            return f"block {stage.block} (off)" if (stage.block, None) in self.off else f"block {stage.block}"
         blocks = [index for index, each in enumerate(self.stages.items) if each.block is not None]
         is_after = blocks and any(each is stage for each in self.stages.items[blocks[-1] :])
         return "prediction" if is_after else ""
@@ -157,12 +154,9 @@ class TracePane(Pane):
     def _paint_question(self, width: int, _: int) -> Lines:
         if (traced := self.requests.latest(Traced)) is None:
             return [Text()]
-        switches = switches_lines(traced, self.requests.latest(SwitchedOff), width)
-        return [
-            question_line(traced, traced.stages[0].shape[0], width),
-            *switches,
-            *[Text()] * (self.room.height >= 26),
-        ]
+        ablations = ablation_lines(traced, self.requests.latest(SwitchedOff), width)
+        gap = [Text()] if self.area.height >= 26 else []
+        return [question_line(traced, traced.stages[0].shape[0], width), *ablations, *gap]
 
     def _paint_stage(self, width: int, height: int) -> Lines:
         traced, stage = self.requests.latest(Traced), self.stages.current
@@ -170,7 +164,8 @@ class TracePane(Pane):
             return self.waiting(Trace, HINT, width, height)
         lines = stage_lines(traced, stage, self.head, self.cursor, self.detail.look, width, height)
         spare = height - len(lines) - 1
-        if spare >= 6 + len(traced.after_blocks) and not self.has_class("vast"):  # which has a column for it
+        # A vast pane has a separate column for the outcome.
+        if spare >= 6 + len(traced.after_blocks) and not self.has_class("vast"):
             lines += [Text(), *outcome_lines(traced, width, spare)]
         return lines
 

@@ -1,4 +1,4 @@
-"""The loss curve, what it means, and the samples as they were at each stage."""
+"""The Train pane: the training curve, a verdict on it, and samples from each stage of training."""
 
 from typing import ClassVar
 
@@ -38,12 +38,12 @@ class TrainPane(Pane):
         Binding("g", "log", "log", tooltip="Logarithmic loss scale, with the first steps in view"),
         Binding("v", "smooth", "smooth", tooltip="More smoothing, then none"),
         Binding("escape", "reset", "whole curve", show=False),
-        *move_keys("scroll"),  # the diagram, before there is a curve
+        *move_keys("scroll"),  # Before there is a curve, these scroll the diagram.
     ]
 
     log_scale = False
     smoothing = SMOOTHINGS[0]
-    zoom = 0  # each level halves the steps in view
+    zoom = 0  # Each level halves the number of steps in view.
     cursor: int | None = None
 
     def compose(self) -> ComposeResult:
@@ -59,7 +59,7 @@ class TrainPane(Pane):
     def _inputs(self) -> object:
         history, view = self.workspace.history, (self.log_scale, self.smoothing, self.zoom, self.cursor)
         if history is None:
-            return self.preview.inputs, self.has_company
+            return self.preview.inputs, self.shares_screen
         previous = self.workspace.previous
         return (
             history,
@@ -71,7 +71,7 @@ class TrainPane(Pane):
             previous and previous.status,
         )
 
-    def begin(self) -> None:
+    def reset(self) -> None:
         self.action_reset()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -114,7 +114,7 @@ class TrainPane(Pane):
         if history is None:
             if self.workspace.training:
                 return centred("Starting…", width, height)
-            return self.preview.diagram_lines(width, height, with_examples=not self.has_company)
+            return self.preview.diagram_lines(width, height, with_examples=not self.shares_screen)
         others = (name for name in SECOND_METRICS if name != history.status.headline.key)
         metric = next((name for name in others if history.scores(name) and width >= 64), None)
         loss_width = width * 5 // 8 if metric else width
@@ -137,12 +137,12 @@ class TrainPane(Pane):
         history = self.workspace.history
         if history is None:
             return []
-        roomy = self.room.height >= 26
-        gap = [Text()] * roomy
+        is_tall = self.area.height >= 26
+        gap = [Text()] if is_tall else []
         verdict = verdict_lines(history, width)
-        verdict += [Text()] * (2 - len(verdict))  # so that the chart does not jump with each new sentence
-        samples = timeline_lines(history, width, self.room.height // 6 if roomy else 1, self.cursor)
-        if self.has_company and self.cursor is None:  # they have a pane of their own
+        verdict += [Text()] * (2 - len(verdict))  # A fixed height keeps the chart from jumping.
+        samples = timeline_lines(history, width, self.area.height // 6 if is_tall else 1, self.cursor)
+        if self.shares_screen and self.cursor is None:  # On the dashboard, samples have their own pane.
             samples = []
         return gap + verdict + self._test_lines(width) + (gap + samples if samples else [])
 

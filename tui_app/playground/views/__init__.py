@@ -1,1 +1,1 @@
-"""Pictures and passages as lines of text, which several panes share."""
+"""Functions that draw things as lines of text, for the panes to use."""

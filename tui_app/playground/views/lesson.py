@@ -1,4 +1,4 @@
-"""A lesson as the learner reads it: before its experiment, and with its claims ticked after."""
+"""A lesson as the learner reads it. Once its experiment has run, each claim is marked true or false."""
 
 from dataclasses import dataclass, field
 
@@ -14,54 +14,53 @@ from tui_app.text import one_line
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Where the learner is with the open lesson."""
+class LessonState:
+    """The learner's progress with the open lesson."""
 
     record: Record = field(default_factory=Record)
-    result: Result | None = None  # of the experiment in view, once that has ended
+    result: Result | None = None  # This is set once the experiment in view has ended.
 
     def must_predict(self, lesson: Lesson) -> bool:
         return bool(lesson.predict) and self.record.prediction is None and not self.record.result
 
 
-def whole_lines(lesson: Lesson, standing: Standing, width: int, *, airy: bool) -> Lines:
-    """What to look for would give a prediction away, so it waits for that."""
-    record = standing.record
+def whole_lines(lesson: Lesson, state: LessonState, width: int, *, spaced: bool) -> Lines:
+    """Draw the whole lesson. "Look for" would give the answer away, so it waits for the prediction."""
+    record = state.record
     parts = [wrap(lesson.question, width, f"bold {TRAIN}"), wrap(lesson.text, width)]
-    if lesson.predict and standing.must_predict(lesson):
+    if lesson.predict and state.must_predict(lesson):
         parts.append(_labelled("Predict", lesson.predict.question, width))
     else:
-        result = standing.result or record.result
+        result = state.result or record.result
         parts.append(_labelled("Look for", lesson.look_for, width))
-        parts.append(
-            _prediction_lines(lesson, standing, width) + _claim_lines(result, width, with_figures=True)
-        )
-        parts.append(_goal_lines(lesson, standing, width) + _winning_lines(standing, width))
+        parts.append(_prediction_lines(lesson, state, width) + _claim_lines(result, width, with_figures=True))
+        parts.append(_goal_lines(lesson, state, width) + _winning_lines(state, width))
         if lesson.ask and result:
             answer = Text(visible(record.answer)) if record.answer else with_keys("`A` answers this.")
             parts.append(_labelled("Question", lesson.ask, width) + wrap(answer, width))
-    return [line for part in parts if part for line in [*[Text()] * airy, *part]][airy:]
+    gap = [Text()] if spaced else []
+    return [line for part in parts if part for line in gap + part][len(gap) :]
 
 
-def brief_lines(lesson: Lesson, standing: Standing, width: int) -> Lines:
-    """The pane needs the room once the experiment runs."""
-    if lesson.predict and standing.must_predict(lesson):
+def brief_lines(lesson: Lesson, state: LessonState, width: int) -> Lines:
+    """Draw the lesson's brief form, which leaves the pane more rows while the experiment runs."""
+    if lesson.predict and state.must_predict(lesson):
         return _labelled("Predict", lesson.predict.question, width)
-    result, goal = standing.result, _goal_lines(lesson, standing, width)
+    result, goal = state.result, _goal_lines(lesson, state, width)
     if result is None or not result.claims or (goal and result.changes):
         return goal or _labelled("Look for", lesson.look_for, width)
-    return goal + _prediction_lines(lesson, standing, width) + _claim_lines(result, width, with_figures=False)
+    return goal + _prediction_lines(lesson, state, width) + _claim_lines(result, width, with_figures=False)
 
 
 def _labelled(label: str, text: str, width: int) -> Lines:
     return wrap(Text.assemble((f"{label}: ", f"bold {VALIDATION}"), visible(text)), width)
 
 
-def _prediction_lines(lesson: Lesson, standing: Standing, width: int) -> Lines:
-    said, right = standing.record.prediction, lesson.predict and lesson.predict.right
+def _prediction_lines(lesson: Lesson, state: LessonState, width: int) -> Lines:
+    said, right = state.record.prediction, lesson.predict and lesson.predict.right
     if not said:
         return []
-    if not (right and standing.record.result):
+    if not (right and state.record.result):
         return wrap(f"You predicted: {said}", width, MUTED)
     outcome = "" if said == right else f". It is: {right}"
     return _ticked(Tick(f"You predicted: {said}{outcome}", said == right, ""), width)
@@ -74,22 +73,22 @@ def _claim_lines(result: Result | None, width: int, *, with_figures: bool) -> Li
     return changes + [line for claim in result.claims for line in _ticked(claim, width, with_figures)]
 
 
-def _goal_lines(lesson: Lesson, standing: Standing, width: int) -> Lines:
+def _goal_lines(lesson: Lesson, state: LessonState, width: int) -> Lines:
     if lesson.goal is None:
         return []
-    latest = standing.result if standing.result and standing.result.goal else standing.record.attempt
+    latest = state.result if state.result and state.result.goal else state.record.attempt
     if latest is None or latest.goal is None:
         return _labelled("Goal", lesson.goal.text, width)
-    earlier = " You met it before." * (standing.record.has_met_goal and not latest.goal.holds)
+    earlier = " You met it before." if state.record.has_met_goal and not latest.goal.holds else ""
     return _ticked(
         Tick(f"Goal: {lesson.goal.text}{earlier}", latest.goal.holds, latest.goal.figures), width, True
     )
 
 
-def _winning_lines(standing: Standing, width: int) -> Lines:
-    """The settings that met the goal are part of the progress, so they show even if that run is gone."""
-    attempt, in_view = standing.record.attempt, standing.result
-    if not (attempt and standing.record.has_met_goal) or (in_view and in_view.changes == attempt.changes):
+def _winning_lines(state: LessonState, width: int) -> Lines:
+    """Name the settings that met the goal. They are saved with the progress, so the run may be gone."""
+    attempt, in_view = state.record.attempt, state.result
+    if not (attempt and state.record.has_met_goal) or (in_view and in_view.changes == attempt.changes):
         return []
     return wrap(f"You met it with {', '.join(attempt.changes) or 'the same settings'}.", width, MUTED)
 

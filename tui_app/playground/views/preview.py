@@ -1,4 +1,4 @@
-"""What shows before any training: the model as a diagram, and some examples that it will learn from."""
+"""What the panes show before training: the model's diagram and size, and some training examples."""
 
 from contextlib import suppress
 from functools import lru_cache
@@ -25,20 +25,20 @@ from tui_app.playground.widgets.lines import Lines, beside, centred, ending, spr
 from tui_app.playground.workspace import Workspace
 from tui_app.text import duration, one_line
 
-# Nobody has asked for this, so it downloads nothing and keeps nobody waiting.
+# The user has not asked for a preview, so it reads only small data and downloads nothing.
 MOST_BYTES, MOST_FILES = 20_000_000, 1000
-ON_REQUEST = "Press `space` to train. `d` first gets and reads the data, and the model is then drawn here."
-Layers = list[tuple[str, int]]  # name, parameters
+ON_REQUEST = "Press `space` to train. To see the model first, press `d` to fetch and read the data."
+Layers = list[tuple[str, int]]  # Each layer has a name and a parameter count.
 
 
 def data_question(config: Config) -> DescribeData:
-    """Without what the data does not depend on, so that most edits do not read it again."""
+    """Return the command that describes the data. It omits unrelated settings, so edits seldom repeat it."""
     model = config.model if config.finetune else model_settings(block_size=config.model.context)
     return DescribeData(config.model_copy(update={"model": model, "train": TrainSettings(), "changes": []}))
 
 
 def character_lines(data: DataDescribed | None, width: int, height: int) -> Lines:
-    """Nothing, unless there is the room."""
+    """Draw the commonest characters, if there are enough rows."""
     if not (data and data.characters and height >= 5):
         return []
     return [
@@ -54,14 +54,14 @@ class Preview:
 
     @property
     def inputs(self) -> object:
-        """All that its pictures depend on."""
+        """Everything that the preview's drawings depend on."""
         return self._data, self._diagram, self._problem(), self._config.model, self._workspace.training
 
     def keep_fresh(self) -> None:
         config, requests = self._workspace.config, self._requests
         if self._workspace.training:
             return
-        if _is_at_hand(config.data.source, config.get("finetune.base") or ""):
+        if _is_quick_to_read(config.data.source, config.get("finetune.base") or ""):
             requests.keep_fresh(data_question(config))
         data = self._data
         if data and data.vocab_size and not self._workspace.history and is_trusted(model := self._model):
@@ -78,25 +78,27 @@ class Preview:
         key = "Each layer has its output's shape and its parameters. "
         if (repeats := max(box.repeats for box in diagram.boxes)) > 1:
             key += f"×{repeats}: in each of {repeats} blocks. "
-        foot = wrap(with_keys(f"{key * (height >= 14)}Press `space` to train."), width)
+        foot = wrap(with_keys(f"{key if height >= 14 else ''}Press `space` to train."), width)
         room = height - 1 - len(examples) - len(foot)
-        told = self.layer_lines(width, room // 2) if with_examples else []  # for which there is no other pane
-        told = [Text(), *told] if len(told) < room // 2 else []
-        boxes = diagram_lines(diagram.boxes, width, room - len(told))
-        boxes += told * (len(boxes) + len(told) <= room)
+        # The layers are described here only if no other pane is in view to do so.
+        layers = self.layer_lines(width, room // 2) if with_examples else []
+        layers = [Text(), *layers] if len(layers) < room // 2 else []
+        boxes = diagram_lines(diagram.boxes, width, room - len(layers))
+        if len(boxes) + len(layers) <= room:
+            boxes += layers
         if len(boxes) > room:
             return [heading, *examples, *foot, *boxes]
         spare = room - len(boxes)
         return [heading, *[Text()] * (spare // 2), *boxes, *[Text()] * (spare - spare // 2), *examples, *foot]
 
     def layer_lines(self, width: int, height: int) -> Lines:
-        """With what each does, if there is the room."""
+        """Draw a table of the layers. If there are enough rows, say what each layer does."""
         if (diagram := self._diagram) is None or self._problem() is not None:
             return centred("The model's insides show here, as it trains.", width, height)
         boxes, most = diagram.boxes, max(1, *(box.parameters for box in diagram.boxes))
         names = [box_label(box, boxes) for box in boxes]
         margin = min(width // 2, max(map(len, names)) + 2)
-        told = [
+        described = [
             line
             for name, box in zip(names, boxes, strict=True)
             for line in beside([Text(name, "bold")], margin, wrap(box.about, width - margin))
@@ -111,10 +113,10 @@ class Preview:
             for name, box in zip(names, boxes, strict=True)
         ]
         sizes = table(("layer", "output", "parameters", ""), rows, "<>><", width)
-        if len(told) >= height or not all(box.about for box in boxes):
+        if len(described) >= height or not all(box.about for box in boxes):
             return sizes
-        told = [Text("What each layer does", MUTED), *told]
-        return [*told, Text(), *sizes] if len(told) + len(sizes) < height else told
+        described = [Text("What each layer does", MUTED), *described]
+        return [*described, Text(), *sizes] if len(described) + len(sizes) < height else described
 
     def example_lines(self, width: int, height: int) -> Lines:
         if not (examples := self._examples):
@@ -128,10 +130,10 @@ class Preview:
         names = (given, "", wanted)
         lines = [Text("What it will learn from", MUTED), *table(names, rows, "<<<", width)[: height - 1]]
         facts = dict(self._data.rows) if self._data else {}
-        told = " ".join(
+        summary = " ".join(
             f"{name}: {facts[name]}." for name in ("Read", "Splits", "Vocabulary") if name in facts
         )
-        lines += [Text(), *wrap(told, width, MUTED)]
+        lines += [Text(), *wrap(summary, width, MUTED)]
         return (lines + character_lines(self._data, width, height - len(lines)))[:height]
 
     @property
@@ -140,7 +142,7 @@ class Preview:
 
     @property
     def _data(self) -> DataDescribed | None:
-        """That of the settings before, while the new is on its way."""
+        """The data's description. While a new one is on its way, this is still the previous one."""
         is_ours = self._requests.running(DescribeData) or self._requests.asked(
             data_question(self._workspace.config)
         )
@@ -178,7 +180,7 @@ class Preview:
         return spread(line, Text(), width + 1)
 
     def _problem(self) -> str | None:
-        """Empty for code that waits for consent, which space asks for."""
+        """Return why the model cannot be drawn, or None. The reason is empty if its code awaits consent."""
         if not is_trusted(self._model):
             return ""
         failure = self._requests.failure(DescribeData) or self._requests.failure(DrawModel)
@@ -188,24 +190,24 @@ class Preview:
         if problem := self._problem():
             return centred(Text(visible(problem), BAD), width, height)
         config = self._workspace.config
-        is_coming = self._data or _is_at_hand(config.data.source, config.get("finetune.base") or "")
+        is_coming = self._data or _is_quick_to_read(config.data.source, config.get("finetune.base") or "")
         hint = "Press `space` to train. The loss is drawn here." if is_coming else ON_REQUEST
         return centred(hint, width, height)
 
 
 @lru_cache(maxsize=8)
-def _is_at_hand(source: str, base: str) -> bool:
+def _is_quick_to_read(source: str, base: str) -> bool:
     if source in DOWNLOADED_SOURCES or base.startswith("hf:"):
         return False
     with suppress(OSError):
         root = root_of(source)
         files = [] if source in BUILT_IN_SOURCES else [root, *islice(root.rglob("*"), MOST_FILES)]
         return len(files) <= MOST_FILES and sum(file.stat().st_size for file in files) <= MOST_BYTES
-    return True  # for its error to be shown
+    return True  # Reading it will fail at once, and the error is then shown.
 
 
 def estimate_lines(workspace: Workspace, typed: Config, width: int, height: int) -> Lines:
-    """`typed` is the workspace's settings with the value that is in the field."""
+    """Draw the training time and the model's size. `typed` includes the value that is being typed."""
     if failure := workspace.requests.failure(Measure):
         return wrap(failure.message, width, BAD)
     if (estimate := _from_the_run(workspace) or workspace.requests.latest(Estimate)) is None:
@@ -220,7 +222,7 @@ def estimate_lines(workspace: Workspace, typed: Config, width: int, height: int)
 
 
 def size_lines(workspace: Workspace, typed: Config, width: int, height: int) -> Lines:
-    """Without timing anything."""
+    """Draw the parameter count of each layer. Unlike `estimate_lines`, this needs no training steps."""
     data = workspace.requests.latest(DataDescribed)
     model, vocab_size = (data and data.base_model) or typed.model, data.vocab_size if data else 0
     if not vocab_size or not model.learns_by_gradient or not is_trusted(model):
@@ -231,7 +233,7 @@ def size_lines(workspace: Workspace, typed: Config, width: int, height: int) -> 
 
 
 def _from_the_run(workspace: Workspace) -> Estimate | None:
-    """A run in progress is its own measurement."""
+    """Return an estimate from the measured speed of the run that is training, if there is one."""
     history, progress = workspace.history, workspace.progress
     if not (workspace.training and history and progress):
         return None
@@ -242,7 +244,7 @@ def _from_the_run(workspace: Workspace) -> Estimate | None:
 
 
 def _recounted(workspace: Workspace, estimate: Estimate, typed: Config) -> Layers:
-    """Counting allocates nothing. A base has a shape of its own, and a classifier a head."""
+    """Count the parameters for the typed settings. A fine-tuned model keeps its measured counts."""
     if typed.finetune or not estimate.vocab_size:
         return list(estimate.layers)
     workspace.requests.keep_fresh(CountParameters(typed.model, estimate.vocab_size))

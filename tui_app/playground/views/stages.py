@@ -1,4 +1,4 @@
-"""What the Trace pane draws: one stage with its numbers and its source, and what came of the prediction."""
+"""The Trace pane's drawings: one stage with its values and source code, and the resulting prediction."""
 
 import math
 
@@ -16,26 +16,26 @@ from tui_app.text import one_line, part_name, token_label
 LOSS = Stage(
     "loss",
     (),
-    "Minus the log of the probability that the true next token got. Training lowers its mean.",
+    "The negative log-probability of the true next token. Training lowers its mean.",
     None,
 )
 NARROWEST_MAP, MOST_NUMBER_LINES = 24, 4
 
 
 def question_line(traced: Traced, seen: int, width: int) -> Text:
-    """The text: what the model sees of it, the token that it is to predict, and the rest."""
+    """Draw the traced text: the `seen` tokens in the model's context, the target token, and the rest."""
     first, place = max(0, traced.place - seen), traced.place
     before, given, after = (
         traced.separator.join(part)
         for part in (traced.tokens[:first], traced.tokens[first:place], traced.tokens[place + 1 :])
     )
     answer = Text(token_label(traced.target) if traced.target else "?", f"bold reverse {VALIDATION}")
-    guess, chance = traced.next[0]
-    outcome = Text.assemble(("  likeliest ", MUTED), (token_label(guess), "bold"), f" {chance:.0%}")
+    guess, probability = traced.next[0]
+    outcome = Text.assemble(("  likeliest ", MUTED), (token_label(guess), "bold"), f" {probability:.0%}")
     if traced.loss is not None:
         outcome.append_text(Text.assemble(("  loss ", MUTED), (f"{traced.loss:.2f}", "bold")))
     text = Text.assemble(
-        (one_line(before) + " │ " * bool(before), FAINT),
+        (f"{one_line(before)} │ " if before else "", FAINT),
         (one_line(given), f"bold {TRAIN}"),
         (" → ", MUTED),
         answer,
@@ -44,7 +44,7 @@ def question_line(traced: Traced, seen: int, width: int) -> Text:
     return spread(text, outcome, width)
 
 
-def switches_lines(traced: Traced, scored: SwitchedOff | None, width: int) -> Lines:
+def ablation_lines(traced: Traced, scored: SwitchedOff | None, width: int) -> Lines:
     if not traced.off:
         return []
     line = Text.assemble((" off ", f"bold reverse {BAD}"), " ", ", ".join(map(part_name, traced.off)), ". ")
@@ -80,29 +80,28 @@ def stage_lines(
         return [*lines, *outcome_lines(traced, width, room)]
     if stage.name == "tokens":
         lines += [Text(), *_token_lines(stage.maps[0], width), Text()]
-        return lines + (_way_ahead(traced, width, height - len(lines)) if width >= 70 else [])
-    is_airy = room >= 14
-    is_by_answer = len(stage.shape) == 1 and stage is next(
-        each for each in reversed(traced.stages) if each.source
-    )
-    if is_by_answer:
+        return lines + (_later_stages(traced, width, height - len(lines)) if width >= 70 else [])
+    gap = [Text()] if room >= 14 else []
+    room -= 2 * len(gap)
+    # The last stage that has source code gives the logits.
+    if len(stage.shape) == 1 and stage is next(each for each in reversed(traced.stages) if each.source):
         logits = zip(stage.maps[0].columns, stage.maps[0].values[0].tolist(), strict=True)
-        numbers = bar_columns(sorted(logits, key=lambda pair: -pair[1]), "{:.2f}", width, room - 2 * is_airy)
+        numbers = bar_columns(sorted(logits, key=lambda pair: -pair[1]), "{:.2f}", width, room)
     else:
-        numbers = _map_lines(stage.maps, head, cursor, look, width, room - 2 * is_airy)
-    if stage.source:  # with the rows that the numbers have left
-        source = _source_lines(stage.source, width, height - len(lines) - len(numbers) - 2 * is_airy)
-    gap = [Text()] * is_airy
+        numbers = _map_lines(stage.maps, head, cursor, look, width, room)
+    if stage.source:  # The source gets all the rows that the numbers have left.
+        source = _source_lines(stage.source, width, height - len(lines) - len(numbers) - 2 * len(gap))
     return lines + gap + numbers + gap + source
 
 
 def outcome_lines(traced: Traced, width: int, height: int) -> Lines:
-    """The likeliest answers; and for a stack of blocks, what it would answer after each."""
+    """Draw the likeliest answers. For a stack of blocks, add the logit lens: the answer after each block."""
     rows = [
         (
             str(block),
             "  ".join(
-                f"{token_label(label)} {chance:.0%}" for label, chance in guess.next[: max(1, width // 14)]
+                f"{token_label(label)} {probability:.0%}"
+                for label, probability in guess.next[: max(1, width // 14)]
             ),
             "" if guess.target_probability is None else f"{guess.target_probability:.0%}",
         )
@@ -113,21 +112,21 @@ def outcome_lines(traced: Traced, width: int, height: int) -> Lines:
     return probability_lines("answer", traced.next[: max(3, height - len(after) - 1)], width) + after
 
 
-def _way_ahead(traced: Traced, width: int, height: int) -> Lines:
-    """The stages to come, with a stack's first block standing for all."""
+def _later_stages(traced: Traced, width: int, height: int) -> Lines:
+    """List the stages that follow the tokens. In a stack of blocks, only the first block is listed."""
     stages = [stage for stage in traced.stages[1:] if stage.block in (None, 0)]
     rows = [(one_line(".".join(stage.name.split(".")[-2:])), Text(stage.about, MUTED)) for stage in stages]
-    return [with_keys("`↓` follows them through the model:"), *table(("", ""), rows, "<<", width)[1:]][
-        :height
-    ]
+    heading = with_keys("`↓` follows them through the model:")
+    return [heading, *table(("", ""), rows, "<<", width)[1:]][:height]
 
 
 def _loss_lines(traced: Traced, width: int) -> Lines:
     assert traced.loss is not None and traced.target is not None
-    chance = math.exp(-traced.loss)
+    probability = math.exp(-traced.loss)
     return wrap(
         Text.assemble(
-            f"-log p({token_label(traced.target)}) = -log {chance:.3g} = ", (f"{traced.loss:.3f}", "bold")
+            f"-log p({token_label(traced.target)}) = -log {probability:.3g} = ",
+            (f"{traced.loss:.3f}", "bold"),
         ),
         width,
     )
@@ -144,17 +143,19 @@ def _token_lines(ids: Heatmap, width: int) -> Lines:
 def _map_lines(
     maps: tuple[Heatmap, ...], head: int, cursor: Cursor, look: Look, width: int, height: int
 ) -> Lines:
-    """As many heads as fit side by side, and the numbers at the cursor."""
+    """Draw as many heads as fit side by side, and below them the values at the cursor."""
     head %= len(maps)
-    chosen, across = maps[head], max(1, min(len(maps), width // max(NARROWEST_MAP, len(maps[0].columns) + 6)))
-    first, each_width, has_titles = head - head % across, width // across, bool(chosen.title)
+    chosen = maps[head]
+    across = max(1, min(len(maps), width // max(NARROWEST_MAP, len(maps[0].columns) + 6)))
+    first, each_width = head - head % across, width // across
+    map_height = height - (3 if chosen.title else 2)
     pictures: Lines = []
     for number in reversed(range(first, min(first + across, len(maps)))):
         drawn = heatmap_lines(
-            maps[number], each_width - 1, height - 2 - has_titles, look, cursor if number == head else None
+            maps[number], each_width - 1, map_height, look, cursor if number == head else None
         )
         title = Text(f"{maps[number].title} of {len(maps)}", f"bold {ACCENT}" if number == head else MUTED)
-        pictures = beside([title] * has_titles + drawn, each_width, pictures)
+        pictures = beside([title, *drawn] if chosen.title else drawn, each_width, pictures)
     row, column = clamped(cursor, chosen)
     values = (f"{value:.2f}" for value in chosen.values[row, column:] if not math.isnan(value))
     onward = wrap(Text.assemble(("from the cursor on ", MUTED), " ".join(values)), width)
@@ -163,7 +164,7 @@ def _map_lines(
 
 
 def _source_lines(source: Source, width: int, height: int) -> Lines:
-    """The line that does the work is shown whole, among as many of its neighbours as fit."""
+    """Draw the stage's line of source code in full, with as many neighbouring lines as fit."""
     at, digits = source.line - source.first_line, len(str(source.first_line + len(source.lines)))
     texts = [visible(line.expandtabs(4)) for line in source.lines]
     own = hanging(Text(f"{source.line:>{digits}}❯", f"bold {ACCENT}"), Text(texts[at], "bold"), width)

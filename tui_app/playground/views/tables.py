@@ -1,4 +1,4 @@
-"""Tokens and their numbers, as tables with bars."""
+"""Small views that several panes share: bar charts of tokens, the verdict, and samples over time."""
 
 import math
 from collections.abc import Sequence
@@ -17,31 +17,32 @@ NARROWEST_COLUMN = 24
 VERDICT_STYLES = {"waiting": MUTED, "learning": GOOD, "solved": GOOD, "diverged": BAD}
 
 
-def probability_lines(heading: str, chances: Sequence[tuple[str, float]], width: int) -> Lines:
-    most = max([1e-9, *(chance for _, chance in chances)])
-    labels = [token_label(label) for label, _ in chances]
+def probability_lines(heading: str, probabilities: Sequence[tuple[str, float]], width: int) -> Lines:
+    most = max([1e-9, *(probability for _, probability in probabilities)])
+    labels = [token_label(label) for label, _ in probabilities]
     room = max(4, width - 10 - min(12, max(map(len, [heading, *labels]))))
     rows = [
-        (label, f"{chance:.1%}", Text(bar(chance / most, room), TRAIN))
-        for label, (_, chance) in zip(labels, chances, strict=True)
+        (label, f"{probability:.1%}", Text(bar(probability / most, room), TRAIN))
+        for label, (_, probability) in zip(labels, probabilities, strict=True)
     ]
     return table((heading, "", ""), rows, "<>>", width)
 
 
 def bar_columns(ranked: Sequence[tuple[str, float]], form: str, width: int, height: int) -> Lines:
-    """As many as fit, from the highest, down one column after another. `form` formats a value."""
+    """Draw bars for as many values as fit, highest first, in columns. `form` is the values' format string."""
     finite = [value for _, value in ranked if math.isfinite(value)] or [0.0]
-    least, each = min(0.0, finite[-1]), max(1, height)
-    columns = max(1, min(width // NARROWEST_COLUMN, math.ceil(len(ranked) / each)))
+    least = min(0.0, finite[-1])
+    per_column = max(1, height)
+    columns = max(1, min(width // NARROWEST_COLUMN, math.ceil(len(ranked) / per_column)))
     lines: Lines = []
-    for first in reversed(range(0, min(len(ranked), each * columns), each)):
+    for first in reversed(range(0, min(len(ranked), per_column * columns), per_column)):
         rows = [
             (
                 token_label(label),
                 form.format(value),
                 Text(bar((value - least) / (finite[0] - least or 1), width // columns - 16), TRAIN),
             )
-            for label, value in ranked[first : first + each]
+            for label, value in ranked[first : first + per_column]
         ]
         lines = beside(table(("", "", ""), rows, "<><", width // columns - 2)[1:], width // columns, lines)
     return lines

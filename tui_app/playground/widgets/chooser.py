@@ -1,4 +1,4 @@
-"""A list with a pointer. Only the rows in view are made, so a long list costs no more than a short one."""
+"""The widgets that take input: lists with a pointer, and a text field of one line."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -25,7 +25,7 @@ MOST_CHARACTERS = 4000
 
 
 def move_keys(description: str) -> list[BindingType]:
-    """The keys of anything with an `action_move`."""
+    """Return the arrow and page bindings for a widget that has an `action_move`."""
     return [
         Binding("up", "move(-1)", description, key_display="↑↓"),
         Binding("down", "move(1)", show=False),
@@ -35,8 +35,10 @@ def move_keys(description: str) -> list[BindingType]:
 
 
 class Chooser(Drawing, Generic[Item]):
+    """A list with a pointer. Only the rows in view are drawn, so a long list is as fast as a short one."""
+
     def __init__(self, rows: Callable[[Sequence[Item], int], Lines], *, classes: str | None = None) -> None:
-        """`rows` gives a heading and then a line for each item."""
+        """`rows` takes some items and a width, and returns a heading and then one line for each item."""
         super().__init__(self._paint_rows, classes=classes)
         self.items: Sequence[Item] = ()
         self.index = 0
@@ -79,7 +81,7 @@ class Chooser(Drawing, Generic[Item]):
 
 
 class Outline(Chooser[Item]):
-    """Its items come in groups under headings, and may take several lines."""
+    """A list whose items are grouped under headings, and may take several lines each."""
 
     def __init__(
         self,
@@ -94,7 +96,7 @@ class Outline(Chooser[Item]):
         )
         self.items, self.index, self.shows_pointer = (), 0, True
         self._lines_of, self._group_of = lines_of, group_of
-        self._owners: list[int | None] = []  # of each line
+        self._owners: list[int | None] = []  # For each line, this is its item's index, or None for a heading.
 
     @property
     def line_count(self) -> int:
@@ -109,9 +111,12 @@ class Outline(Chooser[Item]):
 
     def _paint_rows(self, width: int, height: int) -> Lines:
         lines: Lines = []
-        self._owners, self.index, group = [], max(0, min(self.index, len(self.items) - 1)), ""
+        self._owners = []
+        self.index = max(0, min(self.index, len(self.items) - 1))
+        group = ""
         for index, item in enumerate(self.items):
-            if group != (group := self._group_of(item)) and group:
+            previous, group = group, self._group_of(item)
+            if group and group != previous:
                 lines.append(Text.assemble((f"{group} ", "bold"), ("─" * (width - len(group) - 1), FAINT)))
                 self._owners.append(None)
             pointed = index == self.index and self.shows_pointer
@@ -122,7 +127,7 @@ class Outline(Chooser[Item]):
                 )
                 self._owners.append(index)
         if own := [row for row, owner in enumerate(self._owners) if owner == self.index]:
-            # With a line to spare each way.
+            # Scroll so that the current item is in view, with one more line above and below it.
             self.top = max(min(self.top, own[0] - 1), own[-1] + 2 - height, 0)
         return lines
 
@@ -130,18 +135,18 @@ class Outline(Chooser[Item]):
 class Field(Input):
     def __init__(self, submit: Callable[[], object], placeholder: str = "", *, id: str | None = None) -> None:
         super().__init__(placeholder=placeholder, id=id, compact=True, select_on_focus=False)
-        self.cursor_blink = False  # each blink is a redraw that training pays for
+        self.cursor_blink = False  # Each blink is a redraw, which slows training.
         self._submit = submit
 
     def fill(self, text: str, *, selected: bool = True) -> None:
-        """While it is `selected`, typing replaces the text."""
+        """Set the text. If it is `selected`, the next key replaces it."""
         self.value = one_line(text)
         self.cursor_position = len(self.value)
         if selected:
             self.select_all()
 
     def paste(self, text: str) -> None:
-        """Its first line: a copied path often brings a line break along."""
+        """Paste only the first line, because a copied path often ends with a line break."""
         if lines := text.lstrip("\r\n").splitlines():
             self.replace(lines[0], *self.selection)
 
@@ -150,7 +155,7 @@ class Field(Input):
         super().replace(one_line(text)[: max(0, MOST_CHARACTERS - len(self.value))], start, end)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """One line has nothing to scroll, and the pane around it has uses for those keys."""
+        """Leave the scrolling keys to the pane, since a field of one line has nothing to scroll."""
         return not action.startswith(("scroll_", "page_"))
 
     async def action_submit(self) -> None:

@@ -17,7 +17,7 @@ from tui_app.charts.heatmap import Look
 from tui_app.playground.themes import AsciiFilter
 from tui_app.playground.widgets.lines import Lines, spread
 
-Painter = Callable[[int, int], Lines]  # from width and height
+Painter = Callable[[int, int], Lines]  # A painter takes a width and a height.
 BLANK = Text()
 
 
@@ -25,16 +25,17 @@ BLANK = Text()
 def _strip(
     console: Console, plain: str, own: str | Style, spans: tuple[Span, ...], width: int, base: Style
 ) -> Strip:
-    """A strip remembers how it was cut and encoded, so a line that comes back costs next to nothing."""
+    """Render a line. The cache makes a line that was drawn before almost free."""
     segments = Text(plain, spans=list(spans)).render(console)
     return Strip(segments).apply_style(base + console.get_style(own)).adjust_cell_length(width, base)
 
 
 class Drawing(Widget):
-    """With the class `fit` it is as tall as its lines, and its painter is told the screen's height.
+    """A widget that shows its painter's lines, and scrolls if there are too many.
 
-    Otherwise, lines beyond its height can be scrolled to. With `depends`, it is painted again only when what
-    that returns has changed: training pays for every redraw.
+    With the CSS class `fit`, it is as tall as its lines instead, and its painter is given the screen's
+    height. With `depends`, it is repainted only when that function's result changes, because every redraw
+    slows training.
     """
 
     ALLOW_SELECT = False
@@ -58,7 +59,7 @@ class Drawing(Widget):
 
     def repaint(self) -> None:
         before = self._lines
-        if not self.size.width and not self.has_class("fit"):  # not placed yet
+        if not self.size.width and not self.has_class("fit"):  # The widget has no place yet.
             self._painted_for = Size()
             return
         if self._depends and self._painted_from == self._inputs():
@@ -83,7 +84,7 @@ class Drawing(Widget):
         return len(self._lines)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        size, style = self.size, self.rich_style  # both are slow to look up for each line
+        size, style = self.size, self.rich_style  # Both are too slow to look up for each line.
         if not self.has_class("fit") and self._painted_for != size:
             self._paint(size)
         self._backdrop = (size.width, style)

@@ -1,4 +1,4 @@
-"""Laying out styled lines. Nothing here reads markup, so anyone's text stays text."""
+"""Functions that lay out styled lines. None of them reads markup, so a user's text is shown as it is."""
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -12,7 +12,7 @@ from tui_app.charts.canvas import ACCENT, MUTED
 
 Lines = list[Text]
 KEY = f"bold {ACCENT}"
-_CONSOLE = Console()  # Text.wrap asks for one, and never writes to it
+_CONSOLE = Console()  # Text.wrap needs a console, but never writes to it.
 
 
 def wrap(text: str | Text, width: int, style: str = "") -> Lines:
@@ -21,17 +21,17 @@ def wrap(text: str | Text, width: int, style: str = "") -> Lines:
 
 
 def hanging(heading: Text, text: str | Text, width: int) -> Lines:
-    """`text` wrapped to the right of its heading."""
+    """Wrap `text` to the right of its heading."""
     return beside([heading], heading.cell_len, wrap(text, width - heading.cell_len))
 
 
 def with_keys(sentence: str, style: str = MUTED) -> Text:
-    """One of our own sentences, with the keys in `backticks` picked out."""
+    """Highlight the keys that stand in `backticks`. Never pass a user's text to this."""
     return Text.assemble(*((part, KEY if i % 2 else style) for i, part in enumerate(sentence.split("`"))))
 
 
 def centred(text: str | Text, width: int, height: int) -> Lines:
-    """What an empty pane shows."""
+    """Centre a message, such as the hint in an empty pane."""
     lines = wrap(with_keys(text) if isinstance(text, str) else text, min(width, 64))
     for line in lines:
         line.rstrip()
@@ -40,18 +40,19 @@ def centred(text: str | Text, width: int, height: int) -> Lines:
 
 
 def fitted(text: Text, width: int) -> Text:
-    """A copy that is exactly this wide."""
+    """Return a copy that is cut or padded to exactly this width."""
     line = text.copy()
     line.truncate(max(1, width), overflow="ellipsis", pad=True)
     return line
 
 
 def ending(text: str, width: int) -> str:
-    """Cut from the left, for a text whose end matters most."""
+    """Cut a text from the left, so that its end fits in the width."""
     return text if cell_len(text) <= width else "…" + set_cell_size(text[::-1], max(0, width - 1))[::-1]
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
+    """Put one text at the left edge and the other at the right. The left one is cut if need be."""
     left = left.copy()
     left.rstrip()
     return Text.assemble(fitted(left, width - right.cell_len - 1), " ", right)
@@ -62,7 +63,7 @@ def beside(left: Iterable[Text], left_width: int, right: Iterable[Text]) -> Line
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], aligns: str, width: int) -> Lines:
-    """Headings, then a line a row. `aligns` has < or > for each column; the widest < gives way."""
+    """Draw a table. `aligns` has < or > for each column. If it is too wide, the widest < column shrinks."""
     cells = [[Text(heading, MUTED) for heading in headings]]
     cells += [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     widths = [min(width, max(cell.cell_len for cell in column)) for column in zip(*cells, strict=True)]
