@@ -6,8 +6,7 @@
 Importing this does not load torch, and changes nothing about the process.
 """
 
-from nplm_tui.fitting import fit
-from nplm_tui.run import History, Run, Tokenizer, load, train
+from nplm_tui.run import History, Run, Tokenizer, fit, load, train
 from nplm_tui.shadowing import require_our_packages
 
 require_our_packages()

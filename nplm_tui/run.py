@@ -2,12 +2,12 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from torch import nn
 
     from engine.data.tokens import base
+    from engine.events import Reading
     from engine.job import Job, Result
     from engine.runs.folder import RunFolder
 
 AnyPath = str | os.PathLike[str]
 Checkpoint = Literal["auto", "latest", "best"]
+HOW_TO_AGREE = "pass trust_code=True"
 
 
 def train(
@@ -34,30 +36,53 @@ def train(
 
     The run goes in `out`, or else in a new folder under runs/. An interrupt saves it, and is then raised.
     """
-    from engine.config.files import find_preset, read_values
-    from engine.config.root import merged, require_used, validated
-    from engine.errors import UserError, is_machine_fault
+    from engine.errors import UserError
+    from engine.experiment.request import discarded_on_failure, requested_config
     from engine.runs.folder import RunFolder, reserve_folder
-    from engine.user_code.consent import trust_if_named
 
-    values = as_settings(settings or {})
-    config = validated(merged(merged({}, read_values(find_preset(os.fspath(preset)))), values))
-    require_used(values, [config])
-    trust_if_named(values, config.model)
+    config = requested_config(os.fspath(preset), as_settings(settings or {}))
     if out and RunFolder(as_path(out)).exists():
         raise UserError(f"{out} already holds a run. Give another `out`, or open it with nplm_tui.load.")
     folder = RunFolder.create(config, as_path(out) if out else reserve_folder(Path(preset).stem))
-    try:
+    with discarded_on_failure(folder):
         return _train(folder, {}, progress, trust_code)
-    except BaseException as error:
-        if not is_machine_fault(error):
-            folder.discard_if_unstarted()
-        raise
+
+
+def fit(
+    file: AnyPath,
+    settings: Mapping[str, Any] | None = None,
+    out: AnyPath | None = None,
+    *,
+    minutes: float = 1.0,
+    progress: bool | None = None,
+) -> "Run":
+    """Races some models on a file, as `nplm-tui fit` does, and returns the best.
+
+    An interrupt saves the race. The same call with the same `out` goes on with it.
+    """
+    from engine.errors import UserError
+    from engine.fit.record import open_fit
+    from engine.runs.lock import RunLock
+
+    def refuse(options: list["Reading"]) -> NoReturn:
+        ways = "".join(f"\n  {option.values}  # {option.about}" for option in options)
+        raise UserError(f"{file} can be read in several ways. Give one of these as `settings`:{ways}")
+
+    given = as_settings({**(settings or {}), "data.source": file})
+    folder = open_fit(given, minutes, as_path(out) if out else None, refuse)
+    from engine.fit import race
+    from nplm_tui.foreground import watch
+
+    with RunLock(folder) as run_lock, closing(race.fit(run_lock)) as job:
+        watch(job, progress)
+    return load(folder.path)
 
 
 def load(path: AnyPath, checkpoint: Checkpoint = "auto", *, trust_code: bool = False) -> "Run":
     """Opens a run folder or an export. `auto` is its latest checkpoint, unless the best is clearly better."""
-    with _consent(trust_code):
+    from engine.user_code.consent import trusting
+
+    with trusting(trust_code, HOW_TO_AGREE):
         return Run(path, checkpoint)
 
 
@@ -135,7 +160,7 @@ class Run:
         from engine.runs.history import RunHistory
 
         logs = RunHistory(self._folder.open(self.path))
-        rows, scores = logs.rows(0, logs.step), np.array(logs.scores()).reshape(-1, 2)
+        rows, scores = logs.rows(0, logs.step), np.array(logs.scores("val_loss")).reshape(-1, 2)
         steps, val_steps = np.arange(1, len(rows) + 1), scores[:, 0].astype(np.int64)
         return History(step=steps, loss=rows[:, 1], lr=rows[:, 0], val_step=val_steps, val_loss=scores[:, 1])
 
@@ -159,18 +184,12 @@ class Run:
         repetition_penalty: float | None = None,
     ) -> list[str]:
         """As `nplm-tui sample`, whose defaults stand for None. It warns of cut or missing samples."""
+        from engine.sampling import SAMPLING_OPTIONS
         from engine.sampling.settings import sampling_settings
 
-        given = {
-            **{"n": n, "prompt": prompt, "max_tokens": max_tokens, "seed": seed, "stop": stop},
-            **{"temperature": temperature, "top_k": top_k, "top_p": top_p},
-            **{"new": new, "unique": unique, "starts_with": starts_with, "ends_with": ends_with},
-            **{"min_length": min_length, "max_length": max_length, "repetition_penalty": repetition_penalty},
-        }
-        settings = sampling_settings(
-            **{name: _value(value) for name, value in given.items() if value is not None}
-        )
-        result = self._ask(self._loaded.sample(settings))
+        arguments = locals()
+        given = {name: _value(arguments[name]) for name in SAMPLING_OPTIONS if arguments[name] is not None}
+        result = self._ask(self._loaded.sample(sampling_settings(**given)))
         if cut := sum(each.cut for each in result.samples):
             warnings.warn(f"{cut:,} of the samples were cut at max_tokens.", stacklevel=2)
         if result.shortfall:
@@ -235,6 +254,7 @@ def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, t
     from engine.experiment.opening import open_session
     from engine.probes.verdict import judge
     from engine.runs.history import RunHistory
+    from engine.user_code.consent import trusting
     from nplm_tui.foreground import watch
 
     def job() -> "Job[None]":
@@ -245,7 +265,7 @@ def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, t
             yield Notice(f"{verdict.sentence} {verdict.advice}")
 
     try:
-        with _consent(trust_code):
+        with trusting(trust_code, HOW_TO_AGREE):
             watch(job(), progress)
     except KeyboardInterrupt:
         if not folder.has_begun():
@@ -253,18 +273,6 @@ def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, t
         way_back = f"nplm_tui.load({str(folder.path)!r}).resume()"
         raise KeyboardInterrupt(f"Step {folder.status().step:,} is saved. To go on: {way_back}") from None
     return load(folder.path)
-
-
-@contextmanager
-def _consent(is_given: bool) -> Iterator[None]:
-    from engine.errors import UserError
-    from engine.user_code.consent import UntrustedCodeError, trusting
-
-    try:
-        with trusting() if is_given else nullcontext():
-            yield
-    except UntrustedCodeError as error:
-        raise UserError(error.message("pass trust_code=True")) from None
 
 
 def as_path(path: AnyPath) -> Path:

@@ -57,26 +57,27 @@ def shortcoming(status: RunStatus) -> str:
 
 
 def next_commands(run: RunFolder) -> Rows:
+    """Return commands to try on the winner, each after its purpose."""
     header, path = read_header(run.checkpoint_file()), shell_quoted(run.path.as_posix())
-    prompt = "".join(f" --prompt {shell_quoted(each)}" for each in header.tokenizer.get("prompts", ())[:1])
-    to_order = " -n 20 --new --unique"
-    use = {
-        "lines": (f"sample {path}{to_order}", "new items"),
-        "text": (f"sample {path} --max-tokens 500", "new text"),
-        "pairs": (
-            (f"sample {path} --by-category{to_order}", "new items of each category")
-            if header.tokenizer.get("are_categories")
-            else (f"sample {path}{prompt}", "answers")
-        ),
-        "labelled": (f"predict {path} {shell_quoted('your text')}", "its label"),
+    new_items = " -n 20 --new --unique"
+    if header.tokenizer.get("are_categories"):
+        answering = f"sample {path} --by-category{new_items}", "new items of each category"
+    else:
+        prompt = "".join(
+            f" --prompt {shell_quoted(text)}" for text in header.tokenizer.get("prompts", ())[:1]
+        )
+        answering = f"sample {path}{prompt}", "answers"
+    export = f"export {path} --to {shell_quoted(run.path.resolve().name + '-export')}"
+    onnx_export = f"{export} --format onnx"
+    use, export = {
+        "lines": ((f"sample {path}{new_items}", "new items"), onnx_export),
+        "text": ((f"sample {path} --max-tokens 500", "new text"), onnx_export),
+        "pairs": (answering, onnx_export),
+        "labelled": ((f"predict {path} {shell_quoted('your text')}", "its label"), export),
     }[header.config.data.kind]
-    exporting = "" if header.config.data.kind == "labelled" else " --format onnx"
     commands = [
         use,
-        (
-            f"export {path} --to {shell_quoted(run.path.resolve().name + '-export')}{exporting}",
-            "for your own program",
-        ),
+        (export, "for your own program"),
         (f"run {shell_quoted(run.config_file.as_posix())}", "the same run again, or edit it first"),
     ]
     return [(why, f"nplm-tui {command}") for command, why in commands]

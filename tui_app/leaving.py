@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -56,8 +56,13 @@ def resume_hint(run_dir: Path) -> str:
     return f"Saved. {resume_command(run_dir)}"
 
 
-def resume_command(run_dir: Path) -> str:
-    return f"To go on: nplm-tui resume {shell_quoted(run_dir.as_posix())}"
+def resume_command(run_dir: Path, assignments: Iterable[str] = ()) -> str:
+    """`assignments` are the --set options that the run may not have recorded yet."""
+    return f"To go on: nplm-tui resume {shell_quoted(run_dir.as_posix())}{set_options(assignments)}"
+
+
+def set_options(assignments: Iterable[str]) -> str:
+    return "".join(f" --set {shell_quoted(assignment)}" for assignment in assignments)
 
 
 @contextmanager

@@ -1,29 +1,50 @@
-"""Loss against steps: one run in detail, or several overlaid."""
+"""Training curves, for one run in detail or for several overlaid. They show each run's headline metric."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from rich.text import Text
 
-from engine.probes.verdict import train_loss, train_series, validation_metrics
+from engine.probes.verdict import headline_series, train_score, validation_metrics
 from engine.runs.history import Floats, RunHistory, Unit
-from tui_app.charts.canvas import ACCENT, FAINT, GOOD, MUTED, REFERENCE, SERIES, TRAIN, VALIDATION, Canvas
+from engine.runs.status import Headline
+from tui_app.charts.canvas import (
+    ACCENT,
+    BAD,
+    FAINT,
+    GOOD,
+    MUTED,
+    REFERENCE,
+    SERIES,
+    TRAIN,
+    VALIDATION,
+    Canvas,
+)
 from tui_app.charts.plot import Axis, Plot, round_up, stroke
 from tui_app.spikes import without_spikes
 from tui_app.text import compact, figure, one_line
 
 Series = list[tuple[float, float]]
-# Fine-tuning logs the two parts of its loss as well. Marked points tell them apart without colour.
-PARTS = {"task_loss": ("L2 task", "2", GOOD), "lm_loss": ("L1 text", "1", ACCENT)}
+# The GPT-1 paper calls the fine-tuning loss L3, and its two terms L2 and L1. Each has a label and a symbol.
+LOSS_TERMS = {"task_loss": ("L2 task", "2"), "lm_loss": ("L1 text", "1")}
+OTHER_STYLES = (GOOD, ACCENT, BAD)
 SMOOTHING = 3
 STRIP_FIGURES = 15  # columns
-OVERLAID = {
-    "train_loss": "training loss",
-    "val_loss": "validation loss",
-    "val_bits_per_char": "validation bits per character",
-}
 RUN_SYMBOLS = "123456789abcdefghijklmnopqrstuvwxyz"
+
+
+@dataclass(frozen=True)
+class OtherSeries:
+    """A series that a task logs besides its headline. Its symbol tells it apart without colour."""
+
+    label: str
+    symbol: str
+    style: str
+    points: Series
+    own_axis: Axis | None  # None for a term of the loss, which shares the chart's axis
 
 
 def loss_chart(
@@ -37,30 +58,32 @@ def loss_chart(
     window: tuple[int, int] | None = None,
     cursor: int | None = None,
 ) -> Text:
-    """`smoothing` is a number of drawn points to average; `window` and `cursor` are in steps."""
+    """Draw the headline metric on train and validation, with the baselines and any other logged series.
+
+    `smoothing` is how many drawn points are averaged. `window` and `cursor` are in steps.
+    """
+    headline = history.status.headline
     start, end = window or (0, horizon(history))
-    curve = history.curve("loss", max(2, width + width // 2), start, end)
-    train = _smoothed(curve.steps, curve.mean, smoothing)
-    parts = {
-        name: _series(history, name, width, smoothing, start, end)
-        for name in PARTS
-        if name in history.columns
-    }
-    scores: Series = [(step, loss) for step, loss in history.scores() if start <= step <= end]
+    train = _train_line(history, headline.metric, width + width // 2, smoothing, start, end)
+    others = _other_series(history, width, smoothing, start, end)
+    scores: Series = [(step, score) for step, score in history.scores() if start <= step <= end]
     levels = history.levels
-    # However far validation climbs above train, it stays on the scale: that is overfitting.
+    # The last validation score always stays on the scale, so that overfitting can be seen.
     in_view = [*(() if window else levels.values()), *(loss for _, loss in scores[1:][-1:])]
     is_comparable = previous is not None and previous.status.yardstick == history.status.yardstick
-    before = _overlaid(previous, end, width, "val_loss") if previous and is_comparable else []
+    before = _overlaid(previous, end, width, headline.key) if previous and is_comparable else []
     in_view += [loss for step, loss in before[1:] if start <= step <= end][-1:]
-    shown = [train, scores, *parts.values()]
-    y = _loss_axis(shown, in_view, log=log, whole=log or start > 0)
+    shown = [train, scores, *(other.points for other in others if not other.own_axis)]
+    y = _y_axis(shown, in_view, log=log, keep_spikes=log or start > 0 or headline.higher_is_better)
     plot = Plot(width, height, Axis([start, end]), y)
 
     marks = [(step, one_line(label)) for step, label in history.marks()]
     if history.status.diverged_at is not None:
         marks.append((history.status.diverged_at, "diverged"))
-    plot.dots(zip(curve.steps.tolist(), curve.single.tolist(), strict=True), "·", FAINT)
+    batches = None
+    if headline.metric in history.columns:
+        batches = history.curve(headline.metric, max(2, width + width // 2), start, end)
+        plot.dots(zip(batches.steps.tolist(), batches.single.tolist(), strict=True), "·", FAINT)
     for level in levels.values():
         plot.level(level, REFERENCE)
     plot.line(before, MUTED)
@@ -68,10 +91,11 @@ def loss_chart(
         plot.upright(step, ACCENT)
     if cursor is not None:
         plot.upright(cursor, "bold", "│")
-    for name, points in parts.items():
-        _, symbol, style = PARTS[name]
-        plot.line(points, style)
-        mark_line(plot, points, symbol, style, 0.5)
+    for other in others:
+        plot.y = other.own_axis or y
+        plot.line(other.points, other.style)
+        mark_line(plot, other.points, other.symbol, other.style, 0.5)
+    plot.y = y
     plot.line(train, TRAIN)
     plot.dots(scores, "●", VALIDATION)
     for step, label in marks:
@@ -81,40 +105,68 @@ def loss_chart(
         plot.name_level(level, f"{guess if name == 'guessing' else name} {figure(level, 2)}", REFERENCE)
 
     at = history.step if cursor is None else cursor
-    values = {name: _near(points, at) for name, points in ({"loss": train, "val": scores} | parts).items()}
-    if cursor is None:  # the figures that the verdict quotes
-        values["task_loss" if parts else "loss"] = train_loss(history)
-        values["val"] = validation_metrics(history).get("val_loss")
+    has_terms = any(not other.own_axis for other in others)
+    train_value, val_value = _near(train, at), _near(scores, at)
+    other_values = {other.label: _near(other.points, at) for other in others}
+    if cursor is None:  # Show the same figures as the verdict.
+        val_value = validation_metrics(history).get(headline.key)
+        if (series := headline_series(history)) in LOSS_TERMS:
+            other_values[LOSS_TERMS[series][0]] = train_score(history)
+        else:
+            train_value = train_score(history)
+    train_name, val_name = ("L3", "val") if has_terms else ("train", "validation")
+    if headline.metric != "loss":
+        val_name = f"val {headline.metric}"
     legend = [] if cursor is None else [(f"step {cursor:,}", "bold")]
-    legend.append((f"⠒⠒ {'L3' if parts else 'train'} {figure(values['loss'])}", TRAIN))
-    legend.append((f"● {'val' if parts else 'validation'} {figure(values['val'])}", VALIDATION))
-    legend += [
-        (f"{PARTS[n][0][: 2 if width < 70 else None]} {figure(values[n], 2)}", PARTS[n][2]) for n in parts
-    ]
+    legend.append((f"⠒⠒ {train_name} {figure(train_value)}", TRAIN))
+    legend.append((f"● {val_name} {figure(val_value)}", VALIDATION))
+    for other in others:
+        value = figure(other_values[other.label], 2)
+        if other.own_axis:
+            legend.append((f"{other.symbol} {other.label} {value} (own scale)", other.style))
+        else:
+            legend.append((f"{other.label if width >= 70 else other.label.split()[0]} {value}", other.style))
     if cursor and len(rates := history.curve("lr", 1, cursor - 1, cursor).mean):
         legend.append((f"lr {rates[0]:.3g}", ACCENT))
     if previous and before:
-        last = validation_metrics(previous).get("val_loss") if cursor is None else _near(before, at)
+        last = validation_metrics(previous).get(headline.key) if cursor is None else _near(before, at)
         legend.append((f"⠒⠒ last run's val {figure(last)}", MUTED))
-    legend.append(("· one batch", MUTED))
-    drawn = [*curve.mean.tolist(), *(loss for _, loss in scores)]
-    if len(curve.mean) and y.share(max(drawn)) > 1:  # averaging has flattened the peak of what is drawn
-        legend.append((f"▲ up to {figure(max(curve.peak, *drawn), 1)}", MUTED))
+    if batches:
+        legend.append(("· one batch", MUTED))
+        drawn = [*batches.mean.tolist(), *(score for _, score in scores)]
+        if len(batches.mean) and y.share(max(drawn)) > 1:  # A single batch peaks higher than any average.
+            legend.append((f"▲ up to {figure(max(batches.peak, *drawn), 1)}", MUTED))
     plot.legend(legend)
     return plot.text()
 
 
+def _other_series(history: RunHistory, width: int, smoothing: int, start: int, end: int) -> list[OtherSeries]:
+    metric = history.status.headline.metric
+    names = [name for name in history.status.series if name != metric]
+    others = []
+    for name, style in zip(names, cycle(OTHER_STYLES)):
+        points = _train_line(history, name, width, smoothing, start, end)
+        if name in LOSS_TERMS and metric == "loss":
+            others.append(OtherSeries(*LOSS_TERMS[name], style, points, None))
+        else:
+            own_axis = Axis([value for _, value in points], margin=0.06)
+            others.append(OtherSeries(name, name[0].upper(), style, points, own_axis))
+    return others
+
+
 def loss_strip(history: RunHistory, width: int, height: int) -> Text:
-    """The curve without its axes, and its figures beside it."""
+    """Draw a small curve without axes, with its latest figures beside it."""
+    headline = history.status.headline
     figures = [
-        (f"train {figure(train_loss(history))}", TRAIN),
-        (f"● val {figure(validation_metrics(history).get('val_loss'))}", VALIDATION),
+        (f"train {figure(train_score(history))}", TRAIN),
+        (f"● val {figure(validation_metrics(history).get(headline.key))}", VALIDATION),
         (f"{compact(history.step)} steps", MUTED),
     ]
     canvas, columns = Canvas(width, height), max(1, width - STRIP_FIGURES)
-    train = _series(history, train_series(history), columns, SMOOTHING)
+    train = _train_line(history, headline_series(history) or headline.metric, columns, SMOOTHING)
     scores = list[tuple[float, float]](history.scores())
-    x, y = Axis([0, horizon(history)]), _loss_axis([train, scores], [], log=False, whole=False)
+    x = Axis([0, horizon(history)])
+    y = _y_axis([train, scores], [], log=False, keep_spikes=headline.higher_is_better)
     shares = [min(max(y.share(loss), 0), 1) for _, loss in train]
     for row, characters in enumerate(stroke([x.share(step) for step, _ in train], shares, columns, height)):
         canvas.put(0, row, characters, TRAIN)
@@ -164,15 +216,24 @@ def overlay_chart(
 
     With `bits`, validation is drawn in bits per character, which different tokenizers have in common.
     """
-    metric = "train_loss" if not validation else "val_bits_per_char" if bits else "val_loss"
+    started = [history.status for history in histories if history and history.status.yardstick]
+    headline = started[0].headline if started else Headline()
+    if not validation:
+        metric, title = f"train_{headline.metric}", f"training {headline.metric}"
+    elif bits:
+        metric, title = "val_bits_per_char", "validation bits per character"
+    else:
+        metric, title = headline.key, f"validation {headline.metric}"
     runs = [history for history in histories if history and history.config.model.learns_by_gradient]
-    end = (
-        max([horizon(run) if unit == "step" else _spent(run, run.step, unit) for run in runs], default=0) or 1
-    )
+    ends = [horizon(run) if unit == "step" else _spent(run, run.step, unit) for run in runs]
+    end = max(ends, default=0) or 1
     lines = [_overlaid(history, end, width, metric, unit) if history else [] for history in histories]
     finals = [line[-1][1] for line in lines if len(line) > 1] or [1]
-    far_apart = max(finals) > 3 * min(finals)  # the worst run would flatten the others
-    plot = Plot(width, height, Axis([0, end]), _loss_axis(lines, [], log=far_apart, whole=False))
+    # On a linear scale, a run with a far higher loss would flatten the others.
+    log = headline.metric == "loss" and max(finals) > 3 * min(finals)
+    plot = Plot(
+        width, height, Axis([0, end]), _y_axis(lines, [], log=log, keep_spikes=headline.higher_is_better)
+    )
     for index, points in enumerate(lines):
         plot.line(points, run_mark(index)[1])
     for index, (history, points) in enumerate(zip(histories, lines, strict=True)):
@@ -183,8 +244,10 @@ def overlay_chart(
                 _spent(history, history.status.diverged_at, unit), f"{symbol} diverged", f"bold {style}"
             )
     unknown = [run_mark(histories.index(run))[0] for run in runs if run.step and run.spent([], unit) is None]
-    left_out = [(f"{', '.join(unknown)} did not record {unit}", VALIDATION)] * bool(unknown)
-    plot.legend([(f"{OVERLAID[metric]} by {unit}", MUTED), *left_out])
+    legend = [(f"{title} by {unit}", MUTED)]
+    if unknown:
+        legend.append((f"{', '.join(unknown)} did not record {unit}", VALIDATION))
+    plot.legend(legend)
     return plot.text()
 
 
@@ -192,9 +255,10 @@ def _overlaid(history: RunHistory, end: float, width: int, metric: str, unit: Un
     final = history.status.metrics.get(metric)
     if not history.config.model.learns_by_gradient:  # it takes one step, and its loss is a level to beat
         return [] if final is None else [(0, final), (end, final)]
-    points = (
-        _series(history, "loss", width // 2, SMOOTHING) if metric == "train_loss" else history.scores(metric)
-    )
+    if metric.startswith("train_"):
+        points = _train_line(history, metric.removeprefix("train_"), width // 2, SMOOTHING)
+    else:
+        points = list(history.scores(metric))
     spent = history.spent([step for step, _ in points], unit)
     return [] if spent is None else list(zip(spent.tolist(), (loss for _, loss in points), strict=True))
 
@@ -225,10 +289,13 @@ def mark_line(plot: Plot, points: Series, symbol: str, style: str, phase: float)
         )
 
 
-def _series(
-    history: RunHistory, column: str, points: int, smoothing: int, start: int = 0, end: int | None = None
+def _train_line(
+    history: RunHistory, name: str, points: int, smoothing: int, start: int = 0, end: int | None = None
 ) -> Series:
-    curve = history.curve(column, max(2, points), start, end)
+    """Return a series, smoothed. A metric that is not logged at each step has only its scores on train."""
+    if name not in history.columns:
+        return list(history.scores(f"train_{name}"))
+    curve = history.curve(name, max(2, points), start, end)
     return _smoothed(curve.steps, curve.mean, smoothing)
 
 
@@ -242,9 +309,9 @@ def _smoothed(steps: Floats, values: Floats, smoothing: int) -> Series:
     return points
 
 
-def _loss_axis(lines: Sequence[Series], levels: list[float], *, log: bool, whole: bool) -> Axis:
+def _y_axis(lines: Sequence[Series], levels: list[float], *, log: bool, keep_spikes: bool) -> Axis:
     points = [point for line in lines for point in line if math.isfinite(point[1])]
-    losses = [loss for _, loss in points] if whole else without_spikes(points)
+    losses = [loss for _, loss in points] if keep_spikes else without_spikes(points)
     return Axis(levels + losses, log=log, margin=0.06)
 
 

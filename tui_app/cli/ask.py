@@ -49,11 +49,11 @@ def score(
     else:
         loaded = loaded_run(run, checkpoint, device)
         sampler, data = loaded.sampler, loaded.config.data
+    from engine.data.further_files import for_answers_only
     from engine.experiment.scoring import score_texts, texts_in
 
-    if prompt and data.kind == "pairs":  # the file is then a list of answers
-        answers = None if data.answer_column is None else [data.answer_column]
-        data = data.model_copy(update={"kind": "lines", "text_columns": answers})
+    if prompt:
+        data = for_answers_only(data)
     given = watch(texts_in(file, data, values)) if file else texts or []
     scores = watch(score_texts(sampler, given, as_meant(prompt)))
     if json:

@@ -1,37 +1,14 @@
 """presets and open."""
 
-from collections.abc import Callable
-from functools import wraps
-from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from engine.text import shell_quoted
-from tui_app.cli.options import Json, Set, preset_names
+from tui_app.cli.options import Json, Set, TrustCode, preset_names
 
-TRUST_HELP = "Run the Python model that a TOML or a run folder brings. The yes is remembered."
-TrustCode = Annotated[bool, typer.Option("--trust-code", help=TRUST_HELP)]
 Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
-
-
-def may_run_code(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with a --trust-code that it need not know of."""
-
-    @wraps(command)
-    def with_option(*, trust_code: bool, **arguments: Any) -> None:
-        if not trust_code:
-            return command(**arguments)
-        from engine.user_code.consent import trusting
-
-        with trusting():
-            command(**arguments)
-
-    own = signature(command)
-    option = Parameter("trust_code", Parameter.KEYWORD_ONLY, default=False, annotation=TrustCode)
-    vars(with_option)["__signature__"] = own.replace(parameters=[*own.parameters.values(), option])
-    return with_option
 
 
 def new_model(

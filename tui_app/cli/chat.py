@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from engine.errors import UserError
-from engine.sampling import CHAT_TEMPERATURE, MAX_TOKENS, TOP_P
-from tui_app.cli.options import CheckpointChoice, Device, Json, loaded_run
+from engine.sampling import CHAT_TEMPERATURE
+from tui_app.cli.options import CheckpointChoice, Device, Json, loaded_run, with_sampling_options
 from tui_app.leaving import STOPPED, on_stop_signals
 from tui_app.text import as_meant
 
@@ -21,20 +21,19 @@ if TYPE_CHECKING:
     from engine.job import Job
     from engine.runs.choice import Choice
     from engine.sampling.generate import Sampler
+    from engine.sampling.settings import SamplingSettings
 
 GREETING = "Type a message. /new forgets the conversation, Ctrl+C cuts an answer short, and /quit ends."
 SPEAKERS = ("tuned", "base")
+OPTIONS = ("temperature", "top_p", "max_tokens", "repetition_penalty", "seed")
 
 
+@with_sampling_options(OPTIONS, temperature=CHAT_TEMPERATURE)
 def chat(
     run: Annotated[Path, typer.Argument(help="A run folder, an export, or hf:OWNER/MODEL.")],
+    settings: "SamplingSettings",
     base: Annotated[bool, typer.Option("--base", help="Show the untuned base's answer too.")] = False,
     system: Annotated[str, typer.Option(help="A system message, in place of the model's own.")] = "",
-    temperature: Annotated[float, typer.Option(help="Higher is wilder; 0 is greedy.")] = CHAT_TEMPERATURE,
-    top_p: Annotated[float, typer.Option(help="Draw only from the likeliest that add up to this.")] = TOP_P,
-    max_tokens: Annotated[int, typer.Option(help="The most tokens in one answer.")] = MAX_TOKENS,
-    repetition_penalty: Annotated[float, typer.Option(help="Above 1, repeats get less likely.")] = 1.0,
-    seed: Annotated[int | None, typer.Option(help="The same seed gives the same answers.")] = None,
     checkpoint: CheckpointChoice = "auto",
     device: Device = "auto",
     json: Json = False,
@@ -45,11 +44,8 @@ def chat(
     Example: nplm-tui chat runs/chat-lora-1 --base
     """
     from engine.events import Conversation
-    from engine.sampling.settings import sampling_settings
     from tui_app.cli.output import print_json, to_stderr
 
-    odds = {"temperature": temperature, "top_p": top_p, "repetition_penalty": repetition_penalty}
-    settings = sampling_settings(max_tokens=max_tokens, seed=seed, **odds)
     samplers = _chat_models(run, checkpoint, device, base)
     from engine.sampling.conversation import answers
 

@@ -8,8 +8,7 @@ import typer
 
 from engine.errors import UserError
 from engine.text import counted
-from tui_app.cli.browse import TrustCode
-from tui_app.cli.options import Json
+from tui_app.cli.options import Json, TrustCode
 
 if TYPE_CHECKING:
     from engine.course.lessons import Lesson

@@ -3,7 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,9 +16,9 @@ from engine.errors import (
     UserError,
     explain,
     explain_or_raise,
-    is_machine_fault,
     is_out_of_memory,
 )
+from engine.experiment.request import discarded_on_failure
 from engine.job import Job
 from engine.probes.verdict import judge
 from engine.runs.checkpoint import read_header
@@ -27,7 +27,7 @@ from engine.runs.folder import RunFolder, StopRequestedError
 from engine.runs.history import RunHistory
 from engine.runs.lock import RunLock, RunLostError
 from engine.text import counted, shell_quoted
-from tui_app.cli.output import chart_size, print_json, print_table, to_stderr, to_stdout
+from tui_app.cli.output import chart_size, print_json, print_table, score_column, to_stderr, to_stdout
 from tui_app.cli.watch import InterruptedJobError, Watcher
 from tui_app.leaving import (
     STOPPED,
@@ -36,10 +36,12 @@ from tui_app.leaving import (
     on_stop_signals,
     resume_command,
     resume_hint,
+    set_options,
 )
-from tui_app.text import duration, figure, named_figures, one_line
+from tui_app.text import duration, named_figures, one_line
 
 if TYPE_CHECKING:
+    from engine.experiment.session import Session
     from engine.runtime.devices import Ranks
 
 
@@ -89,7 +91,7 @@ def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, 
     """A run that `is_new` is removed again if it cannot be started."""
     if _under_torchrun() and int(os.environ["RANK"]):
         return _follow()
-    raise typer.Exit(train_one(find, parse_assignments(assignments), partial(show_result, json=json), is_new))
+    raise typer.Exit(train_one(find, assignments, partial(show_result, json=json), is_new))
 
 
 def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool, *, are_new: bool) -> None:
@@ -97,12 +99,15 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
 
     One that runs out of memory is kept for later, and the others go on, since they may need less.
     """
-    values, worst = parse_assignments(assignments), 0
+    parse_assignments(assignments)  # A malformed --set is refused once, and not for each run.
+    worst = 0
+    statuses = []
     results: list[dict[str, Any]] = []
     out_of_memory: list[RunFolder] = []
 
     def report(run: RunFolder) -> None:
         results.append(result_of(run))
+        statuses.append(run.status())
         if not json:
             show_result(run, json=False)
         elif results[-1]["status"] == "stopped":
@@ -111,10 +116,10 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
     for number, run in enumerate(runs, 1):
         path = run.path
         is_new = are_new and not run.has_begun()  # someone may have trained it while it waited
-        resume_the_rest = _resume_all([*out_of_memory, *runs[number - 1 :]])
+        resume_the_rest = _resume_all([*out_of_memory, *runs[number - 1 :]], assignments)
         try:
             with advising_after_fault(f"To go on: {resume_the_rest}"):
-                worst = max(worst, train_one(partial(RunFolder.open, path), values, report, is_new))
+                worst = max(worst, train_one(partial(RunFolder.open, path), assignments, report, is_new))
         except Exception as error:
             if is_out_of_memory(error):
                 to_stderr(f"Error: {path}: {explain(error)}")
@@ -129,9 +134,8 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
                 to_stderr(f"{counted(len(waiting), 'run')} still to come. For them all: {resume_the_rest}")
             break
     if out_of_memory and worst < STOPPED:
-        raise MachineError(
-            f"{counted(len(out_of_memory), 'run')} ran out of memory. To go on: {_resume_all(out_of_memory)}"
-        )
+        command = _resume_all(out_of_memory, assignments)
+        raise MachineError(f"{counted(len(out_of_memory), 'run')} ran out of memory. To go on: {command}")
     trained = [result for result in results if "error" not in result]
     if not trained:
         raise UserError(f"None of them could be trained. {runs[0].path}: {results[0]['error']}")
@@ -139,29 +143,33 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
         print_json({"runs": results})
     elif len(trained) > 1:
         to_stdout("")
+        _, scores = score_column(statuses)
         rows = [
-            (one_line(str(r["run_dir"])), r["status"], f"{r['step']:,}", figure(r["val_loss"]))
-            for r in trained
+            (one_line(str(result["run_dir"])), result["status"], f"{result['step']:,}", score)
+            for result, score in zip(trained, scores, strict=True)
         ]
         print_table(("run", "status", "steps", "validation"), rows)
     raise typer.Exit(worst)
 
 
-def _resume_all(runs: Sequence[RunFolder]) -> str:
-    return " ".join(["nplm-tui resume", *(shell_quoted(run.path.as_posix()) for run in runs)])
+def _resume_all(runs: Sequence[RunFolder], assignments: list[str]) -> str:
+    paths = " ".join(shell_quoted(run.path.as_posix()) for run in runs)
+    return f"nplm-tui resume {paths}{set_options(assignments)}"
 
 
 def train_one(
-    find: Callable[[], RunFolder], values: dict[str, Any], report: Callable[[RunFolder], None], is_new: bool
+    find: Callable[[], RunFolder], assignments: list[str], report: Callable[[RunFolder], None], is_new: bool
 ) -> int:
-    """Returns the exit status."""
+    """Train the run that `find` opens or creates, report on it, and return the exit status."""
+    values = parse_assignments(assignments)
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
         run = find()  # before torch is imported, so that there is a run to resume from the first moment
         watcher.farewell = lambda: report(run)
-        with advising_after_fault(resume_command(run.path)):
+        advice = resume_command(run.path, assignments)
+        with advising_after_fault(advice):
             run_lock = RunLock(run)  # likewise, so that `stop` finds a writer
         with run_lock:
-            watcher.watch(_lead(run_lock, values, watcher, is_new))
+            watcher.watch(_lead(run_lock, values, watcher, is_new, advice))
     status = run.status().status
     with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
         report(run)
@@ -179,30 +187,22 @@ def _under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
-def _lead(run_lock: RunLock, values: dict[str, Any], watcher: Watcher, is_new: bool) -> Job[None]:
+def _lead(
+    run_lock: RunLock, values: dict[str, Any], watcher: Watcher, is_new: bool, advice: str
+) -> Job[None]:
+    """Train as rank 0, or as the only process. `advice` says how to retry if the run cannot be opened."""
     from engine.experiment.opening import open_session
     from engine.runtime.devices import ALONE
 
     run = run_lock.run
     with closing(_join_ranks() if _under_torchrun() else ALONE) as ranks:
-        try:
+        # A new run that is stopped while it loads is kept, so only an Exception discards it.
+        with advising_after_fault(advice), discarded_on_failure(run, Exception) if is_new else nullcontext():
             session = yield from open_session(run, values, ranks, run_lock)
-        except Exception as error:
-            if is_machine_fault(error):
-                error.add_note(resume_command(run.path))
-            elif is_new:
-                run.discard()
-            raise
         try:
             with closing(session):
-                status = session.status
-                size = f"{status.parameters:,} parameters" if status.parameters else "counting"
-                learning = sum(weight.numel() for weight in session.trainer.optimizer.parameters.values())
-                size += f", of which {learning:,} learn," * bool(session.config.lora_rank)
-                base = session.config.get("finetune.base") or "none"
-                start = f", starting from {Path(base).name}" * (base != "none")
-                watcher.to_stderr(f"{run.path}: {size} on {status.device}{start}")
-                if status.status == "finished":
+                watcher.to_stderr(f"{run.path}: {_introduction(session)}")
+                if session.status.status == "finished":
                     watcher.to_stderr(
                         "It has finished already. To train further, raise train.steps with --set."
                     )
@@ -213,6 +213,16 @@ def _lead(run_lock: RunLock, values: dict[str, Any], watcher: Watcher, is_new: b
             if not isinstance(error, RunLostError):
                 error.add_note(f"Step {session.status.step:,} is saved. {resume_command(run.path)}")
             raise
+
+
+def _introduction(session: "Session") -> str:
+    status, base = session.status, session.config.get("finetune.base") or "none"
+    size = f"{status.parameters:,} parameters" if status.parameters else "counting"
+    if session.config.lora_rank:
+        trainable = sum(weight.numel() for weight in session.trainer.optimizer.parameters.values())
+        size += f", of which {trainable:,} learn,"
+    start = "" if base == "none" else f", starting from {Path(base).name}"
+    return f"{size} on {status.device}{start}"
 
 
 def _join_ranks() -> "Ranks":

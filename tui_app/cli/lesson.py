@@ -97,7 +97,7 @@ def _train(find: Callable[[], RunFolder], json: bool, is_new: bool = True) -> Pa
         if run.status().status == "stopped":
             show_result(run, json)
 
-    if (status := train_one(find, {}, keep, is_new)) >= STOPPED:
+    if (status := train_one(find, [], keep, is_new)) >= STOPPED:
         raise typer.Exit(status)
     return ended[0].path
 

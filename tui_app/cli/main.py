@@ -10,7 +10,7 @@ from engine.errors import explain
 from engine.memory import keep_freed_memory, with_roomy_stack
 from engine.user_code.children import safe_child_imports
 from tui_app.cli import ask, browse, chat, course, fit, probe, sample, share, sweep, train
-from tui_app.cli.browse import may_run_code
+from tui_app.cli.options import may_run_code
 from tui_app.cli.streams import NOTES, guard_streams
 from tui_app.leaving import BAD_INPUT, exit_at_once, on_stop_signals, stop_when_window_closes
 

@@ -1,20 +1,25 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from engine.errors import UserError
+from engine.sampling import SAMPLING_OPTIONS
 from presets import preset_files, toml_files
+from tui_app.text import as_meant
 
 if TYPE_CHECKING:
     from engine.config import Config
     from engine.experiment.loaded import LoadedRun
     from engine.runs.choice import Choice
     from engine.runs.folder import RunFolder, Which
+    from engine.sampling.settings import SamplingSettings
+
+Command = Callable[..., None]
 
 
 def preset_names(incomplete: str) -> list[str]:
@@ -54,6 +59,62 @@ CheckpointChoice = Annotated[
 ]
 
 
+TRUST_HELP = "Run the Python model that comes with a TOML file or a run. Your consent is remembered."
+TrustCode = Annotated[bool, typer.Option("--trust-code", help=TRUST_HELP)]
+
+
+def may_run_code(command: Command) -> Command:
+    """Add the option --trust-code to a command."""
+
+    @wraps(command)
+    def with_consent(*, trust_code: bool, **arguments: Any) -> None:
+        from engine.user_code.consent import trusting
+
+        with trusting(trust_code):
+            command(**arguments)
+
+    option = Parameter("trust_code", Parameter.KEYWORD_ONLY, default=False, annotation=TrustCode)
+    return _with_parameters(with_consent, [*signature(command).parameters.values(), option])
+
+
+def with_sampling_options(names: Iterable[str], **defaults: Any) -> Callable[[Command], Command]:
+    """Give a command these sampling options. It receives them together, as its parameter `settings`."""
+    options = [_sampling_option(name, defaults.get(name, SAMPLING_OPTIONS[name].default)) for name in names]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_settings(**arguments: Any) -> None:
+            given = {option.name: arguments.pop(option.name) for option in options}
+            command(settings=_sampling_settings(given), **arguments)
+
+        parameters = list(signature(command).parameters.values())
+        place = [parameter.name for parameter in parameters].index("settings")
+        return _with_parameters(with_settings, [*parameters[:place], *options, *parameters[place + 1 :]])
+
+    return decorate
+
+
+def _sampling_option(name: str, default: Any) -> Parameter:
+    declared = SAMPLING_OPTIONS[name]
+    flag = "-n" if name == "n" else "--" + name.replace("_", "-")
+    annotation = Annotated[declared.type, typer.Option(flag, help=declared.help)]  # type: ignore[name-defined]
+    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation)
+
+
+def _sampling_settings(given: dict[str, Any]) -> "SamplingSettings":
+    from engine.sampling.settings import sampling_settings
+
+    texts = {name: as_meant(value) for name, value in given.items() if isinstance(value, str)}
+    return sampling_settings(**given | texts)
+
+
+def _with_parameters(command: Command, parameters: list[Parameter]) -> Command:
+    """Replace a command's signature, which is where typer finds its options."""
+    vars(command)["__signature__"] = signature(command).replace(parameters=parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
 def chosen_checkpoint(run: "RunFolder", choice: "Choice") -> "Which":
     from engine.runs.choice import choose_checkpoint
     from tui_app.cli.output import to_stderr
@@ -77,20 +138,7 @@ def loaded_run(path: Path, choice: "Choice", device: str = "auto") -> "LoadedRun
 def preset_config(
     preset: str, assignments: list[str] | None, variants: Sequence[dict[str, Any]] = ({},)
 ) -> "Config":
-    """Refuses a setting that was asked for, and that neither the preset nor any variant of it uses."""
-    from engine.config.files import load_config, parse_assignments
-    from engine.config.root import require_used
-    from engine.user_code.consent import trust_if_named
+    from engine.config.files import parse_assignments
+    from engine.experiment.request import requested_config
 
-    config, asked = load_config(preset, assignments or []), parse_assignments(assignments or [])
-    for key in asked:
-        if all(key in settings for settings in variants):
-            raise UserError(f"--set {key} would have no effect: every variant has its own value for it.")
-    configs = []
-    for settings in variants:
-        with suppress(UserError):  # a sweep says so in that variant's row
-            configs.append(config.with_values(settings))
-    require_used(asked, configs or [config])
-    require_used(dict.fromkeys(variants[0]), configs or [config])
-    trust_if_named(asked, config.model)
-    return config
+    return requested_config(preset, parse_assignments(assignments or []), variants)

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -14,6 +14,10 @@ from rich.text import Text
 
 from engine.text import visible
 from tui_app.cli.streams import NOTES, safe_stream
+from tui_app.text import figure
+
+if TYPE_CHECKING:
+    from engine.runs.status import RunStatus
 
 LONG_TABLE = 1000  # rows; rich takes a second to lay out a few thousand
 
@@ -87,6 +91,15 @@ def _print_long_table(rows: list[Sequence[str]]) -> None:
 def _cell(text: str) -> Text:
     """Spelled out before the columns are measured, so that they line up."""
     return Text(visible(text))
+
+
+def score_column(statuses: Sequence["RunStatus"]) -> tuple[str, list[str]]:
+    """Return the name of the runs' headline metric, and each run's score. Mixed metrics are each named."""
+    metrics = [status.headline.metric for status in statuses]
+    scores = [figure(status.metrics.get(status.headline.key)) for status in statuses]
+    if len(set(metrics)) == 1:
+        return metrics[0], scores
+    return "score", [f"{score} {metric}" for score, metric in zip(scores, metrics, strict=True)]
 
 
 def chart_size() -> tuple[int, int] | None:

@@ -98,13 +98,15 @@ def _print_rows(rows: Sequence["SweepRow"]) -> None:
     def with_spread(mean: float | None, spread: float | None) -> str:
         return figure(mean) + ("" if spread is None else f" ± {spread:.3f}")
 
+    metrics = " or ".join(dict.fromkeys(row.headline for row in rows if row.headline_mean is not None))
     columns = {
         "settings": [row.label for row in rows],
         "parameters": [f"{row.parameters:,}" if row.parameters else "–" for row in rows],
-        "train": [figure(row.train_loss_mean) for row in rows],
-        "validation": [with_spread(row.val_loss_mean, row.val_loss_std) for row in rows],
+        "train": [figure(row.train_headline_mean) for row in rows],
     }
-    if any(row.val_accuracy_mean is not None for row in rows):
+    heading = "validation" if metrics in ("loss", "") else f"validation {metrics}"
+    columns[heading] = [with_spread(row.headline_mean, row.headline_std) for row in rows]
+    if any(row.val_accuracy_mean is not None and row.headline != "accuracy" for row in rows):
         columns["accuracy"] = [figure(row.val_accuracy_mean) for row in rows]
     if any(row.ranked_by == "val_bits_per_char" for row in rows):
         columns["bits/char"] = [

@@ -20,7 +20,8 @@ from tui_app.cli.options import (
     chosen_checkpoint,
     preset_config,
 )
-from tui_app.text import figure, status_words
+from tui_app.leaving import resume_hint, set_options
+from tui_app.text import status_words
 
 
 def run(presets: Presets, out: Out = None, assignments: Set = None, json: Json = False) -> None:
@@ -50,24 +51,21 @@ def run(presets: Presets, out: Out = None, assignments: Set = None, json: Json =
 
 def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], json: bool) -> None:
     """All are checked first: nobody is there to see the third one's typo. `out` holds their folders."""
-    from engine.config.files import SOURCE_KEYS, find_preset, load_config, parse_assignments
-    from engine.config.root import require_used
+    from engine.config.files import SOURCE_KEYS, find_preset, parse_assignments
     from engine.course.lessons import is_lesson
     from engine.data.files.folders import is_missing
+    from engine.experiment.request import requested_configs
     from engine.runs.folder import RUNS, RunFolder, reserve_folder
-    from engine.user_code.consent import require_trust, trust_if_named
+    from engine.user_code.consent import require_trust
     from tui_app.cli.headless import require_one_process, train_in_turn
 
     require_one_process()
     if lessons := [preset for preset in presets if is_lesson(find_preset(preset))]:
         raise UserError(f"{lessons[0]} is a lesson. Run it by itself.")
-    configs = {name: load_config(name, assignments) for name in presets}
-    asked = parse_assignments(assignments)
-    require_used(asked, list(configs.values()))
+    configs = dict(zip(presets, requested_configs(presets, parse_assignments(assignments)), strict=True))
     if out and RunFolder(out).exists():
         raise UserError(f"{out} is a run. For several presets, --out names a folder to hold their runs.")
     for name, config in configs.items():
-        trust_if_named(asked, config.model)
         require_trust(config.model)
         if missing := [config.get(key) for key in SOURCE_KEYS if is_missing(config.get(key))]:
             raise UserError(f"{name}: there is no {missing[0]}.")
@@ -148,8 +146,7 @@ def _offering_new_data(run: Path, assignments: list[str]) -> Iterator[None]:
     except DataChangedError as error:
         if not any(assignment.strip().startswith("data.source") for assignment in assignments):
             raise
-        options = "".join(f" --set {shell_quoted(assignment)}" for assignment in assignments)
-        command = f"nplm-tui run {shell_quoted(RunFolder(run).config_file)}{options}"
+        command = f"nplm-tui run {shell_quoted(RunFolder(run).config_file)}{set_options(assignments)}"
         offers = [str(error), f"For a new model on this data: {command}"]
         if RunFolder(run).config().uses("train.lr"):
             base = shell_quoted(f"finetune.base={as_a_path(run)}")
@@ -167,9 +164,10 @@ def runs(
     """
     from engine.runs.folder import find_runs
     from engine.runs.log import live_status, seconds_left
-    from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
+    from tui_app.cli.output import print_json, print_table, score_column, to_stderr, to_stdout
 
     listed: list[dict[str, Any]] = []
+    statuses = []
     for run in find_runs(folder):
         try:
             status, config, test_scores = live_status(run), run.config(), run.test_scores()
@@ -179,17 +177,20 @@ def runs(
         what = {"model": config.model.type, "data": config.data.source, "yardstick": status.yardstick}
         left = {"seconds_left": seconds_left(run, status)}
         listed.append({"run_dir": run.path, "test_scores": test_scores} | what | status.result() | left)
+        statuses.append(status)
     if json:
         return print_json({"runs": listed})
     if not listed:
         return to_stdout(f"No runs in {folder} yet. To make one: nplm-tui run mlp")
-    print_table(("run", "status", "step", "model", "data", "val loss"), map(_cells, listed))
+    metric, scores = score_column(statuses)
+    rows = ((*_cells(run), score) for run, score in zip(listed, scores, strict=True))
+    print_table(("run", "status", "step", "model", "data", f"val {metric}"), rows)
 
 
 def _cells(run: dict[str, Any]) -> tuple[str, ...]:
     step, data = f"{run['step']:,}", Path(run["data"]).name
     status = status_words(run["status"], run["step"], run["seconds_left"])
-    return str(run["run_dir"]), status, step, Path(run["model"]).name, data, figure(run["val_loss"])
+    return str(run["run_dir"]), status, step, Path(run["model"]).name, data
 
 
 def stop(run: Run, json: Json = False) -> None:
@@ -203,7 +204,6 @@ def stop(run: Run, json: Json = False) -> None:
     from tui_app.cli.headless import result_of
     from tui_app.cli.output import print_json, to_stdout
     from tui_app.cli.watch import watch
-    from tui_app.leaving import resume_hint
 
     if not RunFolder(run).exists() and (inside := [each for each in find_runs(run) if each.is_locked()]):
         commands = "\n".join(f"  nplm-tui stop {shell_quoted(each.path)}" for each in inside)

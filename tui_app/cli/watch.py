@@ -131,9 +131,10 @@ class Watcher:
 
 
 def _describe(progress: Progress) -> str:
+    name = "val" if progress.headline == "loss" else f"val {progress.headline}"
     return (
         f"step {progress.step:,}/{progress.total_steps:,}  loss {figure(progress.loss)}  "
-        f"val {figure(progress.val_loss)}  {compact(progress.steps_per_second)}/s  "
+        f"{name} {figure(progress.val_score)}  {compact(progress.steps_per_second)}/s  "
         f"{duration(progress.seconds_left)} left"
     )
 

@@ -34,7 +34,8 @@ DASHES = ("solid", "dashed", "dotted", "dashdot")
 TRAIN, VALIDATION, TASK, TEXT = COLOURS[:4]
 INK, MUTED, RULE, BAD = "#1f2933", "#66727f", "#e4e7eb", "#c0262d"
 WIDE, HALF, LOW = (9.4, 3.7), (4.7, 3.5), (9.4, 2.9)
-PARTS = {"task_loss": ("task, L2", TASK), "lm_loss": ("text, L1", TEXT)}
+# The GPT-1 paper calls the fine-tuning loss L3, and its two terms L2 and L1.
+LOSS_TERMS = {"task_loss": ("task, L2", TASK), "lm_loss": ("text, L1", TEXT)}
 POINTS = 400
 STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, so it has every script and can be selected
@@ -72,10 +73,11 @@ class Variant:
 
 
 def comparable_groups(histories: Sequence[RunHistory]) -> list[list[Variant]]:
-    groups: dict[str, dict[str, dict[int, RunHistory]]] = {}
+    """Group the runs whose validation scores can be compared. Each group is a list of variants."""
+    groups: dict[object, dict[str, dict[int, RunHistory]]] = {}
     for number, history in enumerate(histories, 1):
         if history.status.yardstick:  # a run that never started has none
-            variants = groups.setdefault(history.status.yardstick, {})
+            variants = groups.setdefault((history.status.yardstick, history.status.headline), {})
             same = variants.setdefault(history.config.model_dump_json(exclude={"seed"}), {})
             if any(other.config.seed == history.config.seed for other in same.values()):
                 same = variants.setdefault(str(number), {})  # a repeat says nothing about seed noise
@@ -129,19 +131,30 @@ def chart(
 
 @chart(WIDE)
 def loss_chart(axes: Axes, history: RunHistory) -> None:
-    curve = history.curve("loss", POINTS)
-    parts = {name: label for name, label in PARTS.items() if name in history.columns}
-    if history.step > POINTS:
-        axes.plot(curve.steps, _finite(curve.single), color=TRAIN, alpha=0.2, lw=0.7, label="one batch")
-    lines = []
-    for name, (label, colour) in ({"loss": ("train, L3" if parts else "train", TRAIN)} | parts).items():
-        curve = history.curve(name, POINTS // 3)
-        lines.append(_line(axes, curve.steps, curve.mean, color=colour, label=label))
-    label = "validation, L2" if parts else "validation"
-    lines.append(_scores(axes, history.scores("val_loss"), color=VALIDATION, marker="o", label=label))
-    _frame(axes, [history], "loss", lines, history.levels, history.curve("loss", POINTS).peak)
+    """Draw the headline metric on train and on validation, with the baselines."""
+    metric, lines, peak = history.status.headline.metric, [], 0.0
+    terms = {name: look for name, look in LOSS_TERMS.items() if name in history.columns and metric == "loss"}
+    if metric in history.columns:
+        curve = history.curve(metric, POINTS)
+        peak = curve.peak
+        if history.step > POINTS:
+            axes.plot(curve.steps, _finite(curve.single), color=TRAIN, alpha=0.2, lw=0.7, label="one batch")
+        for name, (label, colour) in ({metric: ("train, L3" if terms else "train", TRAIN)} | terms).items():
+            curve = history.curve(name, POINTS // 3)
+            lines.append(_line(axes, curve.steps, curve.mean, color=colour, label=label))
+    label = "validation, L2" if terms else "validation"
+    lines.append(_scores(axes, history.scores(), color=VALIDATION, marker="o", label=label))
+    _frame(axes, [history], metric, lines, peak)
     _mark_steps(axes, history)
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
+
+
+@chart(HALF)
+def series_chart(axes: Axes, history: RunHistory, name: str) -> None:
+    curve = history.curve(name, POINTS // 3)
+    _line(axes, curve.steps, curve.mean, color=TRAIN)
+    _step_axis(axes, [history])
+    axes.set_ylabel(f"train {name}")
 
 
 @chart(HALF)
@@ -166,7 +179,7 @@ def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
         for history in variant.histories:
             marker = "o" if history.config.model.learns_by_gradient else ""
             lines.append(_scores(axes, history.scores_beside_others(last), marker=marker, **look))
-    _frame(axes, histories, "validation loss", lines, histories[0].levels)
+    _frame(axes, histories, f"validation {histories[0].status.headline.metric}", lines)
     lengths = [history.step for history in histories if history.status.step > 1]
     if lengths and max(lengths) > 20 * min(lengths):  # the shorter runs would be a blot in the corner
         axes.set_xscale("symlog", linthresh=10, linscale=0.3)
@@ -184,13 +197,10 @@ def cost_chart(axes: Axes, variants: Sequence[Variant], unit: Unit) -> None:
             if (spent := history.spent([step for step, _ in scores], unit)) is not None and scores:
                 losses = [loss for _, loss in scores]
                 lines.append(_line(axes, spent, losses, color=colour(index), linestyle=dashes(index)))
-    kept = [loss for line in lines if line.size for loss in without_spikes(line.T.tolist(), early_height=1.6)]
-    if kept and (span := max(kept) - min(kept)) > 0:
-        axes.set_ylim(min(kept) - 0.07 * span, max(kept) + 0.07 * span)
-    axes.set(
-        xlabel={"tokens": "tokens trained on", "seconds": "seconds of training"}[unit],
-        ylabel="validation loss",
-    )
+    headline = variants[0].histories[0].status.headline
+    _set_range(axes, lines, [], headline.higher_is_better)
+    x_label = {"tokens": "tokens trained on", "seconds": "seconds of training"}[unit]
+    axes.set(xlabel=x_label, ylabel=f"validation {headline.metric}")
     axes.xaxis.set_major_formatter(STEPS)
 
 
@@ -277,27 +287,30 @@ def _scores(axes: Axes, scores: list[tuple[int, float]], **look: Any) -> Any:
     return _line(axes, [step for step, _ in shown], [score for _, score in shown], **look)
 
 
-def _frame(
-    axes: Axes,
-    histories: Sequence[RunHistory],
-    name: str,
-    lines: list[Any],
-    levels: dict[str, float],
-    batch_peak: float = 0,
-) -> None:
+def _frame(axes: Axes, histories: Sequence[RunHistory], name: str, lines: list[Any], peak: float = 0) -> None:
     _step_axis(axes, histories)
     axes.set_ylabel(name)
-    _fit_scale(axes, lines, levels, batch_peak)
+    _fit_scale(axes, lines, histories[0].levels, peak, histories[0].status.headline.higher_is_better)
 
 
-def _fit_scale(axes: Axes, lines: list[Any], levels: dict[str, float], batch_peak: float = 0) -> None:
-    """`batch_peak` is the highest loss of a single batch, which a line of averages does not reach."""
-    kept = list(levels.values())
-    lines = [line for line in lines if line.size]
-    for line in [line for line in lines if line[0, -1] > 0] or lines:
-        kept += without_spikes(line.T.tolist(), early_height=1.6)
-    if kept and (span := max(kept) - min(kept)) > 0:
+def _set_range(axes: Axes, lines: list[Any], levels: list[float], keep_spikes: bool) -> bool:
+    """Fit the y axis to the lines and levels. Return False if they span no range."""
+    kept = list(levels)
+    for line in lines:
+        kept += line[1].tolist() if keep_spikes else without_spikes(line.T.tolist(), early_height=1.6)
+    span = max(kept, default=0) - min(kept, default=0)
+    if span > 0:
         axes.set_ylim(min(kept) - 0.07 * span, max(kept) + 0.07 * span)
+    return span > 0
+
+
+def _fit_scale(
+    axes: Axes, lines: list[Any], levels: dict[str, float], batch_peak: float = 0, keep_spikes: bool = False
+) -> None:
+    """Set the y axis and draw the baselines. `batch_peak` is the highest value of any single batch."""
+    lines = [line for line in lines if line.size]
+    past_step_0 = [line for line in lines if line[0, -1] > 0]
+    if _set_range(axes, past_step_0 or lines, list(levels.values()), keep_spikes):
         peak = max((line[1].max() for line in lines), default=0)
         if peak > axes.get_ylim()[1]:
             note = f"above the scale: up to {figure(max(peak, batch_peak), 1)}"

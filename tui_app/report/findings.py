@@ -17,6 +17,7 @@ from engine.runs.folder import Which
 from engine.runs.history import RunHistory
 from engine.runs.log import entries_in
 from engine.sampling.settings import SamplingSettings
+from engine.tasks.base import task_class
 from engine.user_code.consent import UntrustedCodeError
 
 MOST_TOKENS_DRAWN = 100
@@ -36,6 +37,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)  # about the data
     sampling: SamplingSettings | None = None
     samples: tuple[Sample, ...] = ()
+    is_running_text: bool = False  # whether a sample is one long text, and not an item
     embeddings: tuple[tuple[str, float, float], ...] = ()
     lr_curve: LrCurve | None = None
     task: LabelResults | None = None
@@ -84,19 +86,19 @@ def _keeping_notes(found: Findings, job: Job[None], shown: Working) -> Job[None]
 
 
 def _examine(found: Findings) -> Job[None]:
-    typical, config = None, found.history.config
-    labelled = config.data.kind == "labelled"
     with found.attempting("Samples, embeddings and the lr finder are"):
         loaded = LoadedRun(found.history.run, found.which)
         found.step = loaded.step
-        with found.attempting("The mistakes and the lr finder are" if labelled else "The lr finder is"):
-            typical = (yield from loaded.task()).example_tokens(20_000)
+        found.sampling = task_class(loaded.config).report_sampling(loaded.tokenizer)
+        typical = None
+        with found.attempting("The lr finder is" if found.sampling else "The mistakes and the lr finder are"):
+            task = yield from loaded.task()
+            typical = task.example_tokens(20_000)
             found.has_data = True
-            if labelled:
-                found.task = yield from loaded.results()
+            found.task = yield from task.results(loaded.step)
         found.embeddings = embedding_map(loaded.sampler, typical, MOST_TOKENS_DRAWN)
-        if not labelled:
-            found.sampling = SamplingSettings(n=1 if config.data.kind == "text" else 30, seed=0)
+        if found.sampling:
+            found.is_running_text = loaded.tokenizer.boundary is None
             found.samples = (yield from loaded.sample(found.sampling)).samples
 
 

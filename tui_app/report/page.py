@@ -148,8 +148,10 @@ def _score(value: float, name: str) -> str:
 
 
 def _data(config: Config) -> str:
-    labels = {"labelled": "the labels of ", "pairs": "the answers of "}.get(config.data.kind, "")
-    return f"{labels}{config.data.source}, read as {TOKENS[config.data.tokenizer]}"
+    from engine.tasks.base import task_class  # This imports torch, which a hand-in does not need.
+
+    source = task_class(config).trained_on.format(source=config.data.source)
+    return f"{source}, read as {TOKENS[config.data.tokenizer]}"
 
 
 def _model(config: Config) -> str:

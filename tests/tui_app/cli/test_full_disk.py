@@ -1,9 +1,11 @@
 """The disk fills at each write of a command in turn. It exits with 2, and later ends with the same result."""
 
+import itertools
 import json
 import math
 import re
 import shlex
+import shutil
 import tomllib
 from contextlib import chdir
 from pathlib import Path
@@ -16,6 +18,7 @@ from engine.config.exercises import unsolved
 from engine.events import Estimate
 from engine.fit import race
 from engine.fit.plan import Entry
+from engine.runs.folder import RunFolder
 from engine.sweeps import run as sweep_module
 from tests.full_disk import filling_disk
 from tests.helpers import command, tiny, train, write_preset, write_words
@@ -177,3 +180,20 @@ def test_a_lesson_with_a_run(stays_full):
 @both_ways
 def test_a_new_model(stays_full):
     fill_at_each_write(["new-model", "mine.py"], stays_full)
+
+
+@both_ways
+@pytest.mark.parametrize("names", [["run"], ["first", "second"]], ids=["one run", "a queue"])
+def test_the_advice_after_a_failed_resume_keeps_its_settings(names, stays_full):
+    finished = train(short()).path
+    for write in itertools.count(1):
+        runs = [shutil.copytree(finished, Path(f"attempt-{write}") / name) for name in names]
+        with filling_disk(write, stays_full) as disk:
+            result = command("resume", *runs, "--set", "train.steps=4")
+        if disk.writes < write:
+            break
+        if disk.refusals:
+            advice = re.search(r"To go on: nplm-tui (.*)", result.err)
+            assert advice and command(*shlex.split(advice[1])).status == 0, result.err
+        assert [RunFolder(run).status().step for run in runs] == [4] * len(runs), result.err
+    assert write > 3
