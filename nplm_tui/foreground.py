@@ -1,4 +1,4 @@
-"""Running a job from Python: its progress is shown, an interrupt saves, and torch is left as it was."""
+"""Run a job from Python: show its progress, save on an interrupt, and restore torch's state afterwards."""
 
 import signal
 import sys
@@ -20,18 +20,18 @@ BAR_WIDTH = 20
 
 @contextmanager
 def leaving_torch_as_it_was() -> Iterator[None]:
-    """The engine seeds torch and chooses its threads, and the caller may have turned gradients off."""
+    """Turn gradients on for the block, and afterwards restore torch's random state and thread count."""
     threads = torch.get_num_threads()
-    cards = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
     try:
-        with torch.random.fork_rng(devices=cards), torch.inference_mode(False), torch.enable_grad():
+        with torch.random.fork_rng(devices=gpus), torch.inference_mode(False), torch.enable_grad():
             yield
     finally:
         torch.set_num_threads(threads)
 
 
 def watch(job: Job[Result], progress: bool | None = False) -> Result:
-    """`progress` of None shows it in a notebook or a terminal."""
+    """Run a job and return its result. If `progress` is None, it is shown in a notebook or a terminal."""
     if progress is None:
         progress = "ipykernel" in sys.modules or sys.stdout.isatty()
     with (
@@ -54,11 +54,11 @@ def watch(job: Job[Result], progress: bool | None = False) -> Result:
 
 
 class _Interrupts:
-    """Inside a step, one would leave weights that belong to no step. So it waits for the step's end."""
+    """Delays Ctrl+C until the current step has ended, so that the weights are never left half updated."""
 
     def __enter__(self) -> "_Interrupts":
         self.must_wait = self.is_waiting = False
-        is_main = threading.current_thread() is threading.main_thread()  # no other gets signals
+        is_main = threading.current_thread() is threading.main_thread()  # Only this thread gets signals.
         self._previous = signal.signal(signal.SIGINT, self._interrupted) if is_main else None
         return self
 
@@ -73,7 +73,7 @@ class _Interrupts:
 
 
 class _Display:
-    """One line that is written over, which notebooks and terminals both understand."""
+    """Shows progress by overwriting one line, which works in both notebooks and terminals."""
 
     def __init__(self, shows_progress: bool) -> None:
         self._shows_progress = shows_progress

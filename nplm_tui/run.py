@@ -1,4 +1,4 @@
-"""train, load, and the run that they return. Torch takes seconds, so it is imported on first use."""
+"""train, fit and load, and the Run that they return. Torch takes seconds to import, so that is deferred."""
 
 import os
 import warnings
@@ -32,7 +32,7 @@ def train(
     progress: bool | None = None,
     trust_code: bool = False,
 ) -> "Run":
-    """Trains a built-in preset or a TOML file, with `settings` by dotted key on top, as `nplm-tui run` does.
+    """Train a built-in preset or a TOML file, as `nplm-tui run` does. `settings` override it, by dotted key.
 
     The run goes in `out`, or else in a new folder under runs/. An interrupt saves it, and is then raised.
     """
@@ -56,9 +56,9 @@ def fit(
     minutes: float = 1.0,
     progress: bool | None = None,
 ) -> "Run":
-    """Races some models on a file, as `nplm-tui fit` does, and returns the best.
+    """Train several models on a file, as `nplm-tui fit` does, and return the best.
 
-    An interrupt saves the race. The same call with the same `out` goes on with it.
+    An interrupt saves the work so far. Repeat the call with the same `out` to continue it.
     """
     from engine.errors import UserError
     from engine.fit.record import open_fit
@@ -79,7 +79,7 @@ def fit(
 
 
 def load(path: AnyPath, checkpoint: Checkpoint = "auto", *, trust_code: bool = False) -> "Run":
-    """Opens a run folder or an export. `auto` is its latest checkpoint, unless the best is clearly better."""
+    """Open a run folder or an export. `auto` takes the latest checkpoint, unless the best is clearly better."""
     from engine.user_code.consent import trusting
 
     with trusting(trust_code, HOW_TO_AGREE):
@@ -87,7 +87,7 @@ def load(path: AnyPath, checkpoint: Checkpoint = "auto", *, trust_code: bool = F
 
 
 class History(TypedDict):
-    """The whole run, whichever checkpoint is loaded."""
+    """The curves of the whole run, whichever checkpoint is loaded."""
 
     step: "NDArray[np.int64]"  # from 1
     loss: "NDArray[np.float64]"  # of each step's batch
@@ -99,8 +99,8 @@ class History(TypedDict):
 class Tokenizer:
     def __init__(self, inner: "base.Tokenizer") -> None:
         self._inner = inner
-        self.start: int = inner.start  # what comes before any text, and pads a window
-        self.end: int | None = inner.boundary  # what ends an item; running text has none
+        self.start: int = inner.start  # This token comes before any text, and pads a window.
+        self.end: int | None = inner.boundary  # This token ends an item. Running text has none.
         self.categories: list[str] = list(inner.categories)  # the prompts, for a model that has a fixed set
 
     def __len__(self) -> int:
@@ -116,12 +116,12 @@ class Tokenizer:
 
     @cached_property
     def tokens(self) -> list[str]:
-        """A label for each id."""
+        """A readable label for each token id."""
         return [self._inner.label(token) for token in range(len(self))]
 
 
 class Run:
-    """One checkpoint of a run. `train` and `load` make these."""
+    """One checkpoint of a run. Get one from `train`, `fit` or `load`."""
 
     def __init__(self, path: AnyPath, checkpoint: Checkpoint) -> None:
         from engine.runs.folder import RunFolder
@@ -144,7 +144,7 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Those that have an effect, by dotted key."""
+        """The settings that affect this run, by dotted key."""
         config = self._loaded.config.at(self.step)
         return {key: config.get(key) for key in config.settings if config.uses(key)}
 
@@ -183,7 +183,7 @@ class Run:
         stop: str = "",
         repetition_penalty: float | None = None,
     ) -> list[str]:
-        """As `nplm-tui sample`, whose defaults stand for None. It warns of cut or missing samples."""
+        """Generate text as `nplm-tui sample` does, and warn of cut or missing samples. None is the default."""
         from engine.sampling import SAMPLING_OPTIONS
         from engine.sampling.settings import sampling_settings
 
@@ -197,7 +197,7 @@ class Run:
         return [each.shown for each in result.samples]
 
     def score(self, text: str, *, prompt: str = "") -> float:
-        """Its surprise at an item, a running text or an answer to `prompt`, in nats per token."""
+        """Return the loss on an item, a running text or an answer to `prompt`, in nats per token."""
         from engine.experiment.scoring import score_texts
 
         if not isinstance(text, str):
@@ -205,14 +205,14 @@ class Run:
         return self._ask(score_texts(self._loaded.sampler, [text], prompt)).loss
 
     def evaluate(self, split: Literal["train", "val", "test"] = "val") -> dict[str, float]:
-        """`loss` and other metrics, over a whole split. Scoring test is recorded in the run."""
+        """Return `loss` and other metrics over a whole split. The run records each scoring of test."""
         from engine.errors import UserError
         from nplm_tui.foreground import watch
 
         if split not in ("train", "val", "test"):
             raise UserError(f"There is no split {split!r}. There are train, val and test.")
         loaded, task = self._loaded, watch(self._loaded.task())
-        task.model = loaded.model.eval().to(task.runtime.device)  # as the caller has left it
+        task.model = loaded.model.eval().to(task.runtime.device)  # Keep the caller's edits to the weights.
         try:
             is_recorded = split == "test" and self._is_as_saved()
             return watch(loaded.score(split)).metrics if is_recorded else watch(task.score_whole(split))
@@ -220,13 +220,13 @@ class Run:
             loaded.model.to(loaded.runtime.device)
 
     def predict(self, *texts: str) -> list[dict[str, Any]]:
-        """For a model that was fine-tuned on labels, as `nplm-tui predict`."""
+        """Label or score texts with a fine-tuned model, as `nplm-tui predict` does."""
         predictor = self._loaded.predictor
         answers = self._ask(predictor.predict(predictor.typed(texts))).predictions
         return [{key: value for key, value in asdict(each).items() if value is not None} for each in answers]
 
     def resume(self, settings: Mapping[str, Any] | None = None, *, progress: bool | None = None) -> "Run":
-        """Trains on from the latest checkpoint, as `nplm-tui resume` does. Returns the run as it is then."""
+        """Continue from the latest checkpoint, as `nplm-tui resume` does, and return the updated run."""
         return _train(self._folder, as_settings(settings or {}), progress, trust_code=False)
 
     def _is_as_saved(self) -> bool:
@@ -238,7 +238,7 @@ class Run:
         return all(name in now and now[name].cpu().equal(weight) for name, weight in saved.items())
 
     def _ask(self, job: "Job[Result]") -> "Result":
-        """With a command's threads, and so its last digits, whatever the caller has done since."""
+        """Run a job in evaluation mode with the commands' thread count, so that results match to the bit."""
         from nplm_tui.foreground import watch
 
         def prepared() -> "Job[Result]":
@@ -280,14 +280,14 @@ def as_path(path: AnyPath) -> Path:
 
 
 def as_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """As a TOML file would have given them."""
+    """Convert Python values to what a TOML file would give: plain values by dotted key, and full paths."""
     from engine.config.fields import PATH_KEYS
     from engine.config.files import with_absolute_paths
     from engine.config.root import dotted
 
     values = dotted(settings)
     for key in PATH_KEYS:
-        if isinstance(values.get(key), os.PathLike):  # so that Path("names") is never the built-in data
+        if isinstance(values.get(key), os.PathLike):  # Path("names") is a file, never the built-in data.
             values[key] = as_path(values[key]).absolute()
     return with_absolute_paths({key: _value(value) for key, value in values.items()}, Path())
 

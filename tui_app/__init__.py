@@ -1,1 +1,1 @@
-"""What a person sees: the commands and the playground."""
+"""The user interface: the commands, the playground, the charts and the HTML reports."""

@@ -1,4 +1,4 @@
-"""python -m tui_app, which imports no more from the working folder than the nplm-tui command does."""
+"""The entry point of `python -m tui_app`. Like the command, it imports nothing from the working folder."""
 
 import sys
 from os.path import dirname

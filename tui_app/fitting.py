@@ -1,4 +1,4 @@
-"""A fit's race and its result in words, for the command and for the pane."""
+"""The text that describes a fit's candidates and its result. The command and the Fit pane both show it."""
 
 from itertools import compress
 
@@ -24,31 +24,32 @@ def length_of(candidate: Candidate, prefix: str = "") -> str:
     if "train.steps" not in candidate.settings:
         return ""
     planned = f" of {candidate.settings['train.steps']:,}" if candidate.status == "training" else ""
-    turned = ", then validation turned" * (candidate.status == "stopped early")
-    return f"{prefix}{candidate.steps:,}{planned} steps{turned}"
+    ending = ", then stopped early" if candidate.status == "stopped early" else ""
+    return f"{prefix}{candidate.steps:,}{planned} steps{ending}"
 
 
 def standings(report: FitReport, status: RunStatus) -> tuple[tuple[str, ...], Rows]:
-    """The winner beside its baselines, on validation. `status` is the winner's."""
+    """Return a table that compares the winner with its baselines. `status` is the winner's status."""
     assert report.best and report.best.val_loss is not None
     best, bits = report.best, report.best.val_bits_per_char
-    per_nat = bits and bits / max(report.best.val_loss, 1e-9)
+    bits_per_nat = bits and bits / max(report.best.val_loss, 1e-9)
     majority = status.baselines.get("majority_accuracy")
     rows = [
-        (name, loss, per_nat and per_nat * loss, majority if name == "guessing" else None)
+        (name, loss, bits_per_nat and bits_per_nat * loss, majority if name == "guessing" else None)
         for name, loss in status.levels.items()
     ]
-    tables = [each for each in report.candidates if "model.order" in each.settings and each != best]
-    for each in [*sorted(tables, key=score)[:1], best]:
+    ngrams = [each for each in report.candidates if "model.order" in each.settings and each != best]
+    for each in [*sorted(ngrams, key=score)[:1], best]:
         is_comparable = each.settings["data.tokenizer"] == best.settings["data.tokenizer"]
         if each.val_loss is not None and is_comparable:
             rows.append((each.name, each.val_loss, each.val_bits_per_char, each.val_accuracy))
-    has = (True, bits is not None, best.val_accuracy is not None)
-    headings = ("on validation", *compress(("loss", "bits/char", "accuracy"), has))
-    return headings, [(name, *map(figure, compress(figures, has))) for name, *figures in rows]
+    is_shown = (True, bits is not None, best.val_accuracy is not None)
+    headings = ("on validation", *compress(("loss", "bits/char", "accuracy"), is_shown))
+    return headings, [(name, *map(figure, compress(figures, is_shown))) for name, *figures in rows]
 
 
 def shortcoming(status: RunStatus) -> str:
+    """Return a warning if the winner does not beat its best baseline."""
     name, level = min(status.levels.items(), key=lambda each: each[1])
     if status.metrics["val_loss"] < level - 0.005:
         return ""

@@ -1,4 +1,4 @@
-"""Stopping on a signal, and saying how to come back."""
+"""Handle the signals that stop a command, and tell the user how to resume."""
 
 import _thread
 import ctypes
@@ -15,7 +15,8 @@ from typing import NoReturn
 from engine.errors import is_machine_fault
 from engine.text import shell_quoted
 
-BAD_INPUT, STOPPED = 2, 128  # exit statuses; the second plus the signal
+BAD_INPUT = 2  # an exit status
+STOPPED = 128  # A stopped command exits with this plus the signal's number.
 # Windows has no SIGHUP, and only Windows has SIGBREAK, for Ctrl+Break.
 STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 STOP_SIGNALS = [getattr(signal, name) for name in STOP_NAMES if hasattr(signal, name)]
@@ -24,7 +25,7 @@ CLOSED = 2  # CTRL_CLOSE_EVENT
 
 @contextmanager
 def on_stop_signals(callback: Callable[[int], None]) -> Iterator[None]:
-    """A hang-up that is ignored, as under nohup, stays ignored."""
+    """Call `callback` on each stop signal. If SIGHUP is being ignored, as under nohup, it stays ignored."""
     previous = {
         number: signal.signal(number, lambda number, _: callback(number))
         for number in STOP_SIGNALS
@@ -39,7 +40,7 @@ def on_stop_signals(callback: Callable[[int], None]) -> Iterator[None]:
 
 @contextmanager
 def dying_on_signals() -> Iterator[None]:
-    """For a wait inside a library, during which no Python handler would get to run."""
+    """Let stop signals kill the process. Use this while a library blocks, since no Python handler runs then."""
     with on_stop_signals(lambda _: None):
         for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:
@@ -48,7 +49,7 @@ def dying_on_signals() -> Iterator[None]:
 
 
 def exit_at_once(signal_number: int) -> NoReturn:
-    """An exception raised into the middle of torch's import can abort the process instead."""
+    """Exit without raising an exception, which could abort the process in the middle of importing torch."""
     os._exit(STOPPED + signal_number)
 
 
@@ -57,7 +58,7 @@ def resume_hint(run_dir: Path) -> str:
 
 
 def resume_command(run_dir: Path, assignments: Iterable[str] = ()) -> str:
-    """`assignments` are the --set options that the run may not have recorded yet."""
+    """Say how to resume a run, repeating the --set options that it may not have recorded yet."""
     return f"To go on: nplm-tui resume {shell_quoted(run_dir.as_posix())}{set_options(assignments)}"
 
 
@@ -67,9 +68,9 @@ def set_options(assignments: Iterable[str]) -> str:
 
 @contextmanager
 def advising_after_fault(advice: str) -> Iterator[None]:
-    """Adds how to go on to the fault's message.
+    """If the machine fails, as when the disk is full, add this advice to the error's message.
 
-    It replaces the advice of any part of the work: a queue must be resumed whole, not only its current run.
+    It replaces any advice from inside the block. For example, a queue must be resumed as a whole.
     """
     try:
         yield
@@ -79,12 +80,12 @@ def advising_after_fault(advice: str) -> Iterator[None]:
         raise
 
 
-@cache  # which also keeps the handler alive
+@cache  # The cache also keeps the handler from being garbage-collected.
 def stop_when_window_closes() -> object:
-    """Windows ends the process as soon as its handler returns, and Python's own returns at once.
+    """On Windows, treat the closing of the console window as a stop signal.
 
-    This one passes the news on as a signal and never returns, which leaves five seconds to save in.
-    Call it after `signal.signal`: the handler that was added last is asked first.
+    Windows ends the process as soon as a handler returns. This handler never returns, which leaves five
+    seconds to save. Call this after `signal.signal`, because Windows calls the newest handler first.
     """
     if sys.platform != "win32":
         return None

@@ -1,13 +1,14 @@
-"""Which losses a chart's scale must cover. A spike is left above it, instead of flattening the rest."""
+"""Choose the losses that a chart's y axis covers. Spikes are left out, or they would flatten the curve."""
 
 import math
 from collections.abc import Iterable, Sequence
 
-EARLY_SHARE, HEIGHT = 0.1, 10  # a spike is this early in the run, or this many times the median
+EARLY_SHARE = 0.1  # Losses in this first part of a run count as its initial spike.
+HEIGHT = 10  # A later loss is a spike if it is more than this many times the median.
 
 
 def without_spikes(points: Iterable[tuple[float, float]], early_height: float = 0) -> list[float]:
-    """From steps and their losses. Early ones stay if they are within `early_height` times the median."""
+    """Return the losses of these (step, loss) points. Keep early ones up to `early_height` times the median."""
     finite = [(step, loss) for step, loss in points if math.isfinite(loss)]
     if not finite:
         return []
@@ -19,7 +20,7 @@ def without_spikes(points: Iterable[tuple[float, float]], early_height: float = 
 
 
 def lr_finder_ceiling(losses: Sequence[float]) -> float:
-    """A little above where the loss began. The blow-up at the end would flatten the valley."""
+    """Return a top for the y axis, just above the initial loss, so that the final blow-up is cut off."""
     lowest = min(losses)
     start = max(losses[: losses.index(lowest) + 1])
     return start + 0.3 * (start - lowest) + 0.02 * abs(start)

@@ -1,4 +1,4 @@
-"""Text and numbers as they are shown to a person."""
+"""Format text and numbers for display."""
 
 import math
 import re
@@ -36,12 +36,12 @@ def one_line(text: str) -> str:
 
 
 def as_meant(typed: str) -> str:
-    r"""Text from a field or an option, where \n is a line break, and \\n those two characters."""
+    r"""Unescape typed text: \n becomes a line break, and \\n becomes a backslash and an n."""
     return re.sub(r"\\(\\?)n", lambda match: r"\n" if match[1] else "\n", typed)
 
 
 def token_label(token: str) -> str:
-    """A token on its own, where white space would not be seen."""
+    """Return a label for one token, with its white space made visible."""
     label = one_line(token).replace(" ", "␣")
     return label if cell_len(label) else ascii(token)[1:-1] or "␣"
 
@@ -52,7 +52,7 @@ def part_name(part: tuple[int, int | None]) -> str:
 
 
 def to_ascii(text: str) -> str:
-    """The nearest ASCII, in as many cells."""
+    """Replace each character with similar ASCII of the same width."""
     return text if text.isascii() else NOT_ASCII.sub(lambda match: _look_alike(match[0]), text)
 
 
@@ -64,7 +64,7 @@ def _look_alike(character: str) -> str:
 
 
 def figure(value: float | None, digits: int = 3) -> str:
-    """A loss or a score, kept short however wild it is."""
+    """Format a loss or a score. A huge value is written in scientific notation, to keep it short."""
     if value is None:
         return "–"
     return f"{value:.{digits}f}" if abs(value) < 1000 else f"{value:.2g}"
@@ -75,16 +75,16 @@ def named_figures(metrics: Mapping[str, float]) -> str:
 
 
 def brief(value: float) -> str:
-    """In five characters or so, for the end of a scale."""
+    """Format a number in about five characters, to label the end of a scale."""
     if value == 0 or 0.01 <= abs(value) < 100:
         return f"{value:.2f}" if 0 < abs(value) < 1 else f"{value:.2g}"
-    return (
-        f"{value:.0f}" if 100 <= abs(value) < 1e4 else f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e")
-    )
+    if 100 <= abs(value) < 1e4:
+        return f"{value:.0f}"
+    return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e")
 
 
 def compact(value: float) -> str:
-    """1500 as 1.5k."""
+    """Format a number with a suffix, so that 1500 becomes 1.5k."""
     if not math.isfinite(value) or abs(value) >= 1e12:
         return f"{value:.2g}"
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
@@ -102,7 +102,6 @@ def duration(seconds: float) -> str:
 
 
 def status_words(status: str, step: int, seconds_left: float | None) -> str:
-    """For a list of runs."""
     if status == "stopped" and not step:
         return "not started"
     return status + (f", {duration(seconds_left)} left" if seconds_left else "")

@@ -12,7 +12,7 @@ GOOD = "green"
 BAD = "red"
 ACCENT = "blue"
 FAINT = "bright_black"
-PLAIN = "white"  # the text's own colour, to undo another
+PLAIN = "white"  # Themes map this to the normal text colour.
 MUTED = "dim"
 SERIES = (TRAIN, VALIDATION, REFERENCE, GOOD, BAD, ACCENT)
 
@@ -42,6 +42,7 @@ class Canvas:
         return column
 
     def is_free(self, column: int, row: int, length: int, blank: str = " ") -> bool:
+        """Say whether these cells are on the canvas, and hold only characters from `blank`."""
         inside = 0 <= row < self.height and column >= 0 and column + length <= self.width
         return inside and all(cell and cell in blank for cell in self._cells[row][column : column + length])
 

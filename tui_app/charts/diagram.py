@@ -1,4 +1,4 @@
-"""A model as a chain of boxes, which wraps like text."""
+"""Draw a model as a chain of boxes, one for each layer. A long chain wraps onto further rows."""
 
 import math
 from collections.abc import Sequence
@@ -19,11 +19,11 @@ def shape_of(shape: Sequence[int]) -> str:
 
 
 def box_label(box: Box, boxes: Sequence[Box]) -> str:
-    return one_line(_short_name(box, boxes)) + f" ×{box.repeats}" * (box.repeats > 1)
+    return one_line(_short_name(box, boxes)) + (f" ×{box.repeats}" if box.repeats > 1 else "")
 
 
 def _short_name(box: Box, boxes: Sequence[Box]) -> str:
-    """As few of its last parts as tell it from the others."""
+    """Return the shortest ending of a box's dotted name that no other box has."""
     parts = box.name.split(".")
     if parts[-1] == "+":
         return "sum"
@@ -35,14 +35,16 @@ def _short_name(box: Box, boxes: Sequence[Box]) -> str:
 
 
 def diagram_lines(boxes: Sequence[Box], width: int, height: int) -> list[Text]:
-    """In each box: its name, the shape of its output, and its parameters. Airier if there is the room."""
+    """Draw each box with its name, output shape and parameter count, using the widest spacing that fits."""
     for padding, gap in ((3, 1), (1, 1), (1, 0), (0, 0)):
         rows = _rows(boxes, width, padding)
         if len(rows) * (3 + gap) - gap <= height and (len(rows) == 1 or padding < 3):
             break
-    tallest = max(3, min(TALLEST, (height + gap) // len(rows) - gap) - 1 | 1)
+    available = min(TALLEST, (height + gap) // len(rows) - gap)
+    tallest = max(3, available if available % 2 else available - 1)  # An odd height has a middle row.
     widest = max(math.log(box.shape[-1]) if box.shape else 0 for box in boxes) or 1
-    canvas, arrow = Canvas(width, len(rows) * (tallest + gap) - gap), ARROW.center(3 if padding else 1)
+    canvas = Canvas(width, len(rows) * (tallest + gap) - gap)
+    arrow = ARROW.center(3 if padding else 1)
     for number, row in enumerate(rows):
         used = sum(inner + 2 for *_, inner in row) + len(arrow) * len(row)
         x = max(0, (width - used) // 2) if len(rows) == 1 else 0
@@ -55,14 +57,13 @@ def diagram_lines(boxes: Sequence[Box], width: int, height: int) -> list[Text]:
 
 
 def _draw_box(canvas: Canvas, box: Box, name: str, x: int, middle: int, inner: int, reach: int) -> None:
-    """It extends `reach` rows each way from the middle: more for a layer with more units."""
+    """Draw a box that extends `reach` rows above and below `middle`. A wider layer gets a taller box."""
     style = VALIDATION if box.repeats > 1 else ACCENT if box.parameters else FAINT
     for y in range(-reach, reach + 1):
         left, fill, right = "╭─╮" if y == -reach else "╰─╯" if y == reach else "│ │"
         canvas.put(x, middle + y, left + fill * inner + right, style)
-    for y, (text, text_style) in enumerate(
-        [(name, "bold"), (shape_of(box.shape), TRAIN), (_size(box), MUTED)], -1
-    ):
+    labels = [(name, "bold"), (shape_of(box.shape), TRAIN), (_size(box), MUTED)]
+    for y, (text, text_style) in enumerate(labels, -1):
         canvas.put(x + 1 + (inner - cell_len(text)) // 2, middle + y, text, text_style)
 
 
@@ -71,7 +72,7 @@ def _size(box: Box) -> str:
 
 
 def _rows(boxes: Sequence[Box], width: int, padding: int) -> list[list[tuple[Box, str, int]]]:
-    """Each box with its name and its inner width."""
+    """Wrap the boxes into rows. Each entry is a box, its label and its inner width."""
     rows: list[list[tuple[Box, str, int]]] = [[]]
     used = 0
     for box in boxes:

@@ -1,4 +1,4 @@
-"""Pictures of a model's insides: embeddings, histograms, updates and bars."""
+"""Charts of a model's internals: embeddings, histograms, update ratios and probability bars."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,12 +23,12 @@ NEARBY = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (2, 0), (-2, 0))
 
 
 def bar(share: float, width: int) -> str:
-    eighths = round(8 * width * _unit(share))
+    eighths = round(8 * width * _clamped(share))
     return ("█" * (eighths // 8) + WIDENING[eighths % 8].strip()).ljust(width)
 
 
 def scatter_chart(points: Sequence[tuple[str, float, float]], title: str, width: int, height: int) -> Text:
-    """Each token at its place, or right beside it when another is there already."""
+    """Plot each token's label at its position, or right beside it if that place is taken."""
     x_axis, y_axis = Axis((p[1] for p in points), margin=0.05), Axis((p[2] for p in points), margin=0.05)
     plot = Plot(width, height, x_axis, y_axis)
     letters = {token for token, *_ in points if len(token) == 1}
@@ -37,19 +37,19 @@ def scatter_chart(points: Sequence[tuple[str, float, float]], title: str, width:
         column, row, label = plot.column(x), plot.row(y), token_label(token)
         if column is None or row is None:
             continue
-        gap = len(label) > 1  # or words would run together
+        gap = len(label) > 1  # Words need a space between them.
         column = min(column, width - cell_len(label) - gap)
         for right, down in NEARBY:
-            if row + down > 0 and column + right >= plot.left:  # noqa: SIM102
-                if plot.is_free(column + right - gap, row + down, cell_len(label) + 2 * gap):
-                    plot.put(column + right, row + down, label, VOWEL_STYLE if token in vowels else TRAIN)
-                    break
-    plot.legend([(title, MUTED), *[("vowels", VOWEL_STYLE)] * bool(vowels)])
+            is_inside = row + down > 0 and column + right >= plot.left
+            if is_inside and plot.is_free(column + right - gap, row + down, cell_len(label) + 2 * gap):
+                plot.put(column + right, row + down, label, VOWEL_STYLE if token in vowels else TRAIN)
+                break
+    plot.legend([(title, MUTED), ("vowels", VOWEL_STYLE)] if vowels else [(title, MUTED)])
     return plot.text()
 
 
 def histogram_rows(histogram: Histogram, width: int, height: int, style: str = TRAIN) -> list[Text]:
-    """The last row has the least and the greatest value at its ends."""
+    """Draw a histogram. The ends of its bottom row are labelled with the minimum and the maximum."""
     low, high = (brief(edge) for edge in (histogram.edges[0], histogram.edges[-1]))
     counts, columns = histogram.counts, max(1, width - 2 * END_WIDTH)
     firsts = [column * len(counts) // columns for column in range(columns + 1)]
@@ -66,7 +66,7 @@ def histogram_rows(histogram: Histogram, width: int, height: int, style: str = T
 def updates_chart(
     series: Mapping[str, Sequence[tuple[int, float]]], steps: int, width: int, height: int
 ) -> Text:
-    """Each line carries `run_mark` of its place."""
+    """Plot each layer's update-to-weight ratio. The layer at index i is marked with `run_mark(i)`."""
     ratios = [ratio for points in series.values() for _, ratio in points if ratio > SMALLEST_UPDATE]
     plot = Plot(width, height, Axis([0, steps]), Axis([USUAL_UPDATE, *ratios], log=True, margin=0.08))
     plot.level(USUAL_UPDATE, REFERENCE)
@@ -79,5 +79,5 @@ def updates_chart(
     return plot.text()
 
 
-def _unit(share: float) -> float:
+def _clamped(share: float) -> float:
     return min(share, 1.0) if share > 0 else 0.0

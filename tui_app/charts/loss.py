@@ -180,7 +180,7 @@ def loss_strip(history: RunHistory, width: int, height: int) -> Text:
 
 
 def score_chart(history: RunHistory, metric: str, width: int, height: int) -> Text:
-    """Accuracy or correlation on the validation split, and on train if that was scored too."""
+    """Plot accuracy or correlation on validation, and on train if that was scored too."""
     scores: Series = list(history.scores(metric))
     on_train: Series = list(history.scores(metric.replace("val_", "train_")))
     majority = history.status.baselines.get("majority_accuracy")
@@ -212,9 +212,9 @@ def overlay_chart(
     bits: bool = False,
     unit: Unit = "step",
 ) -> Text:
-    """Each run's line carries `run_mark` of its position. None keeps a place for a run yet to start.
+    """Overlay several runs. The run at index i is marked with `run_mark(i)`, and is None if not yet started.
 
-    With `bits`, validation is drawn in bits per character, which different tokenizers have in common.
+    With `bits`, validation is drawn in bits per character, which can be compared across tokenizers.
     """
     started = [history.status for history in histories if history and history.status.yardstick]
     headline = started[0].headline if started else Headline()
@@ -253,7 +253,7 @@ def overlay_chart(
 
 def _overlaid(history: RunHistory, end: float, width: int, metric: str, unit: Unit = "step") -> Series:
     final = history.status.metrics.get(metric)
-    if not history.config.model.learns_by_gradient:  # it takes one step, and its loss is a level to beat
+    if not history.config.model.learns_by_gradient:  # A count-based model is drawn as a horizontal line.
         return [] if final is None else [(0, final), (end, final)]
     if metric.startswith("train_"):
         points = _train_line(history, metric.removeprefix("train_"), width // 2, SMOOTHING)
@@ -269,18 +269,18 @@ def _spent(history: RunHistory, step: int, unit: Unit) -> float:
 
 
 def run_mark(index: int) -> tuple[str, str]:
-    """The symbol and colour of an overlaid run."""
+    """Return the symbol and colour of an overlaid run."""
     return RUN_SYMBOLS[index % len(RUN_SYMBOLS)], SERIES[index % len(SERIES)]
 
 
 def horizon(history: RunHistory) -> int:
-    """The last step on the axis. It grows in jumps, so that the curve holds still in between."""
+    """Return the last step on the x axis. It grows in jumps, so that a live chart is rarely rescaled."""
     last = max(history.step, history.status.diverged_at or 0)
     return max(last, min(history.status.total_steps, int(round_up(max(10, last)))), 1)
 
 
 def mark_line(plot: Plot, points: Series, symbol: str, style: str, phase: float) -> None:
-    """Three times along it and at its end. Lines that coincide still show, if their `phase` differs."""
+    """Put a symbol on a line three times and at its end. `phase` shifts it, so that equal lines both show."""
     if points:
         steps, losses = np.array(points, dtype=np.float64).T
         at = np.append(steps[0] + (np.arange(3) + phase) / 3 * (steps[-1] - steps[0]), steps[-1])
@@ -300,7 +300,7 @@ def _train_line(
 
 
 def _smoothed(steps: Floats, values: Floats, smoothing: int) -> Series:
-    """A trailing mean. It narrows towards the start, so that the first steps' spike is not smeared."""
+    """Return a moving average. Its window is narrower at the start, so the initial spike is not smeared."""
     numbers = values.tolist()
     points = []
     for index, step in enumerate(steps.tolist()):

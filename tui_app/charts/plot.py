@@ -1,4 +1,4 @@
-"""Axes, a legend row, and things drawn between them. Any floats and any size are fine."""
+"""A text plot with axes and a legend. It accepts any size and any floats, including NaN and infinity."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,13 +10,13 @@ from rich.cells import cell_len
 from tui_app.charts.canvas import FAINT, MUTED, Canvas
 from tui_app.text import compact
 
-LIMIT = 1e100  # values are clamped to this, so that no arithmetic on them overflows
+LIMIT = 1e100  # Values are clamped to this, so that no arithmetic on them overflows.
 Points = Iterable[tuple[float, float]]
-BACKDROP = " ·╌┊"  # what a label may cover
+BACKDROP = " ·╌┊"  # A label may be drawn over these characters.
 
 
 def stroke(xs: Sequence[float], ys: Sequence[float], width: int, height: int) -> list[str]:
-    """Rows of characters for a line through points of the unit square.
+    """Draw a line through points of the unit square, and return it as rows of braille characters.
 
     A NaN or a far-off point aborts the process inside plotext, so any point outside the square is dropped.
     """
@@ -25,7 +25,7 @@ def stroke(xs: Sequence[float], ys: Sequence[float], width: int, height: int) ->
         for x, y in zip(xs, ys, strict=True)
         if 0 <= x <= 1 and 0 <= y <= 1 and width > 0 and height > 0
     ]
-    # Each point costs several calls that hand the GIL to the trainer, so a level stretch keeps only its ends.
+    # Each point costs several calls that release the GIL to the trainer, so keep only a flat stretch's ends.
     corners: list[tuple[float, float]] = []
     for _, level in groupby(points, key=lambda point: point[1]):
         first, *rest = level
@@ -34,13 +34,13 @@ def stroke(xs: Sequence[float], ys: Sequence[float], width: int, height: int) ->
 
 
 def _dot(share: float, dots: int) -> float:
-    """The middle of the dot that `share` falls in."""
+    """Round a position to the middle of the braille dot that it falls in."""
     return (min(int(share * dots), dots - 1) + 0.5) / dots
 
 
 @lru_cache(maxsize=32)
 def _draw(points: tuple[tuple[float, float], ...], width: int, height: int) -> list[str]:
-    import plotext  # a tenth of a second that the first frame need not wait for
+    import plotext  # This takes a tenth of a second, which the first frame should not wait for.
 
     figure = plotext.figure
     plotext.terminal.limit(False, False)
@@ -61,7 +61,7 @@ def _draw(points: tuple[tuple[float, float], ...], width: int, height: int) -> l
 
 
 class Axis:
-    """Spans the finite ones of `values`, and a `margin` (a share of that span) on each side."""
+    """An axis that spans the finite `values`. `margin` is the fraction of that span added at each end."""
 
     def __init__(self, values: Iterable[float], *, log: bool = False, margin: float = 0.0) -> None:
         self.log = log
@@ -76,11 +76,11 @@ class Axis:
         return math.log10(value) if self.log else value
 
     def share(self, value: float) -> float:
-        """0 at the low end and 1 at the high end. NaN stays NaN."""
+        """Return a value's position, from 0 at the low end to 1 at the high end. NaN stays NaN."""
         return (self._scaled(value) - self._low) / (self._high - self._low)
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
-        """At most about `most` round values, each with its label."""
+        """Return up to about `most` round values, each with its label."""
         most = max(2, most)
         if not self.log:
             values = _round_values(self._low, self._high, most)
@@ -94,15 +94,15 @@ class Axis:
                 ]
                 if len(values) <= most:
                     break
-            values = values[:: -(-len(values) // most) or 1]
+            values = values[:: math.ceil(len(values) / most) or 1]
         labels = [compact(value) for value in values]
-        if len(set(labels)) < len(labels):  # a close-up
+        if len(set(labels)) < len(labels):  # A zoomed-in axis needs more digits.
             labels = [f"{value:,.10g}" for value in values]
         return list(zip(values, labels, strict=True))
 
 
 def round_up(value: float) -> float:
-    """The next of 1, 2, 5, 10, 20 and so on."""
+    """Round up to the next of 1, 2, 5, 10, 20 and so on."""
     decade = 10.0 ** math.floor(math.log10(value))
     return next(multiple * decade for multiple in (1, 2, 5, 10, 20) if multiple * decade >= value)
 
@@ -116,7 +116,7 @@ class Plot(Canvas):
     def __init__(self, width: int, height: int, x: Axis, y: Axis) -> None:
         super().__init__(width, height)
         self.x, self.y = x, y
-        self.rows = max(1, height - 3)  # below the legend; above the axis and its labels
+        self.rows = max(1, height - 3)  # The legend, the x axis and its labels take a row each.
         y_ticks = y.ticks(self.rows // 3 + 2)
         self.left = max([4, *(len(label) for _, label in y_ticks)]) + 1
         self.columns = max(1, width - self.left)
@@ -146,7 +146,7 @@ class Plot(Canvas):
         return self.rows - min(int(share * self.rows), self.rows - 1) if 0 <= share <= 1 else None
 
     def line(self, points: Points, style: str) -> None:
-        """Where the line is above the scale, or not a number, an arrow at the top says so."""
+        """Draw a line. An arrow at the top marks each point that is above the scale, or is NaN."""
         inside = [(x, y) for x, y in points if self.column(x) is not None]
         shares = [1.01 if math.isnan(y) else self.y.share(y) for _, y in inside]
         xs, ys = [self.x.share(x) for x, _ in inside], [min(max(share, 0), 1) for share in shares]
@@ -169,7 +169,7 @@ class Plot(Canvas):
             self.put(self.left, row, "╌" * self.columns, style)
 
     def name_level(self, y: float, label: str, style: str) -> None:
-        """Call this last: the label goes where nothing else was drawn, as far right as it can."""
+        """Label a horizontal line, as far right as there is free space. Call this after drawing the rest."""
         if (row := self.row(y)) is not None:
             starts = range(self.width - cell_len(label) - 2, self.left - 1, -2)
             self._label([(column, r) for r in (row, row - 1) if r for column in starts], f" {label} ", style)
@@ -193,7 +193,7 @@ class Plot(Canvas):
                 return
 
     def legend(self, entries: Sequence[tuple[str, str]]) -> None:
-        """Text and style for each entry, the most important first: those that do not fit are left out."""
+        """Write (text, style) entries above the plot. Put the most important first, since not all may fit."""
         column = self.left
         for text, style in entries:
             if column + cell_len(text) <= self.width:

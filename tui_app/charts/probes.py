@@ -1,4 +1,4 @@
-"""The lr finder's curve, the overfit check's, and a scaling law."""
+"""Charts for the learning-rate finder, the overfit check and scaling laws."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from tui_app.text import figure
 
 
 def lr_chart(curve: LrCurve, width: int, height: int, *, span: tuple[float, float] | None = None) -> Text:
-    """`span` fixes the range of rates, so that a curve in the making holds still."""
+    """Plot loss against learning rate. `span` fixes the x axis, so that a growing curve is not rescaled."""
     ceiling = lr_finder_ceiling(curve.losses or [0.0])
     losses = [min(loss, ceiling) for loss in curve.losses]
     plot = Plot(width, height, Axis(span or curve.rates, log=True), Axis(losses, margin=0.05))

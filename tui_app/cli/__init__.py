@@ -1,1 +1,1 @@
-"""The commands. Modules here import the engine inside each command, so that --help never waits."""
+"""The commands. Each imports the engine inside its function, so that --help starts quickly."""

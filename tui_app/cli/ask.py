@@ -1,4 +1,4 @@
-"""score and eval: how surprised a model is by new text, or by a whole split."""
+"""The commands that query a trained model: score, eval, predict, results and neighbours."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -14,20 +14,22 @@ from tui_app.text import as_meant, figure, named_figures, one_line, token_label
 if TYPE_CHECKING:
     from engine.events import Prediction
 
+SPLIT_HELP = "The run records each time that its test split is scored."
+
 
 def score(
     run: Run,
     texts: Annotated[list[str] | None, typer.Argument(help="Items, or running texts.")] = None,
     file: Annotated[
-        Path | None, typer.Option(help="Items, pairs or one whole text, read as the run's data was.")
+        Path | None, typer.Option(help="A file of items, pairs or text, read like the run's data.")
     ] = None,
-    prompt: Annotated[str, typer.Option(help="For a model of pairs: what the texts answer.")] = "",
+    prompt: Annotated[str, typer.Option(help="For a model of pairs, the prompt that the texts answer.")] = "",
     assignments: Set = None,
     checkpoint: CheckpointChoice = "auto",
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Measure a model's surprise at new text, in nats per token. Lower is more typical.
+    """Measure a model's loss on new text, in nats per token. Lower means more typical.
 
     \b
     Example: nplm-tui score runs/mlp-1 emma xqzt
@@ -68,14 +70,13 @@ def score(
     )
     print_table(("loss", "tokens", "text"), rows)
     if len(scores.rows) > 1:
-        to_stdout(
-            f"In all: {figure(scores.loss, 4)} over {counted(sum(r.tokens for r in scores.rows), 'token')}"
-        )
+        tokens = sum(row.tokens for row in scores.rows)
+        to_stdout(f"In all: {figure(scores.loss, 4)} over {counted(tokens, 'token')}")
 
 
 def evaluate(
     run: Run,
-    split: Annotated[Literal["train", "val", "test"], typer.Option(help="Scoring test is recorded.")] = "val",
+    split: Annotated[Literal["train", "val", "test"], typer.Option(help=SPLIT_HELP)] = "val",
     checkpoint: CheckpointChoice = "auto",
     device: Device = "auto",
     json: Json = False,
@@ -108,14 +109,14 @@ def predict(
         typer.Argument(help="Texts to label; or the two texts of a pair; or a context, then its choices."),
     ] = None,
     file: Annotated[
-        Path | None, typer.Option(help="A text a line, or a table with the training table's columns.")
+        Path | None, typer.Option(help="One text per line, or a table with the training table's columns.")
     ] = None,
     assignments: Set = None,
     checkpoint: CheckpointChoice = "auto",
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Ask a fine-tuned model.
+    """Label or score texts with a fine-tuned model.
 
     \b
     Example: nplm-tui predict runs/finetune-names-1 marianna
@@ -136,8 +137,10 @@ def predict(
         listed = [{k: v for k, v in asdict(answer).items() if v is not None} for answer in answers]
         return print_json(listed[0] | {"step": loaded.step, "predictions": listed})
     headings = ("label", "probability") if answers[0].score is None else ("score",)
-    rows = ((*[f"{a.line}"] * bool(file), *_answer_cells(a), a.text) for a in answers)
-    print_table((*["line"] * bool(file), *headings, "text"), rows)
+    if file:
+        rows = ((str(answer.line), *_answer_cells(answer), answer.text) for answer in answers)
+        return print_table(("line", *headings, "text"), rows)
+    print_table((*headings, "text"), ((*_answer_cells(answer), answer.text) for answer in answers))
 
 
 def _answer_cells(answer: "Prediction") -> tuple[str, ...]:
@@ -149,7 +152,7 @@ def _answer_cells(answer: "Prediction") -> tuple[str, ...]:
 def results(
     run: Run, checkpoint: CheckpointChoice = "auto", device: Device = "auto", json: Json = False
 ) -> None:
-    """A fine-tuned model's scores, confusion matrix and worst mistakes, on validation.
+    """Show a fine-tuned model's validation scores, confusion matrix and worst mistakes.
 
     \b
     Example: nplm-tui results runs/finetune-names-1

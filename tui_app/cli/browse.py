@@ -1,4 +1,4 @@
-"""presets and open."""
+"""The commands for getting started: new-model, presets and open."""
 
 from pathlib import Path
 from typing import Annotated
@@ -41,7 +41,7 @@ def new_model(
 
 def presets(
     name: Annotated[
-        str | None, typer.Argument(help="Print this one as TOML.", autocompletion=preset_names)
+        str | None, typer.Argument(help="A preset to print as TOML.", autocompletion=preset_names)
     ] = None,
     assignments: Set = None,
     json: Json = False,
@@ -61,7 +61,10 @@ def presets(
     if name is None:
         if json:
             return print_json({"presets": [asdict(preset) for preset in catalogue()]})
-        rows = ((each.name, each.description + " (download)" * each.needs_download) for each in catalogue())
+        rows = (
+            (preset.name, preset.description + (" (download)" if preset.needs_download else ""))
+            for preset in catalogue()
+        )
         return print_table(("", ""), rows)
     config = load_config(name, assignments or [])
     as_written = name.removeprefix(BUILT_IN) in preset_files() and not assignments
@@ -83,7 +86,7 @@ def open_playground(
     ascii_only: Ascii = False,
     trust_code: TrustCode = False,
 ) -> None:
-    """Open the playground on something. A run that is training elsewhere is followed live.
+    """Open the playground. If another process is training the run, follow it live.
 
     \b
     Example: nplm-tui open runs/mlp-1

@@ -1,4 +1,4 @@
-"""chat: a conversation, on standard input and output."""
+"""The chat command, which holds a conversation on standard input and output."""
 
 import os
 import signal
@@ -32,13 +32,13 @@ OPTIONS = ("temperature", "top_p", "max_tokens", "repetition_penalty", "seed")
 def chat(
     run: Annotated[Path, typer.Argument(help="A run folder, an export, or hf:OWNER/MODEL.")],
     settings: "SamplingSettings",
-    base: Annotated[bool, typer.Option("--base", help="Show the untuned base's answer too.")] = False,
+    base: Annotated[bool, typer.Option("--base", help="Also show the base model's answer.")] = False,
     system: Annotated[str, typer.Option(help="A system message, in place of the model's own.")] = "",
     checkpoint: CheckpointChoice = "auto",
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Talk with a model, a message a line.
+    """Talk with a model. Each line of input is one message.
 
     \b
     Example: nplm-tui chat runs/chat-lora-1 --base
@@ -61,7 +61,7 @@ def chat(
         except UserError as error:
             if not sys.stdin.isatty():
                 raise
-            to_stderr(str(error))  # and the conversation goes on
+            to_stderr(str(error))  # The conversation continues.
             continue
         turns = (*asked.turns, said[0].text) if said else turns
         texts = dict(zip(("answer", "base"), (each.text for each in said), strict=False))
@@ -107,7 +107,7 @@ def _messages() -> Iterator[str]:
 
 
 def _typed_line() -> str:
-    """A line with its end, or nothing once the input has ended.
+    """Read a line from the terminal, with its line break. Return "" at the end of input.
 
     The terminal's own line editing cuts a line at 1,024 bytes on macOS, and at 4,096 on Linux. `input` uses
     readline instead, but only if standard output is a terminal, so standard error stands in for it meanwhile.
@@ -115,7 +115,7 @@ def _typed_line() -> str:
     stdout = os.dup(1)
     os.dup2(2, 1)
     try:
-        with suppress(ImportError):  # Windows has none
+        with suppress(ImportError):  # Windows has no readline.
             import readline  # noqa: F401
         with redirect_stdout(sys.__stdout__), on_stop_signals(_leave):
             return input("> ") + "\n"
@@ -127,17 +127,18 @@ def _typed_line() -> str:
 
 
 def _leave(signal_number: int) -> NoReturn:
-    """By an exception, on which readline gives the terminal its settings back."""
+    """Exit by raising an exception, so that readline restores the terminal's settings."""
     raise typer.Exit(STOPPED + signal_number)
 
 
 def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sample", ...]:
-    """Prints the answers as they grow, and returns them. Ctrl+C at a terminal ends only these."""
+    """Print the answers as they grow, and return them. At a terminal, Ctrl+C only cuts them short."""
     from engine.events import Answered, Notice
     from engine.job import with_result
     from tui_app.cli.output import to_stderr, to_stdout
 
-    printed, signals = "", list[int]()
+    printed = ""
+    signals: list[int] = []
     said: tuple[Sample, ...] = ()
     with on_stop_signals(signals.append), closing(with_result(job)) as events:
         for event in events:
@@ -146,9 +147,10 @@ def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sam
             if isinstance(event, Answered):
                 said = event.answers
                 text = "\n".join(
-                    f"{who}: " * labelled + each.text for who, each in zip(SPEAKERS, said, strict=False)
+                    f"{speaker}: {answer.text}" if labelled else answer.text
+                    for speaker, answer in zip(SPEAKERS, said, strict=False)
                 )
-                text = text if event.done else text.rstrip("\ufffd")  # half a character, so far
+                text = text if event.done else text.rstrip("\ufffd")  # Hold back an incomplete character.
                 if not quietly:
                     to_stdout(text[len(printed) :], end="")
                 printed = text

@@ -1,4 +1,4 @@
-"""lessons, hand-in and check: a course as a whole."""
+"""The commands that work on a whole course: lessons, hand-in and check."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -43,7 +43,7 @@ def lessons(course: Course = None, json: Json = False) -> None:
 
 def hand_in(
     course: Course = None,
-    name: Annotated[str | None, typer.Option(help="Yours. Default: the one that you gave last.")] = None,
+    name: Annotated[str | None, typer.Option(help="Your name. Default: the last one given.")] = None,
     to: Annotated[Path | None, typer.Option(help="The HTML file. Default: hand-in-NAME.html.")] = None,
     json: Json = False,
 ) -> None:
@@ -74,14 +74,14 @@ def check(
         list[str] | None,
         typer.Argument(help="Folders of lessons, their files, or lesson:NAME. Default: the built-in course."),
     ] = None,
-    seeds: Annotated[int, typer.Option(min=0, max=100, help="Tries of each. 0 only reads the files.")] = 1,
+    seeds: Annotated[int, typer.Option(min=0, max=100, help="Seeds per lesson. 0 only reads them.")] = 1,
     first_seed: Annotated[
-        int | None, typer.Option(min=0, max=10**9, help="Default: each lesson's own, as a learner gets.")
+        int | None, typer.Option(min=0, max=10**9, help="Default: the seed that each lesson sets.")
     ] = None,
     trust_code: TrustCode = False,
     json: Json = False,
 ) -> None:
-    """Check lessons: their files, and then every claim, by training. Exits with 1 if one fails.
+    """Check lessons' files, then train them to test every claim. Exit with 1 if a claim fails.
 
     \b
     Example: nplm-tui check my-lessons --seeds 3
@@ -90,7 +90,9 @@ def check(
     from tui_app.cli.lesson import print_ticks
     from tui_app.cli.output import print_json, to_stderr, to_stdout
 
-    listed, failures, done = sound_lessons(targets or []), 0, []
+    listed = sound_lessons(targets or [])
+    done = []
+    failures = 0
     for lesson in listed:
         if lesson.goal and not lesson.goal.solution:
             to_stderr(f"{lesson.name}: its goal has no solution, so nothing shows that it can be met.")
@@ -99,10 +101,11 @@ def check(
         failed = [tick for tick in trial.ticks if not tick.holds]
         failures += len(failed)
         held = f"{len(trial.ticks) - len(failed)} of {counted(len(trial.ticks), 'claim')} held"
-        (to_stderr if json else to_stdout)(
-            f"{trial.lesson}, seed {trial.seed}: {held} ({trial.seconds:.0f} s)"
-        )
-        if not json:
+        summary = f"{trial.lesson}, seed {trial.seed}: {held} ({trial.seconds:.0f} s)"
+        if json:
+            to_stderr(summary)
+        else:
+            to_stdout(summary)
             print_ticks(failed)
     if json:
         print_json({"lessons": [lesson.name for lesson in listed], "trials": done, "failures": failures})

@@ -1,4 +1,4 @@
-"""fit: from a file to a trained model."""
+"""The fit command, which chooses and trains a model for a file."""
 
 import signal
 import sys
@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 
 def fit(
     file: Annotated[str, typer.Argument(help="A list, a text, a table, a folder or a pattern.")],
-    minutes: Annotated[float, typer.Option(help="The most time to take.")] = 1.0,
+    minutes: Annotated[float, typer.Option(help="The time limit.")] = 1.0,
     out: Out = None,
     assignments: Set = None,
     json: Json = False,
 ) -> None:
-    """Work out what a file is, race some models on it, and keep the best.
+    """Work out what a file holds, train several models on it, and keep the best.
 
     \b
     Example: nplm-tui fit towns.txt --out runs/towns
@@ -40,11 +40,12 @@ def fit(
 
     def choose(options: list["Reading"]) -> "Reading":
         nonlocal started
-        chosen, started = _ask(file, options, may_ask=not json), time.monotonic()
+        chosen = _ask(file, options, may_ask=not json)
+        started = time.monotonic()  # The wait for an answer does not count against the time limit.
         return chosen
 
     run = open_fit(parse_assignments([*(assignments or []), f"data.source={file}"]), minutes, out, choose)
-    race(run, json, started)
+    run_fit(run, json, started)
 
 
 def _ask(file: str, options: list["Reading"], may_ask: bool) -> "Reading":
@@ -66,14 +67,14 @@ def _ask(file: str, options: list["Reading"], may_ask: bool) -> "Reading":
     return numbered[answer]
 
 
-def race(run: "RunFolder", json: bool, started: float | None = None) -> None:
-    """Runs the fit in that folder, or goes on with it."""
+def run_fit(run: "RunFolder", json: bool, started: float | None = None) -> None:
+    """Start or resume the fit in this run's folder."""
     from engine.runs.folder import StopRequestedError
     from engine.runs.lock import RunLock
     from tui_app.cli.watch import InterruptedJobError, Watcher
 
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
-        watcher.farewell = lambda: _show_result(run, json)
+        watcher.print_result = lambda: _show_result(run, json)
         with advising_after_fault(resume_command(run.path)), RunLock(run) as run_lock:
             watcher.watch(_narrated(run_lock, started))
     with on_stop_signals(lambda _: None):
@@ -82,7 +83,7 @@ def race(run: "RunFolder", json: bool, started: float | None = None) -> None:
 
 
 def _narrated(run_lock: "RunLock", started: float | None) -> "Job[None]":
-    """With a line for each candidate as it ends."""
+    """Run the fit, and add a line of output as each candidate ends."""
     from engine.events import FitReport, Notice
     from engine.fit.record import Record
     from tui_app.fitting import candidate_line
@@ -111,7 +112,9 @@ def _show_result(run: "RunFolder", json: bool) -> None:
 
     report = Record.read(run).report(run)
     if not report.done:
-        to_stderr(resume_hint(run.path) + "\nUntil then it holds the best so far." * run.has_begun())
+        to_stderr(resume_hint(run.path))
+        if run.has_begun():
+            to_stderr("Until then, the folder holds the best model so far.")
     if json:
         candidates = [asdict(each) | {"winner": each == report.best} for each in report.candidates]
         status = {} if report.done else {"status": "stopped"}
@@ -128,5 +131,5 @@ def _show_result(run: "RunFolder", json: bool) -> None:
     if timeline := history.timeline():
         to_stdout("\nSamples: " + "  ".join(map(one_line, timeline[-1][1])))
     to_stdout(f"\nThe winner is {run.path}. Next:")
-    for purpose, command in next_commands(run):  # not as a table, which would fold a command in two
+    for purpose, command in next_commands(run):  # A table would wrap long commands.
         to_stdout(f"  {purpose}:\n    {command}")

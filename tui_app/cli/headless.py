@@ -1,4 +1,4 @@
-"""Training a run in the foreground, alone or as one of torchrun's ranks."""
+"""Train runs without the playground, either in one process or as one of torchrun's ranks."""
 
 import os
 import signal
@@ -88,16 +88,17 @@ def _show_verdict(history: RunHistory, json: bool) -> None:
 
 
 def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, is_new: bool = False) -> None:
-    """A run that `is_new` is removed again if it cannot be started."""
+    """Train the run that `find` returns, and exit. A new run is removed if it cannot be started."""
     if _under_torchrun() and int(os.environ["RANK"]):
         return _follow()
     raise typer.Exit(train_one(find, assignments, partial(show_result, json=json), is_new))
 
 
 def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool, *, are_new: bool) -> None:
-    """One that diverges or is refused costs only itself. A stop or a failing disk ends them all.
+    """Train a queue of runs, and exit with the worst of their exit statuses.
 
-    One that runs out of memory is kept for later, and the others go on, since they may need less.
+    The queue continues after a run diverges, is refused or runs out of memory. A stop signal or a failing
+    disk ends the whole queue.
     """
     parse_assignments(assignments)  # A malformed --set is refused once, and not for each run.
     worst = 0
@@ -115,7 +116,7 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
 
     for number, run in enumerate(runs, 1):
         path = run.path
-        is_new = are_new and not run.has_begun()  # someone may have trained it while it waited
+        is_new = are_new and not run.has_begun()  # Another process may have started it meanwhile.
         resume_the_rest = _resume_all([*out_of_memory, *runs[number - 1 :]], assignments)
         try:
             with advising_after_fault(f"To go on: {resume_the_rest}"):
@@ -128,7 +129,7 @@ def train_in_turn(runs: Sequence[RunFolder], assignments: list[str], json: bool,
             message = explain_or_raise(error)
             to_stderr(f"Error: {path}: {message}")
             results.append({"run_dir": path, "error": message})
-            worst = max(worst, 1)  # 2 would say that there is no result at all
+            worst = max(worst, 1)  # Exit status 2 would mean that there is no result at all.
         if worst >= STOPPED:
             if waiting := runs[number:]:
                 to_stderr(f"{counted(len(waiting), 'run')} still to come. For them all: {resume_the_rest}")
@@ -163,19 +164,20 @@ def train_one(
     """Train the run that `find` opens or creates, report on it, and return the exit status."""
     values = parse_assignments(assignments)
     with Watcher() as watcher, suppress(InterruptedJobError, StopRequestedError):
-        run = find()  # before torch is imported, so that there is a run to resume from the first moment
-        watcher.farewell = lambda: report(run)
+        # Create and lock the run before the slow import of torch, so that `resume` and `stop` work at once.
+        run = find()
+        watcher.print_result = lambda: report(run)
         advice = resume_command(run.path, assignments)
         with advising_after_fault(advice):
-            run_lock = RunLock(run)  # likewise, so that `stop` finds a writer
+            run_lock = RunLock(run)
         with run_lock:
             watcher.watch(_lead(run_lock, values, watcher, is_new, advice))
     status = run.status().status
-    with on_stop_signals(lambda _: None):  # an impatient second Ctrl+C must not cost the result
+    with on_stop_signals(lambda _: None):  # A second Ctrl+C must not keep the result from being printed.
         report(run)
     if status in ("finished", "diverged"):
         return int(status == "diverged")
-    return STOPPED + (watcher.signal or signal.SIGTERM)  # the command `stop` counts as that signal
+    return STOPPED + (watcher.signal or signal.SIGTERM)  # The `stop` command counts as SIGTERM.
 
 
 def require_one_process() -> None:
@@ -228,11 +230,12 @@ def _introduction(session: "Session") -> str:
 def _join_ranks() -> "Ranks":
     from engine.runtime.devices import Ranks
 
-    with dying_on_signals():  # the others may have been stopped before they got this far
+    with dying_on_signals():  # This blocks for ever if another rank has already been stopped.
         return Ranks.join()
 
 
 def _follow() -> None:
+    """Train as one of the ranks above 0, which write and print nothing."""
     from engine.experiment.opening import follow
 
     ranks = _join_ranks()

@@ -1,4 +1,4 @@
-"""`run`, given a lesson: its experiment, and then its claims."""
+"""What the run command does with a lesson: it carries out the experiment, and then checks the claims."""
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
@@ -32,7 +32,7 @@ RIGHT_ANSWER = "Your code agrees with the real thing."
 
 
 def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, json: bool) -> None:
-    """Exits with 1 if a claim fails. With no claims, it exits as its experiment would."""
+    """Run a lesson, and exit with 1 if a claim fails. Without claims, the experiment decides the status."""
     config = preset_config(str(lesson.path), assignments, [values for _, values in lesson.variants] or [{}])
     model = config.model
     if lesson.exercise and isinstance(model, OwnSettings) and hand_out(lesson.exercise, model.file):
@@ -41,28 +41,32 @@ def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, 
         outcome = _experiment(lesson, config, out, json)
     except WrongAnswerError as error:
         wrong = Tick(RIGHT_ANSWER, False, str(error))
-        print_json({"claims": [asdict(wrong)]}) if json else print_ticks([wrong])
+        if json:
+            print_json({"claims": [asdict(wrong)]})
+        else:
+            print_ticks([wrong])
         raise typer.Exit(1) from None
     result = watch(judge_lesson(lesson, Evidence(config, outcome)))
-    claims = [*[Tick(RIGHT_ANSWER, True, "")] * bool(result.code), *(result.claims or ())]
+    claims = [Tick(RIGHT_ANSWER, True, "")] if result.code else []
+    claims += result.claims or ()
     if json:
         goal = {"goal": asdict(result.goal)} if result.goal else {}
         print_json(_fields(outcome) | {"claims": list(map(asdict, claims))} | goal)
     else:
         _show(outcome, lesson)
         if result.changes and claims:
-            to_stdout(
-                f"The claims are about the lesson's own settings, and this had {', '.join(result.changes)}."
-            )
+            changes = ", ".join(result.changes)
+            to_stdout(f"The claims are about the lesson's own settings, but this run had {changes}.")
         print_ticks(claims)
         if result.goal:
             print_ticks([result.goal], ("met", "not met"), "Goal: ")
-    raise typer.Exit(not (all(claim.holds for claim in claims) if claims else _went_well(outcome)))
+    passed = all(claim.holds for claim in claims) if claims else _went_well(outcome)
+    raise typer.Exit(0 if passed else 1)
 
 
 def print_ticks(ticks: Iterable[Tick], words: tuple[str, str] = ("holds", "FAILS"), before: str = "") -> None:
     for tick in ticks:
-        word = words[not tick.holds]
+        word = words[0] if tick.holds else words[1]
         to_stdout(f"{word}  {before}{one_line(tick.text)}")
         for line in tick.figures.splitlines():
             to_stdout(f"{' ' * len(word)}  {line}")
@@ -83,13 +87,12 @@ def _is_stopped_run_of(config: Config, run: RunFolder) -> bool:
     if not run.exists() or run.status().status != "stopped":
         return False
     actual = run.config()
-    return actual.changes == config.changes and config.differences(actual).keys() <= settled_on_opening(
-        config
-    )
+    differing = config.differences(actual).keys()
+    return actual.changes == config.changes and differing <= settled_on_opening(config)
 
 
 def _train(find: Callable[[], RunFolder], json: bool, is_new: bool = True) -> Path:
-    """As `run` does, so that it can be stopped and resumed."""
+    """Train as the run command does, so that the lesson can be stopped and resumed."""
     ended: list[RunFolder] = []
 
     def keep(run: RunFolder) -> None:
@@ -103,7 +106,7 @@ def _train(find: Callable[[], RunFolder], json: bool, is_new: bool = True) -> Pa
 
 
 def _fields(outcome: Outcome) -> dict[str, Any]:
-    """Those of the experiment's own command."""
+    """Return the JSON fields that the experiment's own command would print."""
     match outcome:
         case SweepReport():
             return sweep.sweep_fields(outcome)
@@ -118,7 +121,8 @@ def _show(outcome: Outcome, lesson: Lesson) -> None:
     match outcome:
         case SweepReport():
             sweep.show_sweep(outcome)
-            if lesson.view == "scaling" and (law := fit_power_law(points := points_of(outcome.rows))):
+            points = points_of(outcome.rows)
+            if lesson.view == "scaling" and (law := fit_power_law(points)):
                 from tui_app.charts.probes import scaling_chart
 
                 to_stdout(scaling_chart(points, *size) if (size := chart_size()) else f"Fitted: {law}")

@@ -1,4 +1,4 @@
-"""The nplm-tui command, and its one path for errors."""
+"""The nplm-tui program: it lists the commands, and turns their errors into messages and exit statuses."""
 
 import gc
 import sys
@@ -53,7 +53,7 @@ def playground(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     ascii_only: browse.Ascii = False,
 ) -> None:
-    """Train small language models in the terminal. With no command, opens the playground."""
+    """Train small language models in the terminal. With no command, the playground opens."""
     if version:
         from importlib import metadata
 
@@ -66,13 +66,13 @@ def playground(
 
 
 def execute(arguments: list[str]) -> int:
-    """Runs a command, and returns its exit status."""
+    """Run a command, and return its exit status."""
     NOTES.clear()
     try:
         with safe_child_imports():
             app(arguments, prog_name="nplm-tui")
     except SystemExit as ending:
-        if ending.code == BAD_INPUT:  # typer has said what is wrong with the arguments
+        if ending.code == BAD_INPUT:  # typer has already printed what is wrong with the arguments.
             _answer(arguments, {"error": "Bad arguments."})
         return int(ending.code or 0)
     except Exception as error:
@@ -92,7 +92,7 @@ def execute(arguments: list[str]) -> int:
 
 
 def _answer(arguments: list[str], result: dict[str, str]) -> None:
-    """A script that asked for JSON gets it even when there is no result."""
+    """With --json, print this object in place of the result that the command did not produce."""
     if "--json" in arguments:
         from tui_app.cli.output import print_json
 
@@ -102,11 +102,11 @@ def _answer(arguments: list[str], result: dict[str, str]) -> None:
 
 @with_roomy_stack
 def main() -> None:
-    # Importing torch makes a million objects that never die; walking them again and again is wasted time.
+    # Importing torch makes a million long-lived objects, so frequent garbage collection would waste time.
     gc.set_threshold(100_000, 50, 100)
     keep_freed_memory()
     guard_streams()
-    with on_stop_signals(exit_at_once):  # whatever has something to save takes the signals over
+    with on_stop_signals(exit_at_once):  # A command with work to save installs its own handler.
         stop_when_window_closes()
         status = execute(sys.argv[1:])
     gc.freeze()

@@ -49,13 +49,11 @@ Set = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to create. Default: a new one under runs/.")]
 Device = Annotated[
-    str, typer.Option(help="cpu, cuda, cuda:N or mps. auto: a GPU for a large model, if it has room.")
+    str, typer.Option(help="cpu, cuda, cuda:N or mps. auto puts a large model on a GPU, if it fits.")
 ]
 CheckpointChoice = Annotated[
     Literal["auto", "latest", "best"],
-    typer.Option(
-        "--checkpoint", help="best: the lowest validation loss. auto: that, if the latest is clearly worse."
-    ),
+    typer.Option("--checkpoint", help="best has the best validation score. auto takes it if clearly better."),
 ]
 
 
@@ -130,7 +128,7 @@ def loaded_run(path: Path, choice: "Choice", device: str = "auto") -> "LoadedRun
 
     run = RunFolder.open_for_reading(path)
     which = chosen_checkpoint(run, choice)
-    from engine.experiment.loaded import LoadedRun  # only now, so that a wrong path need not wait for torch
+    from engine.experiment.loaded import LoadedRun  # A wrong path is refused before this imports torch.
 
     return LoadedRun(run, which, device)
 

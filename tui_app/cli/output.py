@@ -1,4 +1,4 @@
-"""Everything that a command prints. No text can carry a control character to the terminal from here."""
+"""Print a command's output. Control characters in any text are escaped before they reach the terminal."""
 
 import json
 import math
@@ -19,11 +19,11 @@ from tui_app.text import figure
 if TYPE_CHECKING:
     from engine.runs.status import RunStatus
 
-LONG_TABLE = 1000  # rows; rich takes a second to lay out a few thousand
+LONG_TABLE = 1000  # Rich takes a second to lay out a few thousand rows, so longer tables bypass it.
 
 
 class SafeConsole(Console):
-    """Its own colours and cursor moves are the only escape sequences that it writes."""
+    """A console that writes no escape sequences other than its own colours and cursor moves."""
 
     def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
         for text, style, control in super().render(renderable, options):
@@ -36,7 +36,7 @@ def console(name: str = "stdout") -> Console:
 
 
 def to_stdout(message: RenderableType, end: str = "\n") -> None:
-    """Part of a command's result."""
+    """Print part of a command's result."""
     if isinstance(message, str):
         safe_stream("stdout").write(message + end)
     else:
@@ -44,7 +44,7 @@ def to_stdout(message: RenderableType, end: str = "\n") -> None:
 
 
 def to_stderr(message: str) -> None:
-    """Progress or a warning."""
+    """Print progress or a warning."""
     console("stderr").print(visible(message))
 
 
@@ -53,6 +53,7 @@ def print_json(result: dict[str, Any]) -> None:
 
 
 def _strict(value: Any) -> Any:
+    """Convert a value for strict JSON, which has no NaN, infinity or paths."""
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -72,7 +73,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_row(*map(_cell, row))
     out = console()
     if not out.is_terminal:
-        out.width = 1000  # a pipe has no edge to wrap at
+        out.width = 1000  # Output to a pipe is not wrapped.
     with out.capture() as captured:
         out.print(table, soft_wrap=False)
     out.file.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
@@ -80,7 +81,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def _print_long_table(rows: list[Sequence[str]]) -> None:
-    """The same columns, but a long cell is not folded at the terminal's edge."""
+    """Print aligned columns quickly, without wrapping long cells."""
     columns = [[visible(cell).replace("\n", " ") for cell in column] for column in zip(*rows, strict=True)]
     for column in columns[:-1]:
         width = max(map(cell_len, column))
@@ -89,12 +90,12 @@ def _print_long_table(rows: list[Sequence[str]]) -> None:
 
 
 def _cell(text: str) -> Text:
-    """Spelled out before the columns are measured, so that they line up."""
+    """Escape control characters before the columns are measured, so that the columns line up."""
     return Text(visible(text))
 
 
 def score_column(statuses: Sequence["RunStatus"]) -> tuple[str, list[str]]:
-    """Return the name of the runs' headline metric, and each run's score. Mixed metrics are each named."""
+    """Return the runs' headline metric and their scores. If their metrics differ, each score names its own."""
     metrics = [status.headline.metric for status in statuses]
     scores = [figure(status.metrics.get(status.headline.key)) for status in statuses]
     if len(set(metrics)) == 1:
@@ -103,6 +104,6 @@ def score_column(statuses: Sequence["RunStatus"]) -> tuple[str, list[str]]:
 
 
 def chart_size() -> tuple[int, int] | None:
-    """None where a chart would only be clutter: in a pipe, or where its characters cannot be shown."""
+    """Return a chart's width and height, or None if the output is not a terminal that can show Unicode."""
     out = console()
     return (min(out.width, 110), 16) if out.is_terminal and out.encoding.startswith("utf") else None

@@ -1,5 +1,6 @@
-"""data, lr-find and overfit: questions about a preset."""
+"""The diagnostic commands: data, lr-find and overfit check a preset, and trace looks inside a run."""
 
+import math
 import re
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -76,7 +77,10 @@ def overfit(preset: Preset, assignments: Set = None, json: Json = False) -> None
     from engine.probes.overfit import check_overfit
 
     report = watch(check_overfit(config))
-    print_json(overfit_fields(report)) if json else show_overfit(report)
+    if json:
+        print_json(overfit_fields(report))
+    else:
+        show_overfit(report)
     raise typer.Exit(0 if report.passed else 1)
 
 
@@ -104,20 +108,20 @@ def show_overfit(report: "OverfitReport") -> None:
 
 def trace(
     run: Run,
-    text: Annotated[str, typer.Argument(help="What the prediction comes after.")],
+    text: Annotated[str, typer.Argument(help="The text whose next token is predicted.")],
     following: Annotated[
         str, typer.Option("--next", help="The true next token, for its loss; \\n ends an item.")
     ] = "",
     off: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="BLOCK[.HEAD]", help="Switch a GPT's block or head off, from 0. Repeat for more."
+            metavar="BLOCK[.HEAD]", help="Ablate a GPT's block or head, counted from 0. Repeat for more."
         ),
     ] = None,
     checkpoint: CheckpointChoice = "auto",
     json: Json = False,
 ) -> None:
-    """Walk one prediction through the model, with its numbers and its source.
+    """Follow one prediction through the model, showing each stage's values and source code.
 
     \b
     Example: nplm-tui trace runs/gpt-names-1 emm --next a --off 0.1
@@ -131,18 +135,17 @@ def trace(
     from engine.probes import trace as tracing
     from engine.probes.switches import score_without
 
-    traced = watch(
-        tracing.trace(loaded, text + following, tracing.tokens_added(loaded, text, following), parts)
-    )
+    target_tokens = tracing.tokens_added(loaded, text, following)
+    traced = watch(tracing.trace(loaded, text + following, target_tokens, parts))
     scored = watch(score_without(watch(loaded.task()), parts)) if parts else None
     if not json:
         return _print(traced, scored)
     result: dict[str, Any] = {"step": traced.step, "stages": [_as_json(stage) for stage in traced.stages]}
-    result |= {"next": _chances(traced.next), "target": traced.target, "loss": traced.loss}
-    result["after_blocks"] = [_chances(guess.next) for guess in traced.after_blocks]
-    print_json(
-        result | ({"val_loss": scored.loss, "unaltered_val_loss": scored.unaltered_loss} if scored else {})
-    )
+    result |= {"next": _distribution(traced.next), "target": traced.target, "loss": traced.loss}
+    result["after_blocks"] = [_distribution(guess.next) for guess in traced.after_blocks]
+    if scored:
+        result |= {"val_loss": scored.loss, "unaltered_val_loss": scored.unaltered_loss}
+    print_json(result)
 
 
 def _part(text: str) -> "Part":
@@ -151,8 +154,8 @@ def _part(text: str) -> "Part":
     return int(match[1]), int(match[2]) if match[2] else None
 
 
-def _chances(chances: "Chances") -> list[dict[str, Any]]:
-    return [{"token": token, "probability": probability} for token, probability in chances]
+def _distribution(tokens: "Chances") -> list[dict[str, Any]]:
+    return [{"token": token, "probability": probability} for token, probability in tokens]
 
 
 def _as_json(stage: "Stage") -> dict[str, Any]:
@@ -177,15 +180,13 @@ def _print(traced: "Traced", scored: "SwitchedOff | None") -> None:
     to_stdout("")
     for block, guess in enumerate(traced.after_blocks):
         to_stdout(f"after block {block}: " + "  ".join(f"{token_label(t)} {p:.0%}" for t, p in guess.next))
-    columns = [
-        [token_label(token) for token, _ in traced.next],
-        [f"{chance:.1%}" for _, chance in traced.next],
-    ]
-    columns += [[f"{chance:.1%}" for _, chance in traced.unaltered]] * bool(traced.unaltered)
-    print_table(
-        ("next", "probability", "with all on")[: len(columns)],
-        list(zip(*columns, strict=True))[:ANSWERS_SHOWN],
-    )
+    columns = {
+        "next": [token_label(token) for token, _ in traced.next],
+        "probability": [f"{probability:.1%}" for _, probability in traced.next],
+    }
+    if traced.unaltered:
+        columns["with all on"] = [f"{probability:.1%}" for _, probability in traced.unaltered]
+    print_table(list(columns), list(zip(*columns.values(), strict=True))[:ANSWERS_SHOWN])
     if traced.target is not None:
         to_stdout(f"The true next token is {token_label(traced.target)}, so the loss is {traced.loss:.4f}.")
     if scored:
@@ -196,18 +197,19 @@ def _print(traced: "Traced", scored: "SwitchedOff | None") -> None:
 
 
 def _numbers(stage: "Stage") -> list[str]:
-    """Of the last position, which makes the prediction."""
+    """Format a few of a stage's values at the last position, which is the one that makes the prediction."""
     lines = []
     for each in stage.maps:
         values = each.values[0 if len(stage.shape) == 1 else -1].tolist()
-        pairs = [(name, value) for name, value in zip(each.columns, values, strict=True) if value == value]
+        pairs = [pair for pair in zip(each.columns, values, strict=True) if not math.isnan(pair[1])]
         is_named = not all(name.isdecimal() for name in each.columns)
         if is_named and len(stage.shape) == 1 and stage.name != "tokens":
             pairs.sort(key=lambda pair: -pair[1])
         some = pairs[-2 * NUMBERS_SHOWN :] if stage.name == "tokens" else pairs[:NUMBERS_SHOWN]
         digits = "{:.0f}" if stage.name == "tokens" else "{:.3g}"
-        shown = (f"{token_label(name)}=" * is_named + digits.format(value) for name, value in some)
-        lines.append(
-            f"{each.title}: " * bool(each.title) + "  ".join(shown) + "  …" * (len(some) < len(pairs))
-        )
+        words = [f"{each.title}:"] if each.title else []
+        cells = [(f"{token_label(name)}=" if is_named else "") + digits.format(value) for name, value in some]
+        if len(some) < len(pairs):
+            cells.append("…")
+        lines.append(" ".join([*words, "  ".join(cells)]))
     return lines

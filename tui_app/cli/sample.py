@@ -1,4 +1,4 @@
-"""sample: generating text, to order if need be."""
+"""The sample command, which generates text and can filter or save it."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -25,7 +25,7 @@ def sample(
     run: Run,
     settings: "SamplingSettings",
     by_category: Annotated[bool, typer.Option("--by-category", help="Draw -n of each category.")] = False,
-    to: Annotated[Path | None, typer.Option(help="Save them in this new text, CSV or JSON file.")] = None,
+    to: Annotated[Path | None, typer.Option(help="A new text, CSV or JSON file to save them in.")] = None,
     checkpoint: CheckpointChoice = "auto",
     device: Device = "auto",
     json: Json = False,
@@ -42,7 +42,8 @@ def sample(
         require_new_file(to)
     result, tokenizer = _drawn(run, checkpoint, device, settings, by_category)
     is_running_text = tokenizer.boundary is None
-    written, cut = [each.shown for each in result.samples], sum(each.cut for each in result.samples)
+    written = [each.shown for each in result.samples]
+    cut = sum(each.cut for each in result.samples)
     notes = []
     if cut:
         or_context = ", or at the end of the context" if tokenizer.prompts else ""

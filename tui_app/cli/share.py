@@ -1,4 +1,4 @@
-"""report and export: results leave the terminal."""
+"""The report and export commands, which write files for other people and other tools."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -18,12 +18,12 @@ def report(
         list[Path], typer.Argument(help="Run folders, the folder of a sweep, or a folder of hand-ins.")
     ],
     to: Annotated[
-        Path, typer.Option(help="The HTML file, or a CSV for hand-ins. Only a report is replaced.")
+        Path, typer.Option(help="The HTML file, or a CSV for hand-ins. It may replace only a report.")
     ],
     title: Annotated[str | None, typer.Option(help="The heading. Default: from the runs' names.")] = None,
     checkpoint: CheckpointChoice = "auto",
     lr_seconds: Annotated[
-        float, typer.Option(min=0, help="The most time to spend on lr finders. 0 leaves them out.")
+        float, typer.Option(min=0, help="The time limit for learning-rate finders. 0 skips them.")
     ] = 15,
     json: Json = False,
 ) -> None:
@@ -75,7 +75,7 @@ def export(
     ] = "transformers",
     checkpoint: CheckpointChoice = "auto",
     device: Device = "auto",
-    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write its event files.")] = False,
+    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Add TensorBoard's logs.")] = False,
     json: Json = False,
 ) -> None:
     """Save a run's model, tokenizer and metrics for other tools.
@@ -104,4 +104,4 @@ def export(
         to_stdout(
             f"The weights keep our names: no model in transformers has {' or '.join(exported.obstacles)}."
         )
-        to_stdout('A GPT with model.style = "gpt1", "gpt2" or "llama" exports in its form.')
+        to_stdout('A GPT with model.style = "gpt1", "gpt2" or "llama" exports as a transformers model.')

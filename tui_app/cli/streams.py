@@ -1,4 +1,4 @@
-"""Standard output and error. Whatever is printed to them, by us or by a library, arrives as text."""
+"""Wrap standard output and error, so that control characters are escaped even when a library prints them."""
 
 import errno
 import io
@@ -12,7 +12,7 @@ from engine.text import unicode_escape, visible_with_tabs
 
 
 class RawStream:
-    """Passes escape sequences on. A closed pipe or a vanished terminal never interrupts a run."""
+    """A stream that lets escape sequences through. It ignores a closed pipe, so that a run can continue."""
 
     def __init__(self, stream: TextIO, *, holds_results: bool) -> None:
         self._stream, self._holds_results = stream, holds_results
@@ -28,20 +28,20 @@ class RawStream:
         except OSError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
             if self._holds_results and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise  # someone does want this result, and has not got it
+                raise  # The disk is full, so the file that should hold the result is incomplete.
 
     def flush(self) -> None:
-        """Every write is flushed already."""
+        """Every write has already been flushed."""
 
 
 def _encodable(text: str, encoding: str) -> str:
-    """What the encoding lacks becomes an escape that TOML reads too, which Python's own \\xe5 is not."""
+    """Escape the characters that the encoding lacks. Python's own escapes, like \\xe5, are not valid TOML."""
     lacking = (character for character in set(text) if not character.encode(encoding, "ignore"))
     return text.translate({ord(character): unicode_escape(character) for character in lacking})
 
 
 class SafeStream(io.TextIOBase):
-    """Spells out control characters. It claims to be no terminal, so that libraries send it no colours."""
+    """A stream that escapes control characters. It reports not being a terminal, so libraries omit colours."""
 
     def __init__(self, raw: RawStream) -> None:
         self.raw = raw
@@ -56,7 +56,7 @@ class SafeStream(io.TextIOBase):
 
 
 def safe_stream(name: str) -> SafeStream:
-    """sys.stdout or sys.stderr, as it is now."""
+    """Return the current sys.stdout or sys.stderr, wrapped if it is not wrapped already."""
     stream = getattr(sys, name)
     if isinstance(stream, SafeStream):
         return stream
@@ -64,21 +64,23 @@ def safe_stream(name: str) -> SafeStream:
 
 
 def guard_streams() -> None:
-    """For the life of the process, so that usage errors, warnings and tracebacks are covered too."""
+    """Replace both streams for good, so that usage errors, warnings and tracebacks are escaped too."""
     for name in ("stdout", "stderr"):
-        if (stream := getattr(sys, name)) is None:  # closed by whoever started us
+        if (stream := getattr(sys, name)) is None:  # The parent process closed it.
             setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
-        elif not stream.isatty() and stream.encoding != "ascii":  # plain ASCII is UTF-8 already
-            stream.reconfigure(encoding="utf-8")  # Windows would use the local code page
+        elif not stream.isatty() and stream.encoding != "ascii":  # ASCII is valid UTF-8 already.
+            stream.reconfigure(encoding="utf-8")  # Windows would use the local code page.
         setattr(sys, name, safe_stream(name))
 
 
 class Notes:
+    """The notes about the data that the current command has printed. --json repeats them in its result."""
+
     def __init__(self) -> None:
         self._notes: list[str] | None = None  # None until data is read
 
     def add(self, notes: Iterable[str]) -> list[str]:
-        """Returns those that are new: a sweep reads the same file for every run."""
+        """Record notes, and return the new ones. A sweep gets the same notes from each of its runs."""
         known = self._notes or []
         new = [note for note in dict.fromkeys(notes) if note not in known]
         self._notes = known + new

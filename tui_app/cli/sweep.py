@@ -1,4 +1,4 @@
-"""sweep: several variants of a preset, trained and compared."""
+"""The sweep command, which trains several variants of a preset and compares them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,7 +25,7 @@ def sweep(
         list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Values to try. Repeat for a grid.")
     ] = None,
     seeds: Annotated[
-        int, typer.Option(min=1, help="Runs of each combination, or without --vary of the preset.")
+        int, typer.Option(min=1, help="How many seeds to train each variant with. It works without --vary.")
     ] = 1,
     out: Annotated[Path, typer.Option(help="The folder to keep the sweep in.")] = Path("runs"),
     assignments: Set = None,
@@ -43,7 +43,7 @@ def sweep(
 
     variants = AS_IT_IS if seeds > 1 and not vary else grid(vary or [])
     common = load_config(preset, assignments or [])
-    # One whose settings clash gets a row that says so, unless they all do.
+    # A variant with invalid settings gets a row that says why. If all are invalid, the sweep is refused.
     compatible = [settings for _, settings in variants if is_compatible(common, settings)]
     config = preset_config(preset, assignments, compatible or [settings for _, settings in variants])
     variants = _with_what_was_asked(variants, config, parse_assignments(assignments or []))
@@ -55,7 +55,7 @@ def sweep(
 
 
 def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str, Any]) -> "Variants":
-    """Varying model.type would reset some of what --set gave. And to name a file is to agree to run it."""
+    """When model.type is varied, keep the --set values that it would reset, and trust the files it names."""
     from engine.config.families import AMBIGUOUS
     from engine.user_code.consent import trust
 
@@ -63,7 +63,7 @@ def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str
         return variants
     kept = {key: value for key, value in asked.items() if key.removeprefix("model.") in AMBIGUOUS}
     for _, settings in variants:
-        with suppress(UserError):  # its row will say why
+        with suppress(UserError):  # The variant's row will explain the error.
             trust(config.with_values(settings).model)
     return tuple((label, kept | settings) for label, settings in variants)
 

@@ -1,4 +1,4 @@
-"""run, resume and fork."""
+"""The commands that train and manage runs: run, resume, fork, runs and stop."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +9,7 @@ import typer
 
 from engine.errors import UserError, explain
 from engine.text import shell_quoted
-from tui_app.cli.fit import race
+from tui_app.cli.fit import run_fit
 from tui_app.cli.options import (
     CheckpointChoice,
     Json,
@@ -50,7 +50,7 @@ def run(presets: Presets, out: Out = None, assignments: Set = None, json: Json =
 
 
 def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], json: bool) -> None:
-    """All are checked first: nobody is there to see the third one's typo. `out` holds their folders."""
+    """Train several presets into folders under `out`. Check them all first, since a queue runs unattended."""
     from engine.config.files import SOURCE_KEYS, find_preset, parse_assignments
     from engine.course.lessons import is_lesson
     from engine.data.files.folders import is_missing
@@ -69,9 +69,9 @@ def _run_in_turn(presets: list[str], out: Path | None, assignments: list[str], j
         require_trust(config.model)
         if missing := [config.get(key) for key in SOURCE_KEYS if is_missing(config.get(key))]:
             raise UserError(f"{name}: there is no {missing[0]}.")
-    # Each has its folder from the start, so that the queue can be seen, and resumed.
+    # Create every folder now, so that the whole queue can be listed and resumed.
     runs: list[RunFolder] = []
-    with ExitStack() as on_failure:  # `resume` would take a part of the queue for the whole
+    with ExitStack() as on_failure:  # Leave no partial queue, which `resume` would take as complete.
         for name in presets:
             runs.append(RunFolder.create(configs[name], reserve_folder(Path(name).stem, out or RUNS)))
             on_failure.callback(runs[-1].discard_if_unstarted)
@@ -104,7 +104,7 @@ def resume(
     if RunFolder(run).unfinished_fit_file.exists():
         if assignments:
             point_fit_at(RunFolder(run), parse_assignments(assignments))
-        return race(RunFolder(run), json)
+        return run_fit(RunFolder(run), json)
     with _offering_new_data(run, assignments or []):
         train(lambda: RunFolder.open(run), assignments or [], json)
 
@@ -136,7 +136,7 @@ def fork(
 
 @contextmanager
 def _offering_new_data(run: Path, assignments: list[str]) -> Iterator[None]:
-    """Someone who points a run at other data wants one of two things, and neither is to continue it."""
+    """A run cannot continue on other data. If --set asks for that, suggest a new run or fine-tuning."""
     from engine.config.places import as_a_path
     from engine.data.sources import DataChangedError
     from engine.runs.folder import RunFolder
@@ -214,7 +214,7 @@ def stop(run: Run, json: Json = False) -> None:
         return print_json(result_of(folder))
     status = folder.status()
     if not has_stopped:
-        to_stdout(f"{run} is paused in a playground, or else still loading, and will then stop.")
+        to_stdout(f"{run} is paused in a playground, or else still loading. It will stop when it can.")
     else:
         to_stdout(f"{run}: {status.status} at step {status.step:,}.")
         if status.status == "stopped":

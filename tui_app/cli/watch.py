@@ -1,4 +1,4 @@
-"""Running a job in the foreground: a progress bar on a terminal, calm plain lines elsewhere."""
+"""Run a job in the foreground, and show its progress: as a bar on a terminal, and as plain lines elsewhere."""
 
 import threading
 import time
@@ -27,14 +27,14 @@ class InterruptedJobError(Exception):
 
 
 class Watcher:
-    """While it is open, a signal stops the job at its next event instead of killing the process.
+    """Runs jobs and shows their events. While it is open, a stop signal ends the job at its next event.
 
-    If no event comes and there is nothing to save, the process ends after calling `farewell`.
+    If no event comes in time and nothing is unsaved, it calls `print_result` and ends the process.
     """
 
     def __init__(self) -> None:
         self.signal: int | None = None
-        self.farewell: Callable[[], None] = lambda: None
+        self.print_result: Callable[[], None] = lambda: None
         self._countdown = threading.Timer(GRACE_SECONDS, self._abandon)
         self._has_unsaved_steps = False
         self._last_line = ""
@@ -63,7 +63,7 @@ class Watcher:
     def __exit__(self, *exception: object) -> None:
         self._countdown.cancel()
         if self._countdown.is_alive():
-            self._countdown.join()  # it may be saying farewell already
+            self._countdown.join()  # Its thread may already be printing the result.
         self._stack.close()
 
     def watch(self, job: Job[Result]) -> Result:
@@ -94,7 +94,7 @@ class Watcher:
             try:
                 if self._bar:
                     self._bar.stop()
-                self.farewell()
+                self.print_result()
             finally:
                 exit_at_once(self.signal)
 

@@ -1,1 +1,1 @@
-"""Runs written up as one HTML file that needs no script and no network."""
+"""Reports on runs and on coursework. Each is one HTML file that needs no JavaScript and no network."""

@@ -1,4 +1,4 @@
-"""The report's charts as inline SVG. This is the one file that knows matplotlib."""
+"""Draw the report's charts as inline SVG. This is the only file that imports matplotlib."""
 
 import io
 import itertools
@@ -38,7 +38,7 @@ WIDE, HALF, LOW = (9.4, 3.7), (4.7, 3.5), (9.4, 2.9)
 LOSS_TERMS = {"task_loss": ("task, L2", TASK), "lm_loss": ("text, L1", TEXT)}
 POINTS = 400
 STYLE = {
-    "svg.fonttype": "none",  # the browser sets the text, so it has every script and can be selected
+    "svg.fonttype": "none",  # The browser renders the text, so any alphabet works and can be selected.
     "text.parse_math": False,
     "font.size": 9.5,
     "text.color": INK,
@@ -67,7 +67,7 @@ _serial = itertools.count()
 class Variant:
     """Runs that differ only in their seed."""
 
-    numbers: tuple[int, ...]  # in the report, from 1
+    numbers: tuple[int, ...]  # the runs' numbers in the report, from 1
     histories: tuple[RunHistory, ...]
     row: SweepRow
 
@@ -76,11 +76,11 @@ def comparable_groups(histories: Sequence[RunHistory]) -> list[list[Variant]]:
     """Group the runs whose validation scores can be compared. Each group is a list of variants."""
     groups: dict[object, dict[str, dict[int, RunHistory]]] = {}
     for number, history in enumerate(histories, 1):
-        if history.status.yardstick:  # a run that never started has none
+        if history.status.yardstick:  # Skip a run that never started.
             variants = groups.setdefault((history.status.yardstick, history.status.headline), {})
             same = variants.setdefault(history.config.model_dump_json(exclude={"seed"}), {})
             if any(other.config.seed == history.config.seed for other in same.values()):
-                same = variants.setdefault(str(number), {})  # a repeat says nothing about seed noise
+                same = variants.setdefault(str(number), {})  # A repeated seed says nothing about noise.
             same[number] = history
     return [_variants(list(group.values())) for group in groups.values()]
 
@@ -93,12 +93,16 @@ def _variants(members: list[dict[int, RunHistory]]) -> list[Variant]:
 
 
 def differing_keys(configs: Sequence[Config]) -> list[str]:
-    """The settings that differ among the runs in which they have an effect."""
-    return [key for key in keys_of(*configs) if len({course_of(c, key) for c in configs if c.uses(key)}) > 1]
+    """Return the settings that differ among the runs in which they have an effect."""
+    return [
+        key
+        for key in keys_of(*configs)
+        if len({values_over_time(c, key) for c in configs if c.uses(key)}) > 1
+    ]
 
 
-def course_of(config: Config, key: str) -> str:
-    """A setting's first value, and each change to it."""
+def values_over_time(config: Config, key: str) -> str:
+    """Describe a setting's first value, and each change to it during the run."""
     changes = (f"{spelled(c.set[key])} from step {c.step:,}" for c in config.changes if key in c.set)
     return ", then ".join([spelled(config.get(key)), *changes])
 
@@ -110,12 +114,12 @@ def spelled(value: object) -> str:
 def chart(
     size: tuple[float, float],
 ) -> Callable[[Callable[Concatenate[Axes, Arguments], None]], Callable[Arguments, Markup]]:
-    """Turns a function that draws on axes into one that returns SVG."""
+    """Turn a function that draws on axes into one that returns SVG."""
 
     def decorate(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, Markup]:
         @wraps(draw)
         def svg(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Markup:
-            own_ids = {"svg.hashsalt": str(next(_serial))}  # all charts share one page
+            own_ids = {"svg.hashsalt": str(next(_serial))}  # The charts share a page, so ids must differ.
             with style.context(["default", STYLE, own_ids]), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
                 canvas, text = Figure(size, layout="constrained"), io.StringIO()
@@ -173,7 +177,8 @@ def score_chart(axes: Axes, history: RunHistory, metric: str) -> None:
 @chart(WIDE)
 def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
     histories = [history for variant in variants for history in variant.histories]
-    lines, last = [], max(history.step for history in histories)
+    lines = []
+    last = max(history.step for history in histories)
     for index, variant in enumerate(variants):
         look: dict[str, Any] = {"color": colour(index), "linestyle": dashes(index), "markersize": 2.5}
         for history in variant.histories:
@@ -181,7 +186,7 @@ def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
             lines.append(_scores(axes, history.scores_beside_others(last), marker=marker, **look))
     _frame(axes, histories, f"validation {histories[0].status.headline.metric}", lines)
     lengths = [history.step for history in histories if history.status.step > 1]
-    if lengths and max(lengths) > 20 * min(lengths):  # the shorter runs would be a blot in the corner
+    if lengths and max(lengths) > 20 * min(lengths):  # A linear axis would squash the short runs.
         axes.set_xscale("symlog", linthresh=10, linscale=0.3)
         axes.set(xlabel="step, on a log scale", xlim=(0, 1.1 * max(lengths)))
         axes.xaxis.set_major_formatter(STEPS)
@@ -189,7 +194,7 @@ def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
 
 @chart(HALF)
 def cost_chart(axes: Axes, variants: Sequence[Variant], unit: Unit) -> None:
-    """The overlay again, against tokens or seconds: one model's step is not another's."""
+    """Overlay the runs against tokens or seconds, since a step costs more for some models than others."""
     lines = []
     for index, variant in enumerate(variants):
         for history in (each for each in variant.histories if each.config.model.learns_by_gradient):
@@ -250,7 +255,7 @@ def lesson_chart(axes: Axes, drawn: Chart) -> None:
     else:
         _fit_scale(axes, lines, dict(drawn.levels))
     axes.xaxis.set_major_formatter(STEPS)
-    if len(lines) > 1:  # named outright, since matplotlib leaves out a label that starts with _
+    if len(lines) > 1:  # Pass the labels explicitly, or matplotlib omits any that starts with _.
         handles = axes.lines[: len(lines)]
         labels = [str(each.get_label()) for each in handles]
         axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0)
@@ -265,13 +270,13 @@ def dashes(index: int) -> str:
 
 
 def _finite(values: Any) -> Any:
-    """A gap where a diverging loss is too large to draw."""
+    """Replace values that are too large to draw with NaN, which leaves a gap in the line."""
     values = np.asarray(values, dtype=float)
     return np.where(np.abs(values) < 1e12, values, np.nan)
 
 
 def _line(axes: Axes, xs: Any, ys: Any, **look: Any) -> Any:
-    """Returns the points that could be drawn, as two rows."""
+    """Plot a line, and return its finite points as an array of shape (2, N)."""
     points = np.array([xs, _finite(ys)], dtype=float)
     drawn = np.isfinite(points[1])
     if drawn.sum() == 1:
@@ -282,8 +287,10 @@ def _line(axes: Axes, xs: Any, ys: Any, **look: Any) -> Any:
 
 def _scores(axes: Axes, scores: list[tuple[int, float]], **look: Any) -> Any:
     shown = scores[:: len(scores) // POINTS + 1]
-    shown += scores[-1:] if shown[-1:] != scores[-1:] else []
-    look |= {"marker": ""} if len(shown) > 60 else {}
+    if shown[-1:] != scores[-1:]:
+        shown.append(scores[-1])
+    if len(shown) > 60:
+        look["marker"] = ""
     return _line(axes, [step for step, _ in shown], [score for _, score in shown], **look)
 
 

@@ -1,4 +1,4 @@
-"""A class's hand-ins, in one table."""
+"""Collect a class's hand-ins, and tabulate them as a page or a CSV file."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,8 +25,9 @@ class Submissions:
 
 
 def find_submissions(paths: Sequence[Path], report_file: Path) -> Submissions:
-    """A hand-in is known by its contents, whatever its name and however deep it lies."""
-    found, seen = Submissions(), {report_file.resolve()}
+    """Search these paths recursively. A hand-in is recognised by its contents, and not by its name."""
+    found = Submissions()
+    seen = {report_file.resolve()}
 
     def visit(path: Path, root: Path) -> None:
         relative = path.relative_to(root)
@@ -34,7 +35,7 @@ def find_submissions(paths: Sequence[Path], report_file: Path) -> Submissions:
             relative.as_posix() if len(relative.parts) > 1 else f"{path.parent.name}/{path.name}".lstrip("/")
         )
         try:
-            if path.name in SYSTEM_FILES or path.resolve() in seen:  # a link may lead back
+            if path.name in SYSTEM_FILES or path.resolve() in seen:  # A link may lead to a visited path.
                 return
             seen.add(path.resolve())
             if path.is_dir() and not RunFolder(path).exists() and (path == root or not _is_hidden(path)):
@@ -47,7 +48,7 @@ def find_submissions(paths: Sequence[Path], report_file: Path) -> Submissions:
                 found.left_out.append(f"Left out: {name} {_why_left_out(path)}.")
         except UserError:
             found.left_out.append(f"Left out: {name} is cut short or damaged.")
-        except (OSError, RuntimeError) as error:  # the second is for a link that leads to itself
+        except (OSError, RuntimeError) as error:  # A loop of links raises RuntimeError.
             found.left_out.append(
                 f"Left out: {name} cannot be read ({getattr(error, 'strerror', 'a loop')})."
             )
@@ -69,13 +70,13 @@ def _why_left_out(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Student:
-    name: str  # with the file's, where two have the same
+    name: str  # If two students share a name, the file's name is added.
     work: HandIn
     file: str
 
 
 def write_class_report(submissions: Submissions, to: Path, title: str | None) -> list[Student]:
-    """As a page, or as a spreadsheet's CSV. Returns who is in it."""
+    """Write the class's table as a page or a CSV file, and return the students in it."""
     require_suffix(to, "A class's report", (*PAGE_SUFFIXES, ".csv"))
     if not submissions.hand_ins:
         raise UserError(" ".join(submissions.left_out))
@@ -109,7 +110,7 @@ def _write_class_page(students: Sequence[Student], left_out: list[str], to: Path
 
 
 def _students(hand_ins: Sequence[tuple[str, HandIn]]) -> list[Student]:
-    """Two hand-ins under one name both stay, the newer last: they may be from two people."""
+    """Sort the hand-ins by name and date. Two with one name are both kept, as they may be two people's."""
     names = Counter((work.learner, work.course) for _, work in hand_ins)
     students = []
     for file, work in sorted(hand_ins, key=lambda each: (each[1].learner.casefold(), each[1].date)):
@@ -119,7 +120,7 @@ def _students(hand_ins: Sequence[tuple[str, HandIn]]) -> list[Student]:
 
 
 def _lessons(students: Sequence[Student]) -> list[Entry]:
-    """Those that anyone has begun."""
+    """Return the lessons that at least one student has begun."""
     begun = {entry.key: entry for each in students for entry in each.work.entries if entry.state}
     return sorted(begun.values(), key=lambda entry: entry.number)
 
@@ -128,16 +129,12 @@ def _table(students: Sequence[Student]) -> Iterator[list[object]]:
     lessons = _lessons(students)
     names = Counter(lesson.name for lesson in lessons)
     labels = {each.key: each.title if names[each.name] > 1 else each.name for each in lessons}
-    columns = [
-        (lesson, field)
-        for lesson in lessons
-        for field in (
-            "state",
-            *["prediction", "predicted_right"] * bool(lesson.predict),
-            *["reached"] * bool(lesson.goal),
-            "answer",
-        )
-    ]
+    columns: list[tuple[Entry, str]] = []
+    for lesson in lessons:
+        fields = ["state", "prediction", "predicted_right"] if lesson.predict else ["state"]
+        if lesson.goal:
+            fields.append("reached")
+        columns += [(lesson, name) for name in (*fields, "answer")]
     yield [
         "name",
         "course",

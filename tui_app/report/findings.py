@@ -1,4 +1,4 @@
-"""What a report learns from a run's checkpoint and data. Each part may be missing; the run is only read."""
+"""Gather what a report shows from a run's checkpoint and data. A part that fails is left out, with a note."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -30,10 +30,10 @@ LR_FINDER_IGNORES = {"seed", "train.lr", "train.schedule", "train.warmup_steps"}
 class Findings:
     history: RunHistory
     tests: list[dict[str, Any]]  # step and metrics, each time the test split was scored
-    which: Which  # the checkpoint that is examined
+    which: Which  # the checkpoint that the report examines
     why_earlier: Notice | None
-    step: int | None = None  # of that checkpoint, if it could be read
-    has_data: bool = False  # as it was when the run started
+    step: int | None = None  # that checkpoint's step, if it could be read
+    has_data: bool = False  # whether the run's data is still there, unchanged
     notes: list[str] = field(default_factory=list)  # about the data
     sampling: SamplingSettings | None = None
     samples: tuple[Sample, ...] = ()
@@ -45,6 +45,7 @@ class Findings:
 
     @contextmanager
     def attempting(self, what: str) -> Iterator[None]:
+        """If the block fails, note that `what` is left out. `what` ends in its verb: "The lr finder is"."""
         try:
             yield
         except UntrustedCodeError:
@@ -57,8 +58,7 @@ def examine_all(histories: Sequence[RunHistory], choice: Choice, lr_seconds: flo
     examined: list[Findings] = []
     with_gradients: list[Findings] = []
     for number, history in enumerate(histories):
-        log = history.run.test_scores_file
-        tests = entries_in(log)
+        tests = entries_in(history.run.test_scores_file)
         found = Findings(history, tests, *choose_checkpoint(history.run, choice))
         if found.why_earlier:
             yield Notice(
@@ -70,14 +70,14 @@ def examine_all(histories: Sequence[RunHistory], choice: Choice, lr_seconds: flo
         if found.has_data and history.config.model.learns_by_gradient and lr_seconds:
             with_gradients.append(found)
     deadline = time.monotonic() + lr_seconds
-    with_gradients.sort(key=_seconds_per_step)  # so that a slow one cannot crowd out the rest
+    with_gradients.sort(key=_seconds_per_step)  # Start with the fastest, so that most fit in the time.
     for found in with_gradients:
         yield from _add_lr_curve(found, examined, deadline)
     return examined
 
 
 def _keeping_notes(found: Findings, job: Job[None], shown: Working) -> Job[None]:
-    """`shown` stands in for all the job's other events."""
+    """Run a job and record its notes about the data. Replace each of its other events with `shown`."""
     with closing(job):
         for event in job:
             if isinstance(event, DataNotes):

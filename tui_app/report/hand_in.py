@@ -1,4 +1,4 @@
-"""A learner's work on a course, as one page. The page also holds it as data, for a teacher's table."""
+"""Write a learner's work on a course as one page. The page embeds it as JSON too, for the teacher's table."""
 
 import re
 from collections.abc import Sequence
@@ -19,13 +19,13 @@ DATA = re.compile(rb'<script type="application/json" id="hand-in">(.*?)</script>
 
 
 class Entry(BaseModel):
-    """One lesson."""
+    """A learner's work on one lesson."""
 
     number: int
     name: str
     chapter: str
     title: str
-    state: str  # done, what is left, or nothing if it was not begun
+    state: str  # "done", or what is left to do. It is empty if the lesson was not begun.
     predict: str
     prediction: str
     predicted_right: bool | None
@@ -39,7 +39,7 @@ class Entry(BaseModel):
 
     @property
     def key(self) -> tuple[str, str]:
-        """Two courses may use the same names for their folders and files, so the title counts too."""
+        """Identify the lesson. The title is included because two courses may use the same file names."""
         return self.name, self.title
 
 
@@ -50,12 +50,12 @@ class HandIn(BaseModel):
     entries: list[Entry]
 
     def entry(self, lesson: Entry) -> Entry | None:
-        """This hand-in's entry for the same lesson."""
+        """Return this hand-in's entry for the same lesson."""
         return next((each for each in self.entries if each.key == lesson.key), None)
 
     @property
     def totals(self) -> dict[str, tuple[int, int]]:
-        """How many, of how many. Predictions count only where one was made and can be marked."""
+        """Return (achieved, possible) by heading. A prediction counts only if it was made and can be marked."""
         marks = {
             "lessons done": [each.state == "done" for each in self.entries],
             "predictions right": [
@@ -89,7 +89,7 @@ def _usual_file(work: HandIn) -> Path:
 
 
 def _reason_to_keep(path: Path, work: HandIn) -> str | None:
-    """An earlier hand-in is replaced only if this one holds all its work, since it may be the last copy."""
+    """Say why this file must not be replaced, if so. An earlier hand-in may be the last copy of some work."""
     if not path.exists():
         return None
     try:
@@ -104,7 +104,7 @@ def _reason_to_keep(path: Path, work: HandIn) -> str | None:
 
 
 def _covers(new: Entry | None, old: Entry) -> bool:
-    """An answer may have been rewritten since, but nothing that was earned may be missing."""
+    """Say whether the new entry has everything that the old one earned. An answer may have been rewritten."""
     if new is None:
         return False
     earned = ("state", "prediction", "answer", "reached", "met_goal", "is_solved")

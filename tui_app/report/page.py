@@ -1,4 +1,4 @@
-"""Filling in the pages' templates."""
+"""Render the HTML templates, and write a page without overwriting any other kind of file."""
 
 import re
 from collections.abc import Sequence
@@ -26,21 +26,23 @@ from engine.runs.folder import folder_name
 from engine.text import shell_quoted, visible
 from presets import preset_files
 from tui_app.report import charts
-from tui_app.report.charts import comparable_groups, course_of, differing_keys, spelled
+from tui_app.report.charts import comparable_groups, values_over_time, differing_keys, spelled
 from tui_app.text import duration, figure, one_line
 
 if TYPE_CHECKING:
-    from tui_app.report.findings import Findings  # which needs torch
+    from tui_app.report.findings import Findings  # This imports torch.
 
 WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r", "char": "character"}
 PHRASES = {"val_overlap": "validation also in train", "val_one_answer": "one answer for all rows"}
-TOKENS = {"char": "characters", "word": "words", "bpe": "word pieces"}
+TOKENS = {"char": "characters", "word": "words", "bpe": "BPE tokens"}
 PAGE_SUFFIXES = (".html", ".htm")
 SIGNATURE = re.compile(rb'<meta name="generator" content="nplm-tui ([\w-]+)">')
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A built-in preset, and the changes to it that reproduce a run."""
+
     preset: str
     changed: dict[str, tuple[Any, Any]]  # by dotted key: the preset's value, and the run's
 
@@ -62,22 +64,22 @@ class Recipe:
 
 
 def nearest_recipe(config: Config) -> Recipe | None:
-    """From the built-in preset that needs the fewest changes. Changes made during the run are not in it."""
+    """Find the recipe with the fewest changes. It leaves out any changes made during the run."""
     recipes = []
     for name in preset_files():
         preset = load_config(BUILT_IN + name)
         changed = {key: (preset.get(key), value) for key, value in preset.differences(config).items()}
-        if "train.epochs" in changed:  # a run records them as steps, and setting those unsets them
+        if "train.epochs" in changed:  # A run records epochs as steps, and setting steps unsets epochs.
             del changed["train.epochs"]
             changed["train.steps"] = None, config.train.steps
-        changed.pop("model.version", None)  # no setting; `_repeats` sees whether the file is still the same
+        changed.pop("model.version", None)  # This is not a setting. `_repeats` checks the model's file.
         recipes.append(Recipe(name, {key: values for key, values in changed.items() if config.uses(key)}))
     recipes.sort(key=lambda recipe: len(recipe.changed))
     return next((recipe for recipe in recipes if _repeats(recipe, config)), None)
 
 
 def _repeats(recipe: Recipe, config: Config) -> bool:
-    if not recipe.command.isprintable():  # it could not be copied from the page
+    if not recipe.command.isprintable():  # Such a command could not be copied from the page.
         return False
     try:
         result = load_config(BUILT_IN + recipe.preset, recipe.assignments)
@@ -87,7 +89,7 @@ def _repeats(recipe: Recipe, config: Config) -> bool:
 
 
 def render(findings: Sequence["Findings"], folders: Sequence[Path], title: str | None) -> str:
-    """`folders` are those that were asked for: runs, or folders of them."""
+    """Return the report's HTML. `folders` are the runs, or folders of runs, that the user named."""
     histories = [each.history for each in findings]
     run_dirs = [history.run.path for history in histories]
     names = ShortNames([history.config for history in histories], [*folders, *run_dirs])
@@ -119,21 +121,26 @@ def fill(template: str, kind: str, **values: Any) -> str:
     pages.filters |= {"figure": figure, "duration": duration, "one_line": one_line, "setting": spelled}
     pages.filters |= {"count": "{:,}".format, "metric": _metric, "quoted": shell_quoted, "toml": to_toml}
     pages.filters |= {"data": _data, "model": _model, "spans": _spans}
-    pages.filters |= {"score": _score, "recipe": nearest_recipe, "verdict": judge, "course": course_of}
+    pages.filters |= {
+        "score": _score,
+        "recipe": nearest_recipe,
+        "verdict": judge,
+        "over_time": values_over_time,
+    }
     pages.filters |= {"own_part": own_part, "entry_for": lambda student, lesson: student.work.entry(lesson)}
     today, version = date.today().isoformat(), metadata.version("nplm-tui")
     return pages.get_template(template).render(values, kind=kind, today=today, version=version, charts=charts)
 
 
 def _toml_files(run_names: list[str]) -> list[str]:
-    """A name for each run's settings, numbered if two would be spelled alike."""
+    """Return a file name for each run's settings. The names are numbered if any two would be the same."""
     stems = [folder_name(name) for name in run_names]
     alike = len(set(stems)) < len(stems)
     return [f"{number}-{stem}.toml" if alike else f"{stem}.toml" for number, stem in enumerate(stems, 1)]
 
 
 def _plain(value: Any) -> Any:
-    """Escaping leaves control characters as they are, and those can hide or reorder the text around them."""
+    """Make control characters visible. HTML escaping keeps them, and they can hide or reorder text."""
     return value if isinstance(value, Markup) else visible(str(value))
 
 
@@ -155,18 +162,19 @@ def _data(config: Config) -> str:
 
 
 def _model(config: Config) -> str:
-    kind = config.model.title + " mixed with counts" * config.is_mixture
+    kind = config.model.title + (" mixed with counts" if config.is_mixture else "")
     base = config.finetune.base if config.finetune else "none"
     return kind if base == "none" else f"{kind} from {base}"
 
 
 def _spans(sample: Sample) -> list[tuple[str, bool]]:
-    """The sample's text in order, and whether each part was copied."""
+    """Split a sample's text into parts, each with whether it was copied from the data."""
     edges = [0, *(edge for span in sample.copied_spans for edge in span), len(sample.text)]
     return [(sample.text[edges[n] : edges[n + 1]], n % 2 == 1) for n in range(len(edges) - 1)]
 
 
 def signature(path: Path) -> str | None:
+    """Return the kind of page that this file is, or None if nplm-tui did not write it."""
     if not path.is_file():
         return None
     with path.open("rb") as file:

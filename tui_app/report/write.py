@@ -1,4 +1,4 @@
-"""From run folders to a report on disk."""
+"""Write a report on some run folders."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ KIND = "report"
 @dataclass(frozen=True)
 class Written:
     run_dirs: tuple[Path, ...]
-    steps: tuple[int | None, ...]  # of the checkpoint that was examined in each
+    steps: tuple[int | None, ...]  # the step of the checkpoint that was examined in each run
     left_out: tuple[str, ...]  # what could not be made, and why
 
 
@@ -33,13 +33,13 @@ def write_report(
     lr_seconds: float = 15,
     watch: "Callable[[Job[Any]], Any] | None" = None,
 ) -> Written:
-    """A folder of runs stands for the runs in it. `watch` runs the slow part, and returns its result."""
+    """Write a report on runs, or on folders of runs. `watch` runs the slow job and returns its result."""
     require_replaceable(to, KIND)
     runs = {run.path.resolve(): run for path in run_dirs for run in _runs_in(path)}
-    # By their full paths, which can be found in a message and shortened.
+    # Use full paths, so that the report can find them in a message and shorten them.
     histories = [RunHistory(RunFolder(path)) for path in runs]
 
-    # Only now, so that bad input is refused without waiting for torch and matplotlib.
+    # These imports come late, so that bad input is refused without waiting for torch and matplotlib.
     from engine.job import finish
     from tui_app.report.findings import examine_all
     from tui_app.report.page import render
