@@ -79,7 +79,7 @@ def fit(
 
 
 def load(path: AnyPath, checkpoint: Checkpoint = "auto", *, trust_code: bool = False) -> "Run":
-    """Open a run folder or an export. `auto` takes the latest checkpoint, unless the best is clearly better."""
+    """Open a run folder or an export. `auto` takes the best checkpoint only if it is clearly better."""
     from engine.user_code.consent import trusting
 
     with trusting(trust_code, HOW_TO_AGREE):
@@ -183,7 +183,7 @@ class Run:
         stop: str = "",
         repetition_penalty: float | None = None,
     ) -> list[str]:
-        """Generate text as `nplm-tui sample` does, and warn of cut or missing samples. None is the default."""
+        """Generate text as `nplm-tui sample` does, and warn of cut or missing samples."""
         from engine.sampling import SAMPLING_OPTIONS
         from engine.sampling.settings import sampling_settings
 
@@ -198,7 +198,7 @@ class Run:
 
     def score(self, text: str, *, prompt: str = "") -> float:
         """Return the loss on an item, a running text or an answer to `prompt`, in nats per token."""
-        from engine.experiment.scoring import score_texts
+        from engine.tasks.scoring import score_texts
 
         if not isinstance(text, str):
             raise TypeError("score takes one string. For several: [run.score(text) for text in texts]")

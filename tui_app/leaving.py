@@ -40,7 +40,7 @@ def on_stop_signals(callback: Callable[[int], None]) -> Iterator[None]:
 
 @contextmanager
 def dying_on_signals() -> Iterator[None]:
-    """Let stop signals kill the process. Use this while a library blocks, since no Python handler runs then."""
+    """Let stop signals kill the process. Python handlers cannot run while a library call blocks."""
     with on_stop_signals(lambda _: None):
         for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:

@@ -52,7 +52,7 @@ def score(
         loaded = loaded_run(run, checkpoint, device)
         sampler, data = loaded.sampler, loaded.config.data
     from engine.data.further_files import for_answers_only
-    from engine.experiment.scoring import score_texts, texts_in
+    from engine.tasks.scoring import score_texts, texts_in
 
     if prompt:
         data = for_answers_only(data)

@@ -95,7 +95,7 @@ def _cell(text: str) -> Text:
 
 
 def score_column(statuses: Sequence["RunStatus"]) -> tuple[str, list[str]]:
-    """Return the runs' headline metric and their scores. If their metrics differ, each score names its own."""
+    """Return the runs' headline metric and their scores. If the metrics differ, each score names its own."""
     metrics = [status.headline.metric for status in statuses]
     scores = [figure(status.metrics.get(status.headline.key)) for status in statuses]
     if len(set(metrics)) == 1:

@@ -41,7 +41,7 @@ def _encodable(text: str, encoding: str) -> str:
 
 
 class SafeStream(io.TextIOBase):
-    """A stream that escapes control characters. It reports not being a terminal, so libraries omit colours."""
+    """A stream that escapes control characters. It claims to be no terminal, so libraries omit colours."""
 
     def __init__(self, raw: RawStream) -> None:
         self.raw = raw

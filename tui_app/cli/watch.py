@@ -1,4 +1,4 @@
-"""Run a job in the foreground, and show its progress: as a bar on a terminal, and as plain lines elsewhere."""
+"""Run a job in the foreground. Its progress is a bar on a terminal, and plain lines elsewhere."""
 
 import threading
 import time

@@ -55,7 +55,7 @@ class HandIn(BaseModel):
 
     @property
     def totals(self) -> dict[str, tuple[int, int]]:
-        """Return (achieved, possible) by heading. A prediction counts only if it was made and can be marked."""
+        """Return (achieved, possible) by heading. Only predictions that can be marked are counted."""
         marks = {
             "lessons done": [each.state == "done" for each in self.entries],
             "predictions right": [
