@@ -15,7 +15,7 @@ from tui_app.charts.loss import loss_chart, loss_strip
 from tui_app.playground import chrome
 from tui_app.playground.panes.pane import Pane
 from tui_app.playground.widgets.drawing import Drawing
-from tui_app.playground.widgets.lines import KEY, Lines, fitted, split
+from tui_app.playground.widgets.lines import KEY, Lines, beside, split
 from tui_app.playground.workspace import Workspace
 
 DASHBOARD = Size(136, 34)  # The dashboard needs a terminal of at least this size.
@@ -152,10 +152,8 @@ class Board(Widget):
     def _paint_sidebar(self, width: int, height: int) -> Lines:
         if self.is_dashboard:
             return self._lesson_lines(width, self.size.height)
-        return [
-            Text.assemble(fitted(line, width - 2), (" │", FAINT))
-            for line in _padded(chrome.sidebar_lines(self.workspace, width - 2, height), height)
-        ]
+        lines = chrome.sidebar_lines(self.workspace, width - 2, height)[:height]
+        return beside(lines, width - 2, [Text(" │", FAINT)] * height)
 
     def _paint_strip(self, width: int, height: int) -> Lines:
         if (history := self.workspace.history) is None:
@@ -182,15 +180,11 @@ class Board(Widget):
                 title = self.workspace.history.status.headline.metric.capitalize()
             return [(x + 2, f" {title} ", f"{PLAIN} {MUTED}")]
         if widget is not self.pane:
-            return [
-                (x + 2, f" {widget.LABEL} ", f"bold {PLAIN}"),
-                (x + 3, widget.LABEL[0], f"underline {KEY}"),
-            ]
+            key = (x + 3, widget.LABEL[0], f"underline {KEY}")
+            return [(x + 2, f" {widget.LABEL} ", f"bold {PLAIN}"), key]
         hint = " z shrinks " if self.is_enlarged else " z enlarges "
-        return [
-            (x + 2, f" {widget.LABEL} ", f"bold reverse {ACCENT}"),
-            (x + width - len(hint) - 2, hint, MUTED),
-        ]
+        label = (x + 2, f" {widget.LABEL} ", f"bold reverse {ACCENT}")
+        return [label, (x + width - len(hint) - 2, hint, MUTED)]
 
 
 class _Placed(Layout):
@@ -206,10 +200,6 @@ class _Placed(Layout):
         return [
             WidgetPlacement(region, Offset(), Spacing(), widget, order) for order, (widget, region) in places
         ]
-
-
-def _padded(lines: Lines, height: int) -> Lines:
-    return (lines + [Text()] * height)[:height]
 
 
 def _overlaid(parts: list[tuple[int, str, str]], width: int) -> Text:

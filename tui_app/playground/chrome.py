@@ -113,7 +113,9 @@ def status_line(workspace: Workspace, width: int) -> Text:
     if workspace.config.uses("train.lr") and state not in ("comparing", "fitting"):
         facts.append(f"lr {workspace.lr if history else workspace.config.train.lr:.3g}")
     if history and (scores := validation_metrics(history)):
-        facts.append(f"val {figure(scores[history.status.headline.key])}")
+        headline = history.status.headline
+        name = "val" if headline.metric == "loss" else f"val {headline.metric}"
+        facts.append(f"{name} {figure(scores[headline.key])}")
     line = Text.assemble((f" {symbol} {state}", f"bold {style}"))
     for fact in facts:
         if line.cell_len + len(fact) + 2 <= width:

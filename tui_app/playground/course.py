@@ -106,10 +106,8 @@ class Course:
                 record.answer = text.strip()
             self._workspace.notify(f"Your answer is kept. {self._next_step(lesson)}")
 
-        question, answer = (
-            lesson.ask or "Your notes on this lesson",
-            self._workspace.lesson_state.record.answer,
-        )
+        question = lesson.ask or "Your notes on this lesson"
+        answer = self._workspace.lesson_state.record.answer
         self._screen.app.push_screen(EssayDialog(question, answer, keep, "It goes into your hand-in."))
 
     def show_map(self, open_lesson: Callable[[Lesson], None]) -> None:
@@ -137,9 +135,8 @@ class Course:
             self._screen.run_worker(write_hand_in(workspace, course, name), group="report")
 
         about = "One page with your predictions, answers, goals and charts, for the whole course."
-        self._screen.app.push_screen(
-            InputDialog("Your name, for the hand-in", self._file.read().learner, write, about)
-        )
+        name = self._file.read().learner
+        self._screen.app.push_screen(InputDialog("Your name, for the hand-in", name, write, about))
 
     @property
     def _file(self) -> ProgressFile:

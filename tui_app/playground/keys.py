@@ -130,9 +130,8 @@ class Help(Dialog):
         column = width // 2 - 1
         sizes = [len(_section_lines([section], column)) for section in self.sections]
         middle = min(range(len(sizes)), key=lambda i: abs(2 * sum(sizes[:i]) - sum(sizes)))
-        left, right = (
-            _section_lines(part, column) for part in (self.sections[:middle], self.sections[middle:])
-        )
+        left = _section_lines(self.sections[:middle], column)
+        right = _section_lines(self.sections[middle:], column)
         return beside(left, column + 2, right)
 
 
@@ -141,9 +140,8 @@ def _section_lines(sections: Sections, width: int) -> Lines:
     for title, keys in sections:
         lines += [Text(), Text(title, "bold")]
         for key in keys:
-            lines += hanging(
-                Text(key_name(key).ljust(8), KEY), key.tooltip or key.description.capitalize(), width
-            )
+            about = key.tooltip or key.description.capitalize()
+            lines += hanging(Text(key_name(key).ljust(8), KEY), about, width)
     return lines
 
 

@@ -33,25 +33,19 @@ def experiment_choices(lessons: Sequence[Lesson], load: Load) -> list[Choice]:
     def load_preset(name: str) -> None:
         load(from_preset(BUILT_IN + name))
 
-    choices = [
-        Choice(
-            p.name,
-            f"(downloads) {p.description}" if p.needs_download else p.description,
-            partial(load_preset, p.name),
-            p.purpose,
-            p.time,
-        )
-        for p in catalogue()
-    ]
+    choices = []
+    for preset in catalogue():
+        about = f"(downloads) {preset.description}" if preset.needs_download else preset.description
+        open_it = partial(load_preset, preset.name)
+        choices.append(Choice(preset.name, about, open_it, preset.purpose, preset.time))
     for number, lesson in enumerate(lessons, 1):
         choices.append(Choice(f"lesson {number}", lesson.title, partial(load_lesson, lesson), "Lessons"))
     return choices
 
 
 def experiments_menu(lessons: Sequence[Lesson], load: Load) -> Menu:
-    return Browser(
-        "Open a preset or a lesson", experiment_choices(lessons, load), "Times are rough, for two CPU cores."
-    )
+    choices = experiment_choices(lessons, load)
+    return Browser("Open a preset or a lesson", choices, "Times are rough, for two CPU cores.")
 
 
 def palette(press: Callable[[str], None], lessons: Sequence[Lesson], load: Load) -> Menu:
@@ -72,15 +66,10 @@ def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]
         use(Experiment(path.resolve().stem, config.with_values(values)))
 
     kinds = ["labelled", "lines", "text", "pairs"] if config.finetune else ["lines", "text", "pairs"]
-    choices = [
-        Choice("fit", "work it out, and find a model for it in a minute", partial(fit, path.resolve()))
-    ]
+    choices = [Choice("fit", "work it out, and find a model in a minute", partial(fit, path.resolve()))]
     choices += [Choice(kind, DATA_KINDS[kind].description, partial(choose, kind)) for kind in kinds]
-    return Menu(
-        f"What is in {path.resolve().name}?",
-        choices,
-        "Every choice but fit keeps the current settings. If a run is open, you can also train it further.",
-    )
+    about = "Every choice but fit keeps the current settings. If a run is open, you can train it further."
+    return Menu(f"What is in {path.resolve().name}?", choices, about)
 
 
 def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:
@@ -131,10 +120,7 @@ def restart_menu(workspace: Workspace) -> Menu | None:
         values = ", ".join(f"{key} = {shown(config, key)}" for key in other.differences(config))
         return Choice(name, values, partial(workspace.start, config))
 
-    choices = [
-        choice(first_name, first, workspace.config),
-        choice("as it is now", workspace.config, first),
-    ]
+    choices = [choice(first_name, first, workspace.config), choice("as it is now", workspace.config, first)]
     return Menu("Start again with which settings?", choices, "This run is kept.")
 
 
@@ -159,9 +145,8 @@ def stop_menu(workspace: Workspace) -> Menu:
         workspace.notify("Asked it to save and stop. Space then continues it here.")
 
     choices = [Choice("stop it", "it saves first", stop), Choice("leave it", "go on watching", lambda: None)]
-    return Menu(
-        f"Another process is training {run.path.name}", choices, "A stop also ends any queue that it is in."
-    )
+    about = "Stopping it also ends any queue of runs that it belongs to."
+    return Menu(f"Another process is training {run.path.name}", choices, about)
 
 
 def scoring_menu(run: RunFolder, score: Callable[[], None]) -> Menu:

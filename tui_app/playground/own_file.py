@@ -51,9 +51,7 @@ class OwnFile:
             has_changed = is_same_file and before != now and now[1] is not None
             if has_changed and is_typing:
                 if not workspace.banner:
-                    workspace.notify(
-                        f"{model.file_name} has changed. Esc leaves the field, and offers a run."
-                    )
+                    workspace.notify(f"{model.file_name} has changed. Press esc to be offered a run.")
                 return
             self._seen = now
             if has_changed:
@@ -116,10 +114,8 @@ class OwnFile:
         ]
         heading = f"{model.file_name} has changed" if is_new else f"Train {model.file_name}?"
         gone = [f"Your {key} no longer applies." for key in values if key != "model.code"]
-        about = [
-            *gone,
-            f"{last.run.path} is kept." if last else "Each run keeps the code that it began with.",
-        ]
+        kept = f"{last.run.path} is kept." if last else "Each run keeps the code that it began with."
+        about = [*gone, kept]
         if not (is_own_edit or is_trusted(workspace.next_config.model)):
             choices.reverse()  # The default answer must not be a yes to someone else's code.
             about.insert(0, "You have not agreed to run this code, which could do anything that you can.")

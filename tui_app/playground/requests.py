@@ -36,9 +36,8 @@ class Requests:
     def start(self, command: Command, step: int = 0) -> None:
         """Send the command. The previous request's answers stay on screen until new ones arrive."""
         before = self._requests.get(type(command))
-        answers = (
-            {kind: event for kind, event in before.answers.items() if kind is not Failed} if before else {}
-        )
+        answers = dict(before.answers) if before else {}
+        answers.pop(Failed, None)
         self._requests[type(command)] = Request(command, step, self._engine.send(command), answers)
 
     def keep_fresh(self, command: Command, step: int = 0, *, is_background: bool = False) -> None:

@@ -73,7 +73,6 @@ class MainScreen(Screen[None]):
 
     @property
     def pane(self) -> Pane:
-        """The pane in focus."""
         return self.board.pane
 
     @property
@@ -115,9 +114,7 @@ class MainScreen(Screen[None]):
 
     def action_enlarge(self) -> None:
         if not self.board.has_sidebar:
-            self.workspace.notify(
-                "This pane has the whole terminal already. From 136x34, several show at once."
-            )
+            self.workspace.notify("This pane already fills the terminal. From 136x34, several show.")
         self.board.is_enlarged = self.board.has_sidebar and not self.board.is_enlarged
 
     def action_stop(self) -> None:
@@ -165,21 +162,16 @@ class MainScreen(Screen[None]):
         self.reading = not self.reading
 
     def action_lesson(self, direction: int) -> None:
-        is_outside_course = self.workspace.experiment.lesson not in self.lessons
-        index = (
-            max(0, self.lesson_index)
-            if is_outside_course and direction < 0
-            else self.lesson_index + direction
-        )
+        index = self.lesson_index + direction
+        if direction < 0 and self.workspace.experiment.lesson not in self.lessons:
+            index = max(0, self.lesson_index)  # From outside the course, p goes back to the last lesson seen.
         if 0 <= index < len(self.lessons):
             self.lesson_index = index  # Setting this first lets the user step past a broken lesson.
             self._go_to(from_lesson(self.lessons[index]))
         elif index < 0:
             self.workspace.notify("This is the first lesson.")
         else:
-            self.workspace.notify(
-                "That was the last lesson. b lists the presets; f trains on a file of your own."
-            )
+            self.workspace.notify("That was the last lesson. b lists presets; f trains on your own file.")
 
     def action_browse(self) -> None:
         self.app.push_screen(menus.experiments_menu(self.lessons, self._go_to))

@@ -77,10 +77,8 @@ class Workspace:
         if self.training:
             return "training"
         status = self.history.status.status
-        ours = self.run_state.is_writer or any(
-            not isinstance(c, commands.Open) for c in self._unanswered.values()
-        )
-        if status == "training" and not ours:
+        is_steering = any(not isinstance(each, commands.Open) for each in self._unanswered.values())
+        if status == "training" and not (self.run_state.is_writer or is_steering):
             return "following"
         return status if status in ("finished", "diverged") else "paused"
 
@@ -121,9 +119,8 @@ class Workspace:
 
     def notify(self, text: str, *, is_error: bool = False, stays: bool = False) -> None:
         """Show a message for a few seconds. With `is_error` or `stays`, show it until the next key."""
-        self.banner = Banner(
-            text, is_error, time.monotonic() + (math.inf if is_error or stays else BANNER_SECONDS)
-        )
+        seconds = math.inf if is_error or stays else BANNER_SECONDS
+        self.banner = Banner(text, is_error, time.monotonic() + seconds)
 
     def load(self, experiment: Experiment) -> None:
         history = RunHistory(RunFolder.open(experiment.run_dir)) if experiment.run_dir else None

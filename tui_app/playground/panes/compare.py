@@ -226,9 +226,8 @@ class ComparePane(OverlayPane):
     def _paint_verdict(self, width: int, screen_height: int) -> Lines:
         row = self.rows.current
         if row and not self._stored_rows and not self.requests.asked(self._sweep()):
-            lines = wrap(
-                "These are from earlier settings or code. Space compares the present ones.", width, VALIDATION
-            )
+            warning = "These are from earlier settings or code. Space compares the present ones."
+            lines = wrap(warning, width, VALIDATION)
         elif row and row.error:
             lines = wrap(row.error, width, BAD)[:4]
         elif row and (screen_height >= 30 or len(self.rows.items) <= 4):

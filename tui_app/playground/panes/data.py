@@ -10,7 +10,7 @@ from engine.events import DataDescribed
 from engine.service.commands import DescribeData
 from tui_app.charts.canvas import MUTED
 from tui_app.playground.panes.pane import Action, Pane
-from tui_app.playground.views.preview import character_lines, data_question
+from tui_app.playground.views.preview import character_lines, describe_command
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap
@@ -37,7 +37,7 @@ class DataPane(Pane):
         self.requests.forget(DescribeData)  # The user may have fixed the file, so read it again.
 
     def tick(self) -> bool:
-        self.requests.keep_fresh(data_question(self.workspace.config))
+        self.requests.keep_fresh(describe_command(self.workspace.config))
         return False
 
     def space(self) -> Action:
@@ -48,11 +48,9 @@ class DataPane(Pane):
         if described is None:
             return self.waiting(DescribeData, "Reading the data…", width, height)
         margin = max((len(heading) for heading, _ in described.rows), default=0) + 2
-        lines = [
-            line
-            for heading, text in described.rows
-            for line in hanging(Text(heading.ljust(margin), MUTED), text, width)
-        ]
+        lines: Lines = []
+        for heading, text in described.rows:
+            lines += hanging(Text(heading.ljust(margin), MUTED), text, width)
         return lines + character_lines(described, width, height - len(lines))
 
     def _paint_remedy(self, width: int, _: int) -> Lines:

@@ -1,5 +1,6 @@
 """The Fit pane. It shows how a file was read, the candidate models as they train, and the best of them."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -109,9 +110,8 @@ class FitPane(OverlayPane):
     def action_ask_options(self) -> None:
         if file := self.file:
             heading = f"Fit {one_line(file.name)} again, with"
-            self.app.push_screen(
-                InputDialog(heading, self.options, lambda text: self.fit_file(file, text), OPTIONS_HELP)
-            )
+            use = partial(self.fit_file, file)
+            self.app.push_screen(InputDialog(heading, self.options, use, OPTIONS_HELP))
 
     def _start(self, reading: Reading) -> None:
         assert self.file

@@ -87,9 +87,8 @@ def pace(layer: LayerHealth, share_of_lr: float) -> tuple[str, str]:
 def _output_heading(output: LayerOutput) -> tuple[str, Text]:
     facts = [Text(f"spread {output.values.deviation:.2g}", MUTED)]
     if output.saturated is not None:
-        facts.append(
-            Text(f"{output.saturated:.0%} saturated", BAD if output.saturated > MUCH_SATURATION else GOOD)
-        )
+        style = BAD if output.saturated > MUCH_SATURATION else GOOD
+        facts.append(Text(f"{output.saturated:.0%} saturated", style))
     if output.active is not None:
         facts.append(Text(f"{output.active:.0%} active", MUTED))
     if output.dead is not None:
@@ -100,9 +99,8 @@ def _output_heading(output: LayerOutput) -> tuple[str, Text]:
 def _health_heading(layer: LayerHealth, share_of_lr: float) -> tuple[str, Text]:
     word, style = pace(layer, share_of_lr)
     update = "" if math.isinf(layer.update_ratio) else f"update {layer.update_ratio:.0e} "
-    return layer.name, Text.assemble(
-        (f"size {layer.gradient_rms:.0e}  ", MUTED), (f"{update}{word}".strip(), style)
-    )
+    size = (f"size {layer.gradient_rms:.0e}  ", MUTED)
+    return layer.name, Text.assemble(size, (f"{update}{word}".strip(), style))
 
 
 def _panels(
@@ -123,9 +121,8 @@ def _panels(
             for histogram, style in reversed(list(zip(histograms, styles, strict=True))):
                 drawn = histogram_rows(histogram, each_width // len(styles), rows, style) if histogram else []
                 bars = beside(drawn, each_width // len(styles), bars)
-            band = beside(
-                [spread(Text(one_line(name), "bold"), facts, each_width), *bars], each_width + 3, band
-            )
+            heading = spread(Text(one_line(name), "bold"), facts, each_width)
+            band = beside([heading, *bars], each_width + 3, band)
         lines += band
     return lines
 
@@ -191,9 +188,7 @@ class InsidePane(Pane):
             return self._heatmap is not None
         if action == "ask_text" and self.text:  # A text that was refused must stay editable.
             return self.view == "heatmaps"
-        has_attention = (
-            self._heatmap is not None and self._inside is not None and self._inside.shows_attention
-        )
+        has_attention = bool(self._heatmap and self._inside and self._inside.shows_attention)
         return has_attention or action not in ("next_heatmap", "ask_text")
 
     def action_view(self, direction: int) -> None:
@@ -234,9 +229,8 @@ class InsidePane(Pane):
             failure = self.requests.failure(Neighbours)
             return wrap(failure.message, width, BAD) if failure else []
         found = (Text.assemble(token_label(w), (f" {cosine:.2f}", MUTED)) for w, cosine in nearest.neighbours)
-        return hanging(
-            Text(f"nearest to {token_label(nearest.word)}  ", "bold"), Text("  ").join(found), width
-        )[:2]
+        heading = Text(f"nearest to {token_label(nearest.word)}  ", "bold")
+        return hanging(heading, Text("  ").join(found), width)[:2]
 
     @property
     def _inside(self) -> Inside | None:
@@ -260,9 +254,8 @@ class InsidePane(Pane):
         names = Text("").join(Text(f"[{v}]", KEY) if v == self.view else Text(f" {v} ", MUTED) for v in VIEWS)
         step = Text(f"at step {self._inside.step:,}" if self._inside else "", MUTED)
         if names.cell_len + len("at step 100,000") >= width:
-            names = Text.assemble(
-                (f"[{self.view}]", KEY), with_keys(f" {VIEWS.index(self.view) + 1} of {len(VIEWS)} `←→`")
-            )
+            place = with_keys(f" {VIEWS.index(self.view) + 1} of {len(VIEWS)} `←→`")
+            names = Text.assemble((f"[{self.view}]", KEY), place)
         return [spread(names, step, width)]
 
     def _paint_picture(self, width: int, height: int) -> Lines:
@@ -278,9 +271,7 @@ class InsidePane(Pane):
         if inside is None and self.view != "updates":
             return self.waiting(Inspect, "Working…", width, height)
         if inside and self.view == "embeddings" and inside.embeddings:
-            title = (
-                "the top two principal components (PCA)" if inside.projected else "each token's two numbers"
-            )
+            title = "two principal components (PCA)" if inside.projected else "each token's two numbers"
             return split(scatter_chart(inside.embeddings, title, width, height))
         if inside and self.view == "activations" and inside.outputs:
             return activation_lines(inside.outputs, width, height)
@@ -295,10 +286,8 @@ class InsidePane(Pane):
         look, total = self.picture.look, len(inside.heatmaps)
         number = f" ({self.page % total + 1}/{total})" if total > 1 else ""
         title = Text(one_line(heatmap.title) + number, "bold")
-        meaning = (
-            "  each row looks at the columns" if inside.shows_attention else "  a row is followed by a column"
-        )
-        if title.cell_len + len(meaning) <= width:
-            title.append(meaning, f"not bold {MUTED}")
+        meaning = "rows attend to columns" if inside.shows_attention else "a row is followed by a column"
+        if title.cell_len + len(meaning) + 2 <= width:
+            title.append(f"  {meaning}", f"not bold {MUTED}")
         foot = spread(reading(heatmap, self.cursor), scale(heatmap, look), width)
         return [title, *heatmap_lines(heatmap, width, height - 2, look, self.cursor), foot]

@@ -18,9 +18,7 @@ from tui_app.playground.widgets.lines import Lines, split, wrap
 
 MOST_DRAWN = 12
 REFRESH_SECONDS = 0.5
-CURVE_KEY = Binding(
-    "g", "switch_curves", "train/val", tooltip="Overlay the training or the validation curves"
-)
+CURVE_KEY = Binding("g", "switch_curves", "train/val", tooltip="Overlay training or validation curves")
 AXIS_KEY = Binding("X", "switch_axis", "x axis", tooltip="Draw against steps, tokens or seconds")
 UNITS: tuple[Unit, ...] = get_args(Unit)
 
@@ -61,13 +59,9 @@ class OverlayPane(Pane):
         yardsticks = {history.status.yardstick for history in histories if history} - {""}
         if len(yardsticks) > 1 and not (bits and self.shows_validation):
             warning = wrap("Different data or tokens: these scores cannot be ranked.", width, VALIDATION)
+        rows = height - len(warning)
         chart = overlay_chart(
-            histories,
-            width,
-            height - len(warning),
-            validation=self.shows_validation,
-            bits=bits,
-            unit=self.unit,
+            histories, width, rows, validation=self.shows_validation, bits=bits, unit=self.unit
         )
         return split(chart) + warning
 

@@ -101,7 +101,7 @@ class OverfitPane(ProbePane):
             lines += wrap(with_keys("`z` enlarges this, and shows each example."), width)
         elif any(example.best_possible < 1 for example in report.examples):
             lines += wrap(
-                "~ marks a context with several right answers. Such contexts set the loss floor.",
+                "~ marks a context with several right answers, so loss stays above 0.",
                 width,
                 MUTED,
             )

@@ -26,8 +26,7 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, with_keys, wrap
 from tui_app.text import as_meant, one_line
 
-# Each row has the highest loss in nats that earns a word, and its style. The styles also differ without
-# colour.
+# Each row has an upper limit on a token's loss in nats, a word for such a token, and its style.
 SURPRISES = (
     (1.0, "expected", GOOD),
     (2.5, "plausible", ""),
@@ -104,14 +103,8 @@ class SamplePane(Pane):
         if history is None:
             return self.preview.inputs, self._is_idle
         answers = requests.latest(Samples), requests.latest(Previewed), requests.failure(Generate)
-        return (
-            history,
-            len(history.entries),
-            answers,
-            requests.running(Generate),
-            self.shows_timeline,
-            self._is_idle,
-        )
+        view = self.shows_timeline, self._is_idle
+        return history, len(history.entries), answers, requests.running(Generate), view
 
     def _live_lines(self, history: RunHistory, width: int, height: int) -> Lines:
         if (preview := self.requests.latest(Previewed)) is None:

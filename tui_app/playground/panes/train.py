@@ -29,9 +29,7 @@ class TrainPane(Pane):
     ABOUT = "The loss curve, a verdict on it, and samples. Before training, the model as a diagram."
     PLACE = "curve"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "left", "cursor(-1)", "cursor", key_display="←→", tooltip="Read values and samples at a step"
-        ),
+        Binding("left", "cursor(-1)", "cursor", key_display="←→", tooltip="Read the values at a step"),
         Binding("right", "cursor(1)", show=False),
         Binding("up", "zoom(1)", "zoom", key_display="↑↓", tooltip="Zoom in and out around the cursor"),
         Binding("down", "zoom(-1)", show=False),
@@ -57,19 +55,13 @@ class TrainPane(Pane):
         return False
 
     def _inputs(self) -> object:
-        history, view = self.workspace.history, (self.log_scale, self.smoothing, self.zoom, self.cursor)
+        history = self.workspace.history
+        view = self.log_scale, self.smoothing, self.zoom, self.cursor
         if history is None:
             return self.preview.inputs, self.shares_screen
         previous = self.workspace.previous
-        return (
-            history,
-            history.step,
-            history.status,
-            history.config,
-            len(history.entries),
-            view,
-            previous and previous.status,
-        )
+        run = history, history.step, history.status, history.config, len(history.entries)
+        return run, view, previous and previous.status
 
     def reset(self) -> None:
         self.action_reset()

@@ -31,7 +31,7 @@ ON_REQUEST = "Press `space` to train. To see the model first, press `d` to fetch
 Layers = list[tuple[str, int]]  # Each layer has a name and a parameter count.
 
 
-def data_question(config: Config) -> DescribeData:
+def describe_command(config: Config) -> DescribeData:
     """Return the command that describes the data. It omits unrelated settings, so edits seldom repeat it."""
     model = config.model if config.finetune else model_settings(block_size=config.model.context)
     return DescribeData(config.model_copy(update={"model": model, "train": TrainSettings(), "changes": []}))
@@ -41,11 +41,8 @@ def character_lines(data: DataDescribed | None, width: int, height: int) -> Line
     """Draw the commonest characters, if there are enough rows."""
     if not (data and data.characters and height >= 5):
         return []
-    return [
-        Text(),
-        Text("The commonest characters", MUTED),
-        *bar_columns(data.characters, "{:.1%}", width, height - 2),
-    ]
+    bars = bar_columns(data.characters, "{:.1%}", width, height - 2)
+    return [Text(), Text("The commonest characters", MUTED), *bars]
 
 
 class Preview:
@@ -62,7 +59,7 @@ class Preview:
         if self._workspace.training:
             return
         if _is_quick_to_read(config.data.source, config.get("finetune.base") or ""):
-            requests.keep_fresh(data_question(config))
+            requests.keep_fresh(describe_command(config))
         data = self._data
         if data and data.vocab_size and not self._workspace.history and is_trusted(model := self._model):
             requests.keep_fresh(DrawModel(model, data.vocab_size))
@@ -98,20 +95,13 @@ class Preview:
         boxes, most = diagram.boxes, max(1, *(box.parameters for box in diagram.boxes))
         names = [box_label(box, boxes) for box in boxes]
         margin = min(width // 2, max(map(len, names)) + 2)
-        described = [
-            line
-            for name, box in zip(names, boxes, strict=True)
-            for line in beside([Text(name, "bold")], margin, wrap(box.about, width - margin))
-        ]
-        rows = [
-            (
-                name,
-                shape_of(box.shape),
-                f"{box.parameters:,}",
-                Text(bar(box.parameters / most, width // 4), TRAIN),
-            )
-            for name, box in zip(names, boxes, strict=True)
-        ]
+        described: Lines = []
+        for name, box in zip(names, boxes, strict=True):
+            described += beside([Text(name, "bold")], margin, wrap(box.about, width - margin))
+        rows = []
+        for name, box in zip(names, boxes, strict=True):
+            size_bar = Text(bar(box.parameters / most, width // 4), TRAIN)
+            rows.append((name, shape_of(box.shape), f"{box.parameters:,}", size_bar))
         sizes = table(("layer", "output", "parameters", ""), rows, "<>><", width)
         if len(described) >= height or not all(box.about for box in boxes):
             return sizes
@@ -143,9 +133,8 @@ class Preview:
     @property
     def _data(self) -> DataDescribed | None:
         """The data's description. While a new one is on its way, this is still the previous one."""
-        is_ours = self._requests.running(DescribeData) or self._requests.asked(
-            data_question(self._workspace.config)
-        )
+        command = describe_command(self._workspace.config)
+        is_ours = self._requests.running(DescribeData) or self._requests.asked(command)
         return self._requests.latest(DataDescribed) if is_ours else None
 
     @property
@@ -168,13 +157,8 @@ class Preview:
     def _examples_line(self, width: int) -> Text:
         line = Text("It learns from ", MUTED)
         for shown, answer in self._examples:
-            example = Text.assemble(
-                " ",
-                (ending(shown, width // 2), "not dim"),
-                " → ",
-                (answer, f"not dim bold {VALIDATION}"),
-                "  ",
-            )
+            context = (ending(shown, width // 2), "not dim")
+            example = Text.assemble(" ", context, " → ", (answer, f"not dim bold {VALIDATION}"), "  ")
             if line.cell_len + example.cell_len <= width or line.plain.endswith("from "):
                 line.append(example)
         return spread(line, Text(), width + 1)
@@ -215,10 +199,9 @@ def estimate_lines(workspace: Workspace, typed: Config, width: int, height: int)
     time_taken = duration(estimate.seconds_per_step * estimate.steps)
     timing = Text(f"{estimate.steps:,} steps in about {time_taken}", "bold")
     layers = _recounted(workspace, estimate, typed)
-    return [
-        timing if typed == workspace.config else Text("Timed once you press enter", MUTED),
-        *_layer_lines(layers, width, height - 1),
-    ]
+    if typed != workspace.config:
+        timing = Text("Timed once you press enter", MUTED)
+    return [timing, *_layer_lines(layers, width, height - 1)]
 
 
 def size_lines(workspace: Workspace, typed: Config, width: int, height: int) -> Lines:

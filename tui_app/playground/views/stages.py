@@ -13,33 +13,24 @@ from tui_app.playground.views.tables import bar_columns, probability_lines
 from tui_app.playground.widgets.lines import Lines, beside, fitted, hanging, spread, table, with_keys, wrap
 from tui_app.text import one_line, part_name, token_label
 
-LOSS = Stage(
-    "loss",
-    (),
-    "The negative log-probability of the true next token. Training lowers its mean.",
-    None,
-)
+ABOUT_LOSS = "The negative log-probability of the true next token. Training lowers its mean."
+LOSS = Stage("loss", (), ABOUT_LOSS, None)
 NARROWEST_MAP, MOST_NUMBER_LINES = 24, 4
 
 
 def question_line(traced: Traced, seen: int, width: int) -> Text:
     """Draw the traced text: the `seen` tokens in the model's context, the target token, and the rest."""
     first, place = max(0, traced.place - seen), traced.place
-    before, given, after = (
-        traced.separator.join(part)
-        for part in (traced.tokens[:first], traced.tokens[first:place], traced.tokens[place + 1 :])
-    )
+    before = traced.separator.join(traced.tokens[:first])
+    given = traced.separator.join(traced.tokens[first:place])
+    after = traced.separator.join(traced.tokens[place + 1 :])
     answer = Text(token_label(traced.target) if traced.target else "?", f"bold reverse {VALIDATION}")
     guess, probability = traced.next[0]
     outcome = Text.assemble(("  likeliest ", MUTED), (token_label(guess), "bold"), f" {probability:.0%}")
     if traced.loss is not None:
         outcome.append_text(Text.assemble(("  loss ", MUTED), (f"{traced.loss:.2f}", "bold")))
-    text = Text.assemble(
-        (f"{one_line(before)} │ " if before else "", FAINT),
-        (one_line(given), f"bold {TRAIN}"),
-        (" → ", MUTED),
-        answer,
-    )
+    text = Text.assemble((f"{one_line(before)} │ " if before else "", FAINT))
+    text.append(one_line(given), f"bold {TRAIN}").append(" → ", MUTED).append(answer)
     text = text[-max(10, width - outcome.cell_len - 12) :] + Text(traced.separator + one_line(after), FAINT)
     return spread(text, outcome, width)
 
@@ -53,11 +44,8 @@ def ablation_lines(traced: Traced, scored: SwitchedOff | None, width: int) -> Li
         line.append(f"With all on, p({token_label(label)}) is {before:.0%}. ")
     if scored and scored.off == traced.off:
         style = BAD if scored.loss > scored.unaltered_loss else GOOD
-        line.append_text(
-            Text.assemble(
-                f"Validation {scored.unaltered_loss:.3f} → ", (f"{scored.loss:.3f}", f"bold {style}")
-            )
-        )
+        line.append(f"Validation {scored.unaltered_loss:.3f} → ")
+        line.append(f"{scored.loss:.3f}", f"bold {style}")
     else:
         line.append("Scoring validation…", MUTED)
     return wrap(line, width)[:2]
@@ -70,9 +58,8 @@ def stage_lines(
         spread(Text(one_line(stage.name), "bold"), Text(shape_of(stage.shape), TRAIN), width),
         *wrap(stage.about, width),
     ]
-    source = (
-        _source_lines(stage.source, width, max(3, (height - len(lines)) * 2 // 5)) if stage.source else []
-    )
+    source_rows = max(3, (height - len(lines)) * 2 // 5)
+    source = _source_lines(stage.source, width, source_rows) if stage.source else []
     room = height - len(lines) - len(source)
     if stage is LOSS:
         return [*lines, Text(), *_loss_lines(traced, width)]
@@ -96,17 +83,11 @@ def stage_lines(
 
 def outcome_lines(traced: Traced, width: int, height: int) -> Lines:
     """Draw the likeliest answers. For a stack of blocks, add the logit lens: the answer after each block."""
-    rows = [
-        (
-            str(block),
-            "  ".join(
-                f"{token_label(label)} {probability:.0%}"
-                for label, probability in guess.next[: max(1, width // 14)]
-            ),
-            "" if guess.target_probability is None else f"{guess.target_probability:.0%}",
-        )
-        for block, guess in enumerate(traced.after_blocks)
-    ]
+    rows = []
+    for block, guess in enumerate(traced.after_blocks):
+        likeliest = [f"{token_label(label)} {p:.0%}" for label, p in guess.next[: max(1, width // 14)]]
+        p_target = "" if guess.target_probability is None else f"{guess.target_probability:.0%}"
+        rows.append((str(block), "  ".join(likeliest), p_target))
     true = f"p({token_label(traced.target)})" if traced.target else ""
     after = [Text(), *table(("block", "if it ended there", true), rows, "><>", width)] if rows else []
     return probability_lines("answer", traced.next[: max(3, height - len(after) - 1)], width) + after
@@ -122,22 +103,14 @@ def _later_stages(traced: Traced, width: int, height: int) -> Lines:
 
 def _loss_lines(traced: Traced, width: int) -> Lines:
     assert traced.loss is not None and traced.target is not None
-    probability = math.exp(-traced.loss)
-    return wrap(
-        Text.assemble(
-            f"-log p({token_label(traced.target)}) = -log {probability:.3g} = ",
-            (f"{traced.loss:.3f}", "bold"),
-        ),
-        width,
-    )
+    formula = f"-log p({token_label(traced.target)}) = -log {math.exp(-traced.loss):.3g} = "
+    return wrap(Text.assemble(formula, (f"{traced.loss:.3f}", "bold")), width)
 
 
 def _token_lines(ids: Heatmap, width: int) -> Lines:
     pairs = zip(map(token_label, ids.columns), ids.values[0].tolist(), strict=True)
-    return wrap(
-        Text("  ").join(Text.assemble((label, "bold"), (f"={number:.0f}", TRAIN)) for label, number in pairs),
-        width,
-    )[-4:]
+    tokens = [Text.assemble((label, "bold"), (f"={number:.0f}", TRAIN)) for label, number in pairs]
+    return wrap(Text("  ").join(tokens), width)[-4:]
 
 
 def _map_lines(

@@ -34,17 +34,14 @@ def bar_columns(ranked: Sequence[tuple[str, float]], form: str, width: int, heig
     least = min(0.0, finite[-1])
     per_column = max(1, height)
     columns = max(1, min(width // NARROWEST_COLUMN, math.ceil(len(ranked) / per_column)))
+    column_width = width // columns
     lines: Lines = []
     for first in reversed(range(0, min(len(ranked), per_column * columns), per_column)):
-        rows = [
-            (
-                token_label(label),
-                form.format(value),
-                Text(bar((value - least) / (finite[0] - least or 1), width // columns - 16), TRAIN),
-            )
-            for label, value in ranked[first : first + per_column]
-        ]
-        lines = beside(table(("", "", ""), rows, "<><", width // columns - 2)[1:], width // columns, lines)
+        rows = []
+        for label, value in ranked[first : first + per_column]:
+            length = (value - least) / (finite[0] - least or 1)
+            rows.append((token_label(label), form.format(value), Text(bar(length, column_width - 16), TRAIN)))
+        lines = beside(table(("", "", ""), rows, "<><", column_width - 2)[1:], column_width, lines)
     return lines
 
 
