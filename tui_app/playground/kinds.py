@@ -81,7 +81,7 @@ class Labelled(DataKind):
     def prediction_lines(self, prompt: str, requests: Requests, width: int, height: int) -> Lines:
         predicted = requests.latest(Predicted)
         if predicted is None or not prompt.strip():
-            hint = "Type a text, and the model's answer appears here."
+            hint = "Working…" if requests.running(Predict) else "Type a text, and its label appears here."
             failure = requests.failure(Predict)
             return wrap(failure.message if failure else hint, width, MUTED)
         answer = predicted.predictions[0]
