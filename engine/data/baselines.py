@@ -41,22 +41,22 @@ def bigram_loss(train: Tokens, val: Tokens, vocab_size: int) -> float:
     Add-one smoothing does well on a few dozen characters. With thousands of tokens it swamps the real counts,
     and Kneser-Ney does far better. engine/models/ngram.py explains that formula.
     """
-    known, tested = _count_pairs(train, vocab_size), _count_pairs(val, vocab_size)
-    previous, following = np.divmod(tested.keys, vocab_size)
-    counts = known.lookup(tested.keys)
-    totals = np.bincount(known.keys // vocab_size, known.counts, vocab_size)[previous]
-    followers = np.bincount(known.keys // vocab_size, minlength=vocab_size)[previous]
-    predecessors = np.bincount(known.keys % vocab_size, minlength=vocab_size)
+    trained, held_out = _count_pairs(train, vocab_size), _count_pairs(val, vocab_size)
+    previous, following = np.divmod(held_out.keys, vocab_size)
+    counts = trained.lookup(held_out.keys)
+    totals = np.bincount(trained.keys // vocab_size, trained.counts, vocab_size)[previous]
+    followers = np.bincount(trained.keys // vocab_size, minlength=vocab_size)[previous]
+    predecessors = np.bincount(trained.keys % vocab_size, minlength=vocab_size)
 
     def kneser_ney(discount: float) -> NDArray[Any]:
         freed = discount * np.count_nonzero(predecessors)
-        unigram = ((predecessors[following] - discount).clip(min=0) + freed / vocab_size) / len(known.keys)
+        unigram = ((predecessors[following] - discount).clip(min=0) + freed / vocab_size) / len(trained.keys)
         bigram = ((counts - discount).clip(min=0) + discount * followers * unigram) / totals.clip(min=1)
         return np.asarray(np.where(totals > 0, bigram, unigram))
 
     add_one = (counts + 1) / (totals + vocab_size)
     candidates = [add_one, *map(kneser_ney, DISCOUNTS)]
-    return min(float(np.average(-np.log(each), weights=tested.counts)) for each in candidates)
+    return min(float(np.average(-np.log(each), weights=held_out.counts)) for each in candidates)
 
 
 def _count_pairs(stream: Tokens, vocab_size: int) -> SparseCounts:

@@ -80,7 +80,6 @@ def read_source(sources: Sources, split: str = "train") -> list[str]:
 
 
 def read_items(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
-    """Return the items of one file, which is either a list or a table with chosen columns."""
     form: str = settings.items
     undecided = form == "auto" and settings.delimiter == "auto" and not settings.text_columns
     if undecided and is_fasttext(document):
@@ -90,9 +89,10 @@ def read_items(document: Document, settings: DataSettings, notes: list[str]) -> 
     if form not in ("auto", "lines"):
         if settings.text_columns or document.delimiter:
             raise UserError(f'data.items = "{form}" is for plain text. In a table, each row is an item.')
-        items = (
-            read_paragraphs(document, settings) if form == "paragraphs" else read_list(document, form, notes)
-        )
+        if form == "paragraphs":
+            items = read_paragraphs(document, settings)
+        else:
+            items = read_list(document, form, notes)
         return items[1:] if settings.header else items
 
     is_declared_table = settings.delimiter != "auto" or settings.text_columns or document.delimiter

@@ -110,7 +110,7 @@ class Pair(Dialogue):
 
 
 def exchanges(turns: Sequence[Turn]) -> list[tuple[str, Turn]]:
-    """Pair each answer with its prompt, which includes any system message. Chat templates do not need this."""
+    """Pair each answer with its prompt and any system message, for a model without a chat template."""
     found, prompt = [], ""
     for turn in turns:
         if turn.role == "assistant":
@@ -122,7 +122,6 @@ def exchanges(turns: Sequence[Turn]) -> list[tuple[str, Turn]]:
 
 
 def example_prompts(dialogues: Sequence[Dialogue]) -> list[str]:
-    """Return a few distinct prompts to generate samples from."""
     return list(dict.fromkeys(dialogue.prompt for dialogue in dialogues))[:EXAMPLE_PROMPTS]
 
 

@@ -27,8 +27,6 @@ def load_unlabelled(settings: DataSettings, manifest: Manifest | None = None) ->
 
 
 def tokenizer_for(settings: DataSettings, data: Data) -> Tokenizer:
-    """Fit a tokenizer to the data, or reuse the one that was fitted to the same data and settings."""
-
     def fit() -> Tokenizer:
         return with_added_tokens(fit_tokenizer(settings, data.texts()), data)
 

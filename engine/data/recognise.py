@@ -1,7 +1,4 @@
-"""Decides whether a file is a list, running text, pairs or a labelled table.
-
-`readings` is the one entry. It looks at the first rows, with the same tests that the readers use.
-"""
+"""Decides whether a file is a list, running text, pairs or a labelled table. `readings` is the entry."""
 
 import re
 import unicodedata
@@ -84,7 +81,8 @@ class ColumnSample:
 def readings(given: Mapping[str, Any]) -> list[Reading]:
     """Return the ways in which a source can be read. There are several only if it is ambiguous.
 
-    `given` holds data.source and any other settings that the user chose, and no result contradicts them.
+    The first rows decide, by the same tests that the readers use. `given` holds data.source and any other
+    settings that the user chose, and no result contradicts them.
     """
     data = {key.removeprefix("data."): value for key, value in given.items() if key.startswith("data.")}
     kind = data.get("kind") or next((kind for name, kind in IMPLIES.items() if name in data), None)
@@ -197,7 +195,6 @@ def _are_poems(lines: list[str]) -> bool:
 
 
 def _readings_of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
-    """Return the likely readings of a table, and the other possible ones."""
     if holds_conversations(table):
         return [_reading("pairs", "pairs, from its messages")], []
     if usual := usual_columns(table):

@@ -190,7 +190,6 @@ class Sources:
         return files
 
     def _read(self, folder: Folder, path: Path) -> Document:
-        """Read one file. Workbooks, Parquet, JSON arrays and Markdown tables become CSV or JSON Lines."""
         settings = self.settings
         if ending(path) in WORKBOOK_ENDINGS:
             return read_workbook(path, read_bytes(path, folder, settings.kind), settings.sheet)
@@ -233,9 +232,7 @@ def _notes_on_split_files(root: Path, by_split: dict[str, list[Path]], files: li
     if not by_split:
         return []
     purposes = {"train": "training", "val": "validation", "test": "test"}
-    uses = (
-        f"{named(by_split[split])} for {purpose}" for split, purpose in purposes.items() if split in by_split
-    )
+    uses = (f"{named(by_split[split])} for {purposes[split]}" for split in purposes if split in by_split)
     note = f"The files of {root.name} are its splits: {'; '.join(uses)}."
     others = sorted(set(files).difference(*by_split.values()))
     return [f"{note} Left out {named(others)}." if others else note]

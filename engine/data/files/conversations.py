@@ -182,7 +182,7 @@ class ConversationReader:
         return False
 
     def _turns(self, entries: list[Any]) -> list[Turn]:
-        """Convert messages, texts or pairs of texts to turns. Bare texts alternate, starting with the user."""
+        """Convert messages, texts or pairs of texts to turns. Bare texts alternate, with the user first."""
         flat = [each for entry in entries for each in (entry if isinstance(entry, list) else [entry])]
         messages = (
             _fields(each) if isinstance(each, dict) else {"role": ("user", "assistant")[at % 2], "text": each}
@@ -200,7 +200,7 @@ class ConversationReader:
         if _is_parts(content):
             content = list(content)
             reasoning = _take_parts(content, REASONING_FIELDS) or reasoning
-            calls = list(map(_decoded, _take_parts(content, ("tool_call",)))) or calls
+            calls = list(map(_parsed_if_text, _take_parts(content, ("tool_call",)))) or calls
         if speaker == "function_call":
             calls, content = content, None
         tool_fields: Fields = {}
@@ -306,13 +306,12 @@ def _message_text(content: object) -> str:
     return clean(content.encode(errors="replace").decode()).replace("\0", "")
 
 
-def _decoded(value: object) -> object:
-    """Parse a string of JSON, in which tables and some JSON files store a list or an object."""
+def _parsed_if_text(value: object) -> object:
     return parsed_json(value, otherwise=value) if isinstance(value, str) else value
 
 
 def _listed(value: object, name: str) -> list[Any]:
-    value = _decoded(value) or []
+    value = _parsed_if_text(value) or []
     if not isinstance(value, list | dict):
         raise UserError(f"has a field {name} that is not a list.")
     return value if isinstance(value, list) else [value]
@@ -329,5 +328,5 @@ def _function(entry: object) -> Fields:
 def _tool_call(entry: object) -> Fields:
     """Parse a call's arguments, which OpenAI's files store as a string that a template would quote again."""
     call = _function(entry)
-    arguments = _decoded(call["function"].get("arguments", {}))
+    arguments = _parsed_if_text(call["function"].get("arguments", {}))
     return call | {"function": call["function"] | {"arguments": arguments}}

@@ -106,18 +106,17 @@ def _matching(source: str, folder: Folder) -> list[Path]:
 
 def _is_run_or_export(folder: Path) -> bool:
     config = folder / "config.toml"
-    if config.is_file() and (
-        _start(Folder(folder), config).startswith(RUN_SIGNATURE) or (folder / "steps.f32").exists()
-    ):
-        return True
-    return (folder / "settings.toml").is_file() and any(folder.glob("model.*"))
+    is_signed = config.is_file() and _first_bytes(Folder(folder), config).startswith(RUN_SIGNATURE)
+    has_losses = config.is_file() and (folder / "steps.f32").exists()
+    is_export = (folder / "settings.toml").is_file() and any(folder.glob("model.*"))
+    return is_signed or has_losses or is_export
 
 
 def _is_report(folder: Folder, file: Path) -> bool:
-    return file.suffix.lower() in (".html", ".htm") and REPORT_SIGNATURE in _start(folder, file)[:200]
+    return file.suffix.lower() in (".html", ".htm") and REPORT_SIGNATURE in _first_bytes(folder, file)[:200]
 
 
-def _start(folder: Folder, file: Path) -> bytes:
+def _first_bytes(folder: Folder, file: Path) -> bytes:
     with folder.open(file) as opened:
         return opened.read(4096)
 
@@ -132,7 +131,7 @@ def _main_kind(folder: Folder, files: list[Path], settings: DataSettings) -> lis
     if settings.kind in ("lines", "pairs"):  # Plain lists are saved as .csv too.
         prose = [file for file in files if ending(file) in {*PROSE, ".csv"}]
     unknown = (file for file in files if ending(file) not in PROSE | TABLES | ASSETS)
-    rest = [file for file in unknown if not looks_binary(_start(folder, file))]
+    rest = [file for file in unknown if not looks_binary(_first_bytes(folder, file))]
     if prose and len(rest) > len(prose) and sum(map(folder.size, rest)) > sum(map(folder.size, prose)):
         raise UserError(
             f"{folder.root} holds {_by_ending(prose)} of prose, and more besides: {_by_ending(rest)}. "

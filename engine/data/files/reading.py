@@ -68,9 +68,8 @@ class Archive(Folder):
 
     def matching(self, pattern: str) -> list[Path]:
         pattern = pattern.replace("**/", "*")  # fnmatch's * already crosses folders
-        return [
-            file for file in self._members if fnmatchcase(file.relative_to(self.root).as_posix(), pattern)
-        ]
+        names = {file: file.relative_to(self.root).as_posix() for file in self._members}
+        return [file for file, name in names.items() if fnmatchcase(name, pattern)]
 
     def has(self, file: Path) -> bool:
         return file in self._members

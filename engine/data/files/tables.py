@@ -170,9 +170,8 @@ class Table:
                     f"{key}: there is no column {column}. {self.document.path} {self.describe()}."
                 )
             return column - 1
-        matches = [at for at, name in enumerate(header) if name == column] or [
-            at for at, name in enumerate(header) if _folded(name) == _folded(column)
-        ]
+        exact = [at for at, name in enumerate(header) if name == column]
+        matches = exact or [at for at, name in enumerate(header) if _folded(name) == _folded(column)]
         if not matches:
             raise UserError(
                 f"{key}: there is no column {column!r}.{near_miss(column, header)} {self.document.path} "

@@ -19,9 +19,8 @@ BOUNDARIES = (END_OF_TEXT, "\n</w>")
 CHUNK = 100_000  # characters encoded at once, since the library needs about 100 bytes for each token
 # Byte-level BPE writes a printable byte as itself, and the others, in order, as the characters from 256 on.
 PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-BYTES = {chr(byte): byte for byte in PRINTABLE} | {
-    chr(256 + number): byte for number, byte in enumerate(sorted(set(range(256)) - set(PRINTABLE)))
-}
+UNPRINTABLE = [byte for byte in range(256) if byte not in PRINTABLE]
+BYTES = {chr(byte): byte for byte in PRINTABLE} | {chr(256 + n): byte for n, byte in enumerate(UNPRINTABLE)}
 
 
 @dataclass(frozen=True)

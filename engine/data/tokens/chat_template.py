@@ -48,9 +48,8 @@ class ChatTemplate:
     """Renders a template as transformers does, but within limits. Every rendering sees `variables`."""
 
     def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
-        sandbox = Sandbox(
-            trim_blocks=True, lstrip_blocks=True, extensions=[LoopControlExtension, GenerationTag]
-        )
+        extensions = [LoopControlExtension, GenerationTag]
+        sandbox = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
         sandbox.filters["tojson"] = _to_json
         try:
             self._template = sandbox.from_string(source, {**variables, "raise_exception": _refuse})
