@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain, compress
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +59,11 @@ class Dataset:
             raise UserError(" ".join([*self.notes, problem]))
         return self.streams[split]
 
+    def checked(self) -> Self:
+        self.require("train")
+        self.require("val")
+        return self
+
     def comparison_key(self) -> str:
         """Return a hash that two runs share exactly when their validation losses are comparable."""
         digest, val = hashlib.sha256(), self.streams["val"]
@@ -100,10 +105,7 @@ class PairDataset(Dataset):
             for split, part in dialogues.items()
         }
         streams = {split: each.stream for split, each in pairs.items()}
-        dataset = cls(tokenizer, streams, characters, dialogues, pairs, notes=tuple(notes))
-        dataset.require("train")
-        dataset.require("val")
-        return dataset
+        return cls(tokenizer, streams, characters, dialogues, pairs, notes=tuple(notes)).checked()
 
     def only(self, kept: Mapping[str, NDArray[np.bool_]], note: str) -> "PairDataset":
         dialogues = {split: list(compress(part, kept[split])) for split, part in self.dialogues.items()}
@@ -142,10 +144,7 @@ def tokenize(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:
         )
     if isinstance(corpus, PairCorpus) and isinstance(tokenizer, AnsweringTokenizer):
         return _tokenize_pairs(corpus, tokenizer)
-    dataset = _DATASETS.of(corpus, tokenizer, lambda: _tokenize_whole(corpus, tokenizer))
-    dataset.require("train")
-    dataset.require("val")
-    return dataset
+    return _DATASETS.of(corpus, tokenizer, lambda: _tokenize_whole(corpus, tokenizer)).checked()
 
 
 def _tokenize_whole(corpus: Corpus, tokenizer: Tokenizer) -> Dataset:

@@ -126,7 +126,6 @@ class LabelledCorpus:
     manifest: Manifest
 
     def texts(self) -> dict[str, list[str]]:
-        """Return the texts of each split, without their labels."""
         return {split: [" ".join(r.texts + r.choices) for r in rows] for split, rows in self.splits.items()}
 
     def val_digest(self) -> str:

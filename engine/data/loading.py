@@ -13,6 +13,7 @@ from engine.data.tokens.making import Format3ChatTokenizer, fit_tokenizer
 from engine.data.tokens.marked import MarkedTokenizer
 
 Data = Corpus | LabelledCorpus
+TOKENIZER_SETTINGS = ("tokenizer", "vocab_size", "min_count", "special_tokens", "prompts")
 _TOKENIZERS: Memo[Tokenizer] = Memo()
 
 
@@ -30,13 +31,7 @@ def tokenizer_for(settings: DataSettings, data: Data) -> Tokenizer:
     def fit() -> Tokenizer:
         return with_added_tokens(fit_tokenizer(settings, data.texts()), data)
 
-    options = (
-        settings.tokenizer,
-        settings.vocab_size,
-        settings.min_count,
-        settings.special_tokens,
-        settings.prompts,
-    )
+    options = tuple(getattr(settings, name) for name in TOKENIZER_SETTINGS)
     return _TOKENIZERS.of(data, options, fit) if isinstance(data, Corpus) else fit()
 
 

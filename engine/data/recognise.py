@@ -137,10 +137,9 @@ def _without_columns(document: Document, settings: DataSettings) -> dict[str, st
 def _first_documents(settings: DataSettings, kind: str | None) -> list[Document]:
     sources = Sources(settings.model_copy(update={"kind": kind or "text"}))
     documents = list(islice(sources.documents("train"), FILES_EXAMINED))
-    if kind or documents[0].ending not in PROSE:
-        return documents
-    with suppress(UserError):  # Read as items, a Markdown table or a JSON array becomes a table.
-        return list(islice(Sources(settings).documents("train"), FILES_EXAMINED))
+    if not kind and documents[0].ending in PROSE:
+        with suppress(UserError):  # Read as items, a Markdown table or a JSON array becomes a table.
+            return list(islice(Sources(settings).documents("train"), FILES_EXAMINED))
     return documents
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -68,18 +69,14 @@ class DataSummary:
 
 def summarize(corpus: Corpus, dataset: Dataset, context: int) -> DataSummary:
     running = corpus.kind == "text"
-    items = corpus.written()
-    alphabet, rare, shares = _characters(list(chain.from_iterable(corpus.texts().values())))
     return DataSummary(
         kind=corpus.kind,
         items=corpus.items,
         vocab_size=len(dataset.tokenizer),
         duplicates=corpus.duplicates,
         split_items=dataset.characters if running else _sizes(corpus.splits),
-        lengths={} if running else _lengths(items),
-        alphabet=alphabet,
-        rare_characters=rare,
-        common_characters=shares,
+        lengths={} if running else _lengths(corpus.written()),
+        **_character_fields(list(chain.from_iterable(corpus.texts().values()))),
         examples=_pair_examples(corpus) if isinstance(corpus, PairCorpus) else _examples(dataset, context),
         notes=[*corpus.notes, *dataset.notes],
         split_tokens={split: dataset.targets(split) for split in corpus.splits},
@@ -95,7 +92,6 @@ def _pair_examples(corpus: PairCorpus) -> list[list[str]]:
 def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:
     rows = list(chain.from_iterable(corpus.splits.values()))
     texts = ["".join(row.texts + row.choices) for row in rows]
-    alphabet, rare, shares = _characters(texts)
     classes = Counter(row.label for row in rows)
     scores = _scores(rows) if corpus.has_scores else {}
     return DataSummary(
@@ -105,9 +101,7 @@ def summarize_labelled(corpus: LabelledCorpus, vocab_size: int) -> DataSummary:
         duplicates=corpus.duplicates,
         split_items=_sizes(corpus.splits),
         lengths=_lengths(texts),
-        alphabet=alphabet,
-        rare_characters=rare,
-        common_characters=shares,
+        **_character_fields(texts),
         examples=[[_inputs(row), shortened(row.label, 20)] for row in corpus.splits["train"][:EXAMPLES]],
         notes=list(corpus.notes),
         classes={} if scores else dict(classes.most_common()),
@@ -124,8 +118,7 @@ def _lengths(items: list[str]) -> dict[str, int]:
     return {"min": int(lengths.min()), "median": int(np.median(lengths)), "max": int(lengths.max())}
 
 
-def _characters(texts: list[str]) -> tuple[str, dict[str, int], dict[str, float]]:
-    """Return the alphabet, the counts of its rare characters, and the shares of its most common ones."""
+def _character_fields(texts: list[str]) -> dict[str, Any]:
     counts = np.zeros(0x110000, np.int64)
     # Short items are joined, which makes counting fast. Running text is not, since that would copy it.
     for text in texts if len(texts) <= 3 else ["".join(texts)]:
@@ -135,7 +128,8 @@ def _characters(texts: list[str]) -> tuple[str, dict[str, int], dict[str, float]
     seen = Counter({chr(point): int(counts[point]) for point in np.flatnonzero(counts)}).most_common()
     rare = {character: count for character, count in reversed(seen) if count < RARE_BELOW}
     shares = {character: count / int(counts.sum()) for character, count in seen[:COMMONEST]}
-    return "".join(character for character, _ in seen), rare, shares
+    alphabet = "".join(character for character, _ in seen)
+    return {"alphabet": alphabet, "rare_characters": rare, "common_characters": shares}
 
 
 def _examples(dataset: Dataset, context: int) -> list[list[str]]:

@@ -60,7 +60,6 @@ SPEAKER_IN_TRANSCRIPT = re.compile(r"\n\n(Human|Assistant): ")
 
 
 def holds_conversations(table: Table) -> bool:
-    """Whether any of the table's first records has a list of turns."""
     records = islice(table.records(), RECORDS_LOOKED_AT) if table.delimiter == "json" else ()
     return any(_is_turns(value, name) for _, record in records for name, value in _record(record).items())
 

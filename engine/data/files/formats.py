@@ -115,7 +115,7 @@ def named_like_a_split(path: Path, noun: str) -> UserError:
 
 
 def from_markdown_table(document: Document) -> Document:
-    """Convert a Markdown table to CSV. Any other file is returned unchanged."""
+    """Convert a Markdown table to CSV, and return any other file unchanged."""
     if not any(map(MARKDOWN_RULE.fullmatch, islice(document.lines(), 20))):
         return document
 

@@ -63,7 +63,6 @@ def read_list(document: Document, form: str, notes: list[str]) -> list[str]:
 
 
 def read_paragraphs(document: Document, settings: DataSettings) -> list[str]:
-    """Return the items between blank lines, with their indentation."""
     text = "\n".join(line.rstrip() for chunk in document.chunks for line in plain_spaces(chunk).splitlines())
     if format_3.applies(settings):
         text = format_3.without_indentation(text)

@@ -63,7 +63,6 @@ class Table:
         return [list(rows[0]), *cells]
 
     def describe(self) -> str:
-        """Describe the table, for a message that asks the user to choose columns."""
         if self.delimiter == "json":
             return f"has the fields {_listed(next(self.objects())[1])}"
         if not self._sample:

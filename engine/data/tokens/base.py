@@ -38,10 +38,7 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def adapted(self, texts: Sequence[str], bounded: bool) -> "Tokenizer":
-        """Return a tokenizer that also covers `texts`. The existing tokens keep their ids.
-
-        With `bounded`, it is for items, which have a boundary token. Otherwise it is for running text.
-        """
+        """Return a tokenizer that also covers `texts`, as items if `bounded`. Old tokens keep their ids."""
 
     @abstractmethod
     def state(self) -> dict[str, Any]:

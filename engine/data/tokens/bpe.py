@@ -171,12 +171,8 @@ class BpeTokenizer(Tokenizer):
 
     def state(self) -> dict[str, Any]:
         switches = {"bounded": self.boundary is not None, "special_tokens": self.special_tokens}
-        return {
-            "type": "bpe",
-            "definition": self.definition,
-            **switches,
-            "conventions": asdict(self.conventions),
-        }
+        conventions = asdict(self.conventions)
+        return {"type": "bpe", "definition": self.definition, **switches, "conventions": conventions}
 
 
 def _chunks(text: str) -> Iterator[str]:

@@ -96,7 +96,7 @@ class ChatTokenizer(AnsweringTokenizer):
             first, stop = np.searchsorted(ends, [start, limit], side="right")
             closing = np.flatnonzero(tokens[first:stop] == self.boundary)
             if not (first and len(closing)):
-                raise UserError("The model's chat template does not end all answers with the same token.")
+                raise UserError("The model's chat template does not end one of its answers like the others.")
             last = int(first + closing[0])
             is_answer[first : last + 1] = True
         return Pairs.single(tokens[: last + 1], is_answer[: last + 1])
