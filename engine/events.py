@@ -1,4 +1,4 @@
-"""What jobs report: frozen plain values, no tensors. Curves are read from the run folder."""
+"""The events that jobs report. They hold plain values and no tensors; curves are read from the run folder."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass_transform(frozen_default=True)
 class Message:
-    """What passes between threads. Every subclass is a frozen dataclass."""
+    """A value that passes between threads. Every subclass is a frozen dataclass."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
@@ -34,17 +34,17 @@ class Notice(Event):
 
 
 class EarlierCheckpoint(Notice):
-    """The best checkpoint is used, since the latest is clearly worse."""
+    """The best checkpoint is used, because the latest is clearly worse."""
 
 
 class DataNotes(Event):
-    """Data was read. The notes say what was skipped, cut or taken in a way that its owner should know."""
+    """Data was read. The notes tell the user what was skipped, cut or assumed."""
 
     notes: tuple[str, ...]
 
 
 class Unsaved(Event):
-    """Whether ending the process would lose steps from here on. If so, the job must be closed first."""
+    """Says whether ending the process would now lose training steps. If so, close the job first."""
 
     has_steps: bool
 
@@ -60,7 +60,7 @@ class Progress(Event):
     run_dir: Path
     step: int
     total_steps: int
-    loss: float  # the mean since the previous report
+    loss: float  # the mean training loss since the previous report
     lr: float
     steps_per_second: float
     val_score: float | None  # the latest validation score of the headline metric
@@ -86,7 +86,7 @@ class TextScore(Message):
     text: str
     loss: float | None  # nats per token; None if the vocabulary cannot spell it
     tokens: int
-    unknown: int = 0  # of those, how many stand for a word that has no token of its own
+    unknown: int = 0  # how many of the tokens are the unknown token
 
 
 class TextScores(Event):
@@ -108,18 +108,18 @@ class LayerSizes(Event):
 
 class DataDescribed(Event):
     rows: tuple[tuple[str, str], ...]  # heading, text
-    examples: tuple[tuple[str, str], ...] = ()  # what a model is shown, and what it should answer
+    examples: tuple[tuple[str, str], ...] = ()  # input, target
     vocab_size: int = 0
     characters: tuple[tuple[str, float], ...] = ()  # the commonest, with their shares
-    base_model: "ModelSettings | None" = None  # where a base decides it
+    base_model: "ModelSettings | None" = None  # the model settings, if a base decides them
 
 
 class Sample(Message):
-    text: str  # with the prompt, if it continues that
-    copied: bool | None = None  # None: not known yet, or the data is gone
-    copied_spans: tuple[tuple[int, int], ...] = ()  # running text: character ranges found in the data
-    cut: bool = False  # an item that reached the length limit before its end
-    prompt: str = ""  # what it answers, if the model chose that
+    text: str  # This includes the prompt, if the sample continues one.
+    copied: bool | None = None  # Whether it is in the data. None means that this is not known.
+    copied_spans: tuple[tuple[int, int], ...] = ()  # character ranges of running text found in the data
+    cut: bool = False  # Whether it reached the length limit before its end.
+    prompt: str = ""  # the prompt that it answers, if the model wrote that too
 
     @property
     def shown(self) -> str:
@@ -127,7 +127,7 @@ class Sample(Message):
 
 
 class Samples(Event):
-    """Everything generated so far."""
+    """All the samples that have been generated so far."""
 
     samples: tuple[Sample, ...]
     step: int
@@ -136,13 +136,11 @@ class Samples(Event):
 
 
 class Previewed(Event):
-    """A few samples, always from the same seed, so that only the model changes them."""
+    """A few samples. Their seed is fixed, so they change only when the model does."""
 
     texts: tuple[str, ...]
     step: int
-    answers: tuple[
-        tuple[str, str], ...
-    ] = ()  # after fine-tuning, for validation texts: its own, and the truth
+    answers: tuple[tuple[str, str], ...] = ()  # for a classifier, each text's predicted and true label
 
 
 class Conversation(Message):
@@ -152,15 +150,15 @@ class Conversation(Message):
 
 class Answered(Event):
     conversation: Conversation
-    answers: tuple[Sample, ...]  # so far: the model's, and then its base's if that was asked too
+    answers: tuple[Sample, ...]  # the model's answer so far, and then its base's if that was asked too
     done: bool
 
 
 class Prompts(Event):
-    """What a model of pairs can be asked."""
+    """Prompts to offer the user of a model that was trained on pairs."""
 
     names: tuple[str, ...]
-    are_all: bool  # they are its categories, and not only examples
+    are_all: bool  # True if these are all of its categories, and False if they are only examples.
 
 
 class Explained(Event):
@@ -191,11 +189,11 @@ class Mistake(Message):
 
 
 class LabelResults(Event):
-    """A fine-tuned model on its whole validation split."""
+    """A classifier's results on its whole validation split."""
 
     step: int
     metrics: dict[str, float]  # loss, and accuracy, f1 and majority_accuracy, or pearson
-    classes: tuple[str, ...]  # none for a score
+    classes: tuple[str, ...]  # empty if the label is a number
     confusion: tuple[tuple[int, ...], ...]  # counts: a row per true class, a column per predicted one
     mistakes: tuple[Mistake, ...]  # the most confident first
 
@@ -219,7 +217,7 @@ class OverfitExample(Message):
     context: str
     target: str
     predicted: str
-    probability: float  # given to the target
+    probability: float  # of the target
     best_possible: float  # below 1 where equal contexts have different targets
 
 
@@ -239,7 +237,7 @@ class OverfitReport(Event):
 class SweepRow(Message):
     label: str
     settings: dict[str, Any]
-    run_dirs: tuple[Path, ...]  # one per seed, but for those that failed
+    run_dirs: tuple[Path, ...]  # one for each seed that has not failed
     finished: int
     diverged: int
     val_loss_mean: float | None
@@ -247,11 +245,11 @@ class SweepRow(Message):
     train_loss_mean: float | None
     val_accuracy_mean: float | None
     parameters: int
-    yardstick: str  # losses are comparable only between rows with the same one
+    yardstick: str  # Rows were scored on the same tokens if this key is equal.
     comparison: str  # with the best row, in words: "best", "within seed noise", ...
-    val_bits_per_char_mean: float | None = None  # None where the tokenizer loses text, which flatters it
+    val_bits_per_char_mean: float | None = None  # None if the tokenizer is lossy
     val_bits_per_char_std: float | None = None
-    rank: int | None = None  # from 1, among the rows that it can be compared with, if there are any
+    rank: int | None = None  # from 1, among comparable rows; None if there are no others
     ranked_by: str | None = None  # val_ and the headline, or val_bits_per_char if the tokenizers differ
     brief: str = ""  # a shorter form of `comparison`, for a narrow screen
     error: str | None = None  # why some or all of its runs are missing
@@ -268,10 +266,10 @@ class SweepReport(Event):
 
 
 class Reading(Message):
-    """One way to understand a file."""
+    """One way to interpret a file, such as a list of items or a labelled table."""
 
     about: str
-    values: dict[str, Any]  # the settings that say so, by dotted key
+    values: dict[str, Any]  # the settings that read it this way, by dotted key
 
 
 class Readings(Event):
@@ -282,9 +280,9 @@ class Candidate(Message):
     """One of the runs in a fit."""
 
     name: str
-    role: str  # its place in the plan
+    role: str  # its part in the plan, such as "scout" or "main"
     settings: dict[str, Any]
-    folder: str  # inside the fit's own
+    folder: str  # relative to the fit's folder
     status: Literal["training", "finished", "stopped early", "failed"] = "training"
     steps: int = 0
     parameters: int = 0
@@ -297,8 +295,8 @@ class Candidate(Message):
 
 class FitReport(Event):
     run_dir: Path
-    about: str  # what the file was taken for
+    about: str  # how the file was read, in words
     candidates: tuple[Candidate, ...]
-    best: Candidate | None  # of those that have ended
-    spent: float  # the share of its time
+    best: Candidate | None  # among the candidates that have ended
+    spent: float  # as a share of the time limit
     done: bool

@@ -1,1 +1,1 @@
-"""Lessons, what they claim, whether it held, and how far a learner has come."""
+"""The course: its lessons, the checks of their claims, and a learner's progress."""

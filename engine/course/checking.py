@@ -1,4 +1,4 @@
-"""Reading a folder of lessons, and trying them on every core."""
+"""The `check` command: read a folder of lessons, and run them all to see whether their claims hold."""
 
 import multiprocessing
 import os
@@ -20,8 +20,7 @@ from engine.config.exercises import solved
 from engine.config.files import find_preset
 from engine.config.places import built_in_preset
 from engine.config.root import require_used
-from engine.course.experiments import carry_out
-from engine.course.judging import judge_lesson
+from engine.course.judging import carry_out, judge_lesson
 from engine.course.lessons import Lesson, is_lesson, load_lesson
 from engine.course.results import Evidence, Result, Tick
 from engine.data.files.folders import is_missing
@@ -33,7 +32,7 @@ from presets import LESSONS, lesson_files
 
 
 @dataclass(frozen=True)
-class Trial:
+class LessonTrial:
     lesson: str
     seed: int
     ticks: tuple[Tick, ...]
@@ -41,7 +40,7 @@ class Trial:
 
 
 def require_runnable(lesson: Lesson) -> None:
-    """What can be found without training."""
+    """Refuse a lesson for any problem that can be found without training."""
     try:
         config = lesson.config()
         for values in _all_settings(lesson):
@@ -56,9 +55,10 @@ def require_runnable(lesson: Lesson) -> None:
         raise UserError(f"{lesson.path}: {error}") from None
 
 
-def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[Trial]:
-    """With the right answer to an exercise. A goal must be met by its solution, and not without."""
-    started, config = time.monotonic(), lesson.config().with_values({"seed": seed})
+def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[LessonTrial]:
+    """Run a lesson, with the right answer to any exercise. A goal must be met only with its solution."""
+    started = time.monotonic()
+    config = lesson.config().with_values({"seed": seed})
     if lesson.exercise:
         config = config.with_values({"model.code": solved(lesson.exercise)})
         trust(config.model)
@@ -71,7 +71,7 @@ def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[Trial]:
         single = replace(lesson, variants=(), pane="train", claims=())
         if goal := (yield from _judged(single, config.with_values(lesson.goal.solution), root)).goal:
             ticks.append(replace(goal, text="Its solution meets the goal."))
-    return Trial(lesson.name, config.seed, tuple(ticks), time.monotonic() - started)
+    return LessonTrial(lesson.name, config.seed, tuple(ticks), time.monotonic() - started)
 
 
 def _all_settings(lesson: Lesson) -> Iterator[dict[str, object]]:
@@ -86,7 +86,7 @@ def _judged(lesson: Lesson, config: Config, root: Path) -> Job[Result]:
 
 
 def sound_lessons(targets: Sequence[str]) -> list[Lesson]:
-    """Refuses with every file's problem at once."""
+    """Load the lessons. If any are broken, raise one error that lists the problem of each."""
     lessons, problems = [], []
     for target in targets or [str(LESSONS)]:
         is_folder = not built_in_preset(target, folders_too=True) and Path(target).is_dir()
@@ -104,8 +104,8 @@ def sound_lessons(targets: Sequence[str]) -> list[Lesson]:
 
 def trials(
     lessons: Sequence[Lesson], seeds: int, first_seed: int | None, trust_code: bool
-) -> Iterator[Trial]:
-    """One process for each core, with one thread each: small models get more done that way."""
+) -> Iterator[LessonTrial]:
+    """Try each lesson on each seed. Small models run fastest with one single-threaded process per core."""
     tasks = [
         (lesson.path, (lesson.config().seed if first_seed is None else first_seed) + number * lesson.seeds)
         for lesson in lessons
@@ -118,7 +118,7 @@ def trials(
             return
         spawn = multiprocessing.get_context("spawn")
         needs_gpu = any(lesson.config().device not in ("auto", "cpu") for lesson in lessons)
-        start = partial(_become_helper, folder, needs_gpu)
+        start = partial(_start_worker, folder, needs_gpu)
         with ProcessPoolExecutor(mp_context=spawn, initializer=start) as pool:
             try:
                 yield from pool.map(attempt, tasks)
@@ -128,7 +128,7 @@ def trials(
                 ) from None
 
 
-def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> Trial:
+def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> LessonTrial:
     lesson, seed = load_lesson(task[0]), task[1]
     with tempfile.TemporaryDirectory(dir=root) as folder, trusting() if trust_code else nullcontext():
         try:
@@ -137,10 +137,10 @@ def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> Trial:
             raise UserError(str(error)) from None  # A plain UserError can be sent from a worker process.
         except Exception as error:
             message = explain_or_raise(error)
-            return Trial(lesson.name, seed, (Tick("It runs.", False, message),), 0.0)
+            return LessonTrial(lesson.name, seed, (Tick("It runs.", False, message),), 0.0)
 
 
-def _become_helper(folder: str, needs_gpu: bool) -> None:
+def _start_worker(folder: str, needs_gpu: bool) -> None:
     def leave_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
@@ -148,7 +148,7 @@ def _become_helper(folder: str, needs_gpu: bool) -> None:
             os._exit(1)
 
     os.environ["OMP_NUM_THREADS"] = "1"
-    if not needs_gpu:  # there is a worker for each core, and a CUDA context for each would fill the GPU
+    if not needs_gpu:  # A CUDA context for every worker would fill the GPU.
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)

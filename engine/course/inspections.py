@@ -1,4 +1,4 @@
-"""The measures that need a run's model, and not only its logs. Each is of its last step, unless it says."""
+"""The measures that need a run's model, and not only its logs. Those named `first_` are taken at step 0."""
 
 from statistics import fmean
 
@@ -23,7 +23,7 @@ LONGEST_REPEAT = 12  # tokens
 
 
 def test_loss(run: RunFolder) -> float | None:
-    """Like any look at the test split, this is recorded in the run."""
+    """Score the test split. The run records this, as it does every use of that split."""
     known = {entry["step"]: entry["metrics"] for entry in entries_in(run.test_scores_file)}
     metrics: dict[str, float] = known.get(run.status().step) or finish(LoadedRun(run).score("test")).metrics
     return metrics.get("loss")
@@ -48,7 +48,7 @@ def first_deepest_spread(run: RunFolder) -> float | None:
 
 
 def vowel_distance(run: RunFolder) -> float | None:
-    """The mean distance between two vowels' embeddings, as a share of that from a vowel to another letter."""
+    """Return the mean distance between vowel embeddings, relative to that from vowels to other letters."""
     loaded = LoadedRun(run)
     labels = list(map(loaded.tokenizer.label, range(len(loaded.tokenizer))))
     vowels = [token for token, label in enumerate(labels) if label in set(VOWELS)]
@@ -70,7 +70,7 @@ def loss_without_induction(run: RunFolder) -> float | None:
 
 
 def _induction_scores(task: Task) -> dict[Part, float]:
-    """In a repeat of random tokens: how much each head attends to what followed this token the first time."""
+    """Repeat random tokens, and measure each head's attention to what followed the token the first time."""
     model, first = task.model, task.tokenizer.start + 1
     length = min(LONGEST_REPEAT, (model.context - 1) // 2, len(task.tokenizer) - first)
     if model.stack() is None or length < 2:

@@ -1,7 +1,8 @@
-"""Ticking a lesson's claims, and its goal, against what really happened."""
+"""Run a lesson's experiment, and check its claims and its goal against the results."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -17,11 +18,11 @@ from engine.course.measures import (
     Term,
     Value,
 )
-from engine.course.results import Chart, Evidence, Line, Points, Result, Tick
+from engine.course.results import Chart, Evidence, Line, Outcome, Points, Result, Tick
 from engine.events import LrCurve, OverfitReport, SweepReport, Working
 from engine.job import Job
 from engine.runs.continuing import is_incidental
-from engine.runs.folder import RunFolder
+from engine.runs.folder import RunFolder, reserve_folder
 from engine.runs.history import RunHistory
 from engine.sweeps.compare import BITS, fit_power_law, points_of
 from engine.sweeps.identity import settled_on_opening
@@ -29,40 +30,57 @@ from engine.text import significant
 
 MOST_POINTS = 120
 Measure = Callable[[Term], Value | None]
-FREE = ("seed", "model.version")  # a claim is about any seed, and an exercise about any right answer
+FREE = ("seed", "model.version")  # A learner may change these and still be doing the same experiment.
+
+
+def carry_out(lesson: Lesson, config: Config, root: Path) -> Job[Outcome]:
+    """Run a lesson's experiment, with any runs under `root`. Only this function needs torch."""
+    from engine.experiment.opening import open_session
+    from engine.probes.lr_finder import find_lr
+    from engine.probes.overfit import check_overfit
+    from engine.sweeps.run import sweep
+
+    if lesson.kind == "comparison":
+        return (yield from sweep(config, lesson.name, lesson.variants, lesson.seeds, root))
+    if lesson.kind == "lr":
+        return (yield from find_lr(config))
+    if lesson.kind == "overfit":
+        return (yield from check_overfit(config))
+    run = RunFolder.create(config, reserve_folder(lesson.name, root))
+    with closing((yield from open_session(run))) as session:
+        yield from session.train()
+    return run.path
 
 
 def charts_of(lesson: Lesson, evidence: Evidence) -> Iterator[Chart]:
     outcome = evidence.outcome
     if isinstance(outcome, Path):
-        yield from _of_a_run(RunHistory(RunFolder(outcome)))
+        yield from _run_charts(RunHistory(RunFolder(outcome)))
     elif isinstance(outcome, SweepReport):
         yield _scaling(outcome) if lesson.view == "scaling" else _overlay(outcome)
     elif isinstance(outcome, LrCurve):
-        line = Line("loss", _kept(zip(outcome.rates, outcome.losses, strict=True)))
+        line = Line("loss", _thinned(zip(outcome.rates, outcome.losses, strict=True)))
         yield Chart("learning rate", "loss", (line,), log_x=True)
     else:
-        yield Chart(
-            "step", "loss", (Line("loss", _kept(enumerate(outcome.losses, 1))),), (("floor", outcome.floor),)
-        )
+        line = Line("loss", _thinned(enumerate(outcome.losses, 1)))
+        yield Chart("step", "loss", (line,), (("floor", outcome.floor),))
 
 
-def _of_a_run(history: RunHistory) -> Iterator[Chart]:
+def _run_charts(history: RunHistory) -> Iterator[Chart]:
     metric = history.status.headline.metric
-    lines = [Line("validation", _kept(history.scores()))]
+    lines = [Line("validation", _thinned(history.scores()))]
     if metric in history.columns:
         curve = history.curve(metric, MOST_POINTS)
-        lines.insert(0, Line("train", _kept(zip(curve.steps, curve.mean, strict=True))))
+        lines.insert(0, Line("train", _thinned(zip(curve.steps, curve.mean, strict=True))))
     yield Chart("step", metric, tuple(lines), tuple(history.levels.items()))
     if metric != "accuracy" and history.scores("val_accuracy"):
         splits = {"train": "train_accuracy", "validation": "val_accuracy"}
-        yield Chart(
-            "step", "accuracy", tuple(Line(name, _kept(history.scores(key))) for name, key in splits.items())
-        )
+        lines = [Line(name, _thinned(history.scores(key))) for name, key in splits.items()]
+        yield Chart("step", "accuracy", tuple(lines))
 
 
 def _overlay(report: SweepReport) -> Chart:
-    """Each variant's first seed."""
+    """Chart the validation curve of each variant's first seed."""
     in_bits = any(row.ranked_by == BITS for row in report.rows)
     metric = next((row.headline for row in report.rows if row.finished), "loss")
     histories = {row.label: RunHistory(RunFolder(row.run_dirs[0])) for row in report.rows if row.run_dirs}
@@ -72,22 +90,22 @@ def _overlay(report: SweepReport) -> Chart:
         if history.status.headline.metric != metric:
             continue
         scores = history.scores_beside_others(last, BITS if in_bits else None)
-        lines.append(Line(label, _kept(scores)))
+        lines.append(Line(label, _thinned(scores)))
         levels = history.levels
     if in_bits:
-        return Chart("step", "validation, bits a character", tuple(lines))
+        return Chart("step", "validation bits per character", tuple(lines))
     return Chart("step", f"validation {metric}", tuple(lines), tuple(levels.items()))
 
 
 def _scaling(report: SweepReport) -> Chart:
     points = points_of(report.rows)
-    lines = [Line("measured", _kept(points), is_joined=False)]
+    lines = [Line("measured", _thinned(points), is_joined=False)]
     if law := fit_power_law(points):
-        lines.append(Line(str(law), _kept((size, law.loss(size)) for size, _ in points)))
+        lines.append(Line(str(law), _thinned((size, law.loss(size)) for size, _ in points)))
     return Chart("parameters, N", "validation loss", tuple(lines), log_x=True, log_y=True)
 
 
-def _kept(points: Iterable[tuple[float, float]]) -> Points:
+def _thinned(points: Iterable[tuple[float, float]]) -> Points:
     finite = [(significant(x, 6), significant(y, 4)) for x, y in points if math.isfinite(y)]
     return tuple(dict.fromkeys([*finite[:: len(finite) // MOST_POINTS + 1], *finite[-1:]]))
 
@@ -96,7 +114,7 @@ def judge_lesson(lesson: Lesson, evidence: Evidence) -> Job[Result]:
     outcome, changed = evidence.outcome, changed_settings(lesson.config(), evidence.config)
     measure = cache(lambda term: _measure(term, evidence))
     claims: list[Tick] | None = None
-    if _is_the_lessons(lesson, evidence):
+    if _is_the_lessons_experiment(lesson, evidence):
         claims = []
         for claim in lesson.claims:
             yield Working("checking the claims")
@@ -119,7 +137,7 @@ def judge_lesson(lesson: Lesson, evidence: Evidence) -> Job[Result]:
     )
 
 
-def _is_the_lessons(lesson: Lesson, evidence: Evidence) -> bool:
+def _is_the_lessons_experiment(lesson: Lesson, evidence: Evidence) -> bool:
     outcome = evidence.outcome
     if isinstance(outcome, SweepReport):
         return tuple((row.label, row.settings) for row in outcome.rows) == lesson.variants
@@ -127,16 +145,19 @@ def _is_the_lessons(lesson: Lesson, evidence: Evidence) -> bool:
 
 
 def changed_settings(own: Config, used: Config) -> dict[str, str]:
-    """By key, with no more of a path than its file's name."""
+    """Return the settings that differ from the lesson's own. A path is shown as just its file name."""
     values = own.differences(used) | {key: v for change in used.changes for key, v in change.values.items()}
     ignored = {*FREE, *settled_on_opening(own)}
     return {
-        key: Path(value).name
-        if isinstance(value, str) and Path(value).is_absolute()
-        else show(value) or "unset"
+        key: _shown(value)
         for key, value in values.items()
         if key not in ignored and used.uses(key) and (key.startswith("data.") or not is_incidental(key, own))
     }
+
+
+def _shown(value: object) -> str:
+    is_path = isinstance(value, str) and Path(value).is_absolute()
+    return Path(str(value)).name if is_path else show(value) or "unset"
 
 
 def _tick(lesson: Lesson, claim: Claim, measure: Measure) -> Tick:
@@ -147,7 +168,7 @@ def _tick(lesson: Lesson, claim: Claim, measure: Measure) -> Tick:
 
 
 def _measure(term: Term, evidence: Evidence) -> Value | None:
-    """Of several seeds: their mean, or the word that they all agree on."""
+    """Take one measure. Over several seeds, return their mean, or the word that they all agree on."""
     outcome = evidence.outcome
     if isinstance(outcome, LrCurve):
         return OF_THE_LR_FINDER[term.measure](outcome)
@@ -163,20 +184,21 @@ def _measure(term: Term, evidence: Evidence) -> Value | None:
     if not values or None in values:
         return None
     numbers = [value for value in values if isinstance(value, int | float)]
-    return fmean(numbers) if numbers else values[0] if len(set(values)) == 1 else "mixed"
+    if numbers:
+        return fmean(numbers)
+    return values[0] if len(set(values)) == 1 else "mixed"
 
 
 def _figures(values: dict[Term, Value | None]) -> str:
-    """val_loss 2.45 (counts), 2.06 (MLP); bigram 2.45"""
+    """Format the measures, as in "val_loss 2.45 (counts), 2.06 (MLP); bigram 2.45"."""
     by_measure: dict[str, list[str]] = {}
     for term, value in values.items():
-        by_measure.setdefault(term.measure, []).append(
-            _spelled(value) + f" ({term.variant})" * bool(term.variant)
-        )
+        variant = f" ({term.variant})" if term.variant else ""
+        by_measure.setdefault(term.measure, []).append(_formatted(value) + variant)
     return "; ".join(f"{measure} {', '.join(figures)}" for measure, figures in by_measure.items())
 
 
-def _spelled(value: Value | None) -> str:
+def _formatted(value: Value | None) -> str:
     if value is None or isinstance(value, str):
         return value or "unknown"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.4g}" if abs(value) >= 1 else f"{value:.3g}"

@@ -1,4 +1,4 @@
-"""Lessons: a preset file with a [lesson] table that says what to ask, and what will happen."""
+"""Read lessons. A lesson is a preset file whose [lesson] table asks a question and claims what will happen."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -24,7 +24,7 @@ from presets import LESSONS, lesson_files
 
 Pane = Literal["train", "lr", "overfit", "inside", "trace", "sample", "compare", "data", "results"]
 View = Literal["", "scaling"] | InsideView
-Kind = Literal["run", "comparison", "lr", "overfit"]  # of experiment
+Kind = Literal["run", "comparison", "lr", "overfit"]  # the kind of experiment
 BUILT_IN = "nplm-tui"  # the name of our own course
 MEASURES: dict[Kind, Collection[str]] = {
     "run": OF_A_RUN,
@@ -45,7 +45,7 @@ class Goal(Claim):
 
 class Prediction(Section):
     question: str
-    choices: list[str] = Field(default_factory=list)  # without any, the learner types
+    choices: list[str] = Field(default_factory=list)  # If there are none, the learner types an answer.
     right: str | None = None
 
 
@@ -86,14 +86,14 @@ class Lesson:
     look_for: str
     pane: Pane
     view: View
-    example: str  # for Trace
+    example: str  # the text that the Trace pane opens with
     pace: float | None
     variants: Variants
     seeds: int
     checkpoint: Choice
     claims: tuple[Claim, ...]
-    predict: Prediction | None  # before it runs
-    ask: str  # for a written answer, after
+    predict: Prediction | None  # asked before the experiment runs
+    ask: str  # a question to answer in writing afterwards
     goal: Goal | None
     exercise: Exercise | None
 
@@ -111,7 +111,7 @@ class Lesson:
         return load_config(str(self.path))
 
     def formula(self, claim: Claim) -> Formula:
-        """A goal is always about a single run."""
+        """Parse a claim's check, and refuse unknown measures. A goal is always about a single run."""
         kind = "run" if isinstance(claim, Goal) else self.kind
         labels = [label for label, _ in self.variants] if kind == "comparison" else []
         formula, known = Formula(claim.check, labels), MEASURES[kind]
@@ -120,9 +120,8 @@ class Lesson:
                 hint = near_miss(term.measure, list(known)) or f" Here there are {listed(known)}."
                 raise UserError(f"There is no measure {term.measure}.{hint}")
             if len(labels) > 1 and (term.variant is None) != (term.measure in OF_A_COMPARISON):
-                form = (
-                    term.measure if term.variant else f"{term.measure}[1], or {term.measure}[{labels[0]!r}]"
-                )
+                indexed = f"{term.measure}[1], or {term.measure}[{labels[0]!r}]"
+                form = term.measure if term.variant else indexed
                 raise UserError(f"In a comparison, write {form}.")
         return formula
 
@@ -139,16 +138,15 @@ def load_lesson(path: Path) -> Lesson:
         lesson = _lesson(path, _Table.model_validate(tables["lesson"]))
         _require_sound(lesson)
     except ValidationError as error:
-        raise UserError(
-            "\n".join(dict.fromkeys(f"{path}: {_sentence(each)}" for each in error.errors()))
-        ) from None
+        problems = dict.fromkeys(f"{path}: {_sentence(each)}" for each in error.errors())
+        raise UserError("\n".join(problems)) from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     return lesson
 
 
 def load_lessons(folder: Path = LESSONS) -> list[Lesson]:
-    """Other TOML files, such as shared presets, are passed over."""
+    """Load a folder's lessons, skipping other TOML files such as shared presets."""
     lessons = [load_lesson(path) for path in lesson_files(folder) if is_lesson(path)]
     if not lessons:
         raise UserError(f"{folder} is no run, and holds neither runs nor a TOML file with a [lesson] table.")
@@ -156,13 +154,13 @@ def load_lessons(folder: Path = LESSONS) -> list[Lesson]:
 
 
 def _as_a_course(lessons: Sequence[Lesson]) -> list[Lesson]:
-    """A chapter goes on until the next is named. Progress is kept by name, so no two may share one."""
-    names, chapter, course = Counter(lesson.name for lesson in lessons), "", []
+    """Carry each chapter on to the lessons after it, and give lessons that share a name unique names."""
+    names = Counter(lesson.name for lesson in lessons)
+    chapter, course = "", []
     for lesson in lessons:
         chapter = lesson.chapter or chapter
-        course.append(
-            replace(lesson, chapter=chapter, name=lesson.path.stem if names[lesson.name] > 1 else lesson.name)
-        )
+        name = lesson.path.stem if names[lesson.name] > 1 else lesson.name
+        course.append(replace(lesson, chapter=chapter, name=name))
     return course
 
 
@@ -205,7 +203,7 @@ def _sentence(problem: ErrorDetails) -> str:
     if problem["type"] == "extra_forbidden":
         known = [name for table in (_Table, _Variant, Goal, Prediction) for name in table.model_fields]
         if len(place) > 1 and place[-1] in _Table.model_fields:
-            return f"{key} belongs to [lesson]. Put it above the tables that follow that."
+            return f"{key} belongs to [lesson]. Move it above the first sub-table."
         return f"{key} is not part of a lesson.{near_miss(place[-1], known)}"
     if problem["type"] == "missing":
         return f"{key} is missing."

@@ -1,4 +1,4 @@
-"""What a claim can be about. docs/teaching.md lists these."""
+"""The measures that a lesson's claims can use, and the formulas that compare them. See docs/teaching.md."""
 
 import ast
 import operator
@@ -46,21 +46,21 @@ INSPECTIONS = (
     *("test_loss", "copies", "saturated", "first_saturated", "first_deepest_spread", "vowel_distance"),
     *("induction", "loss_without_induction"),
 )
-MEMORISED, NOT_UNDERSTOOD = 0.95, 0.3  # accuracies
-SUDDEN = 0.15  # of a run's steps
+MEMORISED, NOT_GENERALISED = 0.95, 0.3  # train accuracy above the first, with validation below the second
+SUDDEN = 0.15  # the length of the short stretch in `_sudden_share`, as a share of the steps
 
 
 @dataclass(frozen=True)
 class Term:
-    """A measure, and in a comparison the variant that it is taken of."""
+    """A measure in a formula. In a comparison, it also names the variant to measure."""
 
     measure: str
     variant: str | None = None
 
 
 class Formula:
+    """A claim's check, such as `val_loss[2] < val_loss["small"]`. It is parsed, and never run as code."""
     def __init__(self, text: str, labels: Sequence[str]) -> None:
-        """A variant is named by its label, or by its number from 1."""
         self._labels = labels
         if len(text) > MOST_CHARACTERS:
             raise UserError(f"It has over {MOST_CHARACTERS} characters. Make it several claims.")
@@ -73,7 +73,7 @@ class Formula:
             raise UserError("It must compare a measure with something, as in val_loss < 2.2.")
 
     def holds(self, values: Mapping[Term, Value]) -> bool:
-        """Not if it comes to a division by zero, or to a word that is compared with a number."""
+        """Evaluate the formula. It is false if it divides by zero, or orders a word against a number."""
         try:
             return bool(self._value(self._tree, values))
         except (ArithmeticError, TypeError):
@@ -95,12 +95,9 @@ class Formula:
             case ast.Subscript(ast.Name(name), ast.Constant(str(label))) if label in self._labels:
                 return Term(name, label)
             case ast.Subscript(ast.Name(), ast.Constant(named)):
-                known = (
-                    f" There are {listed(map(repr, self._labels))}." if self._labels else " There are none."
-                )
-                raise UserError(
-                    f"There is no variant {named!r}.{near_miss(str(named), self._labels) or known}"
-                )
+                known = listed(map(repr, self._labels)) if self._labels else "none"
+                hint = near_miss(str(named), self._labels) or f" There are {known}."
+                raise UserError(f"There is no variant {named!r}.{hint}")
         return None
 
     def _value(self, node: ast.expr, values: Mapping[Term, Value]) -> Any:
@@ -135,15 +132,13 @@ def _parts(node: ast.expr) -> Sequence[ast.expr]:
 
 
 def _is_statement(node: ast.expr) -> bool:
-    return (
-        all(map(_is_statement, node.values))
-        if isinstance(node, ast.BoolOp)
-        else isinstance(node, ast.Compare)
-    )
+    if isinstance(node, ast.BoolOp):
+        return all(map(_is_statement, node.values))
+    return isinstance(node, ast.Compare)
 
 
 def _final(name: str) -> Callable[[RunHistory], float | None]:
-    """A run that diverged has only the scores of an earlier step, which would flatter it."""
+    """Only a finished run has final scores. A diverged run's are from before it diverged."""
     return lambda history: history.status.metrics.get(name) if history.status.status == "finished" else None
 
 
@@ -152,7 +147,7 @@ def _step_noise(history: RunHistory) -> float:
 
 
 def _sudden_share(history: RunHistory) -> float | None:
-    """After the first scores, in which any model learns how common each token is."""
+    """Return the largest share of the loss's fall that came in one short stretch, after the first 10%."""
     scores = [score for score in history.scores("val_loss") if score[0] >= history.step / 10]
     if len(scores) < 3:
         return None
@@ -166,14 +161,14 @@ def _memorised_steps(history: RunHistory) -> float:
     steps = [
         step
         for step, metrics in scores
-        if metrics.get("train_accuracy", 0) > MEMORISED and metrics["val_accuracy"] < NOT_UNDERSTOOD
+        if metrics.get("train_accuracy", 0) > MEMORISED and metrics["val_accuracy"] < NOT_GENERALISED
     ]
     return max(steps, default=0) - min(steps, default=0)
 
 
 def _of_the_model(name: str) -> Callable[[RunHistory], float | None]:
     def measure(history: RunHistory) -> float | None:
-        from engine.course import inspections  # only now, since it needs torch
+        from engine.course import inspections  # This is imported late, since it needs torch.
 
         figure: float | None = getattr(inspections, name)(history.run)
         return figure

@@ -1,4 +1,4 @@
-"""How far a learner has come in a course. It outlives the runs."""
+"""A learner's progress through a course. It is stored apart from the runs, so they can be deleted."""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,16 +21,16 @@ BUILT_IN_FILE = Path(BUILT_IN + SUFFIX)
 
 
 class Record(BaseModel):
-    """Of one lesson."""
+    """What a learner has done in one lesson."""
 
-    model_config = ConfigDict(extra="allow", defer_build=True)  # what a later release adds is kept
+    model_config = ConfigDict(extra="allow", defer_build=True)  # Keep a later release's fields.
 
     file: str = ""  # the name of the lesson's file, when it was last open
     prediction: str | None = None  # empty, if the learner passed
     answer: str = ""
     result: Result | None = None
-    attempt: Result | None = None  # at the goal: the one that met it, or else the last
-    run: str = ""  # the folder of its latest run, to go on with
+    attempt: Result | None = None  # the attempt that met the goal, or else the last one
+    run: str = ""  # the folder of the latest run, for resuming it
     winning_run: str = ""  # the folder of the run that met the goal
     draft: str = ""  # an exercise's code, right or not
 
@@ -39,7 +39,7 @@ class Record(BaseModel):
         return bool(self.attempt and self.attempt.goal and self.attempt.goal.holds)
 
     def take(self, result: Result, run: str) -> None:
-        """Playing on with other settings costs nothing that was earned."""
+        """Keep a new result, unless it would replace a better one that the learner has already earned."""
         kept = self.result
         is_worse = kept and ((result.changes and not kept.changes) or (kept.code and not result.code))
         if result.claims is not None and not is_worse:
@@ -57,7 +57,7 @@ class Record(BaseModel):
         return [step for step, is_left in steps.items() if is_left]
 
     def state(self, lesson: Lesson) -> str:
-        """For the map."""
+        """Return the lesson's status, as the course map shows it."""
         if not (to_do := self.to_do(lesson)):
             return "done"
         return f"{' and '.join(to_do)} left" if self.is_begun else ""
@@ -71,28 +71,29 @@ class Progress(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
 
     course_folder: str = ""  # empty for the built-in course
-    course_digest: str = ""  # of its lessons' files, by which it is recognised after a move
+    course_digest: str = ""  # This hash of the lesson files identifies the course after a move.
     learner: str = ""
     place: str = ""  # the lesson that was open last
     lessons: dict[str, Record] = {}
 
     def of(self, lesson: Lesson) -> Record:
-        """Found by its file, since a lesson's name changes when another of that name joins the course.
+        """Return a lesson's record, creating it if need be.
 
-        A lesson that has been renumbered is found by its name.
+        The file name is tried first, because a lesson's name changes when another of that name joins the
+        course. A lesson whose file has been renumbered is found by its name.
         """
         for record in self.lessons.values():
             if record.file == lesson.path.name:
                 return record
         record = self.lessons.setdefault(lesson.name, Record())
-        if record.file and (lesson.path.parent / record.file).exists():  # so it is the other lesson's
+        if record.file and (lesson.path.parent / record.file).exists():  # Another lesson has this name.
             record = self.lessons.setdefault(lesson.path.name, Record())
         record.file = lesson.path.name
         return record
 
 
 class ProgressFile:
-    """Folders such as week1/lessons and week2/lessons share a name, so each file says whose it is."""
+    """The file that stores a course's progress. It names its course, since two folders may share a name."""
 
     def __init__(self, course_folder: Path | str) -> None:
         self._folder = folder = Path(course_folder).resolve()
@@ -104,7 +105,7 @@ class ProgressFile:
 
     @property
     def path(self) -> Path:
-        """The course's own file, or else the first free name."""
+        """The course's existing file, or else the first free name."""
         if self._is_built_in:
             return BUILT_IN_FILE
         files = {path: _read(path) for path in self._files_of_this_name()}
@@ -119,7 +120,7 @@ class ProgressFile:
 
     @contextmanager
     def changing(self) -> Iterator[Progress]:
-        """Read anew under a lock, since a second playground may have the same course open."""
+        """Read the progress, and save it after the block. The lock guards against a second playground."""
         with FileLock(f".{self._name}{SUFFIX}.lock", timeout=5):
             progress = self.read()
             yield progress
@@ -137,14 +138,14 @@ class ProgressFile:
         return hashlib.sha256(b"".join(path.read_bytes() for path in lesson_files(self._folder))).hexdigest()
 
     def _was_moved_from(self, progress: Progress) -> bool:
-        """Whether it is about these very lessons, in a folder that is gone."""
+        """Return whether the progress is for these same lessons, in a folder that no longer exists."""
         return not Path(progress.course_folder).exists() and progress.course_digest == self._digest()
 
     def _from_release_0_2(self) -> Progress:
-        """That release kept one file for all folders of a name, and did not record which they were.
+        """Read progress from release 0.2.0, which kept one file for all folders of the same name.
 
-        The file is never changed. A course starts from a copy of it, unless the claims that it has ticked
-        under the names of the course's lessons are all another course's.
+        That file is never changed. A course starts from a copy of it, unless none of the claims that it
+        records for the course's lessons belongs to this course.
         """
         path = Path(self._name + SUFFIX)
         if not path.exists() or (shared := _read(path)).course_folder:

@@ -1,4 +1,4 @@
-"""What came of a lesson. These are kept in a learner's progress, so a hand-in needs no run folder."""
+"""The results of a lesson. They are stored in the learner's progress, so a hand-in needs no run folder."""
 
 from pathlib import Path
 
@@ -6,20 +6,21 @@ from engine.config import Config
 from engine.events import Event, LrCurve, Message, OverfitReport, SweepReport
 
 Points = tuple[tuple[float, float], ...]
-Outcome = Path | SweepReport | LrCurve | OverfitReport  # the first is a run
+Outcome = Path | SweepReport | LrCurve | OverfitReport  # A Path is a run's folder.
 
 
 class Evidence(Message):
     """An experiment that has ended."""
 
-    config: Config  # as it was asked for
+    config: Config  # the settings that it was started with
     outcome: Outcome
 
 
 class Tick(Message):
+    """The outcome of checking one claim or goal."""
     text: str
     holds: bool
-    figures: str  # that it was decided by
+    figures: str  # the measured values that decided it
 
 
 class Line(Message):
@@ -38,8 +39,8 @@ class Chart(Message):
 
 
 class Result(Event):
-    claims: tuple[Tick, ...] | None  # None: it was not the experiment that they are about
+    claims: tuple[Tick, ...] | None  # None if this was not the lesson's experiment
     goal: Tick | None
-    changes: tuple[str, ...]  # the settings that are not the lesson's
+    changes: tuple[str, ...]  # the settings that differ from the lesson's
     charts: tuple[Chart, ...]
-    code: str = ""  # an exercise's, if it was found right
+    code: str = ""  # the learner's answer to an exercise, if it was right

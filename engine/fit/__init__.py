@@ -1,1 +1,1 @@
-"""From a file to a trained model: what the file is, which models to try, and their race."""
+"""The `fit` command: train several candidate models on a file within a time limit, and keep the best."""

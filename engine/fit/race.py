@@ -1,4 +1,4 @@
-"""A fit from start to end: counting first, then networks, each an ordinary run, until the time is up."""
+"""Run a fit: train an n-gram model and then networks, each as an ordinary run, until the time is up."""
 
 import math
 import shutil
@@ -13,28 +13,31 @@ from engine.data.sources import DataChangedError
 from engine.errors import UserError, explain_or_raise, is_machine_fault
 from engine.events import Candidate, FitReport, Unsaved, Working
 from engine.experiment.opening import measure
-from engine.fit.plan import Entry, Values, entries, survey
-from engine.fit.record import Record, adopt_best, announce, conclude
-from engine.fit.trial import best_counting, run_heat
+from engine.fit.plan import Entry, entries, survey_data
+from engine.fit.record import Record, adopt_best, set_status, conclude
+from engine.fit.survey import Values
+from engine.fit.trial import best_ngram, train_candidate
 from engine.job import Job
 from engine.runs.folder import RunFolder, StopRequestedError, folder_name
 from engine.runs.lock import RunLock
 from engine.runs.same_data import require_data
 from engine.text import significant
 
-COUNTED_TOKENS = 25_000  # for each second of the fit; more would leave the networks too little time
-MOST_COUNTED = 20_000_000
-SCORING_COST = 0.8  # of scoring validation and as much of train, as a share of training on validation
-SPARE_SECONDS = 1.0  # to start a candidate, and to save it
-ENOUGH_OF_ITS_EPOCHS, FEWEST_STEPS, SCORES = 0.7, 10, 10
+# The n-gram candidate is skipped if the data has more tokens than these: per second allowed, and in all.
+COUNTED_TOKENS, MOST_COUNTED = 25_000, 20_000_000
+SCORING_COST = 0.8  # The final scoring takes this share of the time of training on the validation split.
+SPARE_SECONDS = 1.0  # for starting and saving a candidate
+ENOUGH_OF_ITS_EPOCHS = 0.7  # An optional candidate needs time for this share of its epochs.
+FEWEST_STEPS = 10
+SCORES = 10  # validation scores per candidate
 REPORT_SECONDS = 0.2
 
 
 def fit(run_lock: RunLock, started: float | None = None) -> Job[FitReport]:
-    """Runs or continues the fit in the claimed folder. Dropped early, it leaves the best so far there."""
-    race = Race(run_lock, time.monotonic() if started is None else started)
+    """Start or continue the fit in the locked folder. If it is stopped, the folder keeps the best run so far."""
+    search = Search(run_lock, time.monotonic() if started is None else started)
     try:
-        with closing(race.run()) as running:
+        with closing(search.run()) as running:
             for event in running:
                 run_lock.follow()
                 if run_lock.run.stop_file.exists():
@@ -43,27 +46,27 @@ def fit(run_lock: RunLock, started: float | None = None) -> Job[FitReport]:
     except BaseException as error:
         is_refusal = isinstance(error, UserError) and not isinstance(error, StopRequestedError)
         if is_machine_fault(error):
-            # The record stays as it was last saved, so the time that the fault wasted is given back.
+            # The record is not saved, so the time lost to the fault does not count against the limit.
             with suppress(OSError):
-                announce(run_lock.run, "stopped")
-        elif is_refusal and not race.record.candidates:
+                set_status(run_lock.run, "stopped")
+        elif is_refusal and not search.record.candidates:
             _discard(run_lock)
         else:
-            race.save()
-            announce(run_lock.run, "stopped")
+            search.save()
+            set_status(run_lock.run, "stopped")
         raise
-    conclude(run_lock.run, race.record)
-    return race.record.report(run_lock.run)
+    conclude(run_lock.run, search.record)
+    return search.record.report(run_lock.run)
 
 
 def _discard(run_lock: RunLock) -> None:
-    """Its data was refused, so there is nothing to go on with."""
+    """Delete a fit whose data was refused, since it has nothing to resume."""
     run_lock.run.unfinished_fit_file.unlink()
     run_lock.release()
     run_lock.run.discard()
 
 
-class Race:
+class Search:
     def __init__(self, run_lock: RunLock, started: float) -> None:
         self.folder, self.record = run_lock.run, Record.read(run_lock.run)
         self._started, self._reported = started - self.record.spent, 0.0
@@ -78,11 +81,11 @@ class Race:
 
     def run(self) -> Job[None]:
         record = self.record
-        announce(self.folder, "training")
+        set_status(self.folder, "training")
         yield from self._report()
         if record.candidates:
             require_data(record.config(), self.folder)
-        self._data = data = yield from survey(record)
+        self._data = data = yield from survey_data(record)
         if record.candidates and record.data_digest != data.data.digest:
             raise DataChangedError(
                 f"{data.config.data.source} has changed since this fit started. Fit it anew."
@@ -91,8 +94,8 @@ class Race:
         yield Unsaved(True)
         for unfinished in [each for each in record.candidates if each.status == "training"]:
             yield from self._train(unfinished)
-        for tokens in self._worth_counting():
-            yield from self._count(tokens)
+        for tokens in self._ngram_tokenizers():
+            yield from self._train_ngram(tokens)
         for entry in entries(data, record, lambda: self.seconds_left):
             if not self._has(entry.role):
                 yield from self._try(entry)
@@ -103,23 +106,23 @@ class Race:
     def _has(self, role: str) -> bool:
         return any(each.role == role for each in self.record.candidates)
 
-    def _worth_counting(self) -> Iterator[Values]:
+    def _ngram_tokenizers(self) -> Iterator[Values]:
         data, record = self._data, self.record
         most = min(MOST_COUNTED, COUNTED_TOKENS * max(record.seconds, 60))
-        for tokens in data.tokenizers if data.kind in ("lines", "text") else ():
+        for tokens in data.tokenizers if data.tries_ngram else ():
             is_late = record.best is not None and self.seconds_left < record.seconds / 2
             is_done = self._has(f"counts of {tokens['data.tokenizer']}")
-            if not (is_late or is_done) and data.length(tokens) <= most:
+            if not (is_late or is_done) and data.train_tokens(tokens) <= most:
                 yield tokens
 
-    def _count(self, tokens: Values) -> Job[None]:
-        best = yield from best_counting(self._data.dataset(tokens))
+    def _train_ngram(self, tokens: Values) -> Job[None]:
+        best = yield from best_ngram(self._data.dataset(tokens))
         table = {"model.type": "ngram", "model.order": best.order, "model.discount": best.discount}
         settings = self._data.limits | tokens | table
-        yield from self._train(self._enter(f"counts of {tokens['data.tokenizer']}", settings))
+        yield from self._train(self._add_candidate(f"counts of {tokens['data.tokenizer']}", settings))
 
     def _try(self, entry: Entry) -> Job[None]:
-        """For its epochs, or for as many steps as its time allows."""
+        """Train an entry for its epochs, or for as many steps as the time allows."""
         if self.record.best and self.seconds_left < 2 * SPARE_SECONDS:
             return
         config = self.record.config(entry.settings | {"train.epochs": entry.epochs})
@@ -136,26 +139,27 @@ class Race:
         steps = max(FEWEST_STEPS, int(significant(steps, 2)))
         settings = entry.settings | {"train.steps": steps, "train.eval_every": math.ceil(steps / SCORES)}
         if all(settings != each.settings for each in self.record.candidates):
-            yield from self._train(self._enter(entry.role, settings), estimate.seconds_per_step)
+            yield from self._train(self._add_candidate(entry.role, settings), estimate.seconds_per_step)
 
     def _time_for_steps(self, config: Config, seconds_per_step: float) -> float:
-        """What is left, less the time to score it at its end."""
+        """Return the seconds left for training, after setting aside the time for the final scoring."""
         data, tokens = self._data, {key: config.get(key) for key in ABOUT_TOKENS}
-        epoch = seconds_per_step * data.examples(tokens, config.model.block_size) / config.train.batch_size
+        examples = data.examples_per_epoch(tokens, config.model.block_size)
+        epoch = seconds_per_step * examples / config.train.batch_size
         scoring = SCORING_COST * epoch * data.val_characters / data.characters
         return self.seconds_left - SPARE_SECONDS - scoring
 
-    def _enter(self, role: str, settings: Values) -> Candidate:
+    def _add_candidate(self, role: str, settings: Values) -> Candidate:
         config = self.record.config(settings)
         folder = f"candidates/{len(self.record.candidates) + 1}-{folder_name(Path(config.model.type).name)}"
-        shutil.rmtree(self.folder.path / folder, ignore_errors=True)  # from a kill just here
+        shutil.rmtree(self.folder.path / folder, ignore_errors=True)  # A killed fit may have left it.
         RunFolder.create(config, self.folder.path / folder)
         self.record.candidates.append(Candidate(name_of(config), role, settings, folder))
         self.save()
         return self.record.candidates[-1]
 
     def _train(self, candidate: Candidate, seconds_per_step: float | None = None) -> Job[None]:
-        """One that diverges or is refused costs only itself. A fault of the machine stops the race."""
+        """Train a candidate, marking it as failed if it diverges or is refused. A machine fault is raised."""
         number, config = self.record.candidates.index(candidate), self.record.config(candidate.settings)
         pace = candidate.seconds / max(1, candidate.steps) if seconds_per_step is None else seconds_per_step
         deadline = time.monotonic() + self._time_for_steps(config, pace)
@@ -167,17 +171,17 @@ class Race:
             yield Working(f"{now.name}: step {now.steps:,}", self.record.spent / self.record.seconds)
 
         try:
-            candidate = yield from run_heat(self.folder, candidate, self._data.data, deadline, show)
+            candidate = yield from train_candidate(self.folder, candidate, self._data.data, deadline, show)
         except (OSError, DataChangedError):
             raise
         except Exception as error:
-            entered = candidate.name, candidate.role, candidate.settings, candidate.folder
-            candidate = Candidate(*entered, "failed", error=explain_or_raise(error))
+            identity = candidate.name, candidate.role, candidate.settings, candidate.folder
+            candidate = Candidate(*identity, "failed", error=explain_or_raise(error))
         self.record.candidates[number] = candidate
         self.save()
         if candidate == self.record.best:
             adopt_best(self.folder, self.record)
-            announce(self.folder, "training")
+            set_status(self.folder, "training")
         yield from self._report()
 
     def _report(self) -> Job[None]:
@@ -188,10 +192,11 @@ class Race:
 
 def name_of(config: Config) -> str:
     model, data = config.model, config.data
-    tokens = {"char": "", "word": ", of words", "bpe": f", {data.vocab_size:,} pieces"}[data.tokenizer]
+    tokens = {"char": "", "word": ", of words", "bpe": f", {data.vocab_size:,} tokens"}[data.tokenizer]
     if config.uses("model.order"):
         return f"counts, order {config.get('model.order')}{tokens}"
     width = model.embedding_dim if config.uses("model.heads") else model.resolved().hidden_size
     size = f" {config.get('model.layers')}x{width}" if config.uses("model.layers") else ""
     dropout = f", dropout {model.dropout:g}" if model.dropout else ""
-    return f"{Path(model.type).name}{size}{dropout}{' + counts' * config.is_mixture}{tokens}"
+    mixture = " + counts" if config.is_mixture else ""
+    return f"{Path(model.type).name}{size}{dropout}{mixture}{tokens}"

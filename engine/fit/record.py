@@ -1,4 +1,4 @@
-"""A fit's folder: the record of its race, its candidates, and at last the winner. Needs no torch."""
+"""A fit's folder, which holds its record, its candidates and finally the winner. This needs no torch."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,11 +15,12 @@ from engine.data.loading import load_data
 from engine.data.recognise import readings
 from engine.errors import UserError
 from engine.events import Candidate, FitReport, Reading
+from engine.fit.survey import SURVEYS, Survey
 from engine.runs.continuing import copy_run
 from engine.runs.folder import RUNS, RunFolder, find_runs, reserve_folder
 
 CHOSEN_BY_FIT = ("model.", "mixture.", "train.", "finetune.")
-# These include all that a refusal during a fit may advise, such as a smaller batch when memory is short.
+# These include every setting that an error during a fit may suggest, such as a smaller batch size.
 LEFT_TO_THE_USER = (
     "model.block_size",
     "train.batch_size",
@@ -35,8 +36,8 @@ LEFT_TO_THE_USER = (
 class Record(BaseModel):
     about: str
     given: dict[str, Any]  # settings that hold for every candidate, by dotted key
-    seconds: float
-    spent: float = 0.0
+    seconds: float  # the time limit
+    spent: float = 0.0  # seconds
     data_digest: str = ""
     candidates: list[Candidate] = []
 
@@ -60,9 +61,9 @@ class Record(BaseModel):
         write_text(run.unfinished_fit_file, self.model_dump_json(indent=2) + "\n")
 
     def config(self, settings: Mapping[str, Any] | None = None) -> Config:
-        """What the user gave outranks a candidate's own settings."""
-        labelled: dict[str, Any] = {"finetune": {}} if self.given["data.kind"] == "labelled" else {}
-        return validated(merged(merged(labelled, settings or {}), self.given))
+        """Return a candidate's config. The settings that the user gave override the candidate's own."""
+        required = SURVEYS.get(self.given["data.kind"], Survey).required_settings
+        return validated(merged(merged(required, settings or {}), self.given))
 
     @property
     def best(self) -> Candidate | None:
@@ -75,7 +76,7 @@ class Record(BaseModel):
 
 
 def score(candidate: Candidate) -> float:
-    """Bits per character, since tokenizers differ. A classifier has only its loss."""
+    """Return bits per character, which can be compared between tokenizers, or a classifier's loss."""
     known = (candidate.val_bits_per_char, candidate.val_loss)
     return next((value for value in known if value is not None), float("inf"))
 
@@ -83,7 +84,7 @@ def score(candidate: Candidate) -> float:
 def open_fit(
     given: Mapping[str, Any], minutes: float, out: Path | None, choose: Callable[[list[Reading]], Reading]
 ) -> RunFolder:
-    """A new fit, or the same one if it was stopped in `out`. `choose` is asked about an ambiguous file."""
+    """Create a fit, or reopen the same fit in `out`. `choose` decides how to read an ambiguous file."""
     if out and (run := RunFolder(out)).exists():
         earlier = Record.read(run).given if run.unfinished_fit_file.exists() else {}
         if all(earlier.get(key) == value for key, value in given.items()):
@@ -112,19 +113,19 @@ def create_fit(
     try:
         record.write(run)
     except OSError:
-        run.discard()  # without its record, it would pass for an ordinary run
+        run.discard()  # Without its record, the folder would look like an ordinary run.
         raise
     return run
 
 
 def point_fit_at(run: RunFolder, places: Mapping[str, Any]) -> None:
-    """Tells a stopped fit and its candidates where their data has moved to."""
+    """Tell a stopped fit and its candidates where their data has moved to."""
     if others := [key for key in places if key not in SOURCE_KEYS]:
         raise UserError(
             f"{run.path} is a fit that has not yet chosen its model. Resume it without {others[0]} first."
         )
     record = Record.read(run)
-    if record.candidates:  # whose settings say how much of a large file is used
+    if record.candidates:  # Their settings say how much of a large file is used.
         config = with_places(record.config(record.candidates[0].settings), places)
         if load_data(config).digest != record.data_digest:
             raise UserError(f"{config.data.source} is not the data that this fit started with.")
@@ -134,16 +135,16 @@ def point_fit_at(run: RunFolder, places: Mapping[str, Any]) -> None:
 
 
 def adopt_best(run: RunFolder, record: Record) -> None:
-    """The fit's folder becomes a copy of its best run."""
+    """Copy the best candidate's run into the fit's own folder."""
     assert record.best
     run.checkpoint_file("best").unlink(missing_ok=True)
     copy_run(RunFolder(run.path / record.best.folder), "latest", run, {})
 
 
-def announce(run: RunFolder, status: str) -> None:
+def set_status(run: RunFolder, status: str) -> None:
     run.write_status(run.status().model_copy(update={"status": status}))
 
 
 def conclude(run: RunFolder, record: Record) -> None:
-    adopt_best(run, record)  # once more, in case a kill cut the last copy short
+    adopt_best(run, record)  # Copy it again, in case the process was killed during the last copy.
     run.unfinished_fit_file.replace(run.fit_file)

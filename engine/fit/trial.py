@@ -1,4 +1,4 @@
-"""Training one candidate: to its end, to a deadline, or until validation turns."""
+"""Train one candidate of a fit, with a deadline and early stopping, and tune the n-gram candidate."""
 
 import math
 import shutil
@@ -24,34 +24,34 @@ from engine.runs.folder import RunFolder
 from engine.runs.log import entries_in
 from engine.tasks.batches import Windows
 
-TURN = 0.02  # nats above the best; validation wanders by less
-EARLIEST_TURN = 0.4  # of the run; while the rate is high, the loss jumps about
-GRACE = 0.03  # of its time, by which it may be late before it is shortened
+RISE = 0.02  # A validation loss this far above the best is more than noise, and triggers early stopping.
+EARLIEST_STOP = 0.4  # Before this share of the run, the learning rate is high and the loss is noisy.
+GRACE = 0.03  # A run may be late by this share of its time before it is shortened.
 Showing = Callable[[Candidate], Job[None]]
 DISCOUNTS = [step / 20 for step in range(6, 21)]
 HIGHEST_ORDER, MOST_TARGETS = 16, 30_000
-LEAST_GAIN = 0.003  # as a share of the loss, since each order makes the tables larger
+LEAST_GAIN = 0.003  # A higher order has larger tables, so it must lower the loss by this share.
 
 
-def run_heat(
+def train_candidate(
     fit: RunFolder, candidate: Candidate, data: Data, deadline: float, show: Showing
 ) -> Job[Candidate]:
-    """`deadline` is for its last step. `show` is given the candidate as it trains."""
+    """Train a candidate, taking its last step by `deadline`. `show` is called with its progress."""
     run = RunFolder(fit.path / candidate.folder)
     with closing((yield from open_session(run, data=data))) as session:
-        yield from _train(session, deadline, lambda: show(_as_it_stands(candidate, session)))
+        yield from _train(session, deadline, lambda: show(_updated(candidate, session)))
     if session.status.status == "diverged":
         raise UserError("It diverged.")
-    if (step := _best_step_if_turned(run)) is None:
-        return _as_it_stands(replace(candidate, status="finished"), session)
+    if (step := _early_stopping_step(run)) is None:
+        return _updated(replace(candidate, status="finished"), session)
 
-    # The run is made to end at its best step, so that its TOML repeats just that.
+    # Fork a run that ends at the best step, so that its config.toml reproduces the kept weights.
     candidate = replace(candidate, status="stopped early", folder=f"{candidate.folder}-best")
-    shutil.rmtree(fit.path / candidate.folder, ignore_errors=True)  # from before a stop
+    shutil.rmtree(fit.path / candidate.folder, ignore_errors=True)  # A stopped fit may have left it.
     best = fork(run, "best", fit.path / candidate.folder, values={"train.steps": step})
     with closing((yield from open_session(best))) as session:
         yield from within(math.inf, session.train(), Working("scoring its best step"))
-    return _as_it_stands(candidate, session)
+    return _updated(candidate, session)
 
 
 def _train(session: Session, deadline: float, show: Callable[[], Job[None]]) -> Job[None]:
@@ -65,17 +65,17 @@ def _train(session: Session, deadline: float, show: Callable[[], Job[None]]) -> 
                     continue
                 is_new_score = event.val_score != val_score
                 val_score = event.val_score
-                may_turn = is_new_score and event.step > EARLIEST_TURN * event.total_steps
-                if may_turn and _best_step_if_turned(session.run, patience=2):
+                may_stop = is_new_score and event.step > EARLIEST_STOP * event.total_steps
+                if may_stop and _early_stopping_step(session.run, patience=2):
                     return
                 if steps := _steps_in_time(event, first, started, deadline):
                     break
-        if steps:  # a live change, so the rate still decays to its end
+        if steps:  # Changing the length lets the learning rate still decay fully.
             session.adjust({"train.steps": steps})
 
 
 def _steps_in_time(progress: Progress, first: int, started: float, deadline: float) -> int | None:
-    """A shorter length, if at its pace so far the run would be late."""
+    """Return fewer total steps if the run would miss its deadline at its current speed, or else None."""
     now, allowed = time.monotonic(), max(0.0, deadline - started)
     if now - started < max(0.2 * allowed, 0.5):
         return None
@@ -86,16 +86,16 @@ def _steps_in_time(progress: Progress, first: int, started: float, deadline: flo
     return steps if steps < progress.total_steps else None
 
 
-def _best_step_if_turned(run: RunFolder, patience: int = 1) -> int | None:
-    """`patience` is how many of the latest scores must be clearly worse than the best."""
+def _early_stopping_step(run: RunFolder, patience: int = 1) -> int | None:
+    """Return the best step if the last `patience` validation losses are all clearly worse than its loss."""
     scores = [(entry["metrics"]["val_loss"], entry["step"]) for entry in entries_in(run.log_file)]
-    loss, step = min(scores[1:], default=scores[0])  # step 0 has learned nothing to keep
-    return step if all(later > loss + TURN for later, _ in scores[-patience:]) else None
+    loss, step = min(scores[1:], default=scores[0])  # The untrained model of step 0 is never kept.
+    return step if all(later > loss + RISE for later, _ in scores[-patience:]) else None
 
 
-def _as_it_stands(candidate: Candidate, session: Session) -> Candidate:
+def _updated(candidate: Candidate, session: Session) -> Candidate:
     metrics = session.status.metrics
-    if candidate.status == "training":  # whose first score, before any step, says nothing
+    if candidate.status == "training":  # The score from step 0 is not worth showing.
         metrics = session.latest_scores if session.step > (session.config.train.eval_every or 0) else {}
     return replace(
         candidate,
@@ -109,14 +109,14 @@ def _as_it_stands(candidate: Candidate, session: Session) -> Candidate:
 
 
 @dataclass(frozen=True, order=True)
-class Counting:
+class NgramScore:
     nats: float
     order: int
     discount: float
 
 
-def best_counting(dataset: Dataset) -> Job[Counting]:
-    """Climbs from an order that suits the size of the data, for as long as the loss falls."""
+def best_ngram(dataset: Dataset) -> Job[NgramScore]:
+    """Start at an order that suits the size of the data, and move up or down while the loss falls."""
     first = max(2, round(1.5 * math.log(dataset.targets("train"), max(8, len(dataset.tokenizer))) + 0.5))
     best = yield from _at_order(dataset, min(first, HIGHEST_ORDER))
     for direction in (1, -1):
@@ -131,7 +131,7 @@ def best_counting(dataset: Dataset) -> Job[Counting]:
     return best
 
 
-def _at_order(dataset: Dataset, order: int) -> Job[Counting]:
+def _at_order(dataset: Dataset, order: int) -> Job[NgramScore]:
     yield Working(f"counting at order {order}")
     model = SharedCounts(MixtureSettings(order=order), len(dataset.tokenizer))
     train, val = (
@@ -144,5 +144,5 @@ def _at_order(dataset: Dataset, order: int) -> Job[Counting]:
     with torch.no_grad():
         evidence = model.evidence(batch.inputs, batch.targets[:, 0])
         return min(
-            Counting(float(model.nats_given(evidence, each).mean()), order, each) for each in DISCOUNTS
+            NgramScore(float(model.nats_given(evidence, each).mean()), order, each) for each in DISCOUNTS
         )

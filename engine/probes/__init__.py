@@ -1,1 +1,1 @@
-"""Ways to look at a model or a run. None of them changes it."""
+"""Probes inspect a model or a run without changing it."""

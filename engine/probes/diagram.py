@@ -1,4 +1,4 @@
-"""A model's layers in order, with their shapes and sizes, before it has been built."""
+"""List a model's layers in order, with their shapes and sizes, without allocating its weights."""
 
 import copy
 import itertools
@@ -18,10 +18,10 @@ from engine.probes import recording
 from engine.probes.recording import ACTIVATIONS, HELPER, Recorder
 from engine.probes.trace import named_layers
 
-# Beyond these, even one pass would keep the engine waiting.
+# Above these limits, even one forward pass would be too slow.
 MOST_PARAMETERS, MOST_FLOATS, MOST_LAYERS = 200_000_000, 5_000_000, 2000
 FEW_TOKENS = (7, 11, 13, 17)
-SUM = "Adds the result before it to an earlier one, which so goes around the layers between."
+SUM = "A residual connection: adds the last result to the residual stream."
 REPEAT = re.compile(r"\.\d+(?=\.|$)")
 
 
@@ -30,22 +30,22 @@ def draw_model(settings: ModelSettings, vocab_size: int) -> Diagram:
     is_small = total <= MOST_PARAMETERS and floats_per_token(settings, vocab_size, 1) <= MOST_FLOATS
     boxes = [Box(name, (), size, "") for name, size in layer_sizes(settings, vocab_size)]
     if is_small and len(named_layers(model)) <= MOST_LAYERS:
-        with suppress(UserError), torch.random.fork_rng(devices=[]):  # a user's code may not run on zeros
-            boxes = _folded(_tried(_stand_in(model)))
+        with suppress(UserError), torch.random.fork_rng(devices=[]):  # A user's code may fail on zeros.
+            boxes = _folded(_traced_boxes(_stand_in(model)))
     about = "A score for each token that could come next. Softmax turns them into probabilities."
     logits = (model.context, vocab_size) if model.sequential else (vocab_size,)
-    ends = Box("tokens", (model.context,), 0, "The text, as numbers: all that the model sees.")
-    rest = total - sum(box.parameters for box in boxes)  # in no layer, as a table of counts is
-    last = boxes[-1] if boxes else ends
-    if last.shape == logits and last.parameters and not rest:  # its last layer gives them
+    tokens = Box("tokens", (model.context,), 0, "The text, as numbers: all that the model sees.")
+    rest = total - sum(box.parameters for box in boxes)  # those outside any layer, such as counts
+    last = boxes[-1] if boxes else tokens
+    if last.shape == logits and last.parameters and not rest:  # The last layer gives the logits.
         boxes[-1] = replace(last, about=f"The logits. {last.about}")
     else:
         boxes.append(Box("logits", logits, rest, about))
-    return Diagram((ends, *boxes), model.sequential)
+    return Diagram((tokens, *boxes), model.sequential)
 
 
 def _stand_in(model: LanguageModel) -> LanguageModel:
-    """On the CPU, where every weight is the same single zero. A pass on the meta device takes seconds."""
+    """Return a CPU copy whose weights are views of a single zero. A pass on the meta device takes seconds."""
     zeros: dict[int, object] = {}
     for tensor in itertools.chain(model.parameters(), model.buffers()):
         if isinstance(tensor, nn.Parameter):
@@ -59,8 +59,12 @@ def _stand_in(model: LanguageModel) -> LanguageModel:
         raise UserError(str(error)) from None
 
 
-def _tried(model: LanguageModel) -> list[Box]:
-    """A sequence model reads a few tokens, in a number that none of its other sizes can be mistaken for."""
+def _traced_boxes(model: LanguageModel) -> list[Box]:
+    """Run one forward pass, and return a box for each layer.
+
+    A sequence model gets only a few tokens. Their number divides none of the model's sizes, so the time axis
+    can be recognised in each shape.
+    """
     sizes = {size for weight in model.parameters() for size in weight.shape} - {model.context}
     few = next((n for n in FEW_TOKENS if all(size % n for size in sizes)), FEW_TOKENS[-1])
     length = min(few, model.context) if model.sequential else model.context
@@ -70,24 +74,23 @@ def _tried(model: LanguageModel) -> list[Box]:
     boxes = []
     for record in recorder.records.values():
         layer = record.layer
-        weights = set(layer.parameters() if layer else ()) - counted  # a block's own layers came before it
+        weights = set(layer.parameters() if layer else ()) - counted  # Its sublayers are already counted.
         counted |= weights
         shape = tuple(model.context if size == length else size for size in record.values(length)[0])
-        is_layer = layer and (weights or recording.is_torchs(layer) or not model.settings.learns_by_gradient)
+        is_layer = layer and (weights or recording.is_torch_layer(layer) or not model.settings.learns_by_gradient)
         if is_layer or record.operation in (*ACTIVATIONS, HELPER):
             boxes.append(Box(record.name, shape, sum(weight.numel() for weight in weights), record.about))
-        elif record.operation == "add" and len(shape) < 3:  # and not a mask, added to each head's scores
+        elif record.operation == "add" and len(shape) < 3:  # Adding an attention mask has 3 axes.
             boxes.append(Box(f"{record.name}.+", shape, 0, record.about if layer else SUM))
     return boxes
 
 
 def _folded(boxes: list[Box]) -> list[Box]:
-    """The blocks of a stack are drawn once, if they are alike."""
+    """Merge identical blocks, so that they are drawn once with a repeat count."""
     alike: dict[object, list[Box]] = {}
     for box in boxes:
-        alike.setdefault(
-            (REPEAT.sub(".n", box.name, count=1), box.shape, box.parameters, box.about), []
-        ).append(box)
+        key = REPEAT.sub(".n", box.name, count=1), box.shape, box.parameters, box.about
+        alike.setdefault(key, []).append(box)
     return [
         Box(
             REPEAT.sub("", first.name, count=1) if others else first.name,

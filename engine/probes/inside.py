@@ -1,4 +1,4 @@
-"""Looking inside a model: embeddings and their neighbours, heatmaps, and through layers.py each layer."""
+"""Look inside a model: its embeddings, nearest neighbours, attention maps and per-token losses."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ MOST_TOKENS, MOST_ANSWERS = 300, 30
 
 
 def look_inside(trainer: Trainer, text: str, view: InsideView | None = None) -> Inside:
-    """Only what one view needs, or with None everything. Training waits for this."""
+    """Compute one view, or all of them if `view` is None. Training is paused meanwhile."""
     task, model = trainer.task, trainer.task.model
     task.runtime.activate()
     sampler, stream = Sampler(model, task.tokenizer, trainer.step), task.example_tokens(2048)
@@ -49,7 +49,6 @@ def look_inside(trainer: Trainer, text: str, view: InsideView | None = None) -> 
 
 
 def _commonest(sampler: Sampler, stream: Tensor, count: int) -> Tensor:
-    """They are the ones worth drawing."""
     return stream.bincount(minlength=len(sampler.tokenizer)).argsort(descending=True, stable=True)[:count]
 
 
@@ -62,7 +61,7 @@ def _first_example(sampler: Sampler, stream: Tensor) -> Tensor:
 def embedding_map(
     sampler: Sampler, stream: Tensor | None, count: int
 ) -> tuple[tuple[str, float, float], ...]:
-    """The tokens that are commonest in `stream`, in two dimensions."""
+    """Return the embeddings of the commonest tokens in `stream`, projected to two dimensions by PCA."""
     if (embedding := sampler.model.parts().embedding) is None:
         return ()
     ids = _commonest(sampler, (sampler.prompt_tokens("")[0] if stream is None else stream).cpu(), count)
@@ -70,7 +69,7 @@ def embedding_map(
     if points.shape[1] > 2:
         points = points - points.mean(0)
         axes = torch.linalg.svd(points, full_matrices=False).Vh[:2]
-        # An axis has no sign of its own; fixing one keeps the picture from flipping between frames.
+        # A principal axis has an arbitrary sign. Fixing it stops the picture from flipping between frames.
         points = points @ (axes * axes.sum(1, keepdim=True).sign()).T
     points = nn.functional.pad(points, (0, 2 - points.shape[1]))
     labels = map(sampler.tokenizer.label, ids.tolist())
@@ -97,7 +96,7 @@ def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
 
 
 def outputs_of(view: View, model: nn.Module, tokens: Tensor) -> list[Tensor]:
-    """What the view's layers give, in the order that the model calls them."""
+    """Return the outputs of the view's layers, in the order that the model calls them."""
     outputs: list[Tensor] = []
     with ExitStack() as hooks:
         for layer in view.layers:
@@ -110,7 +109,7 @@ def _attention(sampler: Sampler, tokens: Tensor) -> Iterator[Heatmap]:
     model, length = sampler.model, tokens.shape[1]
     for view in (view for view in model.views() if view.kind == "attention" and model.sequential):
         for block, weights in enumerate(outputs_of(view, model, tokens)):
-            if weights.dim() > 2 and weights.shape[-2:] == (length, length):  # a user's softmax may be any
+            if weights.dim() > 2 and weights.shape[-2:] == (length, length):  # Skip any other softmax.
                 for head, values in enumerate(weights.reshape(-1, length, length)):
                     yield _heatmap(sampler, f"{view.title}, block {block} head {head}", tokens[0], values)
 
@@ -137,6 +136,7 @@ def _token(sampler: Sampler, word: str) -> int:
 
 
 def surprise_at(sampler: Sampler, text: str) -> Explained:
+    """Return the loss of each token of the text, and the likeliest next tokens."""
     model, tokenizer = sampler.model, sampler.tokenizer
     tokens = sampler.prompt_tokens(text)[:, -MOST_TOKENS:]
     if tokenizer.boundary is None and text:
@@ -148,7 +148,7 @@ def surprise_at(sampler: Sampler, text: str) -> Explained:
         rows += [model.next_logits(tokens[:, : n + 1], tokenizer.start)[0] for n in range(whole, len(ids))]
         log_probabilities = torch.stack(rows).float().log_softmax(-1).cpu()
     surprise = tuple((tokenizer.label(t), -float(log_probabilities[n, t])) for n, t in enumerate(ids[1:]))
-    if tokenizer.prompts:  # it has not learned to predict those
+    if tokenizer.prompts:  # The model was not trained to predict prompts, so score only the answer.
         written = len(tokenizer.encode(text.partition(ARROW)[2]))
         surprise = surprise[max(0, len(surprise) - written) :]
     top = log_probabilities[-1].exp().topk(min(MOST_ANSWERS, len(tokenizer)))

@@ -1,4 +1,4 @@
-"""Each layer's activations and gradients, as in the third lecture of makemore."""
+"""Measure each layer's activations and gradients, as in the third lecture of makemore."""
 
 import copy
 import math
@@ -21,14 +21,14 @@ from engine.tasks.batches import Batch, Sequences, Windows
 from engine.training.loop import Trainer
 
 BINS = 48
-MOST_BINNED = 65_536  # numbers; a histogram of more looks no different
+MOST_BINNED = 65_536  # A histogram of more values than this looks no different.
 MOST_PREDICTIONS, FEWEST_PREDICTIONS, LONGEST_SEQUENCE = 512, 32, 64
-MOST_WORK, MOST_FLOATS = 2e8, 2e7  # multiply-adds, and activations, in the pass that is looked at
+MOST_WORK, MOST_FLOATS = 2e8, 2e7  # limits on multiply-adds and activations in the measured pass
 SATURATED = 0.99  # of tanh's range
 
 
 def layer_outputs(task: Task) -> Iterator[LayerOutput]:
-    """On some validation text, in training mode: that is what batch norm and the gradients see."""
+    """Measure each layer's output on validation text, in training mode so that batch norm acts as usual."""
     model, batch = task.model, _some_batch(task)
     views = [view for view in model.views() if view.kind != "attention"]
     seen: list[list[Tensor]] = [[] for _ in views]
@@ -36,7 +36,7 @@ def layer_outputs(task: Task) -> Iterator[LayerOutput]:
     def keep(
         outputs: list[Tensor], layer: nn.Module, given: object, output: Tensor | tuple[Tensor, ...]
     ) -> object:
-        """Torch's recurrent layers also return their state. The next layer may change a tensor in place."""
+        """Record a layer's output, and pass on a clone, because the next layer may change it in place."""
         outputs.append(output[0] if isinstance(output, tuple) else output)
         return None if isinstance(output, tuple) else output.clone()
 
@@ -54,8 +54,8 @@ def layer_outputs(task: Task) -> Iterator[LayerOutput]:
     kinds: list[tuple[str, ViewKind]] = [*((view.title, view.kind) for view in views), ("logits", "values")]
     for (name, kind), outputs in zip(kinds, (*seen, [logits]), strict=True):
         if outputs:  # a user's model may never call the layer
-            slopes = [slope for output in outputs if (slope := gradients.get(output)) is not None]
-            yield _described(name, kind, _by_unit(outputs, real), _by_unit(slopes, real) if slopes else None)
+            grads = [grad for output in outputs if (grad := gradients.get(output)) is not None]
+            yield _described(name, kind, _by_unit(outputs, real), _by_unit(grads, real) if grads else None)
 
 
 def _some_batch(task: Task) -> Batch:
@@ -64,7 +64,7 @@ def _some_batch(task: Task) -> Batch:
     floats = floats_per_token(model.settings, len(tokenizer), LONGEST_SEQUENCE)
     count = int(np.clip(min(MOST_WORK / size, MOST_FLOATS / floats), FEWEST_PREDICTIONS, MOST_PREDICTIONS))
     stream = task.example_tokens(count + 1).cpu().numpy()
-    if tokenizer.boundary is not None:  # a labelled row, or a conversation, opens with a mark of its own
+    if tokenizer.boundary is not None:  # Labelled rows and conversations have their own start token.
         tokenizer.boundary = int(stream[0])
     cut, context = (
         (Sequences, min(model.context, LONGEST_SEQUENCE)) if model.sequential else (Windows, model.context)
@@ -74,7 +74,10 @@ def _some_batch(task: Task) -> Batch:
 
 
 def _by_unit(outputs: list[Tensor], real: Tensor) -> Tensor:
-    """(examples, units), without the padding where it can be told. A recurrent cell has an output a step."""
+    """Return an (examples, units) matrix, without padding where that can be identified.
+
+    A recurrent cell has one output for each time step, so those are stacked first.
+    """
     outputs = [each.detach().float() for each in outputs if each.shape == outputs[-1].shape]
     if outputs[0].dim() == 2 and len(outputs) % real.shape[1] == 0 and len(outputs[0]) == len(real):
         outputs = [torch.stack(outputs, 1).view(*real.shape, -1, outputs[0].shape[1])]
@@ -82,12 +85,12 @@ def _by_unit(outputs: list[Tensor], real: Tensor) -> Tensor:
     return torch.cat([each.reshape(-1, each.shape[-1]) for each in kept])
 
 
-def _described(name: str, kind: ViewKind, values: Tensor, slopes: Tensor | None) -> LayerOutput:
-    histograms = histogram(values), None if slopes is None else histogram(slopes)
+def _described(name: str, kind: ViewKind, values: Tensor, grads: Tensor | None) -> LayerOutput:
+    histograms = histogram(values), None if grads is None else histogram(grads)
     if kind == "values":
         return LayerOutput(name, *histograms)
     centred = 2 * values - 1 if kind == "sigmoid" else values
-    flat = values <= 0 if kind == "relu" else centred.abs() > SATURATED  # where little gradient gets through
+    flat = values <= 0 if kind == "relu" else centred.abs() > SATURATED  # Little gradient passes here.
     share, dead = float(flat.float().mean()), float(flat.all(0).float().mean())
     if kind == "relu":
         return LayerOutput(name, *histograms, active=1 - share, dead=dead)
@@ -103,9 +106,9 @@ def histogram(values: Tensor) -> Histogram:
 
 
 def layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
-    """Tries the coming step on copies of the weights; a finished run repeats its last one.
+    """Measure the next step's gradients and updates, without changing the weights.
 
-    The next real step clears the gradients.
+    A finished run repeats its last step. The next real step clears the gradients.
     """
     train = trainer.settings
     with keeping_buffers(trainer.task):

@@ -1,4 +1,4 @@
-"""The learning-rate finder: train a fresh model at an ever higher rate, and see where the loss turns."""
+"""The learning-rate finder trains a fresh model at a rising learning rate, to see where the loss blows up."""
 
 from dataclasses import replace
 
@@ -15,14 +15,14 @@ from engine.text import significant
 from engine.training.loop import Trainer
 
 Floats = NDArray[np.float64]
-# The bottom of the curve is flat, noisy, and close to where training breaks. The end of the descent is none
-# of these: it is where the loss has made this share of its fall.
+# The suggested rate is where the loss has made this share of its fall. The minimum itself is a poor choice,
+# because the curve there is flat, noisy, and close to divergence.
 DESCENT = 0.93
 RUN_STEPS_PER_RATE = 8
 
 
 def fresh_task(config: Config) -> Job[Task]:
-    """For a probe, which sets its own learning rates."""
+    """Build an untrained task for a probe. Scheduled changes are dropped, since a probe sets its own rates."""
     if not (config.model.learns_by_gradient or config.finetune):
         raise UserError(f"{config.model.name} does not learn by gradient, so this probe has nothing to test.")
     return (yield from build_task(config.with_values({"changes": []})))
@@ -51,7 +51,7 @@ def find_lr(config: Config) -> Job[LrCurve]:
 
 
 def _steps(task: Task) -> int:
-    """More for a longer run: it wants a lower rate, and a slower climb bottoms out at one."""
+    """Return how many learning rates to try. A slower sweep suggests a lower rate, which suits a longer run."""
     train = task.config.train
     affordable = 1e10 / (task.parameter_count() * train.batch_size * task.plan.lengths.mean)
     wanted = min(train.steps / RUN_STEPS_PER_RATE, affordable)
@@ -59,7 +59,7 @@ def _steps(task: Task) -> int:
 
 
 def smooth(values: Floats, window: int) -> Floats:
-    """A centred mean: a trailing one would shift the minimum to a higher rate."""
+    """Return a centred moving average. A trailing one would shift the minimum to a higher learning rate."""
     sums, index = np.append(0, np.cumsum(values)), np.arange(len(values))
     first, last = (index - window).clip(min=0), (index + window + 1).clip(max=len(values))
     means: Floats = (sums[last] - sums[first]) / (last - first)
@@ -67,7 +67,7 @@ def smooth(values: Floats, window: int) -> Floats:
 
 
 def _divergence(losses: Floats, window: int) -> int | None:
-    """The first step at which the loss has clearly turned, whatever the size of the bursts."""
+    """Return the first step at which the loss has clearly risen, or None. Burst sizes do not affect it."""
     broken = np.flatnonzero(~(losses < 1000 * (1 + losses[0])))
     sound = losses[: broken[0]] if len(broken) else losses
     if len(sound) >= window:
@@ -87,7 +87,7 @@ def suggest(lrs: Floats, losses: Floats, window: int, diverged: bool) -> LrCurve
         return LrCurve(*shown, True, None, f"The loss did not fall at any rate tried. {advice}")
     floor = np.flatnonzero(curve <= curve[0] - DESCENT * (curve[0] - curve.min()))
     suggestion = significant(lrs[floor[0]], 2)
-    message = f"The loss stops falling steeply at {suggestion:g}. Higher rates gain little, and then break."
+    message = f"The loss stops falling steeply at {suggestion:g}. Higher rates gain little, then diverge."
     if floor[-1] == len(curve) - 1 and not diverged:
         message = f"The loss had not turned yet. A higher probe.lr_max may improve on {suggestion:g}."
     return LrCurve(*shown, True, suggestion, message)

@@ -1,4 +1,4 @@
-"""The overfit check: a sound model and training loop can memorise a handful of examples."""
+"""The overfit check tests that the model and the training loop can memorise a handful of examples."""
 
 import math
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ CLOSE_ENOUGH = 0.03
 
 
 def check_overfit(config: Config) -> Job[OverfitReport]:
-    # Whatever is there to prevent memorising is switched off.
+    # Switch off all regularisation.
     plain = {
         "model.dropout": 0.0,
         "train.weight_decay": 0.0,
@@ -45,7 +45,7 @@ def memorise(task: Task) -> Job[OverfitReport]:
     total = config.probe.overfit_steps
     losses: list[float] = []
     while len(losses) < total:
-        # It ends on a multiple of 10, so the result does not depend on the size of the bursts.
+        # The check ends on a multiple of 10 steps, so the result does not depend on burst sizes.
         until = min(total, len(losses) // 10 * 10 + 10)
         losses += trainer.burst(lambda step: config.train.lr * (1 - step / total), until)[1][:, 0].tolist()
         settled = len(losses) % 10 == 0 and max(losses[-3:]) < floor + CLOSE_ENOUGH
@@ -56,7 +56,7 @@ def memorise(task: Task) -> Job[OverfitReport]:
     loss = _mean_loss(answer.probability for answer in answers)
     passed = loss <= floor + TOLERANCE
     finding = f"{loss:.3f} against a floor of {floor:.3f}"
-    finding += f", after {len(losses):,} steps." if passed else f". {_suspect(trainer, losses, floor)}"
+    finding += f", after {len(losses):,} steps." if passed else f". {_likely_cause(trainer, losses, floor)}"
     finite = tuple(filter(math.isfinite, losses))
     return OverfitReport(finite, floor, answers, loss if math.isfinite(loss) else None, passed, finding)
 
@@ -65,7 +65,7 @@ def _mean_loss(probabilities: Iterable[float]) -> float:
     return abs(fmean(math.log(max(probability, 1e-45)) for probability in probabilities))
 
 
-def _suspect(trainer: Trainer, losses: list[float], floor: float) -> str:
+def _likely_cause(trainer: Trainer, losses: list[float], floor: float) -> str:
     if not max(losses) < 3 * losses[0] + 1 or not math.isfinite(losses[-1]):
         return "The loss blew up: suspect a learning rate that is too high."
     if cause := trainer.config.model.handicap(steps=math.inf):

@@ -1,4 +1,4 @@
-"""Switching heads and blocks off for a moment, to see what they were doing. No weight is touched."""
+"""Ablation: switch attention heads or blocks off temporarily, to see what they do. No weight is changed."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -17,7 +17,7 @@ from engine.tasks.base import Task
 
 @contextmanager
 def switched_off(model: LanguageModel, parts: Sequence[Part]) -> Iterator[None]:
-    """A job must not yield inside this: training takes its turns on the same model."""
+    """Ablate these parts inside the block. A job must not yield there, since training shares the model."""
     stack = model.stack()
     with ExitStack() as hooks:
         for block, head in parts:
@@ -28,7 +28,7 @@ def switched_off(model: LanguageModel, parts: Sequence[Part]) -> Iterator[None]:
             if head is None:
                 hooks.enter_context(stack.blocks[block].register_forward_hook(_skip))
             else:
-                hooks.enter_context(stack.attentions[block].register_forward_hook(partial(_silence, head)))
+                hooks.enter_context(stack.attentions[block].register_forward_hook(partial(_zero_head, head)))
         yield
 
 
@@ -36,7 +36,7 @@ def _skip(block: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tenso
     return inputs[0].clone()
 
 
-def _silence(head: int, attention: nn.Module, inputs: object, output: Tensor) -> Tensor:
+def _zero_head(head: int, attention: nn.Module, inputs: object, output: Tensor) -> Tensor:
     if head >= output.shape[1]:
         raise UserError(f"There is no head {head}. They go from 0 to {output.shape[1] - 1}.")
     output[:, head] = 0
@@ -44,7 +44,10 @@ def _silence(head: int, attention: nn.Module, inputs: object, output: Tensor) ->
 
 
 def score_without(task: Task, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
-    """Both scores take each batch in the same turn, so they see the same weights while a run trains."""
+    """Score validation with and without the parts.
+
+    The two scores advance one batch at a time together, so they see the same weights even during training.
+    """
     limit, losses = sample_tokens(task), list[float]()
     with closing(task.score("val", limit)) as altered, closing(task.score("val", limit)) as plain:
         while not losses:

@@ -1,4 +1,4 @@
-"""One plain reading of a run's curves. The chart's legend quotes the same figures."""
+"""Sum up a run's curves in one verdict, with advice. The chart's legend quotes the same figures."""
 
 import math
 from dataclasses import dataclass, replace
@@ -24,11 +24,11 @@ Name = Literal[
 ]
 FEWEST_STEPS = 8  # before any trend is reported
 PAST_BEST = 0.1  # how far a metric must fall back from its best, as a share of its range over the run
-STRONG_DECAY = 0.5
-SOLVED = 0.98  # of the answers
-LEAST_FALL = 0.002  # as a share of the loss; any less is a plateau
-SMALL_UPDATE = 1e-4  # as a share of a matrix's size; a good rate moves it by about a thousandth a step
-SUDDEN_DROP = 3  # the rate at one step over that at the next
+STRONG_DECAY = 0.5  # weight decay
+SOLVED = 0.98  # validation accuracy
+LEAST_FALL = 0.002  # A loss that falls by less than this share of itself is on a plateau.
+SMALL_UPDATE = 1e-4  # update size over weight size; a good learning rate gives about 1e-3
+SUDDEN_DROP = 3  # A learning rate that falls by this factor in one step counts as cut.
 WAIT_FOR_DECAY = "Keep training: the schedule will lower the rate, and the loss usually falls with it."
 
 
@@ -40,7 +40,7 @@ class Verdict:
 
 
 def judge(history: RunHistory) -> Verdict:
-    """Where a setting is known to hold the run back, the usual advice would send one the wrong way."""
+    """Return the run's verdict. If a setting is known to hold the run back, the advice names that setting."""
     status, config = history.status, history.config.at(history.step)
     if status.status == "diverged":
         cause = "The loss blew up" if status.headline.metric == "loss" else "Training diverged"
@@ -57,7 +57,7 @@ def judge(history: RunHistory) -> Verdict:
     if config.train.label_smoothing and config.uses("train.label_smoothing"):
         cause = cause or "train.label_smoothing trades some of this loss for less confidence."
     if config.model.context == 1 and config.model.learns_by_gradient and history.status.status == "finished":
-        cause = cause or "With one token of context, the best that it can do is what counting pairs does."
+        cause = cause or "With one token of context, it can do no better than a bigram table."
     return replace(verdict, advice=cause) if cause and verdict.name in ("learning", "plateau") else verdict
 
 
@@ -85,10 +85,10 @@ def _by_headline(history: RunHistory) -> Verdict:
 
 
 def _by_answers(history: RunHistory, by_loss: Verdict) -> Verdict:
-    """Where answers follow a rule, the loss is a poor guide.
+    """Revise the verdict on pairs by their accuracy, since the loss is a poor guide to learning a rule.
 
-    Near zero it jumps about harmlessly. And weight decay can wear memorised answers away until only the rule
-    is left, which is called grokking.
+    Near zero, the loss jumps about harmlessly. And with strong weight decay, a model that has memorised its
+    training answers may still find the rule much later, which is called grokking.
     """
     metrics, train = validation_metrics(history), train_loss(history)
     if (accuracy := metrics.get("val_accuracy")) is None or train is None:
@@ -106,25 +106,26 @@ def _by_answers(history: RunHistory, by_loss: Verdict) -> Verdict:
 def _by_loss(history: RunHistory) -> Verdict:
     status, scores = history.status, history.scores()
     metrics = validation_metrics(history)
-    guessing, first, val = history.levels["guessing"], scores[0][1], metrics["val_loss"]
+    guessing = history.levels["guessing"]
+    first, val = scores[0][1], metrics["val_loss"]
     validation = _with_overlap(val, status.metrics.get("val_overlap", metrics.get("val_overlap")))
     standing = _one_answer(validation, metrics, guessing) or _standing(validation, val, history)
     if not history.config.model.learns_by_gradient:
-        if val - (counted := status.metrics.get("train_loss", val)) > 0.2 * status.baselines["uniform"]:
+        counted = status.metrics.get("train_loss", val)
+        if val - counted > 0.2 * status.baselines["uniform"]:
             sentence = f"{standing} Train is far lower, at {counted:.2f}: most contexts were seen too rarely."
             return Verdict("overfitting", sentence, "Try a shorter context, or more data.")
-        return Verdict(
-            "plateau", f"{standing} Counting is done in one step.", "A network can learn what no count shows."
-        )
+        advice = "A network can learn patterns that counting cannot."
+        return Verdict("plateau", f"{standing} Counting is done in one step.", advice)
     too_early = len(scores) < 2 or history.step < FEWEST_STEPS
     if "val_one_answer" in metrics and not too_early:
         return Verdict("one-answer", standing, "Try more steps, another train.lr, or more of the rarer rows.")
 
-    scale = status.baselines["uniform"]  # of the losses on this data; it grows with the vocabulary
+    scale = status.baselines["uniform"]  # The thresholds below grow with the vocabulary, as losses do.
     dropped = _last_drop_in_rate(history)
     fall, zigzag = _recent_movement(scores, dropped)
-    shaking = zigzag > 0.03 or zigzag > max(0.004, 2 * fall)
-    if first > 2 * scale and guessing < val <= first and not shaking:
+    is_noisy = zigzag > 0.03 or zigzag > max(0.004, 2 * fall)
+    if first > 2 * scale and guessing < val <= first and not is_noisy:
         return Verdict(
             "overconfident",
             f"It began at {first:.1f}, where guessing gives {guessing:.2f}: sure of itself, and wrong.",
@@ -133,18 +134,17 @@ def _by_loss(history: RunHistory) -> Verdict:
     if too_early:
         return Verdict("waiting", f"{standing} It is too early to say more.", "Keep training.")
     if dropped >= scores[-1][0]:
-        return Verdict(
-            "waiting", f"{standing} The rate has been cut since.", "The next score will show the effect."
-        )
+        advice = "The next score will show the effect."
+        return Verdict("waiting", f"{standing} The rate has been cut since.", advice)
 
     train = train_loss(history)
     best_step, best = min(scores, key=lambda score: score[1])
-    turned = scores[-1][1] > best + 0.02 * scale
+    has_risen = scores[-1][1] > best + 0.02 * scale
     stalled = scores[-1][1] > best and fall < LEAST_FALL
-    if train is not None and train < guessing and val - train > (0.05 if turned else 0.12) * scale:
+    if train is not None and train < guessing and val - train > (0.05 if has_risen else 0.12) * scale:
         # A gap alone is no harm while validation falls, and validation may simply be the harder text.
-        if (turned or stalled) and not shaking:
-            since = f" It was best at step {best_step:,}." if turned else ""
+        if (has_risen or stalled) and not is_noisy:
+            since = f" It was best at step {best_step:,}." if has_risen else ""
             return Verdict(
                 "overfitting",
                 f"Train is at {train:.2f} but validation at {validation}: it is memorising.{since}",
@@ -153,14 +153,10 @@ def _by_loss(history: RunHistory) -> Verdict:
         standing += f" Train is far lower, at {train:.2f}."
     settings = history.config.at(history.step).train
     will_decay = lr_share(settings, settings.steps) < lr_share(settings, history.step) / 2
-    if shaking or (val > max(first, guessing) * 1.02 and history.step >= 50):
-        return Verdict(
-            "oscillating",
-            f"The loss jumps about instead of settling. {standing}",
-            WAIT_FOR_DECAY
-            if will_decay and val < guessing
-            else "Lower train.lr, let it decay, or use a larger batch.",
-        )
+    if is_noisy or (val > max(first, guessing) * 1.02 and history.step >= 50):
+        advice = "Lower train.lr, let it decay, or use a larger batch."
+        advice = WAIT_FOR_DECAY if will_decay and val < guessing else advice
+        return Verdict("oscillating", f"The loss jumps about instead of settling. {standing}", advice)
     if fall < LEAST_FALL:
         advice = WAIT_FOR_DECAY if will_decay else "Try a lower rate, or more context."
         advice = "The rate may be far off: try the lr finder." if _is_behind(val, history) else advice
@@ -180,15 +176,15 @@ def _advice_while_learning(val: float, history: RunHistory) -> str:
 
 
 def _is_behind(val: float, history: RunHistory) -> bool:
-    """Whether it has yet to beat its base, or else the bigram, or else to do clearly better than guessing."""
+    """Return whether the run has yet to beat its baseline: its base, or else the bigram, or else guessing."""
     levels = history.levels
-    if "base" in levels:  # that was scored on the fixed sample, while `val` may be of the whole split
+    if "base" in levels:  # The base was scored on the fixed sample, but `val` may cover the whole split.
         return max(val, history.scores()[-1][1]) > levels["base"] - 0.005
     return val > levels.get("bigram", 0.95 * levels["guessing"])
 
 
 def _with_overlap(val: float, overlap: float | None) -> str:
-    """The validation loss as it is quoted. Text that was trained on flatters it."""
+    """Format the validation loss, with a warning if some of the validation text is also in train."""
     if not overlap:
         return f"{val:.2f}"
     share = f"{overlap:.0%}" if overlap >= 0.01 else "under 1%"
@@ -196,7 +192,7 @@ def _with_overlap(val: float, overlap: float | None) -> str:
 
 
 def _one_answer(validation: str, metrics: dict[str, float], guessing: float) -> str | None:
-    """Such a model has learned at most the class shares, however its loss compares with theirs."""
+    """Describe a classifier that gives every row the same label, or return None for any other model."""
     if "val_one_answer" not in metrics:
         return None
     return (
@@ -222,7 +218,7 @@ def _standing(validation: str, val: float, history: RunHistory) -> str:
 
 
 def _last_drop_in_rate(history: RunHistory) -> int:
-    """The step at which the rate was last cut. Any zigzag before it came from a rate that is gone."""
+    """Return the step at which the learning rate was last cut sharply, or 0. Earlier noise is ignored."""
     config = history.config
 
     def rate(step: int) -> float:
@@ -233,15 +229,15 @@ def _last_drop_in_rate(history: RunHistory) -> int:
     return max(drops, default=0)
 
 
-def _recent_movement(scores: list[tuple[int, float]], calm_since: int) -> tuple[float, float]:
-    """Over the latter half of the run, as shares of the loss: how far it fell, and its zigzag per score.
+def _recent_movement(scores: list[tuple[int, float]], last_drop: int) -> tuple[float, float]:
+    """Return how far the loss fell in the latter half of the run, and how much it zigzagged per score.
 
-    The validation sample is fixed, so a zigzag comes from the weights and not from the batches.
+    Both are shares of the loss. The validation sample is fixed, so a zigzag comes from the weights alone.
     """
     recent = [loss for step, loss in scores if step >= scores[-1][0] / 2]
     losses = np.array(recent if len(recent) > 1 else [loss for _, loss in scores[-2:]])
     half = len(losses) // 2
-    moves = np.diff([loss for step, loss in scores if step >= max(calm_since, scores[-1][0] / 2)])
+    moves = np.diff([loss for step, loss in scores if step >= max(last_drop, scores[-1][0] / 2)])
     if not half:
         return 0.0, 0.0
     zigzag = min(moves.clip(min=0).sum(), -moves.clip(max=0).sum()) / len(moves) if len(moves) > 2 else 0
@@ -249,33 +245,33 @@ def _recent_movement(scores: list[tuple[int, float]], calm_since: int) -> tuple[
     return float((losses[:half].mean() - losses[-half:].mean()) / size), float(zigzag / size)
 
 
+def series_of(history: RunHistory, metric: str) -> str | None:
+    """Return the series that logs a metric at each step. `task_loss` is a loss without auxiliary terms."""
+    return next((name for name in (f"task_{metric}", metric) if name in history.columns), None)
+
+
 def train_series(history: RunHistory) -> str:
-    """Return the name of the logged loss that measures the same thing as the validation loss."""
-    return "task_loss" if "task_loss" in history.columns else "loss"
+    return series_of(history, "loss") or history.status.series[0]
 
 
 def headline_series(history: RunHistory) -> str | None:
-    """Return the name under which each step logs the headline metric, or None if it is not logged."""
-    metric = history.status.headline.metric
-    if metric == "loss":
-        return train_series(history)
-    return metric if metric in history.columns else None
+    return series_of(history, history.status.headline.metric)
 
 
 def train_loss(history: RunHistory) -> float | None:
-    return _latest_on_train(history, "train_loss", train_series(history))
+    return _latest_on_train(history, "loss")
 
 
 def train_score(history: RunHistory) -> float | None:
-    return _latest_on_train(history, f"train_{history.status.headline.metric}", headline_series(history))
+    return _latest_on_train(history, history.status.headline.metric)
 
 
-def _latest_on_train(history: RunHistory, key: str, series: str | None) -> float | None:
+def _latest_on_train(history: RunHistory, metric: str) -> float | None:
     """Return the saved score if it is up to date, or else the mean over the last tenth of the steps."""
-    status = history.status
-    if status.step >= history.step and key in status.metrics:
-        return status.metrics[key]
-    if series is None:
+    saved = history.status.metrics.get(f"train_{metric}")
+    if saved is not None and history.status.step >= history.step:
+        return saved
+    if (series := series_of(history, metric)) is None:
         return None
     recent = history.curve(series, 16, start=history.step * 9 // 10).mean
     with np.errstate(all="ignore"):  # A diverged run's losses may overflow.
@@ -283,7 +279,7 @@ def _latest_on_train(history: RunHistory, key: str, series: str | None) -> float
 
 
 def validation_metrics(history: RunHistory) -> dict[str, float]:
-    """The newest. The saved ones are of the whole split, so they outrank a logged sample of the same step."""
+    """Return the newest validation metrics, preferring those of the whole split to a logged sample."""
     status = history.status
     logged = [entry for entry in history.entries if status.headline.key in entry["metrics"]]
     if status.headline.key in status.metrics and (not logged or status.step >= logged[-1]["step"]):

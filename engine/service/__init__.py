@@ -1,1 +1,1 @@
-"""The playground's engine thread: its commands, and the run that it has open."""
+"""The playground's engine thread, with its commands and the run that it has open."""

@@ -1,4 +1,4 @@
-"""What the playground can ask of the engine thread. Each command's `job` runs there, and may import torch."""
+"""The commands that the playground sends to the engine thread. Only their `job` methods may import torch."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,33 +19,33 @@ if TYPE_CHECKING:
 
 
 class Command(events.Message):
-    """A job that takes turns with training. A new one replaces an unfinished one of its class."""
+    """A job that takes turns with training. A new command replaces an unfinished one of the same class."""
 
     def job(self, run: "OpenRun") -> Job[Any]:
         raise NotImplementedError
 
 
 class Question(Command):
-    """About the open run's model, so it is dropped when another run is opened."""
+    """A command about the open run's model. It is dropped when another run is opened."""
 
 
 class Trial(Command):
-    """About some settings, and not about the open run."""
+    """A command that works from a config alone, and does not use the open run."""
 
     config: Config
 
 
 class Steering(Command):
-    """Changes how the open run trains. Each runs to its end, in order, and is followed by a RunState."""
+    """A command that changes how the open run trains. These run in order, each followed by a RunState."""
 
     @property
     def leaves_it_training(self) -> bool | None:
-        """None: as it was."""
+        """Whether the run is training after this command. None means that this does not change."""
         return False
 
 
 class Switching(Steering):
-    """Saves and closes the open run, and opens another."""
+    """A command that saves and closes the open run, and opens another."""
 
 
 class Start(Switching):
@@ -62,7 +62,7 @@ class Start(Switching):
 
 
 class Open(Switching):
-    """Takes no lock until the run is trained."""
+    """Open a run for reading. Its lock is not taken until it is trained."""
 
     run_dir: Path | None
 
@@ -78,7 +78,7 @@ class Fork(Switching):
 
 
 class Train(Steering):
-    steps: int | None = None  # None: to the end
+    steps: int | None = None  # None trains to the end.
 
     @property
     def leaves_it_training(self) -> bool:
@@ -105,10 +105,10 @@ class Adjust(Steering):
 
 
 class Prefer(Command):
-    """Takes effect at once, and holds for every run."""
+    """Set the training speed and the checkpoint to use. This applies at once, and to every later run."""
 
-    steps_per_second: float | None = None  # None: as fast as it goes
-    checkpoint: Choice = "auto"  # for questions; while the run trains, auto is the live model
+    steps_per_second: float | None = None  # None trains at full speed.
+    checkpoint: Choice = "auto"  # It answers questions. During training, "auto" is the live model.
 
 
 class Cancel(Command):
@@ -137,7 +137,7 @@ class Converse(Question):
     conversation: events.Conversation
     settings: SamplingSettings
     with_base: bool
-    untuned: str = ""  # the base to ask, while there is no run
+    untuned: str = ""  # the base model to ask if there is no run yet
 
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.sampling.conversation import answers
@@ -153,7 +153,7 @@ class ListPrompts(Question):
 
 
 class Inspect(Question):
-    text: str = ""  # to show attention for; otherwise, some validation data
+    text: str = ""  # Attention is shown for this text, or for validation data if it is empty.
     view: InsideView | None = None
 
     def job(self, run: "OpenRun") -> Job[None]:
@@ -164,7 +164,7 @@ class Inspect(Question):
 
 
 class Trace(Question):
-    text: str  # or else some validation data
+    text: str  # If it is empty, a validation example is traced.
     back: int = 0
     off: tuple[Part, ...] = ()
 
@@ -198,7 +198,7 @@ class Results(Question):
 
 
 class Predict(Question):
-    texts: tuple[str, ...]  # as Predictor.typed takes them
+    texts: tuple[str, ...]  # as the user typed them
 
     def job(self, run: "OpenRun") -> Job[Any]:
         predictor = (yield from run.loaded()).predictor
@@ -284,7 +284,7 @@ class Recognise(Command):
 
 
 class Fit(Command):
-    run_dir: Path  # of a fit that is new, or was stopped
+    run_dir: Path  # the folder of a new or stopped fit
 
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.fit.race import fit

@@ -1,4 +1,4 @@
-"""The one owner of the playground's run: which it is, whether it trains, and which model answers."""
+"""The playground's open run: its folder, its training session, and the model that answers questions."""
 
 import math
 import time
@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from engine.config import Config
-from engine.errors import UserError, is_machine_fault
+from engine.errors import UserError
 from engine.events import Notice, Unsaved
 from engine.experiment.loaded import LiveRun, LoadedRun, base_chat_model, untuned_chat_model
 from engine.experiment.opening import open_session
+from engine.experiment.request import discarded_on_failure
 from engine.experiment.session import Session
 from engine.job import Job
 from engine.runs.choice import Choice, choose_checkpoint
@@ -32,12 +33,12 @@ class OpenRun:
         self._steps_per_second: float | None = None
         self._checkpoint_choice: Choice = "auto"
         self._run: RunFolder | None = None
-        self._session: Session | None = None  # while this process is the run's writer
+        self._session: Session | None = None  # It is set while this process holds the run's lock.
         self._goal: float | None = None  # the step to train up to; None while paused
         self._training: Job[None] | None = None
         self._due = 0.0  # when a paced run takes its next steps
-        self._loaded: tuple[object, LoadedRun] | None = None  # the console asks at every key
-        self._base: tuple[str, Sampler] | None = None  # which takes seconds to load
+        self._loaded: tuple[object, LoadedRun] | None = None  # cached, since every keystroke asks for it
+        self._base: tuple[str, Sampler] | None = None  # cached, since a base takes seconds to load
 
     @property
     def state(self) -> RunState:
@@ -48,12 +49,8 @@ class OpenRun:
     def start(self, config: Config, name: str, paused: bool) -> Job[None]:
         yield from self.open(None)
         run = RunFolder.create(config, reserve_folder(name, self.runs_root))
-        try:
-            yield from self._take(run)
-        except BaseException as error:
-            if not is_machine_fault(error):
-                run.discard_if_unstarted()
-            raise
+        with discarded_on_failure(run):
+            yield from self._session_for(run)
         if not paused:
             yield from self.train(None)
 
@@ -69,15 +66,15 @@ class OpenRun:
         yield from self.open(fork(run, which, root=self.runs_root).path)
 
     def train(self, steps: int | None) -> Job[None]:
-        session = yield from self._take(self._require_run())
-        session.run.stop_file.unlink(missing_ok=True)  # one that came while it was paused
-        # Single steps that are asked for faster than they are taken add up.
+        session = yield from self._session_for(self._require_run())
+        session.run.stop_file.unlink(missing_ok=True)  # Ignore a stop request from the pause.
+        # If single steps are requested faster than they are taken, the requests add up.
         promised = self._goal if self._goal is not None and self._goal < math.inf else session.step
         self._goal = math.inf if steps is None else promised + steps
         self._training, self._due = None, 0.0
 
     def adjust(self, values: Mapping[str, Any]) -> Job[None]:
-        session = yield from self._take(self._require_run())
+        session = yield from self._session_for(self._require_run())
         self._training = None
         if notice := session.adjust(values):
             yield notice
@@ -89,20 +86,20 @@ class OpenRun:
             yield from self._session.locate()
 
     def close(self) -> None:
-        """Saves the run and gives up its lock."""
+        """Save the run and release its lock."""
         self._goal = self._training = self._loaded = None
         try:
             if self._session:
                 self._session.close()
         finally:
-            self._session = None  # only now, since whoever is quitting waits while there is one
+            self._session = None  # This comes last, because quitting waits until the session is gone.
 
     def prefer(self, steps_per_second: float | None, checkpoint: Choice) -> None:
         self._steps_per_second, self._checkpoint_choice = steps_per_second, checkpoint
         self._training, self._due = None, 0.0
 
     def loaded(self) -> Job[LoadedRun]:
-        """The live model, or the checkpoint that is preferred."""
+        """Return the live model, or the checkpoint that the user prefers."""
         run, session, choice = self._require_run(), self._session, self._checkpoint_choice
         which, earlier = choose_checkpoint(run, "latest" if choice == "auto" and self._goal else choice)
         path = run.checkpoint_file(which)
@@ -116,20 +113,18 @@ class OpenRun:
         return loaded
 
     def chat_models(self, with_base: bool, untuned: str) -> Job[list[Sampler]]:
-        """The open run's model, and perhaps its base; or only the `untuned` one."""
+        """Return the open run's model and, if asked, its base. If `untuned` is given, return only that."""
         loaded = None if untuned else (yield from self.loaded())
         chat_models = [chat_model(loaded.sampler, "This model")] if loaded else []
         if untuned or with_base:
             if self._base is None or self._base[0] != untuned:
-                self._base = (
-                    untuned,
-                    (yield from base_chat_model(loaded) if loaded else untuned_chat_model(untuned)),
-                )
+                loading = base_chat_model(loaded) if loaded else untuned_chat_model(untuned)
+                self._base = untuned, (yield from loading)
             chat_models.append(self._base[1])
         return chat_models
 
     def idle_seconds(self) -> float | None:
-        """How long until there is training to do. None: not until a command comes."""
+        """Return the time until the next training step is due, or None while the run is paused."""
         return None if self._goal is None else max(0.0, self._due - time.monotonic())
 
     def train_a_little(self) -> Job[None]:
@@ -139,19 +134,20 @@ class OpenRun:
         if self._training is None:
             if pace := self._steps_per_second:
                 steps = max(1, round(pace / PACED_BURSTS_PER_SECOND))
-                goal, self._due = min(goal, session.step + steps), time.monotonic() + steps / pace
+                goal = min(goal, session.step + steps)
+                self._due = time.monotonic() + steps / pace
             self._training = (event for event in session.train(goal) if not isinstance(event, Unsaved))
         try:
             event = next(self._training, None)
         except RunLostError:
-            self.close()  # which saves the steps elsewhere, and says where
+            self.close()  # This saves the steps in another folder, and raises an error that names it.
             raise
         except StopRequestedError as stopped:
             self.close()
             yield Notice(f"{stopped} Space continues it.")
             return
         except Exception:
-            # Out of memory or disk. What can still be saved is, and the run reopens from its checkpoint.
+            # Memory or disk has run out. Save what can be saved; the run reopens from its checkpoint.
             with suppress(Exception):
                 self.close()
             raise
@@ -169,7 +165,7 @@ class OpenRun:
             raise UserError("There is no run yet. Press space to train one.")
         return self._run
 
-    def _take(self, run: RunFolder) -> Job[Session]:
+    def _session_for(self, run: RunFolder) -> Job[Session]:
         if self._session and not self._session.usable:
             self.close()
         if self._session is None:

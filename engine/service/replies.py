@@ -1,4 +1,4 @@
-"""What the engine thread says for itself, beside the events of its jobs."""
+"""The replies that the engine thread sends, besides the events of its jobs."""
 
 from pathlib import Path
 
@@ -7,9 +7,9 @@ from engine.events import Event, Message
 
 
 class Reply(Message):
-    """From the engine thread, with the id of the command that it answers."""
+    """An event from the engine thread, with the id of the command that it answers."""
 
-    id: int  # training belongs to the last command that steered the run
+    id: int  # Training events have the id of the last Steering command.
     event: Event
 
 
@@ -20,13 +20,13 @@ class Done(Event):
 class Failed(Event):
     message: str
     settings: tuple[str, ...] = ()  # the keys that the message names
-    untrusted: OwnSettings | None = None  # the model, if it failed for want of consent to run its code
+    untrusted: OwnSettings | None = None  # the model whose code the user has not agreed to run, if any
 
 
 class RunState(Event):
-    """Which run is open, and what is being done with it. Its steps and scores are in its folder."""
+    """Says which run is open and whether it is training. Its steps and scores are read from its folder."""
 
     run_dir: Path | None = None
     is_training: bool = False
-    is_writer: bool = False  # this process holds its lock
-    vocab_size: int = 0  # known while it does
+    is_writer: bool = False  # Whether this process holds the run's lock.
+    vocab_size: int = 0  # This is known only while `is_writer` is true.

@@ -36,9 +36,9 @@ class _RunningJob:
 
 
 class Engine:
-    """A context manager: leaving it, for whatever reason, saves the open run and joins the thread.
+    """Runs commands on a thread of its own. Leaving its `with` block saves the open run and joins the thread.
 
-    A thread that is stuck in an import or a large file, with nothing to save, is left to end by itself.
+    If the thread is stuck in an import or a large file, and has nothing to save, it is left to end by itself.
     """
 
     def __init__(self, runs_root: Path = RUNS) -> None:
@@ -49,7 +49,7 @@ class Engine:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
         self._jobs: list[_RunningJob] = []
-        self._run: OpenRun | None = None  # made on the thread, since it imports torch
+        self._run: OpenRun | None = None  # It is made on the thread, since it imports torch.
         self._state = Reply(0, RunState())  # the last one that was sent
 
     def __enter__(self) -> Self:
@@ -68,7 +68,7 @@ class Engine:
         return self._thread.is_alive()
 
     def send(self, command: Command) -> int:
-        """Returns the id that its replies will have."""
+        """Queue a command, and return the id that its replies will have."""
         self._commands.put((number := next(self._ids), command))
         return number
 
@@ -120,7 +120,7 @@ class Engine:
             return self._drop([entry for entry in self._jobs if entry.id == command.id])
         if isinstance(command, Switching):
             self._drop(self._of_kind(Question))
-            if run.is_opening:  # which can take minutes, as when a base trains first
+            if run.is_opening:  # Opening can take minutes, for example if a base trains first.
                 self._drop(self._of_kind(Steering))
         elif not isinstance(command, Steering):
             self._drop(self._of_kind(type(command)))
@@ -152,7 +152,7 @@ class Engine:
             self._report_state(run, self._state.id)
 
     def _turn(self, entry: _RunningJob) -> bool:
-        """Runs a job for a moment, and says whether it has more to do."""
+        """Run a job for a moment, and return whether it has more to do."""
         deadline = time.monotonic() + TURN_SECONDS
         previous: Event | None = None
         with self._reporting_failure(entry.id):
@@ -177,7 +177,7 @@ class Engine:
 
     @contextmanager
     def _reporting_failure(self, number: int) -> Iterator[None]:
-        """Whatever goes wrong in a job, the thread and the playground stay up."""
+        """Send any error as a Failed reply, so that the thread and the playground keep running."""
         try:
             yield
         except Exception as error:
@@ -191,5 +191,5 @@ class Engine:
 
 
 def _started(command: Command, run: "OpenRun") -> Job[Any]:
-    """Even a failure to begin is the job's own."""
+    """Create the job lazily, so that an error in creating it is reported like any other of its errors."""
     yield from with_result(command.job(run))

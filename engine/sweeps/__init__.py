@@ -1,1 +1,1 @@
-"""A grid of runs, and whether their differences are more than seed noise."""
+"""Sweeps: train a grid of runs, and test whether they differ by more than seed noise."""

@@ -1,4 +1,4 @@
-"""A sweep's rows: mean, spread, and a comparison with the best."""
+"""Summarise each variant of a sweep as a row, with its mean, its spread and its gap to the best row."""
 
 import json
 import math
@@ -19,48 +19,46 @@ from engine.sweeps.members import RecordedRow, SweepRecord
 from engine.sweeps.plan import Arm
 from engine.text import by_number
 
-FALSE_ALARMS = 0.05  # the share of sweeps of equal variants that may claim any difference at all
+FALSE_ALARMS = 0.05  # At most this share of sweeps may report a difference between equal variants.
 BITS = "val_bits_per_char"
 FEWEST_SIZES = 3
 Point = tuple[float, float]  # parameters, and validation loss
-# A run that has taken the place of an altered one has a further number at its end.
+# A run that replaces an altered one has a further number at the end of its name.
 RUN_NAME = re.compile(r"(?P<number>\d+)-(?P<label>.+)-seed(?P<seed>\d+)(-\d+)?")
 
 
 def beyond_seed_noise(scores: Sequence[float], others: Sequence[float], pairs: int) -> bool:
-    """Student's t-test on two variants with at least two seeds each, in a sweep of this many `pairs`.
+    """Run Student's t-test on two variants, each of which has at least two seeds.
 
-    The best row is picked after the fact, so any two rows might have been the pair with the widest gap.
-    They all share the false alarms (Bonferroni's correction). The spread is that of these two rows alone:
-    one that thrashes at a high rate says nothing about the noise of the rest.
+    The best row is picked after the fact, so the threshold is divided by the number of `pairs` of rows in the
+    sweep (Bonferroni's correction). The variance is pooled over these two rows alone, because an unstable row
+    says nothing about the noise of the others.
     """
     freedom = len(scores) + len(others) - 2
     pooled = sum((len(each) - 1) * variance(each) for each in (scores, others)) / freedom
     error = math.sqrt(pooled * (1 / len(scores) + 1 / len(others)))
     gap = abs(fmean(scores) - fmean(others))
-    if not error:  # as for a count bigram, which no seed affects
+    if not error:  # A count-based model gets the same score with every seed.
         return gap > 0
     return p_value(gap / error, freedom) < FALSE_ALARMS / pairs
 
 
 def p_value(t: float, freedom: int) -> float:
-    """The chance that Student's t is this far from zero, on either side.
-
-    For whole degrees of freedom it is a finite series in the cosine of an angle.
-    """
+    """Return the two-sided p-value of Student's t. For whole degrees of freedom, it is a finite series."""
     angle = math.atan(t / math.sqrt(freedom))
     is_odd = freedom % 2
-    series, term = 0.0, math.cos(angle) if is_odd else 1.0
+    series = 0.0
+    term = math.cos(angle) if is_odd else 1.0
     for power in range(is_odd, freedom - 1, 2):
         series += term
         term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
-    nearer = math.sin(angle) * series
-    return 1 - (2 / math.pi * (angle + nearer) if is_odd else nearer)
+    partial_sum = math.sin(angle) * series
+    return 1 - (2 / math.pi * (angle + partial_sum) if is_odd else partial_sum)
 
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
-    """What an arm's runs have come to so far."""
+    """The results of one variant's runs so far."""
 
     arm: Arm
     statuses: list[RunStatus]
@@ -79,13 +77,13 @@ class _Outcome:
         return sum(status.status == "diverged" for status in self.statuses)
 
     def scores(self, metric: str) -> list[float]:
-        """One for each finished seed that has it."""
+        """Return the metric's value for each finished seed that has it."""
         finished = (status.metrics for status in self.statuses if status.status == "finished")
         return [metrics[metric] for metrics in finished if metric in metrics]
 
     @property
-    def has_true_bits(self) -> bool:
-        """Whether its bits per character are the price of the whole validation text."""
+    def has_lossless_bits(self) -> bool:
+        """Whether its bits per character cover the whole validation text, with nothing lost in tokenizing."""
         runs = zip(self.arm.runs, self.statuses, strict=True)
         finished = [run for run, status in runs if status.status == "finished"]
         return bool(self.scores(BITS)) and _keeps_every_character(
@@ -101,10 +99,16 @@ def rows(arms: list[Arm]) -> tuple[SweepRow, ...]:
 
 
 def _comparable_groups(scored: list[_Outcome]) -> list[list[_Outcome]]:
-    """Those that were scored on the same tokens, or on every character of the same text. The best first."""
+    """Group the variants whose scores can be compared, and sort each group with the best first.
+
+    They must share a headline metric, and be scored on the same tokens or on every character of the same
+    text.
+    """
     groups = defaultdict(list)
     for outcome in scored:
-        is_by_text = outcome.headline.metric == "loss" and outcome.has_true_bits and outcome.arm.val_digest
+        is_by_text = (
+            outcome.headline.metric == "loss" and outcome.has_lossless_bits and outcome.arm.val_digest
+        )
         groups[outcome.headline, outcome.arm.val_digest if is_by_text else outcome.yardstick].append(outcome)
     for (headline, _), group in groups.items():
         metric = _metric(group)
@@ -113,14 +117,14 @@ def _comparable_groups(scored: list[_Outcome]) -> list[list[_Outcome]]:
 
 
 def _metric(group: list[_Outcome]) -> str:
-    """A loss is per token, and a longer token is harder to guess."""
+    """Return the metric to rank by. Losses are per token, so different tokenizers need bits per character."""
     return BITS if len({outcome.yardstick for outcome in group}) > 1 else group[0].headline.key
 
 
 def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]]) -> SweepRow:
     arm, headline = outcome.arm, outcome.headline
     scores, losses = outcome.scores(headline.key), outcome.scores("val_loss")
-    bits = outcome.scores(BITS) if outcome.has_true_bits else []
+    bits = outcome.scores(BITS) if outcome.has_lossless_bits else []
     is_ranked = len(peers) > 1
     if scores:
         comparison, brief = (words + _caveats(outcome) for words in _comparison(outcome, peers, groups))
@@ -155,10 +159,12 @@ def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]])
 
 
 def _comparison(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]]) -> tuple[str, str]:
-    """In full, and briefly."""
+    """Describe a row's gap to the best row, in a long form and a short one."""
     best, metric = peers[0], _metric(peers)
     if outcome is best:
-        words = _as_the_best(peers, [other for group in groups if group is not peers for other in group])
+        words = _best_rows_comparison(
+            peers, [other for group in groups if group is not peers for other in group]
+        )
         return words, words
     scores, best_scores = outcome.scores(metric), best.scores(metric)
     gap = f"{fmean(scores) - fmean(best_scores):+.3f}{' bits' if metric == BITS else ''}"
@@ -169,7 +175,7 @@ def _comparison(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Out
     return f"{gap}, {side} seed noise", f"{gap}, {side} noise"
 
 
-def _as_the_best(peers: list[_Outcome], outsiders: list[_Outcome]) -> str:
+def _best_rows_comparison(peers: list[_Outcome], outsiders: list[_Outcome]) -> str:
     if any(other.headline != peers[0].headline for other in outsiders):
         return f"best by {peers[0].headline.metric}" if len(peers) > 1 else "another metric: not ranked"
     if len(peers) == 1:
@@ -180,7 +186,7 @@ def _as_the_best(peers: list[_Outcome], outsiders: list[_Outcome]) -> str:
 
 
 def _caveats(outcome: _Outcome) -> str:
-    """What a row's mean hides."""
+    """Mention what a row's mean hides, such as seeds that diverged."""
     caveats = []
     if outcome.diverged:
         caveats.append(f"{outcome.diverged} diverged")
@@ -201,9 +207,9 @@ def _spread(scores: list[float]) -> float | None:
 
 @lru_cache(maxsize=1024)
 def _keeps_every_character(checkpoint: Path, yardstick: str) -> bool:
-    """Words lose spacing and all that is rare, and a normaliser such as GPT-1's loses case.
+    """Return whether a run's tokenizer is lossless. Word tokenizers and normalising ones are not.
 
-    Rows are measured twice a second, so the answer is kept for as long as `yardstick` stays the same.
+    Rows are rebuilt twice a second, so the answer is cached. `yardstick` is only part of the cache key.
     """
     try:
         tokenizer = read_header(checkpoint).tokenizer
@@ -218,7 +224,7 @@ def _keeps_every_character(checkpoint: Path, yardstick: str) -> bool:
 class PowerLaw:
     scale: float
     exponent: float
-    r_squared: float  # the share of the variation that it explains
+    r_squared: float  # the share of the variance that the law explains
 
     def loss(self, parameters: float) -> float:
         return self.scale * math.pow(parameters, -self.exponent)
@@ -228,7 +234,7 @@ class PowerLaw:
 
 
 def points_of(rows: Sequence[SweepRow]) -> list[Point]:
-    """Of the finished rows, by size. None, unless their losses can be compared."""
+    """Return the size and loss of each finished row, or an empty list if the losses are not comparable."""
     scored = [row for row in rows if row.val_loss_mean and row.parameters]
     if len({row.yardstick for row in scored}) > 1:
         return []
@@ -236,7 +242,7 @@ def points_of(rows: Sequence[SweepRow]) -> list[Point]:
 
 
 def fit_power_law(points: Sequence[Point]) -> PowerLaw | None:
-    """By least squares on the logarithms."""
+    """Fit a line to the logarithms of the sizes and losses, by least squares."""
     sizes, losses = ([math.log(point[axis]) for point in points] for axis in (0, 1))
     if len(set(sizes)) < FEWEST_SIZES or len(set(losses)) < 2:
         return None
@@ -245,13 +251,14 @@ def fit_power_law(points: Sequence[Point]) -> PowerLaw | None:
 
 
 def stored_arms(folder: Path) -> list[Arm]:
-    """There are none if the folder is not a sweep's."""
+    """Read a sweep's variants from its folder. Any other folder gives an empty list."""
     return [_arm(folder, row) for row in SweepRecord.read(folder).rows or _rows_by_name(folder)]
 
 
 def _arm(folder: Path, row: RecordedRow) -> Arm:
-    """A run that is gone or damaged is left out, and its row says so."""
-    runs, error = [], None
+    """A run that is missing or damaged is left out, and the row's error says so."""
+    runs = []
+    error = None
     for name in row.runs:
         try:
             run = RunFolder.open(folder / name)

@@ -1,4 +1,4 @@
-"""Everything that a variant's results depend on, and whether a run is still that experiment."""
+"""Identify everything that a variant's results depend on, so that a sweep can reuse matching runs."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -27,35 +27,35 @@ MODEL_FILE_ENDINGS = (".json", ".safetensors", ".bin")
 @dataclass(frozen=True)
 class DataFacts:
     digest: str
-    val_digest: str  # of the validation text alone; a table's rows have none
+    val_digest: str  # of the validation text alone; empty for labelled data
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A variant's experiment, with its data and its base as they are now."""
+    """A variant's config, with digests of its data and its base as they are now."""
 
     config: Config
-    varied: frozenset[str]  # the keys that its label stands for
+    varied: frozenset[str]  # the settings that this variant sets
     data: DataFacts
     base_digest: str
 
     @property
     def identity(self) -> str:
-        # Without defaults, so that a new setting does not send an interrupted sweep back to its start.
+        # Defaults are left out, so that a release with a new setting can still continue an older sweep.
         return self.config.model_dump_json(exclude_defaults=True) + self.data.digest + self.base_digest
 
     def for_seed(self, seed: int) -> Config:
         return self.config.with_values({"seed": seed})
 
     def fingerprint(self, seed: int) -> str:
-        """The same for the same experiment, in any sweep and wherever its files have been moved."""
+        """Return a hash of the experiment. It is the same in any sweep, and after its files are moved."""
         portable = replace(self, config=without_places(self.for_seed(seed)))
         return hashlib.sha256(portable.identity.encode()).hexdigest()[:16]
 
 
 class Recipes:
-    """Makes the recipes of one sweep. Data or a base that its variants share is read once."""
+    """Builds the recipes of one sweep, reading any data or base that its variants share only once."""
 
     def __init__(self, common: Config) -> None:
         self._common = common
@@ -79,7 +79,7 @@ def _data_facts(config: Config) -> DataFacts:
 
 
 def _base_digest(finetune: FinetuneSettings | None) -> str:
-    """Changes with what the base would load. A published model is known by its name."""
+    """Return a text that changes when the base does. A published model's name, in the config, is enough."""
     if finetune is None or (source := finetune.base) == "none" or source.startswith("hf:"):
         return ""
     path = Path(source)
@@ -100,20 +100,19 @@ def _file_digest(path: Path) -> str:
 
 
 def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
-    """False once it was resumed with changes, or can no longer be read."""
+    """Return False if the run was resumed with other settings, or can no longer be read."""
     planned = recipe.for_seed(seed)
     try:
         run.status()  # raises if it is damaged
-        if run.has_begun():  # it says what was trained, whatever became of config.toml
+        if run.has_begun():  # The checkpoint says what was trained, even if config.toml was edited.
             header = read_header(run.checkpoint_file())
             actual, data_digest = header.config, header.data_digest
         else:
             actual, data_digest = run.config(), recipe.data.digest
     except UserError:
         return False
-    differing = without_places(planned).differences(without_places(actual)).keys() - settled_on_opening(
-        planned
-    )
+    differing = set(without_places(planned).differences(without_places(actual)))
+    differing -= settled_on_opening(planned)
     return (
         all(is_incidental(key, recipe.config) and key not in recipe.varied for key in differing)
         and actual.changes == planned.changes
@@ -122,6 +121,6 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
 
 
 def settled_on_opening(planned: Config) -> frozenset[str]:
-    """The settings that a run fills in by itself, before its first step."""
+    """Return the settings that a run fills in by itself, before its first step."""
     timed = planned.train.minutes or planned.train.epochs
     return planned.decided_by_base | ({"train.steps", "train.epochs", "train.minutes"} if timed else set())

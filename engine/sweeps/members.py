@@ -1,4 +1,4 @@
-"""Which runs a sweep is made of, and where they live."""
+"""Decide which runs make up a sweep, and which folder each of them uses."""
 
 import hashlib
 import itertools
@@ -33,7 +33,7 @@ class SweepRecord(BaseModel):
     name: str = ""
     seeds: int = 1
     rows: list[RecordedRow] = []
-    # These two also cover earlier commands, whose runs a later one may want again.
+    # These two fields also cover earlier commands, because a later command may reuse their runs.
     varied: list[str] = []
     fingerprints: dict[str, str] = {}  # by the name of the run's folder
 
@@ -50,7 +50,7 @@ class SweepRecord(BaseModel):
         write_text(folder / FILE_NAME, self.model_dump_json(indent=2) + "\n")
 
     def is_continued_by(self, varied: Collection[str]) -> bool:
-        """A sweep may gain or lose a setting to vary. One over other settings asks another question."""
+        """A sweep may add or drop varied settings. One that does both is a different sweep."""
         return set(self.varied) <= set(varied) or set(self.varied) >= set(varied)
 
 
@@ -71,7 +71,7 @@ class Slot:
     runs: dict[int, RunFolder] = field(default_factory=dict)  # by seed
 
     def arm(self, failures: Mapping[Path, str]) -> Arm:
-        """Without the runs that have failed."""
+        """Return the variant with its runs, leaving out those that have failed."""
         runs = tuple(run for run in self.runs.values() if run.path not in failures)
         errors = (failures[run.path] for run in self.runs.values() if run.path in failures)
         val_digest = self.recipe.data.val_digest if self.recipe else ""
@@ -90,9 +90,9 @@ class Slot:
 def lay_out(
     config: Config, name: str, variants: Variants, seeds: int, root: Path
 ) -> Job[tuple[Path | None, list[Slot]]]:
-    """Finds the runs that an earlier sweep under `root` has made for it, and creates the others.
+    """Find the runs that an earlier sweep under `root` has already made, and create the others.
 
-    There is no folder if every variant is refused.
+    Return the sweep's folder and its slots. The folder is None if every variant is refused.
     """
     require_size(len(variants) * seeds)
     slots = [Slot(label, settings) for label, settings in variants]
@@ -119,7 +119,7 @@ def lay_out(
     fingerprints = yield from _assign_runs(members, folder, earlier.fingerprints)
     rows = [slot.recorded() for slot in slots if slot.recipe]
     all_varied = sorted(varied.union(earlier.varied))
-    # The record comes first, so that no run exists of which it does not know.
+    # The record is written first, so that it lists every run that exists.
     SweepRecord(name=name, seeds=seeds, rows=rows, varied=all_varied, fingerprints=fingerprints).write(folder)
     for member in members:
         _create(member.slot.runs[member.seed], member.recipe.for_seed(member.seed))
@@ -133,7 +133,7 @@ class _Member:
     slot: Slot
     recipe: Recipe
     seed: int
-    name: str  # for its folder, unless it has one already
+    name: str  # the folder name to use if the run does not exist yet
     fingerprint: str
 
 
@@ -148,7 +148,7 @@ def _members(slots: list[Slot], seeds: int) -> list[_Member]:
 
 
 def _choose_folder(root: Path, name: str, slots: list[Slot], varied: set[str], wanted: set[str]) -> Path:
-    """The earlier sweep that holds the most of the `wanted` fingerprints, or else a folder of its own."""
+    """Return the earlier sweep's folder that holds the most `wanted` fingerprints, or else a new folder."""
 
     def reusable_runs(folder: Path) -> int:
         record = SweepRecord.read(folder)
@@ -164,7 +164,7 @@ def _choose_folder(root: Path, name: str, slots: list[Slot], varied: set[str], w
 
 
 def _assign_runs(members: list[_Member], folder: Path, earlier: Mapping[str, str]) -> Job[dict[str, str]]:
-    """Gives each member the run that was made for it before, or a free name. Returns all the fingerprints."""
+    """Give each member its existing run, or a free folder name. Return the fingerprint of each folder."""
     fingerprints, taken = dict(earlier), set()
     for member in members:
         known = [name for name, fingerprint in earlier.items() if fingerprint == member.fingerprint]
@@ -188,7 +188,7 @@ def _create(run: RunFolder, config: Config) -> None:
     try:
         RunFolder.create(config, run.path)
     except UserError:
-        if not run.exists():  # from an earlier start of this sweep, or a parallel one
+        if not run.exists():  # An earlier or parallel start of this sweep may have created it.
             raise
     if not run.is_locked():
-        run.stop_file.unlink(missing_ok=True)  # to repeat the sweep is to go on with it
+        run.stop_file.unlink(missing_ok=True)  # Repeating the sweep cancels a request to stop.

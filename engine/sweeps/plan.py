@@ -1,4 +1,4 @@
-"""The variants that a sweep compares."""
+"""Parse `--vary` options into the variants that a sweep compares."""
 
 import itertools
 import math
@@ -20,13 +20,13 @@ from engine.errors import UserError
 from engine.runs.folder import RunFolder
 
 Variants = tuple[tuple[str, dict[str, Any]], ...]
-AS_IT_IS: Variants = (("as it is", {}),)  # for seeds alone
+AS_IT_IS: Variants = (("as it is", {}),)  # a sweep that varies only the seed
 MAX_RUNS = 1000
 
 
 @dataclass(frozen=True)
 class Arm:
-    """One variant: a run for each seed."""
+    """One variant of a sweep, with a run for each seed."""
 
     label: str
     settings: dict[str, Any]
@@ -36,7 +36,7 @@ class Arm:
 
 
 def grid(vary: Iterable[str], folder: Path = Path()) -> Variants:
-    """Every combination of options such as `model.block_size=1,3,5`. Paths are relative to `folder`."""
+    """Return every combination of options such as `model.block_size=1,3,5`. Paths start at `folder`."""
     axes: dict[str, list[Any]] = {}
     for option in vary:
         key, equals, listed = (part.strip() for part in option.partition("="))
@@ -60,12 +60,12 @@ def grid(vary: Iterable[str], folder: Path = Path()) -> Variants:
 
 
 def _refuse_typo(key: str, value: Any) -> None:
-    """A value that is only too large, or clashes with other settings, is no typo. It costs just its row."""
-    is_ambiguous = (name := key.removeprefix("model.")) in AMBIGUOUS  # so any family's meaning will do
+    """Refuse an invalid value. One that is just too large, or clashes with a setting, fails only its row."""
+    is_ambiguous = (name := key.removeprefix("model.")) in AMBIGUOUS  # Several families have this setting.
     families = [{"model": {"type": family}} for family in DECLARATIONS[name]] if is_ambiguous else [{}]
     readings = [merged(family, {key: value}) for family in families]
     if all(map(_has_typo, readings)):
-        validated(readings[-1])  # raises, in our own words
+        validated(readings[-1])  # This raises a UserError that explains the typo.
 
 
 def _has_typo(tables: dict[str, Any]) -> bool:
@@ -73,7 +73,7 @@ def _has_typo(tables: dict[str, Any]) -> bool:
         Config.model_validate(tables)
     except ValidationError as error:
         kinds = {problem["type"] for problem in error.errors()}
-        return bool(kinds - {"less_than_equal", "value_error"})  # the second is a rule across settings
+        return bool(kinds - {"less_than_equal", "value_error"})  # A value_error is a clash of settings.
     return False
 
 

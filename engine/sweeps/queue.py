@@ -1,4 +1,4 @@
-"""Training a sweep's runs.
+"""Train a sweep's runs. This module is also the program that each worker process runs.
 
 Every process walks the same list and trains whichever run it can lock, so they need no other coordination.
 """
@@ -29,7 +29,7 @@ FILE_NAME = "notes.jsonl"
 class RunQueue:
     def __init__(self, runs: list[RunFolder]) -> None:
         self.runs = runs
-        self.failures: dict[Path, str] = {}  # only in memory, so the next start tries them again
+        self.failures: dict[Path, str] = {}  # These are not saved, so the next start tries them again.
         self.out_of_memory: list[Path] = []  # the failures that leave the sweep unfinished
 
     def waiting(self) -> int:
@@ -40,15 +40,15 @@ class RunQueue:
             yield Working("looking for a free run")
             if run.is_locked():
                 continue
-            if run.stop_file.exists():  # another of the sweep's processes has heeded it
+            if run.stop_file.exists():  # Another of the sweep's processes has already stopped it.
                 self.failures[run.path] = f"{run.path} was stopped on request."
             else:
                 yield from self._attempt(run, _train(run, opened))
 
     def _attempt(self, run: RunFolder, job: Job[None]) -> Job[None]:
-        """Passes on the job's events. If the run is refused, that is recorded and ends only this job.
+        """Run the job. If it is refused or runs out of memory, record that so that the other runs go on.
 
-        So does a lack of memory, since the other runs may need less. Other faults of the machine are raised.
+        Other machine faults, and code that is not trusted, stop the sweep.
         """
         with closing(job):
             try:
@@ -74,7 +74,7 @@ class RunQueue:
 def _train(run: RunFolder, opened: Callable[[Runtime], None]) -> Job[None]:
     with closing((yield from open_session(run))) as session:
         opened(session.task.runtime)
-        if session.status.status != "diverged":  # as it may have since it was last looked at
+        if session.status.status != "diverged":  # It may have diverged in another process meanwhile.
             yield from session.train()
 
 
@@ -88,7 +88,7 @@ def kept_notes(sweep_dir: Path) -> tuple[str, ...]:
     notes = []
     with suppress(FileNotFoundError):
         for line in (sweep_dir / FILE_NAME).read_bytes().splitlines():
-            with suppress(ValueError):  # a kill may have cut it short
+            with suppress(ValueError):  # A killed process may have left half a line.
                 notes.append(str(json.loads(line)))
     return tuple(notes)
 
@@ -103,7 +103,7 @@ def main() -> None:
         os.read(pipe, 1)
         stop.set()
         if not has_unsaved_steps:
-            os._exit(0)  # still importing torch or reading the data
+            os._exit(0)  # There is nothing to save, so do not wait for torch or the data to load.
 
     threading.Thread(target=watch_input, daemon=True).start()
 
@@ -117,7 +117,7 @@ def main() -> None:
 
 
 def _take_input() -> int:
-    """Moves the pipe off standard input, where a library that loads later could wait for it likewise."""
+    """Move the pipe off standard input, where a library that is imported later could block on it."""
     pipe = os.dup(sys.stdin.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     return pipe

@@ -1,4 +1,4 @@
-"""A sweep from start to end, with helper processes on the idle cores."""
+"""Run a sweep from start to end, with worker processes on the idle cores."""
 
 import json
 import subprocess
@@ -20,12 +20,12 @@ from engine.sweeps.plan import Variants
 from engine.sweeps.queue import RunQueue, kept_notes
 
 REPORT_SECONDS = 0.5
-MOST_HELPERS = 7
-HELPER_SAVING_SECONDS = 1.0
+MOST_WORKERS = 7
+WORKER_SAVING_SECONDS = 1.0
 
 
 def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path) -> Job[SweepReport]:
-    """A variant that is refused costs only its own row. If they all are, so is the sweep."""
+    """Train every variant. One that is refused fails only its own row, unless all of them are refused."""
     folder, slots = yield from lay_out(config, name, variants, seeds, root)
     if folder is None:
         raise UserError(_causes(rows([slot.arm({}) for slot in slots])))
@@ -52,14 +52,15 @@ def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path)
 
 def _train(queue: RunQueue, report: Callable[[], SweepReport]) -> Job[None]:
     total = len(queue.runs)
-    with closing(_Helpers(queue)) as helpers:
-        report_at, done, under_way = 0.0, 0, 0.0
+    with closing(_Workers(queue)) as workers:
+        report_at = under_way = 0.0  # `under_way` is the share of the current run that is done.
+        done = 0
         while queue.waiting():
-            with closing(queue.train_free_runs(helpers.use_idle_cores)) as job:
+            with closing(queue.train_free_runs(workers.use_idle_cores)) as job:
                 for event in job:
                     if (now := time.monotonic()) >= report_at:
-                        counted, done = done, total - queue.waiting()
-                        under_way *= done == counted
+                        if (ended := total - queue.waiting()) != done:
+                            done, under_way = ended, 0.0
                         yield report()
                         report_at = now + max(REPORT_SECONDS, total / 200)
                     if isinstance(event, Progress):
@@ -67,7 +68,7 @@ def _train(queue: RunQueue, report: Callable[[], SweepReport]) -> Job[None]:
                     elif isinstance(event, Notice | DataNotes | Unsaved):
                         yield event
                     yield Working(f"sweep: {done} of {total} runs done", min(1.0, (done + under_way) / total))
-            time.sleep(0.02)  # any that are left belong to other processes
+            time.sleep(0.02)  # Other processes are training any runs that are left.
 
 
 def _causes(failed: tuple[SweepRow, ...]) -> str:
@@ -76,8 +77,8 @@ def _causes(failed: tuple[SweepRow, ...]) -> str:
     return "\n".join(["No variant could be trained.", *(f"{row.label}: {row.error}" for row in failed)])
 
 
-class _Helpers:
-    """Processes that stop when their input closes, which it also does if this one is killed."""
+class _Workers:
+    """Worker processes. Each stops when its input is closed, which also happens if this process is killed."""
 
     def __init__(self, queue: RunQueue) -> None:
         self._queue = queue
@@ -86,14 +87,14 @@ class _Helpers:
     def use_idle_cores(self, runtime: Runtime) -> None:
         if runtime.device == "cpu" and not self._processes:
             waiting = self._queue.waiting() - 1
-            for _ in range(min(MOST_HELPERS, ALL_THREADS // runtime.threads - 1, waiting)):
+            for _ in range(min(MOST_WORKERS, ALL_THREADS // runtime.threads - 1, waiting)):
                 self._start()
 
     def close(self) -> None:
-        for process in self._processes:  # all at once, so that they save side by side
+        for process in self._processes:  # Stop them all first, so that they save in parallel.
             assert process.stdin
             process.stdin.close()
-        deadline = time.monotonic() + HELPER_SAVING_SECONDS
+        deadline = time.monotonic() + WORKER_SAVING_SECONDS
         for process in self._processes:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(max(0.0, deadline - time.monotonic()))
@@ -104,7 +105,7 @@ class _Helpers:
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,  # a run that it fails on falls to this process, which reports why
+            stderr=subprocess.DEVNULL,  # If a run fails there, this process retries it and reports why.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same, on Windows
         )

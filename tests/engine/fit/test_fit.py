@@ -7,7 +7,7 @@ import pytest
 
 import nplm_tui
 from engine.events import FitReport, Progress
-from engine.fit import plan, race, trial
+from engine.fit import race, survey, trial
 from engine.fit.record import Record, open_fit
 from engine.runs.folder import RunFolder
 from engine.runs.lock import RunLock
@@ -68,7 +68,7 @@ def test_the_test_split_has_no_say():
 
 
 def test_one_that_turns_ends_at_its_best_step(monkeypatch):
-    monkeypatch.setitem(plan.EPOCHS, "pairs", 60)
+    monkeypatch.setattr(survey.PairSurvey, "epochs", 60)
     result = fitted(write_categories(count=12))
     turned = next(each for each in result["candidates"] if each["status"] == "stopped early")
     run = RunFolder(Path("run", turned["folder"]))

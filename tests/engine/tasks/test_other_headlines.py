@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.course.experiments import carry_out
-from engine.course.judging import judge_lesson
+from engine.course.judging import carry_out, judge_lesson
 from engine.course.lessons import load_lesson
 from engine.course.results import Evidence
 from engine.job import finish
