@@ -1,4 +1,4 @@
-"""Read lessons. A lesson is a preset file whose [lesson] table asks a question and claims what will happen."""
+"""Read lessons. A lesson is a preset whose [lesson] table asks a question and claims what will happen."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence

@@ -60,6 +60,7 @@ class Term:
 
 class Formula:
     """A claim's check, such as `val_loss[2] < val_loss["small"]`. It is parsed, and never run as code."""
+
     def __init__(self, text: str, labels: Sequence[str]) -> None:
         self._labels = labels
         if len(text) > MOST_CHARACTERS:

@@ -18,6 +18,7 @@ class Evidence(Message):
 
 class Tick(Message):
     """The outcome of checking one claim or goal."""
+
     text: str
     holds: bool
     figures: str  # the measured values that decided it

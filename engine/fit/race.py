@@ -14,7 +14,7 @@ from engine.errors import UserError, explain_or_raise, is_machine_fault
 from engine.events import Candidate, FitReport, Unsaved, Working
 from engine.experiment.opening import measure
 from engine.fit.plan import Entry, entries, survey_data
-from engine.fit.record import Record, adopt_best, set_status, conclude
+from engine.fit.record import Record, adopt_best, conclude, set_status
 from engine.fit.survey import Values
 from engine.fit.trial import best_ngram, train_candidate
 from engine.job import Job
@@ -34,7 +34,7 @@ REPORT_SECONDS = 0.2
 
 
 def fit(run_lock: RunLock, started: float | None = None) -> Job[FitReport]:
-    """Start or continue the fit in the locked folder. If it is stopped, the folder keeps the best run so far."""
+    """Start or continue the fit in the locked folder. A stopped fit keeps its best run so far."""
     search = Search(run_lock, time.monotonic() if started is None else started)
     try:
         with closing(search.run()) as running:

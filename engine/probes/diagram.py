@@ -77,7 +77,9 @@ def _traced_boxes(model: LanguageModel) -> list[Box]:
         weights = set(layer.parameters() if layer else ()) - counted  # Its sublayers are already counted.
         counted |= weights
         shape = tuple(model.context if size == length else size for size in record.values(length)[0])
-        is_layer = layer and (weights or recording.is_torch_layer(layer) or not model.settings.learns_by_gradient)
+        is_layer = layer and (
+            weights or recording.is_torch_layer(layer) or not model.settings.learns_by_gradient
+        )
         if is_layer or record.operation in (*ACTIVATIONS, HELPER):
             boxes.append(Box(record.name, shape, sum(weight.numel() for weight in weights), record.about))
         elif record.operation == "add" and len(shape) < 3:  # Adding an attention mask has 3 axes.

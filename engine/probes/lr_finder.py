@@ -22,7 +22,7 @@ RUN_STEPS_PER_RATE = 8
 
 
 def fresh_task(config: Config) -> Job[Task]:
-    """Build an untrained task for a probe. Scheduled changes are dropped, since a probe sets its own rates."""
+    """Build an untrained task for a probe, without the config's scheduled changes of settings."""
     if not (config.model.learns_by_gradient or config.finetune):
         raise UserError(f"{config.model.name} does not learn by gradient, so this probe has nothing to test.")
     return (yield from build_task(config.with_values({"changes": []})))
@@ -51,7 +51,7 @@ def find_lr(config: Config) -> Job[LrCurve]:
 
 
 def _steps(task: Task) -> int:
-    """Return how many learning rates to try. A slower sweep suggests a lower rate, which suits a longer run."""
+    """Return how many rates to try. Trying more gives a lower suggestion, which suits a longer run."""
     train = task.config.train
     affordable = 1e10 / (task.parameter_count() * train.batch_size * task.plan.lengths.mean)
     wanted = min(train.steps / RUN_STEPS_PER_RATE, affordable)

@@ -117,6 +117,7 @@ def first_line(docstring: object) -> str:
 @dataclass(frozen=True)
 class Place:
     """A line of source code."""
+
     code: CodeType
     line: int
 
@@ -135,6 +136,7 @@ class Place:
 @dataclass
 class RecordedStage:
     """One stage of the forward pass, with a sample of its values."""
+
     name: str
     about: str
     place: Place
@@ -144,7 +146,7 @@ class RecordedStage:
     calls: list[Tensor] = field(default_factory=list)  # the cropped values of each call
 
     def values(self, length: int) -> tuple[tuple[int, ...], Tensor]:
-        """Return the shape and the values. A layer that was called once per token gets a row for each call."""
+        """Return the shape and the values. A layer that is called once per token gets a row per call."""
         if len(self.calls) == length > 1 and len(self.shape) == 1:
             return (length, *self.shape), torch.stack(self.calls[-MOST_ROWS:])
         return self.shape, self.calls[-1]

@@ -46,7 +46,9 @@ class Query:
 def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = ()) -> Job[Traced]:
     """Trace the prediction after `text`, or `back` tokens before its end, where the true token is known."""
     query = (
-        (yield from _label_query(loaded, text)) if _predicts_labels(loaded) else _next_token_query(loaded, text, back)
+        (yield from _label_query(loaded, text))
+        if _predicts_labels(loaded)
+        else _next_token_query(loaded, text, back)
     )
     model, recorder = loaded.model, Recorder()
     stack = model.stack()
@@ -179,9 +181,7 @@ def _tokens_stage(query: Query, labels: Sequence[str]) -> Stage:
     return Stage("tokens", (len(labels),), about, None, (picture,))
 
 
-def _probabilities_stage(
-    logits: Tensor, query: Query, name: str = "probabilities", about: str = ""
-) -> Stage:
+def _probabilities_stage(logits: Tensor, query: Query, name: str = "probabilities", about: str = "") -> Stage:
     probabilities = logits[0].float().cpu().softmax(-1)
     about = about or f"{SOFTMAX} This is the prediction."
     return Stage(name, (len(probabilities),), about, None, (_by_answer(probabilities, query, True),))

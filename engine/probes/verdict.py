@@ -208,7 +208,7 @@ def _standing(validation: str, val: float, history: RunHistory) -> str:
         return f"Validation {validation} {comparison} its base's {levels['base']:.2f}."
     guessing, bigram = levels["guessing"], levels.get("bigram")
     if bigram is not None and abs(val - bigram) < 0.005:
-        return f"Validation {validation} is what counting pairs gives; guessing gives {guessing:.2f}."
+        return f"Validation {validation} equals the bigram's; guessing gives {guessing:.2f}."
     if bigram is not None and val < min(bigram, guessing):
         return f"Validation {validation} beats the bigram's {bigram:.2f}."
     if val < guessing - 0.005:

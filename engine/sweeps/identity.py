@@ -10,9 +10,7 @@ from engine.config import Config
 from engine.config.files import load_base_recipe
 from engine.config.finetune import FinetuneSettings
 from engine.config.places import without_places
-from engine.data.corpus import Corpus
 from engine.data.loading import load_data
-from engine.data.splits import digest
 from engine.errors import UserError
 from engine.pretrained import is_hub_model
 from engine.runs.checkpoint import read_header
@@ -74,8 +72,7 @@ class Recipes:
 
 def _data_facts(config: Config) -> DataFacts:
     data = load_data(config)
-    val_digest = digest({data.kind: data.splits["val"]}) if isinstance(data, Corpus) else ""
-    return DataFacts(data.digest, val_digest, data.notes)
+    return DataFacts(data.digest, data.val_digest(), data.notes)
 
 
 def _base_digest(finetune: FinetuneSettings | None) -> str:
