@@ -4,10 +4,10 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 LESSONS = FOLDER / "lessons"
-TEMPLATES = FOLDER / "templates"  # what new-model writes
+TEMPLATES = FOLDER / "templates"  # new-model copies these files.
 EXERCISES = FOLDER / "exercises"
 BY_DATA = "varies"
-# Every preset by its purpose, with about how long it takes on two cores that have AVX2 and no bf16.
+# The presets are grouped by purpose. Each time is a rough one, for two cores that have AVX2 and no bf16.
 PURPOSES = {
     "Names, from counting to a GPT": {
         "bigram": "2 s",
@@ -64,10 +64,9 @@ def preset_files() -> dict[str, Path]:
 
 
 def lesson_files(folder: Path = LESSONS) -> list[Path]:
-    """In the order of their names."""
     return sorted(toml_files(folder))
 
 
 def toml_files(folder: Path) -> list[Path]:
-    """Without hidden ones, such as the ._01.toml that macOS puts beside 01.toml, or an editor's lock file."""
+    """List a folder's TOML files. Skip hidden ones, such as macOS's ._01.toml or an editor's lock file."""
     return [path for path in folder.glob("*.toml") if not path.name.startswith(".")]

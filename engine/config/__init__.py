@@ -1,4 +1,4 @@
-"""Settings. Each is declared once; validation, --set, the form and the docs derive from that."""
+"""The settings. Each is declared once; validation, --set, the form and the docs derive from that."""
 
 from engine.config.data import DataSettings
 from engine.config.finetune import FinetuneSettings

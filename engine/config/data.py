@@ -12,6 +12,7 @@ BUILT_IN_SOURCES = (
 )
 DOWNLOADED_SOURCES = ("shakespeare", "makemore-names")
 
+# These are values for `only=`, which says which kinds of data a setting applies to.
 LISTS: dict[str, tuple[str, ...]] = {"data.kind": ("lines", "pairs")}
 RUNNING_TEXT: dict[str, tuple[str, ...]] = {"data.kind": ("text",)}
 PAIRS: dict[str, tuple[str, ...]] = {"data.kind": ("pairs",)}
@@ -33,9 +34,9 @@ class DataSettings(Section):
         "lines: one item a line. text: running text. pairs: prompts and answers. labelled: rows of a table.",
         leads=True,
     )
-    encoding: str = setting("utf-8", "How the file's bytes spell text, such as latin-1 or gbk.")
+    encoding: str = setting("utf-8", "The file's text encoding, such as latin-1 or gbk.")
     files: Literal["auto", "all"] = setting(
-        "auto", "Of a folder. auto: its prose or its tables, each once. all: every plain-text file in it."
+        "auto", "In a folder, auto reads the prose or the tables, each once. all reads every text file."
     )
     items: Literal["auto", "lines", "bullets", "paragraphs", "commas", "words"] = setting(
         "auto",
@@ -45,12 +46,12 @@ class DataSettings(Section):
     )
     split: Literal["grouped", "shuffled", "ordered"] = setting(
         "grouped",
-        "grouped: equal items stay on one side. shuffled: makemore's split. ordered: file order.",
+        "grouped: duplicates stay in the same split. shuffled: makemore's split. ordered: file order.",
         only=ITEMS,
     )
-    stratify: bool = setting(True, "Move rows so that no class misses train or validation.", only=LABELLED)
+    stratify: bool = setting(True, "Put every class in both train and validation.", only=LABELLED)
     fractions: list[float] = setting(
-        [0.8, 0.1, 0.1], "Shares for train, validation and test.", min_length=3, max_length=3
+        [0.8, 0.1, 0.1], "The fractions for train, validation and test.", min_length=3, max_length=3
     )
     limit: int | None = setting(
         None, "Train on this many items (characters, for text). Validation and test stay whole.", ge=1
@@ -65,48 +66,47 @@ class DataSettings(Section):
         min_length=1,
     )
     prompt_column: Column | None = setting(
-        None, "The column that the model is given.", leads=True, only=PAIRS
+        None, "The column of prompts, which the model is given.", leads=True, only=PAIRS
     )
     answer_column: Column | None = setting(
-        None, "The column that it learns to write.", leads=True, only=PAIRS
+        None, "The column of answers, which the model learns to write.", leads=True, only=PAIRS
     )
     prompts: Literal["auto", "categories", "text"] = setting(
         "auto",
-        "categories: each is one token. text: spelt out. auto: categories, if each has many answers.",
+        "categories: one token a prompt. text: tokenized. auto: categories, if each has many answers.",
         only=PAIRS,
     )
     choice_columns: list[Column] | None = setting(
-        None, "The candidate answers of a multiple-choice table.", only=LABELLED
+        None, "The columns of candidate answers in a multiple-choice table.", only=LABELLED
     )
     label_column: Column | None = setting(None, "The column to predict.", leads=True, only=LABELLED)
     delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space", "none"] = setting(
-        "auto", "What separates a table's columns. none: the file is no table, so take whole lines."
+        "auto", "What separates a table's columns. none: the file is not a table, so whole lines are read."
     )
     header: bool | None = setting(None, "Whether a list, or a table with numbered columns, has a header row.")
-    sheet: str | None = setting(None, "Which sheet of a workbook, or which array of a JSON object, by name.")
+    sheet: str | None = setting(None, "The name of the workbook's sheet, or of the JSON array, to read.")
     line_breaks: Literal["keep", "space"] = setting(
-        "keep", "What becomes of a line break inside a cell.", only=ITEMS
+        "keep", "Whether a line break inside a cell is kept, or becomes a space.", only=ITEMS
     )
     verbatim: bool = setting(
-        False,
-        "Tidy nothing: labels 1 and 1.0 differ, NaN and tag lists are classes, and a book keeps its licence.",
+        False, "Skip cleaning: labels 1 and 1.0 differ, NaN and tag lists are classes, and licences are kept."
     )
     tokenizer: Literal["char", "word", "bpe"] = setting(
-        "char", "What a token is: a character, a word, or a learned piece of a word.", leads=True
+        "char", "What a token is: a character, a word, or a BPE subword.", leads=True
     )
     vocab_size: int = setting(
-        1024, "How many pieces to learn.", only={"data.tokenizer": ("bpe",)}, ge=260, le=200_000
+        1024, "The size of the BPE vocabulary.", only={"data.tokenizer": ("bpe",)}, ge=260, le=200_000
     )
     min_count: int = setting(
-        4, "Words seen less often than this become one token.", only={"data.tokenizer": ("word",)}, ge=1
+        4, "Rarer words than this become the unknown token.", only={"data.tokenizer": ("word",)}, ge=1
     )
     special_tokens: bool = setting(
-        True, "Among words or pieces, a mark such as <unk> or <|endoftext|> is a single token."
+        True, "With word or BPE tokens, treat a marker such as <unk> or <|endoftext|> as a single token."
     )
     max_unknown: float = setting(
-        0.7, "Refuse data of which a larger share of the words has no token of its own.", gt=0, le=1
+        0.7, "Refuse the data if more than this fraction of its words become the unknown token.", gt=0, le=1
     )
-    # This is no setting. Only the migration gives it a value, to a run whose data was read by older rules.
+    # This is not a public setting. The migration sets it for older runs, whose data is read by older rules.
     read_as_format: Literal[3] | None = None
 
     @property
@@ -114,7 +114,7 @@ class DataSettings(Section):
         return bool(self.text_columns or self.prompt_column or self.answer_column)
 
     @model_validator(mode="after")
-    def _fractions_make_a_whole(self) -> Self:
+    def _fractions_add_up_to_one(self) -> Self:
         if min(self.fractions) < 0 or abs(sum(self.fractions) - 1) > 1e-6:
             raise ValueError(f"data.fractions must be three shares that add up to 1, not {self.fractions}.")
         return self

@@ -1,4 +1,4 @@
-"""The exercises' files. Each is kept with its answer, which a learner's copy lacks."""
+"""The files of the coding exercises. Each is stored with its answer, which is cut from a learner's copy."""
 
 import re
 from functools import cache
@@ -17,25 +17,25 @@ def solved(exercise: str) -> str:
     return (EXERCISES / f"{exercise}.py").read_text("utf-8")
 
 
-@cache  # the playground asks at every frame
+@cache  # The playground calls this for every frame.
 def unsolved(exercise: str) -> str:
     return ANSWER.sub(BLANK, solved(exercise))
 
 
 def read_attempt(file: Path) -> str:
-    """It need not be valid Python: the check says so, as it does of any other mistake."""
+    """Read a learner's file. It need not be valid Python, since the exercise's check reports that."""
     return file.read_text("utf-8-sig", errors="replace")
 
 
 def exercise_values(exercise: str) -> dict[str, Any]:
-    """The settings that train the learner's copy, which need not exist yet."""
+    """Return the settings that train the learner's copy of an exercise, which need not exist yet."""
     file = Path("exercises", f"{exercise}.py").resolve()
     code = read_attempt(file) if _has_attempt(file) else unsolved(exercise)
     return {"model.type": f"{file}:Net", "model.exercise": exercise, "model.code": code}
 
 
 def hand_out(exercise: str, file: Path) -> bool:
-    """Writes the learner's copy, unless there is one. Says whether it did."""
+    """Write the learner's copy, unless one exists. Return whether it was written."""
     if _has_attempt(file):
         return False
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -44,10 +44,10 @@ def hand_out(exercise: str, file: Path) -> bool:
 
 
 def _has_attempt(file: Path) -> bool:
-    """An empty file holds no work to lose, and an editor can leave one on a full disk."""
+    """An empty file does not count as an attempt. An editor can leave one behind on a full disk."""
     return file.is_file() and file.stat().st_size > 0
 
 
 def own_part(code: str) -> str:
-    """Of a learner's copy: without the model around their functions, or the imports."""
+    """Return only the functions of a learner's copy, without the imports or the model around them."""
     return code[max(0, code.find("\ndef ")) :].partition("\nclass Net(")[0].strip()

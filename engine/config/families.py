@@ -1,4 +1,4 @@
-"""The list of model families, and the [model] section that their settings make together."""
+"""The list of model families, and the [model] section that is assembled from their settings."""
 
 import ast
 import json
@@ -16,8 +16,8 @@ from engine.config.model import ModelSettings
 from engine.config.own import OWN, OWN_TYPE, OwnSettings
 from engine.errors import UserError
 
-PUBLISHED = "transformers"  # its model.type
-# For each value of model.type, the model's class. It is in engine/models/, in the file of that name.
+PUBLISHED = "transformers"  # This is the model.type of a model that the transformers library builds.
+# This maps each model.type to its class, which is in engine/models/<model.type>.py.
 FAMILIES = {
     "bigram": "Bigram",
     "ngram": "NGram",
@@ -34,10 +34,10 @@ FAMILIES = {
 
 class PublishedSettings(ModelSettings):
     name = "A published model"
-    about = "set by a published base that is no GPT-1, GPT-2 or plain Llama"
+    about = "set by a published base other than GPT-1, GPT-2 or a plain Llama"
     unused = frozenset({"embedding_dim", "hidden_size"})
 
-    # The text of its config.json. It goes wherever the settings do, so building the model needs no hub.
+    # This is the text of the model's config.json. Storing it lets the model be built without the hub.
     transformers_config: str
 
     @property
@@ -50,11 +50,11 @@ class PublishedSettings(ModelSettings):
 
     @property
     def is_random(self) -> bool:
-        return True  # some draw random numbers for more than dropout, such as a router's noise
+        return True  # Some published models use randomness besides dropout, such as router noise.
 
 
 def _declared(family: str) -> type[ModelSettings]:
-    """Runs only the file's `Settings` class. The rest needs torch, which takes seconds to import."""
+    """Load a model file's `Settings` class without the rest of the file, since torch is slow to import."""
 
     def is_needed(statement: ast.stmt) -> bool:
         if isinstance(statement, ast.ImportFrom):
@@ -81,17 +81,17 @@ BY_GRADIENT = {"model.type": tuple(name for name, each in DECLARED.items() if ea
 
 
 def _declarations() -> dict[str, dict[str, Any]]:
-    """For each setting, the field of each family that has it."""
+    """Map each setting's name to its pydantic field in each family that declares it."""
     found: dict[str, dict[str, Any]] = {}
     for family, declared in DECLARED.items():
         for name, field in declared.model_fields.items():
-            if name not in ("options", "code", "transformers_config"):  # these hold settings, but are none
+            if name not in ("options", "code", "transformers_config"):  # These fields are not settings.
                 found.setdefault(name, {})[family] = field
     return found
 
 
 DECLARATIONS = _declarations()
-# The same word for different things: a GPT's layers are blocks, and its norm has other choices than an MLP's.
+# These names mean different things in different families. A GPT's `layers` are blocks, for example.
 AMBIGUOUS = frozenset(
     name
     for name, fields in DECLARATIONS.items()
@@ -101,7 +101,7 @@ AMBIGUOUS = frozenset(
 
 @cache
 def _section(own: type[ModelSettings]) -> type[ModelSettings]:
-    """It holds the other families' settings too, so that changing model.type loses none of them."""
+    """Build a family's [model] section. It accepts every family's settings, so model.type can change."""
     fields: dict[str, Any] = {}
     is_built_in = own not in (OwnSettings, PublishedSettings)
     for name, by_family in DECLARATIONS.items():
@@ -115,15 +115,15 @@ def _section(own: type[ModelSettings]) -> type[ModelSettings]:
 
 
 def section_for(values: Mapping[str, Any]) -> type[ModelSettings]:
-    """For a type that is unknown, any section will do to refuse it."""
+    """Return the section that validates these values. An unknown type gets the MLP's, which refuses it."""
     name = str(values.get("type"))
-    if name == PUBLISHED and "transformers_config" in values:  # only a base can supply that
+    if name == PUBLISHED and "transformers_config" in values:  # Only a base supplies this value.
         return _section(PublishedSettings)
     return _section(DECLARED[name if name in FAMILIES else OWN if OWN_TYPE.fullmatch(name) else "mlp"])
 
 
 def outdated_by(new_type: object, old_type: object) -> frozenset[str]:
-    """The keys whose earlier values no longer hold, once model.type is set. Naming a file reads it anew."""
+    """Return the keys to reset when model.type is set. model.code is always one, so a file is reread."""
     is_another = old_type is not None and new_type != old_type
     names = [*AMBIGUOUS, "transformers_config"] if is_another else []
     return frozenset(f"model.{name}" for name in names) | {"model.code"}
@@ -131,13 +131,12 @@ def outdated_by(new_type: object, old_type: object) -> frozenset[str]:
 
 @cache
 def described(family: str | None = None) -> dict[str, Setting]:
-    """Each setting of [model] as that family declares it, and which families use it."""
+    """Describe each [model] setting as this family declares it, with the families that use it."""
     settings = {}
     for key, each in describe(_section(DECLARED[family] if family else ModelSettings), "model.").items():
         name = key.removeprefix("model.")
         users = tuple(user for user in DECLARATIONS[name] if name not in DECLARED[user].unused)
         settings[key] = replace(each, only={"model.type": users} | each.only)
     about = " ".join(f"{name}: {declared.about}." for name, declared in DECLARED.items())
-    return settings | {
-        "model.type": replace(settings["model.type"], help=about, only={}, choices=tuple(FAMILIES))
-    }
+    settings["model.type"] = replace(settings["model.type"], help=about, only={}, choices=tuple(FAMILIES))
+    return settings

@@ -1,4 +1,4 @@
-"""How a setting is declared, and what the form, --set and the reference page learn from that."""
+"""How a setting is declared, and the description of it that the form, --set and the reference page use."""
 
 import ast
 import tomllib
@@ -13,8 +13,8 @@ from engine.text import near_miss
 
 BOUNDS = ("gt", "ge", "lt", "le")
 PATH_KEYS = ("data.source", "data.val_source", "data.test_source", "finetune.base", "model.type")
-OPTIONS = "model.options."  # and a name: an argument of the user's own model
-# What other tools call the same things.
+OPTIONS = "model.options."  # This prefix and a name make the key of an argument of the user's own model.
+# These are other tools' names for our settings. An error message suggests ours.
 OTHER_NAMES = {
     "learning_rate": "train.lr",
     "max_iters": "train.steps",
@@ -26,7 +26,7 @@ OTHER_NAMES = {
     "path": "data.source",
     "file": "data.source",
 }
-# live: changes mid-run, and is logged. resume: says where or how a run executes. new: needs a new run.
+# A "live" setting can change at any step, a "resume" one on resuming, and a "new" one only in a new run.
 When = Literal["live", "resume", "new"]
 
 
@@ -37,8 +37,8 @@ class Section(BaseModel):
 @dataclass(frozen=True)
 class Usage:
     when: When
-    only: dict[str, tuple[Any, ...]]  # the setting matters only while these keys have these values
-    leads: bool  # it is one of the few that the form shows unfolded
+    only: dict[str, tuple[Any, ...]]  # The setting applies only while these keys have these values.
+    leads: bool  # The form shows this setting even while its section is folded.
 
 
 def setting(
@@ -50,6 +50,7 @@ def setting(
     leads: bool = False,
     **bounds: Any,
 ) -> Any:
+    """Declare a setting as a pydantic field. `Usage` explains `when`, `only` and `leads`."""
     declared: Any = Field(default, description=help, **bounds)
     declared.metadata.append(Usage(when, only or {}, leads))
     return declared
@@ -62,10 +63,10 @@ class Setting:
     default: Any
     when: When
     only: dict[str, tuple[Any, ...]]
-    types: frozenset[Any]  # of the value, or of a list's items
+    types: frozenset[Any]  # These are the types of the value, or of a list's items.
     choices: tuple[Any, ...]
     is_list: bool = False
-    bounds: dict[str, float] = field(default_factory=dict)  # by pydantic's names: gt, ge, lt, le
+    bounds: dict[str, float] = field(default_factory=dict)  # The keys are gt, ge, lt and le.
     leads: bool = False
 
     @property
@@ -73,11 +74,11 @@ class Setting:
         return self.default is None
 
     def parse(self, text: str) -> Any:
-        """The value that a person means by `text`. Whether it is allowed is for validation to say."""
+        """Convert typed text to a value. Validation decides later whether the value is allowed."""
         text = text.strip()
         if self.key.startswith(OPTIONS):
             return parse_option(text)
-        # Among choices, "none" would read as one more: no norm at all, say, and not the style's own.
+        # "none" unsets a setting, unless it has choices: norm=none means no norm, not the style's default.
         if self.optional and (not text or (text.lower() == "none" and not self.choices)):
             return None
         if self.key in PATH_KEYS:
@@ -98,12 +99,12 @@ class Setting:
                 number = float(text)
                 if int in self.types and number.is_integer():
                     return int(number)
-                return text if str in self.types else number  # a column may be called "nan" or "1.5"
+                return text if str in self.types else number  # A column may be named "nan" or "1.5".
         return text
 
 
 def parse_option(text: str) -> Any:
-    """Nothing declares its type, so it is what it looks like: a number, true or false, a list or text."""
+    """Parse an option of the user's model, which has no declared type, by what it looks like."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     with suppress(ValueError, SyntaxError, TypeError):
@@ -113,13 +114,13 @@ def parse_option(text: str) -> Any:
 
 
 def unquoted(path: str) -> str:
-    """A path as a file manager copies it. Its backslashes are no escapes: C:\\temp holds no tab."""
+    """Strip the quotes that a file manager puts around a copied path. Backslashes are not escapes."""
     is_quoted = len(path) > 1 and path[0] == path[-1] and path[0] in "\"'"
     return path[1:-1] if is_quoted else path
 
 
 def show(value: Any) -> str:
-    """A value as a person would type it; `Setting.parse` reads it back."""
+    """Format a value as a person would type it. `Setting.parse` reads it back."""
     if isinstance(value, list):
         return ", ".join(map(show, value))
     if isinstance(value, bool):
@@ -154,6 +155,7 @@ def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
 
 
 def _leaves(annotation: Any) -> Iterator[Any]:
+    """Yield the plain types and literal values in a type annotation, and `list` if it has a list."""
     origin = get_origin(annotation)
     if origin is None:
         yield annotation

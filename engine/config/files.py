@@ -1,4 +1,4 @@
-"""Settings to and from presets, TOML files and --set options."""
+"""Reading settings from presets, TOML files and --set options, and writing them as TOML."""
 
 import os
 import tomllib
@@ -36,17 +36,17 @@ SOURCE_KEYS = ("data.source", "data.val_source", "data.test_source")
 
 
 def load_config(preset: str, assignments: Iterable[str] = ()) -> Config:
-    """A built-in preset or a TOML file, with `section.key=value` assignments on top."""
+    """Load a built-in preset or a TOML file, and apply `section.key=value` assignments to it."""
     return validated(merged(merged({}, read_values(find_preset(preset))), parse_assignments(assignments)))
 
 
 def is_base_recipe(base: str) -> bool:
-    """Whether this value of finetune.base is a preset or a TOML file, which is trained to get the base."""
+    """Return whether finetune.base names a preset or a TOML file, which is trained to get the base."""
     return base in preset_files() or os.path.isfile(base)  # noqa: PTH113 (never raises)
 
 
 def load_base_recipe(base: str) -> Config:
-    """A config has absolute paths, so a bare name is built in, whatever is in the working folder."""
+    """Load the settings that train a base. Paths are absolute by now, so a bare name is a preset."""
     return load_config(BUILT_IN + base if base in preset_files() else base)
 
 
@@ -67,12 +67,11 @@ def find_preset(name: str, folder: Path = Path()) -> Path:
 
 
 def lesson_name(path: Path) -> str:
-    """Its file's, without the number that puts it in order."""
+    """Return the lesson's file name, without the leading number or the suffix."""
     return path.stem.lstrip("0123456789-") or path.stem
 
 
 def _built_in_lesson(name: str) -> Path:
-    """By its name or its number."""
     files = lesson_files()
     for number, path in enumerate(files, 1):
         if name in (lesson_name(path), path.stem, str(number)):
@@ -93,11 +92,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A file's settings by dotted key, on top of those of the preset that it `extends`."""
+    """Read a file's settings by dotted key, on top of those of the preset that it `extends`."""
     if path.resolve() in extended_by:
         raise UserError(f"{path} extends itself.")
     tables = read_toml(path)
-    if not tables:  # as a failed `presets NAME > file` leaves it
+    if not tables:  # A failed `presets NAME > file` leaves an empty file.
         raise UserError(
             f"{path} holds no settings. To start one: nplm-tui presets mlp > {shell_quoted(path)}"
         )
@@ -123,12 +122,12 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     if "model.type" in values:
         outdated |= outdated_by(values["model.type"], inherited.get("model.type"))
     if values.get("data.source", inherited.get("data.source")) != inherited.get("data.source"):
-        outdated.add("data.read_as_format")  # other data is read by today's rules
+        outdated.add("data.read_as_format")  # The older reading rules apply only to the original data.
     return {key: value for key, value in inherited.items() if key not in outdated} | values
 
 
 def _with_explicit_names(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A run records paths in full, so a bare name in its settings is a built-in one."""
+    """Mark bare names as built in. A run records its paths in full, so a bare name cannot be a path."""
     known = dict.fromkeys(SOURCE_KEYS, BUILT_IN_SOURCES) | {"finetune.base": (*preset_files(), "none")}
     return {key: BUILT_IN + value if value in known.get(key, ()) else value for key, value in values.items()}
 
@@ -144,7 +143,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def parse_value(key: str, text: str, folder: Path = Path()) -> Any:
-    """A typed value for one setting. A path is relative to `folder`."""
+    """Parse the text typed for one setting. A path is relative to `folder`."""
     if key.startswith(OPTIONS):
         return parse_option(text.strip())
     if key not in SETTINGS:
@@ -153,7 +152,7 @@ def parse_value(key: str, text: str, folder: Path = Path()) -> Any:
 
 
 def with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """So that a run finds its files from any working folder. The name of something built in stays bare."""
+    """Make paths absolute, so that a run finds its files from any folder. Built-in names stay as they are."""
 
     def absolute(name: str) -> str:
         path = (folder / expanduser(name)).resolve()
@@ -176,7 +175,7 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path) -> dict[str, An
 
 
 def to_toml(config: Config, *, everything: bool = False) -> str:
-    """Commented TOML that `run` accepts. A run keeps `everything`, since defaults and files change."""
+    """Write commented TOML that `run` accepts. A run stores `everything`, since defaults may change."""
     settings, plain = config.settings, validated({"finetune": {}} if config.finetune else {})
     defaults = {key: plain.get(key) for key in settings}
     defaults |= {f"model.{name}": settings[f"model.{name}"].default for name in AMBIGUOUS}
@@ -196,8 +195,8 @@ def to_toml(config: Config, *, everything: bool = False) -> str:
             lines.append(f"{f'read_as_format = {old}':<27} # This run reads its data as release 0.2.0 did.")
         if section == "model" and everything and (code := config.get("model.code")):
             lines.append(tomli_w.dumps({"code": code}, multiline_strings=True).rstrip("\n"))
-        if section == "model" and (theirs := config.get("model.transformers_config")):
-            lines.append(toml_line("transformers_config", theirs))
+        if section == "model" and (published := config.get("model.transformers_config")):
+            lines.append(toml_line("transformers_config", published))
     for change in config.changes:
         values = ", ".join(toml_line(key, value) for key, value in change.set.items())
         lines += ["", "[[changes]]", f"step = {change.step}", f"set = {{ {values} }}"]
@@ -205,7 +204,7 @@ def to_toml(config: Config, *, everything: bool = False) -> str:
 
 
 def toml_line(name: str, value: Any) -> str:
-    """What cannot be seen is written as an escape, so that the line is safe to print."""
+    """Write one assignment on one line. Unprintable characters are escaped, so it is safe to print."""
     lines = tomli_w.dumps({name: value}, indent=0)
     line = lines.replace(",\n]", "]").replace(",\n", ", ").replace("\n", "")
     return "".join(each if each.isprintable() else unicode_escape(each) for each in line)
@@ -214,14 +213,14 @@ def toml_line(name: str, value: Any) -> str:
 @dataclass(frozen=True)
 class PresetInfo:
     name: str
-    description: str  # the file's first line
+    description: str  # This is the file's first line.
     needs_download: bool
     purpose: str
-    time: str  # roughly, on two cores
+    time: str  # This is a rough time on two cores.
 
 
 def catalogue() -> list[PresetInfo]:
-    """By purpose. A file that has been put beside ours comes last."""
+    """List the presets, grouped by purpose. A file that a user has added to the folder comes last."""
     presets, files = [], preset_files()
     listed = {name: (purpose, time) for purpose, times in PURPOSES.items() for name, time in times.items()}
     for name in listed | files:

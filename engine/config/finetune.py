@@ -1,4 +1,4 @@
-"""The [finetune] section, and the defaults that it brings to the others."""
+"""The [finetune] section, and the defaults that it changes in the other sections."""
 
 from typing import Any, Literal, Self
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel, model_validator
 from engine.config.data import LABELLED
 from engine.config.fields import Section, setting
 
-# The GPT-1 paper's recipe. The usual defaults, plain SGD at 0.1, would wreck a trained model.
+# This is the GPT-1 paper's recipe. The usual default, plain SGD at 0.1, would wreck a trained model.
 PAPER_TRAIN = {
     "optimizer": "adamw",
     "lr": 6.25e-5,
@@ -18,7 +18,7 @@ PAPER_TRAIN = {
     "final_lr_ratio": 0.0,
     "order": "epochs",
 }
-# Only a random start keeps these sizes: a base brings its own.
+# These sizes apply only when training from scratch, since a base has its own.
 SMALL_GPT = {"type": "gpt", "block_size": 128, "embedding_dim": 64}
 
 
@@ -30,35 +30,35 @@ class FinetuneSettings(Section):
         min_length=1,
     )
     checkpoint: Literal["auto", "latest", "best"] = setting(
-        "auto", "Of a base that is a run. auto: the latest, unless the best is clearly better."
+        "auto", "Which checkpoint of a base run to load. auto: the latest, unless the best is clearly better."
     )
     prepare_text: bool = setting(
-        True, "For the published GPT-1: plain punctuation, and don't as do n't, as in its pre-training."
+        True, 'For the published GPT-1, match its pre-training text: plain punctuation, and "do n\'t".'
     )
     task: Literal["classify", "entail", "similarity", "choice"] = setting(
-        "classify", "The shape of the labelled task.", only=LABELLED
+        "classify", "The type of the labelled task.", only=LABELLED
     )
     labels: Literal["auto", "classes", "score"] = setting(
         "auto",
-        "auto: numbers are a score if they have fractions or grade a similarity.",
+        "Predict classes, or a score. auto: a score, if labels have fractions or grade a similarity.",
         only=LABELLED | {"finetune.task": ("classify", "entail", "similarity")},
     )
     answers: Literal["auto", "from-1", "from-0", "letter", "column", "text", "mixed"] = setting(
         "auto",
-        "How a label names the right choice. mixed: by position where it could be one, else by text.",
+        "How a label names the right choice. mixed: by position where possible, and otherwise by text.",
         only=LABELLED | {"finetune.task": ("choice",)},
     )
     lm_weight: float = setting(
-        0.5, "Lambda in L3 = L2 + lambda * L1.", leads=True, only=LABELLED, ge=0, le=1e6
+        0.5, "The auxiliary language-model loss's weight (lambda).", leads=True, only=LABELLED, ge=0, le=1e6
     )
     freeze: Literal["none", "blocks", "all"] = setting(
-        "none", "What stays fixed: nothing, the transformer blocks, or all but the new head.", leads=True
+        "none", "What is frozen: nothing, the transformer blocks, or everything but the new head.", leads=True
     )
     lora_rank: int = setting(
-        0, "Above 0, the base stays fixed, and LoRA adapters of this rank learn.", leads=True, ge=0, le=4096
+        0, "Above 0, freeze the base and train LoRA adapters of this rank.", leads=True, ge=0, le=4096
     )
     head_dropout: float = setting(0.1, "Dropout before the new head.", only=LABELLED, ge=0, lt=1)
-    context: int | None = setting(None, "Keep only this much of the base's context. Unset: all.", ge=1)
+    context: int | None = setting(None, "Shorten the base's context to this many tokens.", ge=1)
 
     @model_validator(mode="after")
     def _one_way_to_train_less(self) -> Self:
@@ -70,16 +70,16 @@ class FinetuneSettings(Section):
 
 
 class BaseIdentity(BaseModel, frozen=True):
-    """The weights that a checkpoint of adapters leaves out."""
+    """The identity of the base weights that a LoRA checkpoint needs but does not store."""
 
-    named: str  # finetune.base, when they were last found
-    source: str  # what that stood for: hf:OWNER/MODEL, or a folder
-    revision: str | None  # the hub's commit
+    named: str  # This was the value of finetune.base when the weights were last found.
+    source: str  # This is what that value resolved to: hf:OWNER/MODEL, or a folder.
+    revision: str | None  # This is the commit on the hub.
     sha256: str
 
 
 def with_paper_defaults(tables: Any) -> Any:
-    """Fills in what a config with a [finetune] section leaves unsaid."""
+    """If the config has a [finetune] section, fill in the fine-tuning defaults for what it leaves unset."""
     if not isinstance(tables, dict) or tables.get("finetune") is None:
         return tables
     train, model = tables.get("train", {}), tables.get("model", {})

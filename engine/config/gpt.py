@@ -1,5 +1,6 @@
 """The GPT's settings: its sizes, and a switch for each change from GPT-1 to today."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
@@ -8,7 +9,7 @@ from engine.config.fields import setting
 from engine.config.model import ModelSettings
 
 STYLES = ("gpt1", "gpt2", "modern", "llama", "speedrun")
-# The value of each switch that is left unset, by style. Stored runs rely on this table.
+# Each row gives a switch's default for each of the STYLES. Stored runs rely on these values.
 SWITCHES = {
     "norm": ("post", "pre", "pre", "pre", "pre"),
     "norm_type": ("layer", "layer", "layer", "rms", "layer"),
@@ -29,56 +30,60 @@ class Settings(ModelSettings):
 
     hidden_size: int = setting(
         None,
-        "Feed-forward units. Unset: 4 times the width, or with swiglu about 8/3, for as many weights.",
+        "The MLP's hidden units. Unset: 4 times the width, or about 8/3 times with swiglu.",
         only={"model.feed_forward": (True,)},
         ge=1,
         le=2**24,
     )
-    layers: int = setting(2, "Transformer blocks.", leads=True, ge=1, le=1024)
-    heads: int = setting(2, "Attention heads; they divide the width.", leads=True, ge=1)
-    kv_heads: int = setting(None, "Heads with keys and values, which the others share. Unset: all.", ge=1)
+    layers: int = setting(2, "The number of transformer blocks.", leads=True, ge=1, le=1024)
+    heads: int = setting(2, "The number of attention heads. It must divide the width.", leads=True, ge=1)
+    kv_heads: int = setting(
+        None, "Key/value heads. Fewer than heads gives grouped-query attention. Unset: heads.", ge=1
+    )
     style: Literal["gpt1", "gpt2", "modern", "llama", "speedrun"] = setting(
-        "modern", "Sets the default of each switch below.", leads=True
+        "modern", "The style sets the default of each switch below.", leads=True
     )
     norm: Literal["post", "pre", "none"] = setting(
-        None, "A norm after each sum (post), before each layer (pre), or nowhere."
+        None, "Normalise after each residual addition (post), before each layer (pre), or nowhere."
     )
-    norm_type: Literal["layer", "rms"] = setting(None, "LayerNorm, or RMSNorm, which subtracts no mean.")
-    norm_eps: float = setting(1e-5, "Keeps a norm from dividing by zero.", gt=0, le=1)
+    norm_type: Literal["layer", "rms"] = setting(None, "LayerNorm, or RMSNorm (no mean is subtracted).")
+    norm_eps: float = setting(1e-5, "The epsilon that keeps a norm from dividing by zero.", gt=0, le=1)
     positions: Literal["learned", "rotary", "none"] = setting(
-        None, "learned: a vector per position. rotary: queries and keys are rotated."
+        None, "learned: an embedding for each position. rotary: RoPE, which rotates queries and keys."
     )
     rotary_base: float = setting(
-        None, "Rotary positions turn up to this many times slower than the fastest. Unset: 10,000.", gt=1
+        None, "RoPE's base. A larger one gives lower frequencies. Unset: 10,000.", gt=1
     )
     activation: Literal["gelu_tanh", "gelu", "relu", "relu2", "swiglu"] = setting(
         None,
-        "GELU or its tanh form; ReLU or its square; SwiGLU, in which one layer gates another.",
+        "The MLP's nonlinearity: GELU's tanh approximation, GELU, ReLU, squared ReLU, or SwiGLU.",
         only={"model.feed_forward": (True,)},
     )
     block_init: Literal["normal", "depth", "zero"] = setting(
-        None, "Of layers that add to the sum. normal: N(0, 0.02). depth: less if deeper. zero: 0."
+        None,
+        "Initial weights of layers that write to the residual stream. normal: N(0, 0.02). depth: smaller in "
+        "deeper models. zero: 0.",
     )
-    tie_output: bool = setting(None, "The output layer reuses the embedding table.")
-    bias: bool = setting(None, "Biases in linear layers and norms.")
-    qk_norm: bool = setting(None, "Normalise queries and keys.")
-    token_shift: bool = setting(None, "Each layer's input gains a learned share of the previous position's.")
+    tie_output: bool = setting(None, "Weight tying: the output layer reuses the embedding table.")
+    bias: bool = setting(None, "Give linear layers and norms a bias.")
+    qk_norm: bool = setting(None, "Normalise queries and keys (QK-norm).")
+    token_shift: bool = setting(None, "Add a learned share of the previous position to each layer's input.")
     ngram_embeddings: int = setting(
-        None, "Also embed the last 2, 3, ... up to this many tokens. 0: only the last.", ge=0, le=8
+        None, "Also embed the last 2, 3, ... tokens together, up to this many. 0 turns this off.", ge=0, le=8
     )
     ngram_rows: int = setting(
         4096,
-        "Rows in each of those tables.",
+        "The number of rows in each hashed n-gram table.",
         only={"model.ngram_embeddings": (2, 3, 4, 5, 6, 7, 8)},
         ge=1,
         le=2**24,
     )
-    residual: bool = setting(True, "Each layer adds to the running sum. Otherwise it replaces it.")
+    residual: bool = setting(True, "Each layer adds to the residual stream. If false, it replaces it.")
     feed_forward: bool = setting(True, "Each block has an MLP after its attention.")
 
     def implied(self) -> dict[str, Any]:
         switches: dict[str, Any] = {name: row[STYLES.index(self.style)] for name, row in SWITCHES.items()}
-        # What is taken away must not come back by another door, nor may a start of zeros spoil the test.
+        # An ablation also turns off the switches that would make up for it, or that would spoil the test.
         if self.positions == "none":
             switches |= {"token_shift": False, "ngram_embeddings": 0}
         if self.norm == "none":
@@ -86,12 +91,13 @@ class Settings(ModelSettings):
         if not self.residual:
             switches["block_init"] = "normal"
         is_gated = (self.activation or switches["activation"]) == "swiglu"
-        hidden = -(-self.embedding_dim // 12) * 32 if is_gated else 4 * self.embedding_dim
+        # SwiGLU has three matrices, so 8/3 of the width (rounded up) gives it as many weights as 4 does.
+        hidden = math.ceil(self.embedding_dim / 12) * 32 if is_gated else 4 * self.embedding_dim
         return {"hidden_size": hidden, "kv_heads": self.heads, "rotary_base": 10_000.0} | switches
 
     @property
     def kv_width(self) -> int:
-        """The numbers in a position's keys, or in its values."""
+        """The width of one position's keys (or values), over all key/value heads."""
         return self.embedding_dim // self.heads * (self.kv_heads or self.heads)
 
     @property

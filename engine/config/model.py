@@ -11,26 +11,26 @@ LONGEST_CONTEXT = 2**16
 
 
 class ModelSettings(Section):
-    """A family's file ends with a subclass called `Settings`, which adds its own."""
+    """Each model's file ends with a subclass called `Settings`, which adds that family's settings."""
 
-    name: ClassVar[str] = "A model"  # in a sentence: "An MLP"
-    about: ClassVar[str] = ""  # for the help of model.type
-    learns_by_gradient: ClassVar[bool] = True  # or else by counting, in a single step
-    unused: ClassVar[frozenset[str]] = frozenset()  # those of the settings below that it ignores
+    name: ClassVar[str] = "A model"  # This starts a sentence, as in "An MLP".
+    about: ClassVar[str] = ""  # This goes into the help of model.type.
+    learns_by_gradient: ClassVar[bool] = True  # Otherwise it learns by counting, in a single step.
+    unused: ClassVar[frozenset[str]] = frozenset()  # The family ignores these of the settings below.
 
-    type: str = setting("mlp", "The family.", leads=True)
+    type: str = setting("mlp", "The model family.", leads=True)
     block_size: int = setting(
-        3, "The context: how many tokens the model sees.", leads=True, ge=1, le=LONGEST_CONTEXT
+        3, "The context length: how many tokens the model sees.", leads=True, ge=1, le=LONGEST_CONTEXT
     )
-    embedding_dim: int = setting(10, "Numbers per token; the width of a GPT.", leads=True, ge=1, le=2**16)
-    hidden_size: int = setting(None, "Hidden units. Unset: 200.", leads=True, ge=1, le=2**24)
-    dropout: float = setting(0.0, "Share of activations zeroed while training.", ge=0, lt=1)
+    embedding_dim: int = setting(10, "Embedding size, and a GPT's width.", leads=True, ge=1, le=2**16)
+    hidden_size: int = setting(None, "The number of hidden units. Unset: 200.", leads=True, ge=1, le=2**24)
+    dropout: float = setting(0.0, "The fraction of activations that dropout zeroes in training.", ge=0, lt=1)
     options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 
     @field_validator("options")
     @classmethod
     def _plain_values(cls, options: dict[str, Any]) -> dict[str, Any]:
-        """They are stored as TOML and as JSON. None unsets one."""
+        """Allow only values that both TOML and JSON can store. None unsets an option."""
         for name, value in options.items():
             if not (name.isidentifier() and (value is None or is_plain(value))):
                 raise ValueError(
@@ -47,7 +47,7 @@ class ModelSettings(Section):
 
     @property
     def is_random(self) -> bool:
-        """While it trains."""
+        """Whether the forward pass uses random numbers during training."""
         return self.dropout > 0
 
     @property
@@ -63,22 +63,26 @@ class ModelSettings(Section):
         return {}
 
     def implied(self) -> dict[str, Any]:
-        """What each setting whose default is None comes to while it is unset."""
+        """Return the value that each setting with a default of None takes while it is unset."""
         return {"hidden_size": 200}
 
     def handicap(self, steps: float) -> str | None:
-        """A setting that holds back a run of this length, whatever its rate or its size."""
+        """Explain any setting that would hold back a run of this many steps, whatever its learning rate."""
         return None
 
     def exported(self) -> dict[str, Any]:
-        """What someone needs to build the same model."""
-        declared = type(self).__mro__[1]  # without the other families' settings
+        """Return the settings that someone needs to build the same model."""
+        declared = type(self).__mro__[1]  # This is the family's class, without the other families' settings.
         assert issubclass(declared, ModelSettings)
         return self.resolved().model_dump(include=set(declared.model_fields) - self.unused - {"options"})
 
     def resolved(self) -> Self:
-        """With nothing unset, which is how a model gets them."""
+        """Return a copy with every unset value filled in. This is what a model is built from."""
         return self.model_copy(update={k: v for k, v in self.implied().items() if getattr(self, k) is None})
+
+
+class RecurrentSettings(ModelSettings):
+    layers: int = setting(1, "The number of stacked recurrent layers.", leads=True, ge=1, le=1024)
 
 
 def is_plain(value: Any) -> bool:

@@ -19,9 +19,9 @@ from engine.config.model import ModelSettings, is_plain
 from engine.errors import UserError
 from engine.text import listed, near_miss, shell_quoted
 
-OWN = "FILE.py:Class"  # in place of a family's name
+OWN = "FILE.py:Class"  # Messages show this in place of a family's name.
 OWN_TYPE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?", re.DOTALL | re.IGNORECASE)
-GIVEN = ("vocab_size", "block_size")  # the arguments that are no options
+GIVEN = ("vocab_size", "block_size")  # The engine supplies these arguments, so they are not options.
 MOST_BYTES = 1_000_000
 
 
@@ -30,10 +30,12 @@ class OwnSettings(ModelSettings):
     about = "a torch module of your own"
     unused = frozenset({"embedding_dim", "hidden_size", "dropout"})
 
-    # The file's text when these settings were made. It goes wherever they do, so later edits change no run.
+    # This is the file's text when the settings were made. Storing it keeps later edits from changing a run.
     code: str
-    checks: bool = setting(True, "Before training, look for the usual bugs, such as looking ahead.")
-    exercise: Exercise | None = setting(None, "Those checks include this exercise of the course.")
+    checks: bool = setting(True, "Before training, check the model for common bugs, such as looking ahead.")
+    exercise: Exercise | None = setting(
+        None, "Also check the file as an answer to this exercise of the course."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -43,7 +45,7 @@ class OwnSettings(ModelSettings):
         return values | {"code": read_code(Path(split_type(values["type"])[0]))}
 
     @model_validator(mode="after")
-    def _options_are_its_own(self) -> Self:
+    def _options_match_the_class(self) -> Self:
         known = self.signature.options
         for name, value in self.options.items():
             if name in GIVEN:
@@ -67,7 +69,7 @@ class OwnSettings(ModelSettings):
 
     @property
     def file_name(self) -> str:
-        return PureWindowsPath(self.file).name  # whichever system's path it is
+        return PureWindowsPath(self.file).name  # This parses both Windows and POSIX paths.
 
     @property
     def class_name(self) -> str:
@@ -83,23 +85,22 @@ class OwnSettings(ModelSettings):
 
     @property
     def version(self) -> str:
-        """Tells the runs of one file apart."""
+        """A short hash of the code, which tells apart runs of different versions of one file."""
         return self.digest[:7]
 
     @property
     def is_random(self) -> bool:
-        return True  # for all we know
+        return True  # The user's code may use random numbers anywhere.
 
     @property
     def signature(self) -> "Signature":
         return _signature(self.code, self.class_name)
 
     def option_settings(self) -> dict[str, Setting]:
-        unlisted = dict.fromkeys(
-            sorted(self.options.keys() - self.signature.options.keys()), Option(None, "")
-        )
+        known = self.signature.options
+        unlisted = {name: Option(None, "") for name in sorted(self.options) if name not in known}
         settings = {}
-        for name, option in (self.signature.options | unlisted).items():
+        for name, option in (known | unlisted).items():
             choices = (False, True) if isinstance(option.default, bool) else ()
             about = option.comment or f"An argument of {self.class_name}."
             settings[OPTIONS + name] = Setting(
@@ -108,27 +109,27 @@ class OwnSettings(ModelSettings):
         return settings
 
     def arguments(self) -> dict[str, Any]:
-        """The options, for a class that may change its lists. One number for a list is a list of one."""
+        """Return a copy of the options for the class. A lone value given for a list becomes a list."""
         lists = {name for name, option in self.signature.options.items() if isinstance(option.default, list)}
         options = copy.deepcopy(self.options)
-        return options | {
-            name: [v] for name, v in options.items() if name in lists and not isinstance(v, list)
-        }
+        for name in lists & options.keys():
+            if not isinstance(options[name], list):
+                options[name] = [options[name]]
+        return options
 
     def implied(self) -> dict[str, Any]:
         return {f"options.{name}": option.default for name, option in self.signature.options.items()}
 
     def exported(self) -> dict[str, Any]:
-        defaults = {
-            name: each.default for name, each in self.signature.options.items() if is_plain(each.default)
-        }
+        options = self.signature.options
+        defaults = {name: option.default for name, option in options.items() if is_plain(option.default)}
         return {"type": self.type, "block_size": self.block_size, "options": defaults | self.arguments()}
 
     def resolved(self) -> Self:
-        return self  # its class has the defaults
+        return self  # The user's class has its own defaults.
 
     def as_the_file_is_now(self) -> dict[str, Any]:
-        """The values that bring these settings up to date. An option that has gone is unset."""
+        """Return the values that update these settings to the file's current text and options."""
         code = read_attempt(self.file) if self.exercise else read_code(self.file)
         now = _signature(code, self.class_name)
         gone = [name for name in self.options if now.is_complete and name not in now.options]
@@ -136,14 +137,14 @@ class OwnSettings(ModelSettings):
 
 
 def split_type(model_type: str) -> tuple[str, str]:
-    """The file and the class, which is Net unless it is named."""
+    """Split FILE.py:Class into the file and the class. The class is Net by default."""
     match = OWN_TYPE.fullmatch(model_type)
     assert match
     return match["file"], match["name"] or "Net"
 
 
 def read_code(file: Path) -> str:
-    """As Python would read it. A syntax error is found here, before anyone waits for torch."""
+    """Read a model's file as Python would. Syntax errors are reported here, before torch's slow import."""
     if not file.is_file():
         short = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
         raise UserError(f"There is no file {file}. To start one: nplm-tui new-model {shell_quoted(short)}")
@@ -164,19 +165,19 @@ def read_code(file: Path) -> str:
 
 @dataclass(frozen=True)
 class Option:
-    default: Any  # None also where it is not a plain value
+    default: Any  # This is also None if the default is not a literal.
     comment: str
 
 
 @dataclass(frozen=True)
 class Signature:
     options: dict[str, Option]
-    is_complete: bool  # or else the class may take others too
+    is_complete: bool  # If false, the class may take further options, such as **kwargs.
 
 
 @lru_cache(maxsize=32)
 def _signature(code: str, class_name: str) -> Signature:
-    """The arguments of the class's __init__, each with the comment that ends its line."""
+    """Parse the arguments of the class's __init__, each with the comment that ends its line."""
     init = _find_init(code, class_name)
     if init is None:
         return Signature({}, is_complete=False)
@@ -194,7 +195,7 @@ def _signature(code: str, class_name: str) -> Signature:
 
 
 def _find_init(code: str, class_name: str) -> ast.FunctionDef | None:
-    with suppress(SyntaxError, ValueError):  # a stored run's code may be for a newer Python
+    with suppress(SyntaxError, ValueError):  # A stored run's code may need a newer Python.
         classes = {node.name: node for node in ast.parse(code).body if isinstance(node, ast.ClassDef)}
         while found := classes.pop(class_name, None):
             for method in found.body:

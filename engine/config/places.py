@@ -1,4 +1,4 @@
-"""What a name in the settings stands for: something built in, or a file that may have moved."""
+"""Resolving the names in the settings. A name means something built in, or a path that may have moved."""
 
 import glob
 import os
@@ -14,27 +14,27 @@ from engine.errors import UserError
 from engine.text import near_miss
 from presets import preset_files
 
-BUILT_IN = "builtin:"  # before a name, says that it is not a path
-LESSON = "lesson:"  # and the name of a built-in one, in place of a preset
+BUILT_IN = "builtin:"  # This prefix says that a name is not a path.
+LESSON = "lesson:"  # This prefix names a built-in lesson in place of a preset.
 RUN_FILES = ("config.toml", "status.json")
-MODEL_FILES = ("config.toml", "nplm-tui.json", "config.json")  # of a run, an export and a hub model
+MODEL_FILES = ("config.toml", "nplm-tui.json", "config.json")  # a run, an export, a hub model
 WILDCARDS = frozenset("*?[")
 
 
 def built_in_source(name: str, folder: Path) -> str | None:
-    """The built-in data that `name` stands for, or None if it is a path from `folder`."""
+    """Return the built-in data that `name` means, or None if it is a path from `folder`."""
     return _built_in(name, folder, "data", BUILT_IN_SOURCES, _could_be_data)
 
 
 def built_in_base(name: str, folder: Path) -> str | None:
-    """The preset that a value of finetune.base stands for, or "none", or None if it is a path."""
+    """Return the preset (or "none") that a value of finetune.base means, or None if it is a path."""
     return _built_in(name, folder, "base", [*preset_files(), "none"], _could_be_base)
 
 
 def built_in_preset(name: str, folder: Path = Path(), *, folders_too: bool = False) -> str | None:
-    """The built-in preset or lesson that `name` stands for, or None if it is a path from `folder`.
+    """Return the built-in preset or lesson that `name` means, or None if it is a path from `folder`.
 
-    `folders_too` is for a command that also takes a run or a course. No other can mean a folder.
+    Set `folders_too` for a command that also takes a run or a course, where the name could mean a folder.
     """
     could_be_meant = os.path.exists if folders_too else os.path.isfile
     if (bare := name.removeprefix(BUILT_IN)).startswith(LESSON):
@@ -43,7 +43,7 @@ def built_in_preset(name: str, folder: Path = Path(), *, folders_too: bool = Fal
 
 
 def as_a_path(path: str | Path) -> str:
-    """A path, spelt so that no command takes it for the name of something built in."""
+    """Spell a path so that no command mistakes it for the name of something built in."""
     is_a_name = str(path) in (*BUILT_IN_SOURCES, *preset_files(), "none")
     return f"./{path}" if is_a_name else str(path)
 
@@ -67,7 +67,7 @@ def _built_in(
 
 
 def _could_be_data(path: Path) -> bool:
-    """A run is no data, and it is often named after the data that it was trained on."""
+    """A run folder does not count, although it is often named after the data that it was trained on."""
     return path.exists() and not all(map(os.path.isfile, [path / name for name in RUN_FILES]))
 
 
@@ -76,20 +76,19 @@ def _could_be_base(path: Path) -> bool:
 
 
 def possible_places(path: str, was_in: str | None, is_in: Path) -> list[str]:
-    """Where there is something that may be `path`, given that a run which was at `was_in` is now `is_in`.
+    """List the existing paths that `path` may have moved to, now that its run is in the folder `is_in`.
 
-    What has moved or been copied along with the run comes first, and then the path itself, in case the run
-    has moved alone. Formats before 4 did not record `was_in`.
+    `was_in` is the run's original folder, which formats before 4 did not record. A path that moved along with
+    the run comes first. The original path comes next, in case the run has moved alone.
     """
     if (old := _absolute(path)) is None:
         return [path]
-    return list(
-        dict.fromkeys(str(place) for place in _places(old, was_in, is_in.resolve()) if _exists(place))
-    )
+    existing = filter(_exists, _places(old, was_in, is_in.resolve()))
+    return list(dict.fromkeys(map(str, existing)))
 
 
 def values_found_again(values: Mapping[str, Any], was_in: str | None, is_in: Path) -> dict[str, Any]:
-    """A run's settings by dotted key, with every path at the likeliest of its possible places."""
+    """Return a run's settings by dotted key, with each path updated to where it most likely is now."""
     result = dict(values)
     if was_in == str(is_in.resolve()):
         return result
@@ -101,15 +100,15 @@ def values_found_again(values: Mapping[str, Any], was_in: str | None, is_in: Pat
 
 
 def lost_paths(config: Config) -> list[str]:
-    """The settings that name a file or a folder which is not there."""
+    """Return the keys of the settings that name a missing file or folder."""
     paths = {key: _absolute(_split(key, config.get(key) or "")[0]) for key in PATH_KEYS}
     return [key for key, path in paths.items() if path and not _exists(Path(path))]
 
 
 def with_places(config: Config, places: Mapping[str, Any]) -> Config:
-    """The same experiment, with its files elsewhere.
+    """Return the same experiment with its files at other paths.
 
-    `Config.with_values` would take another path for other data or another model, and reset what goes with it.
+    `Config.with_values` would treat a new path as new data or a new model, and reset the related settings.
     """
     tables = config.model_dump()
     for key, value in places.items():
@@ -120,13 +119,13 @@ def with_places(config: Config, places: Mapping[str, Any]) -> Config:
 
 
 def without_places(config: Config) -> Config:
-    """With each path cut to its last part, for comparing experiments wherever their files are."""
+    """Cut each path to its last part, so that experiments compare equal wherever their files are."""
     paths = {key: path for key in PATH_KEYS if (path := _absolute(config.get(key) or ""))}
     return with_places(config, {key: f"./{path.name}" for key, path in paths.items()})
 
 
 def relative_to(config: Config, folder: Path) -> Config:
-    """For a TOML file in `folder`, which then still works after that folder has moved."""
+    """Make the paths inside `folder` relative, so that a TOML file there still works if the folder moves."""
     folder = folder.resolve()
     paths = {key: Path(config.get(key) or "") for key in PATH_KEYS}
     inside = {key: path.relative_to(folder) for key, path in paths.items() if path.is_relative_to(folder)}
@@ -134,7 +133,7 @@ def relative_to(config: Config, folder: Path) -> Config:
 
 
 def has_same_name(path: str | None, other: str | None) -> bool:
-    """Whether two paths, from any system, end alike."""
+    """Return whether two paths, from any operating system, have the same last part."""
     return bool(path and other and PureWindowsPath(path).name == PureWindowsPath(other).name)
 
 
@@ -145,15 +144,15 @@ def _places(path: PurePath, was_in: str | None, is_in: Path) -> Iterator[Path]:
                 yield new.joinpath(*path.parts[len(old.parts) :])
                 break
     yield Path(path)
-    # A folder above the path has gone, so it may be one above the run, under another name.
+    # If a parent folder of the path is gone, it may have been renamed, and now be a parent of the run.
     for old in reversed(path.parents):
         if not os.path.lexists(old):
             yield from (new.joinpath(*path.parts[len(old.parts) :]) for new in is_in.parents)
 
 
 def _exists(path: Path) -> bool:
-    """A pattern exists if it matches anything."""
-    if not path.is_absolute():  # it is from another system
+    """Return whether the path exists. A glob pattern exists if it matches anything."""
+    if not path.is_absolute():  # The path is from another operating system.
         return False
     if os.path.lexists(path):
         return True
@@ -164,11 +163,11 @@ def _exists(path: Path) -> bool:
 
 
 def _absolute(path: str) -> PurePath | None:
-    """As the system that wrote it would read it. The name of something built in is no path."""
+    """Parse an absolute Windows or POSIX path. Return None for anything else, such as a built-in name."""
     return next((each for each in (PureWindowsPath(path), PurePosixPath(path)) if each.is_absolute()), None)
 
 
 def _split(key: str, value: str) -> tuple[str, str]:
-    """The path in a setting, and what follows it: the class, for a user's model."""
+    """Split a setting's value into its path and the rest, which is ":Class" for a user's model."""
     match = OWN_TYPE.fullmatch(value) if key == "model.type" else None
     return (match["file"], value[match.end("file") :]) if match else (value, "")

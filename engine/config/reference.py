@@ -17,9 +17,9 @@ INTRODUCTION = """\
 
 <!-- Generated from the declarations in engine/config. -->
 
-Write a setting in a TOML file, or give it as `--set section.key=value`, where a string needs no quotes and
-an empty value unsets. So does `none`, unless the setting has choices. A setting given by `--set` that would
-have no effect is refused.
+Write a setting in a TOML file, or give it as `--set section.key=value`, where a string needs no quotes.
+An empty value unsets a setting. So does `none`, unless the setting has a list of choices. `--set` refuses a
+setting that would have no effect.
 
 A file that starts with `extends = "mlp"` lists only what it changes. A path is relative to
 the file that names it, or to the working folder when given by `--set`. A preset's values replace the
@@ -33,13 +33,13 @@ nplm-tui run mine.toml --set train.lr=0.003
 The last column says when a setting can change once a run has started:
 
 - **live**: at any step, in the playground or by `resume --set`. The run records the change.
-- **resume**: by `resume --set`. It says where or how the run executes.
-- Any other needs a new run.
+- **resume**: by `resume --set`. Such a setting says where or how the run executes.
+- Changing any other setting needs a new run.
 """
 OWN_OPTIONS = """\
 With `type = "FILE.py:Class"`, `model.options.NAME` is an argument of [your own model](your-own-model.md).
 A run stores that file's text as `model.code`, and shows a hash of it as `model.version`. Neither can be set.
-Changing `type` resets `layers`, `activation` and `norm`, since each family means its own thing by them.
+Changing `type` resets `layers`, `activation` and `norm`, since their meaning depends on the family.
 """
 KINDS = {int: "whole number", float: "number", str: "text"}
 SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
@@ -52,7 +52,7 @@ def reference() -> str:
         rows = [_row(each) for setting in settings for each in _meanings(setting)]
         parts.append(_table(["key", "default", "values", "meaning", "only for", "changes"], rows))
         if section == "model":
-            parts += [OWN_OPTIONS, "A GPT's switch that is unset follows `style`:\n", _styles()]
+            parts += [OWN_OPTIONS, "Each GPT switch that is unset takes its value from `style`:\n", _styles()]
         if section == "finetune":
             defaults = {"train": PAPER_TRAIN, "model": SMALL_GPT}
             rows = [[f"`{s}.{key}`", _code(v)] for s, values in defaults.items() for key, v in values.items()]
@@ -61,7 +61,7 @@ def reference() -> str:
 
 
 def _meanings(setting: Setting) -> list[Setting]:
-    """One for each way in which the families declare it."""
+    """Return one version of the setting for each different way in which the families declare it."""
     if not setting.key.startswith("model.") or not setting.only:
         return [setting]
     alike: dict[str, list[str]] = {}

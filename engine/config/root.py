@@ -40,12 +40,14 @@ class Change(Section):
 
     @property
     def values(self) -> dict[str, Any]:
-        """TOML has no null, so a change spells "unset" as an empty string."""
+        """The changed values by key. TOML has no null, so an empty string stands for "unset"."""
         return {key: None if value == "" else value for key, value in self.set.items()}
 
 
 class Config(Section):
-    seed: int = setting(1, "Decides the starting weights and the batches, not the split.", ge=0, lt=2**32)
+    seed: int = setting(
+        1, "The seed of the initial weights and the batches. It does not affect the split.", ge=0, lt=2**32
+    )
     device: str = setting(
         "auto", "auto, cpu, cuda, cuda:N or mps.", when="resume", pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$"
     )
@@ -84,19 +86,16 @@ class Config(Section):
 
     @property
     def total_steps(self) -> int:
-        """Counting takes a single step."""
+        """The length of the run. A count-based model takes a single step."""
         return self.train.steps if self.model.learns_by_gradient else 1
 
     @property
     def task_name(self) -> str | None:
-        """The first entry of TASKS that these settings fit."""
-
-        def value(key: str) -> Any:
-            is_ignored = key == "mixture.type" and not self.is_mixture
-            return None if is_ignored else self.get(key)
-
-        fitting = (name for name, wanted in TASKS.items() if all(value(key) in wanted[key] for key in wanted))
-        return next(fitting, None)
+        """The first entry of TASKS that matches these settings."""
+        for name, only in TASKS.items():
+            if self.fits(only) and ("mixture.type" not in only or self.is_mixture):
+                return name
+        return None
 
     @property
     def is_mixture(self) -> bool:
@@ -112,7 +111,7 @@ class Config(Section):
 
     @property
     def settings(self) -> dict[str, Setting]:
-        """By dotted key, with those of [model] as this family declares them."""
+        """Every setting by its dotted key, with those of [model] as this model family declares them."""
         return _in_order(SETTINGS | described(self.model.family) | self.model.option_settings())
 
     def get(self, key: str) -> Any:
@@ -122,19 +121,19 @@ class Config(Section):
         return getattr(getattr(self, section) if section else self, name, None)
 
     def implied(self, key: str) -> Any:
-        """What a setting comes to while it is unset, where that is known."""
+        """Return the value that a setting takes while it is unset, or None if that is not known."""
         return self.model.implied().get(key.removeprefix("model."))
 
     def with_values(self, values: Mapping[str, Any]) -> "Config":
-        """A validated copy, with these dotted keys set."""
+        """Return a validated copy with these dotted keys set."""
         return validated(merged(self.model_dump(), values))
 
     def on_any_device(self) -> "Config":
-        """So that a run from a GPU server can be looked at on a laptop."""
+        """Return a copy that picks its device itself, so that a run from a GPU server opens on a laptop."""
         return self if self.device == "cpu" else self.with_values({"device": "auto"})
 
     def at(self, step: int) -> "Config":
-        """The settings in force once `step` steps are done."""
+        """Return the settings in force once `step` steps are done."""
         if not self.changes:
             return self
         due = sorted((change for change in self.changes if change.step <= step), key=lambda c: c.step)
@@ -142,7 +141,7 @@ class Config(Section):
         return self.with_values(values | {"changes": []})
 
     def changed(self, step: int, values: Mapping[str, Any]) -> "Config":
-        """A copy that records `values` as a change at `step`, so that running it replays the change."""
+        """Return a copy that records `values` as a change at `step`, so that a rerun replays the change."""
         change = {"step": step, "set": {key: "" if value is None else value for key, value in values.items()}}
         return self.with_values({"changes": [*self.model_dump()["changes"], change]})
 
@@ -151,7 +150,7 @@ class Config(Section):
         return all(self.get(key) in values for key, values in only.items())
 
     def uses(self, key: str) -> bool:
-        """Whether the setting has any effect, given the others."""
+        """Return whether the setting has any effect, given the other settings."""
         return self.why_unused(key) is None
 
     def why_unused(self, key: str) -> str | None:
@@ -174,7 +173,7 @@ class Config(Section):
         return None
 
     def differences(self, other: "Config") -> dict[str, Any]:
-        """The other config's value for every setting in which it differs from this one."""
+        """Return the other config's value for every setting in which it differs from this one."""
         return {key: other.get(key) for key in keys_of(self, other) if other.get(key) != self.get(key)}
 
 
@@ -191,12 +190,9 @@ DECIDED_BY_BASE = frozenset(
 
 
 def keys_of(*configs: Config) -> list[str]:
-    """All in which they could differ. For a user's own model, that includes the version of its file."""
-    return [
-        *SETTINGS,
-        *{key: None for each in configs for key in each.model.option_settings()},
-        "model.version",
-    ]
+    """Return every key in which these configs could differ, including an own model's options."""
+    options = dict.fromkeys(key for each in configs for key in each.model.option_settings())
+    return [*SETTINGS, *options, "model.version"]
 
 
 def when_it_changes(key: str) -> When:
@@ -208,7 +204,7 @@ def mentioned_settings(text: str) -> tuple[str, ...]:
 
 
 def require_used(values: Mapping[str, Any], configs: Sequence[Config]) -> None:
-    """Someone who asks for a setting that has no effect would believe that it had one."""
+    """Refuse a setting that would have no effect, so that the user does not believe that it had one."""
     for key in values:
         reasons = [config.why_unused(key) for config in configs]
         if all(reasons):
@@ -219,6 +215,7 @@ def require_used(values: Mapping[str, Any], configs: Sequence[Config]) -> None:
 
 
 def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten nested tables to dotted keys, such as "train.lr"."""
     values: dict[str, Any] = {}
     for name, value in tables.items():
         if isinstance(value, dict):
@@ -232,21 +229,21 @@ def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_one_length(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Minutes outrank epochs, and both outrank steps. So setting a lower one clears those set earlier."""
+    """Minutes override epochs, and both override steps, so clear any that overrides the one being set."""
     if "train.steps" in values:
         return {"train.minutes": None, "train.epochs": None, **values}
     return {"train.minutes": None, **values} if values.get("train.epochs") else dict(values)
 
 
 def merged(tables: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested tables with dotted keys laid over them."""
+    """Return a copy of the nested tables, with these dotted keys set."""
     result = dict(tables)
     if "model.type" in values and isinstance(model := tables.get("model"), dict):
         outdated = outdated_by(values["model.type"], model.get("type"))
         result["model"] = {name: value for name, value in model.items() if f"model.{name}" not in outdated}
     data = tables.get("data")
     if isinstance(data, dict) and values.get("data.source", data.get("source")) != data.get("source"):
-        # An older release's way of reading belongs to that run's data. Other data is read as it is today.
+        # The older reading rules apply only to the run's original data.
         result["data"] = {name: value for name, value in data.items() if name != "read_as_format"}
     for key, value in with_one_length(values).items():
         section, _, name = key.rpartition(".")
@@ -268,10 +265,10 @@ def check(section: type[AnySection], values: Mapping[str, Any]) -> AnySection:
     try:
         return section.model_validate(values)
     except ValidationError as error:
-        raise UserError("\n".join(dict.fromkeys(map(_sentence, error.errors())))) from None
+        raise UserError("\n".join(dict.fromkeys(map(_error_message, error.errors())))) from None
 
 
-def _sentence(problem: ErrorDetails) -> str:
+def _error_message(problem: ErrorDetails) -> str:
     key = ".".join(str(part) for part in problem["loc"][:2])
     if key.startswith("changes.") and problem["type"] != "value_error":
         return 'Each of [[changes]] has a step from 0, and a table such as set = { "train.lr" = 0.01 }.'
@@ -286,7 +283,7 @@ def _sentence(problem: ErrorDetails) -> str:
         hint = near_miss(str(problem["input"]), families)
         return f"{key} = {problem['input']!r}: should be one of {', '.join(families)}, or {OWN}.{hint}"
     meant_to_unset = problem["input"] == "none" and key in SETTINGS and SETTINGS[key].optional
-    unset = f" To unset it, leave the value out: {key}=" * meant_to_unset
+    unset = f" To unset it, leave the value out: {key}=" if meant_to_unset else ""
     return f"{key} = {problem['input']!r}: {problem['msg'].removeprefix('Input ')}.{unset}"
 
 

@@ -1,4 +1,4 @@
-"""The contract: all that the rest of the engine may ask of a model."""
+"""The interface between a model and the rest of the engine."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,51 +16,51 @@ ViewKind = Literal["values", "tanh", "sigmoid", "relu", "attention"]
 
 @dataclass(frozen=True)
 class Parts:
-    """What each layer is for. Optimizers, freezing and fine-tuning go by this, and never by names."""
+    """A model's layers, grouped by role. Optimizers, freezing and fine-tuning use this instead of names."""
 
-    embedding: nn.Embedding | None = None  # a row for each token
-    position: nn.Embedding | None = None  # a row for each position
-    body: Sequence[nn.Module] = ()  # everything between the embeddings and the logits
-    outputs: Sequence[nn.Module | None] = ()  # a row for each token, which gives its logit
-    ngrams: nn.Module | None = None  # rows for runs of tokens, which unlike the others can memorise the data
+    embedding: nn.Embedding | None = None
+    position: nn.Embedding | None = None
+    body: Sequence[nn.Module] = ()  # These lie between the embeddings and the output layers.
+    outputs: Sequence[nn.Module | None] = ()  # These produce the logits.
+    ngrams: nn.Module | None = None  # N-gram embeddings can memorise the data, so they get weight decay.
 
 
 @dataclass(frozen=True)
 class View:
-    """Layers whose output is worth a look, and what to look for in it."""
+    """Layers whose activations the probes show under one title."""
 
     title: str
     layers: Sequence[nn.Module]
-    kind: ViewKind  # a function's name says which values count as saturated or dead
+    kind: ViewKind  # For an activation function, this decides which values count as saturated or dead.
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Blocks that each turn the same x into a new one, so that any of them can be read out or left out."""
+    """The blocks along a residual stream. A probe can read the stream after any block, or ablate one."""
 
     blocks: Sequence[nn.Module]
-    attentions: Sequence[nn.Module]  # of each block, the layer that gives (B, heads, T, D)
-    finish: nn.Module  # from the last block's x to the states
+    attentions: Sequence[nn.Module]  # This is each block's layer that outputs (B, heads, T, D).
+    finish: nn.Module  # This is the final norm, which follows the last block.
 
 
 @dataclass(frozen=True)
 class LrSearch:
-    """How the lr finder chooses its rates, and one of them."""
+    """Replacements for the lr finder's two rules: which learning rates to try, and which one to pick."""
 
-    rates: Callable[[float, float, int], Sequence[float]]  # from the lowest, the highest and their number
-    pick: Callable[[list[float], list[float]], float]  # from the rates and their losses
+    rates: Callable[[float, float, int], Sequence[float]]  # (lowest, highest, count) -> rates
+    pick: Callable[[list[float], list[float]], float]  # (rates, losses) -> the best rate
 
 
 class Cache:
-    """What a model remembers of the tokens that it has read, so that sampling reads each only once."""
+    """A model's state during sampling, such as a KV cache. With it, each token is processed only once."""
 
-    length = 0  # how many tokens that is
+    length = 0  # This many tokens have been processed.
 
 
 class LanguageModel(nn.Module):
-    """Reads a window of `context` tokens, and gives the logits of the next one: (B, T) -> (B, V)."""
+    """A model that maps a window of `context` tokens to the next token's logits: (B, T) -> (B, V)."""
 
-    sequential = False  # True if it predicts after every token: (B, T) -> (B, T, V)
+    sequential = False  # This is true of a model that predicts after every token: (B, T) -> (B, T, V).
 
     def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
         super().__init__()
@@ -69,38 +69,37 @@ class LanguageModel(nn.Module):
 
     @property
     def as_written(self) -> nn.Module:
-        """The module whose names mean something to the user."""
+        """The module whose layer names are shown to the user. A wrapper returns the module that it wraps."""
         return self
 
     def file_names(self) -> dict[str, str]:
-        """What to call its source, where tracebacks have another name for it."""
+        """Map the file names that appear in tracebacks to the names that the user knows."""
         return {}
 
     def initialise(self, tokens_are_words: bool) -> None:
-        """Sets the weights of a new model. Without this, they are torch's defaults."""
+        """Set the weights of a new model. Unless this is overridden, they keep torch's defaults."""
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor | None:
-        """What to minimise in place of the cross-entropy, if anything: (N, V) and (N,) -> one number.
+        """Return a loss to minimise instead of the cross-entropy, or None.
 
-        A negative target is only padding.
+        `logits` is (N, V), and `targets` is (N,). A negative target marks padding.
         """
         return None
 
     def nats(self, tokens: Tensor, targets: Tensor, *packing: Tensor) -> Tensor:
-        """For scoring: the loss of each target that is no padding, in order."""
+        """Return the cross-entropy of each target in nats, in order, leaving out padding."""
         logits, targets = self(tokens, *packing).flatten(0, -2).float(), targets.flatten()
         return F.cross_entropy(logits, targets, reduction="none")[targets >= 0]
 
     def lr_search(self) -> LrSearch | None:
-        """In place of the lr finder's own."""
         return None
 
     def count(self, contexts: Tensor, targets: Tensor) -> None:
-        """How a model that does not learn by gradient learns: (N, T) and (N,), a part of the data."""
+        """Train a count-based model on one part of the data. `contexts` is (N, T), and `targets` is (N,)."""
         raise NotImplementedError
 
     def parts(self) -> Parts:
-        """This suits a model whose first layer is called `embedding`, and its last `output`."""
+        """By default, the first layer is taken to be `self.embedding`, and the last `self.output`."""
         layers = dict(self.named_children())
         embedding, output = layers.pop("embedding", None), layers.pop("output", None)
         assert isinstance(embedding, nn.Embedding | None)
@@ -114,45 +113,46 @@ class LanguageModel(nn.Module):
 
     @property
     def supports_lora(self) -> bool:
-        """Whether its body is a stack of blocks, whose linear layers can be given adapters."""
+        """Whether the body is a stack of blocks whose linear layers can take LoRA adapters."""
         return self.stack() is not None
 
     def extra_floats(self, length: int) -> int:
-        """What training keeps in memory for one prediction, beyond one use of each linear layer and norm."""
+        """Estimate the floats that training stores per prediction, besides linear and norm activations."""
         return 0
 
     def new_cache(self) -> Cache | None:
-        """For a model that can sample without reading its whole context again for each token."""
+        """Return an empty cache, or None if the model must reread its whole context for each new token."""
         return None
 
     def next_logits(self, tokens: Tensor, padding: int, cache: Cache | None = None) -> Tensor:
-        """(B, any length) -> (B, V), from as much as fits in the context."""
+        """Return the next token's logits, (B, V). The tokens are cropped or padded to fit the context."""
         window = tokens[:, -self.context :]
         return self(F.pad(window, (self.context - window.shape[1], 0), value=padding))
 
 
 class SequenceModel(LanguageModel):
-    """Predicts after every token at once: (B, T) -> (B, T, V). It can be fine-tuned on labels."""
+    """A model that predicts after every token: (B, T) -> (B, T, V). It can be fine-tuned on labels."""
 
     sequential = True
 
     @property
     def supports_shared_prefix(self) -> bool:
-        """Whether `positions` may also restart from n, for sequences that share the row's first n tokens."""
+        """Whether `pos_ids` may restart from n, so that packed sequences share a row's first n tokens."""
         return False
 
     def state_width(self) -> int:
-        """C in `states`, which is what a fine-tuning head reads."""
+        """Return the width of the hidden state that a classification head takes."""
         return self.settings.embedding_dim
 
-    def forward(self, tokens: Tensor, positions: Tensor | None = None) -> Tensor:
-        return self.logits(self.states(tokens, positions))
+    def forward(self, tokens: Tensor, pos_ids: Tensor | None = None) -> Tensor:
+        return self.logits(self.states(tokens, pos_ids))
 
-    def states(self, tokens: Tensor, positions: Tensor | None = None, cache: Any = None) -> Tensor:
-        """The last layer at each position: (B, T) -> (B, T, C).
+    def states(self, tokens: Tensor, pos_ids: Tensor | None = None, cache: Any = None) -> Tensor:
+        """Return the final hidden state at each position: (B, T) -> (B, T, C).
 
-        `positions` restart from 0 where a row holds several short sequences, which must not see each other.
-        With a `cache` from `new_cache`, `tokens` continue the ones that were passed with it before.
+        `pos_ids` gives each token's position when several short sequences are packed into one row. It
+        restarts from 0 for each sequence, and the sequences must not see each other.
+        With a `cache` from `new_cache`, `tokens` continue the tokens of the earlier calls.
         """
         raise NotImplementedError
 
@@ -174,7 +174,10 @@ def parameters_of(*layers: nn.Module | None) -> set[Tensor]:
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    """No gradients, and no dropout until `train()`. A job that yields here passes both to the others."""
+    """Turn off gradients inside the block, and turn off dropout until the next `train()`.
+
+    Do not yield from a job inside the block, or other jobs would run without gradients too.
+    """
     if model.training or any(part.training for part in model.children()):
         model.eval()
     with torch.no_grad():
@@ -183,7 +186,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def keeping_buffers(model: nn.Module) -> Iterator[None]:
-    """For a look at a model in training mode, where batch norm updates its running statistics."""
+    """Restore the model's buffers afterwards, so that a probe does not move batch norm's statistics."""
     before = {name: buffer.clone() for name, buffer in model.named_buffers()}
     try:
         yield

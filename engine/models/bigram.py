@@ -17,15 +17,15 @@ class Bigram(LanguageModel):
     def __init__(self, settings: "Settings", vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
         self.smoothing = settings.smoothing
-        table = torch.zeros(vocab_size, vocab_size, dtype=torch.int64)  # a row for each previous token
-        self.counts = nn.Parameter(table, requires_grad=False)  # so that it is saved and counted
+        table = torch.zeros(vocab_size, vocab_size, dtype=torch.int64)  # (previous token, next token)
+        self.counts = nn.Parameter(table, requires_grad=False)  # As a parameter, it is saved and counted.
 
     def count(self, contexts: Tensor, targets: Tensor) -> None:
-        self.counts.index_put_((contexts[:, -1], targets), torch.ones_like(targets), accumulate=True)  # += 1
+        self.counts.index_put_((contexts[:, -1], targets), torch.ones_like(targets), accumulate=True)
 
     def forward(self, tokens: Tensor) -> Tensor:
         counts = self.counts[tokens[:, -1]] + self.smoothing  # (batch, vocabulary)
-        return counts.log()  # logits: the caller's softmax undoes the log, and divides by the row's total
+        return counts.log()  # These are logits: softmax undoes the log, and divides by the row's total.
 
 
 class Settings(ModelSettings):
@@ -34,7 +34,7 @@ class Settings(ModelSettings):
     learns_by_gradient = False
     unused = frozenset({"block_size", "embedding_dim", "hidden_size", "dropout"})
 
-    smoothing: float = setting(1.0, "Added to every count.", leads=True, gt=0, le=1e9)
+    smoothing: float = setting(1.0, "The number added to every count.", leads=True, gt=0, le=1e9)
 
     @property
     def context(self) -> int:

@@ -1,11 +1,11 @@
-"""A bag of words: each position adds the plain mean of all so far to its own token, and an MLP reads that.
+"""A bag of words: each position adds the mean of the embeddings so far to its own, and an MLP follows.
 
 x      = embedding(token) + embedding(position)
 x      = x + mean of x up to here
 x      = x + mlp(x)
 logits = output(x)
 
-So it knows the last token, but not the order of those before. The mean is attention with every score
+The model knows the last token, but not the order of the earlier ones. The mean is attention with all scores
 equal; gpt.py learns the scores.
 Shapes: B batch, T positions, C width, V vocabulary.
 """
@@ -30,11 +30,11 @@ class BagOfWords(SequenceModel):
         self.down = nn.Linear(settings.hidden_size, width)
         self.output = nn.Linear(width, vocab_size)
 
-    def states(self, tokens: Tensor, positions: Tensor | None = None, cache: None = None) -> Tensor:
-        where = Positions(tokens, positions, earlier=0)
-        x = self.embedding(tokens) + self.position(where.index)  # (B, T) -> (B, T, C)
+    def states(self, tokens: Tensor, pos_ids: Tensor | None = None, cache: None = None) -> Tensor:
+        positions = Positions(tokens, pos_ids, earlier=0)
+        x = self.embedding(tokens) + self.position(positions.ids)  # (B, T) -> (B, T, C)
         # The mask is 0 for the n tokens so far and -inf for the future, which softmax makes 1/n and 0.
-        weights = self.softmax(where.mask)  # (B, 1, T, T)
+        weights = self.softmax(positions.mask)  # (B, 1, T, T)
         x = x + weights[:, 0] @ x
         return x + self.down(self.dropout(self.activation(self.up(x))))
 
@@ -42,7 +42,7 @@ class BagOfWords(SequenceModel):
         return self.output(states)  # (B, T, C) -> (B, T, V)
 
     def initialise(self, tokens_are_words: bool) -> None:
-        nn.init.normal_(self.output.weight, std=0.01)  # so that every token starts out equally likely
+        nn.init.normal_(self.output.weight, std=0.01)  # Every token starts out equally likely.
         nn.init.zeros_(self.output.bias)
 
     def parts(self) -> Parts:
@@ -55,7 +55,7 @@ class BagOfWords(SequenceModel):
         ]
 
     def extra_floats(self, length: int) -> int:
-        return 6 * length  # the mask and the weights
+        return 6 * length  # The mask and the weights are (T, T) matrices.
 
 
 class Settings(ModelSettings):

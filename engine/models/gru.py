@@ -5,7 +5,7 @@ candidate     = tanh(U [x, reset * h] + d)        what a plain RNN would write
 h             = (1 - update) * h + update * candidate
 
 Where `update` is near 0, a unit keeps its value, and a gradient passes back through it unchanged.
-The paper and torch's nn.GRU have that gate the other way round, which makes no difference to what it learns.
+The paper and torch's nn.GRU swap `update` and `1 - update`, which does not change what the model can learn.
 
 recurrent.py has the loop over the tokens. Shapes: B batch, C numbers in the input x, H hidden units.
 """
@@ -13,18 +13,17 @@ recurrent.py has the loop over the tokens. Shapes: B batch, C numbers in the inp
 import torch
 from torch import Tensor, nn
 
-from engine.config.fields import setting
-from engine.config.model import ModelSettings
+from engine.config.model import RecurrentSettings
 from engine.models.recurrent import Cell, Recurrent
 
 
 class GRUCell(Cell):
-    """The new state: the old one, moved towards the candidate as far as the update gate says."""
+    """The GRU cell moves the hidden state towards a candidate, as far as the update gate says."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.state_size = width
-        self.gates = nn.Linear(inputs + width, 2 * width)  # two layers in one
+        self.gates = nn.Linear(inputs + width, 2 * width)  # One layer computes both gates.
         self.candidate = nn.Linear(inputs + width, width)
         self.tanh = nn.Tanh()
 
@@ -38,8 +37,6 @@ class GRU(Recurrent):
     cell = GRUCell
 
 
-class Settings(ModelSettings):
+class Settings(RecurrentSettings):
     name = "A GRU"
     about = "an RNN with gates that keep or replace its state"
-
-    layers: int = setting(1, "Recurrent layers, each reading the one below.", leads=True, ge=1, le=1024)

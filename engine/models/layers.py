@@ -11,13 +11,13 @@ FUNCTIONS: dict[str, Callable[[], nn.Module]] = {
     "sigmoid": nn.Sigmoid,
     "relu": nn.ReLU,
     "gelu": nn.GELU,
-    "none": nn.Identity,  # then any stack of linear layers is no more than one linear layer
+    "none": nn.Identity,  # Without a nonlinearity, a stack of linear layers is equivalent to a single one.
 }
-WHAT_TO_LOOK_FOR: dict[str, ViewKind] = {"tanh": "tanh", "sigmoid": "sigmoid", "relu": "relu", "gelu": "relu"}
+VIEW_KINDS: dict[str, ViewKind] = {"tanh": "tanh", "sigmoid": "sigmoid", "relu": "relu", "gelu": "relu"}
 
 
 class Activation(nn.Module):
-    """What follows a linear layer: a norm, a function that bends, and dropout."""
+    """The steps that follow a linear layer: a norm, a nonlinearity, and dropout."""
 
     def __init__(self, norm: nn.Module, function: str, dropout: float) -> None:
         super().__init__()
@@ -30,10 +30,10 @@ class Activation(nn.Module):
 
 
 def norm_layer(kind: str, width: int, momentum: float) -> nn.Module:
-    """Either norm gives gain * (x - mean) / deviation + shift. They differ in what the mean is over.
+    """Build a batch norm or a layer norm. Both compute gain * (x - mean) / std + shift.
 
-    Layer norm: over one example's units. Batch norm: over the batch, for each unit. Outside training there
-    is no batch, so it keeps running statistics, which each batch moves by `momentum` towards its own.
+    Layer norm takes the statistics over one example's units, and batch norm over the batch, for each unit.
+    For evaluation, batch norm keeps running statistics, which each training batch updates by `momentum`.
     """
     if kind == "batch":
         return BatchNorm(width, momentum=momentum)
@@ -41,18 +41,17 @@ def norm_layer(kind: str, width: int, momentum: float) -> nn.Module:
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """For (..., width), where every position counts as one more example."""
+    """Batch norm for inputs of shape (..., width). Every position counts as one more example."""
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.flatten(0, -2)).view_as(input)
 
 
 def activation_views(model: nn.Module, function: str) -> list[View]:
-    """One for each hidden layer."""
     layers = [layer.function for layer in model.modules() if isinstance(layer, Activation)]
     names = [f"layer {n}" for n in range(len(layers))] if len(layers) > 1 else ["hidden"]
     after = "" if function == "none" else f" {function}"
-    kind = WHAT_TO_LOOK_FOR.get(function, "values")
+    kind = VIEW_KINDS.get(function, "values")
     return [View(name + after, [layer], kind) for name, layer in zip(names, layers, strict=True)]
 
 
@@ -61,14 +60,14 @@ def batch_norms(model: nn.Module) -> list[nn.BatchNorm1d | nn.BatchNorm2d]:
 
 
 class TiedOutput(nn.Module):
-    """An output layer that reads the embedding table.
+    """An output layer that uses the embedding table as its weights (weight tying).
 
-    transformers gives both layers the same parameter, which a checkpoint would then store twice.
+    The transformers library gives both layers the same parameter, which a checkpoint would store twice.
     """
 
     def __init__(self, embedding: nn.Embedding, bias: nn.Parameter | None) -> None:
         super().__init__()
-        self._embedding = (embedding,)  # in a tuple, so that torch does not register it a second time
+        self._embedding = (embedding,)  # The tuple keeps torch from registering the table a second time.
         self.bias = bias
 
     @property

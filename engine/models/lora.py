@@ -1,9 +1,9 @@
-"""LoRA (Hu et al. 2021): leave a trained matrix W as it is, and learn a change of low rank beside it.
+"""LoRA (Hu et al. 2021): freeze a trained matrix W, and learn a low-rank update B A beside it.
 
 y = W x + B A x          A: inputs -> r numbers, B: r numbers -> outputs
 
 With r = 8, a layer of 768 x 768 learns 12,288 numbers in place of 589,824. B starts at zero, so training
-starts from the base itself. Afterwards W + B A is an ordinary matrix again.
+starts from the base model unchanged. Afterwards the adapter can be merged: W + B A is an ordinary matrix.
 """
 
 import torch
@@ -23,18 +23,18 @@ class AdaptedLinear(nn.Linear):
 
 
 class NewRows(nn.Module):
-    """Tokens that the base never had must be learned, while the other rows of their table stay fixed."""
+    """A parametrization that trains the rows of newly added tokens, and keeps the other rows frozen."""
 
-    def __init__(self, table: Tensor, kept: int) -> None:
+    def __init__(self, table: Tensor, frozen: int) -> None:
         super().__init__()
-        self.kept, self.rows = kept, nn.Parameter(table[kept:].detach().clone())
+        self.frozen, self.rows = frozen, nn.Parameter(table[frozen:].detach().clone())
 
     def forward(self, table: Tensor) -> Tensor:
-        return torch.cat([table[: self.kept], self.rows])
+        return torch.cat([table[: self.frozen], self.rows])
 
 
 def add_adapters(model: LanguageModel, rank: int, old_tokens: int) -> None:
-    """Freezes the model, and gives each linear layer of its body an adapter."""
+    """Freeze the model, and give each linear layer of its body an adapter. New tokens stay trainable."""
     parts = model.requires_grad_(False).parts()
     for layer in [each for part in parts.body for each in part.modules() if type(each) is nn.Linear]:
         layer.__class__ = AdaptedLinear
@@ -48,7 +48,7 @@ def add_adapters(model: LanguageModel, rank: int, old_tokens: int) -> None:
 
 @torch.no_grad()
 def merge_adapters(model: LanguageModel) -> None:
-    """Makes it a plain model again, which computes the same."""
+    """Fold the adapters into the weights. The result is a plain model that computes the same function."""
     for layer in list(model.modules()):
         if isinstance(layer, AdaptedLinear):
             layer.weight.addmm_(layer.lora_b, layer.lora_a)
@@ -61,7 +61,7 @@ def merge_adapters(model: LanguageModel) -> None:
 
 
 def base_names(model: nn.Module, prefix: str) -> set[str]:
-    """Of the weights that are no part of an adapter."""
+    """Return the names of the base model's weights, which are all those that are not part of an adapter."""
     return {
         name for name, _ in model.named_parameters(prefix) if not name.endswith(("lora_a", "lora_b", ".rows"))
     }

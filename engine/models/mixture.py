@@ -2,8 +2,8 @@
 
 P(next) = (1 - share) * P_network(next) + share * P_counts(next)
 
-The network trains alone. On text that the table has counted, the table is always right, and a mixture would
-leave the network nothing to learn.
+The network is trained alone. The table has memorised the training data, so training the mixture would leave
+the network nothing to learn.
 """
 
 import torch
@@ -16,7 +16,7 @@ from engine.models.ngram import NGram, Settings
 
 
 class SharedCounts(NGram):
-    """The table in a mixture. It keeps its share, so that a checkpoint does too."""
+    """The n-gram table of a mixture. Its mixing weight, `share`, is a buffer, so checkpoints store it."""
 
     share: Tensor
 
@@ -24,15 +24,15 @@ class SharedCounts(NGram):
         super().__init__(Settings(type="ngram", order=mixture.order, discount=mixture.discount), vocab_size)
         self.register_buffer("share", torch.tensor(mixture.share or 0.5))
 
-    def fit_share(self, network: Tensor, own: Tensor) -> None:
-        """Takes the whole percentage that gives these held-out tokens the highest probability."""
-        shares = torch.arange(1, 100, device=own.device)[:, None] / 100
-        likelihoods = mixed(network, own, shares).sum(1)
+    def fit_share(self, network: Tensor, table: Tensor) -> None:
+        """Pick the best share from 1% to 99%, given each part's log-probabilities of held-out tokens."""
+        shares = torch.arange(1, 100, device=table.device)[:, None] / 100
+        likelihoods = mixed(network, table, shares).sum(1)
         self.share.copy_(shares[likelihoods.argmax(), 0])
 
 
 class Mixture(LanguageModel):
-    """It reads what its network reads. `padding` is the token that stands before a text."""
+    """A network mixed with an n-gram table. `padding` is the token that fills up a short context."""
 
     def __init__(self, network: LanguageModel, counts: SharedCounts, padding: int) -> None:
         super().__init__(network.settings, counts.vocab_size)
@@ -44,7 +44,7 @@ class Mixture(LanguageModel):
         return self.blended(logits.flatten(0, -2), self._windows(tokens, *packing)).view_as(logits)
 
     def blended(self, logits: Tensor, tokens: Tensor) -> Tensor:
-        """The network's logits after these tokens -> the mixture's: (N, V)."""
+        """Turn the network's logits for the token after `tokens` into the mixture's: (N, V) -> (N, V)."""
         counted = self.counts.next_logits(tokens, self.padding)
         return mixed(logits.float().log_softmax(-1), counted, self.counts.share)
 
@@ -62,24 +62,24 @@ class Mixture(LanguageModel):
         return -mixed(-network, -counts, self.counts.share)
 
     def nats_of_each(self, tokens: Tensor, targets: Tensor, *packing: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's, and the table's."""
+        """Return the network's loss and the table's loss for each target."""
         is_real = targets.flatten() >= 0
         counted = self.counts.nats(self._windows(tokens, *packing)[is_real], targets.flatten()[is_real])
         return self.network.nats(tokens, targets, *packing), counted
 
-    def _windows(self, tokens: Tensor, positions: Tensor | None = None) -> Tensor:
-        """For each of the network's predictions, the last tokens before it: (N, the table's context)."""
+    def _windows(self, tokens: Tensor, pos_ids: Tensor | None = None) -> Tensor:
+        """Return the table's context for each of the network's predictions: (N, context length)."""
         width = self.counts.context
         if not self.sequential:
             return tokens[:, -width:]
         padded = F.pad(tokens, (width - 1, 0), value=self.padding)
         windows = torch.stack([padded[:, n : n + tokens.shape[1]] for n in range(width)], -1)  # (B, T, width)
-        if positions is not None:  # a row holds several items, and none sees the one before it
-            ages = torch.arange(width - 1, -1, -1, device=tokens.device)
-            windows = windows.masked_fill(ages > positions[..., None], self.padding)
+        if pos_ids is not None:  # In a packed row, a window must not reach into the previous sequence.
+            distances = torch.arange(width - 1, -1, -1, device=tokens.device)
+            windows = windows.masked_fill(distances > pos_ids[..., None], self.padding)
         return windows.flatten(0, 1)
 
 
 def mixed(network: Tensor, counts: Tensor, share: Tensor) -> Tensor:
-    """The formula at the top, in logarithms of the probabilities."""
+    """Apply the formula at the top of this file to log-probabilities."""
     return torch.logaddexp(network + (1 - share).log(), counts + share.log())

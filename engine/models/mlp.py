@@ -1,11 +1,11 @@
-"""Bengio et al. 2003: look the context up in an embedding table, then one hidden layer.
+"""Bengio et al. 2003: an MLP that embeds the last few tokens, and passes them through a hidden layer.
 
-x      = the embeddings of the last few tokens, side by side
+x      = the embeddings of the last few tokens, concatenated
 h      = tanh(Hx + d)
 logits = Uh + b                 with direct connections, + Wx
 
-It can have more hidden layers, a norm in each, and another function than tanh. See `Settings`, at the end.
-Shapes: B batch, T tokens of context, C numbers in an embedding, V vocabulary.
+`Settings`, at the end, can add hidden layers and norms, and replace tanh with another activation.
+Shapes: B batch, T tokens of context, C embedding size, V vocabulary.
 """
 
 import math
@@ -19,7 +19,7 @@ from engine.config.model import ModelSettings
 from engine.models.base import LanguageModel, Parts, View
 from engine.models.layers import Activation, activation_views, norm_layer
 
-# Kaiming's gain makes up for how much a function shrinks its input. By custom, sigmoid gets none.
+# Kaiming's gain makes up for how much an activation shrinks its input. By convention, sigmoid's gain is 1.
 GAINS = {"tanh": 5 / 3, "sigmoid": 1, "relu": math.sqrt(2), "gelu": math.sqrt(2), "none": 1}
 
 
@@ -29,7 +29,7 @@ class MLP(LanguageModel):
     def __init__(self, settings: "Settings", vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
         inputs, width = self.context * settings.embedding_dim, settings.hidden_size
-        bias = settings.norm != "batch"  # batch norm subtracts the mean, and any bias with it
+        bias = settings.norm != "batch"  # Batch norm subtracts the mean, which would cancel a bias.
         last_norm = settings.norm if settings.output_norm else "none"
 
         def activation() -> Activation:
@@ -50,7 +50,7 @@ class MLP(LanguageModel):
         x = self.embedding(tokens)  # (B, T) -> (B, T, C)
         x = x.flatten(1)  # (B, T * C)
         h = self.activation(self.hidden(x))  # (B, hidden)
-        h = self.deeper(h)  # the same again, for each further layer
+        h = self.deeper(h)  # This is empty unless there are further hidden layers.
         logits = self.output_norm(self.output(h))  # (B, V)
         if self.direct is not None:
             logits = logits + self.direct(x)
@@ -66,7 +66,7 @@ class MLP(LanguageModel):
         if init in ("classic", "zero"):
             return
 
-        # A sum of n inputs is about sqrt(n) times as large as one, which would push tanh into its flat tails.
+        # A sum of n inputs is about sqrt(n) times as large as one input, which would saturate tanh.
         gain = GAINS[self.settings.activation] if init == "kaiming" else 1
         for layer in (self.hidden, *self.deeper):
             if isinstance(layer, nn.Linear):
@@ -75,7 +75,7 @@ class MLP(LanguageModel):
                     layer.bias.mul_(0.01)
 
         # With logits near zero, every token starts out equally likely.
-        if isinstance(self.output_norm, nn.BatchNorm1d | nn.LayerNorm):  # which would undo small weights
+        if isinstance(self.output_norm, nn.BatchNorm1d | nn.LayerNorm):  # A norm would undo small weights.
             self.output.weight.div_(self.output.in_features**0.5)
             self.output_norm.weight.fill_(0.1)
         else:
@@ -84,7 +84,7 @@ class MLP(LanguageModel):
             self.output.bias.zero_()
         if self.direct is not None:
             self.direct.weight.zero_()
-        if tokens_are_words:  # most words are too rare ever to outgrow a large random start
+        if tokens_are_words:  # Most words are too rare for training to undo a large random embedding.
             self.embedding.weight.mul_(0.1)
 
     def parts(self) -> Parts:
@@ -99,12 +99,12 @@ class Settings(ModelSettings):
     name = "An MLP"
     about = "Bengio's network"
 
-    layers: int = setting(1, "Hidden layers.", leads=True, ge=1, le=1024)
+    layers: int = setting(1, "The number of hidden layers.", leads=True, ge=1, le=1024)
     activation: Literal["tanh", "sigmoid", "relu", "gelu", "none"] = setting(
-        "tanh", "The function after each hidden layer."
+        "tanh", "The nonlinearity after each hidden layer."
     )
     norm: Literal["none", "batch", "layer"] = setting(
-        "none", "Normalise each hidden layer: over the batch, or over one example's units.", leads=True
+        "none", "Batch norm or layer norm in each hidden layer.", leads=True
     )
     norm_momentum: float = setting(
         0.1, "How far a batch moves the running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1
@@ -112,11 +112,11 @@ class Settings(ModelSettings):
     output_norm: bool = setting(False, "Normalise the logits too.", only={"model.norm": ("batch", "layer")})
     init: Literal["classic", "scaled", "kaiming", "zero"] = setting(
         "scaled",
-        "classic: all from N(0, 1). scaled: by 1/sqrt(inputs), with logits near 0. "
-        "kaiming: that, times the activation's gain. zero: all 0, so no unit can differ from another.",
+        "classic: weights from N(0, 1). scaled: those divided by sqrt(fan-in), with logits near 0. kaiming: "
+        "scaled, times the activation's gain. zero: all 0, so all units stay alike.",
         leads=True,
     )
-    direct: bool = setting(False, "Bengio's direct connections from embeddings to logits.")
+    direct: bool = setting(False, "Add Bengio's direct connections from the embeddings to the logits.")
 
     def handicap(self, steps: float) -> str | None:
         if self.init == "zero":

@@ -1,7 +1,7 @@
-"""The bigram again, but learned by gradient: a row of logits for each previous token.
+"""The bigram model, learned by gradient descent: a table with a row of logits for each previous token.
 
-Training takes the table to what bigram.py gets by counting, the log of each pair's share. Weight decay
-does the work of smoothing, since a row of zeros makes every token equally likely.
+Training converges to the log-probabilities that bigram.py gets by counting. Weight decay acts as smoothing,
+since a row of zeros makes every token equally likely.
 """
 
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ class NeuralBigram(LanguageModel):
         self.embedding = nn.Embedding(vocab_size, vocab_size)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return self.embedding(tokens[:, -1])  # (batch, vocabulary): a one-hot vector times the table
+        return self.embedding(tokens[:, -1])  # (B, V). A lookup equals a one-hot vector times the table.
 
     def initialise(self, tokens_are_words: bool) -> None:
         nn.init.zeros_(self.embedding.weight)

@@ -1,13 +1,13 @@
 """Counting with longer contexts: the interpolated Kneser-Ney model.
 
 Most long contexts are seen only a few times, so their counts alone would rule out too much. Every count
-therefore gives up a discount d, and what is freed is shared out as the next shorter context would:
+is therefore reduced by a discount d, and the freed mass is distributed as the next shorter context predicts:
 
 freed             = d * the number of different tokens that followed the context
 P(next | context) = (max(count(context, next) - d, 0) + freed * P(next | shorter context)) / count(context)
 
-Only the longest contexts have plain counts. A shorter one is asked when the longer knows little, so its count
-is of how many different longer contexts a token has followed: "Francisco" is common, but only after "San".
+Only the longest contexts have plain counts. Shorter ones have continuation counts: how many different longer
+contexts a token has followed. "Francisco" is common, but only after "San", so its continuation count is low.
 
 Shapes: B batch, N examples, V vocabulary.
 """
@@ -20,8 +20,8 @@ from engine.config.model import ModelSettings
 from engine.models.base import LanguageModel
 from engine.models.counts import Counts
 
-TINY = 1e-37  # 32 bits could round a small probability to zero
-Evidence = tuple[Tensor, Tensor, Tensor]  # count(context, next), count(context), and how many kinds followed
+TINY = 1e-37  # This keeps the log finite when float32 rounds a small probability to zero.
+Evidence = tuple[Tensor, Tensor, Tensor]  # count(context, next), count(context), distinct next tokens
 
 
 class NGram(LanguageModel):
@@ -36,25 +36,25 @@ class NGram(LanguageModel):
         ngrams = torch.column_stack([contexts, targets])[:, -self.settings.order :]  # (N, order)
         for table in reversed(self._tables()):
             new = table.add(ngrams)
-            ngrams = new[:, 1:]  # without its oldest token, each new one counts once in the table below
+            ngrams = new[:, 1:]  # Each new n-gram, minus its oldest token, counts once in the next table.
 
     def forward(self, tokens: Tensor) -> Tensor:
         B, V = len(tokens), self.vocab_size
-        probabilities = torch.full((B, V), 1 / V, device=tokens.device)  # with no counts at all
-        for order in self.orders:  # from no context to the longest
+        probabilities = torch.full((B, V), 1 / V, device=tokens.device)  # Start from a uniform guess.
+        for order in self.orders:  # The orders run from no context to the longest.
             probabilities = order(tokens, probabilities)
         return (probabilities + TINY).log()  # logits
 
-    # To score a text takes only the true token's probability, which is far less work than all V.
+    # Scoring needs only the target's probability, which is far less work than computing all V.
 
     def nats(self, tokens: Tensor, targets: Tensor, *packing: Tensor) -> Tensor:
         return self.nats_given(self.evidence(tokens, targets.flatten()), self.settings.discount)
 
     def evidence(self, tokens: Tensor, targets: Tensor) -> list[Evidence]:
-        """What each table holds about these targets. It is the same for any discount."""
+        """Look up each order's counts for these targets. They do not depend on the discount."""
         ngrams = torch.column_stack([tokens, targets])
         return [
-            (table.of(ngrams[:, -n:]), table.totals(ngrams[:, -n:-1]), table.kinds(ngrams[:, -n:-1]))
+            (table.of(ngrams[:, -n:]), table.totals(ngrams[:, -n:-1]), table.distinct(ngrams[:, -n:-1]))
             for n, table in enumerate(self._tables(), 1)
         ]
 
@@ -72,7 +72,7 @@ class NGram(LanguageModel):
 
 
 class Order(nn.Module):
-    """Probabilities from one more token of context: its own counts, and a share of the shorter one's."""
+    """One order of the model. It interpolates its counts with the next shorter context's probabilities."""
 
     def __init__(self, length: int, vocab_size: int, discount: float) -> None:
         super().__init__()
@@ -81,15 +81,15 @@ class Order(nn.Module):
 
     def forward(self, tokens: Tensor, shorter: Tensor) -> Tensor:
         counts = self.table.after(tokens[:, tokens.shape[1] - self.length :])  # (B, V)
-        total, kinds = counts.sum(1, keepdim=True), counts.sign().sum(1, keepdim=True)
-        return interpolate((counts, total, kinds), self.discount, shorter)
+        total, distinct = counts.sum(1, keepdim=True), counts.sign().sum(1, keepdim=True)
+        return interpolate((counts, total, distinct), self.discount, shorter)
 
 
 def interpolate(evidence: Evidence, discount: float, shorter: Tensor) -> Tensor:
-    """The formula at the top."""
-    counts, total, kinds = evidence
-    unseen = (total == 0).float()  # such a context leaves it all to the shorter one
-    freed = discount * kinds + unseen
+    """Apply the Kneser-Ney formula at the top of this file."""
+    counts, total, distinct = evidence
+    unseen = (total == 0).float()  # An unseen context backs off entirely to the shorter one.
+    freed = discount * distinct + unseen
     return ((counts - discount).relu() + freed * shorter) / (total + unseen)
 
 
@@ -99,11 +99,9 @@ class Settings(ModelSettings):
     learns_by_gradient = False
     unused = frozenset({"block_size", "embedding_dim", "hidden_size", "dropout"})
 
-    order: int = setting(
-        5, "The n: the context's tokens, and the one that follows.", leads=True, ge=1, le=256
-    )
+    order: int = setting(5, "The n of the n-gram: the context's length plus one.", leads=True, ge=1, le=256)
     discount: float = setting(
-        0.8, "Taken from every count, and left to shorter contexts.", leads=True, gt=0, le=1
+        0.8, "This is subtracted from every count, and given to shorter contexts.", leads=True, gt=0, le=1
     )
 
     @property

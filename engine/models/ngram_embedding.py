@@ -1,7 +1,7 @@
-"""Embeddings for the last two, three or more tokens together, added to that of the last one alone.
+"""N-gram embeddings: vectors for the last two, three or more tokens together, added to the token embedding.
 
 A transformer spends many steps learning what usually follows "th" or "the". A table can hold that at once.
-There are too many n-grams for a row each, so they are hashed, and the few that share a row share its numbers.
+There are too many n-grams to give each a row, so they are hashed, and n-grams that collide share a vector.
 Shapes: B batch, T positions, C width.
 """
 
@@ -14,23 +14,24 @@ MULTIPLIER, PRIME = 1_000_003, 2**31 - 1
 
 
 class NGramEmbedding(nn.Module):
-    """Looks up a row for each of the short runs of tokens that end here, and adds them up."""
+    """The sum of the embeddings of the n-grams that end at each position."""
 
-    def __init__(self, longest: int, rows: int, width: int) -> None:
+    def __init__(self, max_n: int, rows: int, width: int) -> None:
         super().__init__()
         self.rows = rows
-        self.tables = nn.ModuleList(nn.Embedding(rows, width) for _ in range(2, longest + 1))
+        self.tables = nn.ModuleList(nn.Embedding(rows, width) for _ in range(2, max_n + 1))
 
-    def forward(self, tokens: Tensor, where: Positions, cache: LayerCache) -> Tensor:
-        hashes, found = tokens + 1, []  # (B, T); 0 stands for nothing
+    def forward(self, tokens: Tensor, positions: Positions, kv_cache: LayerCache) -> Tensor:
+        hashes = tokens + 1  # (B, T). The hash 0 is reserved for "no token".
+        vectors = []
         for table in self.tables:
-            # An n-gram is the (n - 1)-gram that ended one place earlier, and this token.
-            before = cache.previous(table, hashes) * (where.index > 0)
+            # An n-gram is the (n - 1)-gram that ended one position earlier, followed by this token.
+            before = kv_cache.previous(table, hashes) * (positions.ids > 0)
             hashes = (before * MULTIPLIER + tokens + 1) % PRIME
-            found.append(table(hashes % self.rows))  # (B, T, C)
-        return sum(found[1:], found[0])
+            vectors.append(table(hashes % self.rows))  # (B, T, C)
+        return sum(vectors[1:], vectors[0])
 
     def initialise(self) -> None:
-        """From zeros, an n-gram that training never met changes nothing."""
+        """Start from zeros, so that an n-gram that is never trained on has no effect."""
         for weight in self.parameters():
             nn.init.zeros_(weight)

@@ -1,4 +1,4 @@
-"""Where each token of a forward pass sits: which others it may see, and how far rotary positions turn it."""
+"""Token positions, and the two things computed from them: the causal mask, and RoPE's rotations."""
 
 import math
 
@@ -7,45 +7,49 @@ from torch import Tensor
 
 
 class Positions:
-    """Worked out once for all blocks. S counts the `earlier` tokens, which are cached, and the T new ones."""
+    """The positions of the tokens in one forward pass. All blocks share one instance.
 
-    def __init__(self, tokens: Tensor, index: Tensor | None, earlier: int) -> None:
-        self.is_plain = index is None and not earlier  # each row is one whole sequence
-        self._is_packed = index is not None
-        self._columns = torch.arange(earlier + tokens.shape[1], device=tokens.device)  # (S,)
-        self._rows = self._columns[earlier:]  # (T,)
-        # (B or 1, T): each token's place in its own sequence. Short sequences are packed several to a row.
-        self.index = self._rows[None] if index is None else index
+    `ids` is given when several short sequences are packed into one row, and restarts from 0 for each.
+    `earlier` tokens are already in the KV cache. With the T new ones, they make S keys in all.
+    """
+
+    def __init__(self, tokens: Tensor, ids: Tensor | None, earlier: int) -> None:
+        self.is_plain = ids is None and not earlier  # If so, the mask is the ordinary causal triangle.
+        self._is_packed = ids is not None
+        self._keys = torch.arange(earlier + tokens.shape[1], device=tokens.device)  # (S,)
+        self._queries = self._keys[earlier:]  # (T,)
+        self.ids = self._queries[None] if ids is None else ids  # (B or 1, T)
         self._mask: Tensor | None = None
-        self._turns: tuple[Tensor, Tensor] | None = None
+        self._cos_and_sin: tuple[Tensor, Tensor] | None = None
 
     @property
     def mask(self) -> Tensor:
-        """(B or 1, 1, T, S). A token sees itself and those before it, but only in its own sequence."""
+        """Return the causal mask, (B or 1, 1, T, S). It is 0 where a query may see a key, and else -inf."""
         if self._mask is None:
-            hidden = (self._columns > self._rows[:, None])[None]  # (1, T, S): the future
-            if self._is_packed:  # once another token has taken its place, a token is out of sight for good
-                replaced = hidden.mT & (self.index[:, :, None] <= self.index[:, None, :])
-                hidden = hidden | (replaced.cumsum(1) > 0)
-            self._mask = torch.where(hidden, -math.inf, 0.0).unsqueeze(1)
+            masked = (self._keys > self._queries[:, None])[None]  # (1, T, S)
+            # A key is also masked from the point at which a later token reuses its position.
+            if self._is_packed:
+                replaced = masked.mT & (self.ids[:, :, None] <= self.ids[:, None, :])
+                masked = masked | (replaced.cumsum(1) > 0)
+            self._mask = torch.where(masked, -math.inf, 0.0).unsqueeze(1)
         return self._mask
 
     def cos_and_sin(self, width: int, base: float) -> tuple[Tensor, Tensor]:
-        """Of each token's angles, each (B or 1, 1, T, width). Some pairs turn quickly, and others slowly."""
-        if self._turns is None:
-            speeds = base ** (-torch.arange(0, width, 2, device=self.index.device) / width)
-            angles = self.index[:, None, :, None] * speeds
+        """Return RoPE's cosines and sines, each (B or 1, 1, T, width). Each pair has its own frequency."""
+        if self._cos_and_sin is None:
+            frequencies = base ** (-torch.arange(0, width, 2, device=self.ids.device) / width)
+            angles = self.ids[:, None, :, None] * frequencies
             cos, sin = angles.cos(), angles.sin()
-            self._turns = torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)  # see `rotate`
-        return self._turns
+            self._cos_and_sin = torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
+        return self._cos_and_sin
 
 
-def rotate(x: Tensor, where: Positions, base: float) -> Tensor:
-    """Turns each pair of coordinates (a, b) into (a cos - b sin, b cos + a sin).
+def rotate(x: Tensor, positions: Positions, base: float) -> Tensor:
+    """Apply RoPE: rotate each pair of coordinates (a, b) to (a cos - b sin, b cos + a sin).
 
-    The angle grows with the position, so the dot product of two turned vectors depends on their distance.
+    The angle grows with the position, so the dot product of two rotated vectors depends on their distance.
     """
     width = x.shape[-1]
-    cos, sin = where.cos_and_sin(width, base)
-    partner = x.roll(width // 2, -1)  # a coordinate is paired with the one half a width away
+    cos, sin = positions.cos_and_sin(width, base)
+    partner = x.roll(width // 2, -1)  # Coordinate i is paired with coordinate i + width / 2.
     return torch.addcmul(x * cos.to(x.dtype), partner, sin.to(x.dtype))

@@ -1,6 +1,6 @@
-"""A causal language model of the transformers library, fitted to the contract.
+"""A wrapper that gives a causal language model of the transformers library the interface of base.py.
 
-Importing this file imports transformers, which takes seconds, so others import it only when they need it.
+Importing this file imports transformers, which takes seconds, so other modules import it only when needed.
 """
 
 import inspect
@@ -15,11 +15,11 @@ from engine.errors import UserError
 from engine.models.base import Cache, LanguageModel, Parts, View
 from engine.models.layers import TiedOutput
 
-DROPOUT_KEYS = ("dropout", "dropout_prob", "dropout_rate", "pdrop")  # how such a key's name ends
+DROPOUT_SUFFIXES = ("dropout", "dropout_prob", "dropout_rate", "pdrop")
 
 
 class TransformersCache(Cache):
-    theirs: Any = None  # transformers' own key-value cache
+    hf_cache: Any = None  # This is the KV cache object of the transformers library.
 
 
 class PublishedModel(LanguageModel):
@@ -28,7 +28,7 @@ class PublishedModel(LanguageModel):
     def __init__(self, settings: PublishedSettings, vocab_size: int) -> None:
         super().__init__(settings, vocab_size)
         self.net: Any = AutoModelForCausalLM.from_config(  # type: ignore[no-untyped-call]
-            their_config(settings, vocab_size), dtype=torch.float32, trust_remote_code=False
+            hf_config(settings, vocab_size), dtype=torch.float32, trust_remote_code=False
         )
         embedding, output = self.net.get_input_embeddings(), self.net.get_output_embeddings()
         if output.weight is embedding.weight:
@@ -45,13 +45,12 @@ class PublishedModel(LanguageModel):
 
     def next_logits(self, tokens: Tensor, padding: int, cache: Cache | None = None) -> Tensor:
         if not isinstance(cache, TransformersCache):
-            return self.net(tokens[:, -self.context :], use_cache=False, **self._last_logits_only).logits[
-                :, -1
-            ]
+            output = self.net(tokens[:, -self.context :], use_cache=False, **self._last_logits_only)
+            return output.logits[:, -1]
         unread = tokens[:, cache.length :]
-        output = self.net(unread, cache=cache.theirs, use_cache=True, **self._last_logits_only)
-        if "cache" in output:  # a model without one reads all its tokens again each time
-            cache.theirs, cache.length = output.cache, tokens.shape[1]
+        output = self.net(unread, cache=cache.hf_cache, use_cache=True, **self._last_logits_only)
+        if "cache" in output:  # A model that returns no cache rereads all its tokens each time.
+            cache.hf_cache, cache.length = output.cache, tokens.shape[1]
         return output.logits[:, -1]
 
     @property
@@ -70,12 +69,12 @@ class PublishedModel(LanguageModel):
         return [View(f"block {n} output", [block], "values") for n, block in enumerate(blocks_of(self.net))]
 
     def extra_floats(self, length: int) -> int:
-        """Fused attention keeps no score for each pair of positions, but its mask has a number for each."""
+        """Fused attention stores no (T, T) scores, so only the (T, T) mask is counted."""
         return 4 * length
 
 
-def their_config(settings: PublishedSettings, vocab_size: int) -> Any:
-    """The published configuration, with our vocabulary and our dropout."""
+def hf_config(settings: PublishedSettings, vocab_size: int) -> Any:
+    """Return the published configuration, with this run's vocabulary size and dropout."""
     try:
         config = AutoConfig.for_model(**settings.their_values)
     except (ValueError, TypeError) as error:
@@ -85,7 +84,7 @@ def their_config(settings: PublishedSettings, vocab_size: int) -> Any:
     text = config.get_text_config()
     text.vocab_size = vocab_size
     for key, value in text.to_dict().items():
-        if key.endswith(DROPOUT_KEYS) and isinstance(value, int | float):
+        if key.endswith(DROPOUT_SUFFIXES) and isinstance(value, int | float):
             setattr(text, key, settings.dropout)
         if key in ("pad_token_id", "bos_token_id", "eos_token_id") and isinstance(value, int):
             setattr(text, key, value if value < vocab_size else None)
@@ -93,18 +92,18 @@ def their_config(settings: PublishedSettings, vocab_size: int) -> Any:
 
 
 def use_built_in_kernels(config: Any) -> None:
-    """A config.json may name kernels on the hub, which transformers would download and run."""
+    """Ignore any kernels that config.json names, since transformers would download and run them."""
     config._attn_implementation = config._experts_implementation = None
 
 
 def blocks_of(net: Any) -> nn.ModuleList:
-    """Each architecture has its own name for the list of its blocks, but it is always the largest list."""
+    """Find the list of blocks. Each architecture has its own name for it, but it is the largest list."""
     lists = (layer for layer in net.get_decoder().modules() if isinstance(layer, nn.ModuleList))
     return max(lists, key=lambda layers: sum(weight.numel() for weight in layers.parameters()))
 
 
 def our_weights(net: Any) -> dict[str, Tensor]:
-    """The weights of one of transformers' models, under the names that they have in a `PublishedModel`."""
+    """Return a transformers model's weights, under the names that they have in a `PublishedModel`."""
     weights: dict[str, Tensor] = net.state_dict(prefix="net.")
     output = net.get_output_embeddings()
     if output.weight is net.get_input_embeddings().weight:

@@ -1,9 +1,9 @@
-"""The plain recurrent network (Elman 1990): the state is written anew at every token.
+"""The plain recurrent network (Elman 1990): the whole hidden state is rewritten at every token.
 
 h = tanh(W [x, h] + b)
 
-A gradient passes through W and tanh once for each token that it goes back, so it tends to vanish or
-explode on the way. The gates in gru.py and lstm.py keep it from vanishing; train.clip, from exploding.
+In backpropagation through time, the gradient passes through W and tanh once per token, so it tends to vanish
+or explode. The gates in gru.py and lstm.py keep it from vanishing, and train.clip keeps it from exploding.
 
 recurrent.py has the loop over the tokens. Shapes: B batch, C numbers in the input x, H hidden units.
 """
@@ -11,13 +11,12 @@ recurrent.py has the loop over the tokens. Shapes: B batch, C numbers in the inp
 import torch
 from torch import Tensor, nn
 
-from engine.config.fields import setting
-from engine.config.model import ModelSettings
+from engine.config.model import RecurrentSettings
 from engine.models.recurrent import Cell, Recurrent
 
 
 class RNNCell(Cell):
-    """The new state, from this token and the last state."""
+    """The RNN cell computes the new hidden state from this token and the previous state."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -33,8 +32,6 @@ class RNN(Recurrent):
     cell = RNNCell
 
 
-class Settings(ModelSettings):
+class Settings(RecurrentSettings):
     name = "An RNN"
     about = "carries a state from token to token"
-
-    layers: int = setting(1, "Recurrent layers, each reading the one below.", leads=True, ge=1, le=1024)

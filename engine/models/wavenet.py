@@ -5,8 +5,8 @@ a b   c d   e f   g h
    abcd        efgh
        abcdefgh
 
-An MLP squeezes the whole context into one layer at once. Here twice the context costs one more layer.
-Shapes: B batch, T positions, C numbers at each, V vocabulary.
+An MLP squeezes the whole context into one layer at once. Here, doubling the context adds one layer.
+Shapes: B batch, T positions, C channels, V vocabulary.
 """
 
 import math
@@ -35,27 +35,29 @@ class WaveNet(LanguageModel):
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.embedding(tokens)  # (B, T) -> (B, T, C)
-        x = self.levels(x)  # each halves T, down to (B, 1, hidden)
+        x = self.levels(x)  # Each level halves T, down to (B, 1, hidden).
         return self.output(x[:, 0])  # (B, V)
 
     @torch.no_grad()
     def initialise(self, tokens_are_words: bool) -> None:
         for layer in self.modules():
-            if isinstance(layer, nn.Linear):  # a sum of n inputs is about sqrt(n) times as large as one
+            if isinstance(layer, nn.Linear):  # A sum of n inputs is about sqrt(n) times as large as one.
                 layer.weight.normal_(std=layer.in_features**-0.5)
-        self.output.weight.mul_(0.1)  # so that every token starts out about equally likely
+        self.output.weight.mul_(0.1)  # Every token starts out about equally likely.
         self.output.bias.zero_()
-        if tokens_are_words:  # most words are too rare ever to outgrow a large random start
+        if tokens_are_words:  # Most words are too rare for training to undo a large random embedding.
             self.embedding.weight.mul_(0.1)
 
     def views(self) -> list[View]:
         return activation_views(self, self.settings.activation)
 
     def extra_floats(self, length: int) -> int:
-        return 6 * self.context * self.settings.hidden_size  # the tree has about as many pairs as tokens
+        return 6 * self.context * self.settings.hidden_size  # The tree has about as many pairs as tokens.
 
 
 class Level(nn.Module):
+    """One level of the tree. It concatenates neighbouring positions in pairs, and applies a hidden layer."""
+
     def __init__(self, width: int, settings: "Settings") -> None:
         super().__init__()
         norm = norm_layer(settings.norm, settings.hidden_size, settings.norm_momentum)
@@ -64,9 +66,9 @@ class Level(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         B, T, C = x.shape
-        if T % 2:  # the oldest has no partner, and gets zeros
+        if T % 2:  # The oldest position has no partner, so it is paired with zeros.
             x = F.pad(x, (0, 0, 1, 0))
-        pairs = x.reshape(B, -1, 2 * C)  # (B, T / 2, 2 * C): neighbours side by side
+        pairs = x.reshape(B, -1, 2 * C)  # (B, T / 2, 2 * C)
         return self.activation(self.linear(pairs))
 
 
@@ -75,10 +77,10 @@ class Settings(ModelSettings):
     about = "joins the context in pairs, layer by layer"
 
     activation: Literal["tanh", "sigmoid", "relu", "gelu", "none"] = setting(
-        "tanh", "The function after each hidden layer."
+        "tanh", "The nonlinearity after each hidden layer."
     )
     norm: Literal["none", "batch", "layer"] = setting(
-        "batch", "Normalise each hidden layer: over the batch, or over one example's units.", leads=True
+        "batch", "Batch norm or layer norm in each hidden layer.", leads=True
     )
     norm_momentum: float = setting(
         0.1, "How far a batch moves the running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1

@@ -1,4 +1,4 @@
-"""A model's next turn in a conversation."""
+"""Generating a model's next turn in a conversation."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -16,7 +16,7 @@ from engine.sampling.settings import SamplingSettings
 
 
 def chat_model(sampler: Sampler, name: str, advice: str = "") -> Sampler:
-    """One that answers: through its chat template, or else as the model of pairs that it is."""
+    """Return a sampler that answers prompts. The model needs a chat template, or training on pairs."""
     if sampler.tokenizer.prompts:
         return sampler
     if sampler.tokenizer.plain is sampler.tokenizer and can_chat(sampler.tokenizer):
@@ -30,7 +30,7 @@ def chat_model(sampler: Sampler, name: str, advice: str = "") -> Sampler:
 def answers(
     samplers: Sequence[Sampler], conversation: Conversation, settings: SamplingSettings
 ) -> Job[Answered]:
-    """Each model's, one after the other, streamed as they grow."""
+    """Generate each model's answer in turn, and stream the answers as they grow."""
     done: list[Sample] = []
     for sampler in samplers:
         with closing(_answer(sampler, conversation, settings)) as job:
@@ -45,16 +45,17 @@ def answers(
 
 
 def _answer(sampler: Sampler, conversation: Conversation, settings: SamplingSettings) -> Job[None]:
-    tokenizer, system, (*texts, prompt) = sampler.tokenizer, conversation.system, conversation.turns
+    tokenizer, system = sampler.tokenizer, conversation.system
+    *texts, prompt = conversation.turns
     assert isinstance(tokenizer, AnsweringTokenizer)
     if system and tokenizer.categories:
         raise UserError("This model is asked for a category, so it takes no system message.")
     earlier = [Turn(role, text) for role, text in zip(cycle(("user", "assistant")), texts, strict=False)]
     context = sampler.model.context
-    room = context - min(settings.max_tokens, context // 4)
+    prompt_limit = context - min(settings.max_tokens, context // 4)  # The rest is left for the answer.
     kept = earlier if tokenizer.remembers else []
-    while kept and len(tokenizer.after(kept, system).opening(prompt)) > room:
-        kept = kept[2:]
+    while kept and len(tokenizer.after(kept, system).opening(prompt)) > prompt_limit:
+        kept = kept[2:]  # Drop the oldest question and its answer.
     if tokenizer.remembers and (dropped := len(earlier) - len(kept)):
         yield Notice(f"The context is full, so the model no longer sees the first {dropped} messages.")
     continuing = replace(sampler, tokenizer=tokenizer.after(kept, system))
@@ -62,5 +63,5 @@ def _answer(sampler: Sampler, conversation: Conversation, settings: SamplingSett
 
 
 def _trimmed(answer: Sample) -> Sample:
-    """Some templates leave it to the model to write the space before its answer."""
+    """Strip the answer, since some chat templates leave the model to write the space before it."""
     return replace(answer, text=answer.text.strip())

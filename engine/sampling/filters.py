@@ -1,4 +1,4 @@
-"""Sampling to order. What does not suit is thrown away, so the rest keeps the model's own odds."""
+"""Filtering samples by rejection sampling, so that the kept ones follow the model's own distribution."""
 
 import time
 from collections import Counter
@@ -10,15 +10,15 @@ from engine.events import Sample
 from engine.sampling.settings import SamplingSettings
 from engine.text import listed
 
-Marker = Callable[[Sample], Sample]
-# The search is judged each time that it has drawn this many, or has taken this long over a few.
+Marker = Callable[[Sample], Sample]  # It sets `copied` on a sample that is in the data.
+# Progress is checked every ROUND_DRAWS samples, or every ROUND_SECONDS once there are FEW_DRAWS of them.
 ROUND_DRAWS, ROUND_SECONDS, FEW_DRAWS = 20_000, 3.0, 100
-DRAWS_PER_FIND = 5000  # any rarer, and it gives up
+DRAWS_PER_FIND = 5000  # The search gives up if it keeps fewer than one sample in this many.
 CUT = "ran out of tokens"
 
 
 def require_possible(settings: SamplingSettings, tokenizer: Tokenizer, mark: Marker) -> None:
-    """Refuses at once what no amount of drawing could give."""
+    """Refuse, before sampling starts, any request that no amount of sampling could meet."""
     if tokenizer.boundary is None and settings.filters:
         asked = listed(name.replace("_", "-") for name in settings.filters)
         raise UserError(f"This model writes running text. Only the items of a list can be picked by {asked}.")
@@ -29,67 +29,68 @@ def require_possible(settings: SamplingSettings, tokenizer: Tokenizer, mark: Mar
             "To tell what is new takes the run's data, which is gone, changed or too large. "
             "An export looks for it in the working folder."
         )
-    tokenizer.encode(settings.ends_with + settings.stop)  # which names a character that it cannot write
+    tokenizer.encode(settings.ends_with + settings.stop)  # This raises an error for an unknown character.
 
 
 class RejectionSampler:
-    """Keeps the samples that are as wished, and counts why the others were not."""
+    """The samples that have passed the filters, and a count of the reasons for rejecting the others."""
 
     def __init__(self, settings: SamplingSettings, mark: Marker) -> None:
         self.kept: list[Sample] = []
         self._settings, self._mark = settings, mark
         self._seen: set[str] = set()
-        self._faults: Counter[str] = Counter()
-        self._round = 0, 0, time.monotonic()  # drawn, kept and the time, when it began
+        self._reasons: Counter[str] = Counter()
+        self._round_start = 0, 0, time.monotonic()  # (samples drawn, samples kept, time)
 
     @property
-    def thrown_away(self) -> int:
-        return self._faults.total()
+    def rejected(self) -> int:
+        return self._reasons.total()
 
     @property
     def drawn(self) -> int:
-        return len(self.kept) + self.thrown_away
+        return len(self.kept) + self.rejected
 
     def offer(self, sample: Sample) -> None:
-        if not (fault := self._fault_of_form(sample)):
+        if not (reason := self._failed_filter(sample)):
             sample = self._mark(sample)
             if self._settings.new and sample.copied:
-                fault = "were in the data"
+                reason = "were in the data"
             elif self._settings.unique and sample.text.casefold() in self._seen:
-                fault = "had been drawn before"
-        if fault:
-            self._faults[fault] += 1
+                reason = "had been drawn before"
+        if reason:
+            self._reasons[reason] += 1
         else:
             self.kept.append(sample)
             self._seen.add(sample.text.casefold())
 
     def is_hopeless(self) -> bool:
-        if self._faults and self._settings.is_greedy:
+        if self._reasons and self._settings.is_greedy:
             return True
-        drawn_before, kept_before, began = self._round
+        drawn_before, kept_before, began = self._round_start
         draws = self.drawn - drawn_before
         if draws < ROUND_DRAWS and (draws < FEW_DRAWS or time.monotonic() < began + ROUND_SECONDS):
             return False
-        self._round = self.drawn, len(self.kept), time.monotonic()
+        self._round_start = self.drawn, len(self.kept), time.monotonic()
         return (len(self.kept) - kept_before) * DRAWS_PER_FIND < draws
 
     def shortfall(self, wanted: int) -> str:
+        """Explain why fewer samples were found than were wanted. The text is empty if there are enough."""
         if len(self.kept) >= wanted:
             return ""
         found = f"Found {len(self.kept):,} of {wanted:,}."
         if self._settings.is_greedy:
             return f"{found} It always takes the likeliest token, so it writes one item only."
-        faults = listed(f"{count:,} {fault}" for fault, count in self._faults.most_common())
-        return f"{found} Of {self.drawn:,} drawn, {faults}. {self._advice()}"
+        reasons = listed(f"{count:,} {reason}" for reason, count in self._reasons.most_common())
+        return f"{found} Of {self.drawn:,} drawn, {reasons}. {self._advice()}"
 
     def _advice(self) -> str:
-        if self._faults.most_common(1)[0][0] == CUT:
+        if self._reasons.most_common(1)[0][0] == CUT:
             return "Allow each more tokens."
         if self._settings.top_k or self._settings.top_p < 1:
             return "Top-k and top-p rule out the rarer tokens: try without them."
         return "Loosen a condition, or raise the temperature."
 
-    def _fault_of_form(self, sample: Sample) -> str | None:
+    def _failed_filter(self, sample: Sample) -> str | None:
         settings, length = self._settings, len(sample.text)
         if not settings.filters:
             return None
@@ -97,7 +98,7 @@ class RejectionSampler:
             return "were too long"
         if sample.cut:
             return CUT
-        if "\ufffd" in sample.text[len(settings.starts_with) :]:  # learned pieces are made of bytes
+        if "\ufffd" in sample.text[len(settings.starts_with) :]:  # A BPE token may be part of a character.
             return "held half a character"
         if length < (settings.min_length or 1):
             return "were too short"

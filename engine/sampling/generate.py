@@ -18,27 +18,27 @@ from engine.models.base import LanguageModel, evaluating
 from engine.sampling import DEFAULT_COUNT
 from engine.sampling.filters import Marker, RejectionSampler, require_possible
 from engine.sampling.healing import TokenHealing, tokens_to_take_back
-from engine.sampling.predict import Continuation, Repetition, choose
+from engine.sampling.predict import Continuation, RepetitionPenalty, choose
 from engine.sampling.settings import SamplingSettings
 from engine.text import counted
 
 REPORT_SECONDS = 0.05
-BATCH_TOKENS = 32_768  # of context, which bounds the key-value cache
-OWN_PROMPTS = 6
-LARGE = 50_000_000  # parameters
-MOST_TOKENS_A_CHARACTER = 4  # its bytes
+BATCH_TOKENS = 32_768  # A batch holds at most this much context, which bounds the KV cache.
+EXAMPLE_PROMPTS = 6
+LARGE_MODEL_PARAMETERS = 50_000_000
+MAX_TOKENS_PER_CHARACTER = 4  # A UTF-8 character has up to four bytes.
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """All that sampling needs, live or from a checkpoint."""
+    """A model and its tokenizer, from a live run or from a checkpoint."""
 
     model: LanguageModel
     tokenizer: Tokenizer
     step: int
 
     def prompt_tokens(self, prompt: str) -> torch.Tensor:
-        """(1, T)"""
+        """Encode a typed prompt as a (1, T) tensor."""
         return self.row(self.tokenizer.typed(unicodedata.normalize("NFC", prompt)))
 
     def row(self, tokens: list[int]) -> torch.Tensor:
@@ -55,16 +55,16 @@ class GenerationBatch:
         start = self._tokenizer.encode(settings.starts_with).tolist()
         taken_back = tokens_to_take_back(self._tokenizer, opening, start)
         # An answer ends where the context does: beyond that, the model would no longer see the prompt.
-        room = self._model.context + 1 - len(opening) if prompt else math.inf
-        if room < 1:
+        tokens_left = self._model.context + 1 - len(opening) if prompt else math.inf
+        if tokens_left < 1:
             length, context = len(opening), self._model.context
             raise UserError(f"The prompt takes {length:,} tokens, and the model sees only {context:,}.")
-        self.most_tokens = int(min(settings.max_tokens, room)) + len(taken_back)
+        self.most_tokens = int(min(settings.max_tokens, tokens_left)) + len(taken_back)
         prompts = sampler.row(opening[: len(opening) - len(taken_back)]).expand(size, -1)
         self._healing = TokenHealing(self._model, self._tokenizer, prompts, taken_back)
         self._continuation = Continuation(self._model, prompts, self._tokenizer.start)
-        self._repetition = Repetition(settings.repetition_penalty, prompts)
-        # Decoding the start's own tokens with the rest gives the right spacing where they meet.
+        self._repetition = RepetitionPenalty(settings.repetition_penalty, prompts)
+        # The tokens of `starts_with` are decoded together with the rest, so that the spacing comes out right.
         self._start = start[: len(start) - len(taken_back)]
         self._decoded_start = self._tokenizer.decode(start)
         self._rows: list[list[int]] = [[] for _ in range(size)]
@@ -86,7 +86,7 @@ class GenerationBatch:
 
     def samples(self) -> list[Sample]:
         start, stop = self._settings.starts_with, self._settings.stop
-        # Running text has no end to reach.
+        # An item that is still growing is marked as cut. Running text has no end, so it is never cut.
         cut = set(self.growing) if self._tokenizer.boundary is not None else set()
         texts = (text.partition(stop)[0] if stop else text for text in map(self._written, self._rows))
         return [
@@ -95,44 +95,42 @@ class GenerationBatch:
 
     def _written(self, tokens: list[int]) -> str:
         text = self._tokenizer.decode(self._start + tokens)[len(self._decoded_start) :]
-        # A tokenizer of words drops the start's last space, and writes its own.
+        # A word tokenizer drops the space at the end of `starts_with`, and then decodes one of its own.
         has_space = self._settings.starts_with.endswith(" ") and not self._decoded_start.endswith(" ")
         return text.removeprefix(" ") if has_space else text
 
     def _is_over(self, tokens: list[int]) -> bool:
-        """It has written the stop, or it is too long to be kept."""
+        """Return whether a sample contains the stop string, or is already too long to be kept."""
         settings = self._settings
-        if settings.stop:  # a character may take several tokens; the first look is only to save time
-            recent = tokens[-MOST_TOKENS_A_CHARACTER * (len(settings.stop) + 1) :]
+        if settings.stop:  # Only the recent tokens are decoded at first, which saves time.
+            recent = tokens[-MAX_TOKENS_PER_CHARACTER * (len(settings.stop) + 1) :]
             return settings.stop in self._tokenizer.decode(recent) and settings.stop in self._written(tokens)
-        room = (settings.max_length or 0) - len(settings.starts_with)
-        return len(tokens) > room and len(self._written(tokens).rstrip("\ufffd")) > room
+        characters_left = (settings.max_length or 0) - len(settings.starts_with)
+        return len(tokens) > characters_left and len(self._written(tokens).rstrip("\ufffd")) > characters_left
 
 
 def generate(
     sampler: Sampler, settings: SamplingSettings, mark: Marker = lambda sample: sample
 ) -> Job[Samples]:
-    """Streams the samples as they grow, or as they are found. `mark` is given each finished one."""
+    """Generate samples, and stream them as they grow or pass the filters. `mark` sees each finished one."""
     model, tokenizer = sampler.model, sampler.tokenizer
     settings = settings if tokenizer.prompts else settings.for_continuing()
     require_possible(settings, tokenizer, mark)
-    yield from _remarks_on_the_prompt(sampler, settings)
-    generator = torch.Generator().manual_seed(
-        secrets.randbits(63) if settings.seed is None else settings.seed
-    )
+    yield from _prompt_warnings(sampler, settings)
+    seed = secrets.randbits(63) if settings.seed is None else settings.seed
+    generator = torch.Generator().manual_seed(seed)
     wanted = settings.n or DEFAULT_COUNT["text" if tokenizer.boundary is None else "items"]
     largest_batch = max(1, BATCH_TOKENS // max(model.context, len(tokenizer) // 64))
-    # Given no prompt, a model of pairs answers some of its own, in turn.
-    prompts = (
-        [settings.prompt] if settings.prompt or not tokenizer.prompts else tokenizer.prompts[:OWN_PROMPTS]
-    )
+    # With no prompt, a model trained on pairs answers its stored example prompts in turn.
+    uses_examples = tokenizer.prompts and not settings.prompt
+    prompts = tokenizer.prompts[:EXAMPLE_PROMPTS] if uses_examples else [settings.prompt]
     if tokenizer.prompts and not any(prompts):
         raise UserError("This model answers a prompt, and an export holds no examples of one. Give a prompt.")
     turns = itertools.cycle(prompts)
     rejection, reported = RejectionSampler(settings, mark), time.monotonic()
     while len(rejection.kept) < wanted and not rejection.is_hopeless():
-        # The more have been thrown away, the more are drawn at once.
-        size = math.ceil((wanted - len(rejection.kept) + rejection.thrown_away) / len(prompts))
+        # The more samples have been rejected, the larger the next batch is.
+        size = math.ceil((wanted - len(rejection.kept) + rejection.rejected) / len(prompts))
         generation = GenerationBatch(sampler, settings, next(turns), min(size, largest_batch))
         for _ in range(generation.most_tokens):
             generation.grow(generator)
@@ -150,7 +148,7 @@ def generate(
     return Samples(tuple(rejection.kept), sampler.step, done=True, shortfall=rejection.shortfall(wanted))
 
 
-def _remarks_on_the_prompt(sampler: Sampler, settings: SamplingSettings) -> Job[None]:
+def _prompt_warnings(sampler: Sampler, settings: SamplingSettings) -> Job[None]:
     context, tokenizer = sampler.model.context, sampler.tokenizer
     if tokenizer.prompts and not settings.prompt:
         return
@@ -163,10 +161,11 @@ def _remarks_on_the_prompt(sampler: Sampler, settings: SamplingSettings) -> Job[
 
 
 def preview_samples(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:
-    """Some short items, or one running text of so many tokens. The seed is fixed."""
+    """Sample `items` short items, or one running text of `tokens` tokens, with a fixed seed."""
     running = sampler.tokenizer.boundary is None
-    if sampler.tokenizer.prompts:  # each is answered by itself, which takes a large model a second
-        items = 2 if sum(weight.numel() for weight in sampler.model.parameters()) > LARGE else OWN_PROMPTS
+    if sampler.tokenizer.prompts:  # Each prompt is answered separately, which takes a large model a second.
+        parameters = sum(weight.numel() for weight in sampler.model.parameters())
+        items = 2 if parameters > LARGE_MODEL_PARAMETERS else EXAMPLE_PROMPTS
     settings = SamplingSettings(n=1 if running else items, max_tokens=tokens if running else 24, seed=0)
     drawn = yield from within(math.inf, generate(sampler, settings), Working("sampling"))
     return tuple(sample.shown for sample in drawn.samples) if drawn else ()
@@ -175,7 +174,7 @@ def preview_samples(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str,
 def by_category(
     categories: Sequence[str], draw: Callable[[SamplingSettings], Job[Samples]], settings: SamplingSettings
 ) -> Job[Samples]:
-    """Each has a seed of its own, since the same draws would give them all much the same items."""
+    """Sample from each category. Each gets its own seed, or they would all give much the same items."""
     if not categories:
         raise UserError("This model has no categories. It gets them from a table of categories and items.")
     if settings.prompt:

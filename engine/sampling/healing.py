@@ -1,7 +1,7 @@
 """Token healing: continuing a prompt that ends in a space, or inside a word.
 
-In training, " Holmes" was always one token, so a model has never seen " Hol" go on with "mes". The prompt's
-last tokens are therefore taken back, and the model draws them again, from among all that spell the same text.
+In training, " Holmes" was always one token, so the model has never seen " Hol" followed by "mes". The
+prompt's last tokens are therefore taken back and sampled again, among the tokens that match the same text.
 """
 
 import math
@@ -18,7 +18,7 @@ MOST_TAKEN_BACK = 8
 
 
 def tokens_to_take_back(tokenizer: Tokenizer, prompt: Sequence[int], typed: Sequence[int]) -> list[int]:
-    """The longest end of the prompt that is the start of some other token.
+    """Return the longest suffix of the prompt whose text is a prefix of some other token.
 
     Only `typed` text is healed, and not what a template put before it. At least one token must remain.
     """
@@ -30,10 +30,10 @@ def tokens_to_take_back(tokenizer: Tokenizer, prompt: Sequence[int], typed: Sequ
 
 
 class TokenHealing:
-    """Constrains a batch of samples until each has spelt out the text that was taken back.
+    """A constraint on a batch of samples, until each has spelt out the text that was taken back.
 
-    At each place, a sample draws either a token that covers all the remaining text, which frees it, or
-    the prompt's own token. The odds of that one are multiplied by the chance of spelling the rest after it.
+    At each position, a sample takes either a token that covers all the remaining text, which ends the
+    constraint, or the prompt's own token. That token is weighted by the probability of spelling the rest.
     """
 
     def __init__(
@@ -57,24 +57,25 @@ class TokenHealing:
 
 
 def _biases(model: LanguageModel, tokenizer: Tokenizer, kept: Tensor, taken_back: list[int]) -> list[Tensor]:
-    """For each place, what to add to the logits. Each depends on the next, so the last comes first."""
+    """Return what to add to the logits at each position. Each depends on the next, so work backwards."""
     log_probabilities = _log_probabilities_after_each(model, tokenizer, kept, taken_back[:-1])
     biases: list[Tensor] = []
-    chance_of_the_rest = 0.0  # as a logarithm
-    for place in reversed(range(len(taken_back))):
+    rest_log_probability = 0.0
+    for position in reversed(range(len(taken_back))):
         bias = torch.full((len(tokenizer),), -math.inf)
-        bias[tokenizer.plain.completions(taken_back[place:])] = 0.0
-        bias[taken_back[place]] = chance_of_the_rest
+        bias[tokenizer.plain.completions(taken_back[position:])] = 0.0
+        bias[taken_back[position]] = rest_log_probability
         biases.insert(0, bias)
-        if place > 0:
-            chance_of_the_rest = float((log_probabilities[place - 1] + bias).logsumexp(0))
+        if position > 0:
+            rest_log_probability = float((log_probabilities[position - 1] + bias).logsumexp(0))
     return biases
 
 
 def _log_probabilities_after_each(
     model: LanguageModel, tokenizer: Tokenizer, kept: Tensor, tokens: list[int]
 ) -> list[Tensor]:
-    continuation, found = Continuation(model, kept, tokenizer.start), []
+    continuation = Continuation(model, kept, tokenizer.start)
+    found = []
     for token in tokens:
         continuation.append(torch.tensor([token]))
         with evaluating(model):

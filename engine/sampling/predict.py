@@ -1,9 +1,4 @@
-"""From tokens to the next token's logits, and from logits to a token.
-
-The usual one marks down every token that has occurred, which for characters is all of them. This one
-divides a token's odds by `penalty ** n`, where n is the length of the earlier passage that it would repeat.
-A word or a letter that comes again costs little, and a loop costs more with every token.
-"""
+"""One step of generation: computing the next token's logits, penalising repeats, and sampling a token."""
 
 import math
 from contextlib import nullcontext
@@ -16,7 +11,7 @@ from engine.fast import streamlined, without_onednn
 from engine.models.base import LanguageModel
 from engine.sampling.settings import GREEDY, SamplingSettings
 
-REMEMBERED = 1024  # tokens
+PENALTY_WINDOW = 1024  # The repetition penalty looks back this many tokens.
 
 
 class Continuation:
@@ -40,12 +35,15 @@ class Continuation:
 
 
 def kept_on_overflow(model: LanguageModel) -> int:
-    """Dropping a token shifts every position, so a cache starts again with room for a quarter more."""
+    """Return how many tokens to keep when the context is full.
+
+    Dropping a token shifts every position, and the cache must be rebuilt. So a quarter is dropped at once.
+    """
     return model.context - model.context // 4 if model.new_cache() else model.context
 
 
 def choose(logits: Tensor, settings: SamplingSettings, generator: torch.Generator) -> Tensor:
-    """(B, V) -> (B,)"""
+    """Sample a token for each row, with the temperature, top-k and top-p: (B, V) -> (B,)."""
     logits = logits.float().cpu().nan_to_num()
     if settings.temperature < GREEDY:
         return logits.argmax(-1)
@@ -56,19 +54,25 @@ def choose(logits: Tensor, settings: SamplingSettings, generator: torch.Generato
     probabilities = (shifted / min(settings.temperature, 1e30)).softmax(-1)
     if settings.top_p < 1:
         ranked, order = probabilities.sort(-1, descending=True)
-        needless = ranked.cumsum(-1) - ranked >= max(settings.top_p, 1e-30)
-        probabilities = probabilities.scatter(-1, order, ranked.masked_fill(needless, 0))
-    # A race of exponential clocks, which is torch.multinomial without its slow checks.
+        outside_nucleus = ranked.cumsum(-1) - ranked >= max(settings.top_p, 1e-30)
+        probabilities = probabilities.scatter(-1, order, ranked.masked_fill(outside_nucleus, 0))
+    # The argmax of p / Exponential(1) is a sample from p. This is torch.multinomial without its slow checks.
     return (probabilities / torch.empty_like(probabilities).exponential_(generator=generator)).argmax(-1)
 
 
-class Repetition:
+class RepetitionPenalty:
+    """A penalty on tokens that would continue a repeat of an earlier passage.
+
+    The usual penalty lowers every token seen so far, which for characters is all of them. This one subtracts
+    n * log(penalty) from a token's logit, where n is the length of the passage that it would repeat.
+    """
+
     def __init__(self, penalty: float, prompts: Tensor) -> None:
         self._cost = math.log(penalty)
         self._tokens = prompts[:, :0].cpu()  # (B, T)
-        # For each place: how many tokens before it equal the text's last ones.
+        # For each position, this counts the tokens just before it that match the end of the text.
         self._matched = torch.zeros_like(self._tokens)
-        for tokens in prompts[:, -REMEMBERED:].cpu().unbind(1):
+        for tokens in prompts[:, -PENALTY_WINDOW:].cpu().unbind(1):
             self.append(tokens)
 
     def penalised(self, logits: Tensor) -> Tensor:
@@ -83,5 +87,5 @@ class Repetition:
         """(B,)"""
         if self._cost:
             longer = (self._matched + 1) * (self._tokens == tokens[:, None])
-            self._matched = F.pad(longer, (1, 0))[:, -REMEMBERED:]  # each match moves on by one place
-            self._tokens = torch.cat([self._tokens, tokens[:, None]], 1)[:, -REMEMBERED:]
+            self._matched = F.pad(longer, (1, 0))[:, -PENALTY_WINDOW:]  # Each match advances one position.
+            self._tokens = torch.cat([self._tokens, tokens[:, None]], 1)[:, -PENALTY_WINDOW:]

@@ -1,4 +1,4 @@
-"""How to sample."""
+"""The validated options of one request for samples."""
 
 import unicodedata
 from typing import Any, Self
@@ -10,7 +10,7 @@ from engine.config.fields import Section, setting
 from engine.config.root import check
 from engine.sampling import SAMPLING_OPTIONS
 
-GREEDY = 1e-5  # a lower temperature counts as zero
+GREEDY = 1e-5  # A lower temperature than this counts as zero.
 FOR_ITEMS = ("new", "unique", "ends_with", "min_length", "max_length")
 FOR_TEXT = ("stop", "repetition_penalty")
 
@@ -39,7 +39,7 @@ class SamplingSettings(Section):
     @field_validator("prompt", "starts_with", "ends_with", "stop")
     @classmethod
     def _composed(cls, text: str) -> str:
-        """As the data was, when it was read."""
+        """Apply the same Unicode normalisation that the data got when it was read."""
         return unicodedata.normalize("NFC", text)
 
     @model_validator(mode="after")
@@ -50,14 +50,14 @@ class SamplingSettings(Section):
         return self
 
     def for_continuing(self) -> "SamplingSettings":
-        """To a model that answers no prompts, the prompt is how its text starts."""
+        """Move the prompt into `starts_with`, for a model that continues text and does not answer it."""
         return sampling_settings(
             **self.model_dump() | {"prompt": "", "starts_with": self.prompt + self.starts_with}
         )
 
     @property
     def filters(self) -> list[str]:
-        """The settings in force for which an item may be thrown away."""
+        """The names of the options in force that can reject an item."""
         return [name for name in FOR_ITEMS if getattr(self, name)]
 
     @property

@@ -1,1 +1,1 @@
-"""A user's own model: consent to run its file, running it, fitting it to the contract, and checking it."""
+"""A user's own model: getting consent to run its file, loading it, wrapping it, and checking it."""

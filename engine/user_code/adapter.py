@@ -1,4 +1,4 @@
-"""A plain nn.Module, fitted to the contract. What a family would declare is found out by trying it."""
+"""A wrapper that makes a user's nn.Module a `LanguageModel`. It finds the output shape by a trial call."""
 
 import inspect
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from engine.config.own import OwnSettings
 from engine.errors import UserError
 from engine.models.base import LanguageModel, LrSearch, Parts, View, ViewKind, evaluating
-from engine.user_code.loading import load_class, their_errors, traceback_name
+from engine.user_code.loading import load_class, traceback_name, user_errors
 
 KINDS: dict[tuple[type[nn.Module], ...], ViewKind] = {
     (nn.Tanh, nn.RNNBase, nn.RNNCellBase): "tanh",
@@ -39,12 +39,12 @@ class OwnModel(LanguageModel):
         tokens = torch.zeros(TRIED_ROWS, self.context, dtype=torch.int64)
         with evaluating(self):
             self.sequential = self._call(tokens).dim() == 3
-            self._takes_any_length = self.sequential and self._works_on_less(tokens)
+            self._takes_any_length = self.sequential and self._accepts_shorter_input(tokens)
 
     def forward(self, tokens: Tensor) -> Tensor:
         if not self.sequential or self._takes_any_length:
             return self._call(tokens)
-        length = tokens.shape[1]  # what comes after it changes nothing, for a model that does not look ahead
+        length = tokens.shape[1]  # Padding on the right changes nothing in a causal model.
         return self._call(F.pad(tokens, (0, self.context - length)))[:, :length]
 
     def next_logits(self, tokens: Tensor, padding: int, cache: object = None) -> Tensor:
@@ -80,25 +80,24 @@ class OwnModel(LanguageModel):
         if self.settings.exercise != "lr_finder":
             return None
 
-        def theirs(name: str, *arguments: object) -> Any:
-            with their_errors(self.settings):
+        def call(name: str, *arguments: object) -> Any:
+            with user_errors(self.settings):
                 return torch.as_tensor(getattr(self.net, name)(*arguments), dtype=torch.float64).tolist()
 
-        return LrSearch(partial(theirs, "rates"), partial(theirs, "pick"))
+        return LrSearch(partial(call, "rates"), partial(call, "pick"))
 
     def parts(self) -> Parts:
         layers = list(self.net.modules())
         tables = [layer for layer in layers if isinstance(layer, nn.Embedding)]
         embedding = next((each for each in tables if each.num_embeddings == self.vocab_size), None)
         position = next((t for t in tables if t.num_embeddings == self.context and t is not embedding), None)
-        outputs = [
-            each for each in layers if isinstance(each, nn.Linear) and each.out_features == self.vocab_size
-        ]
+        linears = [layer for layer in layers if isinstance(layer, nn.Linear)]
+        outputs = [layer for layer in linears if layer.out_features == self.vocab_size]
         ends = {weight for layer in (*tables, *outputs[-1:]) for weight in layer.parameters()}
-        return Parts(embedding, position, body=list(_layers_without(self.net, ends)), outputs=outputs[-1:])
+        return Parts(embedding, position, body=_layers_without(self.net, ends), outputs=outputs[-1:])
 
     def views(self) -> list[View]:
-        """Its activations, if they are layers. Otherwise, whatever its inner layers give."""
+        """Show the activation layers. If the model has none, show its inner linear and convolution layers."""
         layers = [(f"{name} ({type(layer).__name__})", layer) for name, layer in self.net.named_modules()]
         views = [
             View(name, [layer], kind)
@@ -106,16 +105,13 @@ class OwnModel(LanguageModel):
             for classes, kind in KINDS.items()
             if isinstance(layer, classes)
         ]
-        inner = [
-            View(name, [layer], "values")
-            for name, layer in layers
-            if isinstance(layer, nn.Linear | nn.Conv1d)
-        ]
+        linear = (nn.Linear, nn.Conv1d)
+        inner = [View(name, [layer], "values") for name, layer in layers if isinstance(layer, linear)]
         attention = [layer for _, layer in layers if isinstance(layer, nn.Softmax)]
         return [*(views or inner[:-1])[:MOST_VIEWS], View("attention", attention, "attention")]
 
     def extra_floats(self, length: int) -> int:
-        """Guessed from each weight's rows, and as if it had attention."""
+        """Guess from the number of rows in each weight, and assume that a sequence model has attention."""
         rows = sum(len(weight) for weight in self.parameters() if weight.dim() > 1)
         return 2 * rows + 4 * length if self.sequential else rows * self.context
 
@@ -123,9 +119,8 @@ class OwnModel(LanguageModel):
         (B, T), V = tokens.shape, self.vocab_size
         with self._running_on(tokens, f"forward was given tokens of shape (B, T) = ({B}, {T})."):
             logits = self.net(tokens.contiguous())
-        if not (
-            isinstance(logits, Tensor) and logits.is_floating_point() and logits.shape in ((B, V), (B, T, V))
-        ):
+        is_float = isinstance(logits, Tensor) and logits.is_floating_point()
+        if not is_float or logits.shape not in ((B, V), (B, T, V)):
             raise UserError(
                 f"{self.settings.title} has the wrong output shape. Given tokens of (B, T) = ({B}, {T}), it "
                 f"returned {_described(logits)}. It must return logits of (B, V) = ({B}, {V}), or of "
@@ -135,12 +130,12 @@ class OwnModel(LanguageModel):
 
     @contextmanager
     def _running_on(self, given: Tensor, doing: str) -> Iterator[None]:
-        """Code that was written on a CPU says torch.ones(T, T). On a GPU, that is made on the GPU."""
-        with their_errors(self.settings, doing), nullcontext() if given.is_cpu else given.device:
+        """Make new tensors on the input's device, so that a bare torch.ones(T, T) also works on a GPU."""
+        with user_errors(self.settings, doing), nullcontext() if given.is_cpu else given.device:
             yield
 
-    def _works_on_less(self, tokens: Tensor) -> bool:
-        """Some have a weight for each position, and others a kernel that needs a few."""
+    def _accepts_shorter_input(self, tokens: Tensor) -> bool:
+        """A model may need all block_size tokens, if it has a weight per position or a wide kernel."""
         with suppress(UserError):
             shorter = [tokens[:, :length] for length in {1, 2, max(1, self.context - 1)}]
             return all(self._call(each).dim() == 3 for each in shorter)
@@ -158,12 +153,12 @@ def construct(settings: OwnSettings, vocab_size: int) -> nn.Module:
             f"{settings.title} cannot be built as {settings.class_name}({call}): {error}. Write it as "
             "__init__(self, vocab_size, block_size, ...), with a default for each further argument."
         ) from None
-    with their_errors(settings, f"It was built as {settings.class_name}({call})."):
+    with user_errors(settings, f"It was built as {settings.class_name}({call})."):
         return model_class(**arguments)
 
 
 def _layers_without(module: nn.Module, weights: set[nn.Parameter]) -> list[nn.Module]:
-    """The largest layers that hold none of these."""
+    """Return the largest submodules that contain none of these weights."""
     if weights.isdisjoint(module.parameters()):
         return [module]
     return [layer for child in module.children() for layer in _layers_without(child, weights)]

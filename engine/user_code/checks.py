@@ -1,4 +1,4 @@
-"""The bugs that learners write. Most give no error, and some give an excellent loss."""
+"""Checks for the bugs that learners often write. Most raise no error, and some give an excellent loss."""
 
 import re
 from collections.abc import Callable
@@ -13,29 +13,29 @@ from engine.errors import UserError
 from engine.models.base import evaluating
 from engine.text import first_few
 from engine.user_code.adapter import OwnModel
-from engine.user_code.loading import their_errors
+from engine.user_code.loading import user_errors
 
-TOKENS = 512  # in the batch that is tried, which has at least three rows
-MOST_PLACES = 8  # at each of which the future is changed: the first few, and as many spread over the rest
-ROUNDING = 2e-5  # of the largest logit
+TOKENS = 512  # The test batch has about this many tokens, and at least three rows.
+CUT_POINTS = 8  # Look-ahead is tested at this many early positions, and as many spread over the rest.
+ROUNDING = 2e-5  # A difference below this fraction of the largest logit is rounding error.
 UNSEEN = (
     "torch cannot see, so it would be neither trained nor saved. Keep layers in an nn.ModuleList, and wrap a "
     "tensor in nn.Parameter."
 )
 
-Check = Callable[[OwnModel, Tensor], str | None]  # given tokens, says what is wrong
+Check = Callable[[OwnModel, Tensor], str | None]  # A check returns what is wrong, or None.
 
 
 def check_model(model: OwnModel) -> None:
-    """It spoils the weights, so `model` is one made for this."""
+    """Raise an error at the first bug found. The checks overwrite weights, so pass a throwaway model."""
     rows = min(32, max(3, TOKENS // model.context))
     tokens = torch.randint(model.vocab_size, (rows, model.context))
-    _require(model, tokens, _complex_weights, _hidden_layers, _strange_logits)
-    for weight in model.parameters():  # a layer of zeros would hide a leak behind it
+    _require(model, tokens, _complex_weights, _unregistered_layers, _invalid_logits)
+    for weight in model.parameters():  # Perturb constant weights, since a zero layer would hide a leak.
         if weight.requires_grad and weight.min() == weight.max():
             spread = weight.shape[-1] ** -0.5 if weight.dim() else 0.5
             weight.detach().add_(torch.randn_like(weight), alpha=spread)
-    _require(model, tokens, _random_in_evaluation, _examples_mix, _starved_parameters)
+    _require(model, tokens, _random_in_evaluation, _examples_mix, _without_gradient)
     _require(model, tokens, _lost_when_saved, _looks_ahead, _never_negative)
 
 
@@ -53,19 +53,18 @@ def _logits(model: OwnModel, tokens: Tensor) -> Tensor:
 
 
 def _training_logits(model: OwnModel, tokens: Tensor) -> Tensor:
-    """With the same dropout each time."""
+    """Return the logits in training mode, with the same dropout mask on every call."""
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         return model.train()(tokens).float()
 
 
 def _differ(before: Tensor, after: Tensor) -> bool:
-    """A logit of -inf rules a token out, which is allowed."""
+    """Return whether two sets of logits differ by more than rounding. -inf is a valid logit."""
     before, after = before.nan_to_num(neginf=0), after.nan_to_num(neginf=0)
     return bool((before - after).abs().max() > ROUNDING * before.abs().max())
 
 
-def _others(model: OwnModel, tokens: Tensor) -> Tensor:
-    """Each token is replaced by another."""
+def _other_tokens(model: OwnModel, tokens: Tensor) -> Tensor:
     return (tokens + torch.randint_like(tokens, 1, max(2, model.vocab_size))) % model.vocab_size
 
 
@@ -79,8 +78,8 @@ def _complex_weights(model: OwnModel, tokens: Tensor) -> str | None:
     return None
 
 
-def _hidden_layers(model: OwnModel, tokens: Tensor) -> str | None:
-    """Torch finds the layers in attributes and in its own containers, and nowhere else."""
+def _unregistered_layers(model: OwnModel, tokens: Tensor) -> str | None:
+    """Find weights that torch misses. It looks only in attributes and in its own containers."""
     known = set(model.parameters())
     for owner in model.net.modules():
         for name, value in vars(owner).items():
@@ -101,9 +100,9 @@ def _tensors_in(value: object) -> set[Tensor]:
     return found
 
 
-def _strange_logits(model: OwnModel, tokens: Tensor) -> str | None:
+def _invalid_logits(model: OwnModel, tokens: Tensor) -> str | None:
     logits = _logits(model, tokens)
-    _logits(model, tokens[:1])  # as sampling will, which shows up a careless squeeze()
+    _logits(model, tokens[:1])  # Sampling uses a batch of one, which exposes a careless squeeze().
     if logits.isnan().any():
         return "gives NaN before any training. Suspect a log or a division of 0, or a row that is all masked."
     if logits.min() >= 0 and (logits.sum(-1) - 1).abs().max() < 1e-4:
@@ -123,7 +122,7 @@ def _random_in_evaluation(model: OwnModel, tokens: Tensor) -> str | None:
 def _examples_mix(model: OwnModel, tokens: Tensor) -> str | None:
     before = _logits(model, tokens)
     for row in (0, -1):
-        changed = _others(model, tokens)
+        changed = _other_tokens(model, tokens)
         changed[row] = tokens[row]
         if _differ(before[row], _logits(model, changed)[row]):
             return (
@@ -135,18 +134,18 @@ def _examples_mix(model: OwnModel, tokens: Tensor) -> str | None:
 
 
 def _looks_ahead(model: OwnModel, tokens: Tensor) -> str | None:
-    """A model that predicts once is never shown its target, so it cannot."""
+    """Check that no logit depends on a later token. A window model never sees its target, so it passes."""
     if not model.sequential:
         return None
     tokens, length = tokens[:3], model.context
     buffers = [buffer.clone() for buffer in model.buffers()]
     _training_logits(model, tokens)
-    # In training, batch norm's statistics come from all positions. That leaks little, and is the custom.
+    # In training, batch norm's statistics come from all positions. That small leak is customary.
     has_statistics = not all(map(torch.equal, buffers, model.buffers()))
     modes = [_logits] if has_statistics else [_logits, _training_logits]
-    places = {*range(1, MOST_PLACES), *range(length - 1, 0, -max(1, length // MOST_PLACES))}
+    places = {*range(1, CUT_POINTS), *range(length - 1, 0, -max(1, length // CUT_POINTS))}
     for place in sorted(place for place in places if place < length):
-        changed = torch.cat([tokens[:, :place], _others(model, tokens[:, place:])], 1)
+        changed = torch.cat([tokens[:, :place], _other_tokens(model, tokens[:, place:])], 1)
         if any(_differ(read(model, tokens)[:, :place], read(model, changed)[:, :place]) for read in modes):
             return (
                 f"looks ahead: its logits before position {place} changed when only the tokens from {place} "
@@ -158,7 +157,7 @@ def _looks_ahead(model: OwnModel, tokens: Tensor) -> str | None:
 
 
 def training_pass(model: OwnModel, tokens: Tensor, precision: AbstractContextManager[Any]) -> Tensor:
-    """Runs the forward and the backward pass on random targets, and returns the loss."""
+    """Run the forward and the backward pass on random targets, and return the loss."""
     model.train().zero_grad()
     with precision:
         logits = model(tokens).flatten(0, -2).float()
@@ -167,30 +166,30 @@ def training_pass(model: OwnModel, tokens: Tensor, precision: AbstractContextMan
         loss = F.cross_entropy(logits, targets) if loss is None else loss
     if loss.requires_grad:
         hint = "That is in the backward pass. Suspect an in-place change, such as +=."
-        with their_errors(model.settings, hint):
+        with user_errors(model.settings, hint):
             torch.autograd.backward(loss)
     return loss
 
 
-def _starved_parameters(model: OwnModel, tokens: Tensor) -> str | None:
+def _without_gradient(model: OwnModel, tokens: Tensor) -> str | None:
     trained = {name: weight for name, weight in model.net.named_parameters() if weight.requires_grad}
     reached_by_batch = []
-    # Several passes also show up a graph that is kept from one step to the next.
-    for batch in (tokens, _others(model, tokens), tokens[:1].repeat(len(tokens), 1)):
+    # Several passes also expose a graph that is kept from one step to the next.
+    for batch in (tokens, _other_tokens(model, tokens), tokens[:1].repeat(len(tokens), 1)):
         loss = training_pass(model, batch, nullcontext())
-        if _reaches_a_stranger(loss, set(model.parameters())):
+        if _uses_unregistered_weight(loss, set(model.parameters())):
             return f"uses a weight that {UNSEEN} Make a class that holds one an nn.Module."
         reached_by_batch.append(
             frozenset(name for name, weight in trained.items() if weight.grad is not None)
         )
     reached = frozenset.union(*reached_by_batch)
-    starved = [name for name in trained if name not in reached]
+    unreached = [name for name in trained if name not in reached]
     if len(set(reached_by_batch)) > 1:
         # The data decides which layers run, as in a mixture of experts. Other tokens may reach the rest.
         working = set(map(_without_numbers, reached))
-        starved = [name for name in starved if _without_numbers(name) not in working]
-    if starved:
-        names = first_few(starved, 4)
+        unreached = [name for name in unreached if _without_numbers(name) not in working]
+    if unreached:
+        names = first_few(unreached, 4)
         return (
             f"has parameters that get no gradient, and would never learn: {names}. Suspect a layer that "
             "forward does not use, or .detach(), .data, argmax or no_grad on the way to the logits."
@@ -199,12 +198,12 @@ def _starved_parameters(model: OwnModel, tokens: Tensor) -> str | None:
 
 
 def _without_numbers(name: str) -> str:
-    """experts.3.weight and experts.17.weight are the same parameter of two members of one list."""
+    """Drop the indices from a name, so that experts.3.weight and experts.17.weight compare equal."""
     return re.sub(r"\d+", "", name)
 
 
-def _reaches_a_stranger(loss: Tensor, parameters: set[nn.Parameter]) -> bool:
-    """Follows the gradient back, to any tensor that wants one and is no parameter."""
+def _uses_unregistered_weight(loss: Tensor, parameters: set[nn.Parameter]) -> bool:
+    """Search the autograd graph for a leaf tensor that needs a gradient, but is not a parameter."""
     waiting, seen = [loss.grad_fn], set()
     while waiting:
         if (node := waiting.pop()) is not None and node not in seen:
@@ -215,9 +214,9 @@ def _reaches_a_stranger(loss: Tensor, parameters: set[nn.Parameter]) -> bool:
 
 
 def _lost_when_saved(model: OwnModel, tokens: Tensor) -> str | None:
-    """It has been through training passes by now, so any running statistics have moved."""
+    """Check that saving and loading keeps the logits. Earlier checks have moved any running statistics."""
     loaded = OwnModel(model.settings, model.vocab_size)
-    with their_errors(model.settings, "A second one, built the same way, could not take its weights."):
+    with user_errors(model.settings, "A second one, built the same way, could not take its weights."):
         loaded.load_state_dict(model.state_dict())
     if _differ(_logits(model, tokens), _logits(loaded, tokens)):
         return (
@@ -229,7 +228,7 @@ def _lost_when_saved(model: OwnModel, tokens: Tensor) -> str | None:
 
 
 def _never_negative(model: OwnModel, tokens: Tensor) -> str | None:
-    """Whatever its weights are."""
+    """Detect an activation after the last layer: even with random weights, no logit is negative."""
     for weight in model.parameters():
         if weight.requires_grad:
             weight.detach().normal_(std=0.3)

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 
 @contextmanager
 def safe_child_imports() -> Iterator[None]:
-    """No Python process that the block starts, directly or not, imports from the working folder.
+    """Keep every Python process that the block starts from importing from the working folder.
 
-    multiprocessing and torch.compile start theirs with `python -c`, which looks in that folder first.
-    A signal.py among someone else's lessons would then run in place of the standard library's.
+    multiprocessing and torch.compile start processes with `python -c`, which looks in that folder first. A
+    signal.py among someone else's lessons would then run in place of the standard library's.
     """
-    is_ours = not os.environ.get("PYTHONSAFEPATH")
-    if is_ours:
+    was_unset = not os.environ.get("PYTHONSAFEPATH")
+    if was_unset:
         os.environ["PYTHONSAFEPATH"] = "1"
     try:
         yield
     finally:
-        if is_ours:
+        if was_unset:
             os.environ.pop("PYTHONSAFEPATH", None)

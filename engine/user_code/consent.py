@@ -1,6 +1,6 @@
 """Consent to run a user's code. A TOML or a run folder may have come from anyone.
 
-A yes is for that exact text, wherever it turns up later. It is remembered as an empty file in the cache.
+Consent covers that exact text, wherever it turns up later. It is remembered as an empty file in the cache.
 """
 
 from collections.abc import Container, Iterator
@@ -14,7 +14,7 @@ from engine.config.own import OwnSettings, read_code
 from engine.data.sources import cache_folder
 from engine.errors import UserError
 
-_given: set[Path] = set()  # by this process, which may be unable to write to the cache
+_given: set[Path] = set()  # Consent is also kept in memory, since the cache may be read-only.
 _blanket_consents = 0
 
 
@@ -29,7 +29,7 @@ class UntrustedCodeError(UserError):
 
 
 def trust(model: ModelSettings) -> None:
-    """A built-in family needs none."""
+    """Record consent to run this model's code. A built-in family needs none."""
     if isinstance(model, OwnSettings):
         _given.add(marker := _marker(model))
         with suppress(OSError):
@@ -38,14 +38,14 @@ def trust(model: ModelSettings) -> None:
 
 
 def trust_if_named(keys: Container[str], model: ModelSettings) -> None:
-    """To name a file, in the settings that one gives oneself, is to agree to run it."""
+    """A user who sets model.type to a file has thereby agreed to run it."""
     if "model.type" in keys:
         trust(model)
 
 
 def is_trusted(model: ModelSettings) -> bool:
     if not isinstance(model, OwnSettings) or (model.exercise and model.code == unsolved(model.exercise)):
-        return True  # the code is ours
+        return True  # The code is built in, or is an exercise that has not been edited.
     return (marker := _marker(model)) in _given or marker.exists()
 
 
@@ -75,7 +75,7 @@ def trusting(is_given: bool = True, how_to_agree: str = "") -> Iterator[None]:
 
 
 def readable_copy(model: OwnSettings) -> Path:
-    """A file with the very text that would run. The one that the settings name may hold something else."""
+    """Return a file with the exact text that would run. The model's own file may have changed since."""
     with suppress(UserError, OSError):
         if read_code(model.file) == model.code:
             return model.file

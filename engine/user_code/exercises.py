@@ -1,4 +1,8 @@
-"""Comparing a learner's function with the real thing, on random inputs."""
+"""Checking a learner's answer to an exercise against a reference, on random inputs.
+
+Each reference function can also make common mistakes, by name. If a wrong answer matches the reference with
+some mistakes turned on, the learner gets the hints for those, from presets/exercises/hints.toml.
+"""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -16,21 +20,22 @@ from engine.errors import WrongAnswerError
 from presets import EXERCISES
 
 HINTS = read_toml(EXERCISES / "hints.toml")
-Slips = Collection[str]
-Case = tuple[tuple[Any, ...], str]  # arguments, and what to suspect if they give inf or nan
-MOST_SLIPS = 3  # at once, that can still be named
+Mistakes = Collection[str]
+Case = tuple[tuple[Any, ...], str]  # (arguments, the hint for a result of inf or nan)
+MOST_MISTAKES = 3  # Up to this many mistakes at once can be diagnosed.
 
 
 @dataclass(frozen=True)
 class Blank:
-    function: str  # its name in the learner's file
+    """One function that the learner has to write."""
+
+    function: str  # This is its name in the learner's file.
     cases: Callable[[], Iterator[Case]]
-    reference: Callable[..., Any]  # takes the slips to make, and then a case's arguments
+    reference: Callable[..., Any]  # It takes the mistakes to make, and then a case's arguments.
 
     @property
     def hints(self) -> Mapping[str, str]:
-        """For each slip."""
-        return HINTS[self.function]["slips"]
+        return HINTS[self.function]["mistakes"]
 
     @property
     def shape_hint(self) -> str:
@@ -38,14 +43,20 @@ class Blank:
 
 
 def _forward(
-    slips: Slips, tokens: Tensor, table: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor
+    mistakes: Mistakes, tokens: Tensor, table: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor
 ) -> Tensor:
     x = F.embedding(tokens, table)
-    x = (x.mT if "interleaved" in slips else x).flatten(1)
-    function = F.relu if "relu" in slips else torch.clone if "linear" in slips else torch.tanh
-    h = function(x @ W1) + b1 if "late bias" in slips else function(x @ W1 + b1 * ("no b1" not in slips))
-    logits = h @ W2 + b2 * ("no b2" not in slips)
-    return logits.softmax(-1) if "softmax" in slips else logits.tanh() if "last tanh" in slips else logits
+    x = (x.mT if "interleaved" in mistakes else x).flatten(1)
+    function = torch.clone if "linear" in mistakes else torch.tanh
+    function = F.relu if "relu" in mistakes else function
+    if "late bias" in mistakes:
+        h = function(x @ W1) + b1
+    else:
+        h = function(x @ W1 if "no b1" in mistakes else x @ W1 + b1)
+    logits = h @ W2 if "no b2" in mistakes else h @ W2 + b2
+    if "softmax" in mistakes:
+        return logits.softmax(-1)
+    return logits.tanh() if "last tanh" in mistakes else logits
 
 
 def _forward_cases() -> Iterator[Case]:
@@ -54,44 +65,45 @@ def _forward_cases() -> Iterator[Case]:
     yield (torch.randint(V, (B, T)), *weights), "Nothing here needs a logarithm or a division."
 
 
-def _cross_entropy(slips: Slips, logits: Tensor, targets: Tensor) -> Tensor:
-    logits = logits.softmax(1) if "twice" in slips else logits
-    logs = logits if "raw" in slips else logits.log_softmax(0 if "columns" in slips else 1)
-    logs = logs.exp() if "no log" in slips else logs / math.log(2) if "bits" in slips else logs
-    losses = -logs[:, targets] if "all rows" in slips else F.nll_loss(logs, targets, reduction="none")
-    loss = losses.sum() if "sum" in slips else losses.mean()
-    return -loss if "sign" in slips else loss
+def _cross_entropy(mistakes: Mistakes, logits: Tensor, targets: Tensor) -> Tensor:
+    logits = logits.softmax(1) if "twice" in mistakes else logits
+    logs = logits if "raw" in mistakes else logits.log_softmax(0 if "columns" in mistakes else 1)
+    if "no log" in mistakes:
+        logs = logs.exp()
+    elif "bits" in mistakes:
+        logs = logs / math.log(2)
+    losses = -logs[:, targets] if "all rows" in mistakes else F.nll_loss(logs, targets, reduction="none")
+    loss = losses.sum() if "sum" in mistakes else losses.mean()
+    return -loss if "sign" in mistakes else loss
 
 
 def _cross_entropy_cases() -> Iterator[Case]:
-    yield (
-        (2 * torch.randn(6, 11), torch.randint(11, (6,))),
-        "Take the logarithm of probabilities, not of logits.",
-    )
+    hint = "Take the logarithm of probabilities, not of logits."
+    yield (2 * torch.randn(6, 11), torch.randint(11, (6,))), hint
     hint = "exp(200) overflows. Subtract each row's largest logit first: its probabilities stay the same."
     yield (2 * torch.randn(9, 5) + 200 * torch.randn(9, 1).sign(), torch.randint(5, (9,))), hint
 
 
-def _rates(slips: Slips, low: float, high: float, count: int) -> Tensor:
-    if "linear" in slips:
+def _rates(mistakes: Mistakes, low: float, high: float, count: int) -> Tensor:
+    if "linear" in mistakes:
         return torch.linspace(low, high, count)
-    ends = (low, high) if "ends" in slips else (math.log10(low), math.log10(high))
-    exponents = torch.linspace(*ends, count + ("short" in slips), dtype=torch.float64)[:count]
-    return exponents if "exponents" in slips else 10**exponents
+    ends = (low, high) if "ends" in mistakes else (math.log10(low), math.log10(high))
+    points = count + 1 if "short" in mistakes else count
+    exponents = torch.linspace(*ends, points, dtype=torch.float64)[:count]
+    return exponents if "exponents" in mistakes else 10**exponents
 
 
 def _rates_cases() -> Iterator[Case]:
     for count in (5, 12):
-        yield (
-            (10 ** -(2 + float(torch.rand(()))), 1 + float(torch.rand(())), count),
-            "Mind the logarithm of 0.",
-        )
+        low, high = 10 ** -(2 + float(torch.rand(()))), 1 + float(torch.rand(()))
+        yield (low, high, count), "Mind the logarithm of 0."
 
 
-def _pick(slips: Slips, rates: list[float], losses: list[float]) -> float:
-    place = losses.index(max(losses) if "highest" in slips else min(losses))
-    chosen = place if "place" in slips else losses[place] if "loss" in slips else rates[place]
-    return chosen if "whole" in slips else chosen / 10
+def _pick(mistakes: Mistakes, rates: list[float], losses: list[float]) -> float:
+    place = losses.index(max(losses) if "highest" in mistakes else min(losses))
+    chosen = losses[place] if "loss" in mistakes else rates[place]
+    chosen = place if "place" in mistakes else chosen
+    return chosen if "whole" in mistakes else chosen / 10
 
 
 def _pick_cases() -> Iterator[Case]:
@@ -100,36 +112,36 @@ def _pick_cases() -> Iterator[Case]:
         yield (torch.logspace(-3, 1, 9).tolist(), losses.tolist()), "Return one of the rates, divided by 10."
 
 
-def _batch_norm(slips: Slips, x: Tensor, gain: Tensor, shift: Tensor, eps: float) -> Tensor:
-    over = (0, 1) if "everything" in slips else (1,) if "units" in slips else (0,)
-    variance = x.var(over, correction=int("unbiased" in slips), keepdim=True)
-    eps *= "no eps" not in slips
-    deviation = variance.sqrt() + eps if "late eps" in slips else (variance + eps).sqrt()
-    scale = variance + eps if "no root" in slips else deviation
-    normal = (x - x.mean(over, keepdim=True) * ("no mean" not in slips)) / scale
-    if "bare" in slips:
+def _batch_norm(mistakes: Mistakes, x: Tensor, gain: Tensor, shift: Tensor, eps: float) -> Tensor:
+    over: tuple[int, ...] = (1,) if "units" in mistakes else (0,)
+    over = (0, 1) if "everything" in mistakes else over
+    variance = x.var(over, correction=int("unbiased" in mistakes), keepdim=True)
+    eps = 0.0 if "no eps" in mistakes else eps
+    deviation = variance.sqrt() + eps if "late eps" in mistakes else (variance + eps).sqrt()
+    scale = variance + eps if "no root" in mistakes else deviation
+    normal = (x if "no mean" in mistakes else x - x.mean(over, keepdim=True)) / scale
+    if "bare" in mistakes:
         return normal
-    return gain * (normal + shift) if "early shift" in slips else gain * normal + shift
+    return gain * (normal + shift) if "early shift" in mistakes else gain * normal + shift
 
 
 def _batch_norm_cases() -> Iterator[Case]:
     x = torch.randn(6, 11) * torch.logspace(-1, 0.5, 11) + torch.randn(11)
-    yield (
-        (x, torch.randn(11), torch.randn(11), 0.01),
-        "Take the root of the variance, which is never negative.",
-    )
+    hint = "Take the root of the variance, which is never negative."
+    yield (x, torch.randn(11), torch.randn(11), 0.01), hint
 
 
-def _attention(slips: Slips, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+def _attention(mistakes: Mistakes, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     T, D = q.shape[1:]
-    scores = k @ q.mT if "swapped" in slips else q @ k.mT
-    scores = scores / (1 if "no scale" in slips else D if "no root" in slips else math.sqrt(D))
+    scores = k @ q.mT if "swapped" in mistakes else q @ k.mT
+    if "no scale" not in mistakes:
+        scores = scores / (D if "no root" in mistakes else math.sqrt(D))
     hidden = torch.ones(T, T, dtype=torch.bool).triu(1)
-    hidden = hidden.T if "past" in slips else hidden
-    if "no mask" not in slips and "late mask" not in slips:
-        scores = scores.masked_fill(hidden, 0 if "zeros" in slips else -math.inf)
-    weights = scores.softmax(1 if "columns" in slips else 2)
-    return (weights.masked_fill(hidden, 0) if "late mask" in slips else weights) @ v
+    hidden = hidden.T if "past" in mistakes else hidden
+    if "no mask" not in mistakes and "late mask" not in mistakes:
+        scores = scores.masked_fill(hidden, 0 if "zeros" in mistakes else -math.inf)
+    weights = scores.softmax(1 if "columns" in mistakes else 2)
+    return (weights.masked_fill(hidden, 0) if "late mask" in mistakes else weights) @ v
 
 
 def _attention_cases() -> Iterator[Case]:
@@ -138,15 +150,16 @@ def _attention_cases() -> Iterator[Case]:
         yield (torch.randn(shape), torch.randn(shape), torch.randn(shape)), hint
 
 
-def _block(slips: Slips, x: Tensor, *layers: Callable[[Tensor], Tensor]) -> Tensor:
+def _block(mistakes: Mistakes, x: Tensor, *layers: Callable[[Tensor], Tensor]) -> Tensor:
     norm1, attention, norm2, mlp = layers
-    halves, start = [(norm1, attention), (norm1 if "one norm" in slips else norm2, mlp)], x
-    for number, (norm, layer) in enumerate(reversed(halves) if "order" in slips else halves):
-        read = start if "parallel" in slips else x
-        change = layer(read if "post" in slips or "no norm" in slips else norm(read))
-        kept = norm(x) if "normed sum" in slips else start if "old sum" in slips and number else x
-        x = change if "no sum" in slips else kept + change
-        x = norm(x) if "post" in slips else x
+    sublayers, start = [(norm1, attention), (norm1 if "one norm" in mistakes else norm2, mlp)], x
+    for number, (norm, layer) in enumerate(reversed(sublayers) if "order" in mistakes else sublayers):
+        read = start if "parallel" in mistakes else x
+        change = layer(read if "post" in mistakes or "no norm" in mistakes else norm(read))
+        kept = start if "old sum" in mistakes and number else x
+        kept = norm(x) if "normed sum" in mistakes else kept
+        x = change if "no sum" in mistakes else kept + change
+        x = norm(x) if "post" in mistakes else x
     return x
 
 
@@ -172,7 +185,7 @@ BLANKS = {
 
 
 def check_exercise(exercise: str, module: ModuleType, call: Callable[[Callable[[], Any], str], Any]) -> None:
-    """`call` runs their code, and reports its errors together with the given sentence."""
+    """Raise an error with a hint if the answer is wrong. `call` runs the learner's code."""
     with torch.device("cpu"), torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(0)
         for blank in BLANKS[exercise]:
@@ -190,42 +203,39 @@ def check_exercise(exercise: str, module: ModuleType, call: Callable[[Callable[[
 def _problem(blank: Blank, case: Case, given: list[Any], answer: Any) -> str | None:
     arguments, if_not_finite = case
     try:
-        theirs = torch.as_tensor(answer).double()
+        result = torch.as_tensor(answer).double()
     except (TypeError, ValueError, RuntimeError):
-        return (
-            "It returns nothing." if answer is None else f"It returns a {type(answer).__name__}, not numbers."
-        )
+        returned = "nothing" if answer is None else f"a {type(answer).__name__}, not numbers"
+        return f"It returns {returned}."
     right = _reference(blank, (), arguments)
-    if theirs.shape != right.shape:
-        return f"It returns {_shape(theirs)}, where {_shape(right)} is wanted. {blank.shape_hint}"
-    if not theirs.isfinite().all():
+    if result.shape != right.shape:
+        return f"It returns {_shape(result)}, where {_shape(right)} is wanted. {blank.shape_hint}"
+    if not result.isfinite().all():
         return f"It gives inf or nan. {if_not_finite}"
-    for slips in _ever_more_slips(blank):
+    for mistakes in _mistake_combinations(blank):
         own = _copied(arguments)
-        if _close(theirs, expected := _reference(blank, slips, own)):
-            hints = " ".join(filter(None, (blank.hints[slip] for slip in slips)))
-            return hints or _gradient_problem(theirs, given, expected, own)
-    worst = (theirs - right).abs().argmax()
-    found, wanted = theirs.detach().flatten()[worst], right.flatten()[worst]
-    return (
-        f"On random inputs it gives {found:.4g} where {wanted:.4g} is right. Go through its docstring again."
-    )
+        if _close(result, expected := _reference(blank, mistakes, own)):
+            hints = " ".join(filter(None, (blank.hints[mistake] for mistake in mistakes)))
+            return hints or _gradient_problem(result, given, expected, own)
+    worst = (result - right).abs().argmax()
+    found, wanted = result.detach().flatten()[worst], right.flatten()[worst]
+    return f"On random inputs it gives {found:.4g} where {wanted:.4g} is right. Read its docstring again."
 
 
-def _ever_more_slips(blank: Blank) -> Iterator[tuple[str, ...]]:
-    for count in range(MOST_SLIPS + 1):
+def _mistake_combinations(blank: Blank) -> Iterator[tuple[str, ...]]:
+    for count in range(MOST_MISTAKES + 1):
         yield from combinations(blank.hints, count)
 
 
-def _gradient_problem(theirs: Tensor, given: list[Any], expected: Tensor, own: list[Any]) -> str | None:
+def _gradient_problem(result: Tensor, given: list[Any], expected: Tensor, own: list[Any]) -> str | None:
     if not expected.requires_grad:
         return None
     upstream = torch.randn_like(expected)
     try:
-        found = torch.autograd.grad(theirs, _learning(given), upstream)
+        found = torch.autograd.grad(result, _differentiable(given), upstream)
     except RuntimeError:
         found = ()
-    if found and all(map(_close, found, torch.autograd.grad(expected, _learning(own), upstream))):
+    if found and all(map(_close, found, torch.autograd.grad(expected, _differentiable(own), upstream))):
         return None
     return (
         "Its values are right, but its gradient is not, so it could not learn. Keep to torch, without "
@@ -233,12 +243,12 @@ def _gradient_problem(theirs: Tensor, given: list[Any], expected: Tensor, own: l
     )
 
 
-def _reference(blank: Blank, slips: tuple[str, ...], arguments: Any) -> Tensor:
-    return torch.as_tensor(blank.reference(slips, *arguments)).double()
+def _reference(blank: Blank, mistakes: tuple[str, ...], arguments: Any) -> Tensor:
+    return torch.as_tensor(blank.reference(mistakes, *arguments)).double()
 
 
 def _copied(arguments: tuple[Any, ...]) -> list[Any]:
-    """They have gradients, but are no leaves, which torch would not let the learner change in place."""
+    """Copy the arguments. Each tensor gets gradients but is not a leaf, so it may be changed in place."""
 
     def copy(value: Any) -> Any:
         if isinstance(value, Tensor):
@@ -248,7 +258,7 @@ def _copied(arguments: tuple[Any, ...]) -> list[Any]:
     return list(map(copy, arguments))
 
 
-def _learning(arguments: list[Any]) -> list[Tensor]:
+def _differentiable(arguments: list[Any]) -> list[Tensor]:
     return [each for each in arguments if isinstance(each, Tensor) and each.requires_grad]
 
 

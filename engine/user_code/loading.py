@@ -1,4 +1,4 @@
-"""Running a user's file, and reporting its errors by its own lines."""
+"""Running a user's file, and reporting its errors with the user's own file name and line numbers."""
 
 import io
 import linecache
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import nn
@@ -29,58 +29,53 @@ def load_class(settings: OwnSettings) -> type[nn.Module]:
     module = _module(settings)
     found = getattr(module, settings.class_name, None)
     if not _is_model(found):
-        own = [
-            name
-            for name, each in vars(module).items()
-            if _is_model(each) and each.__module__ == module.__name__
-        ]
-        hint = (
-            f" It has {listed(own)}. Name one, as in model.type={settings.file_name}:{own[-1]}" if own else ""
-        )
-        raise UserError(f"{settings.file_name} has no nn.Module called {settings.class_name}.{hint}")
-    model_class: type[nn.Module] = getattr(module, settings.class_name)
-    return model_class
+        models = {name: each for name, each in vars(module).items() if _is_model(each)}
+        message = f"{settings.file_name} has no nn.Module called {settings.class_name}."
+        if own := [name for name, each in models.items() if each.__module__ == module.__name__]:
+            message += f" It has {listed(own)}. Name one, as in model.type={settings.file_name}:{own[-1]}"
+        raise UserError(message)
+    return found
 
 
 @lru_cache(maxsize=8)
 def _require_solved(settings: OwnSettings) -> None:
     def call(function: Callable[[], Any], about: str) -> Any:
-        with their_errors(settings, about):
+        with user_errors(settings, about):
             try:
                 return function()
             except NotImplementedError:
                 raise WrongAnswerError(f"{settings.file_name} still has a blank to fill in.") from None
 
     assert settings.exercise
-    printed = io.StringIO()  # the playground has nowhere else to show it
+    printed = io.StringIO()  # The error quotes this, since the playground shows no stdout.
     try:
         module = _module(settings)
         vars(module)["print"] = partial(print, file=printed)
         check_exercise(settings.exercise, module, call)
-    except UserError as error:  # one that fails to run is as wrong
+    except UserError as error:  # An answer that raises an error counts as wrong.
         if is_machine_fault(error):
             raise
         output = shortened(" ".join(printed.getvalue().split()), MOST_PRINTED)
         raise WrongAnswerError(f"{error}\nIt printed: {output}" if output else str(error)) from None
 
 
-def _is_model(value: object) -> bool:
+def _is_model(value: object) -> TypeGuard[type[nn.Module]]:
     return isinstance(value, type) and issubclass(value, nn.Module)
 
 
 def _module(settings: OwnSettings) -> ModuleType:
-    """The only place that runs a user's code.
+    """Run the user's file and return it as a module. This is the only place where such a file is run.
 
-    It is run anew for each model. A generator at the top of the file, or a default list that __init__
-    changes, would otherwise make the second model differ from the first.
+    It is run afresh for each model. Otherwise, state in the file, such as a random generator or a mutable
+    default argument, would make the second model differ from the first.
     """
     require_trust(settings)
     label, module = traceback_name(settings), ModuleType(f"own_model_{settings.digest[:16]}")
-    # Tracebacks then quote the run's copy, whatever has become of the file.
+    # This makes tracebacks quote the run's copy of the code, even if the file has changed.
     linecache.cache[label] = (len(settings.code), None, settings.code.splitlines(keepends=True), label)
-    vars(module).update(__file__=str(settings.file), print=_print_aside)
-    sys.modules[module.__name__] = module  # where a dataclass looks itself up
-    with their_errors(settings), torch.random.fork_rng(devices=[]):  # its manual_seed is not the run's seed
+    vars(module).update(__file__=str(settings.file), print=_print_to_stderr)
+    sys.modules[module.__name__] = module  # A dataclass looks its module up there.
+    with user_errors(settings), torch.random.fork_rng(devices=[]):  # The file must not reseed the run.
         exec(compile(settings.code, label, "exec", dont_inherit=True), vars(module))
     return module
 
@@ -89,28 +84,25 @@ def traceback_name(settings: OwnSettings) -> str:
     return f"own model {settings.version}"
 
 
-def _print_aside(*values: Any, **options: Any) -> None:
-    """Standard output is for the command's result."""
+def _print_to_stderr(*values: Any, **options: Any) -> None:
+    """Replace the user's `print`, since standard output is reserved for the command's result."""
     options.setdefault("file", sys.stderr)
     print(*values, **options)
 
 
 @contextmanager
-def their_errors(settings: OwnSettings, doing: str = "") -> Iterator[None]:
-    """`doing` says what was asked of the code, which its own lines cannot."""
+def user_errors(settings: OwnSettings, doing: str = "") -> Iterator[None]:
+    """Turn an exception in the user's code into a short message. `doing` adds what the code was asked."""
     try:
         yield
     except (Exception, SystemExit) as error:
         if is_machine_fault(error) or (not isinstance(error, OSError) and explain(error)):
             raise
-        frames = [
-            each
-            for each in traceback.extract_tb(error.__traceback__)
-            if each.filename == traceback_name(settings)
-        ]
+        name = traceback_name(settings)
+        frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == name]
         lines = [f"{settings.file_name}, line {each.lineno}: {each.line}" for each in frames[-MOST_FRAMES:]]
         problem = shortened(f"{type(error).__name__}: {error}".strip(), 400)
-        if isinstance(error, SyntaxError) and error.filename == traceback_name(settings):
+        if isinstance(error, SyntaxError) and error.filename == name:
             lines = [f"{settings.file_name}, line {error.lineno}: {(error.text or '').strip()}"]
             problem = f"{type(error).__name__}: {error.msg}"
         if isinstance(error, ImportError):

@@ -1,4 +1,4 @@
-"""Writing a model for the user to edit."""
+"""Copying a model template for the user to edit."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from engine.errors import UserError
 from engine.text import near_miss
 from presets import TEMPLATES
 
-PRESETS = {"neural_bigram": "neural-bigram", "gpt": "gpt-names"}  # the others are named as their family
+PRESETS = {"neural_bigram": "neural-bigram", "gpt": "gpt-names"}  # Other presets have their family's name.
 
 
 def template_names() -> list[str]:
@@ -16,7 +16,7 @@ def template_names() -> list[str]:
 
 
 def write_template(file: Path, family: str) -> str:
-    """Returns the preset whose training suits it."""
+    """Write the family's template to a new file. Return the name of a preset that trains it well."""
     family = "neural_bigram" if family == "bigram" else family
     if family not in (names := template_names()):
         why = "only counts, and your own model learns by gradient" if family in FAMILIES else "is no family"

@@ -9,8 +9,8 @@ Layer = Callable[[Tensor], Tensor]
 
 
 def block(x: Tensor, norm1: Layer, attention: Layer, norm2: Layer, mlp: Layer) -> Tensor:
-    """x is a running sum. First attention adds to it, and then the MLP. Each reads a normalised copy of
-    the sum so far, as in GPT-2.
+    """x is the residual stream. First attention adds to it, and then the MLP. Each reads a normalised copy
+    of the stream as it is at that point, as in GPT-2.
 
     x (B, T, C)    each layer (B, T, C) -> (B, T, C)    -> (B, T, C)
     """

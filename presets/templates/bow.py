@@ -26,8 +26,8 @@ class Net(nn.Module):
         self.output = nn.Linear(embedding_dim, vocab_size)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        places = torch.arange(tokens.shape[1], device=tokens.device)  # (T,), and T is at most block_size
-        x = self.embedding(tokens) + self.position(places)  # (B, T) -> (B, T, C)
-        x = x + x.cumsum(1) / (places[:, None] + 1)  # the mean so far; try weighting recent tokens more
+        positions = torch.arange(tokens.shape[1], device=tokens.device)  # (T,), and T is at most block_size
+        x = self.embedding(tokens) + self.position(positions)  # (B, T) -> (B, T, C)
+        x = x + x.cumsum(1) / (positions[:, None] + 1)  # Add the mean so far. Try favouring recent tokens.
         x = x + self.mlp(x)
         return self.output(x)  # (B, T, V): logits, with no softmax

@@ -14,7 +14,7 @@ class Net(nn.Module):
         self,
         vocab_size: int,
         block_size: int,
-        width: int = 64,  # Numbers per token; a multiple of heads.
+        width: int = 64,  # The width of the residual stream. It must be a multiple of heads.
         layers: int = 2,  # Transformer blocks.
         heads: int = 4,  # Attention heads in each block.
     ) -> None:
@@ -26,8 +26,8 @@ class Net(nn.Module):
         self.output = nn.Linear(width, vocab_size)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        places = torch.arange(tokens.shape[1], device=tokens.device)  # (T,), and T is at most block_size
-        x = self.embedding(tokens) + self.position(places)  # (B, T) -> (B, T, C)
+        positions = torch.arange(tokens.shape[1], device=tokens.device)  # (T,), and T is at most block_size
+        x = self.embedding(tokens) + self.position(positions)  # (B, T) -> (B, T, C)
         return self.output(self.norm(self.blocks(x)))  # (B, T, V): logits, with no softmax
 
 
@@ -40,15 +40,15 @@ class Block(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attention(self.norm1(x))  # gather from earlier positions
-        return x + self.mlp(self.norm2(x))  # then work on that, each position alone
+        x = x + self.attention(self.norm1(x))  # Positions exchange information.
+        return x + self.mlp(self.norm2(x))  # Each position is processed alone.
 
 
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width)  # three layers in one
+        self.qkv = nn.Linear(width, 3 * width)  # One layer computes q, k and v.
         self.softmax = nn.Softmax(dim=-1)
         self.out = nn.Linear(width, width)
 
@@ -56,9 +56,9 @@ class Attention(nn.Module):
         B, T, C = x.shape
         H, D = self.heads, C // self.heads
         q, k, v = (each.view(B, T, H, D).transpose(1, 2) for each in self.qkv(x).chunk(3, 2))  # (B, H, T, D)
-        scores = q @ k.transpose(2, 3) / D**0.5  # (B, H, T, T): how well each key suits each query
+        scores = q @ k.transpose(2, 3) / D**0.5  # (B, H, T, T): each query's dot product with each key
         future = torch.ones(T, T, dtype=torch.bool, device=x.device).triu(1)
-        scores = scores.masked_fill(future, -torch.inf)  # try it without this line
+        scores = scores.masked_fill(future, -torch.inf)  # This is the causal mask. Try it without this line.
         weights = self.softmax(scores)
         y = weights @ v  # (B, H, T, D): a weighted mean of the values
         return self.out(y.transpose(1, 2).reshape(B, T, C))

@@ -27,7 +27,7 @@ class Net(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         embedded = self.embedding(tokens)  # (B, T) -> (B, T, C), and T is at most block_size
-        h = embedded.new_zeros(len(tokens), self.hidden_size)  # (B, H): all that it knows so far
+        h = embedded.new_zeros(len(tokens), self.hidden_size)  # (B, H): the hidden state
         states = []
         for x in embedded.unbind(1):  # (B, C)
             reset, update = self.gates(torch.cat([x, h], 1)).sigmoid().chunk(2, 1)  # each from 0 to 1

@@ -27,12 +27,12 @@ class Net(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         embedded = self.embedding(tokens)  # (B, T) -> (B, T, C), and T is at most block_size
-        h = c = embedded.new_zeros(len(tokens), self.hidden_size)  # (B, H): its output, and its memory
+        h = c = embedded.new_zeros(len(tokens), self.hidden_size)  # (B, H): the output and the cell state
         states = []
         for x in embedded.unbind(1):  # (B, C)
             both = torch.cat([x, h], 1)
-            keep, write, show = self.gates(both).sigmoid().chunk(3, 1)  # each from 0 to 1
-            c = keep * c + write * self.tanh(self.candidate(both))  # try 1 - keep in place of write
-            h = show * self.tanh(c)
+            forget_gate, input_gate, output_gate = self.gates(both).sigmoid().chunk(3, 1)  # each (B, H)
+            c = forget_gate * c + input_gate * self.tanh(self.candidate(both))  # Try it without forget_gate.
+            h = output_gate * self.tanh(c)
             states.append(h)
         return self.output(torch.stack(states, 1))  # (B, T, V): logits, with no softmax

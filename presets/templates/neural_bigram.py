@@ -13,7 +13,7 @@ class Net(nn.Module):
         self,
         vocab_size: int,
         block_size: int,
-        spread: float = 0.01,  # Of the first logits. Near 0, every token starts out equally likely.
+        spread: float = 0.01,  # The standard deviation of the initial logits. Near 0, all tokens start equal.
     ) -> None:
         super().__init__()
         self.table = nn.Embedding(vocab_size, vocab_size)

@@ -26,7 +26,7 @@ class Net(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         embedded = self.embedding(tokens)  # (B, T) -> (B, T, C), and T is at most block_size
-        h = embedded.new_zeros(len(tokens), self.hidden_size)  # (B, H): all that it knows so far
+        h = embedded.new_zeros(len(tokens), self.hidden_size)  # (B, H): the hidden state
         states = []
         for x in embedded.unbind(1):  # (B, C)
             h = self.tanh(self.linear(torch.cat([x, h], 1)))  # try keeping a share of the old h

@@ -2,7 +2,7 @@
 
 Each argument of Net after block_size is a setting, such as model.options.hidden_size, and the comment on
 its line is its help. To train on a loss of your own, add a method loss(self, logits, targets).
-Shapes: B batch, T positions, C numbers at each, V vocabulary.
+Shapes: B batch, T positions, C channels, V vocabulary.
 """
 
 from torch import Tensor, nn
@@ -18,7 +18,7 @@ class Net(nn.Module):
         hidden_size: int = 128,  # Units in each layer.
     ) -> None:
         super().__init__()
-        depth = max(1, (block_size - 1).bit_length())  # how often the window halves
+        depth = max(1, (block_size - 1).bit_length())  # The window is halved this many times.
         widths = [embedding_dim] + [hidden_size] * (depth - 1)
         self.embedding = nn.Embedding(vocab_size, embedding_dim)
         self.levels = nn.Sequential(*(Level(width, hidden_size) for width in widths))
@@ -39,7 +39,7 @@ class Level(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         B, T, C = x.shape
-        x = F.pad(x, (0, 0, T % 2, 0))  # an odd one out gets zeros for a partner
+        x = F.pad(x, (0, 0, T % 2, 0))  # If T is odd, the oldest position is paired with zeros.
         pairs = x.reshape(-1, 2 * C)  # (B * T / 2, 2 * C): neighbours side by side
         y = self.activation(self.norm(self.linear(pairs)))
         return y.view(B, -1, y.shape[1])  # (B, T / 2, outputs)

@@ -1,4 +1,4 @@
-"""The forms in which transformers stores a GPT. Each has one adapter, which serves both directions."""
+"""Converting our GPT to and from the formats of the transformers library. Each format has one adapter."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from engine.models.formats.adapter import Adapter, Weights, gpt_settings
 from engine.models.formats.llama import Llama
 from engine.models.formats.openai import GPT1, GPT2, OPT
 
-ADAPTERS: tuple[Adapter, ...] = (GPT2(), GPT1(), OPT(), Llama())  # an export takes the first that fits
+ADAPTERS: tuple[Adapter, ...] = (GPT2(), GPT1(), OPT(), Llama())  # An export uses the first that fits.
 
 
 def adapter_for(settings: ModelSettings) -> Adapter | None:
@@ -19,7 +19,7 @@ def adapter_for(settings: ModelSettings) -> Adapter | None:
 
 
 def in_transformers(model: LanguageModel) -> tuple[dict[str, Any], Weights] | None:
-    """The config.json and the weights from which transformers builds the same model, if it can."""
+    """Return the config.json and weights from which transformers builds the same model, or None."""
     settings, weights = model.settings, model.as_written.state_dict()
     if adapter := adapter_for(settings):
         return adapter.their_config(settings), adapter.their_weights(weights, settings)
@@ -30,7 +30,7 @@ def in_transformers(model: LanguageModel) -> tuple[dict[str, Any], Weights] | No
 
 
 def obstacles(settings: ModelSettings, adapters: tuple[Adapter, ...] = ADAPTERS) -> tuple[str, ...]:
-    """The fewest settings that would have to change for one of the adapters to fit."""
+    """Return the smallest set of settings that would have to change for one of the adapters to fit."""
     if settings.type != "gpt":
         return (f'model.type = "{settings.type}"',)
     return min((each.obstacles(gpt_settings(settings)) for each in adapters), key=len)

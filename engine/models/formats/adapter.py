@@ -1,4 +1,7 @@
-"""What an adapter says about a format, and how weights are converted from that."""
+"""The base class for converting our GPT's settings and weights to and from another library's format.
+
+In this package, "ours" means the names in gpt.py, and "theirs" means the names in the other format.
+"""
 
 import json
 from abc import ABC, abstractmethod
@@ -14,7 +17,7 @@ from engine.config import ModelSettings
 from engine.config.gpt import Settings
 
 Weights = dict[str, Tensor]
-# No format has a place for any other value of these.
+# Every format requires these switches to have these values.
 PLAIN: dict[str, tuple[Any, ...]] = {
     "residual": (True,),
     "feed_forward": (True,),
@@ -26,39 +29,39 @@ PLAIN: dict[str, tuple[Any, ...]] = {
 
 @dataclass(frozen=True)
 class Link:
-    """Where one of our tensors is among theirs."""
+    """How one of our tensors is stored in the other format."""
 
-    names: tuple[str, ...]  # several, if they keep apart what we stack
-    rows: tuple[int, ...] = ()  # of each of those
-    transposed: bool = False  # stored [in, out], where ours is [out, in]
-    unused_rows: int = 0  # at the top of theirs
+    names: tuple[str, ...]  # There are several if the format splits the tensor, as with q, k and v.
+    rows: tuple[int, ...] = ()  # If so, this is the number of rows in each.
+    transposed: bool = False  # The format stores (in, out), where ours is (out, in).
+    unused_rows: int = 0  # The format's tensor starts with this many extra rows.
 
 
 class Adapter(ABC):
     model_type: str
     architecture: str
-    prefix: str  # of all names but the output layer's; some files leave it out
+    prefix: str  # This starts every tensor name but the output layer's. Some files leave it out.
 
     @abstractmethod
     def allowed(self, settings: Settings) -> dict[str, tuple[Any, ...]]:
-        """The values that the format can hold, for each switch that matters to it."""
+        """Return the values that the format supports, for each setting that it restricts."""
 
     @abstractmethod
     def links(self, settings: Settings) -> dict[str, Link]:
-        """By our name."""
+        """Map the name of each of our tensors to its place in the format."""
 
     @abstractmethod
     def config(self, settings: Settings) -> dict[str, Any]:
-        """What is its own in config.json."""
+        """Return the entries of config.json that are specific to this format."""
 
     def settings(self, config: Any) -> dict[str, Any] | None:
-        """The reverse, from transformers' configuration object. None if our GPT cannot follow that."""
+        """Turn a transformers config into our settings. Return None if our GPT cannot match it."""
         return None
 
     def obstacles(self, settings: Settings) -> tuple[str, ...]:
         allowed = self.allowed(settings) | PLAIN
-        found = {name: value for name in allowed if (value := getattr(settings, name)) not in allowed[name]}
-        return tuple(f"model.{name} = {json.dumps(value)}" for name, value in found.items())
+        unsupported = [name for name in allowed if getattr(settings, name) not in allowed[name]]
+        return tuple(f"model.{name} = {json.dumps(getattr(settings, name))}" for name in unsupported)
 
     def their_config(self, settings: ModelSettings) -> dict[str, Any]:
         own = gpt_settings(settings)
@@ -66,7 +69,7 @@ class Adapter(ABC):
         return kind | self.config(own) | {"tie_word_embeddings": own.tie_output, "dtype": "float32"}
 
     def their_weights(self, weights: Mapping[str, Tensor], settings: ModelSettings) -> Weights:
-        """A bias that we lack is written as zeros."""
+        """Convert our weights to the format. A bias that our model lacks is written as zeros."""
         theirs: Weights = {}
         for name, link in self._all_links(settings).items():
             ours = weights.get(name, torch.zeros(len(weights[name.replace(".bias", ".weight")])))
@@ -76,8 +79,9 @@ class Adapter(ABC):
         return theirs
 
     def our_weights(self, weights: Mapping[str, Tensor], settings: ModelSettings) -> Weights:
-        """Raises KeyError for a missing one."""
-        bare, ours = {name.removeprefix(self.prefix): weight for name, weight in weights.items()}, {}
+        """Convert the format's weights to ours. A missing tensor raises KeyError."""
+        bare = {name.removeprefix(self.prefix): weight for name, weight in weights.items()}
+        ours = {}
         for name, link in self._all_links(settings).items():
             if gpt_settings(settings).bias or not name.endswith(".bias"):
                 parts = [bare[theirs.removeprefix(self.prefix)] for theirs in link.names]
@@ -91,7 +95,7 @@ class Adapter(ABC):
 
 
 def before_llama(settings: Settings) -> dict[str, tuple[Any, ...]]:
-    """What the older formats all require."""
+    """Return the settings that GPT-1, GPT-2 and OPT all require."""
     return {
         "positions": ("learned",),
         "norm_type": ("layer",),

@@ -1,11 +1,11 @@
-"""Llama, and the many models that are stored as one, such as SmolLM2."""
+"""The Llama format of the transformers library. Many other models, such as SmolLM2, use it too."""
 
 from typing import Any
 
 from engine.config.gpt import Settings
 from engine.models.formats.adapter import Adapter, Link
 
-# Ours and theirs.
+# These two tables map our names to the format's names.
 SIZES = {
     "embedding_dim": "hidden_size",
     "hidden_size": "intermediate_size",
@@ -20,7 +20,7 @@ BLOCK_LAYERS = {
     "mlp.up": ("mlp.gate_proj", "mlp.up_proj"),
     "mlp.down": ("mlp.down_proj",),
 }
-# Settings of theirs that our GPT has only one value for.
+# Our GPT supports only these values of these config entries.
 FIXED = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False}
 
 

@@ -1,4 +1,4 @@
-"""llama.cpp's names and layouts. It is only ever written."""
+"""The tensor names and layouts of llama.cpp's GGUF format, which is exported but never read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,7 +23,8 @@ class GgufLlama(Llama):
             "mlp.up": ("ffn_gate", "ffn_up"),
             "mlp.down": ("ffn_down",),
         }
-        links, stacked = {"embedding.weight": Link(("token_embd.weight",))}, super().links(settings)
+        stacked = super().links(settings)
+        links = {"embedding.weight": Link(("token_embd.weight",))}
         for n in range(settings.layers):
             for layer, names in theirs.items():
                 ours = f"blocks.{n}.{layer}.weight"
@@ -39,7 +40,7 @@ class GgufLlama(Llama):
         }
 
     def their_weights(self, weights: Mapping[str, Tensor], settings: ModelSettings) -> Weights:
-        """Rotary positions turn pairs of numbers. Ours are half a head apart, and its are neighbours."""
+        """Reorder q and k for RoPE. We pair coordinates half a head apart, and llama.cpp adjacent ones."""
         own, theirs = gpt_settings(settings), super().their_weights(weights, settings)
         half = own.embedding_dim // own.heads // 2
         for name in (name for name in theirs if name.endswith(("attn_q.weight", "attn_k.weight"))):
@@ -79,13 +80,13 @@ ADAPTERS = (GgufLlama(), GgufGPT2())
 
 
 @dataclass(frozen=True)
-class Form:
+class GgufModel:
     architecture: str
     sizes: dict[str, int | float]
     weights: Weights
 
 
-def llama_cpp_form(weights: Mapping[str, Tensor], settings: ModelSettings, vocab_size: int) -> Form:
+def llama_cpp_form(weights: Mapping[str, Tensor], settings: ModelSettings, vocab_size: int) -> GgufModel:
     own = gpt_settings(settings)
     adapter = next(each for each in ADAPTERS if not each.obstacles(own))
     sizes = {
@@ -102,4 +103,4 @@ def llama_cpp_form(weights: Mapping[str, Tensor], settings: ModelSettings, vocab
         # A token that the model never had gets the mean row, so that it is never the likeliest.
         table = theirs[name]
         theirs[name] = torch.cat([table, table.mean(0).expand(vocab_size - len(table), -1)])
-    return Form(adapter.model_type, sizes | adapter.config(own), theirs)
+    return GgufModel(adapter.model_type, sizes | adapter.config(own), theirs)

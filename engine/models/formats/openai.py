@@ -1,11 +1,11 @@
-"""GPT-1 and GPT-2. Their blocks differ only in where the norm is."""
+"""The formats of GPT-1 (post-norm), GPT-2 (pre-norm), and OPT (for other post-norm models)."""
 
 from typing import Any, ClassVar
 
 from engine.config.gpt import Settings
 from engine.models.formats.adapter import Adapter, Link, before_llama
 
-# Ours and theirs.
+# These tables map our names to the format's names.
 BLOCK_LAYERS = {
     "attention.qkv": "attn.c_attn",
     "attention.out": "attn.c_proj",
@@ -16,7 +16,7 @@ BLOCK_LAYERS = {
 }
 SIZES = {"embedding_dim": "n_embd", "layers": "n_layer", "heads": "n_head"}
 ACTIVATIONS = {"gelu_tanh": "gelu_new", "gelu": "gelu", "relu": "relu", "relu2": "relu2"}
-# Settings of theirs that our GPT has only one value for.
+# Our GPT supports only these values of these config entries.
 FIXED = {"layer_norm_epsilon": 1e-5, "scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
 OPT_BLOCK_LAYERS = {
     "attention.out": "self_attn.out_proj",
@@ -30,9 +30,9 @@ OPT_BLOCK_LAYERS = {
 class OpenAI(Adapter):
     prefix = "transformer."
     style: str
-    outer_layers: ClassVar[dict[str, str]]  # ours and theirs
+    outer_layers: ClassVar[dict[str, str]]  # our name -> the format's
     activation_key: str
-    activations: ClassVar[dict[str, str]]  # theirs and ours
+    activations: ClassVar[dict[str, str]]  # the format's name -> ours
 
     def links(self, settings: Settings) -> dict[str, Link]:
         layers = self.outer_layers | {
