@@ -6,11 +6,17 @@
 Importing this does not load torch, and changes nothing about the process.
 """
 
-from nplm_tui.run import History, Run, Tokenizer, fit, load, train
-from nplm_tui.shadowing import require_our_packages
+from importlib.util import find_spec
+from pathlib import Path
 
-require_our_packages()
+# A notebook imports from its own folder first, so a user's engine.py would shadow our package.
+_our_root = Path(__file__).resolve().parents[1]
+for _name in ("engine", "presets"):
+    _spec = find_spec(_name)
+    if _spec and _spec.origin and Path(_spec.origin).resolve().parent.parent != _our_root:
+        raise ImportError(f"{_spec.origin} hides the package {_name}, which nplm_tui needs. Rename it.")
 
 from engine.errors import UserError  # noqa: E402
+from nplm_tui.run import History, Run, Tokenizer, fit, load, train  # noqa: E402
 
 __all__ = ["History", "Run", "Tokenizer", "UserError", "fit", "load", "train"]

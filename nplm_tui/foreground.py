@@ -7,8 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-import torch
-
 from engine.events import DataNotes, Event, Notice, Progress, Unsaved
 from engine.job import Job, Result
 from engine.text import visible
@@ -21,6 +19,8 @@ BAR_WIDTH = 20
 @contextmanager
 def leaving_torch_as_it_was() -> Iterator[None]:
     """Turn gradients on for the block, and afterwards restore torch's random state and thread count."""
+    import torch
+
     threads = torch.get_num_threads()
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
     try:

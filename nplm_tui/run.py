@@ -9,6 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
+from engine.errors import UserError
+from nplm_tui.foreground import watch
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
@@ -36,7 +39,6 @@ def train(
 
     The run goes in `out`, or else in a new folder under runs/. An interrupt saves it, and is then raised.
     """
-    from engine.errors import UserError
     from engine.experiment.request import discarded_on_failure, requested_config
     from engine.runs.folder import RunFolder, reserve_folder
 
@@ -60,7 +62,6 @@ def fit(
 
     An interrupt saves the work so far. Repeat the call with the same `out` to continue it.
     """
-    from engine.errors import UserError
     from engine.fit.record import open_fit
     from engine.runs.lock import RunLock
 
@@ -71,7 +72,6 @@ def fit(
     given = as_settings({**(settings or {}), "data.source": file})
     folder = open_fit(given, minutes, as_path(out) if out else None, refuse)
     from engine.fit import race
-    from nplm_tui.foreground import watch
 
     with RunLock(folder) as run_lock, closing(race.fit(run_lock)) as job:
         watch(job, progress)
@@ -128,7 +128,6 @@ class Run:
 
         self._folder = RunFolder.open_for_reading(as_path(path).absolute())
         from engine.experiment.loaded import open_checkpoint
-        from nplm_tui.foreground import watch
 
         self._loaded = watch(open_checkpoint(self._folder, checkpoint))
         self.path: Path = self._folder.path
@@ -206,8 +205,6 @@ class Run:
 
     def evaluate(self, split: Literal["train", "val", "test"] = "val") -> dict[str, float]:
         """Return `loss` and other metrics over a whole split. The run records each scoring of test."""
-        from engine.errors import UserError
-        from nplm_tui.foreground import watch
 
         if split not in ("train", "val", "test"):
             raise UserError(f"There is no split {split!r}. There are train, val and test.")
@@ -231,7 +228,6 @@ class Run:
 
     def _is_as_saved(self) -> bool:
         from engine.pretrained.stored import stored_model
-        from nplm_tui.foreground import watch
 
         saved = watch(stored_model(self._loaded.checkpoint, self._loaded.config)).state_dict()
         now = self._loaded.model.state_dict()
@@ -239,7 +235,6 @@ class Run:
 
     def _ask(self, job: "Job[Result]") -> "Result":
         """Run a job in evaluation mode with the commands' thread count, so that results match to the bit."""
-        from nplm_tui.foreground import watch
 
         def prepared() -> "Job[Result]":
             self._loaded.runtime.activate()
@@ -255,7 +250,6 @@ def _train(folder: "RunFolder", values: dict[str, Any], progress: bool | None, t
     from engine.probes.verdict import judge
     from engine.runs.history import RunHistory
     from engine.user_code.consent import trusting
-    from nplm_tui.foreground import watch
 
     def job() -> "Job[None]":
         with closing((yield from open_session(folder, values))) as session:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import cycle
 
 import numpy as np
 from rich.text import Text
 
 from engine.probes.verdict import headline_series, train_score, validation_metrics
-from engine.runs.history import Floats, RunHistory, Unit
+from engine.runs.history import RunHistory, Unit
 from engine.runs.status import Headline
 from tui_app.charts.canvas import (
     ACCENT,
@@ -36,17 +35,6 @@ STRIP_FIGURES = 15  # columns
 RUN_SYMBOLS = "123456789abcdefghijklmnopqrstuvwxyz"
 
 
-@dataclass(frozen=True)
-class OtherSeries:
-    """A series that a task logs besides its headline. Its symbol tells it apart without colour."""
-
-    label: str
-    symbol: str
-    style: str
-    points: Series
-    own_axis: Axis | None  # None for a term of the loss, which shares the chart's axis
-
-
 def loss_chart(
     history: RunHistory,
     width: int,
@@ -65,7 +53,10 @@ def loss_chart(
     headline = history.status.headline
     start, end = window or (0, horizon(history))
     train = _train_line(history, headline.metric, width + width // 2, smoothing, start, end)
-    others = _other_series(history, width, smoothing, start, end)
+    names = [name for name in history.status.series if name != headline.metric]
+    others = {name: _train_line(history, name, width, smoothing, start, end) for name in names}
+    # The terms of the loss share its axis. Any other series may be in other units, so it gets its own scale.
+    terms = [name for name in names if name in LOSS_TERMS and headline.metric == "loss"]
     scores: Series = [(step, score) for step, score in history.scores() if start <= step <= end]
     levels = history.levels
     # The last validation score always stays on the scale, so that overfitting can be seen.
@@ -73,7 +64,7 @@ def loss_chart(
     is_comparable = previous is not None and previous.status.yardstick == history.status.yardstick
     before = _overlaid(previous, end, width, headline.key) if previous and is_comparable else []
     in_view += [loss for step, loss in before[1:] if start <= step <= end][-1:]
-    shown = [train, scores, *(other.points for other in others if not other.own_axis)]
+    shown = [train, scores, *(others[name] for name in terms)]
     y = _y_axis(shown, in_view, log=log, keep_spikes=log or start > 0 or headline.higher_is_better)
     plot = Plot(width, height, Axis([start, end]), y)
 
@@ -91,10 +82,11 @@ def loss_chart(
         plot.upright(step, ACCENT)
     if cursor is not None:
         plot.upright(cursor, "bold", "│")
-    for other in others:
-        plot.y = other.own_axis or y
-        plot.line(other.points, other.style)
-        mark_line(plot, other.points, other.symbol, other.style, 0.5)
+    styles = dict(zip(names, cycle(OTHER_STYLES)))
+    for name, points in others.items():
+        plot.y = y if name in terms else Axis([value for _, value in points], margin=0.06)
+        plot.line(points, styles[name])
+        mark_line(plot, points, LOSS_TERMS[name][1] if name in terms else name[0].upper(), styles[name], 0.5)
     plot.y = y
     plot.line(train, TRAIN)
     plot.dots(scores, "●", VALIDATION)
@@ -105,27 +97,22 @@ def loss_chart(
         plot.name_level(level, f"{guess if name == 'guessing' else name} {figure(level, 2)}", REFERENCE)
 
     at = history.step if cursor is None else cursor
-    has_terms = any(not other.own_axis for other in others)
-    train_value, val_value = _near(train, at), _near(scores, at)
-    other_values = {other.label: _near(other.points, at) for other in others}
+    values = {name: _near(points, at) for name, points in ({headline.metric: train} | others).items()}
+    val_value = _near(scores, at)
     if cursor is None:  # Show the same figures as the verdict.
+        values[headline_series(history) or headline.metric] = train_score(history)
         val_value = validation_metrics(history).get(headline.key)
-        if (series := headline_series(history)) in LOSS_TERMS:
-            other_values[LOSS_TERMS[series][0]] = train_score(history)
-        else:
-            train_value = train_score(history)
-    train_name, val_name = ("L3", "val") if has_terms else ("train", "validation")
+    train_name, val_name = ("L3", "val") if terms else ("train", "validation")
     if headline.metric != "loss":
         val_name = f"val {headline.metric}"
     legend = [] if cursor is None else [(f"step {cursor:,}", "bold")]
-    legend.append((f"⠒⠒ {train_name} {figure(train_value)}", TRAIN))
+    legend.append((f"⠒⠒ {train_name} {figure(values[headline.metric])}", TRAIN))
     legend.append((f"● {val_name} {figure(val_value)}", VALIDATION))
-    for other in others:
-        value = figure(other_values[other.label], 2)
-        if other.own_axis:
-            legend.append((f"{other.symbol} {other.label} {value} (own scale)", other.style))
-        else:
-            legend.append((f"{other.label if width >= 70 else other.label.split()[0]} {value}", other.style))
+    for name in names:
+        label = LOSS_TERMS[name][0] if name in terms else f"{name[0].upper()} {name} (own scale)"
+        if name in terms and width < 70:
+            label = label.split()[0]
+        legend.append((f"{label} {figure(values[name], 2)}", styles[name]))
     if cursor and len(rates := history.curve("lr", 1, cursor - 1, cursor).mean):
         legend.append((f"lr {rates[0]:.3g}", ACCENT))
     if previous and before:
@@ -138,20 +125,6 @@ def loss_chart(
             legend.append((f"▲ up to {figure(max(batches.peak, *drawn), 1)}", MUTED))
     plot.legend(legend)
     return plot.text()
-
-
-def _other_series(history: RunHistory, width: int, smoothing: int, start: int, end: int) -> list[OtherSeries]:
-    metric = history.status.headline.metric
-    names = [name for name in history.status.series if name != metric]
-    others = []
-    for name, style in zip(names, cycle(OTHER_STYLES)):
-        points = _train_line(history, name, width, smoothing, start, end)
-        if name in LOSS_TERMS and metric == "loss":
-            others.append(OtherSeries(*LOSS_TERMS[name], style, points, None))
-        else:
-            own_axis = Axis([value for _, value in points], margin=0.06)
-            others.append(OtherSeries(name, name[0].upper(), style, points, own_axis))
-    return others
 
 
 def loss_strip(history: RunHistory, width: int, height: int) -> Text:
@@ -240,9 +213,8 @@ def overlay_chart(
         symbol, style = run_mark(index)
         mark_line(plot, points, symbol, style, (index + 1) / (len(lines) + 1))
         if history and history.status.diverged_at is not None:
-            plot.name_upright(
-                _spent(history, history.status.diverged_at, unit), f"{symbol} diverged", f"bold {style}"
-            )
+            diverged_at = _spent(history, history.status.diverged_at, unit)
+            plot.name_upright(diverged_at, f"{symbol} diverged", f"bold {style}")
     unknown = [run_mark(histories.index(run))[0] for run in runs if run.step and run.spent([], unit) is None]
     legend = [(f"{title} by {unit}", MUTED)]
     if unknown:
@@ -284,9 +256,8 @@ def mark_line(plot: Plot, points: Series, symbol: str, style: str, phase: float)
     if points:
         steps, losses = np.array(points, dtype=np.float64).T
         at = np.append(steps[0] + (np.arange(3) + phase) / 3 * (steps[-1] - steps[0]), steps[-1])
-        plot.dots(
-            zip(at.tolist(), np.interp(at, steps, losses).tolist(), strict=True), symbol, f"bold {style}"
-        )
+        heights = np.interp(at, steps, losses)
+        plot.dots(zip(at.tolist(), heights.tolist(), strict=True), symbol, f"bold {style}")
 
 
 def _train_line(
@@ -296,17 +267,13 @@ def _train_line(
     if name not in history.columns:
         return list(history.scores(f"train_{name}"))
     curve = history.curve(name, max(2, points), start, end)
-    return _smoothed(curve.steps, curve.mean, smoothing)
-
-
-def _smoothed(steps: Floats, values: Floats, smoothing: int) -> Series:
-    """Return a moving average. Its window is narrower at the start, so the initial spike is not smeared."""
-    numbers = values.tolist()
-    points = []
-    for index, step in enumerate(steps.tolist()):
-        near = numbers[index - min(smoothing - 1, index // 4) : index + 1]
-        points.append((step, sum(near) / len(near)))
-    return points
+    values = curve.mean.tolist()
+    line = []
+    for index, step in enumerate(curve.steps.tolist()):
+        # The moving average's window is narrower at the start, so that the initial spike is not smeared.
+        window = values[index - min(smoothing - 1, index // 4) : index + 1]
+        line.append((step, sum(window) / len(window)))
+    return line
 
 
 def _y_axis(lines: Sequence[Series], levels: list[float], *, log: bool, keep_spikes: bool) -> Axis:

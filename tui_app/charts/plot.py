@@ -182,9 +182,8 @@ class Plot(Canvas):
     def name_upright(self, x: float, label: str, style: str) -> None:
         if (column := self.column(x)) is not None:
             starts = [start for start in (column + 1, column - cell_len(label)) if start >= self.left]
-            self._label(
-                [(start, row) for row in (*range(2, self.rows + 1), 1) for start in starts], label, style
-            )
+            rows = (*range(2, self.rows + 1), 1)
+            self._label([(start, row) for row in rows for start in starts], label, style)
 
     def _label(self, places: Sequence[tuple[int, int]], label: str, style: str) -> None:
         for column, row in places:

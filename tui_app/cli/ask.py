@@ -8,7 +8,8 @@ import typer
 
 from engine.errors import UserError
 from engine.text import counted, shortened
-from tui_app.cli.options import CheckpointChoice, Device, Json, Run, Set, loaded_run
+from tui_app.cli.options import CheckpointChoice, Device, Json, Run, Set, loaded_run, watch
+from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 from tui_app.text import as_meant, figure, named_figures, one_line, token_label
 
 if TYPE_CHECKING:
@@ -37,8 +38,6 @@ def score(
     from engine.config import DataSettings
     from engine.config.files import parse_assignments
     from engine.pretrained import is_hub_model
-    from tui_app.cli.output import print_json, print_table, to_stdout
-    from tui_app.cli.watch import watch
 
     if bool(texts) == bool(file):
         raise UserError("Give either texts or --file, as in: nplm-tui score RUN emma")
@@ -86,8 +85,6 @@ def evaluate(
     \b
     Example: nplm-tui eval runs/mlp-1 --split test
     """
-    from tui_app.cli.output import print_json, to_stderr, to_stdout
-    from tui_app.cli.watch import watch
 
     loaded = loaded_run(run, checkpoint, device)
     scored = watch(loaded.score(split))
@@ -122,8 +119,6 @@ def predict(
     Example: nplm-tui predict runs/finetune-names-1 marianna
     """
     from engine.config.files import parse_assignments
-    from tui_app.cli.output import print_json, print_table
-    from tui_app.cli.watch import watch
 
     if bool(texts) == bool(file):
         raise UserError("Give either texts or --file, as in: nplm-tui predict RUN marianna")
@@ -157,8 +152,6 @@ def results(
     \b
     Example: nplm-tui results runs/finetune-names-1
     """
-    from tui_app.cli.output import print_json, print_table, to_stdout
-    from tui_app.cli.watch import watch
 
     loaded = loaded_run(run, checkpoint, device)
     found = watch(loaded.results())
@@ -191,7 +184,6 @@ def neighbours(
     \b
     Example: nplm-tui neighbours runs/bengio-words-1 function
     """
-    from tui_app.cli.output import print_json, print_table
 
     loaded = loaded_run(run, checkpoint, device)
     from engine.probes.inside import nearest_words

@@ -7,6 +7,7 @@ import typer
 
 from engine.text import shell_quoted
 from tui_app.cli.options import Json, Set, TrustCode, preset_names
+from tui_app.cli.output import print_json, print_table, to_stdout
 
 Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
 
@@ -27,7 +28,6 @@ def new_model(
     Example: nplm-tui new-model mine.py --from gru
     """
     from engine.user_code.templates import write_template
-    from tui_app.cli.output import print_json, to_stdout
 
     preset = write_template(file, family)
     model_type = f"{file}:Net"
@@ -56,7 +56,6 @@ def presets(
     from engine.config.files import catalogue, find_preset, load_config, to_toml
     from engine.config.places import BUILT_IN
     from presets import preset_files
-    from tui_app.cli.output import print_json, print_table, to_stdout
 
     if name is None:
         if json:

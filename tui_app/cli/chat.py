@@ -12,7 +12,8 @@ import typer
 
 from engine.errors import UserError
 from engine.sampling import CHAT_TEMPERATURE
-from tui_app.cli.options import CheckpointChoice, Device, Json, loaded_run, with_sampling_options
+from tui_app.cli.options import CheckpointChoice, Device, Json, loaded_run, watch, with_sampling_options
+from tui_app.cli.output import print_json, to_stderr, to_stdout
 from tui_app.leaving import STOPPED, on_stop_signals
 from tui_app.text import as_meant
 
@@ -44,7 +45,6 @@ def chat(
     Example: nplm-tui chat runs/chat-lora-1 --base
     """
     from engine.events import Conversation
-    from tui_app.cli.output import print_json, to_stderr
 
     samplers = _chat_models(run, checkpoint, device, base)
     from engine.sampling.conversation import answers
@@ -72,7 +72,6 @@ def chat(
 
 def _chat_models(run: Path, checkpoint: "Choice", device: str, with_base: bool) -> list["Sampler"]:
     from engine.pretrained import is_hub_model
-    from tui_app.cli.watch import watch
 
     if is_hub_model(source := run.as_posix()) and with_base:
         raise UserError(f"--base is for a run that was tuned. {source} is a base itself.")
@@ -89,7 +88,6 @@ def _chat_models(run: Path, checkpoint: "Choice", device: str, with_base: bool) 
 
 
 def _messages() -> Iterator[str]:
-    from tui_app.cli.output import to_stderr
 
     if is_typed := sys.stdin.isatty():
         to_stderr(GREETING)
@@ -135,7 +133,6 @@ def _streamed(job: "Job[Answered]", labelled: bool, quietly: bool) -> tuple["Sam
     """Print the answers as they grow, and return them. At a terminal, Ctrl+C only cuts them short."""
     from engine.events import Answered, Notice
     from engine.job import with_result
-    from tui_app.cli.output import to_stderr, to_stdout
 
     printed = ""
     signals: list[int] = []

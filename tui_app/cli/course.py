@@ -9,6 +9,7 @@ import typer
 from engine.errors import UserError
 from engine.text import counted
 from tui_app.cli.options import Json, TrustCode
+from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 
 if TYPE_CHECKING:
     from engine.course.lessons import Lesson
@@ -23,7 +24,6 @@ def lessons(course: Course = None, json: Json = False) -> None:
     Example: nplm-tui lessons
     """
     from engine.course.progress import ProgressFile
-    from tui_app.cli.output import print_json, print_table
 
     listed = _lessons_in(course)
     progress = ProgressFile(listed[0].path.parent).read()
@@ -53,7 +53,6 @@ def hand_in(
     Example: nplm-tui hand-in --name "Your Name"
     """
     from engine.course.progress import ProgressFile
-    from tui_app.cli.output import print_json, to_stderr, to_stdout
     from tui_app.report.hand_in import write_hand_in
 
     listed = _lessons_in(course)
@@ -88,7 +87,6 @@ def check(
     """
     from engine.course.checking import sound_lessons, trials
     from tui_app.cli.lesson import print_ticks
-    from tui_app.cli.output import print_json, to_stderr, to_stdout
 
     listed = sound_lessons(targets or [])
     done = []

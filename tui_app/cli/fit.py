@@ -13,7 +13,9 @@ import typer
 from engine.errors import UserError
 from engine.text import shell_quoted
 from tui_app.cli.options import Json, Out, Set
+from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 from tui_app.leaving import STOPPED, advising_after_fault, on_stop_signals, resume_command, resume_hint
+from tui_app.text import one_line
 
 if TYPE_CHECKING:
     from engine.events import Reading
@@ -50,7 +52,6 @@ def fit(
 
 def _ask(file: str, options: list["Reading"], may_ask: bool) -> "Reading":
     from engine.config.fields import show
-    from tui_app.cli.output import to_stderr
 
     if not (may_ask and sys.stdin and sys.stdin.isatty()):
         lines = [f"{file} can be read in several ways. Add one of these, or the like for other columns:"]
@@ -106,9 +107,7 @@ def _show_result(run: "RunFolder", json: bool) -> None:
     from engine.fit.record import Record
     from engine.runs.history import RunHistory
     from tui_app.cli.headless import result_of
-    from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
     from tui_app.fitting import next_commands, shortcoming, standings
-    from tui_app.text import one_line
 
     report = Record.read(run).report(run)
     if not report.done:
@@ -118,9 +117,8 @@ def _show_result(run: "RunFolder", json: bool) -> None:
     if json:
         candidates = [asdict(each) | {"winner": each == report.best} for each in report.candidates]
         status = {} if report.done else {"status": "stopped"}
-        return print_json(
-            result_of(run) | status | {"kind": run.config().data.kind, "candidates": candidates}
-        )
+        fields = {"kind": run.config().data.kind, "candidates": candidates}
+        return print_json(result_of(run) | status | fields)
     if not report.done:
         return None
     history = RunHistory(run)

@@ -11,13 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from engine.config.files import parse_assignments
-from engine.errors import (
-    MachineError,
-    UserError,
-    explain,
-    explain_or_raise,
-    is_out_of_memory,
-)
+from engine.errors import MachineError, UserError, explain, explain_or_raise, is_out_of_memory
 from engine.experiment.request import discarded_on_failure
 from engine.job import Job
 from engine.probes.verdict import judge
@@ -205,9 +199,7 @@ def _lead(
             with closing(session):
                 watcher.to_stderr(f"{run.path}: {_introduction(session)}")
                 if session.status.status == "finished":
-                    watcher.to_stderr(
-                        "It has finished already. To train further, raise train.steps with --set."
-                    )
+                    watcher.to_stderr("It has finished already. To train on, raise train.steps with --set.")
                 for event in session.train():
                     watcher.signal = watcher.signal or ranks.signal or None
                     yield event

@@ -11,8 +11,7 @@ import typer
 from engine.config import Config
 from engine.config.exercises import hand_out
 from engine.config.own import OwnSettings
-from engine.course.experiments import carry_out
-from engine.course.judging import judge_lesson
+from engine.course.judging import carry_out, judge_lesson
 from engine.course.lessons import Lesson
 from engine.course.results import Evidence, Outcome, Tick
 from engine.errors import WrongAnswerError
@@ -22,9 +21,8 @@ from engine.sweeps.compare import fit_power_law, points_of
 from engine.sweeps.identity import settled_on_opening
 from tui_app.cli import probe, sweep
 from tui_app.cli.headless import result_of, show_result, train_one
-from tui_app.cli.options import preset_config
+from tui_app.cli.options import preset_config, watch
 from tui_app.cli.output import chart_size, print_json, to_stderr, to_stdout
-from tui_app.cli.watch import watch
 from tui_app.leaving import STOPPED, advising_after_fault
 from tui_app.text import one_line
 

@@ -11,6 +11,7 @@ from engine.memory import keep_freed_memory, with_roomy_stack
 from engine.user_code.children import safe_child_imports
 from tui_app.cli import ask, browse, chat, course, fit, probe, sample, share, sweep, train
 from tui_app.cli.options import may_run_code
+from tui_app.cli.output import print_json, to_stderr, to_stdout
 from tui_app.cli.streams import NOTES, guard_streams
 from tui_app.leaving import BAD_INPUT, exit_at_once, on_stop_signals, stop_when_window_closes
 
@@ -57,8 +58,6 @@ def playground(
     if version:
         from importlib import metadata
 
-        from tui_app.cli.output import to_stdout
-
         to_stdout(f"nplm-tui {metadata.version('nplm-tui')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
@@ -76,7 +75,6 @@ def execute(arguments: list[str]) -> int:
             _answer(arguments, {"error": "Bad arguments."})
         return int(ending.code or 0)
     except Exception as error:
-        from tui_app.cli.output import to_stderr
         from tui_app.cli.watch import InterruptedJobError
 
         if isinstance(error, InterruptedJobError):
@@ -94,8 +92,6 @@ def execute(arguments: list[str]) -> int:
 def _answer(arguments: list[str], result: dict[str, str]) -> None:
     """With --json, print this object in place of the result that the command did not produce."""
     if "--json" in arguments:
-        from tui_app.cli.output import print_json
-
         NOTES.clear()
         print_json(result)
 

@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share."""
+"""What several commands share: their arguments and options, and the steps that load a preset or a run."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
@@ -10,14 +10,15 @@ import typer
 
 from engine.sampling import SAMPLING_OPTIONS
 from presets import preset_files, toml_files
+from tui_app.cli.output import to_stderr
 from tui_app.text import as_meant
 
 if TYPE_CHECKING:
     from engine.config import Config
     from engine.experiment.loaded import LoadedRun
+    from engine.job import Job, Result
     from engine.runs.choice import Choice
     from engine.runs.folder import RunFolder, Which
-    from engine.sampling.settings import SamplingSettings
 
 Command = Callable[..., None]
 
@@ -82,8 +83,11 @@ def with_sampling_options(names: Iterable[str], **defaults: Any) -> Callable[[Co
     def decorate(command: Command) -> Command:
         @wraps(command)
         def with_settings(**arguments: Any) -> None:
+            from engine.sampling.settings import sampling_settings
+
             given = {option.name: arguments.pop(option.name) for option in options}
-            command(settings=_sampling_settings(given), **arguments)
+            texts = {name: as_meant(value) for name, value in given.items() if isinstance(value, str)}
+            command(settings=sampling_settings(**given | texts), **arguments)
 
         parameters = list(signature(command).parameters.values())
         place = [parameter.name for parameter in parameters].index("settings")
@@ -99,13 +103,6 @@ def _sampling_option(name: str, default: Any) -> Parameter:
     return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation)
 
 
-def _sampling_settings(given: dict[str, Any]) -> "SamplingSettings":
-    from engine.sampling.settings import sampling_settings
-
-    texts = {name: as_meant(value) for name, value in given.items() if isinstance(value, str)}
-    return sampling_settings(**given | texts)
-
-
 def _with_parameters(command: Command, parameters: list[Parameter]) -> Command:
     """Replace a command's signature, which is where typer finds its options."""
     vars(command)["__signature__"] = signature(command).replace(parameters=parameters)
@@ -113,9 +110,16 @@ def _with_parameters(command: Command, parameters: list[Parameter]) -> Command:
     return command
 
 
+def watch(job: "Job[Result]") -> "Result":
+    """Run a job while showing its progress, and return its result."""
+    from tui_app.cli.watch import Watcher
+
+    with Watcher() as watcher:
+        return watcher.watch(job)
+
+
 def chosen_checkpoint(run: "RunFolder", choice: "Choice") -> "Which":
     from engine.runs.choice import choose_checkpoint
-    from tui_app.cli.output import to_stderr
 
     which, notice = choose_checkpoint(run, choice)
     if notice:

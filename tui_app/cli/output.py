@@ -1,4 +1,7 @@
-"""Print a command's output. Control characters in any text are escaped before they reach the terminal."""
+"""Print a command's output. Control characters in any text are escaped before they reach the terminal.
+
+Rich is imported on first use, so that --help does not wait for it.
+"""
 
 import json
 import math
@@ -7,36 +10,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderableType
-from rich.segment import Segment
-from rich.table import Table
-from rich.text import Text
 
 from engine.text import visible
 from tui_app.cli.streams import NOTES, safe_stream
 from tui_app.text import figure
 
 if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
     from engine.runs.status import RunStatus
 
 LONG_TABLE = 1000  # Rich takes a second to lay out a few thousand rows, so longer tables bypass it.
 
 
-class SafeConsole(Console):
-    """A console that writes no escape sequences other than its own colours and cursor moves."""
+def console(name: str = "stdout") -> "Console":
+    """Return a console that writes no escape sequences other than its own colours and cursor moves."""
+    from rich.console import Console
+    from rich.segment import Segment
 
-    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
-        for text, style, control in super().render(renderable, options):
-            yield Segment(text if control else visible(text), style, control)
+    class SafeConsole(Console):
+        def render(self, renderable: "RenderableType", options: Any = None) -> Iterable[Segment]:
+            for text, style, control in super().render(renderable, options):
+                yield Segment(text if control else visible(text), style, control)
 
-
-def console(name: str = "stdout") -> Console:
     stream: Any = safe_stream(name).raw
     return SafeConsole(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def to_stdout(message: RenderableType, end: str = "\n") -> None:
-    """Print part of a command's result."""
+def to_stdout(message: "RenderableType", end: str = "\n") -> None:
     if isinstance(message, str):
         safe_stream("stdout").write(message + end)
     else:
@@ -44,7 +45,6 @@ def to_stdout(message: RenderableType, end: str = "\n") -> None:
 
 
 def to_stderr(message: str) -> None:
-    """Print progress or a warning."""
     console("stderr").print(visible(message))
 
 
@@ -64,20 +64,23 @@ def _strict(value: Any) -> Any:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
     if len(rows := list(rows)) > LONG_TABLE:
         return _print_long_table([headings, *rows] if any(headings) else rows)
     table = Table(box=None, pad_edge=False, show_header=any(headings))
+    # Escape control characters before the columns are measured, so that the columns line up.
     for heading in headings:
-        table.add_column(_cell(heading), overflow="fold")
+        table.add_column(Text(visible(heading)), overflow="fold")
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*(Text(visible(cell)) for cell in row))
     out = console()
     if not out.is_terminal:
         out.width = 1000  # Output to a pipe is not wrapped.
     with out.capture() as captured:
         out.print(table, soft_wrap=False)
     out.file.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
-    return None
 
 
 def _print_long_table(rows: list[Sequence[str]]) -> None:
@@ -87,11 +90,6 @@ def _print_long_table(rows: list[Sequence[str]]) -> None:
         width = max(map(cell_len, column))
         column[:] = [cell + " " * (width - cell_len(cell)) for cell in column]
     to_stdout("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
-
-
-def _cell(text: str) -> Text:
-    """Escape control characters before the columns are measured, so that the columns line up."""
-    return Text(visible(text))
 
 
 def score_column(statuses: Sequence["RunStatus"]) -> tuple[str, list[str]]:

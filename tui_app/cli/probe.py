@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from engine.errors import UserError
-from tui_app.cli.options import CheckpointChoice, Json, Preset, Run, Set, loaded_run, preset_config
+from tui_app.cli.options import CheckpointChoice, Json, Preset, Run, Set, loaded_run, preset_config, watch
+from tui_app.cli.output import chart_size, print_json, print_table, to_stdout
 from tui_app.text import as_meant, one_line, part_name, token_label
 
 if TYPE_CHECKING:
@@ -25,8 +26,6 @@ def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
     Example: nplm-tui data mlp --set data.source=words.txt
     """
     from engine.experiment.describe import describe_data
-    from tui_app.cli.output import print_json, print_table
-    from tui_app.cli.watch import watch
 
     summary, _ = watch(describe_data(preset_config(preset, assignments)))
     return print_json(asdict(summary)) if json else print_table(("", ""), summary.rows())
@@ -38,8 +37,6 @@ def lr_find(preset: Preset, assignments: Set = None, json: Json = False) -> None
     \b
     Example: nplm-tui lr-find mlp-classic
     """
-    from tui_app.cli.output import print_json
-    from tui_app.cli.watch import watch
 
     config = preset_config(preset, assignments)
     from engine.probes.lr_finder import find_lr
@@ -53,7 +50,6 @@ def lr_fields(curve: "LrCurve") -> dict[str, Any]:
 
 
 def show_lr(curve: "LrCurve") -> None:
-    from tui_app.cli.output import chart_size, to_stdout
 
     if size := chart_size():
         from tui_app.charts.probes import lr_chart
@@ -70,8 +66,6 @@ def overfit(preset: Preset, assignments: Set = None, json: Json = False) -> None
     \b
     Example: nplm-tui overfit gpt-names --set probe.overfit_examples=64
     """
-    from tui_app.cli.output import print_json
-    from tui_app.cli.watch import watch
 
     config = preset_config(preset, assignments)
     from engine.probes.overfit import check_overfit
@@ -90,7 +84,6 @@ def overfit_fields(report: "OverfitReport") -> dict[str, Any]:
 
 
 def show_overfit(report: "OverfitReport") -> None:
-    from tui_app.cli.output import print_table, to_stdout
 
     rows = (
         (
@@ -126,8 +119,6 @@ def trace(
     \b
     Example: nplm-tui trace runs/gpt-names-1 emm --next a --off 0.1
     """
-    from tui_app.cli.output import print_json
-    from tui_app.cli.watch import watch
 
     text, following = as_meant(text), as_meant(following)
     parts = tuple(map(_part, off or []))
@@ -167,7 +158,6 @@ def _as_json(stage: "Stage") -> dict[str, Any]:
 
 
 def _print(traced: "Traced", scored: "SwitchedOff | None") -> None:
-    from tui_app.cli.output import print_table, to_stdout
 
     for stage in traced.stages:
         to_stdout(f"{one_line(stage.name)}  {stage.shape}\n    {one_line(stage.about)}")

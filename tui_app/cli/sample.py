@@ -10,7 +10,8 @@ import typer
 
 from engine.sampling import SAMPLING_OPTIONS
 from engine.text import counted
-from tui_app.cli.options import CheckpointChoice, Device, Json, Run, loaded_run, with_sampling_options
+from tui_app.cli.options import CheckpointChoice, Device, Json, Run, loaded_run, watch, with_sampling_options
+from tui_app.cli.output import print_json, to_stderr, to_stdout
 
 if TYPE_CHECKING:
     from engine.data.tokens.base import Tokenizer
@@ -36,7 +37,6 @@ def sample(
     Example: nplm-tui sample runs/mlp-1 --prompt em -n 20 --new --unique
     """
     from engine.export.documents import as_text, require_new_file, save_by_category, save_samples
-    from tui_app.cli.output import print_json, to_stderr, to_stdout
 
     if to:
         require_new_file(to)
@@ -57,9 +57,8 @@ def sample(
     if json:
         print_json({"step": result.step, "notes": notes, "samples": [*map(asdict, result.samples)]})
     elif written:
-        to_stdout(
-            f"Wrote {counted(len(written), 'sample')} to {to}" if to else as_text(written, is_running_text)
-        )
+        wrote = f"Wrote {counted(len(written), 'sample')} to {to}"
+        to_stdout(wrote if to else as_text(written, is_running_text))
         if not (is_running_text or settings.new) and result.samples[0].copied is not None:
             notes.append(f"{sum(not each.copied for each in result.samples):,} of {len(written):,} are new.")
     for note in notes:
@@ -72,7 +71,6 @@ def _drawn(
 ) -> tuple["Samples", "Tokenizer"]:
     from engine.pretrained import is_hub_model
     from engine.sampling.generate import by_category
-    from tui_app.cli.watch import watch
 
     draw: Callable[[SamplingSettings], Job[Samples]]
     if is_hub_model(run.as_posix()):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tui_app.cli.options import CheckpointChoice, Device, Json, Run, loaded_run
+from tui_app.cli.options import CheckpointChoice, Device, Json, Run, loaded_run, watch
+from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 from tui_app.text import one_line
 
 if TYPE_CHECKING:
@@ -32,8 +33,6 @@ def report(
     \b
     Example: nplm-tui report runs/mlp-1 runs/gpt-names-1 --to report.html
     """
-    from tui_app.cli.output import print_json, to_stderr, to_stdout
-    from tui_app.cli.watch import watch
     from tui_app.report.classroom import find_submissions
     from tui_app.report.write import write_report
 
@@ -48,7 +47,6 @@ def report(
 
 
 def _tabulate(submissions: "Submissions", to: Path, title: str | None, json: bool) -> None:
-    from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
     from tui_app.report.classroom import write_class_report
 
     students, left_out = write_class_report(submissions, to, title), submissions.left_out
@@ -83,8 +81,6 @@ def export(
     \b
     Example: nplm-tui export runs/mlp-1 --to exported --checkpoint best
     """
-    from tui_app.cli.output import print_json, to_stdout
-    from tui_app.cli.watch import watch
 
     loaded = loaded_run(run, checkpoint, device)
     from engine.export.folder import export_run

@@ -1,6 +1,6 @@
 """The sweep command, which trains several variants of a preset and compares them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from engine.errors import UserError
-from tui_app.cli.options import Json, Preset, Set, preset_config
+from tui_app.cli.options import Json, Preset, Set, preset_config, watch
+from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
 from tui_app.leaving import advising_after_fault
 from tui_app.text import figure
 
 if TYPE_CHECKING:
     from engine.config import Config
-    from engine.events import SweepReport, SweepRow
+    from engine.events import SweepReport
     from engine.sweeps.plan import Variants
 
 
@@ -38,8 +39,6 @@ def sweep(
     """
     from engine.config.files import load_config, parse_assignments
     from engine.sweeps.plan import AS_IT_IS, grid, is_compatible
-    from tui_app.cli.output import print_json
-    from tui_app.cli.watch import watch
 
     variants = AS_IT_IS if seeds > 1 and not vary else grid(vary or [])
     common = load_config(preset, assignments or [])
@@ -70,7 +69,6 @@ def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str
 
 @contextmanager
 def saying_how_to_continue() -> Iterator[None]:
-    from tui_app.cli.output import to_stderr
     from tui_app.cli.watch import InterruptedJobError
 
     try:
@@ -86,14 +84,7 @@ def sweep_fields(report: "SweepReport") -> dict[str, Any]:
 
 
 def show_sweep(report: "SweepReport") -> None:
-    from tui_app.cli.output import to_stdout
-
-    _print_rows(report.rows)
-    to_stdout(f"The runs are in {report.sweep_dir}")
-
-
-def _print_rows(rows: Sequence["SweepRow"]) -> None:
-    from tui_app.cli.output import print_table
+    rows = report.rows
 
     def with_spread(mean: float | None, spread: float | None) -> str:
         return figure(mean) + ("" if spread is None else f" ± {spread:.3f}")
@@ -114,3 +105,4 @@ def _print_rows(rows: Sequence["SweepRow"]) -> None:
         ]
     columns[""] = [row.comparison for row in rows]
     print_table(list(columns), zip(*columns.values(), strict=True))
+    to_stdout(f"The runs are in {report.sweep_dir}")

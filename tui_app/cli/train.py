@@ -19,7 +19,9 @@ from tui_app.cli.options import (
     Set,
     chosen_checkpoint,
     preset_config,
+    watch,
 )
+from tui_app.cli.output import print_json, print_table, score_column, to_stderr, to_stdout
 from tui_app.leaving import resume_hint, set_options
 from tui_app.text import status_words
 
@@ -164,7 +166,6 @@ def runs(
     """
     from engine.runs.folder import find_runs
     from engine.runs.log import live_status, seconds_left
-    from tui_app.cli.output import print_json, print_table, score_column, to_stderr, to_stdout
 
     listed: list[dict[str, Any]] = []
     statuses = []
@@ -202,8 +203,6 @@ def stop(run: Run, json: Json = False) -> None:
     from engine.runs import lock
     from engine.runs.folder import RunFolder, find_runs
     from tui_app.cli.headless import result_of
-    from tui_app.cli.output import print_json, to_stdout
-    from tui_app.cli.watch import watch
 
     if not RunFolder(run).exists() and (inside := [each for each in find_runs(run) if each.is_locked()]):
         commands = "\n".join(f"  nplm-tui stop {shell_quoted(each.path)}" for each in inside)

@@ -137,8 +137,3 @@ def _describe(progress: Progress) -> str:
         f"{name} {figure(progress.val_score)}  {compact(progress.steps_per_second)}/s  "
         f"{duration(progress.seconds_left)} left"
     )
-
-
-def watch(job: Job[Result]) -> Result:
-    with Watcher() as watcher:
-        return watcher.watch(job)

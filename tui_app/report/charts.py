@@ -135,8 +135,9 @@ def chart(
 
 @chart(WIDE)
 def loss_chart(axes: Axes, history: RunHistory) -> None:
-    """Draw the headline metric on train and on validation, with the baselines."""
-    metric, lines, peak = history.status.headline.metric, [], 0.0
+    metric = history.status.headline.metric
+    lines = []
+    peak = 0.0
     terms = {name: look for name, look in LOSS_TERMS.items() if name in history.columns and metric == "loss"}
     if metric in history.columns:
         curve = history.curve(metric, POINTS)
@@ -242,9 +243,8 @@ def lesson_chart(axes: Axes, drawn: Chart) -> None:
     lines = []
     for index, line in enumerate(drawn.lines):
         if line.points:
-            look = (
-                {"linestyle": dashes(index)} if line.is_joined else {"linestyle": "", "marker": "o", "ms": 6}
-            )
+            markers = {"linestyle": "", "marker": "o", "ms": 6}
+            look = {"linestyle": dashes(index)} if line.is_joined else markers
             xs, ys = zip(*line.points, strict=True)
             lines.append(_line(axes, xs, ys, color=colour(index), label=one_line(line.label), **look))
     axes.set(xlabel=drawn.x_label, ylabel=drawn.y_label)

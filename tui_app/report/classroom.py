@@ -10,7 +10,7 @@ from engine.errors import UserError
 from engine.export.documents import require_suffix, write_text_table
 from engine.runs.folder import RunFolder
 from tui_app.report.hand_in import KIND, Entry, HandIn, read_hand_in
-from tui_app.report.page import PAGE_SUFFIXES, signature, write_page
+from tui_app.report.page import PAGE_SUFFIXES, fill, signature, write_page
 
 # Besides hidden files, these are what an operating system adds to a folder or an archive.
 SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")
@@ -31,9 +31,8 @@ def find_submissions(paths: Sequence[Path], report_file: Path) -> Submissions:
 
     def visit(path: Path, root: Path) -> None:
         relative = path.relative_to(root)
-        name = (
-            relative.as_posix() if len(relative.parts) > 1 else f"{path.parent.name}/{path.name}".lstrip("/")
-        )
+        with_parent = f"{path.parent.name}/{path.name}".lstrip("/")
+        name = relative.as_posix() if len(relative.parts) > 1 else with_parent
         try:
             if path.name in SYSTEM_FILES or path.resolve() in seen:  # A link may lead to a visited path.
                 return
@@ -49,9 +48,8 @@ def find_submissions(paths: Sequence[Path], report_file: Path) -> Submissions:
         except UserError:
             found.left_out.append(f"Left out: {name} is cut short or damaged.")
         except (OSError, RuntimeError) as error:  # A loop of links raises RuntimeError.
-            found.left_out.append(
-                f"Left out: {name} cannot be read ({getattr(error, 'strerror', 'a loop')})."
-            )
+            reason = getattr(error, "strerror", "a loop")
+            found.left_out.append(f"Left out: {name} cannot be read ({reason}).")
 
     for path in paths:
         visit(path, path)
@@ -98,15 +96,12 @@ def _write_spreadsheet(students: Sequence[Student], to: Path) -> None:
 
 
 def _write_class_page(students: Sequence[Student], left_out: list[str], to: Path, title: str) -> None:
-    from tui_app.report.page import fill
-
     courses = {
         each.work.course: [s for s in students if s.work.course == each.work.course] for each in students
     }
     classes = [(course, members, _lessons(members)) for course, members in courses.items()]
-    write_page(
-        to, REPORT_KIND, fill("classroom.html", REPORT_KIND, title=title, classes=classes, left_out=left_out)
-    )
+    html = fill("classroom.html", REPORT_KIND, title=title, classes=classes, left_out=left_out)
+    write_page(to, REPORT_KIND, html)
 
 
 def _students(hand_ins: Sequence[tuple[str, HandIn]]) -> list[Student]:

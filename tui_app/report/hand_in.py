@@ -12,7 +12,7 @@ from engine.course.progress import Progress, Record
 from engine.errors import UserError
 from engine.runs.folder import folder_name, numbered_paths
 from engine.text import first_few
-from tui_app.report.page import write_page
+from tui_app.report.page import fill, write_page
 
 KIND = "hand-in"
 DATA = re.compile(rb'<script type="application/json" id="hand-in">(.*?)</script>', re.DOTALL)
@@ -50,7 +50,6 @@ class HandIn(BaseModel):
     entries: list[Entry]
 
     def entry(self, lesson: Entry) -> Entry | None:
-        """Return this hand-in's entry for the same lesson."""
         return next((each for each in self.entries if each.key == lesson.key), None)
 
     @property
@@ -69,8 +68,6 @@ class HandIn(BaseModel):
 
 
 def write_hand_in(lessons: Sequence[Lesson], progress: Progress, learner: str, to: Path | None) -> Path:
-    from tui_app.report.page import fill
-
     records = [progress.of(lesson) for lesson in lessons]
     entries = [_entry(number, *both) for number, both in enumerate(zip(lessons, records, strict=True), 1)]
     now = datetime.now().isoformat(" ", "minutes")

@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from engine.job import Job, finish
 from engine.runs.choice import Choice
 from engine.runs.folder import RunFolder, find_runs
 from engine.runs.history import RunHistory
 from engine.text import by_number
-from tui_app.report.page import require_replaceable, write_page
-
-if TYPE_CHECKING:
-    from engine.job import Job
+from tui_app.report.page import render, require_replaceable, write_page
 
 KIND = "report"
 
@@ -31,7 +29,7 @@ def write_report(
     title: str | None = None,
     checkpoint: Choice = "auto",
     lr_seconds: float = 15,
-    watch: "Callable[[Job[Any]], Any] | None" = None,
+    watch: Callable[[Job[Any]], Any] = finish,
 ) -> Written:
     """Write a report on runs, or on folders of runs. `watch` runs the slow job and returns its result."""
     require_replaceable(to, KIND)
@@ -39,13 +37,9 @@ def write_report(
     # Use full paths, so that the report can find them in a message and shorten them.
     histories = [RunHistory(RunFolder(path)) for path in runs]
 
-    # These imports come late, so that bad input is refused without waiting for torch and matplotlib.
-    from engine.job import finish
-    from tui_app.report.findings import examine_all
-    from tui_app.report.page import render
+    from tui_app.report.findings import examine_all  # Bad input is refused before this imports torch.
 
-    findings = (watch or finish)(examine_all(histories, checkpoint, lr_seconds))
-    assert findings
+    findings = watch(examine_all(histories, checkpoint, lr_seconds))
     html = render(findings, list(dict.fromkeys(path.resolve() for path in run_dirs)), title)
     write_page(to, KIND, html)
     left_out = tuple(

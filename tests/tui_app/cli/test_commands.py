@@ -9,7 +9,7 @@ from engine.events import Progress, Working
 from presets import preset_files
 from tests.helpers import command, tiny, train, write_preset, write_words
 from tests.systems.marks import names_files_freely
-from tui_app.cli import watch
+from tui_app.cli import options, watch
 
 RUN_KEYS = "run_dir status step parameters train_loss val_loss train_seconds"
 
@@ -142,6 +142,6 @@ def test_plain_progress_is_calm_and_never_repeats(monkeypatch, capsys):
             clock[0] = second
             yield Working("waiting") if second < 600 else Progress(Path(), second, 3600, 2.0, 0.1, 1.0, None)
 
-    watch.watch(an_hour())
+    options.watch(an_hour())
     lines = capsys.readouterr().err.splitlines()
     assert 40 < len(lines) < 60 and len(set(lines)) == len(lines)

@@ -71,7 +71,7 @@ def test_a_long_list_is_scored_in_parts_and_printed_without_rich(monkeypatch):
     expected = command("score", run, "--file", "long.txt").out
     monkeypatch.setattr("engine.tasks.scoring.TEXTS_AT_ONCE", 7)
     monkeypatch.setattr("tui_app.cli.output.LONG_TABLE", 10)
-    monkeypatch.setattr("tui_app.cli.output.Table", None)
+    monkeypatch.setattr("rich.table.Table", None)
     assert command("score", run, "--file", "long.txt").out == expected
 
 
