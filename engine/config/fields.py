@@ -135,6 +135,7 @@ def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
         usage = next((item for item in declared.metadata if isinstance(item, Usage)), None)
         if usage:
             choices = (False, True) if bool in leaves else tuple(x for x in leaves if isinstance(x, str))
+            bounds = {n: getattr(rule, n) for rule in declared.metadata for n in BOUNDS if hasattr(rule, n)}
             settings[prefix + name] = Setting(
                 prefix + name,
                 declared.description or "",
@@ -144,9 +145,7 @@ def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
                 frozenset(leaves),
                 choices,
                 is_list=list in leaves,
-                bounds={
-                    n: getattr(rule, n) for rule in declared.metadata for n in BOUNDS if hasattr(rule, n)
-                },
+                bounds=bounds,
                 leads=usage.leads,
             )
         elif not prefix and list not in leaves:

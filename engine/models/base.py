@@ -157,7 +157,7 @@ class SequenceModel(LanguageModel):
         raise NotImplementedError
 
     def logits(self, states: Tensor) -> Tensor:
-        """(..., C) -> (..., V)"""
+        """Turn hidden states into logits: (..., C) -> (..., V)."""
         raise NotImplementedError
 
     def next_logits(self, tokens: Tensor, padding: int, cache: Cache | None = None) -> Tensor:

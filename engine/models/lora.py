@@ -62,6 +62,5 @@ def merge_adapters(model: LanguageModel) -> None:
 
 def base_names(model: nn.Module, prefix: str) -> set[str]:
     """Return the names of the base model's weights, which are all those that are not part of an adapter."""
-    return {
-        name for name, _ in model.named_parameters(prefix) if not name.endswith(("lora_a", "lora_b", ".rows"))
-    }
+    adapters = ("lora_a", "lora_b", ".rows")
+    return {name for name, _ in model.named_parameters(prefix) if not name.endswith(adapters)}

@@ -100,9 +100,7 @@ class Settings(ModelSettings):
     unused = frozenset({"block_size", "embedding_dim", "hidden_size", "dropout"})
 
     order: int = setting(5, "The n of the n-gram: the context's length plus one.", leads=True, ge=1, le=256)
-    discount: float = setting(
-        0.8, "This is subtracted from every count, and given to shorter contexts.", leads=True, gt=0, le=1
-    )
+    discount: float = setting(0.8, "The Kneser-Ney discount, taken from every count.", leads=True, gt=0, le=1)
 
     @property
     def context(self) -> int:

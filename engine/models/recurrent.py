@@ -21,7 +21,7 @@ class Cell(nn.Module):
     tanh: nn.Tanh
 
 
-class StateCache(Cache):
+class RnnCache(Cache):
     """During sampling, a recurrent network only needs to remember each layer's latest state."""
 
     def __init__(self) -> None:
@@ -40,9 +40,7 @@ class Recurrent(SequenceModel):
         self.dropout = nn.Dropout(settings.dropout)
         self.output = nn.Linear(self.width, vocab_size)
 
-    def states(
-        self, tokens: Tensor, pos_ids: Tensor | None = None, cache: StateCache | None = None
-    ) -> Tensor:
+    def states(self, tokens: Tensor, pos_ids: Tensor | None = None, cache: RnnCache | None = None) -> Tensor:
         last_states = cache.states if cache else {}
         x = self.embedding(tokens)  # (B, T) -> (B, T, C)
         for layer, cell in enumerate(self._cells()):  # Each layer reads the outputs of the one below.
@@ -68,8 +66,8 @@ class Recurrent(SequenceModel):
     def views(self) -> list[View]:
         return [View(f"layer {n} tanh", [cell.tanh], "tanh") for n, cell in enumerate(self._cells())]
 
-    def new_cache(self) -> StateCache:
-        return StateCache()
+    def new_cache(self) -> RnnCache:
+        return RnnCache()
 
     def _cells(self) -> list[Cell]:  # This tells the type checker what self.cells holds.
         return [cell for cell in self.cells if isinstance(cell, Cell)]

@@ -27,5 +27,4 @@ SAMPLING_OPTIONS = {
     "repetition_penalty": SamplingOption(float, 1.0, "Above 1, repeated tokens become less likely. Try 1.1."),
 }
 DEFAULT_COUNT = {"items": 10, "text": 1}
-TEMPERATURE, TOP_P, MAX_TOKENS = 1.0, 1.0, 300
 CHAT_TEMPERATURE = 0.2  # At a temperature of 1, a small model's answers wander off the topic.

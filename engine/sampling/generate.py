@@ -135,9 +135,8 @@ def generate(
         for _ in range(generation.most_tokens):
             generation.grow(generator)
             if time.monotonic() - reported > REPORT_SECONDS:
-                growing = (
-                    () if settings.filters else (replace(each, cut=False) for each in generation.samples())
-                )
+                so_far = [] if settings.filters else generation.samples()
+                growing = (replace(each, cut=False) for each in so_far)
                 yield Samples((*rejection.kept, *growing), sampler.step, done=False)
                 reported = time.monotonic()
             if not generation.growing:

@@ -50,7 +50,6 @@ class TokenHealing:
         return logits.float().cpu() + torch.where(self._is_constrained, self._biases[0], 0.0)
 
     def append(self, tokens: Tensor) -> None:
-        """(B,)"""
         if self._remaining:
             self._is_constrained = self._is_constrained & (tokens[:, None] == self._remaining[0])
             del self._remaining[0], self._biases[0]

@@ -84,7 +84,6 @@ class RepetitionPenalty:
         return logits.float().cpu() - self._cost * lengths
 
     def append(self, tokens: Tensor) -> None:
-        """(B,)"""
         if self._cost:
             longer = (self._matched + 1) * (self._tokens == tokens[:, None])
             self._matched = F.pad(longer, (1, 0))[:, -PENALTY_WINDOW:]  # Each match advances one position.

@@ -12,7 +12,6 @@ from engine.sampling import SAMPLING_OPTIONS
 
 GREEDY = 1e-5  # A lower temperature than this counts as zero.
 FOR_ITEMS = ("new", "unique", "ends_with", "min_length", "max_length")
-FOR_TEXT = ("stop", "repetition_penalty")
 
 
 def _option(name: str, **rules: Any) -> Any:
@@ -51,9 +50,8 @@ class SamplingSettings(Section):
 
     def for_continuing(self) -> "SamplingSettings":
         """Move the prompt into `starts_with`, for a model that continues text and does not answer it."""
-        return sampling_settings(
-            **self.model_dump() | {"prompt": "", "starts_with": self.prompt + self.starts_with}
-        )
+        moved = {"prompt": "", "starts_with": self.prompt + self.starts_with}
+        return sampling_settings(**self.model_dump() | moved)
 
     @property
     def filters(self) -> list[str]:

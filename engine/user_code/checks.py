@@ -157,7 +157,6 @@ def _looks_ahead(model: OwnModel, tokens: Tensor) -> str | None:
 
 
 def training_pass(model: OwnModel, tokens: Tensor, precision: AbstractContextManager[Any]) -> Tensor:
-    """Run the forward and the backward pass on random targets, and return the loss."""
     model.train().zero_grad()
     with precision:
         logits = model(tokens).flatten(0, -2).float()
@@ -179,9 +178,8 @@ def _without_gradient(model: OwnModel, tokens: Tensor) -> str | None:
         loss = training_pass(model, batch, nullcontext())
         if _uses_unregistered_weight(loss, set(model.parameters())):
             return f"uses a weight that {UNSEEN} Make a class that holds one an nn.Module."
-        reached_by_batch.append(
-            frozenset(name for name, weight in trained.items() if weight.grad is not None)
-        )
+        with_gradient = frozenset(name for name, weight in trained.items() if weight.grad is not None)
+        reached_by_batch.append(with_gradient)
     reached = frozenset.union(*reached_by_batch)
     unreached = [name for name in trained if name not in reached]
     if len(set(reached_by_batch)) > 1:

@@ -47,7 +47,7 @@ def _forward(
 ) -> Tensor:
     x = F.embedding(tokens, table)
     x = (x.mT if "interleaved" in mistakes else x).flatten(1)
-    function = torch.clone if "linear" in mistakes else torch.tanh
+    function: Callable[[Tensor], Tensor] = torch.clone if "linear" in mistakes else torch.tanh
     function = F.relu if "relu" in mistakes else function
     if "late bias" in mistakes:
         h = function(x @ W1) + b1

@@ -1,7 +1,4 @@
-"""The base class for converting our GPT's settings and weights to and from another library's format.
-
-In this package, "ours" means the names in gpt.py, and "theirs" means the names in the other format.
-"""
+"""The base class for converting between our GPT ("ours") and another library's format ("theirs")."""
 
 import json
 from abc import ABC, abstractmethod

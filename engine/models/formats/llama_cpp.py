@@ -56,8 +56,12 @@ class GgufGPT2(Adapter):
 
     def links(self, settings: Settings) -> dict[str, Link]:
         block = {
-            **{"norm1": "attn_norm", "attention.qkv": "attn_qkv", "attention.out": "attn_output"},
-            **{"norm2": "ffn_norm", "mlp.up": "ffn_up", "mlp.down": "ffn_down"},
+            "norm1": "attn_norm",
+            "attention.qkv": "attn_qkv",
+            "attention.out": "attn_output",
+            "norm2": "ffn_norm",
+            "mlp.up": "ffn_up",
+            "mlp.down": "ffn_down",
         }
         layers = {
             f"blocks.{n}.{ours}": f"blk.{n}.{block[ours]}" for n in range(settings.layers) for ours in block

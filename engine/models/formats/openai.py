@@ -42,10 +42,9 @@ class OpenAI(Adapter):
         }
         links = {}
         for ours, theirs in layers.items():
-            is_table, is_norm = ours in ("embedding", "position"), "norm" in ours
-            links[f"{ours}.weight"] = Link(
-                (f"{self.prefix}{theirs}.weight",), transposed=not (is_table or is_norm)
-            )
+            is_table = ours in ("embedding", "position")
+            is_linear = not is_table and "norm" not in ours
+            links[f"{ours}.weight"] = Link((f"{self.prefix}{theirs}.weight",), transposed=is_linear)
             if not is_table:
                 links[f"{ours}.bias"] = Link((f"{self.prefix}{theirs}.bias",))
         return links

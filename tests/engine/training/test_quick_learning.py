@@ -17,7 +17,7 @@ QUICK = {"data.kind": "text", "model.ngram_embeddings": 3, "train.short_steps": 
 
 
 def test_an_ngrams_row_depends_on_exactly_its_own_tokens():
-    layer = NGramEmbedding(longest=3, rows=4096, width=4)
+    layer = NGramEmbedding(max_n=3, rows=4096, width=4)
     tokens = torch.tensor([[1, 2, 3, 4], [9, 2, 3, 4], [1, 9, 3, 4], [1, 3, 2, 4]])
     same, before_it, within_it, reordered = layer(tokens, Positions(tokens, None, 0), NoCache())[:, -1]
     assert same.equal(before_it) and not same.equal(within_it) and not same.equal(reordered)
