@@ -67,10 +67,6 @@ class Progress(Event):
     headline: str = "loss"  # that metric's name
 
     @property
-    def val_loss(self) -> float | None:
-        return self.val_score
-
-    @property
     def seconds_left(self) -> float:
         return (self.total_steps - self.step) / self.steps_per_second
 

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -43,14 +42,13 @@ def require_runnable(lesson: Lesson) -> None:
     """Refuse a lesson for any problem that can be found without training."""
     try:
         config = lesson.config()
-        for values in _all_settings(lesson):
-            changed = config.with_values(values)
+        variants = [config.with_values(values) for _, values in lesson.variants]
+        solutions = [config.with_values(lesson.goal.solution)] if lesson.goal else []
+        for changed in (variants or [config]) + solutions:
             if is_missing(changed.data.source):
                 raise UserError(f"There is no {changed.data.source}.")
-        if lesson.variants:
-            variants = [config.with_values(values) for _, values in lesson.variants]
-            for _, values in lesson.variants:
-                require_used(values, variants)
+        for _, values in lesson.variants:
+            require_used(values, variants)
     except UserError as error:
         raise UserError(f"{lesson.path}: {error}") from None
 
@@ -72,12 +70,6 @@ def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[LessonTrial]:
         if goal := (yield from _judged(single, config.with_values(lesson.goal.solution), root)).goal:
             ticks.append(replace(goal, text="Its solution meets the goal."))
     return LessonTrial(lesson.name, config.seed, tuple(ticks), time.monotonic() - started)
-
-
-def _all_settings(lesson: Lesson) -> Iterator[dict[str, object]]:
-    yield from [values for _, values in lesson.variants] or [{}]
-    if lesson.goal:
-        yield lesson.goal.solution
 
 
 def _judged(lesson: Lesson, config: Config, root: Path) -> Job[Result]:
@@ -130,7 +122,7 @@ def trials(
 
 def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> LessonTrial:
     lesson, seed = load_lesson(task[0]), task[1]
-    with tempfile.TemporaryDirectory(dir=root) as folder, trusting() if trust_code else nullcontext():
+    with tempfile.TemporaryDirectory(dir=root) as folder, trusting(trust_code):
         try:
             return finish(try_lesson(lesson, seed, Path(folder)))
         except UntrustedCodeError as error:

@@ -35,7 +35,7 @@ def copies(run: RunFolder) -> float:
 
 
 def saturated(run: RunFolder) -> float | None:
-    return _mean_saturation(_trained(run))
+    return _mean_saturation(finish(LoadedRun(run).task()))
 
 
 def first_saturated(run: RunFolder) -> float | None:
@@ -60,11 +60,12 @@ def vowel_distance(run: RunFolder) -> float | None:
 
 
 def induction(run: RunFolder) -> float | None:
-    return max(_induction_scores(_trained(run)).values(), default=None)
+    return max(_induction_scores(finish(LoadedRun(run).task())).values(), default=None)
 
 
 def loss_without_induction(run: RunFolder) -> float | None:
-    if not (scores := _induction_scores(task := _trained(run))):
+    task = finish(LoadedRun(run).task())
+    if not (scores := _induction_scores(task)):
         return None
     return finish(score_without(task, (max(scores, key=scores.__getitem__),))).loss
 
@@ -83,10 +84,6 @@ def _induction_scores(task: Task) -> dict[Part, float]:
         weights = outputs_of(attention, model, tokens.to(task.runtime.device))  # each (B, H, T, T)
     by_head = (each.diagonal(1 - length, 2, 3)[..., 2:].mean((0, 2)).tolist() for each in weights)
     return {(block, head): score for block, heads in enumerate(by_head) for head, score in enumerate(heads)}
-
-
-def _trained(run: RunFolder) -> Task:
-    return finish(LoadedRun(run).task())
 
 
 def _untrained(run: RunFolder) -> Task:

@@ -190,7 +190,6 @@ def _measure(term: Term, evidence: Evidence) -> Value | None:
 
 
 def _figures(values: dict[Term, Value | None]) -> str:
-    """Format the measures, as in "val_loss 2.45 (counts), 2.06 (MLP); bigram 2.45"."""
     by_measure: dict[str, list[str]] = {}
     for term, value in values.items():
         variant = f" ({term.variant})" if term.variant else ""

@@ -57,7 +57,6 @@ class Record(BaseModel):
         return [step for step, is_left in steps.items() if is_left]
 
     def state(self, lesson: Lesson) -> str:
-        """Return the lesson's status, as the course map shows it."""
         if not (to_do := self.to_do(lesson)):
             return "done"
         return f"{' and '.join(to_do)} left" if self.is_begun else ""

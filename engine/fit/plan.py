@@ -13,7 +13,7 @@ from engine.events import Candidate, DataNotes, Working
 from engine.fit.record import Record, score
 from engine.fit.survey import SURVEYS, Survey, Values
 from engine.job import Job
-from engine.text import significant
+from engine.text import counted, significant
 
 # For each second of the time limit, at most this many characters are trained on, and validated on.
 TRAINED, VALIDATED = 60_000, 5_000
@@ -45,12 +45,14 @@ def survey_data(record: Record) -> Job[Survey]:
         key: config.get(key) for key in ABOUT_TOKENS if "data.tokenizer" in record.given and config.uses(key)
     }
     train, val = (sum(map(len, texts[split])) for split in ("train", "val"))
-    survey = kind(config, data, chosen, limits, train, val, longest)
     notes = list(data.notes)
     if shares := limits.get("data.fractions"):
         notes.append(f"So that scoring is quick, validation is only {shares[1]:.2%} of the data.")
-    yield DataNotes((*notes, *survey.warnings()))
-    return survey
+    if data.items < kind.fewest_items:
+        few = counted(data.items, "item")
+        notes.append(f"With only {few} to learn from, much of what it writes will be nonsense.")
+    yield DataNotes(tuple(notes))
+    return kind(config, data, chosen, limits, train, val, longest)
 
 
 def _longest_but_outliers(lengths: list[int]) -> int:

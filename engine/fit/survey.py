@@ -10,12 +10,10 @@ from engine.data.corpus import Corpus
 from engine.data.dataset import Dataset, tokenize
 from engine.data.loading import Data, tokenizer_for
 from engine.data.pairs import PairCorpus
-from engine.text import counted
 
 Values = dict[str, Any]
 CHARACTERS: Values = {"data.tokenizer": "char"}
 LONG_ITEM, FEWEST_FOR_BPE = 25, 20_000  # BPE is tried only above this many characters per item, and in all.
-FEWEST_ITEMS = 100
 LONG_TEXT = 300_000  # On fewer tokens than this, n-gram embeddings only overfit sooner.
 
 
@@ -33,6 +31,7 @@ class Survey:
 
     epochs: ClassVar[int] = 14  # The validation loss usually starts to rise after about this many.
     longest_context: ClassVar[int] = 256
+    fewest_items: ClassVar[int] = 100  # With fewer, the user is warned that samples will be poor.
     tries_ngram: ClassVar[bool] = True
     required_settings: ClassVar[Values] = {}
 
@@ -64,12 +63,6 @@ class Survey:
         size = min(16_384, max(512, 2 ** round(math.log2(1.5 * math.sqrt(self.characters)))))
         return [{"data.tokenizer": "bpe", "data.vocab_size": size}, CHARACTERS]
 
-    def warnings(self) -> list[str]:
-        if self.data.items >= FEWEST_ITEMS:
-            return []
-        few = counted(self.data.items, "item")
-        return [f"With only {few} to learn from, much of what it writes will be nonsense."]
-
     def dataset(self, tokenizer: Values) -> Dataset:
         corpus = cast(Corpus, self.data)
         return tokenize(corpus, tokenizer_for(self.config.with_values(tokenizer).data, corpus))
@@ -94,13 +87,11 @@ class Survey:
 
 class TextSurvey(Survey):
     epochs = 12
+    fewest_items = 0
 
     @staticmethod
     def limit_unit(train: list[str]) -> float:
         return 1
-
-    def warnings(self) -> list[str]:
-        return []
 
     def examples_per_epoch(self, tokenizer: Values, context: int) -> float:
         return max(1, self.train_tokens(tokenizer) / context)
@@ -136,15 +127,13 @@ class PairSurvey(Survey):
 
 class LabelSurvey(Survey):
     epochs = 6
+    fewest_items = 0
     tries_ngram = False
     required_settings: ClassVar[Values] = {"finetune": {}}
 
     @staticmethod
     def texts(data: Data) -> dict[str, list[str]]:
         return data.texts()
-
-    def warnings(self) -> list[str]:
-        return []
 
     def train_tokens(self, tokenizer: Values) -> int:
         """This is an estimate, because rows are not tokenized until the context length is known."""

@@ -83,7 +83,7 @@ def heatmap(
     return Heatmap(title, tuple(rows), tuple(columns), data, are_probabilities)
 
 
-def _heatmap(sampler: Sampler, title: str, ids: Tensor, values: Tensor) -> Heatmap:
+def _token_heatmap(sampler: Sampler, title: str, ids: Tensor, values: Tensor) -> Heatmap:
     labels = tuple(map(sampler.tokenizer.label, ids.tolist()))
     return heatmap(title, labels, labels, values)
 
@@ -92,7 +92,7 @@ def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
     ids = _commonest(sampler, stream, MOST_ROWS).sort().values
     logits = sampler.model.next_logits(ids[:, None], sampler.tokenizer.start)
     title = "bigram table" if sampler.model.context == 1 else "what follows each token, if it comes first"
-    return _heatmap(sampler, title, ids, logits.softmax(-1)[:, ids])
+    return _token_heatmap(sampler, title, ids, logits.softmax(-1)[:, ids])
 
 
 def outputs_of(view: View, model: nn.Module, tokens: Tensor) -> list[Tensor]:
@@ -111,7 +111,9 @@ def _attention(sampler: Sampler, tokens: Tensor) -> Iterator[Heatmap]:
         for block, weights in enumerate(outputs_of(view, model, tokens)):
             if weights.dim() > 2 and weights.shape[-2:] == (length, length):  # Skip any other softmax.
                 for head, values in enumerate(weights.reshape(-1, length, length)):
-                    yield _heatmap(sampler, f"{view.title}, block {block} head {head}", tokens[0], values)
+                    yield _token_heatmap(
+                        sampler, f"{view.title}, block {block} head {head}", tokens[0], values
+                    )
 
 
 def nearest_words(sampler: Sampler, word: str, count: int = 10) -> NearestWords:

@@ -14,19 +14,21 @@ from engine.runtime.plan import require_memory_to_step
 from engine.tasks.base import Task, task_class
 from engine.training.loop import Trainer
 
-TOLERANCE = 0.1
-CLOSE_ENOUGH = 0.03
+TOLERANCE = 0.1  # The check passes this near the floor.
+CLOSE_ENOUGH = 0.03  # Training stops this near the floor.
+UNREGULARISED = {
+    "model.dropout": 0.0,
+    "train.weight_decay": 0.0,
+    "train.label_smoothing": 0.0,
+    "train.accumulate": 1,
+}
 
 
 def check_overfit(config: Config) -> Job[OverfitReport]:
-    # Switch off all regularisation.
-    plain = {
-        "model.dropout": 0.0,
-        "train.weight_decay": 0.0,
-        "train.label_smoothing": 0.0,
-        "train.accumulate": 1,
-    }
-    task = yield from fresh_task(config.with_values(plain | dict(task_class(config).overfit_settings)))
+    kind = task_class(config)
+    if (metric := kind.headline.metric) != "loss":
+        raise UserError(f"The overfit check tests the cross-entropy, but this task is judged by {metric}.")
+    task = yield from fresh_task(config.with_values(UNREGULARISED | dict(kind.overfit_settings)))
     return (yield from memorise(task))
 
 

@@ -116,8 +116,6 @@ def first_line(docstring: object) -> str:
 
 @dataclass(frozen=True)
 class Place:
-    """A line of source code."""
-
     code: CodeType
     line: int
 

@@ -43,8 +43,8 @@ def judge(history: RunHistory) -> Verdict:
     """Return the run's verdict. If a setting is known to hold the run back, the advice names that setting."""
     status, config = history.status, history.config.at(history.step)
     if status.status == "diverged":
-        cause = "The loss blew up" if status.headline.metric == "loss" else "Training diverged"
-        sentence = f"{cause} at step {status.diverged_at or 0:,}. Step {status.step:,} is saved."
+        what = "The loss blew up" if status.headline.metric == "loss" else "Training diverged"
+        sentence = f"{what} at step {status.diverged_at or 0:,}. Step {status.step:,} is saved."
         return Verdict("diverged", sentence, "Lower train.lr; the lr finder shows how far.")
     if not history.scores():
         return Verdict("waiting", "Nothing has been scored yet.", "Start the run.")
@@ -90,7 +90,7 @@ def _by_answers(history: RunHistory, by_loss: Verdict) -> Verdict:
     Near zero, the loss jumps about harmlessly. And with strong weight decay, a model that has memorised its
     training answers may still find the rule much later, which is called grokking.
     """
-    metrics, train = validation_metrics(history), train_loss(history)
+    metrics, train = validation_metrics(history), train_score(history)
     if (accuracy := metrics.get("val_accuracy")) is None or train is None:
         return by_loss
     right = f"{math.floor(100 * accuracy)}% of the validation answers are exactly right."
@@ -137,7 +137,7 @@ def _by_loss(history: RunHistory) -> Verdict:
         advice = "The next score will show the effect."
         return Verdict("waiting", f"{standing} The rate has been cut since.", advice)
 
-    train = train_loss(history)
+    train = train_score(history)
     best_step, best = min(scores, key=lambda score: score[1])
     has_risen = scores[-1][1] > best + 0.02 * scale
     stalled = scores[-1][1] > best and fall < LEAST_FALL
@@ -245,33 +245,18 @@ def _recent_movement(scores: list[tuple[int, float]], last_drop: int) -> tuple[f
     return float((losses[:half].mean() - losses[-half:].mean()) / size), float(zigzag / size)
 
 
-def series_of(history: RunHistory, metric: str) -> str | None:
-    """Return the series that logs a metric at each step. `task_loss` is a loss without auxiliary terms."""
+def headline_series(history: RunHistory) -> str | None:
+    """Return the series that logs the headline metric. `task_loss` is a loss without auxiliary terms."""
+    metric = history.status.headline.metric
     return next((name for name in (f"task_{metric}", metric) if name in history.columns), None)
 
 
-def train_series(history: RunHistory) -> str:
-    return series_of(history, "loss") or history.status.series[0]
-
-
-def headline_series(history: RunHistory) -> str | None:
-    return series_of(history, history.status.headline.metric)
-
-
-def train_loss(history: RunHistory) -> float | None:
-    return _latest_on_train(history, "loss")
-
-
 def train_score(history: RunHistory) -> float | None:
-    return _latest_on_train(history, history.status.headline.metric)
-
-
-def _latest_on_train(history: RunHistory, metric: str) -> float | None:
-    """Return the saved score if it is up to date, or else the mean over the last tenth of the steps."""
-    saved = history.status.metrics.get(f"train_{metric}")
+    """Return the headline on train: the saved score if it is current, or else a mean of recent steps."""
+    saved = history.status.metrics.get(f"train_{history.status.headline.metric}")
     if saved is not None and history.status.step >= history.step:
         return saved
-    if (series := series_of(history, metric)) is None:
+    if (series := headline_series(history)) is None:
         return None
     recent = history.curve(series, 16, start=history.step * 9 // 10).mean
     with np.errstate(all="ignore"):  # A diverged run's losses may overflow.

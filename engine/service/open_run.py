@@ -86,7 +86,6 @@ class OpenRun:
             yield from self._session.locate()
 
     def close(self) -> None:
-        """Save the run and release its lock."""
         self._goal = self._training = self._loaded = None
         try:
             if self._session:

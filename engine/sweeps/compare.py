@@ -58,8 +58,6 @@ def p_value(t: float, freedom: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
-    """The results of one variant's runs so far."""
-
     arm: Arm
     statuses: list[RunStatus]
 
@@ -77,7 +75,6 @@ class _Outcome:
         return sum(status.status == "diverged" for status in self.statuses)
 
     def scores(self, metric: str) -> list[float]:
-        """Return the metric's value for each finished seed that has it."""
         finished = (status.metrics for status in self.statuses if status.status == "finished")
         return [metrics[metric] for metrics in finished if metric in metrics]
 
@@ -186,7 +183,6 @@ def _best_rows_comparison(peers: list[_Outcome], outsiders: list[_Outcome]) -> s
 
 
 def _caveats(outcome: _Outcome) -> str:
-    """Mention what a row's mean hides, such as seeds that diverged."""
     caveats = []
     if outcome.diverged:
         caveats.append(f"{outcome.diverged} diverged")
@@ -242,7 +238,6 @@ def points_of(rows: Sequence[SweepRow]) -> list[Point]:
 
 
 def fit_power_law(points: Sequence[Point]) -> PowerLaw | None:
-    """Fit a line to the logarithms of the sizes and losses, by least squares."""
     sizes, losses = ([math.log(point[axis]) for point in points] for axis in (0, 1))
     if len(set(sizes)) < FEWEST_SIZES or len(set(losses)) < 2:
         return None

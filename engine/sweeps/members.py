@@ -71,7 +71,6 @@ class Slot:
     runs: dict[int, RunFolder] = field(default_factory=dict)  # by seed
 
     def arm(self, failures: Mapping[Path, str]) -> Arm:
-        """Return the variant with its runs, leaving out those that have failed."""
         runs = tuple(run for run in self.runs.values() if run.path not in failures)
         errors = (failures[run.path] for run in self.runs.values() if run.path in failures)
         val_digest = self.recipe.data.val_digest if self.recipe else ""

@@ -7,7 +7,9 @@ import pytest
 from engine.course.judging import carry_out, judge_lesson
 from engine.course.lessons import load_lesson
 from engine.course.results import Evidence
+from engine.errors import UserError
 from engine.job import finish
+from engine.probes.overfit import check_overfit
 from engine.probes.verdict import judge
 from engine.runs.history import RunHistory
 from engine.sweeps import run as sweep_module
@@ -44,6 +46,11 @@ def test_a_sweep_ranks_the_highest_reward_first(config_for):
     assert fast.finished == 2 and fast.val_loss_mean is None and fast.headline_std is not None
     assert fast.headline_mean > slow.headline_mean and fast.train_headline_mean > slow.train_headline_mean
     assert slow.comparison.startswith(f"-{fast.headline_mean - slow.headline_mean:.3f}")
+
+
+def test_the_overfit_check_does_not_judge_a_reward_by_cross_entropy(config_for):
+    with pytest.raises(UserError, match="judged by reward"):
+        finish(check_overfit(config_for(Rewards)))
 
 
 def test_rows_with_different_headlines_are_not_ranked_together(config_for):
