@@ -20,8 +20,7 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.workspace import Workspace
 
 TICK_SECONDS = 0.1
-# The interface holds the GIL while it draws, which stalls training. So it may take only this share of the
-# time.
+# Drawing holds the GIL, which stalls training. So it may take only this share of the time.
 DRAWING_SHARE = 0.08
 MAX_SECONDS_BETWEEN_DRAWS = 1.0
 

@@ -27,7 +27,7 @@ from tui_app.text import duration, one_line
 
 # The user has not asked for a preview, so it reads only small data and downloads nothing.
 MOST_BYTES, MOST_FILES = 20_000_000, 1000
-ON_REQUEST = "Press `space` to train. To see the model first, press `d` to fetch and read the data."
+ON_REQUEST = "Press `space` to train.\nTo see the model first, press `d` to fetch and read the data."
 Layers = list[tuple[str, int]]  # Each layer has a name and a parameter count.
 
 
