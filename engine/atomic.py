@@ -105,7 +105,6 @@ def _name_in_error(error: OSError, path: Path, hidden: Path) -> None:
 
 @contextmanager
 def _locked_folder(staging: Path, folder: Path) -> Iterator[None]:
-    """Create and lock the temporary folder `staging`, and delete it when the block ends."""
     try:
         staging.mkdir(parents=True, exist_ok=True)
         lock = FileLock(staging / "lock", thread_local=False).acquire(timeout=0)

@@ -42,7 +42,6 @@ def first_few(words: Sequence[str], most: int) -> str:
 
 
 def significant(value: float, digits: int) -> float:
-    """Round to a number of significant digits."""
     return float(f"{value:.{digits}g}")
 
 

@@ -1,6 +1,7 @@
 """Decides whether a sample is new, or is copied from the user's data."""
 
 from bisect import bisect_left
+from contextlib import suppress
 from dataclasses import replace
 
 from engine.config import DataSettings
@@ -18,16 +19,13 @@ MAX_BYTES = 50_000_000  # Reading and searching more data would delay a sample b
 
 def searchable_corpus(settings: DataSettings, manifest: Manifest, digest: str) -> Corpus | None:
     """Load a run's data, ignoring data.limit. Return None if it is labelled, too large, changed or gone."""
-    try:
-        if settings.kind == "labelled" or _size(settings, manifest) > MAX_BYTES:
-            return None
-        corpus = load_unlabelled(settings, manifest)
-        if corpus.digest != digest:
-            return None
-        whole = settings.model_copy(update={"limit": None})
-        return load_unlabelled(whole, manifest) if settings.limit else corpus
-    except (UserError, OSError):
-        return None
+    with suppress(UserError, OSError):
+        if settings.kind != "labelled" and _size(settings, manifest) <= MAX_BYTES:
+            corpus = load_unlabelled(settings, manifest)
+            if corpus.digest == digest:
+                whole = settings.model_copy(update={"limit": None})
+                return load_unlabelled(whole, manifest) if settings.limit else corpus
+    return None
 
 
 def _size(settings: DataSettings, manifest: Manifest) -> int:

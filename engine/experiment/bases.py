@@ -36,12 +36,8 @@ from presets import preset_files
 
 # A base that is a preset has to be trained first. The caller passes in the function that opens a session.
 OpenSession = Callable[[RunFolder, Mapping[str, Any]], Job[Session]]
-SIZES = (
-    "model.type",
-    "model.embedding_dim",
-    "model.layers",
-    "model.heads",
-)  # A notice reports changes to these.
+# The user is told if the base changes any of these.
+SIZES = ("model.type", "model.embedding_dim", "model.layers", "model.heads")
 
 
 def starting_point(

@@ -28,18 +28,14 @@ def next_validation(config: Config, step: int) -> int:
     """Return the first step, from `step` on, after which the run is validated."""
     every = interval(config)
     early = (at for at in EARLY_STEPS if step <= at < 0.7 * every and not config.train.eval_every)
-    return max(step, min(_round_up(step, every), *early, config.total_steps))
+    return max(step, min(math.ceil(step / every) * every, *early, config.total_steps))
 
 
 def next_measured_step(config: Config, step: int) -> int:
     """Return the first step, from `step` on, whose time and update ratios are logged."""
     every = max(1, config.total_steps // MEASURES_PER_RUN)
     power_of_two = 2 ** (step - 1).bit_length()  # These give even a long run some early measurements.
-    return min(_round_up(step, every), max(FIRST_MEASURED, power_of_two))
-
-
-def _round_up(step: int, multiple: int) -> int:
-    return (step + multiple - 1) // multiple * multiple
+    return min(math.ceil(step / every) * every, max(FIRST_MEASURED, power_of_two))
 
 
 def is_due(config: Config, current: Config, step: int) -> bool:

@@ -145,10 +145,9 @@ class Saver:
         return Checkpoint(self._run.checkpoint_file(which), header, weights, self._trainer.optimizer.state)
 
     def _write(self, which: Which, checkpoint: Checkpoint) -> None:
-        self._run_lock.write(self._log.flush)
-        self._run_lock.write(
-            lambda: save_checkpoint(replace(checkpoint, path=self._run.checkpoint_file(which)))
-        )
+        lock = self._run_lock
+        lock.write(self._log.flush)
+        lock.write(lambda: save_checkpoint(replace(checkpoint, path=lock.run.checkpoint_file(which))))
 
     @contextmanager
     def _timing(self) -> Iterator[None]:

@@ -220,18 +220,10 @@ class Session:
             raise DivergedError(first + int(good) + 1)
         if before is not None:
             self._saver.log_progress(update_ratios(before, sample_weights(trainer.optimizer)))
-        loss, headline = float(losses[:, 0].mean()), self.task.headline
+        headline, speed = self.task.headline, timer.steps_per_second
         score = self.latest_scores.get(headline.key)
-        return Progress(
-            self.run.path,
-            self.step,
-            self._total,
-            loss,
-            lrs[-1],
-            timer.steps_per_second,
-            score,
-            headline.metric,
-        )
+        loss = float(losses[:, 0].mean())
+        return Progress(self.run.path, self.step, self._total, loss, lrs[-1], speed, score, headline.metric)
 
     def _validate(self) -> Job[None]:
         yield from self.task.calibrate()

@@ -60,7 +60,6 @@ def _as_text(cell: object) -> object:
 
 
 def as_text(samples: Sequence[str], is_running_text: bool) -> str:
-    """Join samples one per line, or with SEPARATOR if a sample may span several lines."""
     return (SEPARATOR if is_running_text or any("\n" in each for each in samples) else "\n").join(samples)
 
 

@@ -102,9 +102,7 @@ def write_onnx(model: LanguageModel, tokenizer: Tokenizer, path: Path) -> None:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(f"torch cannot write this model as ONNX: {cause}") from None
     assert program is not None
-    ClearMetadataAndDocStringPass()(
-        program.model
-    )  # The metadata has stack traces with this computer's paths.
+    ClearMetadataAndDocStringPass()(program.model)  # The metadata includes this computer's paths.
     program.save(path)
 
 

@@ -51,7 +51,6 @@ def tokenizer_config(ours: Tokenizer, theirs: tokenizers.Tokenizer, context: int
 
 
 def named_tokens(ours: Tokenizer) -> dict[str, int]:
-    """Return the ids of those among bos_token, eos_token and pad_token that the tokenizer has."""
     start, end = ours.start, ours.boundary
     if not isinstance(plain := ours.plain, BpeTokenizer):
         return {} if end is None else {"bos_token": start, "eos_token": end, "pad_token": end}

@@ -97,9 +97,7 @@ def download_small_files(model: str) -> Job[Path]:
             return snapshot(local_files_only=True)
         try:
             return snapshot(tqdm_class=tqdm_class)
-        except (
-            errors.IncompleteSnapshotError
-        ) as error:  # When offline, use what is cached, as transformers does.
+        except errors.IncompleteSnapshotError as error:  # When offline, make do with what is cached.
             if all(Path(error.snapshot_path, name).exists() for name in ("config.json", "tokenizer.json")):
                 return error.snapshot_path
             raise

@@ -44,7 +44,6 @@ def load_hub_model(
 
 
 def _weight_files(folder: Path) -> list[str]:
-    """Return the name of the weights file, or the names of its shards."""
     index = folder / f"{WEIGHTS}.index.json"
     if (folder / WEIGHTS).is_file() or not index.is_file():
         return [WEIGHTS]

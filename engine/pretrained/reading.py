@@ -200,10 +200,7 @@ def likely_settings(config: Any) -> ModelSettings:
 
 
 def with_weights(base: Pretrained, net: Any) -> Pretrained:
-    """Give `base` the weights of transformers' model `net`, which is destroyed in the process.
-
-    The base runs as our GPT only if the two give the same logits. Otherwise it runs as transformers' module.
-    """
+    """Give `base` the weights of `net`, destroying `net`. Use our GPT only if their logits agree."""
     as_published = replace(base, settings=_published_settings(net.config), weights=our_weights(net))
     if adapter := adapter_for(base.settings):
         weights = net.state_dict()

@@ -40,10 +40,7 @@ class Pretrained:
         return min(len(self.tokenizer.plain), len(tokenizer.plain))
 
     def model(self, settings: ModelSettings, tokenizer: Tokenizer) -> LanguageModel:
-        """Build a model with these weights, and new embeddings for the tokens that `tokenizer` adds.
-
-        Special tokens that an earlier task added are dropped, unless `tokenizer.added` has them too.
-        """
+        """Build a model with these weights. An earlier task's special tokens give way to `tokenizer`'s."""
         old, kept = self.tokenizer.plain, self.shared_tokens(tokenizer)
         model = blank_model(settings, len(tokenizer))
         parts = model.parts()

@@ -103,7 +103,7 @@ def save_checkpoint(checkpoint: Checkpoint) -> None:
 def copy_checkpoint(source: Path, path: Path, change: Callable[[Header], Header] | None = None) -> Header:
     """Verify and copy a checkpoint without importing torch. `change` edits the copy's header."""
     with _opened(source, "numpy") as (file, header):
-        arrays = _checked_tensors(file)
+        arrays = _checked_tensors(file, source)
     header = change(header) if change else header
     _write(path, header, arrays)
     return header
@@ -117,7 +117,7 @@ def read_header(path: Path) -> Header:
 
 def read_checkpoint(path: Path, *, optimizer: bool = False) -> Checkpoint:
     with _opened(path, "pt") as (file, header):
-        tensors = _checked_tensors(file)
+        tensors = _checked_tensors(file, path)
 
     def group(prefix: str) -> dict[str, "Tensor"]:
         # The tensors are memory-mapped. Windows cannot replace a mapped file, so there they are copied.
@@ -152,15 +152,13 @@ def _checksum(header: str, tensors: dict[str, Any]) -> str:
     return f"{crc:08x}"
 
 
-def _checked_tensors(file: Any) -> dict[str, Any]:
-    tensors, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata()  # noqa: SIM118
+def _checked_tensors(file: Any, path: Path) -> dict[str, Any]:
+    tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    metadata = file.metadata()
     if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != _checksum(metadata[HEADER_KEY], tensors):
-        raise _ChecksumError
+        advice = other_checkpoint_advice(path)
+        raise UserError(f"{path} is damaged: it no longer matches its checksum.{advice}")
     return with_todays_names(tensors)
-
-
-class _ChecksumError(Exception):
-    pass
 
 
 @contextmanager
@@ -171,10 +169,6 @@ def _opened(path: Path, framework: str) -> Iterator[tuple[Any, Header]]:
     try:
         with safe_open(path, framework) as file:
             yield file, parse_header((file.metadata() or {}).get(HEADER_KEY, '{"status": {}}'), path)
-    except _ChecksumError:
-        raise UserError(
-            f"{path} is damaged: it no longer matches its checksum.{other_checkpoint_advice(path)}"
-        ) from None
     except UNREADABLE:
         raise UserError(
             f"{path} is cut short, damaged, or not an nplm-tui checkpoint.{other_checkpoint_advice(path)}"

@@ -7,7 +7,7 @@ from engine.errors import UserError
 from engine.events import EarlierCheckpoint
 from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder, Which
-from engine.runs.log import read_entries
+from engine.runs.log import entries_in
 from engine.runs.status import Headline
 
 Choice = Literal["auto", "latest", "best"]
@@ -22,15 +22,12 @@ def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, EarlierChe
     with suppress(UserError, OSError):  # Without a readable best checkpoint and log, use the latest.
         status = read_header(run.checkpoint_file("best")).status
         best, key = status.step, status.headline.key
-        entries = read_entries(run.log_file.read_bytes())
+        entries = entries_in(run.log_file)
         scores = {entry["step"]: entry["metrics"] for entry in entries if key in entry["metrics"]}
         last = max(scores, default=0)
         # Step 0 has learned nothing, so it is never what someone who trained a model is asking for.
-        if (
-            0 < best < last
-            and best in scores
-            and _clearly_better(scores[best], scores[last], status.headline)
-        ):
+        is_earlier = 0 < best < last and best in scores
+        if is_earlier and _clearly_better(scores[best], scores[last], status.headline):
             return "best", EarlierCheckpoint(
                 f"Using step {best:,}, where validation was best: {scores[best][key]:.2f}, "
                 f"against {scores[last][key]:.2f} at step {last:,}."

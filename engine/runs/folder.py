@@ -117,7 +117,6 @@ class RunFolder:
             raise UserError(f"{self.path} is not empty. Give a new folder.")
 
     def discard_if_unstarted(self) -> None:
-        """Remove the run if it has no checkpoint yet."""
         if not self.has_begun():
             self.discard()
 
@@ -209,9 +208,7 @@ class RunFolder:
         folder = os.fsencode((destination or self.path).resolve()).decode(errors="replace")
         header = f"{CONFIG_HEADER}{toml_line('folder', folder)} # {ABOUT_THE_FOLDER}\n"
         write_text(self.config_file, header + to_toml(config, everything=True))
-        if code := config.get(
-            "model.code"
-        ):  # This copy is for reading. The text in the settings is what runs.
+        if code := config.get("model.code"):  # This copy is only for people to read.
             write_text(self.code_file, code)
 
     @retry_if_replaced

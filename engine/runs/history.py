@@ -119,9 +119,7 @@ class RunHistory:
 
     def updates(self) -> dict[str, list[tuple[int, float]]]:
         """Return each weight matrix's update-to-weight ratio, at the steps where it was measured."""
-        newest = (
-            self.progress[-1].get("updates", {}) if self.progress else {}
-        )  # It lists every layer, in order.
+        newest = self.progress[-1].get("updates", {}) if self.progress else {}  # This fixes the order.
         series: dict[str, list[tuple[int, float]]] = {layer: [] for layer in newest}
         for entry in self.progress:
             for layer, ratio in entry.get("updates", {}).items():
