@@ -167,7 +167,8 @@ class Board(Widget):
         for widget, (x, y, across, down) in self._boxes.items():
             style = ACCENT if widget is self.pane else FAINT
             for row in range(y, min(height, y + down)):
-                left, fill, right = {y + down - 1: "╰─╯", y: "╭─╮"}.get(row, "│ │")
+                edges = {y + down - 1: ("╰", "─", "╯"), y: ("╭", "─", "╮")}
+                left, fill, right = edges.get(row, ("│", " ", "│"))
                 lines[row].append((x, left + fill * (across - 2) + right, style))
             if y < height:
                 lines[y] += self._heading(widget, x, across)

@@ -99,7 +99,7 @@ async def test_the_form_folds_the_rest_and_asks_how_long_once():
         await player.press(*"1.5 min", "enter")
         await player.sees("1.5 minutes *")
         await player.press(*"3 weeks")
-        await player.sees("weeks is no unit")
+        await player.sees("weeks is not a unit")
         await player.press("escape", *"300", "enter", "pagedown", "pagedown", "enter")
         await player.sees("weight_decay")
         train = player.workspace.config.train
