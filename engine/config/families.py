@@ -81,7 +81,6 @@ BY_GRADIENT = {"model.type": tuple(name for name, each in DECLARED.items() if ea
 
 
 def _declarations() -> dict[str, dict[str, Any]]:
-    """Map each setting's name to its pydantic field in each family that declares it."""
     found: dict[str, dict[str, Any]] = {}
     for family, declared in DECLARED.items():
         for name, field in declared.model_fields.items():

@@ -67,7 +67,6 @@ def find_preset(name: str, folder: Path = Path()) -> Path:
 
 
 def lesson_name(path: Path) -> str:
-    """Return the lesson's file name, without the leading number or the suffix."""
     return path.stem.lstrip("0123456789-") or path.stem
 
 

@@ -49,7 +49,7 @@ class OwnSettings(ModelSettings):
         known = self.signature.options
         for name, value in self.options.items():
             if name in GIVEN:
-                raise ValueError(f"{name} is no option: model.block_size and the data decide it.")
+                raise ValueError(f"{name} is not an option: model.block_size and the data decide it.")
             if name not in known and self.signature.is_complete:
                 hint = near_miss(name, list(known)) or f" It has {listed(known) if known else 'none'}."
                 raise ValueError(f"{self.title} has no option {name}.{hint}")

@@ -125,7 +125,6 @@ class Config(Section):
         return self.model.implied().get(key.removeprefix("model."))
 
     def with_values(self, values: Mapping[str, Any]) -> "Config":
-        """Return a validated copy with these dotted keys set."""
         return validated(merged(self.model_dump(), values))
 
     def on_any_device(self) -> "Config":
@@ -150,7 +149,6 @@ class Config(Section):
         return all(self.get(key) in values for key, values in only.items())
 
     def uses(self, key: str) -> bool:
-        """Return whether the setting has any effect, given the other settings."""
         return self.why_unused(key) is None
 
     def why_unused(self, key: str) -> str | None:

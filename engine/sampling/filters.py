@@ -26,7 +26,7 @@ def require_possible(settings: SamplingSettings, tokenizer: Tokenizer, mark: Mar
         raise UserError("This model writes items, which end by themselves. A stop is for running text.")
     if settings.new and mark(Sample("")).copied is None:
         raise UserError(
-            "To tell what is new takes the run's data, which is gone, changed or too large. "
+            "Telling what is new needs the run's data, which is gone, changed or too large. "
             "An export looks for it in the working folder."
         )
     tokenizer.encode(settings.ends_with + settings.stop)  # This raises an error for an unknown character.

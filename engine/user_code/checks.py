@@ -218,7 +218,7 @@ def _lost_when_saved(model: OwnModel, tokens: Tensor) -> str | None:
         loaded.load_state_dict(model.state_dict())
     if _differ(_logits(model, tokens), _logits(loaded, tokens)):
         return (
-            "gives other logits once it is saved and loaded, so its checkpoints would be no use. It keeps a "
+            "gives different logits once it is saved and loaded, so its checkpoints are no use. It keeps a "
             "plain tensor that is random, or that training changes. Make a weight an nn.Parameter, and give "
             "anything else, such as a running mean, to self.register_buffer."
         )

@@ -63,9 +63,9 @@ class GgufGPT2(Adapter):
             "mlp.up": "ffn_up",
             "mlp.down": "ffn_down",
         }
-        layers = {
-            f"blocks.{n}.{ours}": f"blk.{n}.{block[ours]}" for n in range(settings.layers) for ours in block
-        }
+        layers: dict[str, str] = {}
+        for n in range(settings.layers):
+            layers |= {f"blocks.{n}.{ours}": f"blk.{n}.{theirs}" for ours, theirs in block.items()}
         tables = {
             "embedding.weight": Link(("token_embd.weight",)),
             "position.weight": Link(("position_embd.weight",)),
