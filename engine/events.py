@@ -261,15 +261,15 @@ class SweepReport(Event):
     done: bool
 
 
-class Reading(Message):
+class Interpretation(Message):
     """One way to interpret a file, such as a list of items or a labelled table."""
 
     about: str
     values: dict[str, Any]  # the settings that read it this way, by dotted key
 
 
-class Readings(Event):
-    options: tuple[Reading, ...]  # several, if the file is ambiguous
+class Interpretations(Event):
+    options: tuple[Interpretation, ...]  # several, if the file is ambiguous
 
 
 class Candidate(Message):

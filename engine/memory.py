@@ -64,7 +64,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-def with_roomy_stack(function: Function) -> Function:
+def with_large_stack_frame(function: Function) -> Function:
     """Give a function a large frame, so that the calls it makes never need another block of stack.
 
     CPython maps and unmaps 16 kB whenever calls cross a block's edge. Importing torch can do so 10,000 times.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from engine.events import Event, Message
 
 InsideView = Literal["embeddings", "activations", "gradients", "updates", "heatmaps"]
-Chances = tuple[tuple[str, float], ...]  # Each token's label and probability, the likeliest first.
+TokenProbabilities = tuple[tuple[str, float], ...]  # Each token's label and probability, the likeliest first.
 Part = tuple[int, int | None]  # (block, head), counted from 0. A head of None means the whole block.
 
 
@@ -79,7 +79,7 @@ class Stage(Message):
 class BlockGuess(Message):
     """The logit lens: what the model would predict if it ended after this block."""
 
-    next: Chances
+    next: TokenProbabilities
     target_probability: float | None
 
 
@@ -89,12 +89,12 @@ class Traced(Event):
     tokens: tuple[str, ...]  # All the tokens of the text.
     place: int  # The number of tokens that precede the prediction.
     stages: tuple[Stage, ...]  # The last stage is the prediction.
-    next: Chances
+    next: TokenProbabilities
     target: str | None  # The true next token, if it is known.
     loss: float | None
     after_blocks: tuple[BlockGuess, ...] = ()
     off: tuple[Part, ...] = ()
-    unaltered: Chances = ()  # The probabilities of the tokens in `next` without the ablation.
+    unaltered: TokenProbabilities = ()  # The probabilities of the tokens in `next` without the ablation.
     separator: str = ""  # Joining `tokens` with this gives readable text.
 
 

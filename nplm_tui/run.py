@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from engine.data.tokens import base
-    from engine.events import Reading
+    from engine.events import Interpretation
     from engine.job import Job, Result
     from engine.runs.folder import RunFolder
 
@@ -65,7 +65,7 @@ def fit(
     from engine.fit.record import open_fit
     from engine.runs.lock import RunLock
 
-    def refuse(options: list["Reading"]) -> NoReturn:
+    def refuse(options: list["Interpretation"]) -> NoReturn:
         ways = "".join(f"\n  {option.values}  # {option.about}" for option in options)
         raise UserError(f"{file} can be read in several ways. Give one of these as `settings`:{ways}")
 

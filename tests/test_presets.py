@@ -67,7 +67,7 @@ def assert_it_steps(config: Config) -> None:
         values["finetune.base"] = str(base.path)
     task = finish(build_task(config.with_values(values)))
     before = copy.deepcopy(task.state_dict())
-    loss = float(Trainer(task).advance([config.train.lr])[0, 0])
+    loss = float(Trainer(task).take_steps([config.train.lr])[0, 0])
     assert math.isfinite(loss)
     assert any(not weight.equal(before[name]) for name, weight in task.state_dict().items())
 

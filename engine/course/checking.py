@@ -19,7 +19,7 @@ from engine.config.exercises import solved
 from engine.config.files import find_preset
 from engine.config.places import built_in_preset
 from engine.config.root import require_used
-from engine.course.judging import carry_out, judge_lesson
+from engine.course.judging import judge_lesson, run_experiment
 from engine.course.lessons import Lesson, is_lesson, load_lesson
 from engine.course.results import Evidence, Result, Tick
 from engine.data.files.folders import is_missing
@@ -73,11 +73,11 @@ def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[LessonTrial]:
 
 
 def _judged(lesson: Lesson, config: Config, root: Path) -> Job[Result]:
-    evidence = Evidence(config, (yield from carry_out(lesson, config, root)))
+    evidence = Evidence(config, (yield from run_experiment(lesson, config, root)))
     return (yield from judge_lesson(lesson, evidence))
 
 
-def sound_lessons(targets: Sequence[str]) -> list[Lesson]:
+def checked_lessons(targets: Sequence[str]) -> list[Lesson]:
     """Load the lessons. If any are broken, raise one error that lists the problem of each."""
     lessons, problems = [], []
     for target in targets or [str(LESSONS)]:

@@ -11,7 +11,7 @@ from engine.models.base import evaluating
 from engine.pictures import LayerOutput, Part
 from engine.probes.inside import outputs_of
 from engine.probes.layers import layer_outputs
-from engine.probes.switches import score_without
+from engine.probes.switches import score_ablated
 from engine.runs.folder import RunFolder
 from engine.runs.log import entries_in
 from engine.sampling.settings import SamplingSettings
@@ -67,7 +67,7 @@ def loss_without_induction(run: RunFolder) -> float | None:
     task = finish(LoadedRun(run).task())
     if not (scores := _induction_scores(task)):
         return None
-    return finish(score_without(task, (max(scores, key=scores.__getitem__),))).loss
+    return finish(score_ablated(task, (max(scores, key=scores.__getitem__),))).loss
 
 
 def _induction_scores(task: Task) -> dict[Part, float]:

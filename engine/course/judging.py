@@ -25,7 +25,7 @@ from engine.runs.continuing import is_incidental
 from engine.runs.folder import RunFolder, reserve_folder
 from engine.runs.history import RunHistory
 from engine.sweeps.compare import BITS, fit_power_law, points_of
-from engine.sweeps.identity import settled_on_opening
+from engine.sweeps.identity import filled_in_settings
 from engine.text import significant
 
 MOST_POINTS = 120
@@ -33,7 +33,7 @@ Measure = Callable[[Term], Value | None]
 FREE = ("seed", "model.version")  # A learner may change these and still be doing the same experiment.
 
 
-def carry_out(lesson: Lesson, config: Config, root: Path) -> Job[Outcome]:
+def run_experiment(lesson: Lesson, config: Config, root: Path) -> Job[Outcome]:
     """Run a lesson's experiment, with any runs under `root`. Only this function needs torch."""
     from engine.experiment.opening import open_session
     from engine.probes.lr_finder import find_lr
@@ -147,7 +147,7 @@ def _is_the_lessons_experiment(lesson: Lesson, evidence: Evidence) -> bool:
 def changed_settings(own: Config, used: Config) -> dict[str, str]:
     """Return the settings that differ from the lesson's own. A path is shown as just its file name."""
     values = own.differences(used) | {key: v for change in used.changes for key, v in change.values.items()}
-    ignored = {*FREE, *settled_on_opening(own)}
+    ignored = {*FREE, *filled_in_settings(own)}
     return {
         key: _shown(value)
         for key, value in values.items()

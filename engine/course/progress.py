@@ -20,7 +20,7 @@ SUFFIX = ".progress.json"
 BUILT_IN_FILE = Path(BUILT_IN + SUFFIX)
 
 
-class Record(BaseModel):
+class LessonRecord(BaseModel):
     """What a learner has done in one lesson."""
 
     model_config = ConfigDict(extra="allow", defer_build=True)  # Keep a later release's fields.
@@ -66,16 +66,16 @@ class Record(BaseModel):
         return bool(self.result or self.attempt or self.answer or self.prediction or self.run or self.draft)
 
 
-class Progress(BaseModel):
+class CourseProgress(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
 
     course_folder: str = ""  # empty for the built-in course
     course_digest: str = ""  # This hash of the lesson files identifies the course after a move.
     learner: str = ""
     place: str = ""  # the lesson that was open last
-    lessons: dict[str, Record] = {}
+    lessons: dict[str, LessonRecord] = {}
 
-    def of(self, lesson: Lesson) -> Record:
+    def of(self, lesson: Lesson) -> LessonRecord:
         """Return a lesson's record, creating it if need be.
 
         The file name is tried first, because a lesson's name changes when another of that name joins the
@@ -84,9 +84,9 @@ class Progress(BaseModel):
         for record in self.lessons.values():
             if record.file == lesson.path.name:
                 return record
-        record = self.lessons.setdefault(lesson.name, Record())
+        record = self.lessons.setdefault(lesson.name, LessonRecord())
         if record.file and (lesson.path.parent / record.file).exists():  # Another lesson has this name.
-            record = self.lessons.setdefault(lesson.path.name, Record())
+            record = self.lessons.setdefault(lesson.path.name, LessonRecord())
         record.file = lesson.path.name
         return record
 
@@ -114,11 +114,11 @@ class ProgressFile:
         free = (path for path in names if path != BUILT_IN_FILE and not path.exists())
         return own[0] if own else next(moved, None) or next(free)
 
-    def read(self) -> Progress:
+    def read(self) -> CourseProgress:
         return _read(path) if (path := self.path).exists() else self._from_release_0_2()
 
     @contextmanager
-    def changing(self) -> Iterator[Progress]:
+    def changing(self) -> Iterator[CourseProgress]:
         """Read the progress, and save it after the block. The lock guards against a second playground."""
         with FileLock(f".{self._name}{SUFFIX}.lock", timeout=5):
             progress = self.read()
@@ -136,11 +136,11 @@ class ProgressFile:
     def _digest(self) -> str:
         return hashlib.sha256(b"".join(path.read_bytes() for path in lesson_files(self._folder))).hexdigest()
 
-    def _was_moved_from(self, progress: Progress) -> bool:
+    def _was_moved_from(self, progress: CourseProgress) -> bool:
         """Return whether the progress is for these same lessons, in a folder that no longer exists."""
         return not Path(progress.course_folder).exists() and progress.course_digest == self._digest()
 
-    def _from_release_0_2(self) -> Progress:
+    def _from_release_0_2(self) -> CourseProgress:
         """Read progress from release 0.2.0, which kept one file for all folders of the same name.
 
         That file is never changed. A course starts from a copy of it, unless none of the claims that it
@@ -148,20 +148,20 @@ class ProgressFile:
         """
         path = Path(self._name + SUFFIX)
         if not path.exists() or (shared := _read(path)).course_folder:
-            return Progress()
+            return CourseProgress()
         ticked, claimed = set(), set()
         for file in lesson_files(self._folder):
             with suppress(UserError):  # it may be a preset that the lessons share
                 lesson = load_lesson(file)
-                record = shared.lessons.get(lesson.name, Record())
+                record = shared.lessons.get(lesson.name, LessonRecord())
                 for result in filter(None, (record.result, record.attempt)):
                     ticked |= {tick.text for tick in (*(result.claims or ()), result.goal) if tick}
                 claimed |= {claim.text for claim in (*lesson.claims, lesson.goal) if claim}
-        return Progress(learner=shared.learner) if ticked and not ticked & claimed else shared
+        return CourseProgress(learner=shared.learner) if ticked and not ticked & claimed else shared
 
 
-def _read(path: Path) -> Progress:
+def _read(path: Path) -> CourseProgress:
     try:
-        return Progress.model_validate_json(path.read_bytes())
+        return CourseProgress.model_validate_json(path.read_bytes())
     except ValidationError:
         raise UserError(f"{path} is damaged, so no progress is kept. Mend it, or move it away.") from None

@@ -23,7 +23,7 @@ from engine.data.files.tables import Table, columns_of, is_table
 from engine.data.pairs import FEWEST_ANSWERS, usual_columns
 from engine.data.sources import Sources
 from engine.errors import UserError
-from engine.events import Reading
+from engine.events import Interpretation
 from engine.text import listed
 
 LINES_EXAMINED, FILES_EXAMINED = 2000, 20
@@ -78,7 +78,7 @@ class ColumnSample:
         return median(len(value.split()) for value in self.values) > WORDS_IN_A_NAME
 
 
-def readings(given: Mapping[str, Any]) -> list[Reading]:
+def readings(given: Mapping[str, Any]) -> list[Interpretation]:
     """Return the ways in which a source can be read. There are several only if it is ambiguous.
 
     The first rows decide, by the same tests that the readers use. `given` holds data.source and any other
@@ -99,7 +99,9 @@ def readings(given: Mapping[str, Any]) -> list[Reading]:
     return [_reading(kind or "lines")]  # The reader will report which settings are missing.
 
 
-def _readings_of_files(settings: DataSettings, kind: str | None) -> tuple[list[Reading], list[Reading]]:
+def _readings_of_files(
+    settings: DataSettings, kind: str | None
+) -> tuple[list[Interpretation], list[Interpretation]]:
     """Return the likely readings, and the other ones that the user's settings could still select."""
     documents = _first_documents(settings, kind)
     first = documents[0]
@@ -193,7 +195,7 @@ def _are_poems(lines: list[str]) -> bool:
     return median(map(len, lines)) <= LONGEST_ITEM and usual > len(lines) / 2 and ended > 0.9 * len(lines)
 
 
-def _readings_of_table(table: Table) -> tuple[list[Reading], list[Reading]]:
+def _readings_of_table(table: Table) -> tuple[list[Interpretation], list[Interpretation]]:
     if holds_conversations(table):
         return [_reading("pairs", "pairs, from its messages")], []
     if usual := usual_columns(table):
@@ -229,26 +231,28 @@ def _columns(table: Table) -> Iterator[ColumnSample]:
             yield ColumnSample(name if has_header else at + 1, values)
 
 
-def _items(cells: ColumnSample) -> Reading:
+def _items(cells: ColumnSample) -> Interpretation:
     kind = "lines" if _are_short(cells.values) else "text"
     return _reading(kind, f"{KINDS[kind]}, from {cells}", text_columns=[cells.column])
 
 
-def _pairs(prompts: ColumnSample, answers: ColumnSample) -> Reading:
+def _pairs(prompts: ColumnSample, answers: ColumnSample) -> Interpretation:
     about = f"pairs: given {prompts}, write {answers}"
     return _reading("pairs", about, prompt_column=prompts.column, answer_column=answers.column)
 
 
-def _labelled(texts: list[ColumnSample], labels: ColumnSample) -> Reading:
+def _labelled(texts: list[ColumnSample], labels: ColumnSample) -> Interpretation:
     """Two columns of sentences become an entailment task. Otherwise the first text column is classified."""
     if len(texts) != 2 or not all(each.has_sentences for each in texts):
         texts = texts[:1]
     about = f"a labelled table: read {listed(map(str, texts))}, and tell {labels}"
     text_columns = [each.column for each in texts]
     found = _reading("labelled", about, text_columns=text_columns, label_column=labels.column)
-    return Reading(about, found.values | ({"finetune.task": "entail"} if len(texts) == 2 else {}))
+    return Interpretation(about, found.values | ({"finetune.task": "entail"} if len(texts) == 2 else {}))
 
 
-def _reading(kind: str, about: str = "", **columns: Any) -> Reading:
+def _reading(kind: str, about: str = "", **columns: Any) -> Interpretation:
     values = {"kind": kind} | columns
-    return Reading(about or KINDS.get(kind, kind), {f"data.{name}": value for name, value in values.items()})
+    return Interpretation(
+        about or KINDS.get(kind, kind), {f"data.{name}": value for name, value in values.items()}
+    )

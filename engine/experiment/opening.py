@@ -209,7 +209,7 @@ def follow(ranks: Ranks) -> None:
         config, path = orders
         checkpoint = read_checkpoint(path, optimizer=True) if path else None
         task = finish(build_task(validated(config), checkpoint))
-        restored(task, checkpoint, ranks).follow()
+        restored(task, checkpoint, ranks).follow_rank_zero()
 
 
 def restored(task: Task, checkpoint: Checkpoint | None, ranks: Ranks = ALONE) -> Trainer:

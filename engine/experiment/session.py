@@ -108,7 +108,7 @@ class Session:
         changed = with_live_change(self.config, self.step, values)
         before = self.trainer.current.train
         self._require_trainable(changed.at(self.step))
-        self.trainer.use(changed)
+        self.trainer.set_config(changed)
         if self._training:
             self.pause()
         else:
@@ -197,16 +197,16 @@ class Session:
         return is_due(self.config, self.trainer.current, self.step)
 
     def _advance(self, until: float) -> Progress:
-        """Take a burst of steps and log them. Raise DivergedError if a loss passes the ceiling."""
+        """Take some steps and log them. Raise DivergedError if a loss passes the ceiling."""
         trainer, first = self.trainer, self.step
         stop = int(min(until, next_validation(trainer.current, first + 1), self._total))
         measured = next_measured_step(trainer.current, first + 1)
         before = sample_weights(trainer.optimizer) if measured == first + 1 else None
-        # A measured step is a burst of its own, so that the weights can be compared before and after it.
+        # A measured step is taken alone, so that the weights can be compared before and after it.
         stop = min(stop, measured if before is not None else measured - 1)
-        self.usable = False  # An error during the burst would leave the weights half updated.
+        self.usable = False  # An error during a step would leave the weights half updated.
         timer = trainer.timer
-        lrs, losses = trainer.burst(partial(learning_rate, trainer.settings), stop)
+        lrs, losses = trainer.take_some_steps(partial(learning_rate, trainer.settings), stop)
         self._saver.train_seconds += timer.last_seconds
         bad = np.flatnonzero(~(losses[:, 0] < self._divergence.ceiling))
         good = bad[0] if len(bad) else len(lrs)

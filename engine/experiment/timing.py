@@ -91,7 +91,7 @@ def _time_growing_batches(trainer: Trainer, duration: float) -> Job[float]:
     config, train = trainer.current, trainer.settings
     size, smaller, smaller_seconds = 2, 0, 0.0  # Batch norm cannot train on one example.
     while size < train.batch_size:
-        trainer.use(config.with_values({"train.batch_size": size, "train.accumulate": 1}))
+        trainer.set_config(config.with_values({"train.batch_size": size, "train.accumulate": 1}))
         seconds = yield from _time_steps(trainer, 0.005)
         # Noise can make a larger batch seem faster, so the cost per example has a floor.
         per_example = max(seconds - smaller_seconds, seconds / GROWTH) / (size - smaller)
@@ -99,17 +99,17 @@ def _time_growing_batches(trainer: Trainer, duration: float) -> Job[float]:
         if smaller and seconds + per_example * (larger - size) > LONGEST_STEP_SECONDS:
             return seconds + per_example * (train.batch_size - size)
         size, smaller, smaller_seconds = larger, size, seconds
-    trainer.use(config.with_values({"train.accumulate": min(train.accumulate, GROWTH)}))
+    trainer.set_config(config.with_values({"train.accumulate": min(train.accumulate, GROWTH)}))
     return (yield from _time_steps(trainer, duration))
 
 
 def _time_steps(trainer: Trainer, duration: float) -> Job[float]:
     """Return the seconds per step, measured over about `duration` seconds."""
-    trainer.use(trainer.current)  # This drops any changes of settings at later steps.
-    trainer.advance([1e-9])  # The first step is slow, so it is not timed.
+    trainer.set_config(trainer.current)  # This drops any changes of settings at later steps.
+    trainer.take_steps([1e-9])  # The first step is slow, so it is not timed.
     spent = 0.0
     while spent < duration:
         yield Working("timing a few steps")
-        trainer.burst(lambda _: 1e-9, trainer.step + trainer.config.total_steps)
+        trainer.take_some_steps(lambda _: 1e-9, trainer.step + trainer.config.total_steps)
         spent += trainer.timer.last_seconds
     return 1 / trainer.timer.steps_per_second

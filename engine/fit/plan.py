@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from engine.config.root import ABOUT_TOKENS
 from engine.data.loading import Data, load_data
 from engine.events import Candidate, DataNotes, Working
-from engine.fit.record import Record, score
+from engine.fit.record import FitRecord, score
 from engine.fit.survey import SURVEYS, Survey, Values
 from engine.job import Job
 from engine.text import counted, significant
@@ -30,7 +30,7 @@ TRAINING: Values = {
 }
 
 
-def survey_data(record: Record) -> Job[Survey]:
+def survey_data(record: FitRecord) -> Job[Survey]:
     yield Working("reading the data")
     config = record.config()
     data, kind = load_data(config), SURVEYS[config.data.kind]
@@ -61,7 +61,7 @@ def _longest_but_outliers(lengths: list[int]) -> int:
     return min(lengths[-1], max(SHORTEST_OUTLIER, 4 * lengths[len(lengths) * 19 // 20]))
 
 
-def _limits(kind: type[Survey], data: Data, record: Record) -> Values:
+def _limits(kind: type[Survey], data: Data, record: FitRecord) -> Values:
     """Return settings that cut a large file down to what the time limit allows."""
     texts = kind.texts(data)
     sizes = {split: sum(map(len, part)) for split, part in texts.items()}
@@ -86,7 +86,7 @@ class Entry:
     is_optional: bool = False  # An optional entry is skipped unless there is time for most of its epochs.
 
 
-def entries(data: Survey, record: Record, seconds_left: Callable[[], float]) -> Iterator[Entry]:
+def entries(data: Survey, record: FitRecord, seconds_left: Callable[[], float]) -> Iterator[Entry]:
     """Yield the networks to try, in order. Each is planned only after the earlier ones have been trained."""
     common = _common_settings(data, record)
     tokenizer = {key: value for key, value in common.items() if key in ABOUT_TOKENS}
@@ -126,7 +126,7 @@ def entries(data: Survey, record: Record, seconds_left: Callable[[], float]) -> 
             yield _variation(role, best, done, stretch)
 
 
-def _common_settings(data: Survey, record: Record) -> Values:
+def _common_settings(data: Survey, record: FitRecord) -> Values:
     """Return the settings of every network. It shares the best n-gram's tokenizer, and is mixed with it."""
     common = data.limits | TRAINING | data.tokenizers[0]
     ngrams = [each for each in record.candidates if "model.order" in each.settings and not each.error]
@@ -149,7 +149,7 @@ def _cost(width: int, layers: int, vocab_size: int) -> int:
     return 12 * layers * width**2 + 2 * width * vocab_size + OVERHEAD
 
 
-def _work_per_second(record: Record, step_tokens: float, vocab_size: int) -> float:
+def _work_per_second(record: FitRecord, step_tokens: float, vocab_size: int) -> float:
     """Return the speed that the scout measured, in tokens per second times `_cost`."""
     for scout in (each for each in record.candidates if each.role == "scout" and each.seconds):
         cost = _cost(scout.settings["model.embedding_dim"], scout.settings["model.layers"], vocab_size)

@@ -14,7 +14,7 @@ from engine.errors import UserError, explain_or_raise, is_machine_fault
 from engine.events import Candidate, FitReport, Unsaved, Working
 from engine.experiment.opening import measure
 from engine.fit.plan import Entry, entries, survey_data
-from engine.fit.record import Record, adopt_best, conclude, set_status
+from engine.fit.record import FitRecord, adopt_best, conclude, set_status
 from engine.fit.survey import Values
 from engine.fit.trial import best_ngram, train_candidate
 from engine.job import Job
@@ -68,7 +68,7 @@ def _discard(run_lock: RunLock) -> None:
 
 class Search:
     def __init__(self, run_lock: RunLock, started: float) -> None:
-        self.folder, self.record = run_lock.run, Record.read(run_lock.run)
+        self.folder, self.record = run_lock.run, FitRecord.read(run_lock.run)
         self._started, self._reported = started - self.record.spent, 0.0
 
     @property

@@ -14,7 +14,7 @@ from engine.config.root import merged, require_used
 from engine.data.loading import load_data
 from engine.data.recognise import readings
 from engine.errors import UserError
-from engine.events import Candidate, FitReport, Reading
+from engine.events import Candidate, FitReport, Interpretation
 from engine.fit.survey import SURVEYS, Survey
 from engine.runs.continuing import copy_run
 from engine.runs.folder import RUNS, RunFolder, find_runs, reserve_folder
@@ -33,7 +33,7 @@ LEFT_TO_THE_USER = (
 )
 
 
-class Record(BaseModel):
+class FitRecord(BaseModel):
     about: str
     given: dict[str, Any]  # settings that hold for every candidate, by dotted key
     seconds: float  # the time limit
@@ -42,7 +42,7 @@ class Record(BaseModel):
     candidates: list[Candidate] = []
 
     @classmethod
-    def read(cls, run: RunFolder) -> "Record":
+    def read(cls, run: RunFolder) -> "FitRecord":
         path = run.unfinished_fit_file if run.unfinished_fit_file.exists() else run.fit_file
         try:
             record = cls.model_validate_json(path.read_bytes())
@@ -82,11 +82,14 @@ def score(candidate: Candidate) -> float:
 
 
 def open_fit(
-    given: Mapping[str, Any], minutes: float, out: Path | None, choose: Callable[[list[Reading]], Reading]
+    given: Mapping[str, Any],
+    minutes: float,
+    out: Path | None,
+    choose: Callable[[list[Interpretation]], Interpretation],
 ) -> RunFolder:
     """Create a fit, or reopen the same fit in `out`. `choose` decides how to read an ambiguous file."""
     if out and (run := RunFolder(out)).exists():
-        earlier = Record.read(run).given if run.unfinished_fit_file.exists() else {}
+        earlier = FitRecord.read(run).given if run.unfinished_fit_file.exists() else {}
         if all(earlier.get(key) == value for key, value in given.items()):
             return run
         raise UserError(f"{out} already holds another run. Give a new folder.")
@@ -95,11 +98,11 @@ def open_fit(
 
 
 def create_fit(
-    reading: Reading, given: Mapping[str, Any], minutes: float, out: Path | None, root: Path = RUNS
+    reading: Interpretation, given: Mapping[str, Any], minutes: float, out: Path | None, root: Path = RUNS
 ) -> RunFolder:
     if not 0 < minutes <= 1e6:
         raise UserError(f"A fit takes more than 0 minutes, and at most a million, not {minutes:g}.")
-    record = Record(about=reading.about, given=reading.values | dict(given), seconds=60 * minutes)
+    record = FitRecord(about=reading.about, given=reading.values | dict(given), seconds=60 * minutes)
     config = record.config()
     for key in given:
         if key.startswith(CHOSEN_BY_FIT) and key not in LEFT_TO_THE_USER:
@@ -124,7 +127,7 @@ def point_fit_at(run: RunFolder, places: Mapping[str, Any]) -> None:
         raise UserError(
             f"{run.path} is a fit that has not yet chosen its model. Resume it without {others[0]} first."
         )
-    record = Record.read(run)
+    record = FitRecord.read(run)
     if record.candidates:  # Their settings say how much of a large file is used.
         config = with_places(record.config(record.candidates[0].settings), places)
         if load_data(config).digest != record.data_digest:
@@ -134,7 +137,7 @@ def point_fit_at(run: RunFolder, places: Mapping[str, Any]) -> None:
             each.write_config(with_places(each.written_config(), places))
 
 
-def adopt_best(run: RunFolder, record: Record) -> None:
+def adopt_best(run: RunFolder, record: FitRecord) -> None:
     """Copy the best candidate's run into the fit's own folder."""
     assert record.best
     run.checkpoint_file("best").unlink(missing_ok=True)
@@ -145,6 +148,6 @@ def set_status(run: RunFolder, status: str) -> None:
     run.write_status(run.status().model_copy(update={"status": status}))
 
 
-def conclude(run: RunFolder, record: Record) -> None:
+def conclude(run: RunFolder, record: FitRecord) -> None:
     adopt_best(run, record)  # Copy it again, in case the process was killed during the last copy.
     run.unfinished_fit_file.replace(run.fit_file)

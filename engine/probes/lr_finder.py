@@ -38,7 +38,7 @@ def find_lr(config: Config) -> Job[LrCurve]:
     window = len(lrs) // 30 + 1
     losses: Floats = np.empty(0)
     while len(losses) < len(lrs):
-        losses = np.append(losses, trainer.burst(lrs.item, len(lrs))[1][:, 0])
+        losses = np.append(losses, trainer.take_some_steps(lrs.item, len(lrs))[1][:, 0])
         if (end := _divergence(losses, window)) is not None:
             losses = losses[:end]
             break

@@ -39,7 +39,7 @@ def memorise(task: Task) -> Job[OverfitReport]:
     batch = task.overfit_batch(count)
     # Equal contexts with different targets cannot all be right, so the floor is above zero.
     floor = _mean_loss(answer.best_possible for answer in task.overfit_answers(count))
-    trainer = Trainer(task, draw=lambda step, batch_size, part: batch)
+    trainer = Trainer(task, get_batch=lambda step, batch_size, part: batch)
     for norm in batch_norms(task):
         if batch.count == 1:
             raise UserError("Batch norm cannot train on one example. Raise probe.overfit_examples.")
@@ -47,9 +47,11 @@ def memorise(task: Task) -> Job[OverfitReport]:
     total = config.probe.overfit_steps
     losses: list[float] = []
     while len(losses) < total:
-        # The check ends on a multiple of 10 steps, so the result does not depend on burst sizes.
+        # The check ends on a multiple of 10 steps, so the result does not depend on the machine's speed.
         until = min(total, len(losses) // 10 * 10 + 10)
-        losses += trainer.burst(lambda step: config.train.lr * (1 - step / total), until)[1][:, 0].tolist()
+        losses += trainer.take_some_steps(lambda step: config.train.lr * (1 - step / total), until)[1][
+            :, 0
+        ].tolist()
         settled = len(losses) % 10 == 0 and max(losses[-3:]) < floor + CLOSE_ENOUGH
         if settled or not math.isfinite(losses[-1]):
             break

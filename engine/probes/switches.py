@@ -43,7 +43,7 @@ def _zero_head(head: int, attention: nn.Module, inputs: object, output: Tensor) 
     return output
 
 
-def score_without(task: Task, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
+def score_ablated(task: Task, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
     """Score validation with and without the parts.
 
     The two scores advance one batch at a time together, so they see the same weights even during training.

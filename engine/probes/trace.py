@@ -15,7 +15,7 @@ from engine.experiment.loaded import LoadedRun
 from engine.job import Job
 from engine.models.base import SequenceModel, evaluating
 from engine.models.mixture import Mixture
-from engine.pictures import BlockGuess, Chances, Heatmap, Part, Stage, Traced
+from engine.pictures import BlockGuess, Heatmap, Part, Stage, TokenProbabilities, Traced
 from engine.probes.inside import heatmap
 from engine.probes.recording import MOST_COLUMNS, RecordedStage, Recorder
 from engine.probes.switches import switched_off
@@ -69,7 +69,7 @@ def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = (
     stages = [_tokens_stage(query, labels), *_stages(loaded, recorder, query, labels, logits.cpu())]
     log_probabilities, target = blended[0].float().cpu().log_softmax(-1), query.target
     if query.score:
-        best: Chances = ((f"score {query.score(float(logits[0, 0])):.3g}", 1.0),)
+        best: TokenProbabilities = ((f"score {query.score(float(logits[0, 0])):.3g}", 1.0),)
     else:
         best = _likeliest(log_probabilities, query, MOST_ANSWERS)
         stages += _mixing_stages(loaded, query, logits) or [_probabilities_stage(logits, query)]
@@ -249,11 +249,11 @@ def _maps(record: RecordedStage, values: Tensor, labels: list[str]) -> tuple[Hea
     return tuple(heatmap(t, names(-2), names(-1), h, are_weights) for t, h in zip(titles, heads, strict=True))
 
 
-def _likeliest(logits: Tensor, query: Query, most: int) -> Chances:
+def _likeliest(logits: Tensor, query: Query, most: int) -> TokenProbabilities:
     return _named(logits.softmax(-1), logits.topk(min(most, len(logits))).indices.tolist(), query)
 
 
-def _named(probabilities: Tensor, answers: list[int], query: Query) -> Chances:
+def _named(probabilities: Tensor, answers: list[int], query: Query) -> TokenProbabilities:
     return tuple((query.answer(answer), float(probabilities[answer])) for answer in answers)
 
 

@@ -29,7 +29,7 @@ class Question(Command):
     """A command about the open run's model. It is dropped when another run is opened."""
 
 
-class Trial(Command):
+class ConfigCommand(Command):
     """A command that works from a config alone, and does not use the open run."""
 
     config: Config
@@ -179,10 +179,10 @@ class ScoreWithout(Question):
     off: tuple[Part, ...]
 
     def job(self, run: "OpenRun") -> Job[Any]:
-        from engine.probes.switches import score_without
+        from engine.probes.switches import score_ablated
 
         loaded = yield from run.loaded()
-        return (yield from score_without((yield from loaded.task()), self.off))
+        return (yield from score_ablated((yield from loaded.task()), self.off))
 
 
 class PreviewSamples(Question):
@@ -222,21 +222,21 @@ class ScoreTest(Question):
         return (yield from loaded.score("test"))
 
 
-class FindLr(Trial):
+class FindLr(ConfigCommand):
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.probes.lr_finder import find_lr
 
         return find_lr(self.config)
 
 
-class Overfit(Trial):
+class Overfit(ConfigCommand):
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.probes.overfit import check_overfit
 
         return check_overfit(self.config)
 
 
-class Measure(Trial):
+class Measure(ConfigCommand):
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.experiment.opening import measure
 
@@ -263,7 +263,7 @@ class DrawModel(Command):
         yield draw_model(self.model, self.vocab_size)
 
 
-class DescribeData(Trial):
+class DescribeData(ConfigCommand):
     def job(self, run: "OpenRun") -> Job[None]:
         from engine.experiment.describe import describe_data
 
@@ -280,7 +280,7 @@ class Recognise(Command):
     def job(self, run: "OpenRun") -> Job[None]:
         from engine.data.recognise import readings
 
-        yield events.Readings(tuple(readings(self.given)))
+        yield events.Interpretations(tuple(readings(self.given)))
 
 
 class Fit(Command):
@@ -293,7 +293,7 @@ class Fit(Command):
             return (yield from fit(run_lock))
 
 
-class Sweep(Trial):
+class Sweep(ConfigCommand):
     name: str
     variants: tuple[tuple[str, dict[str, Any]], ...]  # each a label, and values by dotted key
     seeds: int = 1

@@ -15,7 +15,7 @@ from engine.config.root import mentioned_settings
 from engine.errors import explain
 from engine.events import Event, Unsaved
 from engine.job import GRACE_SECONDS, Job, with_result
-from engine.memory import with_roomy_stack
+from engine.memory import with_large_stack_frame
 from engine.runs.folder import RUNS
 from engine.service.commands import Cancel, Command, Prefer, Question, Steering, Switching
 from engine.service.replies import Done, Failed, Reply, RunState
@@ -83,7 +83,7 @@ class Engine:
         is_writer = self._run is not None and self._run.state.is_writer
         return is_writer or any(entry.has_unsaved_steps for entry in list(self._jobs))
 
-    @with_roomy_stack
+    @with_large_stack_frame
     def _work(self) -> None:
         first = self._commands.get()
         if self._stopping.is_set():

@@ -16,7 +16,7 @@ from engine.runs.checkpoint import read_header
 from engine.runs.folder import RunFolder
 from engine.runs.status import Headline, RunStatus
 from engine.sweeps.members import RecordedRow, SweepRecord
-from engine.sweeps.plan import Arm
+from engine.sweeps.plan import VariantRuns
 from engine.text import by_number
 
 FALSE_ALARMS = 0.05  # At most this share of sweeps may report a difference between equal variants.
@@ -58,7 +58,7 @@ def p_value(t: float, freedom: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
-    arm: Arm
+    arm: VariantRuns
     statuses: list[RunStatus]
 
     @property
@@ -88,7 +88,7 @@ class _Outcome:
         )
 
 
-def rows(arms: list[Arm]) -> tuple[SweepRow, ...]:
+def rows(arms: list[VariantRuns]) -> tuple[SweepRow, ...]:
     outcomes = [_Outcome(arm, [run.status() for run in arm.runs]) for arm in arms]
     groups = _comparable_groups([outcome for outcome in outcomes if outcome.scores(outcome.headline.key)])
     group_of = {outcome: group for group in groups for outcome in group}
@@ -245,12 +245,12 @@ def fit_power_law(points: Sequence[Point]) -> PowerLaw | None:
     return PowerLaw(math.exp(min(intercept, 700)), -slope, correlation(sizes, losses) ** 2)
 
 
-def stored_arms(folder: Path) -> list[Arm]:
+def stored_variants(folder: Path) -> list[VariantRuns]:
     """Read a sweep's variants from its folder. Any other folder gives an empty list."""
     return [_arm(folder, row) for row in SweepRecord.read(folder).rows or _rows_by_name(folder)]
 
 
-def _arm(folder: Path, row: RecordedRow) -> Arm:
+def _arm(folder: Path, row: RecordedRow) -> VariantRuns:
     """A run that is missing or damaged is left out, and the row's error says so."""
     runs = []
     error = None
@@ -262,7 +262,7 @@ def _arm(folder: Path, row: RecordedRow) -> Arm:
             error = explain(failure)
         else:
             runs.append(run)
-    return Arm(row.label, row.settings, tuple(runs), row.val_digest, error)
+    return VariantRuns(row.label, row.settings, tuple(runs), row.val_digest, error)
 
 
 def _rows_by_name(folder: Path) -> list[RecordedRow]:

@@ -109,7 +109,7 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
     except UserError:
         return False
     differing = set(without_places(planned).differences(without_places(actual)))
-    differing -= settled_on_opening(planned)
+    differing -= filled_in_settings(planned)
     return (
         all(is_incidental(key, recipe.config) and key not in recipe.varied for key in differing)
         and actual.changes == planned.changes
@@ -117,7 +117,7 @@ def is_as_planned(run: RunFolder, recipe: Recipe, seed: int) -> bool:
     )
 
 
-def settled_on_opening(planned: Config) -> frozenset[str]:
+def filled_in_settings(planned: Config) -> frozenset[str]:
     """Return the settings that a run fills in by itself, before its first step."""
     timed = planned.train.minutes or planned.train.epochs
     return planned.decided_by_base | ({"train.steps", "train.epochs", "train.minutes"} if timed else set())

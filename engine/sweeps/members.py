@@ -16,7 +16,7 @@ from engine.events import DataNotes, Notice, Working
 from engine.job import Job
 from engine.runs.folder import RunFolder, folder_name
 from engine.sweeps.identity import Recipe, Recipes, is_as_planned
-from engine.sweeps.plan import Arm, Variants, require_size
+from engine.sweeps.plan import VariantRuns, Variants, require_size
 from engine.user_code.consent import require_trust
 
 FILE_NAME = "sweep.json"
@@ -70,11 +70,11 @@ class Slot:
     refusal: str | None = None
     runs: dict[int, RunFolder] = field(default_factory=dict)  # by seed
 
-    def arm(self, failures: Mapping[Path, str]) -> Arm:
+    def arm(self, failures: Mapping[Path, str]) -> VariantRuns:
         runs = tuple(run for run in self.runs.values() if run.path not in failures)
         errors = (failures[run.path] for run in self.runs.values() if run.path in failures)
         val_digest = self.recipe.data.val_digest if self.recipe else ""
-        return Arm(self.label, self.settings, runs, val_digest, next(errors, self.refusal))
+        return VariantRuns(self.label, self.settings, runs, val_digest, next(errors, self.refusal))
 
     def recorded(self) -> RecordedRow:
         arm = self.arm({})

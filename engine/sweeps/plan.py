@@ -25,7 +25,7 @@ MAX_RUNS = 1000
 
 
 @dataclass(frozen=True)
-class Arm:
+class VariantRuns:
     """One variant of a sweep, with a run for each seed."""
 
     label: str

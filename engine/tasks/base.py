@@ -86,7 +86,7 @@ class Task(nn.Module, ABC):
         """This runs once, before a new run's first step. A resumed run has its results in the checkpoint."""
 
     @abstractmethod
-    def draw(self, step: int, batch_size: int, part: slice) -> Any:
+    def get_batch(self, step: int, batch_size: int, part: slice) -> Any:
         """Return that part of a step's batch. Its `count` says how many things its loss is the mean of.
 
         A task may make the batch by sampling from the model. For a run to resume exactly, any randomness

@@ -53,8 +53,8 @@ class Examples(ABC):
     @abstractmethod
     def batch(self, indices: Indices) -> Batch: ...
 
-    def draw(self, draws: BatchSampler, step: int, batch_size: int, part: slice) -> Batch:
-        return self.batch(draws.step(step, batch_size)[part])
+    def get_batch(self, sampler: BatchSampler, step: int, batch_size: int, part: slice) -> Batch:
+        return self.batch(sampler.step(step, batch_size)[part])
 
     def _tensor(self, values: Tokens) -> Tensor:
         # CUDA has read the array when `to` returns. MPS would read it later, after it has been freed.
@@ -77,12 +77,12 @@ class Windows(Examples):
         self._hide_earlier_items(inputs)
         return Batch(self._tensor(inputs), self._tensor(self.stream[indices + 1, None]), None, len(indices))
 
-    def draw(self, draws: BatchSampler, step: int, batch_size: int, part: slice) -> Batch:
+    def get_batch(self, sampler: BatchSampler, step: int, batch_size: int, part: slice) -> Batch:
         """Cut the windows of several steps at once and keep them, which is much faster."""
         steps = max(1, CHUNK_TOKENS // (batch_size * self._context))
         number, row = divmod(step, steps)
         if self._chunk_key != (number, batch_size, part):
-            indices = draws.steps(range(number * steps, (number + 1) * steps), batch_size)[:, part]
+            indices = sampler.steps(range(number * steps, (number + 1) * steps), batch_size)[:, part]
             whole, each = self.batch(indices.ravel()), indices.shape[1]
             pairs = zip(torch.split(whole.inputs, each), torch.split(whole.targets, each), strict=True)
             self._chunk = [Batch(inputs, targets, None, each) for inputs, targets in pairs]
@@ -158,12 +158,12 @@ class Sequences(Examples):
     def _targets_at(self, places: Indices) -> Tokens:
         return self.stream[places]
 
-    def draw(self, draws: BatchSampler, step: int, batch_size: int, part: slice) -> Batch:
-        indices = draws.step(step, batch_size)
+    def get_batch(self, sampler: BatchSampler, step: int, batch_size: int, part: slice) -> Batch:
+        indices = sampler.step(step, batch_size)
         if self._tokenizer.boundary is not None:
             return self.batch(indices[part])
         # Running text can be cut anywhere, so each draw slides its segment along by a random amount.
-        slides = np.random.default_rng([draws.seed, step, 1]).integers(self.length, size=batch_size)
+        slides = np.random.default_rng([sampler.seed, step, 1]).integers(self.length, size=batch_size)
         starts = (self._starts[indices] + slides)[part] % (self.targets - self.length + 1)
         places = self._tensor(starts)[:, None] + torch.arange(self.length + 1, device=self._device)
         rows = self._resident[places].long()

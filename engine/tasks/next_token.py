@@ -44,7 +44,9 @@ class NextToken(Task):
     def __init__(self, plan: Plan, model: LanguageModel, dataset: Dataset) -> None:
         super().__init__(plan, model, dataset)
         self._examples: dict[str, Examples] = {}
-        self._draws = BatchSampler(self.examples("train").size, self.config.seed, self.config.train.order)
+        self._batch_sampler = BatchSampler(
+            self.examples("train").size, self.config.seed, self.config.train.order
+        )
 
     @classmethod
     def check(cls, config: Config, data: Data) -> None:
@@ -101,8 +103,8 @@ class NextToken(Task):
             return F.cross_entropy(logits, targets, label_smoothing=smoothing)
         return self.model.loss(logits, targets)
 
-    def draw(self, step: int, batch_size: int, part: slice) -> Batch:
-        batch = self._examples["train"].draw(self._draws, step, batch_size, part)
+    def get_batch(self, step: int, batch_size: int, part: slice) -> Batch:
+        batch = self._examples["train"].get_batch(self._batch_sampler, step, batch_size, part)
         return cut_short(batch) if step < short_steps(self.config) else batch
 
     def count(self) -> None:

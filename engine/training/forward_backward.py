@@ -18,14 +18,14 @@ from engine.runtime.plan import require_memory_to_step
 from engine.tasks.base import Task
 from engine.training.optimizers import Optimizer, current_loss_scale, update_loss_scale
 
-Draw = Callable[[int, int, slice], Any]  # This is the signature of Task.draw.
+GetBatch = Callable[[int, int, slice], Any]  # This is the signature of Task.get_batch.
 TakeStep = Callable[[int, float], Tensor]  # This is the signature of Trainer.take_step.
 Steps = Callable[[range, list[float]], Tensor]  # Given steps and their learning rates, it returns losses.
 
 
 class ForwardBackward:
-    def __init__(self, task: Task, optimizer: Optimizer, ranks: Ranks, draw: Draw) -> None:
-        self.task, self.ranks, self.draw = task, ranks, draw
+    def __init__(self, task: Task, optimizer: Optimizer, ranks: Ranks, get_batch: GetBatch) -> None:
+        self.task, self.ranks, self.get_batch = task, ranks, get_batch
         self._optimizer = optimizer
         self._module = ranks.wrap(task, may_skip_layers=task.config.model.family == OWN)
         self._call: Callable[[Any], Tensor] = self._module
@@ -36,7 +36,7 @@ class ForwardBackward:
         """Yield this process's micro-batches of a step, each with its share of the whole batch's targets."""
         config, ranks = self.task.config, self.ranks
         self.prepare(train)
-        batches = [self.draw(step, train.batch_size, part) for part in self.parts(train)]
+        batches = [self.get_batch(step, train.batch_size, part) for part in self.parts(train)]
         if not self.task.model.training:  # A task may have sampled from the model to make its batch.
             self.task.train()
         total = sum(batch.count for batch in batches)
@@ -79,7 +79,7 @@ class ForwardBackward:
         self.task.runtime.activate()
         with evaluating(self.task), self.task.runtime.autocast():
             few = slice(0, min(self.parts(train)[0].stop, 4))
-            return float(self.task(self.draw(step, train.batch_size, few))[0])
+            return float(self.task(self.get_batch(step, train.batch_size, few))[0])
 
     def parts(self, train: TrainSettings) -> list[slice]:
         """Cut the batch into micro-batches: one for each process and each round of gradient accumulation."""
@@ -111,7 +111,7 @@ class ForwardBackward:
             self._call = torch.compile(self._module, mode="reduce-overhead" if graphs else "default")
         self._prepared_for = train.batch_size, train.accumulate
 
-    def numpy_steps(self, train: TrainSettings, new_loop: Callable[[Draw], TakeStep]) -> Steps | None:
+    def numpy_steps(self, train: TrainSettings, new_loop: Callable[[GetBatch], TakeStep]) -> Steps | None:
         """Return the NumPy step if it may be used. `new_loop` makes a spare loop to compare it with."""
         task, runtime = self.task, self.task.runtime
         has_extras = any((train.clip, train.weight_decay, train.label_smoothing, train.compile))
@@ -120,14 +120,14 @@ class ForwardBackward:
         is_plain_task = task.has_few_shapes and len(task.series) == 1 and not task.config.finetune
         if not (is_plain_sgd and is_on_one_core and is_plain_task):
             return None
-        trial = task.train().draw(0, 32, slice(0, 32))
+        trial = task.train().get_batch(0, 32, slice(0, 32))
         sgd = checked_numpy_steps(task.model, trial.inputs, trial.targets, new_loop(lambda *_: trial))
         if sgd is None:
             return None
         self.prepare(train)
 
         def take_steps(steps: range, lrs: list[float]) -> Tensor:
-            batches = [self.draw(step, train.batch_size, slice(0, train.batch_size)) for step in steps]
+            batches = [self.get_batch(step, train.batch_size, slice(0, train.batch_size)) for step in steps]
             inputs = torch.stack([batch.inputs for batch in batches])
             targets = torch.stack([batch.targets for batch in batches])
             return sgd(inputs, targets[:, :, 0], lrs)

@@ -14,21 +14,23 @@ from torch.nn.utils import clip_grad_norm_
 from engine.config import Config, TrainSettings
 from engine.runtime.devices import ALONE, Ranks
 from engine.tasks.base import Task
-from engine.training.forward_backward import Draw, ForwardBackward, Steps
+from engine.training.forward_backward import ForwardBackward, GetBatch, Steps
 from engine.training.optimizers import Optimizer
 
 Losses = NDArray[np.float32]  # Each step has a row: its loss, and then the task's other logged numbers.
-BURST_SECONDS = 0.04  # Steps are taken for about this long before the caller gets a turn.
+TURN_SECONDS = 0.04  # Steps are taken for about this long before the caller gets a turn.
 
 
 class Trainer:
-    def __init__(self, task: Task, ranks: Ranks = ALONE, step: int = 0, draw: Draw | None = None) -> None:
+    def __init__(
+        self, task: Task, ranks: Ranks = ALONE, step: int = 0, get_batch: GetBatch | None = None
+    ) -> None:
         self.task = task  # It holds the model, the data and the loss function.
         self.optimizer = Optimizer.of(task)
-        self.passes = ForwardBackward(task, self.optimizer, ranks, draw or task.draw)
+        self.passes = ForwardBackward(task, self.optimizer, ranks, get_batch or task.get_batch)
         self.ranks = ranks
         self.step = step  # This many steps have been taken.
-        self.use(task.config)
+        self.set_config(task.config)
 
     def take_step(self, step: int, lr: float) -> Tensor:
         """Take one step of gradient descent, and return the losses to log."""
@@ -60,7 +62,7 @@ class Trainer:
 
     # The rest of this class decides when steps are taken.
 
-    def burst(self, lr_at: Callable[[int], float], until: int) -> tuple[list[float], Losses]:
+    def take_some_steps(self, lr_at: Callable[[int], float], until: int) -> tuple[list[float], Losses]:
         """Take steps for about 40 ms, so that the caller can redraw, sample or stop between calls.
 
         It stops early at step `until`, or at a step where the run's settings change.
@@ -69,12 +71,12 @@ class Trainer:
         lrs = [lr_at(step) for step in range(self.step, min(until, self.step + self.timer.size, *changes))]
         self.ranks.broadcast((self.config.changes, lrs))  # Under torchrun, the other processes wait for this.
         with self.timer.timing(len(lrs)):
-            losses = self.advance(lrs)
+            losses = self.take_steps(lrs)
         if any(change.step == self.step for change in self.config.changes):
-            self.use(self.config)
+            self.set_config(self.config)
         return lrs, losses
 
-    def advance(self, lrs: list[float]) -> Losses:
+    def take_steps(self, lrs: list[float]) -> Losses:
         """Take one step at each of these learning rates."""
         self.task.runtime.activate()
         steps = range(self.step, self.step + len(lrs))
@@ -90,13 +92,13 @@ class Trainer:
         self.step = steps.stop
         return self.ranks.sum(losses).cpu().numpy()  # Only here do we wait for a GPU.
 
-    def follow(self) -> None:
+    def follow_rank_zero(self) -> None:
         """Under torchrun, every process but the first runs this, and takes the steps that the first sends."""
-        while burst := self.ranks.broadcast(None):
-            changes, lrs = burst
+        while message := self.ranks.broadcast(None):
+            changes, lrs = message
             if changes:
-                self.use(self.config.model_copy(update={"changes": changes}))
-            self.advance(lrs)
+                self.set_config(self.config.model_copy(update={"changes": changes}))
+            self.take_steps(lrs)
 
     @property
     def config(self) -> Config:
@@ -108,19 +110,21 @@ class Trainer:
         """The [train] settings as they are at this step."""
         return self.current.train
 
-    def use(self, config: Config) -> None:
+    def set_config(self, config: Config) -> None:
         self.task.config = config
         self.current = config.at(self.step)
-        self.timer = BurstTimer()
+        self.timer = StepTimer()
         vars(self).pop("numpy_steps", None)  # Clear the cached property, which depends on the settings.
 
     @cached_property
     def numpy_steps(self) -> Steps | None:
         """A tiny MLP with plain SGD takes its steps faster in NumPy. Any edit to this file turns that off."""
-        return self.passes.numpy_steps(self.settings, lambda draw: Trainer(self.task, draw=draw).take_step)
+        return self.passes.numpy_steps(
+            self.settings, lambda get_batch: Trainer(self.task, get_batch=get_batch).take_step
+        )
 
 
-class BurstTimer:
+class StepTimer:
     """Measures the speed of training, and from that how many steps fit in BURST_SECONDS."""
 
     def __init__(self) -> None:
@@ -140,5 +144,5 @@ class BurstTimer:
         # These are moving averages.
         self._steps = 0.95 * self._steps + steps
         self._seconds = 0.95 * self._seconds + self.last_seconds
-        fitting_steps = int(BURST_SECONDS * steps / max(self.last_seconds, 1e-9))
+        fitting_steps = int(TURN_SECONDS * steps / max(self.last_seconds, 1e-9))
         self.size = max(1, min(4 * self.size, fitting_steps))

@@ -50,9 +50,9 @@ def memory():
 
 def examples_per_second(preset, assignments, steps):
     trainer = Trainer(finish(build_task(load_config(preset, [*assignments, "device=cpu"]))))
-    trainer.advance([1e-5] * 2)
+    trainer.take_steps([1e-5] * 2)
     started = time.perf_counter()
-    trainer.advance([1e-5] * steps)
+    trainer.take_steps([1e-5] * steps)
     return {"per_second": steps * trainer.settings.batch_size / (time.perf_counter() - started)}
 
 

@@ -12,7 +12,7 @@ from engine.config.exercises import hand_out, unsolved
 from engine.errors import MemoryInUseError, UserError, is_machine_fault
 from engine.experiment import opening
 from engine.fit import race
-from engine.fit.record import Record
+from engine.fit.record import FitRecord
 from engine.job import finish
 from engine.runs.folder import RunFolder, find_runs
 from engine.sweeps import run as sweep_module
@@ -85,7 +85,7 @@ def test_a_fit_stops_with_no_candidate_failed(fault, monkeypatch):
     with pytest.MonkeyPatch.context() as failing:
         fail_to_build(failing, fault, lambda _: True)
         assert "nplm-tui resume fit" in command("fit", write_words(), "--out", "fit").refusal
-    assert [each.status for each in Record.read(RunFolder(Path("fit"))).candidates] == ["training"]
+    assert [each.status for each in FitRecord.read(RunFolder(Path("fit"))).candidates] == ["training"]
     assert {each["status"] for each in command("resume", "fit", "--json").json["candidates"]} == {"finished"}
 
 

@@ -82,8 +82,8 @@ def half_a_checkpoint(_tensors, path, _header):
         (safetensors.numpy, "save_file", half_a_checkpoint, "No space left"),
         (RunLog, "add_steps", disk_full, "No space left"),
         (RunLog, "add_entry", disk_full, "No space left"),
-        (Trainer, "advance", lambda *_: torch.empty(2**50), "Out of memory"),
-        (Trainer, "advance", lambda *_: bytearray(2**60), "Out of memory"),
+        (Trainer, "take_steps", lambda *_: torch.empty(2**50), "Out of memory"),
+        (Trainer, "take_steps", lambda *_: bytearray(2**60), "Out of memory"),
     ],
 )
 def test_running_out_of_disk_or_memory_is_a_message_and_the_run_resumes(owner, name, fail, words):
@@ -142,7 +142,7 @@ def test_slow_saves_are_spaced_out_and_the_best_is_still_the_best(monkeypatch):
 
     monkeypatch.setattr(saver, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(saver, "save_checkpoint", slow_save)
-    monkeypatch.setattr(Trainer, "advance", slow_steps)
+    monkeypatch.setattr(Trainer, "take_steps", slow_steps)
     run = train(config)
     assert written == ["latest", "best", "latest", "latest"]
     best, wanted = (read_checkpoint(each.checkpoint_file("best"), optimizer=True) for each in (run, expected))

@@ -28,7 +28,7 @@ def steps(monkeypatch):
     monkeypatch.setattr(time, "perf_counter", lambda: sum(taken))
     monkeypatch.setattr(
         Trainer,
-        "advance",
+        "take_steps",
         lambda self, rates: taken.extend(1e-3 + 1e-5 * self.settings.batch_size for _ in rates),
     )
     return taken
@@ -66,7 +66,7 @@ def test_a_huge_model_is_never_built(model, values):
 
 def test_a_bigram_does_not_count_a_large_text(monkeypatch):
     monkeypatch.setattr(timing, "MOST_COUNTED", 100)
-    monkeypatch.delattr(Trainer, "advance")
+    monkeypatch.delattr(Trainer, "take_steps")
     assert finish(measure(tiny("bigram"))).steps == 1
 
 

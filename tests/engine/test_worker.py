@@ -181,7 +181,7 @@ def test_an_error_in_a_step_is_reported_and_the_run_goes_on_afterwards(engine, e
         raise error
 
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(Trainer, "advance", fail)
+        monkeypatch.setattr(Trainer, "take_steps", fail)
         engine.send(commands.Start(tiny(), "tiny"))
         assert words in engine.expect(Failed).message
     engine.send(commands.Train())

@@ -85,10 +85,10 @@ def check(
     \b
     Example: nplm-tui check my-lessons --seeds 3
     """
-    from engine.course.checking import sound_lessons, trials
+    from engine.course.checking import checked_lessons, trials
     from tui_app.cli.lesson import print_ticks
 
-    listed = sound_lessons(targets or [])
+    listed = checked_lessons(targets or [])
     done = []
     failures = 0
     for lesson in listed:

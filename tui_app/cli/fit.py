@@ -18,7 +18,7 @@ from tui_app.leaving import STOPPED, advising_after_fault, on_stop_signals, resu
 from tui_app.text import one_line
 
 if TYPE_CHECKING:
-    from engine.events import Reading
+    from engine.events import Interpretation
     from engine.job import Job
     from engine.runs.folder import RunFolder
     from engine.runs.lock import RunLock
@@ -40,7 +40,7 @@ def fit(
     from engine.config.files import parse_assignments
     from engine.fit.record import open_fit
 
-    def choose(options: list["Reading"]) -> "Reading":
+    def choose(options: list["Interpretation"]) -> "Interpretation":
         nonlocal started
         chosen = _ask(file, options, may_ask=not json)
         started = time.monotonic()  # The wait for an answer does not count against the time limit.
@@ -50,7 +50,7 @@ def fit(
     run_fit(run, json, started)
 
 
-def _ask(file: str, options: list["Reading"], may_ask: bool) -> "Reading":
+def _ask(file: str, options: list["Interpretation"], may_ask: bool) -> "Interpretation":
     from engine.config.fields import show
 
     if not (may_ask and sys.stdin and sys.stdin.isatty()):
@@ -86,10 +86,10 @@ def run_fit(run: "RunFolder", json: bool, started: float | None = None) -> None:
 def _narrated(run_lock: "RunLock", started: float | None) -> "Job[None]":
     """Run the fit, and add a line of output as each candidate ends."""
     from engine.events import FitReport, Notice
-    from engine.fit.record import Record
+    from engine.fit.record import FitRecord
     from tui_app.fitting import candidate_line
 
-    record = Record.read(run_lock.run)
+    record = FitRecord.read(run_lock.run)
     yield Notice(f"Reading {Path(record.given['data.source']).name} as {record.about}.")
     from engine.fit.race import fit
 
@@ -104,12 +104,12 @@ def _narrated(run_lock: "RunLock", started: float | None) -> "Job[None]":
 
 
 def _show_result(run: "RunFolder", json: bool) -> None:
-    from engine.fit.record import Record
+    from engine.fit.record import FitRecord
     from engine.runs.history import RunHistory
     from tui_app.cli.headless import result_of
     from tui_app.fitting import next_commands, shortcoming, standings
 
-    report = Record.read(run).report(run)
+    report = FitRecord.read(run).report(run)
     if not report.done:
         to_stderr(resume_hint(run.path))
         if run.has_begun():

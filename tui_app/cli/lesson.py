@@ -11,14 +11,14 @@ import typer
 from engine.config import Config
 from engine.config.exercises import hand_out
 from engine.config.own import OwnSettings
-from engine.course.judging import carry_out, judge_lesson
+from engine.course.judging import judge_lesson, run_experiment
 from engine.course.lessons import Lesson
 from engine.course.results import Evidence, Outcome, Tick
 from engine.errors import WrongAnswerError
 from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.runs.folder import RUNS, RunFolder, reserve_folder
 from engine.sweeps.compare import fit_power_law, points_of
-from engine.sweeps.identity import settled_on_opening
+from engine.sweeps.identity import filled_in_settings
 from tui_app.cli import probe, sweep
 from tui_app.cli.headless import result_of, show_result, train_one
 from tui_app.cli.options import preset_config, watch
@@ -78,7 +78,7 @@ def _experiment(lesson: Lesson, config: Config, out: Path | None, json: bool) ->
                 return _train(lambda: run, json, is_new=not run.has_begun())
             return _train(lambda: RunFolder.create(config, out or reserve_folder(lesson.name)), json)
     with sweep.saying_how_to_continue() if lesson.kind == "comparison" else nullcontext():
-        return watch(carry_out(lesson, config, out or RUNS))
+        return watch(run_experiment(lesson, config, out or RUNS))
 
 
 def _is_stopped_run_of(config: Config, run: RunFolder) -> bool:
@@ -86,7 +86,7 @@ def _is_stopped_run_of(config: Config, run: RunFolder) -> bool:
         return False
     actual = run.config()
     differing = config.differences(actual).keys()
-    return actual.changes == config.changes and differing <= settled_on_opening(config)
+    return actual.changes == config.changes and differing <= filled_in_settings(config)
 
 
 def _train(find: Callable[[], RunFolder], json: bool, is_new: bool = True) -> Path:

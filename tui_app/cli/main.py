@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from engine.errors import explain
-from engine.memory import keep_freed_memory, with_roomy_stack
+from engine.memory import keep_freed_memory, with_large_stack_frame
 from engine.user_code.children import safe_child_imports
 from tui_app.cli import ask, browse, chat, course, fit, probe, sample, share, sweep, train
 from tui_app.cli.options import may_run_code
@@ -96,7 +96,7 @@ def _answer(arguments: list[str], result: dict[str, str]) -> None:
         print_json(result)
 
 
-@with_roomy_stack
+@with_large_stack_frame
 def main() -> None:
     # Importing torch makes a million long-lived objects, so frequent garbage collection would waste time.
     gc.set_threshold(100_000, 50, 100)

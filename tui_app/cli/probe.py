@@ -14,7 +14,7 @@ from tui_app.text import as_meant, one_line, part_name, token_label
 
 if TYPE_CHECKING:
     from engine.events import LrCurve, OverfitReport
-    from engine.pictures import Chances, Part, Stage, SwitchedOff, Traced
+    from engine.pictures import Part, Stage, SwitchedOff, TokenProbabilities, Traced
 
 NUMBERS_SHOWN, ANSWERS_SHOWN = 8, 10
 
@@ -124,11 +124,11 @@ def trace(
     parts = tuple(map(_part, off or []))
     loaded = loaded_run(run, checkpoint)
     from engine.probes import trace as tracing
-    from engine.probes.switches import score_without
+    from engine.probes.switches import score_ablated
 
     target_tokens = tracing.tokens_added(loaded, text, following)
     traced = watch(tracing.trace(loaded, text + following, target_tokens, parts))
-    scored = watch(score_without(watch(loaded.task()), parts)) if parts else None
+    scored = watch(score_ablated(watch(loaded.task()), parts)) if parts else None
     if not json:
         return _print(traced, scored)
     result: dict[str, Any] = {"step": traced.step, "stages": [_as_json(stage) for stage in traced.stages]}
@@ -145,7 +145,7 @@ def _part(text: str) -> "Part":
     return int(match[1]), int(match[2]) if match[2] else None
 
 
-def _distribution(tokens: "Chances") -> list[dict[str, Any]]:
+def _distribution(tokens: "TokenProbabilities") -> list[dict[str, Any]]:
     return [{"token": token, "probability": probability} for token, probability in tokens]
 
 

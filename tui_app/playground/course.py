@@ -9,11 +9,11 @@ from textual.screen import Screen
 
 from engine.config.exercises import unsolved
 from engine.course.lessons import Lesson
-from engine.course.progress import Progress, ProgressFile, Record
+from engine.course.progress import CourseProgress, LessonRecord, ProgressFile
 from engine.course.results import Evidence, Result
 from engine.errors import UserError, explain
 from engine.events import LrCurve, OverfitReport, SweepReport
-from engine.service.commands import FindLr, Judge, Overfit, Sweep, Trial
+from engine.service.commands import ConfigCommand, FindLr, Judge, Overfit, Sweep
 from engine.text import counted
 from tui_app.playground.dialogs import Browser, Choice, EssayDialog, InputDialog, Menu
 from tui_app.playground.files import write_hand_in
@@ -143,7 +143,7 @@ class Course:
         return ProgressFile(self.lessons[0].path.parent)
 
     @contextmanager
-    def _changing(self, lesson: Lesson) -> Iterator[Record]:
+    def _changing(self, lesson: Lesson) -> Iterator[LessonRecord]:
         with self._file.changing() as progress:
             progress.place = lesson.name
             yield progress.of(lesson)
@@ -167,7 +167,7 @@ class Course:
         is_judged_already = lesson.goal and workspace.lesson_state.record.result
         if history and has_ended and (lesson.kind == "run" or is_judged_already):
             return Evidence(history.config, history.run.path)
-        kinds: dict[str, tuple[type[Trial], SweepReport | LrCurve | OverfitReport | None]] = {
+        kinds: dict[str, tuple[type[ConfigCommand], SweepReport | LrCurve | OverfitReport | None]] = {
             "comparison": (Sweep, requests.latest(SweepReport)),
             "lr": (FindLr, requests.latest(LrCurve)),
             "overfit": (Overfit, requests.latest(OverfitReport)),
@@ -198,5 +198,5 @@ class Course:
         return "That ends the chapter. Shift+W writes your hand-in" + ("; n goes on." if later else ".")
 
 
-def _done(progress: Progress, lessons: Sequence[Lesson]) -> int:
+def _done(progress: CourseProgress, lessons: Sequence[Lesson]) -> int:
     return sum(not progress.of(lesson).to_do(lesson) for lesson in lessons)

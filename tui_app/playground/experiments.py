@@ -16,7 +16,7 @@ from engine.errors import UserError
 from engine.experiment.request import requested_config
 from engine.pretrained import is_hub_model
 from engine.runs.folder import RunFolder, find_runs, is_export
-from engine.sweeps.compare import stored_arms
+from engine.sweeps.compare import stored_variants
 from presets import toml_files
 
 
@@ -79,7 +79,7 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
 def _settings_for(runs_root: Path) -> Experiment:
     """Return the settings for a new run in this folder: a sweep's first run's, or else the mlp preset."""
     with suppress(UserError, OSError):  # The Runs pane reports a damaged run.
-        if runs := [run for arm in stored_arms(runs_root) for run in arm.runs]:
+        if runs := [run for arm in stored_variants(runs_root) for run in arm.runs]:
             return Experiment(runs_root.resolve().name.partition("-sweep-")[0], runs[0].config())
     return from_preset(f"{BUILT_IN}mlp")
 

@@ -23,7 +23,7 @@ from engine.course.results import Chart
 from engine.events import LrCurve, SweepRow
 from engine.runs.history import RunHistory, Unit
 from engine.sweeps.compare import rows
-from engine.sweeps.plan import Arm
+from engine.sweeps.plan import VariantRuns
 from tui_app.spikes import lr_finder_ceiling, without_spikes
 from tui_app.text import compact, figure, one_line, token_label
 
@@ -86,7 +86,7 @@ def comparable_groups(histories: Sequence[RunHistory]) -> list[list[Variant]]:
 
 
 def _variants(members: list[dict[int, RunHistory]]) -> list[Variant]:
-    arms = [Arm("", {}, tuple(history.run for history in same.values())) for same in members]
+    arms = [VariantRuns("", {}, tuple(history.run for history in same.values())) for same in members]
     return [
         Variant(tuple(same), tuple(same.values()), row) for same, row in zip(members, rows(arms), strict=True)
     ]

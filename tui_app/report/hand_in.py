@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from engine.course.lessons import Lesson
-from engine.course.progress import Progress, Record
+from engine.course.progress import CourseProgress, LessonRecord
 from engine.errors import UserError
 from engine.runs.folder import folder_name, numbered_paths
 from engine.text import first_few
@@ -67,7 +67,7 @@ class HandIn(BaseModel):
         return {name: (sum(each), len(each)) for name, each in marks.items()}
 
 
-def write_hand_in(lessons: Sequence[Lesson], progress: Progress, learner: str, to: Path | None) -> Path:
+def write_hand_in(lessons: Sequence[Lesson], progress: CourseProgress, learner: str, to: Path | None) -> Path:
     records = [progress.of(lesson) for lesson in lessons]
     entries = [_entry(number, *both) for number, both in enumerate(zip(lessons, records, strict=True), 1)]
     now = datetime.now().isoformat(" ", "minutes")
@@ -117,7 +117,7 @@ def read_hand_in(path: Path) -> HandIn:
         raise UserError(f"{path.name} is cut short or damaged.") from None
 
 
-def _entry(number: int, lesson: Lesson, record: Record) -> Entry:
+def _entry(number: int, lesson: Lesson, record: LessonRecord) -> Entry:
     right = lesson.predict and lesson.predict.right
     return Entry(
         number=number,

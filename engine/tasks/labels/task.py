@@ -89,7 +89,7 @@ class Labels(Task):
         self._frozen = config.finetune.freeze == "all"
         self._remembered: dict[tuple[str, bytes], tuple[Tensor, Tensor]] = {}
         order = "epochs" if self._frozen else config.train.order
-        self._draws = BatchSampler(len(encoded["train"]), config.seed, order)
+        self._batch_sampler = BatchSampler(len(encoded["train"]), config.seed, order)
         if not self._lm_weight:
             for parameter in parameters_of(*model.parts().outputs):
                 parameter.requires_grad_(False)  # Only the next-token loss would reach it.
@@ -120,14 +120,14 @@ class Labels(Task):
             lm_loss = language_loss(self.model, states, grid)
         return extract_features(states, grid), lm_loss
 
-    def draw(self, step: int, batch_size: int, part: slice) -> LabelBatch:
+    def get_batch(self, step: int, batch_size: int, part: slice) -> LabelBatch:
         if self._frozen:
             # Features are cached by batch, so each epoch only reorders the first epoch's batches. Caching
             # single rows would break exact resume, since a row's rounding depends on its batch.
-            batches = math.ceil(self._draws.population / batch_size)
+            batches = math.ceil(self._batch_sampler.population / batch_size)
             epoch, place = divmod(step, batches)
             step = int(np.random.default_rng([self.config.seed, epoch, 2]).permutation(batches)[place])
-        return self._batch("train", self._draws.step(step, batch_size)[part])
+        return self._batch("train", self._batch_sampler.step(step, batch_size)[part])
 
     def _batch(self, split: str, indices: Indices) -> LabelBatch:
         device = self.runtime.device

@@ -158,7 +158,7 @@ def test_sharing_the_system_message_changes_neither_the_loss_nor_a_gradient(row,
     task, results = finish(build_task(chat_config({"finetune.lora_rank": 0}))), []
     for shortest in (1000, 8):
         monkeypatch.setattr(answers, "SHORTEST_PREFIX", shortest)
-        batch = task.draw(0, 9, slice(0, 9))
+        batch = task.get_batch(0, 9, slice(0, 9))
         loss = task(batch)[0]
         results.append((batch.inputs.numel(), loss, torch.autograd.grad(loss, list(task.parameters()))))
     (apart, *expected), (shared, *found) = results

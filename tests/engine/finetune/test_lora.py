@@ -58,7 +58,7 @@ def test_it_starts_as_the_base_and_only_adapters_move(experiment):
     torch.testing.assert_close(adapted.model.eval()(tokens), plain.model.eval()(tokens))
 
     before = {name: weight.clone() for name, weight in adapted.state_dict().items()}
-    Trainer(adapted).advance([0.01] * 3)
+    Trainer(adapted).take_steps([0.01] * 3)
     moved = {name for name, weight in adapted.state_dict().items() if not weight.equal(before[name])}
     assert not moved & base_names(adapted.model, "model")
     assert {name for name in before if "lora_" in name} <= moved and moved

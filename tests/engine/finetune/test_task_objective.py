@@ -69,7 +69,7 @@ def test_freeze_and_lambda_change_exactly_the_weights_they_should(freeze, lm_wei
     chosen = {"finetune.freeze": freeze, "finetune.lm_weight": lm_weight}
     task = built(labelled(values=UNTIED | chosen, weight_decay=0.1))
     before = {name: weight.clone() for name, weight in task.state_dict().items()}
-    Trainer(task).advance([0.01] * 3)
+    Trainer(task).take_steps([0.01] * 3)
     moved = {name for name, weight in task.state_dict().items() if not torch.equal(weight, before[name])}
     assert moved == {name for name in before if name.startswith("head.") or name.split(".")[1] in moving}
 
@@ -124,7 +124,7 @@ def test_a_frozen_model_reads_each_batch_once():
     task = built(labelled(values={"finetune.freeze": "all", "data.limit": 24}))
     passes = []
     task.model.embedding.register_forward_hook(lambda *_: passes.append(1))
-    Trainer(task).advance([0.01] * 12)
+    Trainer(task).take_steps([0.01] * 12)
     assert len(passes) == 3
 
 

@@ -8,7 +8,7 @@ import pytest
 import nplm_tui
 from engine.events import FitReport, Progress
 from engine.fit import race, survey, trial
-from engine.fit.record import Record, open_fit
+from engine.fit.record import FitRecord, open_fit
 from engine.runs.folder import RunFolder
 from engine.runs.lock import RunLock
 from tests.engine.finetune.tables import write_table
@@ -47,7 +47,7 @@ def test_the_best_on_validation_wins_and_is_a_run_that_its_toml_repeats():
 
 
 def test_where_counts_have_won_the_best_network_is_the_base(monkeypatch):
-    monkeypatch.setattr(Record, "best", property(lambda record: next(iter(record.candidates), None)))
+    monkeypatch.setattr(FitRecord, "best", property(lambda record: next(iter(record.candidates), None)))
     candidates = fitted(write_words(count=40))["candidates"]
     assert RunFolder(Path("run")).config().model.type == "ngram"
     networks = [each for each in candidates if each["settings"]["model.type"] != "ngram"]
@@ -62,7 +62,7 @@ def test_the_test_split_has_no_say():
         Path("test.txt").write_text(item)
         settings = {"data.test_source": "test.txt", "train.threads": 1}
         run = nplm_tui.fit(write_words(count=30), settings, out)
-        return [(each.name, each.val_loss) for each in Record.read(RunFolder(run.path)).candidates]
+        return [(each.name, each.val_loss) for each in FitRecord.read(RunFolder(run.path)).candidates]
 
     assert choices("a", "aaaaa") == choices("b", "babab")
 

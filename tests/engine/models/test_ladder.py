@@ -176,7 +176,7 @@ def test_label_smoothing_changes_the_gradient_and_no_reported_loss(family):
     plain, smoothed = (
         Trainer(finish(build_task(tiny(family, label_smoothing=share)))) for share in (0.0, 0.3)
     )
-    plain.advance([0.01] * 5)
+    plain.take_steps([0.01] * 5)
     smoothed.task.load_state_dict(plain.task.state_dict())
     assert finish(smoothed.task.final_metrics()) == finish(plain.task.final_metrics())
     assert smoothed.task.train() and plain.task.train() and not smoothed.numpy_steps
@@ -184,7 +184,7 @@ def test_label_smoothing_changes_the_gradient_and_no_reported_loss(family):
     assert not torch.allclose(smoothed.optimizer.gradients()[-1], plain.optimizer.gradients()[-1])
 
     task = smoothed.task.eval()
-    batch = task.draw(0, 8, slice(0, 8))
+    batch = task.get_batch(0, 8, slice(0, 8))
     logits = task.model(batch.inputs, *[batch.positions] * task.model.sequential).flatten(0, -2)
     assert task(batch) == F.cross_entropy(logits, batch.targets.flatten())
 

@@ -134,9 +134,9 @@ def test_a_bad_rate_is_named(rate, suspect):
 @pytest.mark.parametrize("model", ["mlp", "gpt"])
 def test_looking_inside_changes_nothing(model):
     watched, alone = (Trainer(finish(build_task(tiny(model, optimizer="muon")))) for _ in range(2))
-    watched.advance([0.01] * 5)
+    watched.take_steps([0.01] * 5)
     inside = look_inside(watched, "")
-    assert watched.advance([0.01] * 5).tobytes() == alone.advance([0.01] * 10)[5:].tobytes()
+    assert watched.take_steps([0.01] * 5).tobytes() == alone.take_steps([0.01] * 10)[5:].tobytes()
     assert len(inside.embeddings) == len(watched.task.tokenizer)
     assert all(layer.gradient_rms > 0 and layer.update_ratio > 0 for layer in inside.layers)
     assert len(inside.layers) >= 3
@@ -161,9 +161,9 @@ def test_a_finished_run_shows_its_last_real_update(schedule, last_update):
         [learning_rate(config.train, s) for s in range(300)],
         trainer.task.model.hidden.weight,
     )
-    trainer.advance(rates[:last_update])
+    trainer.take_steps(rates[:last_update])
     before = weight.detach().clone()
-    trainer.advance(rates[last_update:])
+    trainer.take_steps(rates[last_update:])
     real = float((weight.detach() - before).norm() / before.norm())
     layers = {layer.name: layer for layer in look_inside(trainer, "").layers}
     assert real / 2 < layers["hidden"].update_ratio < 2 * real
@@ -174,7 +174,7 @@ def test_the_update_shown_is_the_clipped_one():
     trainer = Trainer(finish(build_task(tiny("mlp", {"model.init": "classic"}, clip=0.1))))
     weight = trainer.task.model.output.weight
     before, shown = weight.detach().clone(), look_inside(trainer, "").layers[-1]
-    trainer.advance([trainer.settings.lr])
+    trainer.take_steps([trainer.settings.lr])
     assert shown.update_ratio == pytest.approx(float((weight.detach() - before).norm() / before.norm()), 1e-3)
 
 

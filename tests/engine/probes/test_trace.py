@@ -8,7 +8,7 @@ from engine.config.root import model_settings
 from engine.experiment.loaded import LoadedRun
 from engine.job import finish
 from engine.probes.diagram import draw_model
-from engine.probes.switches import score_without
+from engine.probes.switches import score_ablated
 from engine.probes.trace import default_text, trace
 from engine.runs.folder import RunFolder
 from engine.service import commands
@@ -61,7 +61,7 @@ def test_a_gpt_shows_each_head_and_what_it_would_say_after_each_block():
 def test_a_head_that_is_off_is_a_head_whose_output_weights_are_zero():
     loaded = LoadedRun(train(gpt()))
     task = finish(loaded.task())
-    off, scored = finish(trace(loaded, "bad", off=((0, 1),))), finish(score_without(task, ((0, 1),)))
+    off, scored = finish(trace(loaded, "bad", off=((0, 1),))), finish(score_ablated(task, ((0, 1),)))
     assert scored.unaltered_loss == finish(task.score("val"))["loss"] != scored.loss
     for model in (loaded.model, task.model):
         model.blocks[0].attention.out.weight.detach()[:, 4:] = 0

@@ -12,7 +12,7 @@ from engine.config.files import load_config
 from engine.config.places import possible_places, relative_to
 from engine.experiment.opening import open_session
 from engine.fit import race
-from engine.fit.record import Record, open_fit
+from engine.fit.record import FitRecord, open_fit
 from engine.job import finish
 from engine.runs.folder import RunFolder
 from engine.runs.lock import RunLock
@@ -162,7 +162,7 @@ def test_a_stopped_fit_goes_on_in_a_project_that_has_moved(project, move):
     run = stopped_fit()
     project(**MOVES[move])
     assert command("resume", run.path).status == 0
-    assert {each.error for each in Record.read(run).candidates} == {None}
+    assert {each.error for each in FitRecord.read(run).candidates} == {None}
     assert command("eval", run.path).status == 0
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from engine.runs.status import RunStatus
 from engine.sweeps.compare import p_value, rows
-from engine.sweeps.plan import Arm
+from engine.sweeps.plan import VariantRuns
 
 
 @dataclass
@@ -23,7 +23,7 @@ class ScoredRun:
 
 def comparisons(*losses_by_row, **metrics):
     arms = [
-        Arm("", {}, tuple(ScoredRun({"val_loss": loss} | metrics) for loss in losses))
+        VariantRuns("", {}, tuple(ScoredRun({"val_loss": loss} | metrics) for loss in losses))
         for losses in losses_by_row
     ]
     return [row.comparison for row in rows(arms)]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.course.judging import carry_out, judge_lesson
+from engine.course.judging import judge_lesson, run_experiment
 from engine.course.lessons import load_lesson
 from engine.course.results import Evidence
 from engine.errors import UserError
@@ -14,7 +14,7 @@ from engine.probes.verdict import judge
 from engine.runs.history import RunHistory
 from engine.sweeps import run as sweep_module
 from engine.sweeps.compare import rows
-from engine.sweeps.plan import Arm, grid
+from engine.sweeps.plan import VariantRuns, grid
 from tests.engine.tasks.test_other_tasks import Rewards, learning  # noqa: F401
 from tests.helpers import tiny, train, write_preset
 
@@ -55,7 +55,7 @@ def test_the_overfit_check_does_not_judge_a_reward_by_cross_entropy(config_for):
 
 def test_rows_with_different_headlines_are_not_ranked_together(config_for):
     runs = train(tiny("gpt", steps=2)), train(config_for(Rewards, steps=2))
-    compared = rows([Arm("", {}, (run,)) for run in runs])
+    compared = rows([VariantRuns("", {}, (run,)) for run in runs])
     assert [(row.rank, row.comparison) for row in compared] == [(None, "another metric: not ranked")] * 2
 
 
@@ -87,6 +87,6 @@ def test_a_lessons_chart_shows_the_reward(config_for, vary, label):
     table = f'\n[lesson]\ntitle = ""\nquestion = ""\ntext = ""\nlook_for = ""\nvary = {vary}\n'
     path.write_text(path.read_text("utf-8") + table, "utf-8")
     lesson = load_lesson(path)
-    outcome = finish(carry_out(lesson, lesson.config(), Path("runs")))
+    outcome = finish(run_experiment(lesson, lesson.config(), Path("runs")))
     [chart] = finish(judge_lesson(lesson, Evidence(lesson.config(), outcome))).charts
     assert chart.y_label == label and [bool(line.points) for line in chart.lines] == [True, True]

@@ -58,7 +58,7 @@ class WithoutLikelihood(NextToken):
     def score(self, split, limit=None):
         yield from ()
         with evaluating(self):
-            return {self.headline.metric: float(self(self.draw(0, 64, slice(0, 64)))[1])}
+            return {self.headline.metric: float(self(self.get_batch(0, 64, slice(0, 64)))[1])}
 
 
 class Preferences(WithoutLikelihood):
@@ -71,7 +71,7 @@ class Preferences(WithoutLikelihood):
         super().__init__(plan, model, dataset)
         self.reference = Frozen(model)
 
-    def draw(self, step, batch_size, part):
+    def get_batch(self, step, batch_size, part):
         rejected = torch.randint(len(self.tokenizer), (batch_size, 6), generator=self.generator(step))[part]
         return Rows(torch.cat([rejected.sort(1).values, rejected]), len(rejected))
 
@@ -87,7 +87,7 @@ class Rewards(WithoutLikelihood):
     headline = Headline(metric="reward", higher_is_better=True)
     series = ("loss", "reward")
 
-    def draw(self, step, batch_size, part):
+    def get_batch(self, step, batch_size, part):
         tokens, generator = torch.full((batch_size, 1), self.tokenizer.start), self.generator(step)
         with evaluating(self.model):
             for _ in range(5):

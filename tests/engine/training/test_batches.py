@@ -54,7 +54,7 @@ def test_packed_pieces_neither_overlap_nor_cross_rows(lengths):
 @pytest.mark.parametrize("length", [2, 5, 9, 40])
 def test_running_text_is_drawn_as_true_stretches_however_short(length, dtype):
     examples = PackedSequences(np.arange(length, dtype=dtype), TEXT, 8, "cpu")
-    batch = examples.draw(BatchSampler(examples.size, 1, "random"), 0, 200, slice(None))
+    batch = examples.get_batch(BatchSampler(examples.size, 1, "random"), 0, 200, slice(None))
     assert (batch.targets == batch.inputs + 1).all()
     assert set(batch.targets.flatten().tolist()) == set(range(1, length))
 
@@ -70,7 +70,7 @@ def test_items_of_many_lengths_make_few_shapes_and_little_padding():
     lengths = np.random.default_rng(0).integers(2, 13, 5000)
     examples = PackedSequences(LINES.encode_items(["a" * n for n in lengths]), LINES, 16, "cpu")
     draws = BatchSampler(examples.size, 1, "random")
-    batches = [examples.draw(draws, step, 128, slice(None)) for step in range(100)]
+    batches = [examples.get_batch(draws, step, 128, slice(None)) for step in range(100)]
     assert len({batch.inputs.shape for batch in batches}) <= 8
     assert sum(batch.inputs.numel() for batch in batches) < 1.15 * sum(batch.count for batch in batches)
 
@@ -93,7 +93,7 @@ def test_a_step_on_tiny_data_shuffles_few_epochs(batch_size, shuffles, monkeypat
 def test_long_windows_are_not_cut_far_ahead():
     examples = Windows(LINES.encode_items(["abc"] * 50), LINES, 4096, "cpu")
     tracemalloc.start()
-    batch = examples.draw(BatchSampler(examples.size, 1, "random"), 0, 8, slice(None))
+    batch = examples.get_batch(BatchSampler(examples.size, 1, "random"), 0, 8, slice(None))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 5 * batch.inputs.nbytes

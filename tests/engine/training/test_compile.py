@@ -19,5 +19,5 @@ def test_a_labelled_task_is_not_compiled_for_each_batch(freeze, monkeypatch):
 
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=record))
-    Trainer(built(labelled(values={"finetune.freeze": freeze}, compile=True))).advance([0.01] * 24)
+    Trainer(built(labelled(values={"finetune.freeze": freeze}, compile=True))).take_steps([0.01] * 24)
     assert 1 <= len(graphs) <= (1 if freeze == "all" else 3)  # until every size is known to vary

@@ -85,11 +85,11 @@ EDITS = {
 def test_an_edited_model_is_trained_by_autograd(edit, monkeypatch):
     EDITS[edit](monkeypatch)
     checked = trainer_of(tiny())
-    losses = checked.advance([0.1] * 5)
+    losses = checked.take_steps([0.1] * 5)
     assert not checked.numpy_steps
     automatic = trainer_of(tiny())
     automatic.numpy_steps = None
-    assert losses.tobytes() == automatic.advance([0.1] * 5).tobytes()
+    assert losses.tobytes() == automatic.take_steps([0.1] * 5).tobytes()
     torch.testing.assert_close(checked.task.state_dict(), automatic.task.state_dict(), atol=0, rtol=0)
 
 

@@ -31,7 +31,7 @@ def test_a_step_that_overflows_is_skipped_and_halves_the_scale(monkeypatch):
     monkeypatch.setattr(optimizers, "FIRST_SCALE", 2.0**40)
     trainer = trainer_in("fp16")
     look_inside(trainer, "")
-    trainer.advance([0.01] * 2)
+    trainer.take_steps([0.01] * 2)
     assert optimizers.current_loss_scale(trainer.optimizer) == 2.0**38
     torch.testing.assert_close(trainer.task.state_dict(), trainer_in("fp16").task.state_dict())
 

@@ -78,7 +78,7 @@ def test_batches_of_uneven_lines_are_no_larger_than_expected():
     examples = task.examples("train")
     assert isinstance(examples, Sequences)
     draws = BatchSampler(examples.size, 1, "random")
-    largest = max(examples.draw(draws, step, 64, slice(None)).inputs.numel() for step in range(200))
+    largest = max(examples.get_batch(draws, step, 64, slice(None)).inputs.numel() for step in range(200))
     assert largest <= task.plan.lengths.most_tokens(64) < 1.5 * largest
 
 

@@ -26,7 +26,7 @@ def test_an_ngrams_row_depends_on_exactly_its_own_tokens():
 def test_early_steps_see_the_same_tokens_in_shorter_rows():
     short, plain = (finish(build_task(config_of("gpt", each))) for each in (QUICK, {"data.kind": "text"}))
     for step, shape in ((9, (32, 3)), (10, (8, 12))):
-        batch, whole = short.draw(step, 8, slice(0, 8)), plain.draw(step, 8, slice(0, 8))
+        batch, whole = short.get_batch(step, 8, slice(0, 8)), plain.get_batch(step, 8, slice(0, 8))
         assert batch.inputs.shape == batch.targets.shape == shape
         assert batch.inputs.flatten().equal(whole.inputs.flatten())
         assert batch.targets.flatten().equal(whole.targets.flatten())
@@ -34,7 +34,7 @@ def test_early_steps_see_the_same_tokens_in_shorter_rows():
 
 def test_a_shortened_run_still_ends_on_its_whole_context():
     task = finish(build_task(config_of("gpt", QUICK, steps=10)))
-    assert [task.draw(step, 8, slice(0, 8)).inputs.shape[1] for step in (7, 8)] == [3, 12]
+    assert [task.get_batch(step, 8, slice(0, 8)).inputs.shape[1] for step in (7, 8)] == [3, 12]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_a_shortened_run_still_ends_on_its_whole_context():
 def test_the_short_steps_follow_a_change_of_length(steps, changed_at, new_steps, first_whole):
     run = train(config_of("gpt", QUICK, steps=steps), until=changed_at)
     with closing(finish(open_session(run, {"train.steps": new_steps}))) as session:
-        lengths = [session.task.draw(step, 8, slice(0, 8)).inputs.shape[1] for step in range(12)]
+        lengths = [session.task.get_batch(step, 8, slice(0, 8)).inputs.shape[1] for step in range(12)]
     assert lengths == [3] * first_whole + [12] * (12 - first_whole)
 
 

@@ -21,7 +21,7 @@ def trainer_of(config):
 
 
 def assert_close_runs(one, other, rates):
-    np.testing.assert_allclose(one.advance(rates), other.advance(rates), rtol=1e-4)
+    np.testing.assert_allclose(one.take_steps(rates), other.take_steps(rates), rtol=1e-4)
     torch.testing.assert_close(one.task.state_dict(), other.task.state_dict(), atol=1e-4, rtol=1e-4)
 
 
@@ -48,8 +48,8 @@ def test_the_hand_derived_step_matches_autograd(model):
 def test_the_size_of_a_burst_changes_no_bit(model):
     config = tiny(model, batch_size=7)
     whole, pieces = trainer_of(config), trainer_of(config)
-    losses = np.concatenate([pieces.advance([0.05] * size) for size in (1, 2, 13, 1, 23)])
-    assert whole.advance([0.05] * 40).tobytes() == losses.tobytes()
+    losses = np.concatenate([pieces.take_steps([0.05] * size) for size in (1, 2, 13, 1, 23)])
+    assert whole.take_steps([0.05] * 40).tobytes() == losses.tobytes()
     torch.testing.assert_close(whole.task.state_dict(), pieces.task.state_dict(), atol=0, rtol=0)
 
 
@@ -62,7 +62,7 @@ def test_accumulating_gives_the_whole_batchs_step(model):
 def test_clipping_bounds_the_step():
     trainer = trainer_of(tiny("mlp", {"model.init": "classic"}, clip=0.01))
     before = nn.utils.parameters_to_vector(trainer.task.parameters()).detach().clone()
-    trainer.advance([1.0])
+    trainer.take_steps([1.0])
     moved = nn.utils.parameters_to_vector(trainer.task.parameters()).detach() - before
     assert float(moved.norm()) == pytest.approx(0.01, rel=0.01)
 

@@ -65,7 +65,7 @@ def logged_steps(run):
 @pytest.mark.parametrize(
     ("owner", "name", "number", "step"),
     [
-        *((Trainer, "advance", number, 1) for number in STOP_SIGNALS),
+        *((Trainer, "take_steps", number, 1) for number in STOP_SIGNALS),
         (NextToken, "score", signal.SIGTERM, 0),
         (NextToken, "final_metrics", signal.SIGTERM, 20),
     ],
@@ -81,7 +81,7 @@ def test_a_signal_saves_and_prints_the_way_back(signal_in, owner, name, number, 
 @sends_signals
 def test_under_nohup_a_hang_up_is_ignored(signal_in):
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    signal_in(Trainer, "advance", signal.SIGHUP)
+    signal_in(Trainer, "take_steps", signal.SIGHUP)
     assert command("run", write_preset(tiny()), "--json").json["status"] == "finished"
 
 
@@ -92,7 +92,7 @@ def test_under_nohup_a_hang_up_is_ignored(signal_in):
         ("sample runs/tiny-1 -n 1000000", Continuation, "logits"),
         ("lr-find tiny.toml", lr_finder, "build_task"),
         ("overfit tiny.toml", overfit, "fresh_task"),
-        ("sweep tiny.toml --vary seed=1", Trainer, "advance"),
+        ("sweep tiny.toml --vary seed=1", Trainer, "take_steps"),
     ],
 )
 def test_a_signal_stops_any_job(signal_in, arguments, owner, name):

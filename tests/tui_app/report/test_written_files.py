@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.course.progress import ProgressFile, Record
+from engine.course.progress import LessonRecord, ProgressFile
 from engine.export.documents import save_samples
 from tests.helpers import command, tiny, train
 
@@ -20,7 +20,7 @@ def hand_in(name, to, answer="Because.", course="course", title="Sums"):
     Path(course).mkdir(parents=True, exist_ok=True)
     Path(course, "a.toml").write_text(LESSON.format(title))
     with ProgressFile(course).changing() as progress:
-        progress.lessons = {"a": Record(answer=answer, prediction="It wins.")}
+        progress.lessons = {"a": LessonRecord(answer=answer, prediction="It wins.")}
     return command("hand-in", course, "--name", name, *(["--to", to] if to else []), "--json")
 
 

@@ -17,7 +17,7 @@ from engine.events import SweepReport, SweepRow
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.service.commands import Sweep
-from engine.sweeps.compare import BITS, points_of, stored_arms
+from engine.sweeps.compare import BITS, points_of, stored_variants
 from engine.sweeps.compare import rows as ranked_rows
 from engine.sweeps.plan import AS_IT_IS, grid, is_compatible
 from engine.text import significant
@@ -120,7 +120,7 @@ class ComparePane(OverlayPane):
             self._stored_rows = ()
         elif time.monotonic() >= self._next_read:
             self._next_read = time.monotonic() + REREAD_SECONDS
-            self._stored_rows = ranked_rows(stored_arms(workspace.runs_root))
+            self._stored_rows = ranked_rows(stored_variants(workspace.runs_root))
 
     def _suggest(self) -> bool:
         """Show suggestions in the chart's place until there is a sweep. Return whether that changed."""

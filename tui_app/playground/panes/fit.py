@@ -10,8 +10,8 @@ from textual.binding import Binding, BindingType
 
 from engine.config.files import parse_assignments
 from engine.errors import UserError, explain
-from engine.events import Candidate, FitReport, Reading, Readings
-from engine.fit.record import Record, create_fit, score
+from engine.events import Candidate, FitReport, Interpretation, Interpretations
+from engine.fit.record import FitRecord, create_fit, score
 from engine.runs.folder import RunFolder
 from engine.runs.history import RunHistory
 from engine.service.commands import Fit, Recognise
@@ -46,7 +46,7 @@ class FitPane(OverlayPane):
     _report: FitReport | None = None
 
     def compose(self) -> ComposeResult:
-        self.choices: Outline[Reading] = Outline(
+        self.choices: Outline[Interpretation] = Outline(
             lambda reading, _: [Text(one_line(reading.about))], lambda _: "What should the model learn?"
         )
         self.scrolled = self.page = Drawing(self._paint_page)
@@ -62,7 +62,7 @@ class FitPane(OverlayPane):
         self.options = FitPane.options
         history = self.workspace.history
         if history and (history.run.fit_file.exists() or history.run.unfinished_fit_file.exists()):
-            record = Record.read(history.run)
+            record = FitRecord.read(history.run)
             self.file, self.run = Path(record.given["data.source"]), history.run
             self._report = record.report(history.run)
 
@@ -75,7 +75,7 @@ class FitPane(OverlayPane):
         self.requests.start(Recognise(given))
 
     def tick(self) -> bool:
-        found = self.requests.latest(Readings)
+        found = self.requests.latest(Interpretations)
         options = found.options if found else ()
         if len(options) == 1:
             self._start(options[0])
@@ -90,7 +90,7 @@ class FitPane(OverlayPane):
                 self.workspace.look_at(RunHistory(self.run))
             # The form shows the settings of the candidate that is training.
             elif has_new_candidate and not self.workspace.history:
-                self.workspace.config = Record.read(self.run).config(report.candidates[-1].settings)
+                self.workspace.config = FitRecord.read(self.run).config(report.candidates[-1].settings)
         return super().tick() or changed
 
     def space(self) -> Action:
@@ -113,7 +113,7 @@ class FitPane(OverlayPane):
             use = partial(self.fit_file, file)
             self.app.push_screen(InputDialog(heading, self.options, use, OPTIONS_HELP))
 
-    def _start(self, reading: Reading) -> None:
+    def _start(self, reading: Interpretation) -> None:
         assert self.file
         self.requests.forget(Recognise)
         try:
@@ -121,7 +121,7 @@ class FitPane(OverlayPane):
         except (UserError, OSError) as error:
             return self.workspace.notify(explain(error) or "", is_error=True)
         self.workspace.look_at(None)
-        self._report = Record.read(self.run).report(self.run)
+        self._report = FitRecord.read(self.run).report(self.run)
         self.requests.start(Fit(self.run.path))
 
     def _paint_page(self, width: int, height: int) -> Lines:

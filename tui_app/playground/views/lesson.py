@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from engine.course.lessons import Lesson
-from engine.course.progress import Record
+from engine.course.progress import LessonRecord
 from engine.course.results import Result, Tick
 from engine.text import visible
 from tui_app.charts.canvas import BAD, GOOD, MUTED, TRAIN, VALIDATION
@@ -17,7 +17,7 @@ from tui_app.text import one_line
 class LessonState:
     """The learner's progress with the open lesson."""
 
-    record: Record = field(default_factory=Record)
+    record: LessonRecord = field(default_factory=LessonRecord)
     result: Result | None = None  # This is set once the experiment in view has ended.
 
     def must_predict(self, lesson: Lesson) -> bool:
