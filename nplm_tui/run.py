@@ -1,4 +1,4 @@
-"""train, fit and load, and the Run that they return. Torch takes seconds to import, so that is deferred."""
+"""The functions `train`, `fit` and `load`, and the `Run` that they return. Torch is imported only on use."""
 
 import os
 import warnings
@@ -234,7 +234,7 @@ class Run:
         return all(name in now and now[name].cpu().equal(weight) for name, weight in saved.items())
 
     def _ask(self, job: "Job[Result]") -> "Result":
-        """Run a job in evaluation mode with the commands' thread count, so that results match to the bit."""
+        """Run a job in evaluation mode with the command line's thread count, so that results are the same."""
 
         def prepared() -> "Job[Result]":
             self._loaded.runtime.activate()

@@ -8,7 +8,7 @@ HEIGHT = 10  # A later loss is a spike if it is more than this many times the me
 
 
 def without_spikes(points: Iterable[tuple[float, float]], early_height: float = 0) -> list[float]:
-    """Filter (step, loss) points to their losses. Keep early ones up to `early_height` times the median."""
+    """Return the losses that are not spikes. An early one is kept up to `early_height` times the median."""
     finite = [(step, loss) for step, loss in points if math.isfinite(loss)]
     if not finite:
         return []

@@ -54,7 +54,7 @@ def require_runnable(lesson: Lesson) -> None:
 
 
 def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[LessonTrial]:
-    """Run a lesson, with the right answer to any exercise. A goal must be met only with its solution."""
+    """Run a lesson with its exercise solved. Check that its goal fails as given, but its solution passes."""
     started = time.monotonic()
     config = lesson.config().with_values({"seed": seed})
     if lesson.exercise:

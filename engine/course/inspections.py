@@ -23,7 +23,7 @@ LONGEST_REPEAT = 12  # tokens
 
 
 def test_loss(run: RunFolder) -> float | None:
-    """Score the test split. The run records this, as it does every use of that split."""
+    """Return the loss on the test split. As always, the run records that this split was scored."""
     known = {entry["step"]: entry["metrics"] for entry in entries_in(run.test_scores_file)}
     metrics: dict[str, float] = known.get(run.status().step) or finish(LoadedRun(run).score("test")).metrics
     return metrics.get("loss")
@@ -48,7 +48,7 @@ def first_deepest_spread(run: RunFolder) -> float | None:
 
 
 def vowel_distance(run: RunFolder) -> float | None:
-    """Return the mean distance between vowel embeddings, relative to that from vowels to other letters."""
+    """Return the mean embedding distance between vowels, divided by that from vowels to other letters."""
     loaded = LoadedRun(run)
     labels = list(map(loaded.tokenizer.label, range(len(loaded.tokenizer))))
     vowels = [token for token, label in enumerate(labels) if label in set(VOWELS)]

@@ -30,7 +30,7 @@ from engine.text import significant
 
 MOST_POINTS = 120
 Measure = Callable[[Term], Value | None]
-FREE = ("seed", "model.version")  # A learner may change these and still be doing the same experiment.
+FREE_TO_CHANGE = ("seed", "model.version")  # With other values of these, it is still the same experiment.
 
 
 def run_experiment(lesson: Lesson, config: Config, root: Path) -> Job[Outcome]:
@@ -147,7 +147,7 @@ def _is_the_lessons_experiment(lesson: Lesson, evidence: Evidence) -> bool:
 def changed_settings(own: Config, used: Config) -> dict[str, str]:
     """Return the settings that differ from the lesson's own. A path is shown as just its file name."""
     values = own.differences(used) | {key: v for change in used.changes for key, v in change.values.items()}
-    ignored = {*FREE, *filled_in_settings(own)}
+    ignored = {*FREE_TO_CHANGE, *filled_in_settings(own)}
     return {
         key: _shown(value)
         for key, value in values.items()
@@ -168,7 +168,7 @@ def _tick(lesson: Lesson, claim: Claim, measure: Measure) -> Tick:
 
 
 def _measure(term: Term, evidence: Evidence) -> Value | None:
-    """Take one measure. Over several seeds, return their mean, or the word that they all agree on."""
+    """Compute one measure, averaged over the seeds. A text measure is "mixed" if the seeds disagree."""
     outcome = evidence.outcome
     if isinstance(outcome, LrCurve):
         return OF_THE_LR_FINDER[term.measure](outcome)

@@ -136,9 +136,9 @@ def load_lesson(path: Path) -> Lesson:
         raise UserError(f"{path} has no [lesson] table.")
     try:
         lesson = _lesson(path, _Table.model_validate(tables["lesson"]))
-        _require_sound(lesson)
+        _require_consistent(lesson)
     except ValidationError as error:
-        problems = dict.fromkeys(f"{path}: {_sentence(each)}" for each in error.errors())
+        problems = dict.fromkeys(f"{path}: {_error_message(each)}" for each in error.errors())
         raise UserError("\n".join(problems)) from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
@@ -154,7 +154,7 @@ def load_lessons(folder: Path = LESSONS) -> list[Lesson]:
 
 
 def _as_a_course(lessons: Sequence[Lesson]) -> list[Lesson]:
-    """Carry each chapter on to the lessons after it, and give lessons that share a name unique names."""
+    """Put a lesson that names no chapter in the previous lesson's, and make duplicate names unique."""
     names = Counter(lesson.name for lesson in lessons)
     chapter, course = "", []
     for lesson in lessons:
@@ -184,7 +184,7 @@ def _lesson(path: Path, table: _Table) -> Lesson:
     return Lesson(path, lesson_name(path), variants=variants, **given | prose | made)
 
 
-def _require_sound(lesson: Lesson) -> None:
+def _require_consistent(lesson: Lesson) -> None:
     for claim in filter(None, (*lesson.claims, lesson.goal)):
         try:
             lesson.formula(claim)
@@ -197,7 +197,7 @@ def _require_sound(lesson: Lesson) -> None:
         raise UserError(f"lesson.predict.right = {predict.right!r} is not one of its choices.")
 
 
-def _sentence(problem: ErrorDetails) -> str:
+def _error_message(problem: ErrorDetails) -> str:
     place = [str(part + 1 if isinstance(part, int) else part) for part in problem["loc"]]
     key = ".".join(["lesson", *(part for part in place if "[" not in part)])
     if problem["type"] == "extra_forbidden":

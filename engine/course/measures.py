@@ -46,7 +46,7 @@ INSPECTIONS = (
     *("test_loss", "copies", "saturated", "first_saturated", "first_deepest_spread", "vowel_distance"),
     *("induction", "loss_without_induction"),
 )
-MEMORISED, NOT_GENERALISED = 0.95, 0.3  # train accuracy above the first, with validation below the second
+MEMORISED, NOT_GENERALISED = 0.95, 0.3  # thresholds on train accuracy and on validation accuracy
 SUDDEN = 0.15  # the length of the short stretch in `_sudden_share`, as a share of the steps
 
 
@@ -70,11 +70,11 @@ class Formula:
         except (SyntaxError, ValueError):
             raise UserError(f"It cannot be read. {FORMS}") from None
         self.terms = tuple(dict.fromkeys(self._terms(self._tree)))
-        if not self.terms or not _is_statement(self._tree):
+        if not self.terms or not _is_condition(self._tree):
             raise UserError("It must compare a measure with something, as in val_loss < 2.2.")
 
     def holds(self, values: Mapping[Term, Value]) -> bool:
-        """Evaluate the formula. It is false if it divides by zero, or orders a word against a number."""
+        """Evaluate the formula. It is false if it divides by zero, or uses < or > on a word and a number."""
         try:
             return bool(self._value(self._tree, values))
         except (ArithmeticError, TypeError):
@@ -132,14 +132,14 @@ def _parts(node: ast.expr) -> Sequence[ast.expr]:
     raise UserError(f"{shortened(ast.unparse(node), 40)} is not allowed. {FORMS}")
 
 
-def _is_statement(node: ast.expr) -> bool:
+def _is_condition(node: ast.expr) -> bool:
     if isinstance(node, ast.BoolOp):
-        return all(map(_is_statement, node.values))
+        return all(map(_is_condition, node.values))
     return isinstance(node, ast.Compare)
 
 
 def _final(name: str) -> Callable[[RunHistory], float | None]:
-    """Only a finished run has final scores. A diverged run's are from before it diverged."""
+    """Return a measure that reads a final score. It gives None if the run stopped or diverged."""
     return lambda history: history.status.metrics.get(name) if history.status.status == "finished" else None
 
 
@@ -148,7 +148,7 @@ def _step_noise(history: RunHistory) -> float:
 
 
 def _sudden_share(history: RunHistory) -> float | None:
-    """Return the largest share of the loss's fall that came in one short stretch, after the first 10%."""
+    """Return the largest share of the loss's fall in one short stretch, ignoring the first 10% of steps."""
     scores = [score for score in history.scores("val_loss") if score[0] >= history.step / 10]
     if len(scores) < 3:
         return None

@@ -1,4 +1,4 @@
-"""A learner's progress through a course. It is stored apart from the runs, so they can be deleted."""
+"""A learner's progress through a course. It has its own file, so deleting runs does not lose it."""
 
 import hashlib
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class LessonRecord(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)  # Keep a later release's fields.
 
     file: str = ""  # the name of the lesson's file, when it was last open
-    prediction: str | None = None  # empty, if the learner passed
+    prediction: str | None = None  # empty if the learner skipped the question
     answer: str = ""
     result: Result | None = None
     attempt: Result | None = None  # the attempt that met the goal, or else the last one
@@ -92,7 +92,7 @@ class CourseProgress(BaseModel):
 
 
 class ProgressFile:
-    """The file that stores a course's progress. It names its course, since two folders may share a name."""
+    """The progress file of one course. It records the course's path, since two folders may share a name."""
 
     def __init__(self, course_folder: Path | str) -> None:
         self._folder = folder = Path(course_folder).resolve()
@@ -143,8 +143,8 @@ class ProgressFile:
     def _from_release_0_2(self) -> CourseProgress:
         """Read progress from release 0.2.0, which kept one file for all folders of the same name.
 
-        That file is never changed. A course starts from a copy of it, unless none of the claims that it
-        records for the course's lessons belongs to this course.
+        That file is never changed. A course starts from a copy of it, unless the claims that it records
+        for these lessons all differ from this course's claims, which means that it is another course's file.
         """
         path = Path(self._name + SUFFIX)
         if not path.exists() or (shared := _read(path)).course_folder:

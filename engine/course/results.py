@@ -1,4 +1,4 @@
-"""The results of a lesson. They are stored in the learner's progress, so a hand-in needs no run folder."""
+"""A lesson's results. They are saved with the learner's progress, so they outlast the run's folder."""
 
 from pathlib import Path
 

@@ -15,14 +15,14 @@ from engine.fit.survey import SURVEYS, Survey, Values
 from engine.job import Job
 from engine.text import counted, significant
 
-# For each second of the time limit, at most this many characters are trained on, and validated on.
-TRAINED, VALIDATED = 60_000, 5_000
-SHORTEST_OUTLIER = 1000  # bytes
+# The training and validation splits are cut to this many characters for each second of the time limit.
+MOST_TRAIN_CHARS, MOST_VAL_CHARS = 60_000, 5_000
+SHORTEST_OUTLIER = 1000  # An item with fewer bytes than this never counts as an outlier.
 SIZES = ((32, 1), (64, 2), (96, 2), (96, 3), (128, 4), (192, 4), (256, 6), (384, 6))  # width and layers
 TOKENS_PER_WEIGHT = 5  # If a model gets fewer training tokens than this, a smaller one does better.
 WEIGHTS_PER_TOKEN = 3  # A model with more weights per token of data would only overfit sooner.
 OVERHEAD = 40_000  # Besides its matrix products, each token costs as much time as this many weights.
-FEWEST_STEPS_FOR_A_RULE = 2000
+FEWEST_STEPS_FOR_A_RULE = 2000  # for data in which each prompt has one right answer, such as sums
 SCOUTS_SHARE = 0.07  # of the time left
 TRAINING: Values = {
     **{"train.optimizer": "muon", "train.lr": 0.02, "train.weight_decay": 0.1, "train.order": "epochs"},
@@ -68,12 +68,12 @@ def _limits(kind: type[Survey], data: Data, record: FitRecord) -> Values:
     limits: Values = {}
     seconds = max(10.0, record.seconds)
     has_val_files = record.config().data.val_source or "val" in data.manifest.files
-    if sizes["val"] > VALIDATED * seconds and not has_val_files:
-        share = significant(VALIDATED * seconds / sum(sizes.values()), 1)
+    if sizes["val"] > MOST_VAL_CHARS * seconds and not has_val_files:
+        share = significant(MOST_VAL_CHARS * seconds / sum(sizes.values()), 1)
         limits["data.fractions"] = [round(1 - 2 * share, 12), share, share]
-    if sizes["train"] > TRAINED * seconds:
+    if sizes["train"] > MOST_TRAIN_CHARS * seconds:
         unit = kind.limit_unit(texts["train"])
-        limits["data.limit"] = max(1, int(significant(TRAINED * seconds / unit, 2)))
+        limits["data.limit"] = max(1, int(significant(MOST_TRAIN_CHARS * seconds / unit, 2)))
     return limits
 
 
@@ -127,7 +127,7 @@ def entries(data: Survey, record: FitRecord, seconds_left: Callable[[], float]) 
 
 
 def _common_settings(data: Survey, record: FitRecord) -> Values:
-    """Return the settings of every network. It shares the best n-gram's tokenizer, and is mixed with it."""
+    """Return the settings that all networks share. Each is mixed with the best n-gram, on its tokenizer."""
     common = data.limits | TRAINING | data.tokenizers[0]
     ngrams = [each for each in record.candidates if "model.order" in each.settings and not each.error]
     context = record.given.get("model.block_size", data.context(record.seconds))

@@ -23,9 +23,9 @@ from engine.runs.lock import RunLock
 from engine.runs.same_data import require_data
 from engine.text import significant
 
-# The n-gram candidate is skipped if the data has more tokens than these: per second allowed, and in all.
-COUNTED_TOKENS, MOST_COUNTED = 25_000, 20_000_000
-SCORING_COST = 0.8  # The final scoring takes this share of the time of training on the validation split.
+# The n-gram candidate is skipped if the data has too many tokens for the time limit, or too many in all.
+NGRAM_TOKENS_PER_SECOND, MOST_NGRAM_TOKENS = 25_000, 20_000_000
+SCORING_COST = 0.8  # Scoring a text takes this share of the time that training on it would take.
 SPARE_SECONDS = 1.0  # for starting and saving a candidate
 ENOUGH_OF_ITS_EPOCHS = 0.7  # An optional candidate needs time for this share of its epochs.
 FEWEST_STEPS = 10
@@ -108,7 +108,7 @@ class Search:
 
     def _ngram_tokenizers(self) -> Iterator[Values]:
         data, record = self._data, self.record
-        most = min(MOST_COUNTED, COUNTED_TOKENS * max(record.seconds, 60))
+        most = min(MOST_NGRAM_TOKENS, NGRAM_TOKENS_PER_SECOND * max(record.seconds, 60))
         for tokens in data.tokenizers if data.tries_ngram else ():
             is_late = record.best is not None and self.seconds_left < record.seconds / 2
             is_done = self._has(f"counts of {tokens['data.tokenizer']}")

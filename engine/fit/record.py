@@ -20,7 +20,7 @@ from engine.runs.continuing import copy_run
 from engine.runs.folder import RUNS, RunFolder, find_runs, reserve_folder
 
 CHOSEN_BY_FIT = ("model.", "mixture.", "train.", "finetune.")
-# These include every setting that an error during a fit may suggest, such as a smaller batch size.
+# The user may still set these. They include each setting that a fit's error message may advise changing.
 LEFT_TO_THE_USER = (
     "model.block_size",
     "train.batch_size",
@@ -128,7 +128,7 @@ def point_fit_at(run: RunFolder, places: Mapping[str, Any]) -> None:
             f"{run.path} is a fit that has not yet chosen its model. Resume it without {others[0]} first."
         )
     record = FitRecord.read(run)
-    if record.candidates:  # Their settings say how much of a large file is used.
+    if record.candidates:  # A candidate's settings say how much of a large file is used.
         config = with_places(record.config(record.candidates[0].settings), places)
         if load_data(config).digest != record.data_digest:
             raise UserError(f"{config.data.source} is not the data that this fit started with.")

@@ -13,7 +13,7 @@ from engine.data.pairs import PairCorpus
 
 Values = dict[str, Any]
 CHARACTERS: Values = {"data.tokenizer": "char"}
-LONG_ITEM, FEWEST_FOR_BPE = 25, 20_000  # BPE is tried only above this many characters per item, and in all.
+LONG_ITEM, FEWEST_FOR_BPE = 25, 20_000  # BPE is tried only if the mean item and the data are this long.
 LONG_TEXT = 300_000  # On fewer tokens than this, n-gram embeddings only overfit sooner.
 
 
@@ -27,7 +27,7 @@ class Survey:
     limits: Values  # settings that cut a large file down to fit the time limit
     characters: int  # in the training split
     val_characters: int
-    longest: int  # bytes in the longest item that is not an outlier; no tokenizer needs more tokens
+    longest: int  # bytes in the longest item, outliers aside; an upper bound on its number of tokens
 
     epochs: ClassVar[int] = 14  # The validation loss usually starts to rise after about this many.
     longest_context: ClassVar[int] = 256

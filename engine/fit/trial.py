@@ -26,15 +26,15 @@ from engine.tasks.batches import Windows
 
 RISE = 0.02  # A validation loss this far above the best is more than noise, and triggers early stopping.
 EARLIEST_STOP = 0.4  # Before this share of the run, the learning rate is high and the loss is noisy.
-GRACE = 0.03  # A run may be late by this share of its time before it is shortened.
-Showing = Callable[[Candidate], Job[None]]
+GRACE = 0.03  # A run is shortened only if it would overrun its time by more than this share.
+ProgressCallback = Callable[[Candidate], Job[None]]
 DISCOUNTS = [step / 20 for step in range(6, 21)]
 HIGHEST_ORDER, MOST_TARGETS = 16, 30_000
 LEAST_GAIN = 0.003  # A higher order has larger tables, so it must lower the loss by this share.
 
 
 def train_candidate(
-    fit: RunFolder, candidate: Candidate, data: Data, deadline: float, show: Showing
+    fit: RunFolder, candidate: Candidate, data: Data, deadline: float, show: ProgressCallback
 ) -> Job[Candidate]:
     """Train a candidate, taking its last step by `deadline`. `show` is called with its progress."""
     run = RunFolder(fit.path / candidate.folder)
@@ -75,7 +75,7 @@ def _train(session: Session, deadline: float, show: Callable[[], Job[None]]) -> 
 
 
 def _steps_in_time(progress: Progress, first: int, started: float, deadline: float) -> int | None:
-    """Return fewer total steps if the run would miss its deadline at its current speed, or else None."""
+    """Return a lower step count that meets the deadline at the current speed, or None if none is needed."""
     now, allowed = time.monotonic(), max(0.0, deadline - started)
     if now - started < max(0.2 * allowed, 0.5):
         return None
@@ -87,7 +87,7 @@ def _steps_in_time(progress: Progress, first: int, started: float, deadline: flo
 
 
 def _early_stopping_step(run: RunFolder, patience: int = 1) -> int | None:
-    """Return the best step if the last `patience` validation losses are all clearly worse than its loss."""
+    """Return the best step if the last `patience` validation losses are all clearly above the lowest one."""
     scores = [(entry["metrics"]["val_loss"], entry["step"]) for entry in entries_in(run.log_file)]
     loss, step = min(scores[1:], default=scores[0])  # The untrained model of step 0 is never kept.
     return step if all(later > loss + RISE for later, _ in scores[-patience:]) else None

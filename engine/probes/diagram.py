@@ -45,7 +45,7 @@ def draw_model(settings: ModelSettings, vocab_size: int) -> Diagram:
 
 
 def _stand_in(model: LanguageModel) -> LanguageModel:
-    """Return a CPU copy whose weights are views of a single zero. A pass on the meta device takes seconds."""
+    """Return a CPU copy whose weights are views of one zero. It runs much faster than a meta-device model."""
     zeros: dict[int, object] = {}
     for tensor in itertools.chain(model.parameters(), model.buffers()):
         if isinstance(tensor, nn.Parameter):
@@ -62,8 +62,8 @@ def _stand_in(model: LanguageModel) -> LanguageModel:
 def _traced_boxes(model: LanguageModel) -> list[Box]:
     """Run one forward pass, and return a box for each layer.
 
-    A sequence model gets only a few tokens. Their number divides none of the model's sizes, so the time axis
-    can be recognised in each shape.
+    A sequence model gets only a few tokens. The count is chosen to divide none of the model's sizes, so that
+    the time axis can be recognised in each shape.
     """
     sizes = {size for weight in model.parameters() for size in weight.shape} - {model.context}
     few = next((n for n in FEW_TOKENS if all(size % n for size in sizes)), FEW_TOKENS[-1])

@@ -120,7 +120,7 @@ def layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
     if train.clip:
         nn.utils.clip_grad_norm_(trainer.optimizer.parameters.values(), train.clip)
     for name, (gradient, spread) in gradients.items():
-        # Taken at the full rate and scaled down, since a tiny update would be lost in rounding.
+        # The update is computed at the peak learning rate and then scaled, or rounding would lose it.
         update = _rms(trainer.optimizer.preview(name, train, train.lr)) * lr_share(train, trainer.step)
         size = _rms(matrices[name])
         yield LayerHealth(layer_name(name), gradient, update / size if size else math.inf, spread)

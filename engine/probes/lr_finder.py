@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 # The suggested rate is where the loss has made this share of its fall. The minimum itself is a poor choice,
 # because the curve there is flat, noisy, and close to divergence.
 DESCENT = 0.93
-RUN_STEPS_PER_RATE = 8
+RUN_STEPS_PER_RATE = 8  # By default, the finder tries one rate for every 8 steps of the real run.
 
 
 def fresh_task(config: Config) -> Job[Task]:
@@ -67,7 +67,7 @@ def smooth(values: Floats, window: int) -> Floats:
 
 
 def _divergence(losses: Floats, window: int) -> int | None:
-    """Return the first step at which the loss has clearly risen, or None. Burst sizes do not affect it."""
+    """Return the first step at which the loss has clearly risen, or None. Later losses do not change it."""
     broken = np.flatnonzero(~(losses < 1000 * (1 + losses[0])))
     sound = losses[: broken[0]] if len(broken) else losses
     if len(sound) >= window:

@@ -1,6 +1,6 @@
-"""RecordedStage one forward pass: each layer's output, the operations between layers, and their source lines.
+"""Record one forward pass: each layer's output, the operations between layers, and their source lines.
 
-Forward hooks see the layers. A torch function mode sees every operation, and so knows where each tensor was
+Forward hooks see the layers. A `TorchFunctionMode` sees every operation, and so knows where each tensor was
 made. The model needs no support for this, so a user's model works too.
 """
 
@@ -185,7 +185,7 @@ class Recorder(TorchFunctionMode):
         return None
 
     def record_logits(self, logits: Tensor) -> None:
-        """RecordedStage the logits, which are either the last layer's output or computed after it."""
+        """Record the logits, which are either the last layer's output or computed after it."""
         about = "A score for each possible answer. Only their differences matter."
         last = next(reversed(self.records.values()), None)
         if last and logits in self._recorded:
@@ -194,7 +194,7 @@ class Recorder(TorchFunctionMode):
             self._keep("logits", RecordedStage("logits", about, self._origins[logits][1], None), logits)
 
     def _before(self, name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
-        """RecordedStage each input of a layer that was computed between layers, as a stage of its own."""
+        """Record each input of a layer that was computed between layers, as a stage of its own."""
         own = not is_torch_layer(layer)
         arguments = list(inspect.signature(layer.forward).parameters) if own else []
         for number, tensor in enumerate(inputs):

@@ -17,7 +17,7 @@ from engine.tasks.base import Task
 
 @contextmanager
 def switched_off(model: LanguageModel, parts: Sequence[Part]) -> Iterator[None]:
-    """Ablate these parts inside the block. A job must not yield there, since training shares the model."""
+    """Ablate these parts within the `with` statement. Do not yield in it, since training shares the model."""
     stack = model.stack()
     with ExitStack() as hooks:
         for block, head in parts:
@@ -46,7 +46,7 @@ def _zero_head(head: int, attention: nn.Module, inputs: object, output: Tensor) 
 def score_ablated(task: Task, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
     """Score validation with and without the parts.
 
-    The two scores advance one batch at a time together, so they see the same weights even during training.
+    The two passes alternate batch by batch, so that they see the same weights even while the model trains.
     """
     limit, losses = sample_tokens(task), list[float]()
     with closing(task.score("val", limit)) as altered, closing(task.score("val", limit)) as plain:

@@ -95,7 +95,7 @@ def _predicts_labels(loaded: LoadedRun) -> bool:
 
 
 def tokens_added(loaded: LoadedRun, text: str, following: str) -> int:
-    """Return the `back` that traces `text + following` at the point where the two meet."""
+    """Return how many tokens `following` adds to `text`, 0 or 1. `trace` takes this as its `back`."""
     if not following:
         return 0
     if _predicts_labels(loaded):

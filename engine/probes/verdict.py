@@ -24,7 +24,7 @@ Name = Literal[
 ]
 FEWEST_STEPS = 8  # before any trend is reported
 PAST_BEST = 0.1  # how far a metric must fall back from its best, as a share of its range over the run
-STRONG_DECAY = 0.5  # weight decay
+STRONG_DECAY = 0.5  # With at least this much weight decay, a memorising model may still grok.
 SOLVED = 0.98  # validation accuracy
 LEAST_FALL = 0.002  # A loss that falls by less than this share of itself is on a plateau.
 SMALL_UPDATE = 1e-4  # update size over weight size; a good learning rate gives about 1e-3
@@ -62,7 +62,7 @@ def judge(history: RunHistory) -> Verdict:
 
 
 def _by_headline(history: RunHistory) -> Verdict:
-    """Judge a run by the trend of its headline metric alone, whatever that metric measures."""
+    """Judge a run only by the trend of its headline metric, which is the main score of its task."""
     headline, scores = history.status.headline, history.scores()
     latest = validation_metrics(history)[headline.key]
     comparisons = (
@@ -85,7 +85,7 @@ def _by_headline(history: RunHistory) -> Verdict:
 
 
 def _by_answers(history: RunHistory, by_loss: Verdict) -> Verdict:
-    """Revise the verdict on pairs by their accuracy, since the loss is a poor guide to learning a rule.
+    """For prompt-answer pairs, revise the verdict by accuracy, which shows better if a rule was learned.
 
     Near zero, the loss jumps about harmlessly. And with strong weight decay, a model that has memorised its
     training answers may still find the rule much later, which is called grokking.
@@ -176,7 +176,7 @@ def _advice_while_learning(val: float, history: RunHistory) -> str:
 
 
 def _is_behind(val: float, history: RunHistory) -> bool:
-    """Return whether the run has yet to beat its baseline: its base, or else the bigram, or else guessing."""
+    """Return whether the run has yet to beat its baseline: its base model, else the bigram, else guessing."""
     levels = history.levels
     if "base" in levels:  # The base was scored on the fixed sample, but `val` may cover the whole split.
         return max(val, history.scores()[-1][1]) > levels["base"] - 0.005
@@ -252,7 +252,7 @@ def headline_series(history: RunHistory) -> str | None:
 
 
 def train_score(history: RunHistory) -> float | None:
-    """Return the headline on train: the saved score if it is current, or else a mean of recent steps."""
+    """Return the main metric on the training split: the saved score if current, or a mean of recent steps."""
     saved = history.status.metrics.get(f"train_{history.status.headline.metric}")
     if saved is not None and history.status.step >= history.step:
         return saved

@@ -108,7 +108,7 @@ class Prefer(Command):
     """Set the training speed and the checkpoint to use. This applies at once, and to every later run."""
 
     steps_per_second: float | None = None  # None trains at full speed.
-    checkpoint: Choice = "auto"  # It answers questions. During training, "auto" is the live model.
+    checkpoint: Choice = "auto"  # This is sampled and inspected. During training, "auto" is the live model.
 
 
 class Cancel(Command):

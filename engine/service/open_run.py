@@ -67,7 +67,7 @@ class OpenRun:
 
     def train(self, steps: int | None) -> Job[None]:
         session = yield from self._session_for(self._require_run())
-        session.run.stop_file.unlink(missing_ok=True)  # Ignore a stop request from the pause.
+        session.run.stop_file.unlink(missing_ok=True)  # Ignore a stop request made while it was paused.
         # If single steps are requested faster than they are taken, the requests add up.
         promised = self._goal if self._goal is not None and self._goal < math.inf else session.step
         self._goal = math.inf if steps is None else promised + steps
@@ -112,7 +112,7 @@ class OpenRun:
         return loaded
 
     def chat_models(self, with_base: bool, untuned: str) -> Job[list[Sampler]]:
-        """Return the open run's model and, if asked, its base. If `untuned` is given, return only that."""
+        """Return the open run's model and, if asked, its base. If `untuned` names a model, return only it."""
         loaded = None if untuned else (yield from self.loaded())
         chat_models = [chat_model(loaded.sampler, "This model")] if loaded else []
         if untuned or with_base:

@@ -19,11 +19,11 @@ from engine.sweeps.members import RecordedRow, SweepRecord
 from engine.sweeps.plan import VariantRuns
 from engine.text import by_number
 
-FALSE_ALARMS = 0.05  # At most this share of sweeps may report a difference between equal variants.
+SIGNIFICANCE = 0.05  # the highest chance that a sweep reports a difference between equal variants
 BITS = "val_bits_per_char"
 FEWEST_SIZES = 3
 Point = tuple[float, float]  # parameters, and validation loss
-# A run that replaces an altered one has a further number at the end of its name.
+# If the user has altered one of a sweep's runs, the run that replaces it has an extra number at the end.
 RUN_NAME = re.compile(r"(?P<number>\d+)-(?P<label>.+)-seed(?P<seed>\d+)(-\d+)?")
 
 
@@ -40,7 +40,7 @@ def beyond_seed_noise(scores: Sequence[float], others: Sequence[float], pairs: i
     gap = abs(fmean(scores) - fmean(others))
     if not error:  # A count-based model gets the same score with every seed.
         return gap > 0
-    return p_value(gap / error, freedom) < FALSE_ALARMS / pairs
+    return p_value(gap / error, freedom) < SIGNIFICANCE / pairs
 
 
 def p_value(t: float, freedom: int) -> float:
@@ -58,7 +58,7 @@ def p_value(t: float, freedom: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
-    arm: VariantRuns
+    variant: VariantRuns
     statuses: list[RunStatus]
 
     @property
@@ -81,15 +81,15 @@ class _Outcome:
     @property
     def has_lossless_bits(self) -> bool:
         """Whether its bits per character cover the whole validation text, with nothing lost in tokenizing."""
-        runs = zip(self.arm.runs, self.statuses, strict=True)
+        runs = zip(self.variant.runs, self.statuses, strict=True)
         finished = [run for run, status in runs if status.status == "finished"]
         return bool(self.scores(BITS)) and _keeps_every_character(
             finished[0].checkpoint_file(), self.yardstick
         )
 
 
-def rows(arms: list[VariantRuns]) -> tuple[SweepRow, ...]:
-    outcomes = [_Outcome(arm, [run.status() for run in arm.runs]) for arm in arms]
+def rows(variants: list[VariantRuns]) -> tuple[SweepRow, ...]:
+    outcomes = [_Outcome(variant, [run.status() for run in variant.runs]) for variant in variants]
     groups = _comparable_groups([outcome for outcome in outcomes if outcome.scores(outcome.headline.key)])
     group_of = {outcome: group for group in groups for outcome in group}
     return tuple(_row(outcome, group_of.get(outcome, []), groups) for outcome in outcomes)
@@ -103,10 +103,9 @@ def _comparable_groups(scored: list[_Outcome]) -> list[list[_Outcome]]:
     """
     groups = defaultdict(list)
     for outcome in scored:
-        is_by_text = (
-            outcome.headline.metric == "loss" and outcome.has_lossless_bits and outcome.arm.val_digest
-        )
-        groups[outcome.headline, outcome.arm.val_digest if is_by_text else outcome.yardstick].append(outcome)
+        digest = outcome.variant.val_digest
+        is_by_text = outcome.headline.metric == "loss" and outcome.has_lossless_bits and digest
+        groups[outcome.headline, digest if is_by_text else outcome.yardstick].append(outcome)
     for (headline, _), group in groups.items():
         metric = _metric(group)
         group.sort(key=lambda outcome: headline.as_loss(fmean(outcome.scores(metric))))
@@ -119,20 +118,20 @@ def _metric(group: list[_Outcome]) -> str:
 
 
 def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]]) -> SweepRow:
-    arm, headline = outcome.arm, outcome.headline
+    variant, headline = outcome.variant, outcome.headline
     scores, losses = outcome.scores(headline.key), outcome.scores("val_loss")
     bits = outcome.scores(BITS) if outcome.has_lossless_bits else []
     is_ranked = len(peers) > 1
     if scores:
         comparison, brief = (words + _caveats(outcome) for words in _comparison(outcome, peers, groups))
-    elif arm.error:
-        comparison = brief = f"failed: {arm.error}"
+    elif variant.error:
+        comparison = brief = f"failed: {variant.error}"
     else:
         comparison = brief = "diverged" if outcome.diverged else ""
     return SweepRow(
-        label=arm.label,
-        settings=arm.settings,
-        run_dirs=tuple(run.path for run in arm.runs),
+        label=variant.label,
+        settings=variant.settings,
+        run_dirs=tuple(run.path for run in variant.runs),
         finished=len(scores),
         diverged=outcome.diverged,
         val_loss_mean=_mean(losses),
@@ -147,7 +146,7 @@ def _row(outcome: _Outcome, peers: list[_Outcome], groups: list[list[_Outcome]])
         rank=peers.index(outcome) + 1 if is_ranked else None,
         ranked_by=_metric(peers) if is_ranked else None,
         brief=brief.strip(),
-        error=arm.error,
+        error=variant.error,
         headline=headline.metric,
         headline_mean=_mean(scores),
         headline_std=_spread(scores),
@@ -177,7 +176,7 @@ def _best_rows_comparison(peers: list[_Outcome], outsiders: list[_Outcome]) -> s
         return f"best by {peers[0].headline.metric}" if len(peers) > 1 else "another metric: not ranked"
     if len(peers) == 1:
         return "other data or tokens: not ranked" if outsiders else ""
-    if any(other.arm.val_digest == peers[0].arm.val_digest for other in outsiders):
+    if any(other.variant.val_digest == peers[0].variant.val_digest for other in outsiders):
         return "best by bits/char" if _metric(peers) == BITS else "best with these tokens"
     return "best on this data" if outsiders else "best"
 
@@ -188,8 +187,8 @@ def _caveats(outcome: _Outcome) -> str:
         caveats.append(f"{outcome.diverged} diverged")
     if one_answer := len(outcome.scores("val_one_answer")):
         caveats.append(f"one answer in {one_answer} of {len(outcome.scores(outcome.headline.key))}")
-    if outcome.arm.error:
-        caveats.append(f"a seed is left out: {outcome.arm.error}")
+    if outcome.variant.error:
+        caveats.append(f"a seed is left out: {outcome.variant.error}")
     return f" ({'; '.join(caveats)})" if caveats else ""
 
 
@@ -247,10 +246,10 @@ def fit_power_law(points: Sequence[Point]) -> PowerLaw | None:
 
 def stored_variants(folder: Path) -> list[VariantRuns]:
     """Read a sweep's variants from its folder. Any other folder gives an empty list."""
-    return [_arm(folder, row) for row in SweepRecord.read(folder).rows or _rows_by_name(folder)]
+    return [_stored_variant(folder, row) for row in SweepRecord.read(folder).rows or _rows_by_name(folder)]
 
 
-def _arm(folder: Path, row: RecordedRow) -> VariantRuns:
+def _stored_variant(folder: Path, row: RecordedRow) -> VariantRuns:
     """A run that is missing or damaged is left out, and the row's error says so."""
     runs = []
     error = None

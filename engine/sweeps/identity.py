@@ -76,7 +76,7 @@ def _data_facts(config: Config) -> DataFacts:
 
 
 def _base_digest(finetune: FinetuneSettings | None) -> str:
-    """Return a text that changes when the base does. A published model's name, in the config, is enough."""
+    """Return a text that changes when the base model does. A hub model needs none: its name identifies it."""
     if finetune is None or (source := finetune.base) == "none" or source.startswith("hf:"):
         return ""
     path = Path(source)

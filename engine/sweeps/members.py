@@ -50,7 +50,7 @@ class SweepRecord(BaseModel):
         write_text(folder / FILE_NAME, self.model_dump_json(indent=2) + "\n")
 
     def is_continued_by(self, varied: Collection[str]) -> bool:
-        """A sweep may add or drop varied settings. One that does both is a different sweep."""
+        """Return whether `varied` only adds settings to this sweep, or only drops some."""
         return set(self.varied) <= set(varied) or set(self.varied) >= set(varied)
 
 
@@ -103,7 +103,7 @@ def lay_out(
         except Exception as error:
             slot.refusal = explain_or_raise(error)
         else:
-            require_trust(slot.recipe.config.model)  # Missing consent refuses the sweep, and not one row.
+            require_trust(slot.recipe.config.model)  # Untrusted code stops the whole sweep.
             yield DataNotes(slot.recipe.data.notes)
     if not any(slot.recipe for slot in slots):
         return None, slots

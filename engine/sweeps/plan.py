@@ -60,7 +60,7 @@ def grid(vary: Iterable[str], folder: Path = Path()) -> Variants:
 
 
 def _refuse_typo(key: str, value: Any) -> None:
-    """Refuse an invalid value. One that is just too large, or clashes with a setting, fails only its row."""
+    """Refuse a mistyped value. A value that is too large, or clashes with a setting, fails only its row."""
     is_ambiguous = (name := key.removeprefix("model.")) in AMBIGUOUS  # Several families have this setting.
     families = [{"model": {"type": family}} for family in DECLARATIONS[name]] if is_ambiguous else [{}]
     readings = [merged(family, {key: value}) for family in families]

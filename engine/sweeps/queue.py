@@ -59,7 +59,7 @@ class RunQueue:
             except RunBusyError:
                 return  # another process was quicker
             except UntrustedCodeError:
-                raise  # It is the code of a base, which is not known until the run is opened.
+                raise  # A base model's code is not known until the run is opened, so it fails only here.
             except Exception as error:
                 if is_out_of_memory(error):
                     self.out_of_memory.append(run.path)

@@ -30,7 +30,7 @@ def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path)
     if folder is None:
         raise UserError(_causes(rows([slot.arm({}) for slot in slots])))
     seed_by_seed = zip(*(slot.runs.values() for slot in slots if slot.runs), strict=True)
-    queue = RunQueue([run for runs in seed_by_seed for run in runs])  # every variant shows up early
+    queue = RunQueue([run for runs in seed_by_seed for run in runs])  # Each variant gets a result early.
 
     def report(*, done: bool = False) -> SweepReport:
         return SweepReport(folder, rows([slot.arm(queue.failures) for slot in slots]), done)
@@ -107,7 +107,7 @@ class _Workers:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,  # If a run fails there, this process retries it and reports why.
             start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same, on Windows
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # a new session, on Windows
         )
         self._processes.append(process)
         assert process.stdin

@@ -1,4 +1,4 @@
 """Charts as Rich text of an exact size, for the playground and the headless commands alike.
 
-They use the terminal's named colours, and stay readable without colour. `text.to_ascii` makes one ASCII.
+They use the terminal's named colours, and stay readable without colour. `text.to_ascii` converts to ASCII.
 """

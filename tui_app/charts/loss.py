@@ -1,4 +1,4 @@
-"""Training curves, for one run in detail or for several overlaid. They show each run's headline metric."""
+"""Training curves, for one run in detail or for several overlaid. They show the task's main metric."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ Series = list[tuple[float, float]]
 LOSS_TERMS = {"task_loss": ("L2 task", "2"), "lm_loss": ("L1 text", "1")}
 OTHER_STYLES = (GOOD, ACCENT, BAD)
 SMOOTHING = 3
-STRIP_FIGURES = 15  # columns
+STRIP_FIGURES = 15  # The numbers beside the small curve take this many columns.
 RUN_SYMBOLS = "123456789abcdefghijklmnopqrstuvwxyz"
 
 
@@ -252,7 +252,7 @@ def horizon(history: RunHistory) -> int:
 
 
 def mark_line(plot: Plot, points: Series, symbol: str, style: str, phase: float) -> None:
-    """Put a symbol on a line three times and at its end. `phase` shifts it, so that equal lines both show."""
+    """Mark a line at three points and at its end. `phase` shifts the marks, so overlapping lines show."""
     if points:
         steps, losses = np.array(points, dtype=np.float64).T
         at = np.append(steps[0] + (np.arange(3) + phase) / 3 * (steps[-1] - steps[0]), steps[-1])
@@ -263,7 +263,7 @@ def mark_line(plot: Plot, points: Series, symbol: str, style: str, phase: float)
 def _train_line(
     history: RunHistory, name: str, points: int, smoothing: int, start: int = 0, end: int | None = None
 ) -> Series:
-    """Return a series, smoothed. A metric that is not logged at each step has only its scores on train."""
+    """Return a smoothed series. For a metric that is not logged at each step, return its periodic scores."""
     if name not in history.columns:
         return list(history.scores(f"train_{name}"))
     curve = history.curve(name, max(2, points), start, end)

@@ -25,7 +25,7 @@ def stroke(xs: Sequence[float], ys: Sequence[float], width: int, height: int) ->
         for x, y in zip(xs, ys, strict=True)
         if 0 <= x <= 1 and 0 <= y <= 1 and width > 0 and height > 0
     ]
-    # Each point costs several calls that release the GIL to the trainer, so keep only a flat stretch's ends.
+    # Drawing a point is slow while training competes for the GIL, so keep only the ends of a flat stretch.
     corners: list[tuple[float, float]] = []
     for _, level in groupby(points, key=lambda point: point[1]):
         first, *rest = level

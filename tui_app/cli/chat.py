@@ -108,7 +108,7 @@ def _typed_line() -> str:
     """Read a line from the terminal, with its line break. Return "" at the end of input.
 
     The terminal's own line editing cuts a line at 1,024 bytes on macOS, and at 4,096 on Linux. `input` uses
-    readline instead, but only if standard output is a terminal, so standard error stands in for it meanwhile.
+    readline instead, but only if standard output is a terminal, so output goes to standard error meanwhile.
     """
     stdout = os.dup(1)
     os.dup2(2, 1)

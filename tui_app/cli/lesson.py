@@ -30,7 +30,7 @@ RIGHT_ANSWER = "Your code agrees with the real thing."
 
 
 def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, json: bool) -> None:
-    """Run a lesson, and exit with 1 if a claim fails. Without claims, the experiment decides the status."""
+    """Run a lesson, and exit with 1 if a claim fails. With no claims, exit with 1 if the experiment fails."""
     config = preset_config(str(lesson.path), assignments, [values for _, values in lesson.variants] or [{}])
     model = config.model
     if lesson.exercise and isinstance(model, OwnSettings) and hand_out(lesson.exercise, model.file):

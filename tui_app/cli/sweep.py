@@ -45,7 +45,7 @@ def sweep(
     # A variant with invalid settings gets a row that says why. If all are invalid, the sweep is refused.
     compatible = [settings for _, settings in variants if is_compatible(common, settings)]
     config = preset_config(preset, assignments, compatible or [settings for _, settings in variants])
-    variants = _with_what_was_asked(variants, config, parse_assignments(assignments or []))
+    variants = _keeping_set_values(variants, config, parse_assignments(assignments or []))
     from engine.sweeps import run
 
     with saying_how_to_continue():
@@ -53,7 +53,7 @@ def sweep(
     return print_json(sweep_fields(report)) if json else show_sweep(report)
 
 
-def _with_what_was_asked(variants: "Variants", config: "Config", asked: dict[str, Any]) -> "Variants":
+def _keeping_set_values(variants: "Variants", config: "Config", asked: dict[str, Any]) -> "Variants":
     """When model.type is varied, keep the --set values that it would reset, and trust the files it names."""
     from engine.config.families import AMBIGUOUS
     from engine.user_code.consent import trust

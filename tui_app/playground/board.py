@@ -94,7 +94,7 @@ class Board(Widget):
             clicked.show(clicked.ID)
 
     def _places(self, size: Size) -> Boxes:
-        """Place the widgets within `size`, which is what the lesson above and any message below have left."""
+        """Place the widgets within `size`, the space between the lesson above and any message below."""
         self._given, self._boxes = size, self._arrange(size)
         places = {widget: self._inner(box) for widget, box in self._boxes.items()}
         for widget, region in places.items():

@@ -161,7 +161,7 @@ class Course:
                 kept.run, kept.draft = run, draft
 
     def _evidence(self, lesson: Lesson) -> Evidence | None:
-        """Return the finished experiment to judge. It is the lesson's own kind, or a run for its goal."""
+        """Return the finished experiment to judge: the lesson's own, or a later attempt at its goal."""
         workspace, requests, history = self._workspace, self._workspace.requests, self._workspace.history
         has_ended = history and workspace.state in ("finished", "diverged")
         is_judged_already = lesson.goal and workspace.lesson_state.record.result

@@ -77,9 +77,9 @@ def resolve(target: str | None, assignments: Sequence[str]) -> tuple[Experiment,
 
 
 def _settings_for(runs_root: Path) -> Experiment:
-    """Return the settings for a new run in this folder: a sweep's first run's, or else the mlp preset."""
+    """Return settings for a new run here: those of the sweep's first run, or else the mlp preset."""
     with suppress(UserError, OSError):  # The Runs pane reports a damaged run.
-        if runs := [run for arm in stored_variants(runs_root) for run in arm.runs]:
+        if runs := [run for variant in stored_variants(runs_root) for run in variant.runs]:
             return Experiment(runs_root.resolve().name.partition("-sweep-")[0], runs[0].config())
     return from_preset(f"{BUILT_IN}mlp")
 

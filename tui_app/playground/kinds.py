@@ -24,7 +24,7 @@ class DataKind:
     prompt_hint = "type how it starts, or just press enter"
     added_layers = ""  # This ends the diagram's heading, if the task adds layers to the model.
     samples_are_passages = False  # A passage takes many lines, on screen and in a file. An item takes one.
-    reset_for_other_kinds: ClassVar[Mapping[str, Any]] = {}  # These settings cannot outlast this kind.
+    reset_for_other_kinds: ClassVar[Mapping[str, Any]] = {}  # These apply when the kind is changed.
 
     def unpadded(self, context: str) -> str:
         """Return an example's context as a sequence model sees it, which is without left padding."""

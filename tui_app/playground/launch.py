@@ -53,5 +53,5 @@ def launch(
                 to_stderr(resume_hint(run_dir))
     status = STOPPED + signals[0] if signals else app.return_code or 0
     if engine.is_running:
-        os._exit(status)  # The engine is still inside an import, which a normal shutdown could break on.
+        os._exit(status)  # The engine thread is still importing, and a normal shutdown could crash.
     return status

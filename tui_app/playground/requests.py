@@ -1,4 +1,4 @@
-"""The panes' requests to the engine, and the answers so far. Only the latest of each command is kept."""
+"""The panes' requests to the engine, and the answers so far. Only the latest request of a type is kept."""
 
 import time
 from dataclasses import dataclass, field

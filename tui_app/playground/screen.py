@@ -44,7 +44,7 @@ class MainScreen(Screen[None]):
         self.lesson_index = -1  # The keys n and p step from this lesson.
         self.reading = True  # While this is true, the whole lesson shows and the pane is smaller.
         self._experiment: Experiment | None = None
-        # The keys + and - also stop at this rate, which is not a round one.
+        # The keys + and - step through round learning rates, and also through this one, which the run had.
         self._unrounded_lr: float | None = None
 
     def compose(self) -> ComposeResult:

@@ -20,7 +20,7 @@ READ_BYTES = 1 << 16
 
 
 class PasteParser(XTermParser):
-    """A parser that spells out the escape bytes in a paste, which Textual's would read as keys."""
+    """A parser that turns the escape bytes in a paste into text. Textual's parser would read them as keys."""
 
     def __init__(self, debug: bool = False) -> None:
         super().__init__(debug)

@@ -44,7 +44,7 @@ class Workspace:
         self.requests = Requests(engine)
         self.experiment = experiment
         self.config = experiment.config  # The form shows these settings, and the next run gets them.
-        self.typed_config: Config | None = None  # These also have the value that is still being typed.
+        self.typed_config: Config | None = None  # `config`, plus the value that is being typed
         self.history: RunHistory | None = None
         self.previous: RunHistory | None = None  # The previous run stays on the chart.
         self.edited_code: dict[str, Any] = {}  # These values bring the edited model file into the next run.
@@ -59,7 +59,7 @@ class Workspace:
         self._unanswered: dict[int, commands.Steering] = {}
         self._steering_ids: set[int] = set()
         self._switched_at = 0  # Replies with a lower id are about an earlier run.
-        # This is the engine's work, and when it began.
+        # This is what the engine is busy with, and the time at which it began.
         self._working: tuple[events.Working, float] | None = None
         self._shown_notes: set[str] = set()  # These notes have been shown. Each request would repeat them.
 

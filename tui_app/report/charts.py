@@ -86,9 +86,9 @@ def comparable_groups(histories: Sequence[RunHistory]) -> list[list[Variant]]:
 
 
 def _variants(members: list[dict[int, RunHistory]]) -> list[Variant]:
-    arms = [VariantRuns("", {}, tuple(history.run for history in same.values())) for same in members]
+    runs = [VariantRuns("", {}, tuple(history.run for history in same.values())) for same in members]
     return [
-        Variant(tuple(same), tuple(same.values()), row) for same, row in zip(members, rows(arms), strict=True)
+        Variant(tuple(same), tuple(same.values()), row) for same, row in zip(members, rows(runs), strict=True)
     ]
 
 

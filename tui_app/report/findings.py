@@ -22,7 +22,7 @@ from engine.user_code.consent import UntrustedCodeError
 
 MOST_TOKENS_DRAWN = 100
 FEWEST_LR_STEPS = 120
-# The lr finder sets its own rate, so runs that differ only in these share one.
+# The lr finder sets its own learning rate, so runs that differ only in these settings share one curve.
 LR_FINDER_IGNORES = {"seed", "train.lr", "train.schedule", "train.warmup_steps"}
 
 

@@ -54,7 +54,7 @@ class HandIn(BaseModel):
 
     @property
     def totals(self) -> dict[str, tuple[int, int]]:
-        """Return (achieved, possible) by heading. Only predictions that can be marked are counted."""
+        """Return (achieved, possible) by heading. A prediction counts only if it has a right answer."""
         marks = {
             "lessons done": [each.state == "done" for each in self.entries],
             "predictions right": [

@@ -187,7 +187,7 @@ class ComparePane(OverlayPane):
     def _sweep(self) -> Sweep:
         experiment, history = self.workspace.experiment, self.workspace.history
         report = self.requests.latest(SweepReport)
-        # Looking at one of the sweep's own runs must not make that run the base of a new sweep.
+        # Looking at one of the sweep's own runs must not start a new sweep from that run's settings.
         if not (report and history and report.sweep_dir in history.run.path.parents):
             self._base = self.workspace.config
         return Sweep(self._base, experiment.name, self.variants, self.seeds)

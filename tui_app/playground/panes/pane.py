@@ -25,7 +25,7 @@ class Pane(Widget, can_focus=True):
     LABEL: ClassVar[str]
     KEY: ClassVar[str]
     ABOUT: ClassVar[str]
-    ONLY: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # The pane applies while these keys have these values.
+    ONLY: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # The pane needs these settings to have these values.
     # This is the pane's place on the dashboard. Panes with the same place take turns in it, and "main" is
     # everything beside the form.
     PLACE: ClassVar[Literal["form", "curve", "probe", "samples", "inside", "main"]] = "main"

@@ -107,8 +107,8 @@ class SettingsPane(Pane):
         workspace.typed_config = self._candidate()[0] if self.editing else None
         if self.editing:
             self._place_editor()
-        # Timing takes real training steps. So it waits until the pane has the focus, nothing is being typed,
-        # and nothing else trains.
+        # The time estimate takes real training steps, so it waits until the pane has the focus, typing has
+        # ended, and nothing else is training.
         if workspace.training or self.requests.running(Sweep):
             self.requests.forget(Measure)
         elif not self.is_current:
@@ -157,7 +157,7 @@ class SettingsPane(Pane):
             text, _, unit = text.partition(" ")
         setting = config.settings[self.key]
         now = setting.parse(text)
-        if now is None and not setting.choices:  # An unset value steps from its effective value.
+        if now is None and not setting.choices:  # For an unset setting, start from its effective value.
             now = config.implied(self.key)
         self.editor.fill(f"{show(neighbour(setting, now, 1 if rows < 0 else -1))} {unit}".strip())
 

@@ -164,7 +164,7 @@ class TracePane(Pane):
             return self.waiting(Trace, HINT, width, height)
         lines = stage_lines(traced, stage, self.head, self.cursor, self.detail.look, width, height)
         spare = height - len(lines) - 1
-        # A vast pane has a separate column for the outcome.
+        # A very wide pane, with the CSS class "vast", has a separate column for the outcome.
         if spare >= 6 + len(traced.after_blocks) and not self.has_class("vast"):
             lines += [Text(), *outcome_lines(traced, width, spare)]
         return lines

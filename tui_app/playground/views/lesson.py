@@ -25,7 +25,7 @@ class LessonState:
 
 
 def whole_lines(lesson: Lesson, state: LessonState, width: int, *, spaced: bool) -> Lines:
-    """Draw the whole lesson. "Look for" would give the answer away, so it waits for the prediction."""
+    """Draw the whole lesson. "Look for" gives the answer away, so it is hidden until the learner predicts."""
     record = state.record
     parts = [wrap(lesson.question, width, f"bold {TRAIN}"), wrap(lesson.text, width)]
     if lesson.predict and state.must_predict(lesson):

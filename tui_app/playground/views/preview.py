@@ -32,7 +32,7 @@ Layers = list[tuple[str, int]]  # Each layer has a name and a parameter count.
 
 
 def describe_command(config: Config) -> DescribeData:
-    """Return the command that describes the data. It omits unrelated settings, so edits seldom repeat it."""
+    """Return the command that describes the data. It omits other settings, so few edits reread the data."""
     model = config.model if config.finetune else model_settings(block_size=config.model.context)
     return DescribeData(config.model_copy(update={"model": model, "train": TrainSettings(), "changes": []}))
 
