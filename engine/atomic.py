@@ -62,7 +62,7 @@ def building(folder: Path) -> Iterator[Path]:
     `folder` must be new or empty. If the process is killed, the next attempt clears the leftovers.
     """
     target = folder.resolve()
-    # A folder that cannot be replaced is filled file by file. moving.json lists the files, to undo that.
+    # A folder that cannot be replaced is filled file by file. moving.json lists the files for a rollback.
     is_fixed = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
     staging = (target if is_fixed else target.parent) / f".{target.name}.building"
     contents, moving = staging / "contents", staging / "moving.json"
@@ -97,7 +97,7 @@ def building(folder: Path) -> Iterator[Path]:
 
 
 def _name_in_error(error: OSError, path: Path, hidden: Path) -> None:
-    """Make an error name the user's path, where it names no file or only the temporary one."""
+    """Put the user's path into an error that names no file, or that names only the temporary one."""
     if error.filename is None or Path(str(error.filename)).is_relative_to(hidden):
         error.strerror = error.strerror or str(error)  # NumPy's errors have only a message.
         error.filename = str(path)

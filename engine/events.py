@@ -44,7 +44,7 @@ class DataNotes(Event):
 
 
 class Unsaved(Event):
-    """Says whether ending the process would now lose training steps. If so, close the job first."""
+    """Says whether exiting now would lose training steps. If so, close the job before exiting."""
 
     has_steps: bool
 
@@ -112,10 +112,10 @@ class DataDescribed(Event):
 
 class Sample(Message):
     text: str  # This includes the prompt, if the sample continues one.
-    copied: bool | None = None  # Whether it is in the data. None means that this is not known.
+    copied: bool | None = None  # Whether the text occurs in the run's data, or None if that is unknown.
     copied_spans: tuple[tuple[int, int], ...] = ()  # character ranges of running text found in the data
     cut: bool = False  # Whether it reached the length limit before its end.
-    prompt: str = ""  # the prompt that it answers, if the model wrote that too
+    prompt: str = ""  # the prompt that `text` answers, if the model generated the prompt too
 
     @property
     def shown(self) -> str:
@@ -140,13 +140,13 @@ class Previewed(Event):
 
 
 class Conversation(Message):
-    turns: tuple[str, ...]  # the user's and the model's in turn, ending with the user's
+    turns: tuple[str, ...]  # alternating user and model messages, ending with a user message
     system: str = ""
 
 
 class Answered(Event):
     conversation: Conversation
-    answers: tuple[Sample, ...]  # the model's answer so far, and then its base's if that was asked too
+    answers: tuple[Sample, ...]  # the model's answer so far, then the base model's if it was asked too
     done: bool
 
 
@@ -154,7 +154,7 @@ class Prompts(Event):
     """Prompts to offer the user of a model that was trained on pairs."""
 
     names: tuple[str, ...]
-    are_all: bool  # True if these are all of its categories, and False if they are only examples.
+    are_all: bool  # True if `names` lists all the model's categories, and False if it has only examples.
 
 
 class Explained(Event):
@@ -219,7 +219,7 @@ class OverfitExample(Message):
 
 class OverfitReport(Event):
     losses: tuple[float, ...]  # one per step so far
-    floor: float
+    floor: float  # the lowest loss that any model could reach on this batch
     examples: tuple[OverfitExample, ...] = ()
     loss: float | None = None
     passed: bool | None = None  # None while it runs
@@ -242,11 +242,11 @@ class SweepRow(Message):
     val_accuracy_mean: float | None
     parameters: int
     yardstick: str  # Rows were scored on the same tokens if this key is equal.
-    comparison: str  # with the best row, in words: "best", "within seed noise", ...
+    comparison: str  # how it compares with the best row: "best", "within seed noise", ...
     val_bits_per_char_mean: float | None = None  # None if the tokenizer is lossy
     val_bits_per_char_std: float | None = None
     rank: int | None = None  # from 1, among comparable rows; None if there are no others
-    ranked_by: str | None = None  # val_ and the headline, or val_bits_per_char if the tokenizers differ
+    ranked_by: str | None = None  # such as val_loss, or val_bits_per_char if the tokenizers differ
     brief: str = ""  # a shorter form of `comparison`, for a narrow screen
     error: str | None = None  # why some or all of its runs are missing
     headline: str = "loss"  # the name of the metric that its task is judged by
@@ -273,7 +273,7 @@ class Interpretations(Event):
 
 
 class Candidate(Message):
-    """One of the runs in a fit."""
+    """One of the runs that the `fit` command tries."""
 
     name: str
     role: str  # its part in the plan, such as "scout" or "main"

@@ -37,7 +37,7 @@ def free_memory() -> int:
     system, own = psutil.virtual_memory(), psutil.Process().memory_info()
     free = system.available
     if sys.platform == "darwin":
-        # macOS keeps little memory available, and compresses other programs' when more is asked for.
+        # macOS keeps little memory available, and frees more on demand by compressing other programs.
         free = max(free, system.total - system.wired - own.rss)
     if sys.platform == "linux":
         address_space, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)

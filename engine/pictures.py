@@ -1,4 +1,4 @@
-"""The events that show a model's insides: its layers, one prediction's stages, and their numbers."""
+"""The events that describe a model's internals: layers, activations, gradients and a traced forward pass."""
 
 from typing import Literal
 
@@ -93,13 +93,13 @@ class Traced(Event):
     target: str | None  # The true next token, if it is known.
     loss: float | None
     after_blocks: tuple[BlockGuess, ...] = ()
-    off: tuple[Part, ...] = ()
+    off: tuple[Part, ...] = ()  # The blocks and heads that are ablated.
     unaltered: TokenProbabilities = ()  # The probabilities of the tokens in `next` without the ablation.
     separator: str = ""  # Joining `tokens` with this gives readable text.
 
 
 class SwitchedOff(Event):
-    """An ablation's result: the headline score on a fixed validation sample, with and without some parts."""
+    """An ablation's result: the main metric on a fixed validation sample, with and without some parts."""
 
     off: tuple[Part, ...]
     loss: float

@@ -36,7 +36,7 @@ class SparseCounts:
 
 
 def bigram_loss(train: Tokens, val: Tokens, vocab_size: int) -> float:
-    """Return the loss on `val` of a bigram model counted on `train`, with its best smoothing.
+    """Return the loss on `val` of a bigram model counted on `train`, using the smoothing that scores best.
 
     Add-one smoothing does well on a few dozen characters. With thousands of tokens it swamps the real counts,
     and Kneser-Ney does far better. engine/models/ngram.py explains that formula.

@@ -20,7 +20,7 @@ class Corpus:
     splits: dict[str, list[str]]  # train, val and test. A split of running text has at most one string.
     items: int  # the number read, including repeats. For running text it counts characters.
     duplicates: int
-    overlap: dict[str, float]  # the share of a held-out split that is also in train
+    overlap: dict[str, float]  # for each held-out split, the share that is also in train
     notes: tuple[str, ...]  # what was cut or skipped
     digest: str
     manifest: Manifest
@@ -34,7 +34,7 @@ class Corpus:
         return [item for part in self.splits.values() for item in part]
 
     def val_digest(self) -> str:
-        """Return a digest of the validation text. Runs that share it have comparable bits per character."""
+        """Hash the validation text. Two runs with the same hash have comparable bits per character."""
         return digest({self.kind: self.splits["val"]})
 
 
@@ -117,7 +117,7 @@ def read_items(document: Document, settings: DataSettings, notes: list[str]) -> 
 
 
 def _text(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
-    # Verse and source code can look like columns, so only a file with a table's ending is checked for them.
+    # Verse and source code can look like columns, so only a file such as .csv is checked for columns.
     if settings.text_columns or document.ending in TABLE_SUFFIXES:
         table = Table(document, settings)
         if settings.text_columns or table.delimiter != "none":

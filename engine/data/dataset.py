@@ -28,7 +28,7 @@ TOKENS_CHECKED = 1_000_000
 
 
 class Memo(Generic[Value]):
-    """Caches the last few values that were computed from a small corpus."""
+    """Caches the last few tokenizers or datasets that were built. A large corpus is never cached."""
 
     def __init__(self) -> None:
         self._values: dict[Hashable, Value] = {}
@@ -43,11 +43,11 @@ class Memo(Generic[Value]):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Token streams, one per split. All tokens but the first are targets, and boundaries surround items."""
+    """One token stream per split. Every token but the first is a target. Boundary tokens surround items."""
 
     tokenizer: Tokenizer
     streams: dict[str, Tokens]
-    characters: dict[str, int]  # for each split. The end of an item counts as one character.
+    characters: dict[str, int]  # the length of each split. The end of an item counts as one character.
     notes: tuple[str, ...] = field(default=(), kw_only=True)  # about rows that were skipped
 
     def targets(self, split: str) -> int:
@@ -97,7 +97,7 @@ class PairDataset(Dataset):
         pairs: dict[str, Pairs],
         notes: Sequence[str],
     ) -> "PairDataset":
-        if notes and not tokenizer.categories:  # Samples must not use the prompt of a skipped pair.
+        if notes and not tokenizer.categories:  # Take no example prompt from a skipped pair.
             tokenizer = copy(tokenizer)
             tokenizer.prompts = example_prompts(dialogues["val"])
         characters = {
@@ -129,7 +129,7 @@ class PairDataset(Dataset):
         return Dataset(self.tokenizer, answers, self.characters).baselines()
 
     def lengths(self) -> dict[str, Tokens]:
-        """Return how many tokens of each pair a model reads."""
+        """Return the length of the model's input for each pair, in tokens."""
         return {split: pairs.lasts - pairs.firsts for split, pairs in self.pairs.items()}
 
 

@@ -69,7 +69,7 @@ class Dialogue(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """The last exchange, as a person would type it."""
+        """The last prompt and answer, written as "prompt -> answer"."""
         return ARROW.join(turn.text for turn in self.turns[-2:])
 
     def as_item(self) -> str:
@@ -110,7 +110,7 @@ class Pair(Dialogue):
 
 
 def exchanges(turns: Sequence[Turn]) -> list[tuple[str, Turn]]:
-    """Pair each answer with its prompt and any system message, for a model without a chat template."""
+    """Return (prompt, answer) pairs for a model with no chat template. System messages join the prompt."""
     found, prompt = [], ""
     for turn in turns:
         if turn.role == "assistant":
@@ -137,7 +137,7 @@ def are_few(count: int, total: int) -> bool:
 
 
 def notes_on_skipping(problems: Sequence[str], total: int) -> list[str]:
-    """Return a note on the unusable rows, or refuse the data if they are many. Each problem is one row's."""
+    """Given one message per unusable row, return a note about them. Refuse the data if there are many."""
     if not problems:
         return []
     if not are_few(len(problems), total):

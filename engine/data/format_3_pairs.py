@@ -1,4 +1,4 @@
-"""Reads pairs and conversations as release 0.2.0 did, for the runs that it made.
+"""Reads pairs and conversations as release 0.2.0 did (run format 3), so that its runs get the same data.
 
 That release used only the roles and contents of `messages`. From a table it used only two columns, and the
 `input` beside an `instruction`.
@@ -14,7 +14,7 @@ from engine.data.files.delimiters import NumberedRow
 from engine.data.files.formats import json_cell
 from engine.data.files.tables import Table
 
-# The column names that 0.2.0 knew. It could read any other header of two columns as the first pair.
+# The column names that 0.2.0 knew. It could mistake any other two-column header for the first pair.
 USUAL_COLUMNS = (
     *(("prompt", name) for name in ("answer", "completion", "response")),
     *(("instruction", name) for name in ("output", "response")),

@@ -1,4 +1,4 @@
-"""Reads a file that a trained run is to score or label, in the way that the run's own data was read."""
+"""Reads a new file for a trained run to score or label, with the settings that read the run's own data."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -82,7 +82,7 @@ def _lacks_columns(settings: DataSettings) -> bool:
 def read_questions(
     path: Path, trained_on: DataSettings, single: bool, notes: list[str], values: Mapping[str, Any] = {}
 ) -> list[Row]:
-    """Return the rows to label. With `single`, a row is just one text, so a plain list is accepted too."""
+    """Return the rows to label. `single` means that the model takes one text, so a plain list works too."""
     settings = settings_for(path, trained_on, values)
     notes += inherited_notes(settings, values)
     columns = with_known_columns(trained_on.source, settings).text_columns or ["text"]

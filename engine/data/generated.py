@@ -23,7 +23,7 @@ def sorting() -> Document:
 
 
 def addition() -> Document:
-    """Add two numbers, as in 47+85 -> 231. The sum is written backwards, so that each carry comes first."""
+    """Add two numbers, as in 47+85 -> 231. The sum is reversed, so digits come in the order of carrying."""
     return _table((f"{a:02}+{b:02}", f"{a + b:03}"[::-1]) for a, b in product(range(100), repeat=2))
 
 

@@ -17,10 +17,10 @@ from engine.errors import UserError
 from engine.text import counted, first_few
 
 MAX_CLASSES = 1000
-MANY_NUMBERS = 12
+MANY_NUMBERS = 12  # With more distinct numeric labels than this, they may be scores and not classes.
 MISSING = re.compile(r"nan|<na>|#n/?[avd]|#[\w/]+[!?]", re.IGNORECASE)  # also matches spreadsheet errors
 WITH_UNIT = re.compile(r"[$€£¥]?\s?([-−+]?\d[\d.]*)\s?[%$€£¥]?")
-# These can be real classes among words: None for a severity, NA for North America.
+# These mean "missing" only if the other labels are numbers. Otherwise NA may be North America, for example.
 MISSING_AMONG_NUMBERS = {"na", "n/a", "null", "none", "?", "-", "–"}
 TAG_SEPARATOR = re.compile(r"\s*[,;|]\s*")
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
@@ -40,7 +40,7 @@ def plain_number(label: str) -> str:
 
 
 def meaning(label: str) -> Hashable:
-    """Return a key that is equal for 1 and 1.0, and for TRUE and True. Single letters keep their case."""
+    """Normalise a label, so that 1 equals 1.0 and TRUE equals True. Single letters keep their case."""
     if is_number(label) and abs(float(label)) < 2**53:  # Larger integers can round to the same float.
         return float(label)
     return " ".join(label.casefold().split()) if len(label) > 1 else label
@@ -120,7 +120,7 @@ class LabelledCorpus:
     has_scores: bool  # whether the labels are scores, as opposed to classes or choices
     items: int  # the number of rows read, including repeats
     duplicates: int  # rows that repeat an earlier row's texts, whatever their label
-    overlap: dict[str, float]  # the share of a held-out split that is also in train
+    overlap: dict[str, float]  # for each held-out split, the share that is also in train
     notes: tuple[str, ...]  # what was cut or skipped
     digest: str
     manifest: Manifest
@@ -210,7 +210,7 @@ def table_rows(table: Table, notes: list[str], *, labelled: bool = True) -> Iter
 
 
 def inputs(row: Row) -> str:
-    """Join a row's texts. A single text is unchanged, so it falls in the same split as in a list."""
+    """Join a row's texts into its split key. A lone text gets the same key as with data.kind = "lines"."""
     return "\0".join(row.texts + row.choices)
 
 

@@ -36,7 +36,7 @@ def tokenizer_for(settings: DataSettings, data: Data) -> Tokenizer:
 
 
 def tokenizer_from_base(base: Tokenizer, settings: DataSettings, data: Data) -> Tokenizer:
-    """Extend a base's tokenizer to cover this data. The base's tokens keep their ids."""
+    """Extend the tokenizer of a pretrained base model to cover this data. Existing tokens keep their ids."""
     texts = ["".join(split) for split in data.texts().values()]
     return with_added_tokens(base.adapted(texts, bounded=settings.kind != "text"), data)
 

@@ -50,7 +50,7 @@ class Novelty:
             spans = tuple((places[start], places[end - 1] + 1) for start, end in found)
             return replace(sample, copied=bool(spans), copied_spans=spans)
         at = bisect_left(self._items, text)
-        nearest = "".join(self._items[at : at + 1])  # If any item starts with the text, this one does.
+        nearest = "".join(self._items[at : at + 1])  # This is the first item that could start with `text`.
         return replace(sample, copied=nearest.startswith(text) if sample.cut else nearest == text != "")
 
 
@@ -63,7 +63,7 @@ def copied_spans(text: str, source: str) -> list[tuple[int, int]]:
     spans: list[tuple[int, int]] = []
     start = 0
     while start + SPAN <= len(text):
-        # Every span that starts in the next STRIDE places contains this core, so one miss rules them all out.
+        # The next STRIDE candidate spans all contain `core`. If `source` lacks it, they can all be skipped.
         core = text[start + STRIDE - 1 : start + SPAN]
         if core not in source:
             start += STRIDE

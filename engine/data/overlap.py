@@ -1,4 +1,4 @@
-"""Measures how much of a held-out split also occurs in the training data, where it inflates the score.
+"""Measures how much of a held-out split also occurs in the training data, a leak that inflates scores.
 
 Items are compared whole. Running text is compared by the hashes of passages of 128 bytes.
 """
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 BLOCK = 32  # bytes that are hashed at once
 SPACING = b" \t\r\n"  # Passages omit these, so a text matches however it is wrapped or indented.
 PASSAGE = 4 * BLOCK  # A shorter match may be a stock phrase, such as the opening of a fairy tale.
-MOST_HELD_OUT = 200_000  # characters that are sampled, in stretches from all over the split
+MOST_HELD_OUT = 200_000  # At most this many characters are checked, in evenly spaced stretches.
 STRETCH = 10_000
 CHUNK = 1 << 24
-NEGLIGIBLE = {"items": 0.01, "text": 0.05}  # Any long text repeats some of itself.
+NEGLIGIBLE = {"items": 0.01, "text": 0.05}  # Less overlap is not reported, as long texts repeat themselves.
 SPLIT_NAMES = {"val": "validation", "test": "test"}
 ODD_NUMBERS = np.array(
     [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64
@@ -53,7 +53,7 @@ def text_overlap(train: str, held_out: str) -> float:
 
 
 def passage_hashes(text: str, stride: int) -> Iterator[Hashes]:
-    """Yield sorted hashes of the passages that start every `stride` bytes, which is a multiple of BLOCK."""
+    """Yield sorted hashes of passages that start `stride` bytes apart. `stride` is a multiple of BLOCK."""
     for start in range(0, len(text), CHUNK):
         data = _without_spacing(text[start : start + CHUNK])
         blocks = np.frombuffer(data, np.uint8, len(data) // BLOCK * BLOCK).reshape(-1, BLOCK)
@@ -71,7 +71,7 @@ def is_among(wanted: Hashes, known: Hashes) -> NDArray[np.bool_]:
 
 
 class TextSample:
-    """Stretches from all over a held-out text, with a hash of the passage that starts at each byte."""
+    """A sample of evenly spaced stretches of a held-out text. One passage is hashed at every byte offset."""
 
     def __init__(self, text: str) -> None:
         step = max(STRETCH, len(text) * STRETCH // MOST_HELD_OUT)
@@ -95,8 +95,8 @@ class TextSample:
         return np.concatenate([np.zeros(0, np.intp), *map(self.matches, passage_hashes(text, BLOCK))])
 
     def covered(self, starts: NDArray[np.intp], stride: int = BLOCK) -> NDArray[np.bool_]:
-        """Return a mask of the bytes that the matches cover, given one known passage every `stride` bytes."""
-        gap = max(0, stride - PASSAGE) // 2  # A match also counts for the text halfway to its neighbours.
+        """Return a mask of the matched bytes. The training text had a passage hashed every `stride` bytes."""
+        gap = max(0, stride - PASSAGE) // 2  # Extend each match halfway to the next hashed passage.
         edges = np.zeros(self.size + 1, np.int64)
         np.add.at(edges, (starts - gap).clip(min=0), 1)
         np.add.at(edges, (starts + PASSAGE + gap).clip(max=self.size), -1)

@@ -102,7 +102,7 @@ def read_pairs(sources: Sources, split: str = "train") -> list[Dialogue]:
 
 
 def usual_columns(table: Table) -> tuple[Column, Column] | None:
-    """Return the two columns whose names mark them as a prompt and an answer, if there are such."""
+    """Return the prompt and answer columns if they have standard names, such as question and answer."""
     names = _names(table)
     known = format_3_pairs.USUAL_COLUMNS if table.settings.read_as_format else USUAL_COLUMNS
     return next((columns for columns in known if names.issuperset(columns)), None)
@@ -129,7 +129,7 @@ def _from_columns(table: Table, prompt: Column, answer: Column, notes: list[str]
         first = ARROW.join(shortened(cell, 20) for cell in rows[0][:2])
         notes.append(f"Took the first row, {first}, for a pair. If it is a header, set data.header = true.")
     cells = table.select([("data.prompt_column", prompt), ("data.answer_column", answer)], notes)
-    # Other columns are used only beside a usual prompt column. Beside `planet`, `system` is not a message.
+    # Extra columns count only if the prompt column has a standard name: `planet,system` is not chat data.
     is_usual = columns[0] in PROMPT_FIELDS or holds_conversations(table)
     has_instructions = is_usual and names.issuperset(columns)
     if settings.read_as_format:
@@ -188,7 +188,7 @@ def _is_sentence(prompt: str) -> bool:
 def _split_key(
     dialogues: list[Dialogue], distinct: int, are_categories: bool, settings: DataSettings, notes: list[str]
 ) -> Callable[[Dialogue], str]:
-    """Return the key that keeps dialogues in the same split, so that held-out data is new to the model."""
+    """Return a key function. Dialogues with equal keys go to the same split, which prevents leakage."""
     if are_categories:
         return attrgetter("answer")
     if settings.read_as_format:

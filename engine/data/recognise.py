@@ -1,4 +1,4 @@
-"""Decides whether a file is a list, running text, pairs or a labelled table. `readings` is the entry."""
+"""Decides whether a file is a list, running text, pairs or a labelled table. Start at `readings`."""
 
 import re
 import unicodedata
@@ -36,7 +36,7 @@ AMOUNT_NAMES = {"count", "frequency", "freq", "number", "n", "total", "populatio
 KINDS = {"lines": "a list", "text": "running text", "pairs": "pairs", "labelled": "a labelled table"}
 # These built-in sources need not be opened, or downloaded. The others are examined like any file.
 KNOWN_KINDS = {"names": "lines", "makemore-names": "lines", "shakespeare": "text", "python-docs": "text"}
-IMPLIES = {
+KIND_IMPLIED_BY = {
     "label_column": "labelled",
     "prompt_column": "pairs",
     "answer_column": "pairs",
@@ -81,22 +81,22 @@ class ColumnSample:
 def readings(given: Mapping[str, Any]) -> list[Interpretation]:
     """Return the ways in which a source can be read. There are several only if it is ambiguous.
 
-    The first rows decide, by the same tests that the readers use. `given` holds data.source and any other
-    settings that the user chose, and no result contradicts them.
+    Only the first rows are examined, with the data loaders' own tests. `given` holds data.source and any
+    other settings that the user chose. No result contradicts those settings.
     """
     data = {key.removeprefix("data."): value for key, value in given.items() if key.startswith("data.")}
-    kind = data.get("kind") or next((kind for name, kind in IMPLIES.items() if name in data), None)
+    kind = data.get("kind") or next((kind for name, kind in KIND_IMPLIED_BY.items() if name in data), None)
     settings = check(DataSettings, data)
     if settings.source in KNOWN_KINDS:
         return [_reading(kind or KNOWN_KINDS[settings.source])]
     settled = {f"data.{name}": value for name, value in data.items()} | ({"data.kind": kind} if kind else {})
     likely, others = _readings_of_files(settings, kind)
-    if settings.text_columns and not kind:  # Without a label column, the model learns to write these.
+    if settings.text_columns and not kind:  # With no label column, the task is language modelling.
         settled["data.kind"] = kind = "lines" if _chosen_columns_are_short(settings) else "text"
     for options in (likely, others):
         if agreeing := [each for each in options if each.values | settled == settled | each.values]:
             return agreeing
-    return [_reading(kind or "lines")]  # The reader will report which settings are missing.
+    return [_reading(kind or "lines")]  # Loading the data will report which settings are missing.
 
 
 def _readings_of_files(
@@ -119,7 +119,7 @@ def _readings_of_files(
 
 
 def _are_categories(documents: list[Document]) -> bool:
-    """Tell files of categories from notes with short lines: they have several items and no front matter."""
+    """Whether each file lists one category's items. Notes differ: they have front matter or few lines."""
     if any(FRONT_MATTER.match("".join(each.chunks[:1])) for each in documents):
         return False
     sizes = (len(list(islice(filter(str.strip, each.lines()), LINES_EXAMINED))) for each in documents)
@@ -140,7 +140,7 @@ def _first_documents(settings: DataSettings, kind: str | None) -> list[Document]
     sources = Sources(settings.model_copy(update={"kind": kind or "text"}))
     documents = list(islice(sources.documents("train"), FILES_EXAMINED))
     if not kind and documents[0].ending in PROSE:
-        with suppress(UserError):  # Read as items, a Markdown table or a JSON array becomes a table.
+        with suppress(UserError):  # Read it again, as kind "text" does not parse Markdown tables or JSON.
             return list(islice(Sources(settings).documents("train"), FILES_EXAMINED))
     return documents
 

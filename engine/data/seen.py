@@ -39,7 +39,7 @@ MOST_HASHES = 1 << 19  # A record has about this many hashes of lines, and as ma
 MOST_HELD_OUT_ITEMS = 200_000
 ITEMS_AT_ONCE = 100_000
 SPLIT_KEYS = ("data.split", "data.fractions", "data.val_source", "data.test_source")
-TOLERATED = 0.03  # Stratification moves a few rows between splits, so this much overlap is accepted.
+TOLERATED_OVERLAP = 0.03  # Stratification moves a few rows between splits, so this much overlap is accepted.
 
 
 class DataFacts(BaseModel):
@@ -84,7 +84,7 @@ def seen_in(settings: DataSettings, data: Data) -> Seen:
     """Build the record of what a model sees when it trains on `data`."""
     texts = data.texts()["train"]
     share = min(1.0, MOST_HASHES / max(1, sum(text.count("\n") + 1 for text in texts)))
-    # Turns are compared whole with other turns, and line by line with other data, so both are hashed.
+    # A chat turn is hashed whole, to compare with other chats, and by line, to compare with other data.
     turns = [[text.encode().strip() for text in texts if "\n" in text]] if settings.kind == "pairs" else []
     lines = [_sampled_hashes(batch, share) for batch in chain(_lines(texts), turns)]
     running = "".join(texts) if settings.kind == "text" else ""
@@ -103,7 +103,7 @@ def seen_in(settings: DataSettings, data: Data) -> Seen:
 
 
 def shares_seen(seen: Seen, kind: str, data: Data) -> dict[str, float]:
-    """Return the share of each held-out split that is in the record but not in the data's own train split."""
+    """Return the share of each held-out split that is in `seen` but not in the train split of `data`."""
     texts = data.texts()
     running = [each for each in seen.sets if each.facts.kind == kind == "text"]
     turns = [each for each in seen.sets if each.facts.kind == kind == "pairs"]
@@ -187,19 +187,19 @@ def _merged(parts: list[Hashes]) -> Hashes:
 
 
 def with_the_same_split(recipe: Config, config: Config) -> Config:
-    """Give a base that is yet to be trained the run's split, if both use the same data."""
+    """Copy the run's split settings into `recipe`, its base model's config, if both use the same data."""
     if recipe.data.source != config.data.source or config.data.allow_overlap:
         return recipe
     return recipe.with_values({key: config.get(key) for key in SPLIT_KEYS})
 
 
 def base_overlap(config: Config, data: Data, seen: Seen) -> dict[str, float]:
-    """Return the share of each held-out split that the base trained on. Refuse it if the data is the same."""
+    """Return each held-out split's share that the base trained on. Refuse the same data split differently."""
     shares = shares_seen(seen, config.data.kind, data)
     shares = {split: share for split, share in shares.items() if share >= NEGLIGIBLE["items"]}
     split, worst = max(shares.items(), key=lambda entry: entry[1], default=("", 0.0))
     same = [each.facts for each in seen.sets if _is_the_same_data(each.facts, config, data)]
-    if same and worst > TOLERATED and not config.data.allow_overlap:
+    if same and worst > TOLERATED_OVERLAP and not config.data.allow_overlap:
         advice = "Validate on data that it has not seen"
         if settings := _split_that_avoids(seen, same[-1], config):
             advice = f"Split the data as the base did, with {settings}"
@@ -211,7 +211,7 @@ def base_overlap(config: Config, data: Data, seen: Seen) -> dict[str, float]:
 
 
 def _is_the_same_data(base: DataFacts, config: Config, data: Data) -> bool:
-    """Whether the base's data has as many items, or has the same name and was read as another kind."""
+    """Guess whether the base had this data: the item counts match, or one name was read as two kinds."""
     is_read_otherwise = base.kind != config.data.kind and base.name == source_name(config.data)
     return base.items == data.items or is_read_otherwise
 
@@ -223,7 +223,7 @@ def _split_that_avoids(seen: Seen, base: DataFacts, config: Config) -> str | Non
     values = {key: value for key, value in values.items() if config.uses(key) and value != config.get(key)}
     with suppress(UserError):
         shares = shares_seen(seen, config.data.kind, load_data(config.with_values(values)))
-        if max(shares.values()) <= TOLERATED:
+        if max(shares.values()) <= TOLERATED_OVERLAP:
             return " and ".join(f"{key} = {json.dumps(value)}" for key, value in values.items())
     return None
 

@@ -55,7 +55,7 @@ class Manifest(BaseModel):
 
     files: dict[str, list[str]] = {}  # the relative paths of each split that comes from a folder or pattern
     has_split_files: bool = False  # whether data.source's files are named train, valid and test
-    python_docs: str | None = None  # the text of that source, which differs between Python versions
+    python_docs: str | None = None  # the python-docs text, which differs between Python versions
     base_overlap: dict[str, float] = {}  # the share of each held-out split that the base trained on
 
 
@@ -89,7 +89,7 @@ class Sources:
     def __init__(
         self, settings: DataSettings, manifest: Manifest | None = None, *, whole: bool = False
     ) -> None:
-        """With `whole`, a folder is one source even if its files are named after the splits."""
+        """If `whole` is true, a folder is read as one source even if it has files named train and test."""
         self.settings = settings
         self.manifest = manifest.model_copy(deep=True) if manifest else Manifest()
         self.notes: list[str] = []
@@ -154,7 +154,7 @@ class Sources:
     def _documents_in_folder(self, split: str) -> Iterator[Document]:
         source, folder, files = self.by_split[split], self._folder(split), self._files(split)
         require_size(source, sum(map(folder.size, files)), self.settings.kind)
-        # Repeated rows stay in one split, but a repeated file of text could leak from train to validation.
+        # Skip duplicate text files, which could leak into validation. Duplicate rows share a split anyway.
         skips_copies = self.settings.files == "auto" and self.settings.kind in ("lines", "text")
         read: dict[object, Path] = {}
         repeated, not_text = [], []

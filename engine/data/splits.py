@@ -62,7 +62,7 @@ def split_text(
 ) -> dict[str, list[str]]:
     """Cut running text in order. It arrives in chunks, so the whole text is never copied into one string."""
     length = sum(map(len, chunks))
-    # The first character of a split is context only.
+    # A split needs two characters, because its first is only an input and never a target.
     first, second = _cuts(length, settings, separate, "character", least=2)
     spans = (0, _limited(first, settings, "character", notes)), (first, second), (second, length)
     texts = {split: _slice(chunks, *span) for split, span in zip(SPLITS, spans, strict=True)}
@@ -126,7 +126,7 @@ def _with_every_class(
     for by_split in keys.values():
         train, val, test = (list(by_split[split]) for split in SPLITS)
         distinct = len({*train, *val, *test})
-        # A label that occurs once may be a typo. A category must be in train, since users can ask for it.
+        # A label seen once may be a typo, so it stays put. Any category may be a prompt, so train needs it.
         if not train and (distinct > 1 or settings.kind == "pairs"):
             moves[(test or val).pop()] = "train"
         spare = train[1:] + test
@@ -142,7 +142,7 @@ def _with_every_class(
 def _cuts(
     size: int, settings: DataSettings, separate: Collection[str], unit: str, least: int
 ) -> tuple[int, int]:
-    """Return where train and validation end. Each gets `least` or more, unless it has its own source."""
+    """Return where train and validation end. Each has at least `least` units, or a source of its own."""
     train, val, test = settings.fractions
     if "val" in separate:
         train, val = train + val, 0

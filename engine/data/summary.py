@@ -35,13 +35,13 @@ class DataSummary:
     common_characters: dict[str, float]  # with their shares, the commonest first
     examples: list[list[str]]  # pairs of what a model is shown and what it should answer
     notes: list[str]
-    split_tokens: dict[str, int] = field(default_factory=dict)  # targets, or all tokens if labelled
+    split_tokens: dict[str, int] = field(default_factory=dict)  # counts only targets, unless labelled
     truncated: int = 0  # labelled rows that are longer than the context
     classes: dict[str, int] = field(default_factory=dict)  # rows per label, the commonest first
     scores: dict[str, float] = field(default_factory=dict)  # min, median and max, where labels are scores
 
     def rows(self) -> list[tuple[str, str]]:
-        """Return headings with one-line texts. Control characters are escaped, and brackets are literal."""
+        """Return (heading, text) rows of plain text, without markup. Control characters are escaped."""
         unit = {"text": "character", "lines": "item", "pairs": "pair", "labelled": "row"}[self.kind]
         rare = [f"{character!r} ×{count}" for character, count in self.rare_characters.items()]
         total = sum(self.classes.values())

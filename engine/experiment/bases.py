@@ -36,7 +36,7 @@ from presets import preset_files
 
 # A base that is a preset has to be trained first. The caller passes in the function that opens a session.
 OpenSession = Callable[[RunFolder, Mapping[str, Any]], Job[Session]]
-# The user is told if the base changes any of these.
+# The user is told if the base model overrides any of these settings.
 SIZES = ("model.type", "model.embedding_dim", "model.layers", "model.heads")
 
 
@@ -57,7 +57,7 @@ def starting_point(
     if (base := start.base) is None:
         tokenizer = tokenizer_for(config.data, data)
     else:
-        config = yield from _shaped_like(base, config)
+        config = yield from _with_base_architecture(base, config)
         tokenizer = tokenizer_from_base(base.tokenizer, config.data, data)
     if run_lock and config.model.learns_by_gradient:  # A count-based model can never be a base.
         seen = start.seen + seen_in(config.data, data)
@@ -71,7 +71,7 @@ def starting_point(
 def secure_base(
     checkpoint: Checkpoint, config: Config, run_lock: RunLock, open_session: OpenSession
 ) -> Job[None]:
-    """Give a resumed LoRA run a copy of its base if it has none, as runs of format 3 do not.
+    """Copy a resumed LoRA run's base into its folder if it is missing there, as in run format 3.
 
     A preset that is no longer in the cache is trained again, and accepted if its weights come out the same.
     """
@@ -138,7 +138,7 @@ def _from_preset(source: str, config: Config, data: Data, open_session: OpenSess
 
 def _from_run(source: str, config: Config) -> Job[_Start]:
     run = RunFolder(Path(source))
-    if network := _network_of_a_fit(run):
+    if network := _best_neural_candidate(run):
         yield Notice(f"The winner in {run.path.name} only counts, so the base is its best network.")
         run = network
     checkpoint = yield from _checkpoint(run, config)
@@ -166,8 +166,8 @@ def _seen_by(run: RunFolder, header: Header, descendants: tuple[Path, ...] = ())
     return Seen(unknown=(f"the data of {Path(source).name}",)) + seen
 
 
-def _network_of_a_fit(run: RunFolder) -> RunFolder | None:
-    """If a count-based model has won a fit, return the best neural network among the other candidates."""
+def _best_neural_candidate(run: RunFolder) -> RunFolder | None:
+    """If the `fit` command chose a count-based model, return the best neural network that it tried."""
     if not run.fit_file.exists() or run.config().model.learns_by_gradient:
         return None
     networks = [each for each in find_runs(run.path) if each.config().model.learns_by_gradient]
@@ -189,7 +189,7 @@ def _checkpoint(run: RunFolder, config: Config) -> Job[Checkpoint]:
     return checkpoint
 
 
-def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
+def _with_base_architecture(base: Pretrained, config: Config) -> Job[Config]:
     """Return the config with the base's tokenizer, and all of the base's [model] settings except dropout."""
     assert config.finetune
     settings, context = base.settings, config.finetune.context
@@ -222,7 +222,7 @@ def _shaped_like(base: Pretrained, config: Config) -> Job[Config]:
 def _trained_once(
     preset: str, config: Config, digest: str, device: str, open_session: OpenSession
 ) -> Job[RunFolder]:
-    """Return the preset's cached run, training it first if needed. The key covers settings and data."""
+    """Return the preset's cached run, training it first if needed. The cache key hashes settings and data."""
     identity = f"{FORMAT_VERSION} {config.model_dump_json()} {digest}"
     name = folder_name(Path(preset).stem)
     run = RunFolder(cache_folder() / "bases" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}")

@@ -16,7 +16,7 @@ SCORES_PER_RUN = 20
 MEASURES_PER_RUN, FIRST_MEASURED = 50, 4
 # These steps are validated too, because the loss changes fastest early, and small data overfits early.
 EARLY_STEPS = [10, 20, 30, *(multiple * 10**n for n in range(2, 12) for multiple in (1, 3))]
-TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10  # A loss above both of these multiples has diverged.
+TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10  # These multiply the loss of guessing and the first loss.
 SAMPLED = 4096  # An update ratio is measured on about this many entries of a matrix, to keep it cheap.
 
 
@@ -39,14 +39,14 @@ def next_measured_step(config: Config, step: int) -> int:
 
 
 def is_due(config: Config, current: Config, step: int) -> bool:
-    """Return whether to validate at `step`. If settings changed at that step, both schedules count."""
+    """Return whether to validate at `step`. After a change at `step`, the old schedule counts too."""
     changed = any(change.step == step for change in config.changes)
     schedules = (config.at(step - 1), current) if changed else (current,)
     return any(next_validation(each, step) == step for each in schedules)
 
 
 def sample_tokens(task: Task) -> int:
-    """Return how many tokens each validation scores: enough to be steady, at a few percent of the time."""
+    """Return how many tokens to validate on: enough for low noise, yet a few percent of the training time."""
     config = task.config
     trained = interval(config) * config.train.batch_size * task.plan.lengths.mean
     cheap = 1e9 / max(1, task.parameter_count())
@@ -64,7 +64,7 @@ class DivergenceCheck:
         self.ceiling = math.inf  # A loss above this counts as divergence.
 
     def calibrate(self, first_loss: float) -> None:
-        """Set the loss ceiling. It allows for a high first loss, as wide models with classic init have."""
+        """Set the loss ceiling relative to the first loss, which is high in wide models with classic init."""
         guessing = max(1.0, self._trainer.task.guessing_loss())
         self.ceiling = max(TIMES_GUESSING * guessing, TIMES_FIRST_LOSS * first_loss)
 
@@ -89,7 +89,7 @@ def layer_name(parameter: str) -> str:
 
 
 def sample_weights(optimizer: Optimizer) -> dict[str, Tensor]:
-    return {layer_name(name): _spread_over(weight.detach()) for name, weight in optimizer.matrices.items()}
+    return {layer_name(name): _strided_sample(weight.detach()) for name, weight in optimizer.matrices.items()}
 
 
 def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[str, float]:
@@ -100,7 +100,7 @@ def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[s
     return {name: significant(r, 3) for name, r in zip(before, ratios, strict=True) if math.isfinite(r)}
 
 
-def _spread_over(weight: Tensor) -> Tensor:
+def _strided_sample(weight: Tensor) -> Tensor:
     stride = max(1, weight.numel() // SAMPLED)
     while math.gcd(stride, weight.shape[-1]) > 1:  # A common factor would sample only a few columns.
         stride += 1

@@ -43,7 +43,7 @@ def build_task(
     data: Data | None = None,
     run_lock: RunLock | None = None,
 ) -> Job[Task]:
-    """Build a new task, or the one in `checkpoint`. The task's `config` is the one to record."""
+    """Build a new task, or the one in `checkpoint`. Save `task.config`, which may differ from `config`."""
     _, build = yield from plan_task(config, checkpoint, data, run_lock)
     return build()
 
@@ -129,8 +129,8 @@ def _model(plan: Plan, base: Pretrained | None, checkpoint: Checkpoint | None) -
 def measure(
     config: Config, patient: bool = False, duration: float = 0.15, data: Data | None = None
 ) -> Job[Estimate]:
-    """Estimate a model's size and speed. `patient` times full-size steps, which may block for long."""
-    plain: dict[str, object] = {"mixture.type": "none"}  # A mixture's counts take no part in a step.
+    """Estimate a model's size and speed. If `patient` is true, time full-size steps, however slow."""
+    plain: dict[str, object] = {"mixture.type": "none"}  # The n-gram counts do not affect step time.
     if not patient:
         plain["train.compile"] = False
     plan, build = yield from plan_task(config.with_values(plain), data=data)
@@ -195,7 +195,7 @@ def _latest_checkpoint(run: RunFolder) -> Checkpoint | None:
 
 
 def _resumed_status(run: RunFolder, saved: RunStatus) -> RunStatus:
-    """Return the checkpoint's status, unless status.json records a divergence, which no checkpoint does."""
+    """Return the checkpoint's status, or status.json's if the run diverged. Only that file records this."""
     with suppress(UserError):
         if (announced := run.status()).status == "diverged" and announced.step == saved.step:
             return announced
@@ -203,7 +203,7 @@ def _resumed_status(run: RunFolder, saved: RunStatus) -> RunStatus:
 
 
 def follow(ranks: Ranks) -> None:
-    """Run a process other than rank 0: build the same model, and take the steps that rank 0 orders."""
+    """Run a data-parallel worker other than rank 0: build the same model, and take the same steps."""
     orders: tuple[dict[str, Any], Path | None] | None = ranks.broadcast(None)
     if orders:
         config, path = orders

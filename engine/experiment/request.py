@@ -1,4 +1,4 @@
-"""Turn what a user asks for into a new run. The commands, the playground and nplm_tui all do that here."""
+"""Turns a preset and a user's settings into a new run's config, for the commands, playground and API."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress

@@ -42,7 +42,7 @@ class Saver:
         self._saved_at = self._written_at = time.monotonic()
         self._writing_seconds = 0.0  # How long the last save took.
         self._best_loss = math.inf
-        self._held_best: Checkpoint | None = None  # A new best waits here, since most are soon beaten.
+        self._held_best: Checkpoint | None = None  # A new best is written late, as most are soon beaten.
         run_lock.follow()
         with suppress(UserError):  # A missing or damaged best checkpoint is simply replaced.
             best = read_header(self._run.checkpoint_file("best")).sample_loss
@@ -74,7 +74,7 @@ class Saver:
     def save(self, config: Config, state: str, metrics: dict[str, float] | None = None) -> None:
         latest = self._checkpoint("latest", config, {"status": state, "metrics": metrics or {}})
         with self._timing():
-            self.write_best()  # This goes first, so that the best on disk covers every logged score.
+            self.write_best()  # Write this first, so that a kill cannot lose an earlier best score.
             self._write("latest", latest)
             self.status, self._saved_at = latest.header.status, time.monotonic()
             self.announce()

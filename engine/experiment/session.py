@@ -1,4 +1,4 @@
-"""Trains one run: the loop's steps, with logging, validation and checkpoints around them."""
+"""Trains one run. `Trainer` takes the steps, and this file adds logging, validation and checkpoints."""
 
 import math
 from collections.abc import Mapping
@@ -101,7 +101,7 @@ class Session:
             yield RunMoved(self.run.path, moved_from)
 
     def adjust(self, values: Mapping[str, Any]) -> Notice | None:
-        """Change live settings from this step on."""
+        """Change settings such as the learning rate, starting at the current step."""
         values = self.trainer.current.differences(self.trainer.current.with_values(values))
         if not values:
             return None
@@ -192,7 +192,7 @@ class Session:
         return self._entry is not None and self._entry["step"] == self.step
 
     def _needs_validation(self) -> bool:
-        if self._is_scored:  # A kill may have come after the score was logged, but before `best` was saved.
+        if self._is_scored:  # The process may have died between logging this score and saving `best`.
             return self._saver.is_new_best(self.latest_scores[self.task.headline.key])
         return is_due(self.config, self.trainer.current, self.step)
 

@@ -23,7 +23,7 @@ from engine.training.optimizers import Optimizer
 
 LONGEST_STEP_SECONDS = 0.2
 GROWTH = 4  # Each timed batch is this many times as large as the one before.
-# Beyond these, even a step on one example would take long, or much memory.
+# Above these limits (parameters, activations, examples to count), a real step is too costly to time.
 MOST_PARAMETERS, MOST_FLOATS, MOST_COUNTED = 4_000_000, 20_000_000, 1_000_000
 
 
@@ -61,15 +61,15 @@ def _time_operations(plan: Plan) -> Job[float]:
         )
         return counting * plan.lengths.examples / MOST_COUNTED
     optimizer = Optimizer(layer, config.train.optimizer, Parts(body=[layer]))
-    multiplying = yield from _seconds(plan, lambda: layer(inputs.requires_grad_()).sum().backward())
-    sweeping = yield from _seconds(plan, lambda: inputs.softmax(-1))
-    updating = yield from _seconds(plan, lambda: optimizer.step(config.train, 1e-9))
+    matmul_seconds = yield from _seconds(plan, lambda: layer(inputs.requires_grad_()).sum().backward())
+    softmax_seconds = yield from _seconds(plan, lambda: inputs.softmax(-1))
+    update_seconds = yield from _seconds(plan, lambda: optimizer.step(config.train, 1e-9))
 
     vocab_size, length = len(plan.tokenizer), math.ceil(plan.lengths.mean)
     relative_size = parameter_count(config.model, vocab_size) / layer.weight.numel()
-    per_token = multiplying * relative_size / len(inputs)
-    per_token += sweeping * floats_per_token(config.model, vocab_size, length) / inputs.numel()
-    return config.train.batch_size * length * per_token + updating * relative_size
+    per_token = matmul_seconds * relative_size / len(inputs)
+    per_token += softmax_seconds * floats_per_token(config.model, vocab_size, length) / inputs.numel()
+    return config.train.batch_size * length * per_token + update_seconds * relative_size
 
 
 def _seconds(plan: Plan, action: Callable[[], object]) -> Job[float]:

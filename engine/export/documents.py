@@ -12,7 +12,7 @@ from engine.errors import UserError
 from engine.events import Sample
 from engine.text import visible_with_tabs
 
-# An export's folder may not end in one of these. Any other dot is harmless, as in model-v0.2.
+# The name of an export folder may not end in one of these. Other suffixes are fine, as in model-v0.2.
 FILE_SUFFIXES = {".gguf", ".onnx", ".safetensors", ".pt", ".pth", ".bin", ".zip", ".tar", ".gz", ".tgz"}
 FILE_SUFFIXES |= {".html", ".csv", ".json", ".txt"}
 SAMPLE_SUFFIXES = (".txt", ".md", ".csv", ".json")

@@ -82,7 +82,7 @@ def write_tensorboard(history: RunHistory, folder: Path) -> Job[None]:
 class Exported:
     step: int
     architecture: str | None  # The class that transformers loads the model as.
-    obstacles: tuple[str, ...]  # The settings that no model in transformers supports.
+    obstacles: tuple[str, ...]  # The run's settings that no architecture in transformers supports.
     files: tuple[str, ...]
 
 
@@ -108,7 +108,7 @@ def export_run(
         if form == "onnx":
             write_onnx(loaded.sampling_model, loaded.tokenizer, folder / "model.onnx")
             _write_json(folder / "vocabulary.json", vocabulary(loaded.tokenizer))
-        if form == "gguf":  # This file holds the tokenizer too. The weights are too large to write twice.
+        if form == "gguf":  # A GGUF file holds both weights and tokenizer, so neither is written again.
             write_gguf(loaded.model, loaded.tokenizer, to.resolve().name, folder / "model.gguf")
         else:
             architecture = _write_model(loaded, settings.model, folder)

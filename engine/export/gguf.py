@@ -136,7 +136,7 @@ def _add_tokens(writer: Any, vocab: BpeVocabulary, tokenizer: Tokenizer) -> None
     writer.add_token_types([_type_of(token, vocab) for token in range(len(vocab.tokens))])
     writer.add_token_merges(vocab.merges)
     named = named_tokens(tokenizer)
-    # llama.cpp puts this token before a text if it is told to, and a chat template writes it as bos_token.
+    # llama.cpp prepends the BOS token if add_bos_token is set. A chat template can also write that token.
     adds_start = tokenizer.begins_with_start
     writer.add_bos_token_id(tokenizer.start if adds_start else named.get("bos_token", tokenizer.start))
     writer.add_add_bos_token(adds_start)

@@ -37,7 +37,7 @@ class NextToken(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         context, kept = self.model.context, kept_on_overflow(self.model)
         length = torch.ones_like(tokens).sum()  # The exporter would turn len(tokens) into a constant.
-        # The window slides as in sampling: it fills up, drops back to `kept`, and fills again.
+        # As in sampling, the window grows to `context` tokens, shrinks to the last `kept`, and grows again.
         seen = torch.where(length <= context, length, kept + (length - context - 1) % (context - kept + 1))
         # A sequence model is causal, so it is padded on the right. The others expect padding on the left.
         places = torch.arange(context) + length - (seen if self.model.sequential else context)

@@ -31,7 +31,7 @@ def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
     if ours.begins_with_start:
         start = str(theirs.id_to_token(ours.start))
         theirs.add_special_tokens([start])
-        # The template uses an alias, since it is split at white space and the token may contain some.
+        # The template is split at white space, which the start token may contain, so it gets an alias.
         alias = {"id": "start", "ids": [ours.start], "tokens": [start]}
         theirs.post_processor = processors.TemplateProcessing("start $A", special_tokens=[alias])
     return theirs
@@ -65,7 +65,7 @@ def named_tokens(ours: Tokenizer) -> dict[str, int]:
 def end_tokens(ours: Tokenizer) -> list[int]:
     """Return the tokens at which generation stops.
 
-    A chat model that was tuned on a text or a list keeps its template, so its answers must still end.
+    A chat model that was fine-tuned on plain text keeps its chat template, and so its end-of-turn token.
     """
     ends = {ours.boundary}
     if ours.plain is ours and can_chat(ours):
@@ -87,7 +87,7 @@ def _characters(ours: Tokenizer) -> tokenizers.Tokenizer:
 def _words(ours: WordTokenizer) -> tokenizers.Tokenizer:
     theirs = tokenizers.Tokenizer(models.WordLevel(_vocabulary(ours), FIRST_WORDS[RARE]))
     theirs.pre_tokenizer = pre_tokenizers.Split(Regex(ours.pattern.pattern), "removed", invert=True)
-    # WordPiece puts a space before each token but those with its prefix, and no word starts with a space.
+    # WordPiece puts a space before each token that lacks `prefix`. No word has this prefix, so all get one.
     spaced = decoders.WordPiece(prefix=" ", cleanup=False)
     theirs.decoder = decoders.Sequence(
         [spaced, decoders.Fuse(), decoders.Replace(Regex(NEEDLESS_SPACE.pattern), "")]

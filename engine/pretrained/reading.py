@@ -32,7 +32,7 @@ from engine.models.published import blocks_of, our_weights, use_built_in_kernels
 from engine.pretrained.weights import Pretrained
 from engine.text import first_few, shortened
 
-# These three describe how GPT-1's training text was prepared.
+# PLAIN, LETTERS, CLITIC and WORDS describe how GPT-1's training text was prepared.
 PLAIN = {"[‘’‚‛´ʼ′]": "'", "[“”„‟″]": '"', "[‐‑‒–—―−]": "-", "…": "..."}
 LETTERS = r"[^\W_]+"
 CLITIC = r"'(?:s|m|d|ll|re|ve|em)\b"
@@ -48,7 +48,7 @@ LOCAL_AND_SAFE: dict[str, Any] = {"local_files_only": True, "trust_remote_code":
 CONSTANTS = re.compile(r"\.(masked_bias|attn\.bias|attention\.bias|causal_mask|inv_freq|position_ids)$")
 USUAL_CONTEXT = 2048  # This is used for a model that states no limit.
 COMPARED_BLOCKS, COMPARED_TOKENS = 2, 16
-# This maps our settings to transformers' names, for display only. The module is built from its own config.
+# This maps our settings to transformers' names, for display only. The model itself uses config.json.
 SHOWN_SIZES = {"embedding_dim": "hidden_size", "layers": "num_hidden_layers", "heads": "num_attention_heads"}
 TOLERANCE = 1e-4  # Logits may differ by this share of the largest one.
 
@@ -107,7 +107,7 @@ def _is_causal(config: Any) -> bool:
 def read_tokenizer(
     folder: Path, config: Any, source: str, prepare_text: bool, special_tokens: bool
 ) -> BpeTokenizer:
-    # Where nothing names the tokenizer's class, AutoTokenizer would guess one and overrule tokenizer.json.
+    # If no file names the tokenizer's class, AutoTokenizer would guess one and overrule tokenizer.json.
     is_bare = (folder / "tokenizer.json").is_file() and not (folder / "tokenizer_config.json").is_file()
     reader: Any = transformers.PreTrainedTokenizerFast if is_bare else transformers.AutoTokenizer
     with _reading(f"What {source} has is not a tokenizer that can be read"):
@@ -189,7 +189,7 @@ def _reading(failure: str) -> Iterator[None]:
 
 
 def likely_settings(config: Any) -> ModelSettings:
-    """Return the settings of our GPT if it can express this config, or else those of transformers' module."""
+    """Return settings for our own GPT if it supports this architecture, or else for transformers' class."""
     adapter = next((each for each in ADAPTERS if each.model_type == config.model_type), None)
     if adapter and (values := adapter.settings(config)):
         try:
@@ -200,7 +200,7 @@ def likely_settings(config: Any) -> ModelSettings:
 
 
 def with_weights(base: Pretrained, net: Any) -> Pretrained:
-    """Give `base` the weights of `net`, destroying `net`. Use our GPT only if their logits agree."""
+    """Move `net`'s weights into `base`, leaving `net` unusable. Use our GPT only if it gives equal logits."""
     as_published = replace(base, settings=_published_settings(net.config), weights=our_weights(net))
     if adapter := adapter_for(base.settings):
         weights = net.state_dict()

@@ -1,4 +1,4 @@
-"""Rebuilds the model in a checkpoint or an export. LoRA adapters also need the exact base they had."""
+"""Rebuilds the model in a checkpoint or an export. LoRA adapters also need their exact base model."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -58,7 +58,7 @@ def _read_export(folder: Path) -> Checkpoint:
 
 
 def stored_model(checkpoint: Checkpoint, config: Config) -> Job[LanguageModel]:
-    """Return a checkpoint's model, with any LoRA adapters merged. `config` must be `relocated` already."""
+    """Return a checkpoint's model, with any LoRA adapters merged. Pass `config` through `relocated` first."""
     tokenizer = checkpoint.tokenizer()
     if checkpoint.header.base is None:
         model = blank_model(config.model, len(tokenizer))
@@ -104,7 +104,7 @@ def base_of(checkpoint: Checkpoint, config: Config) -> Job[Pretrained]:
 
 
 def require_same_base(checkpoint: Checkpoint, named: str) -> Job[None]:
-    """Refuse a new finetune.base with other weights. A run with its own copy would silently ignore it."""
+    """Refuse a new finetune.base with other weights, which a run that has copied its base would ignore."""
     assert checkpoint.header.base
     if not is_base_recipe(named):
         yield from _base_among(checkpoint, [named])
@@ -113,7 +113,7 @@ def require_same_base(checkpoint: Checkpoint, named: str) -> Job[None]:
 
 
 def _base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pretrained, Checkpoint | None]]:
-    """Find the base with the recorded hash. Return it with its checkpoint, which a hub model lacks."""
+    """Find the base whose hash the checkpoint records. Return it and its checkpoint (None for the hub)."""
     identity, problem = checkpoint.header.base, ""
     assert identity
     for attempt in (attempt for source in sources for attempt in _attempts(source, identity)):
@@ -142,7 +142,7 @@ def keep_base(base: Checkpoint, config: Config, sha256: str, run_lock: RunLock) 
 
 
 def keep_base_of(checkpoint: Checkpoint, config: Config, run_lock: RunLock) -> Job[None]:
-    """Give the locked run a copy of these adapters' base, unless it is a hub model, which is too large."""
+    """Copy a LoRA checkpoint's base into the run's folder. A hub model is too large, so it is not copied."""
     identity = checkpoint.header.base
     if identity is None or run_lock.run.base_file(identity.sha256).exists():
         return

@@ -1,4 +1,4 @@
-"""A trained model that a new run starts from, and how its weights get into that run's model."""
+"""Holds a pretrained model (the "base"), and loads its weights into the model of a fine-tuning run."""
 
 import hashlib
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ class Pretrained:
         return min(len(self.tokenizer.plain), len(tokenizer.plain))
 
     def model(self, settings: ModelSettings, tokenizer: Tokenizer) -> LanguageModel:
-        """Build a model with these weights. An earlier task's special tokens give way to `tokenizer`'s."""
+        """Build a model with these weights. The special tokens of `tokenizer` replace the earlier task's."""
         old, kept = self.tokenizer.plain, self.shared_tokens(tokenizer)
         model = blank_model(settings, len(tokenizer))
         parts = model.parts()
@@ -65,6 +65,6 @@ class Pretrained:
 
 
 def _with_new_rows(old: Tensor, size: int) -> Tensor:
-    """Add rows near the mean row. Rows of zeros would beat GPT-2's logits, which are all far below zero."""
+    """Add embeddings near the mean. A zero row gives a logit of 0, far above all of GPT-2's real logits."""
     noise = torch.randn(size - len(old), *old.shape[1:])
     return torch.cat([old, old.mean(0) + NEW_ROW_SPREAD * old[:1000].std() * noise])

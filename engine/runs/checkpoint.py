@@ -42,7 +42,7 @@ UNREADABLE = (SafetensorError, ValidationError, ValueError, KeyError, TypeError,
 
 
 def with_todays_names(tensors: dict[str, Any]) -> dict[str, Any]:
-    """Rename the weights of a format 1 GPT, and their optimizer state, to today's layer names."""
+    """Rename a GPT's weights and optimizer state from run format 1 to the current layer names."""
     if not any(".attention.layer." in name for name in tensors):
         return tensors
     old = re.compile("|".join(map(re.escape, RENAMED)))
@@ -58,7 +58,7 @@ class Header(BaseModel):
     data_digest: str
     manifest: Manifest = Manifest()
     runtime: tuple[str, str, int]  # device, precision, threads
-    sample_loss: float | None = None  # In `best`: its headline score, negated if higher is better.
+    sample_loss: float | None = None  # The best checkpoint's validation score, negated if higher is better.
     extras: dict[str, Any] = {}
     base: BaseIdentity | None = None
 
@@ -120,7 +120,7 @@ def read_checkpoint(path: Path, *, optimizer: bool = False) -> Checkpoint:
         tensors = _checked_tensors(file, path)
 
     def group(prefix: str) -> dict[str, "Tensor"]:
-        # The tensors are memory-mapped. Windows cannot replace a mapped file, so there they are copied.
+        # The tensors are memory-mapped. Windows cannot replace a mapped file, so on Windows we copy them.
         mapped = {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
         return {name: tensor.clone() for name, tensor in mapped.items()} if os.name == "nt" else mapped
 

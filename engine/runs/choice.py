@@ -16,7 +16,7 @@ CLEAR_SHARE, CLEAR_NATS = 0.02, 0.02
 
 
 def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, EarlierCheckpoint | None]:
-    """Resolve `auto` to the latest checkpoint, or to the best, with a notice, if that is clearly better."""
+    """Resolve `auto` to the latest checkpoint. If the best is clearly better, return it with a notice."""
     if choice != "auto":
         return choice, None
     with suppress(UserError, OSError):  # Without a readable best checkpoint and log, use the latest.
@@ -25,7 +25,7 @@ def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, EarlierChe
         entries = entries_in(run.log_file)
         scores = {entry["step"]: entry["metrics"] for entry in entries if key in entry["metrics"]}
         last = max(scores, default=0)
-        # Step 0 has learned nothing, so it is never what someone who trained a model is asking for.
+        # Step 0 is never chosen, because that model is untrained.
         is_earlier = 0 < best < last and best in scores
         if is_earlier and _clearly_better(scores[best], scores[last], status.headline):
             return "best", EarlierCheckpoint(

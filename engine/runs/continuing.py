@@ -99,12 +99,12 @@ def minutes_as_steps(run: RunFolder, status: RunStatus, values: Mapping[str, Any
 
 
 def is_incidental(key: str, config: Config) -> bool:
-    """Return whether a setting only says how the run executes or where its files are."""
+    """Return whether a setting is incidental: it only says how the run executes or where its files are."""
     return when_it_changes(key) == "resume" or key in relocatable(config)
 
 
 def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
-    """Return the config with the incidental `values` applied, and the remaining, live changes."""
+    """Apply the incidental `values`. Return that config and the other changes, which apply from `step` on."""
     current = config.at(step)
     asked = current.with_values(values)
     require_used(values, [asked])

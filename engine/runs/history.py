@@ -68,7 +68,7 @@ class RunHistory:
 
     @property
     def levels(self) -> dict[str, float]:
-        """The headline scores to beat, by name, if any. A fine-tuned language model has to beat its base."""
+        """The baseline scores by name. For a fine-tuned language model, its base replaces the bigram."""
         levels, first_score = self.status.levels, dict(self.scores()).get(0)
         if self.config.decided_by_base and "bigram" in levels and first_score is not None:
             del levels["bigram"]
@@ -97,7 +97,7 @@ class RunHistory:
         return Curve(middles, mean, singles[firsts], float(peaks.max(initial=-math.inf)))
 
     def scores(self, metric: str | None = None) -> list[tuple[int, float]]:
-        """Return each logged (step, value) of a metric. The default is the headline, on validation."""
+        """Return each logged (step, value) of a metric. The default is the main validation metric."""
         metric = metric or self.status.headline.key
         return [(e["step"], e["metrics"][metric]) for e in self.entries if metric in e["metrics"]]
 
@@ -119,7 +119,7 @@ class RunHistory:
 
     def updates(self) -> dict[str, list[tuple[int, float]]]:
         """Return each weight matrix's update-to-weight ratio, at the steps where it was measured."""
-        newest = self.progress[-1].get("updates", {}) if self.progress else {}  # This fixes the order.
+        newest = self.progress[-1].get("updates", {}) if self.progress else {}  # This orders the layers.
         series: dict[str, list[tuple[int, float]]] = {layer: [] for layer in newest}
         for entry in self.progress:
             for layer, ratio in entry.get("updates", {}).items():
@@ -148,7 +148,7 @@ class RunHistory:
         return np.asarray(np.interp(np.asarray(steps, np.float64), list(known), list(known.values())))
 
     def marks(self) -> list[tuple[int, str]]:
-        """Return a (step, label) for each change of settings, and for a step schedule's drop."""
+        """Return a (step, label) for each change of settings, and for the drop of a step-decay schedule."""
         marks = [
             (change.step, ", ".join(f"{key.partition('.')[2]} {show(v)}" for key, v in change.set.items()))
             for change in self.config.changes

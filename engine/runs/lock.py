@@ -46,7 +46,7 @@ class RunLock:
             return
         for file in psutil.Process().open_files():
             if self._is_ours(path := Path(file.path)):
-                self.run.point_at(_from_here(path.parent))
+                self.run.point_at(_relative_to_cwd(path.parent))
                 remove_leftovers(self.run.path)
                 return
         raise RunLostError(f"{self.run.path} was deleted, or moved to another disk.")
@@ -76,7 +76,7 @@ class RunLock:
         return False
 
 
-def _from_here(path: Path) -> Path:
+def _relative_to_cwd(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 

@@ -1,6 +1,6 @@
 """A run's append-only logs.
 
-steps.f32 holds one row of little-endian float32 per step: the learning rate, then each series.
+steps.f32 holds one row of little-endian float32 per step: the learning rate, the loss, and any other series.
 log.jsonl holds one object per validation score: step, metrics and samples.
 progress.jsonl holds about fifty objects: step, the seconds of training so far, and the update ratios.
 """
@@ -84,7 +84,7 @@ class RunLog:
             append(self._run.steps_file, np.column_stack([lrs, losses]).astype("<f4").tobytes())
 
     def flush(self) -> None:
-        """Sync the logs to disk. Call this before saving, so a power cut cannot leave them behind."""
+        """Sync the logs to disk. Call this before saving, so that no checkpoint is ahead of the logs."""
         for path in (self._run.steps_file, self._run.log_file):
             with path.open("ab") as file:
                 os.fsync(file.fileno())

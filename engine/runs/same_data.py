@@ -1,4 +1,4 @@
-"""Finds a run's data again after a move, checks it against its digest, and stores seen.hashes."""
+"""Finds a run's data after a move and checks its hash. Also saves the `Seen` record as seen.hashes."""
 
 import filecmp
 import os
@@ -50,7 +50,7 @@ def relocated(config: Config, run: RunFolder) -> Config:
 
 
 def _is_other_data(moved: Config, original: Config, run: RunFolder) -> bool:
-    """Detect a run that was moved into a project where a different file has the name of its data."""
+    """Detect a moved run whose new data path leads to a different file with the same name."""
     pairs = [(original.get(key), moved.get(key)) for key in SOURCE_KEYS]
     changed = [(old, new) for old, new in pairs if old != new]
     if any(is_missing(old) or not has_same_name(old, new) for old, new in changed):
@@ -79,7 +79,7 @@ def require_data(config: Config, run: RunFolder) -> None:
 
 
 def data_of(config: Config, header: Header) -> Job[Data]:
-    """Load a checkpoint's data, and refuse it if it has changed. `config` must be `relocated` already."""
+    """Load a checkpoint's data, and refuse it if it has changed. Pass `config` through `relocated` first."""
     data = load_data(config, header.manifest)
     if data.digest == header.data_digest:
         return data

@@ -8,7 +8,7 @@ from engine.config.migration import FORMAT_VERSION
 
 
 class Headline(BaseModel, frozen=True):
-    """The metric that a run is judged by. It chooses the best checkpoint, and is the one that is charted."""
+    """A run's main metric, such as loss or accuracy. It is charted, and it selects the best checkpoint."""
 
     metric: str = "loss"
     higher_is_better: bool = False
@@ -19,7 +19,7 @@ class Headline(BaseModel, frozen=True):
         return f"val_{self.metric}"
 
     def as_loss(self, score: float) -> float:
-        """Negate the score if higher is better, so that lower always is."""
+        """Return the score in a form where lower is better, by negating it if needed."""
         return -score if self.higher_is_better else score
 
 
@@ -40,13 +40,13 @@ class RunStatus(BaseModel):
     series: tuple[str, ...] = ("loss",)  # The numbers logged at each step, after the learning rate.
     baselines: dict[str, float] = {}  # Headline scores to compare with, such as uniform and bigram.
     tokens_per_example: float = 0.0  # The mean number of targets per example. It is 0 in older formats.
-    yardstick: str = ""  # The task's comparison key. Two runs' scores are comparable only if it is equal.
+    yardstick: str = ""  # The task's `comparison_key`. Scores are comparable only between equal keys.
 
     @property
     def levels(self) -> dict[str, float]:
         """The baselines to show, as headline scores by name. A task may have none."""
         known = self.baselines
-        # A classifier that guesses is taken to know how common each class is.
+        # For a classifier, the baseline guesses each class with its frequency in the data.
         levels = {"guessing": known.get("class_shares", known.get("uniform")), "bigram": known.get("bigram")}
         return {name: score for name, score in levels.items() if score is not None}
 
