@@ -1,4 +1,4 @@
-"""Loads a run's model, for the commands, the playground and the report to sample from and score."""
+"""Loading a run's model, so that the commands, the playground and the report can sample and score."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -37,7 +37,7 @@ from engine.training.loop import Trainer
 
 
 class LoadedRun:
-    """A run's checkpoint, or its export. It takes no lock, and reads the data only when that is needed."""
+    """A loaded checkpoint or export. It does not lock the run, and reads the dataset only when needed."""
 
     def __init__(self, run: RunFolder, which: Which = "latest", device: str = "auto") -> None:
         self.run = run
@@ -58,7 +58,7 @@ class LoadedRun:
 
     @cached_property
     def runtime(self) -> Runtime:
-        """The device and precision for sampling. A task chooses its own."""
+        """The device and precision for sampling. Scoring uses the task's runtime instead."""
         return _sampling_runtime(self.config, len(self.tokenizer), str(self.checkpoint.path))
 
     @cached_property
@@ -72,7 +72,7 @@ class LoadedRun:
 
     @cached_property
     def sampling_model(self) -> LanguageModel:
-        """The model, or its mixture with counts."""
+        """The model to sample from: the network alone, or the network mixed with an n-gram table."""
         return task_class(self.config).stored_sampling_model(self.model, self.tokenizer, self.checkpoint)
 
     @property
@@ -176,7 +176,7 @@ def open_checkpoint(run: RunFolder, choice: Choice) -> Job[LoadedRun]:
 
 
 def published_sampler(source: str, device: str = "auto") -> Job[Sampler]:
-    """Return a sampler that continues running text with an unchanged hub model."""
+    """Return a sampler that continues a text with a Hugging Face model, as it was published."""
     from engine.pretrained.hub import load_hub_model
 
     base = yield from load_hub_model(source)
@@ -202,14 +202,14 @@ def _sampling_runtime(config: Config, vocab_size: int, source: str) -> Runtime:
 
 
 def _on_cpu(config: Config, refusal: UserError) -> Config:
-    """Fall back on the CPU, as when another run fills the GPU, unless the user named a device."""
+    """Fall back on the CPU after a memory error. If the user named a device, raise the error instead."""
     if config.device != "auto":
         raise refusal
     return config.with_values({"device": "cpu"})
 
 
 def untuned_chat_model(source: str, device: str = "auto", advice: str = "") -> Job[Sampler]:
-    """Load a hub model, a run or an export to chat with. If it cannot chat, `advice` ends the error."""
+    """Load a hub model, a run or an export to chat with. If it cannot chat, the error includes `advice`."""
     if is_hub_model(source):
         return chat_model((yield from published_sampler(source, device)), source, advice)
     if not Path(source).is_dir():
@@ -219,7 +219,7 @@ def untuned_chat_model(source: str, device: str = "auto", advice: str = "") -> J
 
 
 def base_chat_model(loaded: LoadedRun, device: str = "auto") -> Job[Sampler]:
-    """Load a run's base to chat with. For LoRA, these are the exact weights that the adapters had."""
+    """Load a run's base model to chat with. For LoRA, load the weights that the adapters were trained on."""
     source = loaded.config.get("finetune.base") or "none"
     advice = "To talk with the fine-tuned model alone, leave out --base (in the playground, ctrl+o)."
     if not loaded.config.lora_rank:

@@ -28,7 +28,7 @@ IMITATED_FILES = (
     "models/layers.py",
 )
 # The hash of those files. After an edit that changes no result, a failing test gives the new value.
-UNEDITED = "07feca175d60b969"
+UNEDITED = "08a9d1c6d903d05c"
 
 MOST_PARAMETERS = 500_000  # Beyond this the arithmetic dominates, and torch does that on all cores.
 GAINS = (1, 6)  # The first keeps tanh near its middle, and the second reaches its tails.

@@ -48,7 +48,7 @@ class GPT(SequenceModel):
     def states(self, tokens: Tensor, pos_ids: Tensor | None = None, cache: KVCache | None = None) -> Tensor:
         """Return the final hidden states. The inherited `forward` is `logits(states(tokens))`.
 
-        `pos_ids` is given only when several short sequences are packed into a row, and `cache` in sampling.
+        `pos_ids` is given only when short sequences are packed into one row. `cache` is given in sampling.
         """
         positions = Positions(tokens, pos_ids, earlier=cache.length if cache else 0)
         x = self.embedding(tokens)  # (B, T) -> (B, T, C)
@@ -108,14 +108,14 @@ class GPT(SequenceModel):
 
     def extra_floats(self, length: int) -> int:
         """Estimate the memory per token that the (T, T) attention matrices take in training."""
-        saved = 3 if self.settings.dropout else 1  # A block saves its weights, and dropout's mask and output.
+        saved = 3 if self.settings.dropout else 1  # The attention weights, plus dropout's mask and output.
         temporary = 3  # One block at a time also holds its scores and two gradients.
         mask = 4
         return length * (self.settings.heads * (self.settings.layers * saved + temporary) + mask)
 
     @property
     def supports_shared_prefix(self) -> bool:
-        """Token shift, n-gram embeddings and dropout each need every sequence to be stored whole."""
+        """With token shift, n-gram embeddings or dropout, each sequence needs its own copy of the prefix."""
         return not (self.settings.token_shift or self.ngrams or self.settings.dropout)
 
     def new_cache(self) -> KVCache:
@@ -165,7 +165,7 @@ class AblatedBlock(Block):
 
 
 class Attention(nn.Module):
-    """Causal multi-head self-attention: each position gathers from itself and the positions before it."""
+    """Causal multi-head self-attention: each position attends to itself and the positions before it."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -239,7 +239,7 @@ class FeedForward(nn.Module):
 
 
 class TokenShift(nn.Module):
-    """Token shift, as in RWKV: each position adds a learned share of the previous position's vector."""
+    """Token shift, as in RWKV: each position adds a learned fraction of the previous position's vector."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

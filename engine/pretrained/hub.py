@@ -1,4 +1,4 @@
-"""Loads a published model, from the Hugging Face hub or from a folder, as a base."""
+"""Loading a pretrained model from the Hugging Face hub or from a folder, to fine-tune or sample from."""
 
 import json
 from dataclasses import replace

@@ -14,8 +14,8 @@ from engine.runtime.plan import require_memory_to_step
 from engine.tasks.base import Task, task_class
 from engine.training.loop import Trainer
 
-TOLERANCE = 0.1  # The check passes this near the floor.
-CLOSE_ENOUGH = 0.03  # Training stops this near the floor.
+TOLERANCE = 0.1  # The check passes if the loss is within this much of the floor, the lowest possible loss.
+CLOSE_ENOUGH = 0.03  # Training stops early once the loss is within this much of the floor.
 UNREGULARISED = {
     "model.dropout": 0.0,
     "train.weight_decay": 0.0,
@@ -37,13 +37,13 @@ def memorise(task: Task) -> Job[OverfitReport]:
     count = config.probe.overfit_examples
     require_memory_to_step(task.plan, task, TrainSettings(batch_size=task.overfit_rows(count)))
     batch = task.overfit_batch(count)
-    # Equal contexts with different targets cannot all be right, so the floor is above zero.
+    # If one context appears with different targets, no model can reach a loss of zero.
     floor = _mean_loss(answer.best_possible for answer in task.overfit_answers(count))
     trainer = Trainer(task, get_batch=lambda step, batch_size, part: batch)
     for norm in batch_norms(task):
         if batch.count == 1:
             raise UserError("Batch norm cannot train on one example. Raise probe.overfit_examples.")
-        norm.momentum = 1.0  # the batch never changes, so its latest statistics are the right ones
+        norm.momentum = 1.0  # The batch never changes, so its latest statistics are the right ones.
     total = config.probe.overfit_steps
     losses: list[float] = []
     while len(losses) < total:
@@ -75,9 +75,9 @@ def _likely_cause(trainer: Trainer, losses: list[float], floor: float) -> str:
     if cause := trainer.config.model.handicap(steps=math.inf):
         return cause
     trainer.passes.gradient(trainer.step, trainer.settings)
-    starved = [name for name, weight in trainer.optimizer.parameters.items() if weight.grad is None]
-    if starved:
-        return f"No gradient reaches {starved[0]}: suspect a detached tensor."
+    unreached = [name for name, weight in trainer.optimizer.parameters.items() if weight.grad is None]
+    if unreached:
+        return f"No gradient reaches {unreached[0]}: suspect a detached tensor."
     if losses[-1] < floor + TOLERANCE:
         return (
             "The training loss is low, yet the answers are wrong: suspect targets that do not match "

@@ -58,7 +58,7 @@ class RunFolder:
         self.code_file = path / "model.py"
         self.fit_file = path / "fit.json"  # How `fit` chose this run among its candidates.
         self.unfinished_fit_file = path / "fit-so-far.json"
-        self.stop_file = path / ".stop"  # Creating this file asks the writer to save and stop.
+        self.stop_file = path / ".stop"  # Creating this file asks the training process to save and stop.
         self.lock_file = path / ".lock"
 
     @classmethod
@@ -137,26 +137,26 @@ class RunFolder:
         return self.path / f"{which}.safetensors"
 
     def base_file(self, sha256: str) -> Path:
-        """Return the path of this run's copy of the base that its LoRA adapters were trained on."""
+        """Return the path of a LoRA run's own copy of its base model's weights."""
         return self.path / f"base-{sha256[:12]}.safetensors"
 
     def adapted_file(self, sha256: str) -> Path:
-        """Return the path at which format 3 kept a LoRA base's weights, in the base's own folder."""
+        """Return where runs of format 3 kept the same copy, which was in the base model's run folder."""
         return self.path / f"adapted-{sha256[:12]}.safetensors"
 
     def starting_files(self) -> list[Path]:
-        """Return the files that are written once, before the first step. Every fork needs them too."""
+        """Return the files that are written once, before the first step. A fork of the run needs them too."""
         return [*self.path.glob(self.seen_file.name), *self.path.glob(self.base_file("?" * 12).name)]
 
     def promote_newer_best(self) -> None:
-        """Make the best checkpoint the latest if it is newer, as it may be after a kill or a divergence."""
+        """Copy the "best" checkpoint over "latest" if it is newer, as after a kill or a diverged run."""
         best, latest = self.checkpoint_file("best"), self.checkpoint_file()
         with suppress(UserError):
             if read_header(best).status.step > read_header(latest).status.step:
                 copy_checkpoint(best, latest)
 
     def lock(self, timeout: float = 0.5) -> BaseFileLock:
-        """Become the run's only writer. The timeout covers the moment when `is_locked` holds the lock."""
+        """Lock the run for writing. This waits briefly, since `is_locked` takes the lock for a moment."""
         lock = FileLock(self.lock_file, thread_local=False)
         try:
             lock.acquire(timeout=timeout)
@@ -177,7 +177,7 @@ class RunFolder:
         return False
 
     def config(self) -> Config:
-        """Return the run's settings. Once it has a checkpoint, only file paths come from config.toml."""
+        """Return the checkpoint's settings with config.toml's file paths, or else config.toml's settings."""
         written = self.written_config()
         try:
             trained = read_header(self.checkpoint_file()).config
@@ -208,7 +208,7 @@ class RunFolder:
         folder = os.fsencode((destination or self.path).resolve()).decode(errors="replace")
         header = f"{CONFIG_HEADER}{toml_line('folder', folder)} # {ABOUT_THE_FOLDER}\n"
         write_text(self.config_file, header + to_toml(config, everything=True))
-        if code := config.get("model.code"):  # This copy is only for people to read.
+        if code := config.get("model.code"):  # model.py is only for people to read, and is never run.
             write_text(self.code_file, code)
 
     @retry_if_replaced
@@ -239,7 +239,7 @@ class RunFolder:
 
 
 def moved_files(trained: Config, written: Config) -> dict[str, Any]:
-    """Return config.toml's paths for a checkpoint's files. A path with another file name is ignored."""
+    """Return the path settings of `written` that name the same file as in `trained`, in any folder."""
     return {key: written.get(key) for key in PATH_KEYS if has_same_name(trained.get(key), written.get(key))}
 
 
@@ -277,7 +277,7 @@ def find_runs(root: Path = RUNS) -> list[RunFolder]:
 
 
 def runs_to_resume(paths: Sequence[Path]) -> list[RunFolder]:
-    """Expand each folder of runs to its stopped runs. Those that have begun come first, then the oldest."""
+    """Replace each folder of runs by its stopped runs, oldest first, with the unstarted ones at the end."""
 
     def priority(run: RunFolder) -> tuple[bool, int, Path]:
         return not run.has_begun(), run.config_file.stat().st_mtime_ns, run.path

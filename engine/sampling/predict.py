@@ -37,7 +37,8 @@ class Continuation:
 def kept_on_overflow(model: LanguageModel) -> int:
     """Return how many tokens to keep when the context is full.
 
-    Dropping a token shifts every position, and the cache must be rebuilt. So a quarter is dropped at once.
+    Dropping a token shifts every position, which invalidates the cache. So a model with a cache drops a
+    quarter of its context at once.
     """
     return model.context - model.context // 4 if model.new_cache() else model.context
 
@@ -63,8 +64,8 @@ def choose(logits: Tensor, settings: SamplingSettings, generator: torch.Generato
 class RepetitionPenalty:
     """A penalty on tokens that would continue a repeat of an earlier passage.
 
-    The usual penalty lowers every token seen so far, which for characters is all of them. This one subtracts
-    n * log(penalty) from a token's logit, where n is the length of the passage that it would repeat.
+    The usual penalty lowers every token seen so far, and a character model soon sees them all. This one
+    subtracts n * log(penalty) from a token's logit, where n is the length of the repeat that it would make.
     """
 
     def __init__(self, penalty: float, prompts: Tensor) -> None:
@@ -76,7 +77,6 @@ class RepetitionPenalty:
             self.append(tokens)
 
     def penalised(self, logits: Tensor) -> Tensor:
-        """(B, V) -> (B, V)"""
         if not self._cost:
             return logits
         lengths = torch.zeros(logits.shape, dtype=torch.int64)

@@ -1,4 +1,4 @@
-"""Next-token prediction by a network that is scored together with a table of counts."""
+"""Next-token prediction by a network that is scored together with an n-gram model."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from engine.tasks.batch_sampler import Indices
 from engine.tasks.batches import Windows
 from engine.tasks.next_token import NextToken, Sums, total
 
-FITTING_TOKENS = 4096
+FITTING_TOKENS = 4096  # The mixing weight is fitted on this many validation tokens.
 TRIGRAM_FITTING_TOKENS = 250_000
 
 
@@ -74,7 +74,7 @@ class NextTokenWithCounts(NextToken):
         return super().metrics(split, totals) | share
 
     def sums(self, split: str, indices: Indices) -> Sums:
-        if split == "train":  # The table has memorised train, so only the network is scored on it.
+        if split == "train":  # The table has memorised the training split, so score only the network.
             return super().sums(split, indices)
         batch = self.examples(split).batch(indices)
         network, counts = self.sampling_model.nats_of_each(batch.inputs, batch.targets, *batch.packing)
@@ -84,11 +84,11 @@ class NextTokenWithCounts(NextToken):
 
 
 class NextWord(NextToken):
-    """As in Bengio et al. 2003, a word model is scored beside a trigram, and beside the mean of the two."""
+    """As in Bengio et al. 2003, a word model is compared with a trigram, and with a 50/50 mix of the two."""
 
     @cached_property
     def _trigram(self) -> dict[str, NDArray[np.float64]]:
-        """The trigram's probability of each target. Train is left out, since the trigram has memorised it."""
+        """The trigram's probability of each held-out target. It has memorised the training targets."""
 
         def trigrams(stream: Tokens) -> Iterator[Tensor]:
             return Windows(stream, self.tokenizer, 2, "cpu").in_order()
@@ -107,7 +107,7 @@ class NextWord(NextToken):
         return super().baselines() | {"trigram": float(-np.log(self._trigram["val"]).mean())}
 
     def sums(self, split: str, indices: Indices) -> Sums:
-        # Only a window model's examples are numbered as the targets are.
+        # `indices` can index the trigram's targets only if each example has one target, as in an MLP.
         if self.model.sequential or split not in self._trigram:
             return super().sums(split, indices)
         batch = self.examples(split).batch(indices)

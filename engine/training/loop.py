@@ -18,17 +18,17 @@ from engine.training.forward_backward import ForwardBackward, GetBatch, Steps
 from engine.training.optimizers import Optimizer
 
 Losses = NDArray[np.float32]  # Each step has a row: its loss, and then the task's other logged numbers.
-TURN_SECONDS = 0.04  # Steps are taken for about this long before the caller gets a turn.
+TURN_SECONDS = 0.04  # `take_some_steps` trains for about this long, and then returns to its caller.
 
 
 class Trainer:
     def __init__(
         self, task: Task, ranks: Ranks = ALONE, step: int = 0, get_batch: GetBatch | None = None
     ) -> None:
-        self.task = task  # It holds the model, the data and the loss function.
+        self.task = task  # The task holds the model, the data and the loss function.
         self.optimizer = Optimizer.of(task)
         self.passes = ForwardBackward(task, self.optimizer, ranks, get_batch or task.get_batch)
-        self.ranks = ranks
+        self.ranks = ranks  # These are the processes that train together. Without torchrun, there is one.
         self.step = step  # This many steps have been taken.
         self.set_config(task.config)
 
@@ -38,7 +38,7 @@ class Trainer:
         logged = []
 
         # A batch is usually one micro-batch. With gradient accumulation it is several, and their gradients
-        # add up. Each is weighted by its share of the batch's targets.
+        # add up. Each micro-batch's loss is weighted by its share of the batch's targets.
         for batch, share in self.passes.micro_batches(step, self.settings):
             # The forward pass runs the model and the task's loss function, as in tasks/next_token.py.
             # losses[0] is minimised. Any further numbers are only logged.
@@ -55,7 +55,7 @@ class Trainer:
             if self.settings.clip:
                 clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip)
 
-            # The update moves each weight against its gradient. optimizers.py has the rules.
+            # The update moves each weight against its gradient. optimizers.py has SGD, AdamW and Muon.
             self.optimizer.step(self.settings, lr)
 
         return torch.stack(logged).sum(0)
@@ -69,7 +69,7 @@ class Trainer:
         """
         changes = (change.step for change in self.config.changes if change.step > self.step)
         lrs = [lr_at(step) for step in range(self.step, min(until, self.step + self.timer.size, *changes))]
-        self.ranks.broadcast((self.config.changes, lrs))  # Under torchrun, the other processes wait for this.
+        self.ranks.broadcast((self.config.changes, lrs))  # Under torchrun, `follow_rank_zero` receives this.
         with self.timer.timing(len(lrs)):
             losses = self.take_steps(lrs)
         if any(change.step == self.step for change in self.config.changes):
@@ -93,7 +93,7 @@ class Trainer:
         return self.ranks.sum(losses).cpu().numpy()  # Only here do we wait for a GPU.
 
     def follow_rank_zero(self) -> None:
-        """Under torchrun, every process but the first runs this, and takes the steps that the first sends."""
+        """Take the same steps as rank 0. Under torchrun, every other process runs this loop."""
         while message := self.ranks.broadcast(None):
             changes, lrs = message
             if changes:
@@ -102,7 +102,7 @@ class Trainer:
 
     @property
     def config(self) -> Config:
-        """The settings that the run began with. Its `changes` lists each later edit, with its step."""
+        """The settings that the run began with. `config.changes` lists each later edit, with its step."""
         return self.task.config
 
     @property
@@ -118,17 +118,17 @@ class Trainer:
 
     @cached_property
     def numpy_steps(self) -> Steps | None:
-        """A tiny MLP with plain SGD takes its steps faster in NumPy. Any edit to this file turns that off."""
+        """A faster NumPy version of `take_step`, for a tiny MLP with SGD. Editing this file disables it."""
         return self.passes.numpy_steps(
             self.settings, lambda get_batch: Trainer(self.task, get_batch=get_batch).take_step
         )
 
 
 class StepTimer:
-    """Measures the speed of training, and from that how many steps fit in BURST_SECONDS."""
+    """Measures the speed of training, to estimate how many steps fit in TURN_SECONDS."""
 
     def __init__(self) -> None:
-        self.size = 1
+        self.size = 1  # The next call of `take_some_steps` takes at most this many steps.
         self.last_seconds = 0.0
         self._steps = self._seconds = 0.0
 
@@ -141,7 +141,7 @@ class StepTimer:
         started = time.perf_counter()
         yield
         self.last_seconds = time.perf_counter() - started
-        # These are moving averages.
+        # These sums decay, so their ratio is a moving average of the speed.
         self._steps = 0.95 * self._steps + steps
         self._seconds = 0.95 * self._seconds + self.last_seconds
         fitting_steps = int(TURN_SECONDS * steps / max(self.last_seconds, 1e-9))

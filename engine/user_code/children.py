@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def safe_child_imports() -> Iterator[None]:
-    """Keep every Python process that the block starts from importing from the working folder.
+    """Python processes that start inside this `with` block will not import modules in the working folder.
 
     multiprocessing and torch.compile start processes with `python -c`, which looks in that folder first. A
-    signal.py among someone else's lessons would then run in place of the standard library's.
+    signal.py in a folder that came from someone else would then run instead of the standard library's module.
     """
     was_unset = not os.environ.get("PYTHONSAFEPATH")
     if was_unset:

@@ -1,6 +1,6 @@
-"""Consent to run a user's code. A TOML or a run folder may have come from anyone.
+"""Consent to run a model's Python code, since a config file or a run folder may have come from anyone.
 
-Consent covers that exact text, wherever it turns up later. It is remembered as an empty file in the cache.
+Consent applies to the code's exact text, in any file. An empty file in the cache folder records it.
 """
 
 from collections.abc import Container, Iterator
@@ -15,7 +15,7 @@ from engine.data.sources import cache_folder
 from engine.errors import UserError
 
 _given: set[Path] = set()  # Consent is also kept in memory, since the cache may be read-only.
-_blanket_consents = 0
+_blanket_consents = 0  # This counts the open `trusting` blocks in which all code is trusted.
 
 
 class UntrustedCodeError(UserError):
@@ -58,7 +58,7 @@ def require_trust(model: ModelSettings) -> None:
 
 @contextmanager
 def trusting(is_given: bool = True, how_to_agree: str = "") -> Iterator[None]:
-    """If consent is given, trust any code that the block needs, such as the model of a run's base.
+    """If `is_given`, trust any code that is loaded inside the `with` block, such as a run's base model.
 
     Otherwise untrusted code is refused. `how_to_agree` replaces the refusal's advice to add --trust-code.
     """

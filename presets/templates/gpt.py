@@ -1,7 +1,7 @@
 """A GPT: each position attends to those before it, and predicts the next token.
 
-Each argument of Net after block_size is a setting, such as model.options.width, and the comment on
-its line is its help. To train on a loss of your own, add a method loss(self, logits, targets).
+Each argument of Net after block_size becomes a setting, such as model.options.width, and the comment beside
+it becomes the help text. To train on a loss of your own, add a method loss(self, logits, targets).
 Shapes: B batch, T positions, C width, H heads, D = C / H, V vocabulary.
 """
 

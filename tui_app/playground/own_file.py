@@ -29,7 +29,7 @@ USUAL_EDITORS = ("nano", "vi", "notepad")
 class OwnFile:
     def __init__(self, app: App[None], workspace: Workspace, start_run: Callable[[], None]) -> None:
         self._app, self._workspace, self._start_run = app, workspace, start_run
-        # This is the file's `_stamp` when it was last seen.
+        # This is what `_stamp` last returned. A different stamp means that the file has been saved since.
         self._seen: tuple[Path, int | None] | None = None
 
     @property
@@ -40,7 +40,7 @@ class OwnFile:
         return self._workspace.next_code == unsolved(model.exercise)
 
     def tick(self, is_typing: bool) -> None:
-        """Ask for consent, or offer a run of a changed file. Both wait while the user types in a field."""
+        """Ask for consent, or offer to train a changed file, but not while the user is typing in a field."""
         workspace = self._workspace
         if not is_typing and (untrusted := workspace.untrusted):
             workspace.untrusted = None
@@ -58,7 +58,7 @@ class OwnFile:
                 self._offer(model, is_own_edit=is_trusted(model))
 
     def edit(self) -> None:
-        """Open the model's file in the editor. For a built-in family, first write such a file."""
+        """Open the model's file in the editor. For a built-in model, first copy its template to a file."""
         if model := self._model:
             if model.exercise:
                 hand_out(model.exercise, model.file)
@@ -95,8 +95,8 @@ class OwnFile:
         config = self._workspace.config.with_values({"model.type": parse_value("model.type", str(file))})
         trust(config.model)
         self._workspace.set_aside(config)
-        self._workspace.requests.forget(Command)  # The answers so far describe the built-in model.
-        self._app.call_later(self._app.simulate_key, "E")  # This waits for the dialog to close.
+        self._workspace.requests.forget(Command)  # Earlier results describe the built-in model.
+        self._app.call_later(self._app.simulate_key, "E")  # E opens the editor once the dialog closes.
 
     def _offer(self, model: OwnSettings, *, is_own_edit: bool) -> None:
         """Offer to train the file as it now is, unless the open run already has that code."""
@@ -136,7 +136,7 @@ class OwnFile:
     def _ask_consent(self, model: OwnSettings, was_training: bool) -> None:
         def agree() -> None:
             trust(model)
-            self._workspace.requests.forget(Command)  # The panes will then ask the engine again.
+            self._workspace.requests.forget(Command)  # The panes will then repeat their requests.
             if was_training:
                 self._workspace.train()
 
