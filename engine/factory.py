@@ -1,4 +1,4 @@
-"""From settings to a model, or to its size alone."""
+"""Building a model from its settings, and measuring its size without allocating its weights."""
 
 import importlib
 from collections import Counter
@@ -34,9 +34,9 @@ def build_model(settings: ModelSettings, vocab_size: int, tokens_are_words: bool
 
 
 def blank_model(settings: ModelSettings, vocab_size: int) -> LanguageModel:
-    """Build a model whose weights are about to be loaded. Initialising GPT-1's would take seconds."""
+    """Build a model to load weights into. Random initialisation is skipped, since it can take seconds."""
     if isinstance(settings, OwnSettings):
-        return OwnModel(settings, vocab_size)  # Its __init__ may need its random numbers.
+        return OwnModel(settings, vocab_size)  # A user's __init__ may rely on its random initialisation.
     with _SkipInitialisers():
         model = _construct(settings, vocab_size)
     use_fast_kernels(model)
@@ -53,7 +53,7 @@ def skeleton(settings: ModelSettings, vocab_size: int) -> LanguageModel:
 
 
 def _own_skeleton(settings: OwnSettings, vocab_size: int) -> LanguageModel:
-    """A user's code may not run on the meta device, so its model is really built, if it fits."""
+    """A user's code may not run on the meta device, so build the real model if it fits in memory."""
     with torch.random.fork_rng(devices=[]):
         load_class(settings)
         size = 0
@@ -117,7 +117,7 @@ def floats_per_token(settings: ModelSettings, vocab_size: int, length: int) -> i
     """Estimate how many activations a training step holds for each prediction, in sequences of `length`."""
     model = skeleton(settings, vocab_size)
     inner = [layer for part in model.parts().body for layer in part.modules()]
-    # A layer keeps its input, its output, and what the next function makes of that.
+    # For the backward pass, a linear layer stores its input, its output, and the activation of that output.
     body = sum(layer.in_features + 2 * layer.out_features for layer in inner if isinstance(layer, nn.Linear))
     body += sum(2 * each.normalized_shape[0] for each in inner if isinstance(each, nn.LayerNorm | nn.RMSNorm))
     if not model.sequential:  # Each prediction has its own window, with ids and embeddings.

@@ -1,4 +1,4 @@
-"""Speed tricks. Each computes what the plain code does, and the rest of the engine uses only these names."""
+"""Faster code that gives the same results as the plain code. The engine imports only the names below."""
 
 from engine.fast.agreement import checked_numpy_steps
 from engine.fast.kernels import streamlined, use_fast_kernels, without_onednn

@@ -1,7 +1,7 @@
-"""The NumPy step takes the training loop's place only while both do the same thing.
+"""Checking that the NumPy step (numpy_step.py) matches the training loop, before it replaces that loop.
 
-The loop, the optimizer and the models are there to be edited. So any edit to their files turns the NumPy
-step off, even a print, and it is also compared with the real loop before each run.
+The loop, the optimizer and the models are meant to be edited, so any edit to their files, even a print,
+turns the NumPy step off. Before each run, the NumPy step is also compared with the real loop.
 """
 
 import copy
@@ -28,12 +28,12 @@ IMITATED_FILES = (
     "models/layers.py",
 )
 # The hash of those files. After an edit that changes no result, a failing test gives the new value.
-UNEDITED = "08a9d1c6d903d05c"
+UNEDITED = "737be5c0f8e03e92"
 
 MOST_PARAMETERS = 500_000  # Beyond this the arithmetic dominates, and torch does that on all cores.
-GAINS = (1, 6)  # The first keeps tanh near its middle, and the second reaches its tails.
-TOLERANCE = 1e-3  # This share of each layer's change may differ.
-ROUNDING = 1e-5  # So may this share of the largest change, since a saturated layer's is mostly rounding.
+GAINS = (1, 6)  # The test scales its weights by these: 1 keeps tanh nearly linear, and 6 saturates it.
+TOLERANCE = 1e-3  # The two updates of a layer may differ by this fraction.
+ROUNDING = 1e-5  # This fraction of the largest update is allowed too, as tiny updates are mostly rounding.
 
 
 def fingerprint() -> str:
@@ -44,9 +44,9 @@ def fingerprint() -> str:
 def checked_numpy_steps(
     model: LanguageModel, inputs: Tensor, targets: Tensor, take_step: Callable[[int, float], Tensor]
 ) -> SgdSteps | None:
-    """Return the NumPy step for this model, if it has one and that agrees with the real loop.
+    """Return the NumPy step for this model, or None if there is none that matches the real loop.
 
-    `take_step` is the real loop's, on the batch of `inputs` and `targets`. The model is left as it was.
+    `take_step` runs the real loop on the batch of `inputs` and `targets`. The model is left as it was.
     """
     sgd = hand_written_sgd(model)
     is_small = sum(weight.numel() for weight in model.parameters()) <= MOST_PARAMETERS
@@ -55,7 +55,7 @@ def checked_numpy_steps(
     in_numpy = partial(sgd, inputs[None], targets[None, :, 0], [1.0])
     trained = copy.deepcopy(model.state_dict())
     try:
-        # The weights are made up, so that the answer is the same wherever a run resumes.
+        # The test uses seeded random weights, so its result is the same at whichever step a run resumes.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             agrees = all(

@@ -34,7 +34,7 @@ def use_fast_kernels(model: nn.Module) -> None:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Compute F.linear. With few rows MKL uses its threads badly, so each gets a slice of the weights."""
+    """Compute F.linear. MKL parallelises badly over few rows, so give each thread a slice of the weights."""
     outputs, inputs = weight.shape
     if outputs * inputs < MANY_WEIGHTS or x.numel() > FEW_ROWS * inputs:
         return F.linear(x, weight, bias)
@@ -61,14 +61,14 @@ class SlicedTiedOutput(TiedOutput):
 
 
 class SigmoidTanh(nn.Tanh):
-    """torch.tanh is several times slower than this on some processors."""
+    """Computes tanh(x) as 2 sigmoid(2x) - 1, which is several times faster on some processors."""
 
     def forward(self, input: Tensor) -> Tensor:
         return 2 * torch.sigmoid(2 * input.float()) - 1
 
 
 class BitDropout(nn.Dropout):
-    """torch's CPU kernel draws a number per element, which can take longer than the layer before it."""
+    """Dropout with fewer random draws. On a CPU, torch's can take longer than the layer before it."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.p):
@@ -85,13 +85,13 @@ class BitDropout(nn.Dropout):
 class FusedAttention(DotProductAttention):
     """Uses torch's fused attention where it is faster: to train on a GPU, and to sample one token."""
 
-    def forward(self, q: Tensor, k: Tensor, v: Tensor, where: Positions) -> Tensor:
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, positions: Positions) -> Tensor:
         if q.shape[-2] == 1 and not self.training and torch.is_inference_mode_enabled():
             return F.scaled_dot_product_attention(q, k, v)  # The newest token needs no mask.
         if q.is_cuda and self.training:
-            mask = None if where.is_plain else where.mask.to(q.dtype)
-            return F.scaled_dot_product_attention(q, k, v, mask, self.dropout.p, is_causal=where.is_plain)
-        return super().forward(q, k, v, where)
+            mask = None if positions.is_plain else positions.mask.to(q.dtype)
+            return F.scaled_dot_product_attention(q, k, v, mask, self.dropout.p, is_causal=positions.is_plain)
+        return super().forward(q, k, v, positions)
 
 
 def _fused_attention_agrees() -> bool:
@@ -107,7 +107,7 @@ def streamlined(module: Module) -> Module:
     nn.Module's overhead costs more than a small model's arithmetic. In the copy, layers and weights are
     plain attributes, and a call looks for no hooks.
     """
-    is_ours = not type(module).__module__.startswith("transformers.")  # Those need all of nn.Module.
+    is_ours = not type(module).__module__.startswith("transformers.")  # Their layers need nn.Module.
     if module._forward_hooks or module._forward_pre_hooks or not is_ours:
         return module
     twin: Module = object.__new__(_called_directly(type(module)))  # type: ignore[arg-type]

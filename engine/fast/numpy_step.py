@@ -1,9 +1,9 @@
 """Backpropagation through the MLP and the WaveNet, written out in NumPy.
 
 With batches this small, autograd's bookkeeping costs more than the arithmetic. agreement.py decides whether
-this may be used, since the loop and the models are there to be edited.
+this file may be used, since a user may have edited the loop or the models.
 
-A layer's `backward` takes d(loss)/d(output), leaves its weights' gradients, and returns d(loss)/d(input).
+A layer's `backward` takes d(loss)/d(output), stores its weights' gradients, and returns d(loss)/d(input).
 """
 
 from collections.abc import Callable
@@ -53,7 +53,7 @@ class Layer(Protocol):
 
 
 class Linear:
-    """y = x W + b. Where it is wider than x, it reads neighbouring rows side by side."""
+    """y = x W + b. If W has more rows than x has columns, neighbouring rows of x are concatenated first."""
 
     def __init__(self, layer: nn.Linear, weights: Weights) -> None:
         self.W, self.d_W = weights.with_gradient(layer.weight)
@@ -75,7 +75,7 @@ class Linear:
 
 class Tanh:
     def __init__(self, layer: nn.Tanh, weights: Weights) -> None:
-        """It has no weights."""
+        """Tanh has no weights, but every layer is built with the same arguments."""
 
     def forward(self, x: Floats) -> Floats:
         self.y = np.tanh(x, out=x)
@@ -111,13 +111,13 @@ class BatchNorm:
         n = len(d_y)
         np.dot(ones(n), d_y, out=self.d_shift)
         np.dot(ones(n), d_y * self.normal, out=self.d_gain)
-        d_y -= self.d_shift / n  # every x also moves the mean,
-        d_y -= self.normal * (self.d_gain / n)  # and the deviation
+        d_y -= self.d_shift / n  # Each x also affects the batch's mean.
+        d_y -= self.normal * (self.d_gain / n)  # Each x also affects the standard deviation.
         d_y *= self.gain / self.deviation
         return d_y
 
 
-WRITTEN_OUT: dict[type, Callable[[Any, Weights], Layer]] = {
+NUMPY_LAYERS: dict[type, Callable[[Any, Weights], Layer]] = {
     nn.Linear: Linear,
     nn.Tanh: Tanh,
     nn.BatchNorm1d: BatchNorm,
@@ -125,7 +125,7 @@ WRITTEN_OUT: dict[type, Callable[[Any, Weights], Layer]] = {
 
 
 def hand_written_sgd(model: LanguageModel) -> SgdSteps | None:
-    """Return the NumPy step for a model that has one. It assumes that the layers run in the order made."""
+    """Return the model's NumPy step, or None. The step runs the layers in the order of their creation."""
     if not isinstance(model, MLP | WaveNet) or model.settings.dropout:
         return None
     return partial(sgd_steps, model) if model.settings.activation == "tanh" else None
@@ -137,7 +137,7 @@ def sgd_steps(model: MLP | WaveNet, contexts: Tensor, next_tokens: Tensor, lrs: 
     layers = [
         written(layer, weights)
         for layer in model.modules()
-        for kind, written in WRITTEN_OUT.items()
+        for kind, written in NUMPY_LAYERS.items()
         if isinstance(layer, kind)
     ]
     inputs, targets = contexts.numpy(), next_tokens.numpy()
@@ -158,7 +158,7 @@ def sgd_steps(model: MLP | WaveNet, contexts: Tensor, next_tokens: Tensor, lrs: 
             odds = np.exp(logits, out=logits)
             total = np.dot(odds, ones(vocabulary), out=totals[step])
 
-            # d(loss)/d(logits) is the prediction minus the truth, here already scaled by the rate.
+            # d(loss)/d(logits) is softmax(logits) - one_hot(target), here times the learning rate.
             d_x = np.multiply(odds, (lr / total)[:, None], out=odds)
             d_x.reshape(-1)[right[step]] -= lr
             for layer in reversed(layers):
@@ -179,7 +179,7 @@ def ones(n: int) -> Floats:
 
 @cache
 def _blas() -> Any:
-    """Return the control of NumPy's threads, which only slow down products this small."""
+    """Return a controller to limit NumPy's threads, since threads only slow down such small products."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(internal_api="openblas")

@@ -117,7 +117,7 @@ class LanguageModel(nn.Module):
         return self.stack() is not None
 
     def extra_floats(self, length: int) -> int:
-        """Estimate the floats that training stores per prediction, besides linear and norm activations."""
+        """Estimate the floats that training stores per prediction, outside the linear and norm layers."""
         return 0
 
     def new_cache(self) -> Cache | None:

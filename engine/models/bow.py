@@ -33,7 +33,7 @@ class BagOfWords(SequenceModel):
     def states(self, tokens: Tensor, pos_ids: Tensor | None = None, cache: None = None) -> Tensor:
         positions = Positions(tokens, pos_ids, earlier=0)
         x = self.embedding(tokens) + self.position(positions.ids)  # (B, T) -> (B, T, C)
-        # The mask is 0 for the n tokens so far and -inf for the future, which softmax makes 1/n and 0.
+        # The mask is 0 for the n tokens so far and -inf for the future. Softmax turns these into 1/n and 0.
         weights = self.softmax(positions.mask)  # (B, 1, T, T)
         x = x + weights[:, 0] @ x
         return x + self.down(self.dropout(self.activation(self.up(x))))

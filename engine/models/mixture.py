@@ -25,7 +25,7 @@ class SharedCounts(NGram):
         self.register_buffer("share", torch.tensor(mixture.share or 0.5))
 
     def fit_share(self, network: Tensor, table: Tensor) -> None:
-        """Pick the best share from 1% to 99%, given each part's log-probabilities of held-out tokens."""
+        """Pick the best share from 1% to 99%, given both models' log-probabilities of held-out tokens."""
         shares = torch.arange(1, 100, device=table.device)[:, None] / 100
         likelihoods = mixed(network, table, shares).sum(1)
         self.share.copy_(shares[likelihoods.argmax(), 0])

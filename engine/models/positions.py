@@ -27,7 +27,7 @@ class Positions:
         """Return the causal mask, (B or 1, 1, T, S). It is 0 where a query may see a key, and else -inf."""
         if self._mask is None:
             masked = (self._keys > self._queries[:, None])[None]  # (1, T, S)
-            if self._is_packed:  # A key is also masked as soon as a later token reuses its position.
+            if self._is_packed:  # Also mask earlier sequences: keys whose position a later token has reused.
                 replaced = masked.mT & (self.ids[:, :, None] <= self.ids[:, None, :])
                 masked = masked | (replaced.cumsum(1) > 0)
             self._mask = torch.where(masked, -math.inf, 0.0).unsqueeze(1)

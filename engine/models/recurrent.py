@@ -1,10 +1,10 @@
 """A recurrent network reads one token at a time, and carries everything that it remembers in a hidden state.
 
-state  = cell(embedding(token), state)        the state starts at zero; all pos_ids share the weights
+state  = cell(embedding(token), state)        the state starts at zero; all positions share the weights
 logits = output(state)
 
 rnn.py, gru.py and lstm.py differ only in the cell.
-Shapes: B batch, T pos_ids, C numbers in an embedding, H hidden units, V vocabulary.
+Shapes: B batch, T positions, C numbers in an embedding, H hidden units, V vocabulary.
 """
 
 import torch

@@ -16,12 +16,12 @@ from engine.runtime.devices import cpu_count, fast_precisions, find_device, unus
 from engine.text import counted
 
 ALL_THREADS = torch.get_num_threads()
-# "Work" is the multiply-adds of one forward pass. Each choice is worth its overhead from this much on.
+# "Work" is the multiply-adds of one forward pass. A thread, 16 bits or a GPU pays off above these amounts.
 WORK_PER_THREAD = 20_000_000
 WORK_FOR_16_BITS = 20_000_000
 WORK_FOR_A_GPU = 400_000_000
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-USABLE_SHARE = 0.8  # The system always holds the rest of a device's memory.
+USABLE_SHARE = 0.8  # At most this fraction of a device's memory is ever free, since the system needs some.
 CUDA_WORKSPACE_BYTES = 300_000_000  # CUDA's libraries take about this much when they are first used.
 
 
@@ -39,7 +39,7 @@ class Runtime:
         return f"{self.precision} on {self.device} with {counted(self.threads, 'thread')}"
 
     def activate(self) -> None:
-        """Set torch's thread count. Jobs take turns, so each calls this before it computes."""
+        """Set torch's thread count. The count is global, so each job sets it before it computes."""
         if torch.get_num_threads() != self.threads:
             torch.set_num_threads(self.threads)
 
@@ -97,7 +97,7 @@ class Runtime:
 
 
 def choose_runtime(config: Config, work: int, recorded: Runtime | None = None) -> Runtime:
-    """Choose by the amount of work. A resumed run keeps its `recorded` runtime where it can.
+    """Choose a runtime for this much work. A resumed run keeps its `recorded` runtime where it can.
 
     The choice never depends on the machine's load, or one seed would give different results.
     """

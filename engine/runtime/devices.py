@@ -36,7 +36,7 @@ def find_device(name: str) -> str:
 
 
 def _device_of_this_rank(name: str) -> str:
-    """Under torchrun, "cuda" is the card that the rank took when it joined."""
+    """Under torchrun, "cuda" means the GPU that `Ranks.join` selected for this process."""
     if name not in ("auto", "cuda"):
         raise UserError(f'Ranks cannot share device = "{name}". Under torchrun, use --set device=auto.')
     cards, ranks = len(usable_cards()), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
@@ -119,7 +119,7 @@ def _no_kernels(card: int) -> str:
 
 
 def fast_precisions(device: str) -> list[str]:
-    """List the precisions that the hardware has, best first. An emulated one is ten times slower."""
+    """List the precisions that the hardware supports, best first. Emulating another is ten times slower."""
     if device.startswith("cuda"):
         major, _ = torch.cuda.get_device_capability(device)
         return ["bf16", "fp16", "fp32"] if major >= 8 else ["fp16", "fp32"] if major == 7 else ["fp32"]
@@ -143,7 +143,7 @@ class Ranks:
 
     @classmethod
     def join(cls) -> "Ranks":
-        """Gloo carries messages and CPU tensors; NCCL carries those on a GPU, except on Windows."""
+        """Join the process group. Gloo sends messages and CPU tensors, and NCCL, if present, GPU tensors."""
         if cards := usable_cards():
             torch.cuda.set_device(cards[int(os.environ["LOCAL_RANK"]) % len(cards)])
         nccl = cards and distributed.is_nccl_available()
@@ -151,7 +151,7 @@ class Ranks:
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     def close(self) -> None:
-        """On rank 0, this also tells the others that there is nothing more to do."""
+        """Leave the process group. Rank 0 first tells the other ranks to stop."""
         if self.count > 1:
             if self.rank == 0:
                 self.broadcast(None)
@@ -166,7 +166,7 @@ class Ranks:
             )
 
     def wrap(self, module: nn.Module, may_skip_layers: bool) -> nn.Module:
-        """A batch may leave some layers unused, as it does the experts that no token was routed to."""
+        """Wrap the module in DDP. `may_skip_layers` allows unused layers, as in a mixture of experts."""
         if self.count == 1:
             return module
         return DistributedDataParallel(

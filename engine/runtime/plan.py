@@ -61,7 +61,7 @@ class Plan:
     runtime: Runtime
     digest: str  # This is the hash of the data.
     manifest: Manifest
-    overlap: dict[str, float]  # This share of each held-out split is trained on, here or by the base.
+    overlap: dict[str, float]  # This fraction of each held-out split was seen by this run or its base model.
     base: BaseIdentity | None  # Only a LoRA run has this.
 
 
@@ -112,7 +112,7 @@ def require_memory_to_build(plan: Plan, is_stored: bool) -> None:
     else:
         advice = "Choose a smaller base." if frozen else "Choose a smaller base, or set finetune.lora_rank."
     plan.runtime.require_memory(weights, f"A model of {parameters:,} parameters", advice)
-    # A stored model may only be scored, or go on with a smaller batch. Its trainer checks the real one.
+    # A loaded model might never train at this batch size, so check one example. The trainer checks its batch.
     _require_memory_for_batch(plan, TrainSettings(batch_size=1) if is_stored else config.train, weights)
 
 
@@ -125,7 +125,7 @@ def require_memory_to_change(
 
 
 def require_memory_to_step(plan: Plan, module: nn.Module, train: TrainSettings) -> None:
-    """The module is in memory already, so its weights do not count against it."""
+    """Check that a step's gradients and activations fit. The weights are in memory already."""
     missing_gradients = sum(w.nbytes for w in module.parameters() if w.requires_grad and w.grad is None)
     _require_memory_for_batch(plan, train, missing_gradients)
 

@@ -1,4 +1,4 @@
-"""Sampling text from a model."""
+"""The generation loop. predict.py samples each token, and filters.py accepts or rejects each sample."""
 
 import itertools
 import math
@@ -112,7 +112,7 @@ class GenerationBatch:
 def generate(
     sampler: Sampler, settings: SamplingSettings, mark: Marker = lambda sample: sample
 ) -> Job[Samples]:
-    """Generate samples, and stream them as they grow or pass the filters. `mark` sees each finished one."""
+    """Generate samples, and stream them as they grow or pass the filters. `mark` flags copies of the data."""
     model, tokenizer = sampler.model, sampler.tokenizer
     settings = settings if tokenizer.prompts else settings.for_continuing()
     require_possible(settings, tokenizer, mark)
@@ -162,7 +162,7 @@ def _prompt_warnings(sampler: Sampler, settings: SamplingSettings) -> Job[None]:
 def preview_samples(sampler: Sampler, items: int, tokens: int) -> Job[tuple[str, ...]]:
     """Sample `items` short items, or one running text of `tokens` tokens, with a fixed seed."""
     running = sampler.tokenizer.boundary is None
-    if sampler.tokenizer.prompts:  # Each prompt is answered separately, which takes a large model a second.
+    if sampler.tokenizer.prompts:  # Prompts are answered one at a time, which is slow for a large model.
         parameters = sum(weight.numel() for weight in sampler.model.parameters())
         items = 2 if parameters > LARGE_MODEL_PARAMETERS else EXAMPLE_PROMPTS
     settings = SamplingSettings(n=1 if running else items, max_tokens=tokens if running else 24, seed=0)

@@ -44,7 +44,6 @@ class TokenHealing:
         self._is_constrained = torch.ones(len(kept), 1, dtype=torch.bool)
 
     def constrained(self, logits: Tensor) -> Tensor:
-        """(B, V) -> (B, V)"""
         if not self._remaining:
             return logits
         return logits.float().cpu() + torch.where(self._is_constrained, self._biases[0], 0.0)

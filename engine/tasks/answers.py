@@ -28,7 +28,7 @@ from engine.tasks.batches import (
 from engine.tasks.next_token import ContextAndTarget, NextToken, Sums, total
 
 SHORTEST_PREFIX = 8  # A shared prefix of fewer tokens saves too little.
-SHARING_ROW = 256  # With more tokens than this after the prefix, attention costs more than sharing saves.
+SHARING_ROW = 256  # A row holds about this many tokens after the prefix. Longer rows make attention slow.
 
 
 class PairSequences(Sequences):
@@ -117,7 +117,7 @@ class Answers(NextToken):
 
     def predictions(self, batch: Batch) -> tuple[Tensor, Tensor]:
         is_answer = batch.targets.flatten() != IGNORED
-        if isinstance(self.model, SequenceModel):  # Logits take much memory, so compute only the answers'.
+        if isinstance(self.model, SequenceModel):  # Logits take much memory, so skip those of the prompts.
             logits = self.model.logits(
                 self.model.states(batch.inputs, batch.positions).flatten(0, 1)[is_answer]
             )
@@ -145,7 +145,7 @@ class Answers(NextToken):
 
     def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
         metrics = yield from super().score(split, limit)
-        if limit is not None and self.tokenizer.categories:  # A category has no single right answer to chart.
+        if limit is not None and self.tokenizer.categories:  # Any item of a category is a right answer.
             del metrics["accuracy"]
         return metrics
 

@@ -26,14 +26,14 @@ from engine.runtime.plan import Lengths, Plan
 from engine.sampling.generate import Sampler, preview_samples
 from engine.sampling.settings import SamplingSettings
 
-# At the end of a run, this many tokens of train are scored. Fewer would be noise, and more would be slow.
+# These bound how many training tokens are scored at the end of a run. Fewer are noisy, and more are slow.
 FEWEST_TRAIN_TOKENS, MOST_TRAIN_TOKENS = 4096, 50_000
 PREVIEW_ITEMS, PREVIEW_TOKENS = 24, 160
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A task's data as tokens. It is made before the model, to see whether the two will fit in memory."""
+    """A task's data as tokens. It is prepared before the model is built, to check that both fit in memory."""
 
     dataset: Any  # This is passed to the task's __init__.
     tokenizer: Tokenizer
@@ -42,7 +42,7 @@ class Prepared:
 
 
 class StoredRun(Protocol):
-    """A run that is being looked at. Sampling from it needs no data, while building its task does."""
+    """A run whose model has been loaded. `sampler` works without the dataset, but `task` must read it."""
 
     @property
     def step(self) -> int: ...
@@ -54,7 +54,7 @@ class StoredRun(Protocol):
 
 
 class Task(nn.Module, ABC):
-    """A checkpoint stores all of a task's parameters. The language model among them is `model`."""
+    """A task is a module that wraps the language model, `model`. Checkpoints store the whole task."""
 
     headline: ClassVar[Headline] = Headline(metric="loss", higher_is_better=False)
     # The names of the numbers that `forward` returns. The first is minimised, and all are logged.
@@ -75,7 +75,7 @@ class Task(nn.Module, ABC):
 
     @classmethod
     def check(cls, config: Config, data: Data) -> None:
-        """Refuse what cannot work. This runs before the base is loaded, which may take minutes."""
+        """Reject settings that cannot work, before minutes are spent on loading a base model."""
 
     @classmethod
     @abstractmethod
@@ -83,11 +83,11 @@ class Task(nn.Module, ABC):
         """Turn the data into tokens."""
 
     def start(self) -> None:
-        """This runs once, before a new run's first step. A resumed run has its results in the checkpoint."""
+        """Do any setup before a new run's first step. A resumed run loads the result from its checkpoint."""
 
     @abstractmethod
     def get_batch(self, step: int, batch_size: int, part: slice) -> Any:
-        """Return that part of a step's batch. Its `count` says how many things its loss is the mean of.
+        """Return the slice `part` of a step's batch. The loss is a mean over the result's `count` targets.
 
         A task may make the batch by sampling from the model. For a run to resume exactly, any randomness
         must come from the run's seed and the step alone.
@@ -113,7 +113,7 @@ class Task(nn.Module, ABC):
 
     @abstractmethod
     def comparison_key(self) -> str:
-        """Return a text that two runs share exactly when their validation scores can be compared."""
+        """Return a string that is equal for two runs exactly when their validation scores can be compared."""
 
     def baselines(self) -> dict[str, float]:
         """Return headline scores to compare with, by name. `uniform` is the score of guessing."""
@@ -124,11 +124,11 @@ class Task(nn.Module, ABC):
         return math.inf
 
     def calibrate(self) -> Job[None]:
-        """Fit whatever is fitted on validation. A run calls this before each validation score."""
+        """Fit values such as a mixing weight on the validation data. This runs before each validation."""
         yield from ()
 
     def score_whole(self, split: str) -> Job[dict[str, float]]:
-        """Score a whole split, and add the share of it that was also trained on."""
+        """Score a whole split. `overlap` is the fraction of the split that is also in the training data."""
         metrics = yield from self.score(split)
         if split in self.plan.overlap:
             metrics = metrics | {"overlap": self.plan.overlap[split]}
@@ -151,7 +151,7 @@ class Task(nn.Module, ABC):
     def stored_sampling_model(
         cls, model: LanguageModel, tokenizer: Tokenizer, checkpoint: Checkpoint
     ) -> LanguageModel:
-        """Return the same from a checkpoint, which needs no data."""
+        """Build `sampling_model` from a checkpoint, without reading the dataset."""
         return model
 
     def samples(self, step: int) -> Job[tuple[str, ...]]:
@@ -160,7 +160,7 @@ class Task(nn.Module, ABC):
 
     @classmethod
     def preview(cls, run: StoredRun) -> Job[Previewed]:
-        """Show what the model makes of the same few inputs, each time that the playground asks."""
+        """Return the playground's preview: the model's output for a few inputs that never change."""
         texts = yield from preview_samples(run.sampler, PREVIEW_ITEMS, PREVIEW_TOKENS)
         return Previewed(texts, run.step)
 
@@ -174,7 +174,7 @@ class Task(nn.Module, ABC):
         yield from ()
         return None
 
-    # What the probes ask
+    # Methods for the probes (engine/probes), which inspect a model
 
     @abstractmethod
     def example_tokens(self, count: int) -> Tensor:
@@ -193,17 +193,17 @@ class Task(nn.Module, ABC):
         raise UserError("This task has no fixed examples to memorise, so it has no overfit check.")
 
     def overfit_answers(self, examples: int) -> list[OverfitExample]:
-        """Ask the model about each of those examples alone, as a user would, and not through the batch."""
+        """Run the model on each example of `overfit_batch` separately, to expose any bug in batching."""
         return []
 
     def without_cached_features(self) -> AbstractContextManager[None]:
-        """A probe enters this while it scores a model that it has altered."""
+        """Bypass any cached hidden states. A probe uses this to score a model that it has altered."""
         return nullcontext()
 
     # What a checkpoint stores
 
     def left_out(self) -> set[str]:
-        """Return the names of the weights that a checkpoint leaves out, because the base has them."""
+        """Return the names of the weights that a checkpoint leaves out, because the base model has them."""
         return base_names(self.model, "model") if self.plan.base else set()
 
     def extras(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 CHUNK_EXAMPLES = 8192
-MOST_EPOCHS_A_STEP = 1024  # With more, shuffling them would take longer than the step.
+MOST_EPOCHS_A_STEP = 1024  # A batch that spans more epochs than this is not shuffled, to save time.
 MOST_SHUFFLED = 2**24  # Shuffling more examples takes seconds and gigabytes.
 
 
@@ -39,13 +39,13 @@ class BatchSampler:
         return np.concatenate(drawn).reshape(-1, batch_size)
 
     def _chunk(self, number: int, size: int) -> Indices:
-        """Draw for many steps at once, since making a generator takes as long as a small model's step."""
+        """Sample many steps' indices at once, since creating an RNG takes as long as a small model's step."""
         return np.random.default_rng([self.seed, number]).integers(self.population, size=size)
 
     def _in_epoch(self, epoch: int, places: Indices) -> Indices:
         if self.population <= MOST_SHUFFLED:
             return self._epoch(epoch)[places]
-        # A stride that shares no factor with the population also visits everything once, and needs no table.
+        # A stride that is coprime with the number of examples visits each once, with no stored permutation.
         stride, first = np.random.default_rng([self.seed, epoch]).integers(2**30, 2**31, size=2).tolist()
         while math.gcd(stride, self.population) > 1:
             stride += 1

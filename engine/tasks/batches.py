@@ -19,7 +19,7 @@ IGNORED = -100  # A target of this value has no loss. It is cross_entropy's defa
 CHUNK_TOKENS = 32_768  # Windows are cut for about this many tokens at once.
 COUNTING_TOKENS = 1 << 24
 MERGING_COPIES, BYTES_PER_KEY = 6, 8  # Merging more counts into a table takes several times its size.
-# Before more n-grams than this are counted, their tables' size is estimated from the start of the data.
+# If there may be over FEW_NGRAMS n-grams, the tables' size is first estimated from SURVEYED_TOKENS tokens.
 FEW_NGRAMS, SURVEYED_TOKENS = 20_000_000, 16_000_000
 HASH_MULTIPLIER, SAMPLED_ONE_IN = np.uint64(0x9E3779B97F4A7C15), 256
 
@@ -27,7 +27,7 @@ HASH_MULTIPLIER, SAMPLED_ONE_IN = np.uint64(0x9E3779B97F4A7C15), 256
 @dataclass(slots=True)
 class Batch:
     inputs: Tensor  # (B, T)
-    targets: Tensor  # (B, 1) for a window model, (B, T) for a sequential one
+    targets: Tensor  # (B, 1) for a fixed-window model such as the MLP, (B, T) for a GPT or an RNN
     positions: Tensor | None
     count: int  # The batch's loss is the mean over this many targets.
 
@@ -38,7 +38,7 @@ class Batch:
 
 
 class Examples(ABC):
-    """One split, as numbered examples that together predict each of its targets once."""
+    """One split of the data, cut into numbered examples. Each target belongs to exactly one example."""
 
     size: int
     length = 1  # No example has more targets than this.
@@ -162,15 +162,15 @@ class Sequences(Examples):
         indices = sampler.step(step, batch_size)
         if self._tokenizer.boundary is not None:
             return self.batch(indices[part])
-        # Running text can be cut anywhere, so each draw slides its segment along by a random amount.
+        # Running text can be cut anywhere, so each sampled segment is shifted by a random offset.
         slides = np.random.default_rng([sampler.seed, step, 1]).integers(self.length, size=batch_size)
         starts = (self._starts[indices] + slides)[part] % (self.targets - self.length + 1)
         places = self._tensor(starts)[:, None] + torch.arange(self.length + 1, device=self._device)
-        rows = self._resident[places].long()
+        rows = self._stream_on_device[places].long()
         return Batch(rows[:, :-1], rows[:, 1:], None, len(starts) * self.length)
 
     @cached_property
-    def _resident(self) -> Tensor:
+    def _stream_on_device(self) -> Tensor:
         """The whole stream is kept on the device, so a step sends only the starts of its segments."""
         stream = self.stream if self._device == "cpu" else self.stream.astype(np.int32)
         return torch.from_numpy(stream).to(self._device)

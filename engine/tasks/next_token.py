@@ -27,14 +27,14 @@ from engine.tasks.base import Prepared, Task
 from engine.tasks.batch_sampler import BatchSampler, Indices
 from engine.tasks.batches import Batch, Examples, PackedSequences, Sequences, Windows, segment_starts
 
-SCORING_FLOATS = 16_000_000  # A scoring batch of this many activations fills the cores, and ends promptly.
+SCORING_FLOATS = 16_000_000  # A scoring batch has about this many activations, so it is efficient but brief.
 EXAMPLE_TOKENS = 16
 ContextAndTarget = tuple[tuple[int, ...], int]
-# A batch gives its number of `targets`, their summed loss as `nats`, and any other model's as `NAME_nats`.
+# A batch's totals: `targets` is a count, `nats` is the summed loss, and `NAME_nats` is another model's loss.
 Sums = dict[str, float]
 # With train.short_steps, early steps cut each row into this many shorter ones, which makes attention cheaper.
 PARTS = 4
-MOST_OF_A_RUN = 0.8  # The last fifth of a run always has the full context, on which the model is scored.
+MAX_SHORT_FRACTION = 0.8  # The last fifth of a run always trains on the full context, as scoring uses it.
 
 
 class NextToken(Task):
@@ -89,7 +89,7 @@ class NextToken(Task):
         logits, targets = self.predictions(batch)
         loss = F.cross_entropy(logits, targets)
         if self.training and (other := self._other_loss(logits, targets)) is not None:
-            # Follow the other loss's gradient, but log the cross-entropy, so that all runs' curves compare.
+            # This has the gradient of `other` but the value of the cross-entropy, so logs stay comparable.
             loss = loss.detach() + (other - other.detach())
         return loss.unsqueeze(0)
 
@@ -225,10 +225,10 @@ def total(nats: Tensor) -> float:
 
 
 def short_steps(config: Config) -> float:
-    """Return how many steps have the short context. The limit follows any change to the run's length."""
+    """Return how many steps use the short context, allowing for any change to train.steps during the run."""
 
     def limit(steps: int) -> float:
-        return min(config.train.short_steps, MOST_OF_A_RUN * steps)
+        return min(config.train.short_steps, MAX_SHORT_FRACTION * steps)
 
     if not config.train.short_steps or not config.uses("train.short_steps"):
         return 0

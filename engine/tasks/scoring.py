@@ -29,7 +29,7 @@ TEXTS_AT_ONCE = 10_000  # The tokens of this many texts are held in memory toget
 
 
 def score_texts(sampler: Sampler, texts: Sequence[str | Dialogue], prompt: str = "") -> Job[TextScores]:
-    """Score each text: an item with its end token, a running text, an answer to `prompt`, or a pair."""
+    """Score each text. It may be a list item, running text, an answer to `prompt`, or a whole dialogue."""
     tokenizer = sampler.tokenizer
     if isinstance(tokenizer, MarkedTokenizer):
         raise UserError(LABELS_ONLY)

@@ -1,4 +1,4 @@
-"""What surrounds the loop's passes: gradient accumulation, several processes, 16 bits, and torch.compile."""
+"""The forward and backward passes with gradient accumulation, DDP, mixed precision and torch.compile."""
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -47,7 +47,7 @@ class ForwardBackward:
                 self.task.runtime.seed(hash((config.seed, step, number)) % 2**63)
             with nullcontext() if number == mine[-1] else ranks.no_sync(self._module):
                 yield batches[number], batches[number].count / total
-        # Undo the loss scale. Processes also average their gradients, where the shares call for a sum.
+        # Undo the loss scale. Also undo DDP's averaging, since the weighted gradients must be summed.
         if (scale := self.loss_scale() / ranks.count) != 1:
             for gradient in self._optimizer.gradients():
                 gradient.div_(scale)
@@ -55,7 +55,7 @@ class ForwardBackward:
     def forward(self, batch: Any) -> Tensor:
         with self.task.runtime.autocast():
             losses = self._call(batch)
-        # No weight reaches the loss of a model that is detached by mistake. The overfit check reports that.
+        # Let `backward` run even if a bug has detached the loss. The overfit check reports such a bug.
         return losses if losses.requires_grad else losses.requires_grad_()
 
     def loss_scale(self) -> float:
@@ -75,7 +75,7 @@ class ForwardBackward:
         return torch.stack(logged).detach().sum(0)
 
     def loss_before(self, step: int, train: TrainSettings) -> float:
-        """Return the present weights' loss on the first few examples of a step's batch, without training."""
+        """Return the model's current loss on the first few examples of a step's batch, without training."""
         self.task.runtime.activate()
         with evaluating(self.task), self.task.runtime.autocast():
             few = slice(0, min(self.parts(train)[0].stop, 4))
@@ -104,15 +104,15 @@ class ForwardBackward:
         self.require_whole_batches(train)
         require_memory_to_step(self.task.plan, self.task, train)
         if train.compile:
-            # A CUDA graph replays a whole pass in one launch. It reuses its buffers, so a step can have only
-            # one pass, and it is recorded again for each new shape of batch.
+            # A CUDA graph replays a whole pass in one launch. It reuses its buffers, which rules out gradient
+            # accumulation, and each new batch shape needs a new graph.
             graphs = self.task.runtime.device.startswith("cuda") and len(self.parts(train)) == 1
             graphs = graphs and self.task.has_few_shapes
             self._call = torch.compile(self._module, mode="reduce-overhead" if graphs else "default")
         self._prepared_for = train.batch_size, train.accumulate
 
     def numpy_steps(self, train: TrainSettings, new_loop: Callable[[GetBatch], TakeStep]) -> Steps | None:
-        """Return the NumPy step if it may be used. `new_loop` makes a spare loop to compare it with."""
+        """Return the NumPy step if it may be used. `new_loop` builds a torch step to check it against."""
         task, runtime = self.task, self.task.runtime
         has_extras = any((train.clip, train.weight_decay, train.label_smoothing, train.compile))
         is_plain_sgd = train.optimizer == "sgd" and not has_extras and len(self.parts(train)) == 1

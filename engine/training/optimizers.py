@@ -23,19 +23,19 @@ SCALE, CLEAN_STEPS = "loss_scale", "steps_since_rescaling"
 
 
 class Optimizer:
-    """Updates the weights. Weight decay is decoupled, as in AdamW, and spares biases and norms."""
+    """Updates the weights. Weight decay is decoupled, as in AdamW, and skips biases and norms."""
 
     def __init__(self, model: nn.Module, kind: str, parts: Parts, bf16: bool = False) -> None:
         self.parameters: Named = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self.state: Named = {}
         self._bf16 = bf16
-        # Parameters that take the same kind of step go together, so that one kernel serves them all.
+        # Parameters are grouped by (update rule, is a matrix), so that one kernel can update a whole group.
         self._groups: dict[tuple[str, bool], list[str]] = defaultdict(list)
         body, tables = parameters_of(*parts.body), parameters_of(parts.embedding, parts.position)
         ngrams = parameters_of(parts.ngrams)
         for name, parameter in self.parameters.items():
             rule, matrix = kind, parameter.dim() > 1
-            # Muon suits the matrices inside a model; its inputs, outputs and vectors get Adam.
+            # Muon updates only the hidden matrices. Embeddings, output layers and vectors use Adam.
             if kind == "muon" and parameter in tables:
                 rule = "embedding"
             elif kind == "muon" and parameter in ngrams:
@@ -61,7 +61,7 @@ class Optimizer:
         return [weight.grad for weight in self.parameters.values() if weight.grad is not None]
 
     def preview(self, name: str, train: TrainSettings, lr: float) -> Tensor:
-        """Return what a step would add to one parameter. Only that one is copied, to save memory."""
+        """Return what a step would add to one parameter. To save memory, no other parameter is copied."""
         weight = self.parameters[name].detach()
         trial = copy.copy(self)
         trial.parameters = {name: weight.clone()}
@@ -104,7 +104,7 @@ class Optimizer:
             self.parameters[name].sub_(gradient, alpha=lr)  # weight -= lr * gradient
 
     def _adam(self, gradients: Named, lr: float, train: TrainSettings) -> None:
-        # The fused kernel cannot take the gradient of nn.Embedding(sparse=True) as it is.
+        # The fused kernel needs dense gradients, and nn.Embedding(sparse=True) gives sparse ones.
         gradients = {name: g.to_dense() if g.is_sparse else g for name, g in gradients.items()}
         adam(
             [self.parameters[name] for name in gradients],
@@ -124,7 +124,7 @@ class Optimizer:
         )
 
     def _muon(self, gradients: Named, lr: float, momentum: float) -> None:
-        """Take Nesterov's momentum, and orthogonalise each matrix's update before it is applied."""
+        """Compute Nesterov momentum, and orthogonalise each matrix's update before it is applied."""
         means = self._slots("mean", gradients)
         torch._foreach_lerp_(means, list(gradients.values()), 1 - momentum)
         updates = torch._foreach_lerp(list(gradients.values()), means, momentum)

@@ -111,7 +111,7 @@ class OwnModel(LanguageModel):
         return [*(views or inner[:-1])[:MOST_VIEWS], View("attention", attention, "attention")]
 
     def extra_floats(self, length: int) -> int:
-        """Guess from the number of rows in each weight, and assume that a sequence model has attention."""
+        """Estimate activations from the weights' row counts. A sequence model is assumed to use attention."""
         rows = sum(len(weight) for weight in self.parameters() if weight.dim() > 1)
         return 2 * rows + 4 * length if self.sequential else rows * self.context
 

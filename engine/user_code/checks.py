@@ -16,9 +16,9 @@ from engine.user_code.adapter import OwnModel
 from engine.user_code.loading import user_errors
 
 TOKENS = 512  # The test batch has about this many tokens, and at least three rows.
-CUT_POINTS = 8  # Look-ahead is tested at this many early positions, and as many spread over the rest.
+CUT_POINTS = 8  # Causality is tested at about this many early positions, and as many spread over the rest.
 ROUNDING = 2e-5  # A difference below this fraction of the largest logit is rounding error.
-UNSEEN = (
+UNREGISTERED_ADVICE = (
     "torch cannot see, so it would be neither trained nor saved. Keep layers in an nn.ModuleList, and wrap a "
     "tensor in nn.Parameter."
 )
@@ -84,7 +84,7 @@ def _unregistered_layers(model: OwnModel, tokens: Tensor) -> str | None:
     for owner in model.net.modules():
         for name, value in vars(owner).items():
             if any(weight.requires_grad and weight.is_leaf for weight in _tensors_in(value) - known):
-                return f"has a weight in self.{name} that {UNSEEN}"
+                return f"has a weight in self.{name} that {UNREGISTERED_ADVICE}"
     return None
 
 
@@ -177,7 +177,7 @@ def _without_gradient(model: OwnModel, tokens: Tensor) -> str | None:
     for batch in (tokens, _other_tokens(model, tokens), tokens[:1].repeat(len(tokens), 1)):
         loss = training_pass(model, batch, nullcontext())
         if _uses_unregistered_weight(loss, set(model.parameters())):
-            return f"uses a weight that {UNSEEN} Make a class that holds one an nn.Module."
+            return f"uses a weight that {UNREGISTERED_ADVICE} Make a class that holds one an nn.Module."
         with_gradient = frozenset(name for name, weight in trained.items() if weight.grad is not None)
         reached_by_batch.append(with_gradient)
     reached = frozenset.union(*reached_by_batch)

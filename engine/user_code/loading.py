@@ -92,7 +92,7 @@ def _print_to_stderr(*values: Any, **options: Any) -> None:
 
 @contextmanager
 def user_errors(settings: OwnSettings, doing: str = "") -> Iterator[None]:
-    """Turn an exception in the user's code into a short message. `doing` adds what the code was asked."""
+    """Turn an exception in the user's code into a short message. `doing` describes the call that failed."""
     try:
         yield
     except (Exception, SystemExit) as error:
