@@ -36,7 +36,7 @@ class DataSettings(Section):
     )
     encoding: str = setting("utf-8", "The file's text encoding, such as latin-1 or gbk.")
     files: Literal["auto", "all"] = setting(
-        "auto", "In a folder, auto reads the prose or the tables, each once. all reads every text file."
+        "auto", "auto: read a folder's prose or its tables, skipping duplicate files. all: every text file."
     )
     items: Literal["auto", "lines", "bullets", "paragraphs", "commas", "words"] = setting(
         "auto",
@@ -46,10 +46,10 @@ class DataSettings(Section):
     )
     split: Literal["grouped", "shuffled", "ordered"] = setting(
         "grouped",
-        "grouped: duplicates stay in the same split. shuffled: makemore's split. ordered: file order.",
+        "grouped: duplicates stay in the same split. shuffled: as in makemore. ordered: file order.",
         only=ITEMS,
     )
-    stratify: bool = setting(True, "Put every class in both train and validation.", only=LABELLED)
+    stratify: bool = setting(True, "Put every class in both the train and validation splits.", only=LABELLED)
     fractions: list[float] = setting(
         [0.8, 0.1, 0.1], "The fractions for train, validation and test.", min_length=3, max_length=3
     )
@@ -73,7 +73,7 @@ class DataSettings(Section):
     )
     prompts: Literal["auto", "categories", "text"] = setting(
         "auto",
-        "categories: one token a prompt. text: tokenized. auto: categories, if each has many answers.",
+        "categories: a token per prompt. text: tokenized. auto: categories, if prompts have many answers.",
         only=PAIRS,
     )
     choice_columns: list[Column] | None = setting(
@@ -89,7 +89,7 @@ class DataSettings(Section):
         "keep", "Whether a line break inside a cell is kept, or becomes a space.", only=ITEMS
     )
     verbatim: bool = setting(
-        False, "Skip cleaning: labels 1 and 1.0 differ, NaN and tag lists are classes, and licences are kept."
+        False, "Skip cleaning: keep Gutenberg's licence, and read labels literally, so that 1 and 1.0 differ."
     )
     tokenizer: Literal["char", "word", "bpe"] = setting(
         "char", "What a token is: a character, a word, or a BPE subword.", leads=True
@@ -98,7 +98,7 @@ class DataSettings(Section):
         1024, "The size of the BPE vocabulary.", only={"data.tokenizer": ("bpe",)}, ge=260, le=200_000
     )
     min_count: int = setting(
-        4, "Rarer words than this become the unknown token.", only={"data.tokenizer": ("word",)}, ge=1
+        4, "Words seen fewer times become the unknown token.", only={"data.tokenizer": ("word",)}, ge=1
     )
     special_tokens: bool = setting(
         True, "With word or BPE tokens, treat a marker such as <unk> or <|endoftext|> as a single token."

@@ -40,7 +40,7 @@ class FinetuneSettings(Section):
     )
     labels: Literal["auto", "classes", "score"] = setting(
         "auto",
-        "Predict classes, or a score. auto: a score, if labels have fractions or grade a similarity.",
+        "Predict classes, or a score. auto: a score, if labels have decimals or the task is similarity.",
         only=LABELLED | {"finetune.task": ("classify", "entail", "similarity")},
     )
     answers: Literal["auto", "from-1", "from-0", "letter", "column", "text", "mixed"] = setting(

@@ -38,10 +38,10 @@ class Settings(ModelSettings):
     layers: int = setting(2, "The number of transformer blocks.", leads=True, ge=1, le=1024)
     heads: int = setting(2, "The number of attention heads. It must divide the width.", leads=True, ge=1)
     kv_heads: int = setting(
-        None, "Key/value heads. Fewer than heads gives grouped-query attention. Unset: heads.", ge=1
+        None, "Key/value heads. Fewer than model.heads is grouped-query attention. Unset: equal.", ge=1
     )
     style: Literal["gpt1", "gpt2", "modern", "llama", "speedrun"] = setting(
-        "modern", "The style sets the default of each switch below.", leads=True
+        "modern", "The architecture. It sets the defaults of norm, positions and more.", leads=True
     )
     norm: Literal["post", "pre", "none"] = setting(
         None, "Normalise after each residual addition (post), before each layer (pre), or nowhere."
@@ -67,9 +67,9 @@ class Settings(ModelSettings):
     tie_output: bool = setting(None, "Weight tying: the output layer reuses the embedding table.")
     bias: bool = setting(None, "Give linear layers and norms a bias.")
     qk_norm: bool = setting(None, "Normalise queries and keys (QK-norm).")
-    token_shift: bool = setting(None, "Add a learned share of the previous position to each layer's input.")
+    token_shift: bool = setting(None, "Add the previous position, times a learned weight, to layer inputs.")
     ngram_embeddings: int = setting(
-        None, "Also embed the last 2, 3, ... tokens together, up to this many. 0 turns this off.", ge=0, le=8
+        None, "Add embeddings of the last 2, 3, ... tokens, up to this n. 0 turns this off.", ge=0, le=8
     )
     ngram_rows: int = setting(
         4096,
@@ -78,7 +78,7 @@ class Settings(ModelSettings):
         ge=1,
         le=2**24,
     )
-    residual: bool = setting(True, "Each layer adds to the residual stream. If false, it replaces it.")
+    residual: bool = setting(True, "Add each layer's output to its input (a residual connection).")
     feed_forward: bool = setting(True, "Each block has an MLP after its attention.")
 
     def implied(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ class ModelSettings(Section):
     name: ClassVar[str] = "A model"  # This starts a sentence, as in "An MLP".
     about: ClassVar[str] = ""  # This goes into the help of model.type.
     learns_by_gradient: ClassVar[bool] = True  # Otherwise it learns by counting, in a single step.
-    unused: ClassVar[frozenset[str]] = frozenset()  # The family ignores these of the settings below.
+    unused: ClassVar[frozenset[str]] = frozenset()  # These are the settings below that it ignores.
 
     type: str = setting("mlp", "The model family.", leads=True)
     block_size: int = setting(

@@ -29,7 +29,7 @@ class TrainSettings(Section):
     lr: float = live(0.1, "The learning rate: how far each step moves.", leads=True, gt=0)
     steps: int = live(10_000, "The number of training steps, of one batch each.", leads=True, ge=1, le=10**12)
     minutes: float | None = fixed(
-        None, "Train for about this long, which is converted to steps at the start.", gt=0, le=1e6
+        None, "Train for about this many minutes. It is converted to steps at the start.", gt=0, le=1e6
     )
     epochs: float | None = fixed(
         None, "Train for this many passes over the data. The result is recorded as steps.", gt=0, le=1e6
@@ -43,7 +43,7 @@ class TrainSettings(Section):
     )
     decay_start: float | None = live(
         None,
-        "The fraction of the run before the decay starts. Unset: half for step, else right after warm-up.",
+        "When decay starts, as a fraction of the run. Unset: 0.5 for schedule step, else after warm-up.",
         only=DECAYING,
         ge=0,
         le=1,
@@ -76,13 +76,13 @@ class TrainSettings(Section):
         "random", "random: sample with replacement. epochs: see everything once, then reshuffle."
     )
     eval_every: int | None = live(None, "Steps between validations. Unset: 20 validations a run.", ge=1)
-    score_train: bool = live(False, "Also score a sample of train, to chart its accuracy.")
-    accumulate: int = live(1, "Gradient accumulation: parts per batch, to save memory.", ge=1)
+    score_train: bool = live(False, "Also evaluate on some training data, to chart its accuracy.")
+    accumulate: int = live(1, "Gradient accumulation: micro-batches per step, to save memory.", ge=1)
     checkpoint_seconds: float | None = on_resume(
         None, "Seconds between checkpoints. Unset: 20, or 50 times as long as a save takes, up to 600.", ge=0
     )
     precision: Literal["auto", "fp32", "bf16", "fp16"] = on_resume(
-        "auto", "auto: larger models use bf16, or else fp16, if the hardware supports it."
+        "auto", "The number format. auto: larger models use bf16, or else fp16, where supported."
     )
     threads: int | None = on_resume(
         None, "CPU threads, at most one per CPU. Unset: chosen by model size.", ge=1, le=1024
@@ -98,13 +98,13 @@ class TrainSettings(Section):
 
 
 class ProbeSettings(Section):
-    overfit_examples: int = on_resume(32, "Examples that the overfit check memorises.", ge=1, le=4096)
+    overfit_examples: int = on_resume(32, "How many examples the overfit check memorises.", ge=1, le=4096)
     overfit_steps: int = on_resume(3000, "Steps before the overfit check gives up.", ge=1, le=10**6)
     lr_min: float = on_resume(1e-5, "The lr finder's lowest learning rate.", gt=0)
     lr_max: float = on_resume(10.0, "The lr finder's highest learning rate.", gt=0)
     lr_steps: int | None = on_resume(
         None,
-        "Learning rates that the lr finder tries. Unset: chosen by run length and model size.",
+        "How many learning rates the lr finder tries. Unset: chosen by run length and model size.",
         ge=20,
         le=10**5,
     )
@@ -143,7 +143,7 @@ class MixtureSettings(Section):
         "none", "ngram: scoring and sampling mix the network with an n-gram table.", only=MIXABLE
     )
     share: float | None = setting(
-        None, "The table's weight in the mixture. Unset: fitted on validation.", only=MIXED, gt=0, lt=1
+        None, "The n-gram table's weight. Unset: fitted on the validation split.", only=MIXED, gt=0, lt=1
     )
     order: int = setting(4, "The table's n: its context length plus one.", only=MIXED, ge=1, le=256)
     discount: float = setting(0.8, "The table's Kneser-Ney discount.", only=MIXED, gt=0, le=1)
