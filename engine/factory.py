@@ -69,7 +69,7 @@ def _own_skeleton(settings: OwnSettings, vocab_size: int) -> LanguageModel:
     return model
 
 
-def require_sound(config: Config, vocab_size: int) -> None:
+def check_user_model(config: Config, vocab_size: int) -> None:
     """Check a user's model before a new run trains. The built-in families have tests instead."""
     if isinstance(config.model, OwnSettings):
         with torch.random.fork_rng(devices=[]):

@@ -98,7 +98,7 @@ class Traced(Event):
     separator: str = ""  # Joining `tokens` with this gives readable text.
 
 
-class SwitchedOff(Event):
+class Ablation(Event):
     """An ablation's result: the main metric on a fixed validation sample, with and without some parts."""
 
     off: tuple[Part, ...]

@@ -53,8 +53,8 @@ def test_the_model_that_it_hands_over_is_the_one_that_it_scores():
         weight.detach().zero_()
     assert run.evaluate()["loss"] == pytest.approx(np.log(len(run.tokenizer))) == run.score("ba")
     assert nplm_tui.load(run.path).evaluate()["loss"] == before
-    assert run.evaluate("test") and RunFolder(run.path).test_scores() == 0
-    assert nplm_tui.load(run.path).evaluate("test") and RunFolder(run.path).test_scores() == 1
+    assert run.evaluate("test") and RunFolder(run.path).test_score_count() == 0
+    assert nplm_tui.load(run.path).evaluate("test") and RunFolder(run.path).test_score_count() == 1
 
 
 def test_importing_it_changes_nothing():

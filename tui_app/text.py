@@ -35,7 +35,7 @@ def one_line(text: str) -> str:
     return visible(text).replace("\n", "↵")
 
 
-def as_meant(typed: str) -> str:
+def unescaped(typed: str) -> str:
     r"""Unescape typed text: \n becomes a line break, and \\n becomes a backslash and an n."""
     return re.sub(r"\\(\\?)n", lambda match: r"\n" if match[1] else "\n", typed)
 

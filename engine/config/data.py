@@ -26,13 +26,13 @@ class DataSettings(Section):
     source: str = setting(
         "names",
         f"A file, folder or zip, a pattern such as notes/**/*.md, or one of: {', '.join(BUILT_IN_SOURCES)}.",
-        leads=True,
+        basic=True,
         min_length=1,
     )
     kind: Literal["lines", "text", "pairs", "labelled"] = setting(
         "lines",
         "lines: one item a line. text: running text. pairs: prompts and answers. labelled: rows of a table.",
-        leads=True,
+        basic=True,
     )
     encoding: str = setting("utf-8", "The file's text encoding, such as latin-1 or gbk.")
     files: Literal["auto", "all"] = setting(
@@ -66,10 +66,10 @@ class DataSettings(Section):
         min_length=1,
     )
     prompt_column: Column | None = setting(
-        None, "The column of prompts, which the model is given.", leads=True, only=PAIRS
+        None, "The column of prompts, which the model is given.", basic=True, only=PAIRS
     )
     answer_column: Column | None = setting(
-        None, "The column of answers, which the model learns to write.", leads=True, only=PAIRS
+        None, "The column of answers, which the model learns to write.", basic=True, only=PAIRS
     )
     prompts: Literal["auto", "categories", "text"] = setting(
         "auto",
@@ -79,7 +79,7 @@ class DataSettings(Section):
     choice_columns: list[Column] | None = setting(
         None, "The columns of candidate answers in a multiple-choice table.", only=LABELLED
     )
-    label_column: Column | None = setting(None, "The column to predict.", leads=True, only=LABELLED)
+    label_column: Column | None = setting(None, "The column to predict.", basic=True, only=LABELLED)
     delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space", "none"] = setting(
         "auto", "What separates a table's columns. none: the file is not a table, so whole lines are read."
     )
@@ -92,7 +92,7 @@ class DataSettings(Section):
         False, "Skip cleaning: keep Gutenberg's licence, and read labels literally, so that 1 and 1.0 differ."
     )
     tokenizer: Literal["char", "word", "bpe"] = setting(
-        "char", "What a token is: a character, a word, or a BPE subword.", leads=True
+        "char", "What a token is: a character, a word, or a BPE subword.", basic=True
     )
     vocab_size: int = setting(
         1024, "The size of the BPE vocabulary.", only={"data.tokenizer": ("bpe",)}, ge=260, le=200_000

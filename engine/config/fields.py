@@ -38,7 +38,7 @@ class Section(BaseModel):
 class Usage:
     when: When
     only: dict[str, tuple[Any, ...]]  # The setting applies only while these keys have these values.
-    leads: bool  # The form shows this setting even while its section is folded.
+    basic: bool  # The form shows this setting even while its section is folded.
 
 
 def setting(
@@ -47,12 +47,12 @@ def setting(
     *,
     when: When = "new",
     only: dict[str, tuple[Any, ...]] | None = None,
-    leads: bool = False,
+    basic: bool = False,
     **bounds: Any,
 ) -> Any:
-    """Declare a setting as a pydantic field. `Usage` explains `when`, `only` and `leads`."""
+    """Declare a setting as a pydantic field. `Usage` explains `when`, `only` and `basic`."""
     declared: Any = Field(default, description=help, **bounds)
-    declared.metadata.append(Usage(when, only or {}, leads))
+    declared.metadata.append(Usage(when, only or {}, basic))
     return declared
 
 
@@ -67,7 +67,7 @@ class Setting:
     choices: tuple[Any, ...]
     is_list: bool = False
     bounds: dict[str, float] = field(default_factory=dict)  # The keys are gt, ge, lt and le.
-    leads: bool = False
+    basic: bool = False
 
     @property
     def optional(self) -> bool:
@@ -146,7 +146,7 @@ def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
                 choices,
                 is_list=list in leaves,
                 bounds=bounds,
-                leads=usage.leads,
+                basic=usage.basic,
             )
         elif not prefix and list not in leaves:
             settings |= describe(leaves[0], f"{name}.")

@@ -26,7 +26,7 @@ class FinetuneSettings(Section):
     base: str = setting(
         "none",
         "A run folder, a preset, hf:OWNER/MODEL[@REVISION] or its folder, or none for a random start.",
-        leads=True,
+        basic=True,
         min_length=1,
     )
     checkpoint: Literal["auto", "latest", "best"] = setting(
@@ -49,13 +49,13 @@ class FinetuneSettings(Section):
         only=LABELLED | {"finetune.task": ("choice",)},
     )
     lm_weight: float = setting(
-        0.5, "The auxiliary language-model loss's weight (lambda).", leads=True, only=LABELLED, ge=0, le=1e6
+        0.5, "The auxiliary language-model loss's weight (lambda).", basic=True, only=LABELLED, ge=0, le=1e6
     )
     freeze: Literal["none", "blocks", "all"] = setting(
-        "none", "What is frozen: nothing, the transformer blocks, or everything but the new head.", leads=True
+        "none", "What is frozen: nothing, the transformer blocks, or everything but the new head.", basic=True
     )
     lora_rank: int = setting(
-        0, "Above 0, freeze the base and train LoRA adapters of this rank.", leads=True, ge=0, le=4096
+        0, "Above 0, freeze the base and train LoRA adapters of this rank.", basic=True, ge=0, le=4096
     )
     head_dropout: float = setting(0.1, "Dropout before the new head.", only=LABELLED, ge=0, lt=1)
     context: int | None = setting(None, "Shorten the base's context to this many tokens.", ge=1)

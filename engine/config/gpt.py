@@ -35,13 +35,13 @@ class Settings(ModelSettings):
         ge=1,
         le=2**24,
     )
-    layers: int = setting(2, "The number of transformer blocks.", leads=True, ge=1, le=1024)
-    heads: int = setting(2, "The number of attention heads. It must divide the width.", leads=True, ge=1)
+    layers: int = setting(2, "The number of transformer blocks.", basic=True, ge=1, le=1024)
+    heads: int = setting(2, "The number of attention heads. It must divide the width.", basic=True, ge=1)
     kv_heads: int = setting(
         None, "Key/value heads. Fewer than model.heads is grouped-query attention. Unset: equal.", ge=1
     )
     style: Literal["gpt1", "gpt2", "modern", "llama", "speedrun"] = setting(
-        "modern", "The architecture. It sets the defaults of norm, positions and more.", leads=True
+        "modern", "The architecture. It sets the defaults of norm, positions and more.", basic=True
     )
     norm: Literal["post", "pre", "none"] = setting(
         None, "Normalise after each residual addition (post), before each layer (pre), or nowhere."

@@ -18,12 +18,12 @@ class ModelSettings(Section):
     learns_by_gradient: ClassVar[bool] = True  # Otherwise it learns by counting, in a single step.
     unused: ClassVar[frozenset[str]] = frozenset()  # These are the settings below that it ignores.
 
-    type: str = setting("mlp", "The model family.", leads=True)
+    type: str = setting("mlp", "The model family.", basic=True)
     block_size: int = setting(
-        3, "The context length: how many tokens the model sees.", leads=True, ge=1, le=LONGEST_CONTEXT
+        3, "The context length: how many tokens the model sees.", basic=True, ge=1, le=LONGEST_CONTEXT
     )
-    embedding_dim: int = setting(10, "Embedding size, and a GPT's width.", leads=True, ge=1, le=2**16)
-    hidden_size: int = setting(None, "The number of hidden units. Unset: 200.", leads=True, ge=1, le=2**24)
+    embedding_dim: int = setting(10, "Embedding size, and a GPT's width.", basic=True, ge=1, le=2**16)
+    hidden_size: int = setting(None, "The number of hidden units. Unset: 200.", basic=True, ge=1, le=2**24)
     dropout: float = setting(0.0, "The fraction of activations that dropout zeroes in training.", ge=0, lt=1)
     options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 
@@ -66,7 +66,7 @@ class ModelSettings(Section):
         """Return the value that each setting with a default of None takes while it is unset."""
         return {"hidden_size": 200}
 
-    def handicap(self, steps: float) -> str | None:
+    def known_problem(self, steps: float) -> str | None:
         """Explain any setting that would hold back a run of this many steps, whatever its learning rate."""
         return None
 
@@ -82,7 +82,7 @@ class ModelSettings(Section):
 
 
 class RecurrentSettings(ModelSettings):
-    layers: int = setting(1, "The number of stacked recurrent layers.", leads=True, ge=1, le=1024)
+    layers: int = setting(1, "The number of stacked recurrent layers.", basic=True, ge=1, le=1024)
 
 
 def is_plain(value: Any) -> bool:

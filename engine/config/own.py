@@ -104,7 +104,7 @@ class OwnSettings(ModelSettings):
             choices = (False, True) if isinstance(option.default, bool) else ()
             about = option.comment or f"An argument of {self.class_name}."
             settings[OPTIONS + name] = Setting(
-                OPTIONS + name, about, None, "new", {}, frozenset(), choices, leads=True
+                OPTIONS + name, about, None, "new", {}, frozenset(), choices, basic=True
             )
         return settings
 

@@ -75,7 +75,7 @@ def _could_be_base(path: Path) -> bool:
     return any(map(os.path.isfile, [path, *(path / name for name in MODEL_FILES)]))
 
 
-def possible_places(path: str, was_in: str | None, is_in: Path) -> list[str]:
+def candidate_paths(path: str, was_in: str | None, is_in: Path) -> list[str]:
     """List the existing paths that `path` may have moved to, now that its run is in the folder `is_in`.
 
     `was_in` is the run's original folder, which formats before 4 did not record. A path that moved along with
@@ -95,7 +95,7 @@ def values_found_again(values: Mapping[str, Any], was_in: str | None, is_in: Pat
     for key in PATH_KEYS:
         if isinstance(value := values.get(key), str):
             path, ending = _split(key, value)
-            result[key] = next(iter(possible_places(path, was_in, is_in)), path) + ending
+            result[key] = next(iter(candidate_paths(path, was_in, is_in)), path) + ending
     return result
 
 
@@ -105,7 +105,7 @@ def lost_paths(config: Config) -> list[str]:
     return [key for key, path in paths.items() if path and not _exists(Path(path))]
 
 
-def with_places(config: Config, places: Mapping[str, Any]) -> Config:
+def with_paths(config: Config, places: Mapping[str, Any]) -> Config:
     """Return the same experiment with its files at other paths.
 
     `Config.with_values` would treat a new path as new data or a new model, and reset the related settings.
@@ -121,7 +121,7 @@ def with_places(config: Config, places: Mapping[str, Any]) -> Config:
 def without_places(config: Config) -> Config:
     """Cut each path to its last part, so that experiments compare equal wherever their files are."""
     paths = {key: path for key in PATH_KEYS if (path := _absolute(config.get(key) or ""))}
-    return with_places(config, {key: f"./{path.name}" for key, path in paths.items()})
+    return with_paths(config, {key: f"./{path.name}" for key, path in paths.items()})
 
 
 def relative_to(config: Config, folder: Path) -> Config:
@@ -129,7 +129,7 @@ def relative_to(config: Config, folder: Path) -> Config:
     folder = folder.resolve()
     paths = {key: Path(config.get(key) or "") for key in PATH_KEYS}
     inside = {key: path.relative_to(folder) for key, path in paths.items() if path.is_relative_to(folder)}
-    return with_places(config, {key: as_a_path(path.as_posix()) for key, path in inside.items()})
+    return with_paths(config, {key: as_a_path(path.as_posix()) for key, path in inside.items()})
 
 
 def has_same_name(path: str | None, other: str | None) -> bool:

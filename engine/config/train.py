@@ -26,17 +26,17 @@ class TrainSettings(Section):
         "likelihood",
         "What training optimises. likelihood: the probability of the data's own tokens or labels.",
     )
-    lr: float = live(0.1, "The learning rate: how far each step moves.", leads=True, gt=0)
-    steps: int = live(10_000, "The number of training steps, of one batch each.", leads=True, ge=1, le=10**12)
+    lr: float = live(0.1, "The learning rate: how far each step moves.", basic=True, gt=0)
+    steps: int = live(10_000, "The number of training steps, of one batch each.", basic=True, ge=1, le=10**12)
     minutes: float | None = fixed(
         None, "Train for about this many minutes. It is converted to steps at the start.", gt=0, le=1e6
     )
     epochs: float | None = fixed(
         None, "Train for this many passes over the data. The result is recorded as steps.", gt=0, le=1e6
     )
-    batch_size: int = live(32, "Examples per step: windows, or whole sequences.", leads=True, ge=1, le=10**9)
+    batch_size: int = live(32, "Examples per step: windows, or whole sequences.", basic=True, ge=1, le=10**9)
     optimizer: Literal["sgd", "adamw", "muon"] = fixed(
-        "sgd", "sgd follows the gradient. adamw rescales it per weight, and muon per matrix.", leads=True
+        "sgd", "sgd follows the gradient. adamw rescales it per weight, and muon per matrix.", basic=True
     )
     schedule: Literal["constant", "step", "linear", "cosine"] = live(
         "constant", "How the learning rate decays during the run."

@@ -21,7 +21,7 @@ from engine.config.places import built_in_preset
 from engine.config.root import require_used
 from engine.course.judging import judge_lesson, run_experiment
 from engine.course.lessons import Lesson, is_lesson, load_lesson
-from engine.course.results import Evidence, Result, Tick
+from engine.course.results import ClaimResult, Evidence, Result
 from engine.data.files.folders import is_missing
 from engine.errors import MachineError, UserError, explain_or_raise
 from engine.job import Job, finish
@@ -34,7 +34,7 @@ from presets import LESSONS, lesson_files
 class LessonTrial:
     lesson: str
     seed: int
-    ticks: tuple[Tick, ...]
+    claims: tuple[ClaimResult, ...]
     seconds: float
 
 
@@ -61,15 +61,15 @@ def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[LessonTrial]:
         config = config.with_values({"model.code": solved(lesson.exercise)})
         trust(config.model)
     result = yield from _judged(lesson, config, root)
-    ticks = list(result.claims or ())
+    claims = list(result.claims or ())
     if result.goal:
         text = "A goal must be harder than what the lesson's own settings reach."
-        ticks.append(Tick(text, not result.goal.holds, result.goal.figures))
+        claims.append(ClaimResult(text, not result.goal.holds, result.goal.figures))
     if lesson.goal and lesson.goal.solution:
         single = replace(lesson, variants=(), pane="train", claims=())
         if goal := (yield from _judged(single, config.with_values(lesson.goal.solution), root)).goal:
-            ticks.append(replace(goal, text="Its solution meets the goal."))
-    return LessonTrial(lesson.name, config.seed, tuple(ticks), time.monotonic() - started)
+            claims.append(replace(goal, text="Its solution meets the goal."))
+    return LessonTrial(lesson.name, config.seed, tuple(claims), time.monotonic() - started)
 
 
 def _judged(lesson: Lesson, config: Config, root: Path) -> Job[Result]:
@@ -129,7 +129,7 @@ def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> LessonTrial:
             raise UserError(str(error)) from None  # A plain UserError can be sent from a worker process.
         except Exception as error:
             message = explain_or_raise(error)
-            return LessonTrial(lesson.name, seed, (Tick("It runs.", False, message),), 0.0)
+            return LessonTrial(lesson.name, seed, (ClaimResult("It runs.", False, message),), 0.0)
 
 
 def _start_worker(folder: str, needs_gpu: bool) -> None:

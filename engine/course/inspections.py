@@ -9,9 +9,9 @@ from engine.experiment.opening import build_task
 from engine.job import finish
 from engine.models.base import evaluating
 from engine.pictures import LayerOutput, Part
+from engine.probes.ablation import score_ablated
 from engine.probes.inside import outputs_of
 from engine.probes.layers import layer_outputs
-from engine.probes.switches import score_ablated
 from engine.runs.folder import RunFolder
 from engine.runs.log import entries_in
 from engine.sampling.settings import SamplingSettings

@@ -18,7 +18,7 @@ from engine.course.measures import (
     Term,
     Value,
 )
-from engine.course.results import Chart, Evidence, Line, Outcome, Points, Result, Tick
+from engine.course.results import Chart, ClaimResult, Evidence, Line, Outcome, Points, Result
 from engine.events import LrCurve, OverfitReport, SweepReport, Working
 from engine.job import Job
 from engine.runs.continuing import is_incidental
@@ -113,7 +113,7 @@ def _thinned(points: Iterable[tuple[float, float]]) -> Points:
 def judge_lesson(lesson: Lesson, evidence: Evidence) -> Job[Result]:
     outcome, changed = evidence.outcome, changed_settings(lesson.config(), evidence.config)
     measure = cache(lambda term: _measure(term, evidence))
-    claims: list[Tick] | None = None
+    claims: list[ClaimResult] | None = None
     if _is_the_lessons_experiment(lesson, evidence):
         claims = []
         for claim in lesson.claims:
@@ -121,7 +121,7 @@ def judge_lesson(lesson: Lesson, evidence: Evidence) -> Job[Result]:
             claims.append(_tick(lesson, claim, measure))
     goal = _tick(lesson, lesson.goal, measure) if lesson.goal and isinstance(outcome, Path) else None
     if goal and (other := [key for key in changed if key.startswith(("data.", "finetune.base"))]):
-        goal = Tick(goal.text, False, f"it does not count with another {other[0]}")
+        goal = ClaimResult(goal.text, False, f"it does not count with another {other[0]}")
     config = evidence.config
     is_solved = (
         lesson.exercise
@@ -160,11 +160,11 @@ def _shown(value: object) -> str:
     return Path(str(value)).name if is_path else show(value) or "unset"
 
 
-def _tick(lesson: Lesson, claim: Claim, measure: Measure) -> Tick:
+def _tick(lesson: Lesson, claim: Claim, measure: Measure) -> ClaimResult:
     formula = lesson.formula(claim)
     found = {term: measure(term) for term in formula.terms}
     known = {term: value for term, value in found.items() if value is not None}
-    return Tick(claim.text, known == found and formula.holds(known), _figures(found))
+    return ClaimResult(claim.text, known == found and formula.holds(known), _figures(found))
 
 
 def _measure(term: Term, evidence: Evidence) -> Value | None:

@@ -149,7 +149,7 @@ def load_lessons(folder: Path = LESSONS) -> list[Lesson]:
     """Load a folder's lessons, skipping other TOML files such as shared presets."""
     lessons = [load_lesson(path) for path in lesson_files(folder) if is_lesson(path)]
     if not lessons:
-        raise UserError(f"{folder} is no run, and holds neither runs nor a TOML file with a [lesson] table.")
+        raise UserError(f"{folder} is not a run, and holds no run and no TOML file with a [lesson] table.")
     return _as_a_course(lessons)
 
 

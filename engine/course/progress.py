@@ -155,7 +155,7 @@ class ProgressFile:
                 lesson = load_lesson(file)
                 record = shared.lessons.get(lesson.name, LessonRecord())
                 for result in filter(None, (record.result, record.attempt)):
-                    ticked |= {tick.text for tick in (*(result.claims or ()), result.goal) if tick}
+                    ticked |= {each.text for each in (*(result.claims or ()), result.goal) if each}
                 claimed |= {claim.text for claim in (*lesson.claims, lesson.goal) if claim}
         return CourseProgress(learner=shared.learner) if ticked and not ticked & claimed else shared
 

@@ -16,7 +16,7 @@ class Evidence(Message):
     outcome: Outcome
 
 
-class Tick(Message):
+class ClaimResult(Message):
     """The outcome of checking one claim or goal."""
 
     text: str
@@ -40,8 +40,8 @@ class Chart(Message):
 
 
 class Result(Event):
-    claims: tuple[Tick, ...] | None  # None if this was not the lesson's experiment
-    goal: Tick | None
+    claims: tuple[ClaimResult, ...] | None  # None if this was not the lesson's experiment
+    goal: ClaimResult | None
     changes: tuple[str, ...]  # the settings that differ from the lesson's
     charts: tuple[Chart, ...]
     code: str = ""  # the learner's answer to an exercise, if it was right

@@ -78,7 +78,7 @@ class ColumnSample:
         return median(len(value.split()) for value in self.values) > WORDS_IN_A_NAME
 
 
-def readings(given: Mapping[str, Any]) -> list[Interpretation]:
+def interpretations(given: Mapping[str, Any]) -> list[Interpretation]:
     """Return the ways in which a source can be read. There are several only if it is ambiguous.
 
     Only the first rows are examined, with the data loaders' own tests. `given` holds data.source and any
@@ -245,7 +245,7 @@ def _labelled(texts: list[ColumnSample], labels: ColumnSample) -> Interpretation
     """Two columns of sentences become an entailment task. Otherwise the first text column is classified."""
     if len(texts) != 2 or not all(each.has_sentences for each in texts):
         texts = texts[:1]
-    about = f"a labelled table: read {listed(map(str, texts))}, and tell {labels}"
+    about = f"a labelled table: read {listed(map(str, texts))}, and predict {labels}"
     text_columns = [each.column for each in texts]
     found = _reading("labelled", about, text_columns=text_columns, label_column=labels.column)
     return Interpretation(about, found.values | ({"finetune.task": "entail"} if len(texts) == 2 else {}))

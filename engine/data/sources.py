@@ -221,7 +221,7 @@ class Sources:
             if first == second or (both_files and filecmp.cmp(first, second, shallow=False)):
                 raise UserError(
                     f"data.{split}_source is the same data as {first}, so its score would mean nothing. "
-                    f"Unset it, and data.fractions holds a part out."
+                    f"Unset it to hold out part of the training data instead."
                 )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from engine.config import Config
 from engine.config.files import SOURCE_KEYS, is_base_recipe, load_base_recipe
 from engine.config.migration import FORMAT_VERSION
-from engine.config.places import with_places
+from engine.config.places import with_paths
 from engine.config.root import model_settings
 from engine.data.loading import Data, load_data, load_unlabelled, tokenizer_for, tokenizer_from_base
 from engine.data.seen import Seen, base_overlap, seen_in, source_name, unknown_data_notes, with_the_same_split
@@ -24,7 +24,7 @@ from engine.experiment.session import Session
 from engine.factory import is_sequential, supports_lora
 from engine.job import Job
 from engine.pretrained import is_hub_model
-from engine.pretrained.stored import as_base, keep_base, keep_base_of, read_run_or_export
+from engine.pretrained.stored import as_base, copy_base, copy_base_of, read_run_or_export
 from engine.pretrained.weights import Pretrained
 from engine.runs.checkpoint import Checkpoint, Header
 from engine.runs.choice import choose_checkpoint
@@ -64,11 +64,11 @@ def starting_point(
         run_lock.write(lambda: write_seen(run_lock.run.seen_file, seen))
     if run_lock and base and start.checkpoint and config.lora_rank:
         base_config = relocated(start.checkpoint.header.config, RunFolder(Path(base.source)))
-        yield from keep_base(start.checkpoint, base_config, base.identity(base.source).sha256, run_lock)
+        yield from copy_base(start.checkpoint, base_config, base.identity(base.source).sha256, run_lock)
     return config, tokenizer, base
 
 
-def secure_base(
+def ensure_base_copy(
     checkpoint: Checkpoint, config: Config, run_lock: RunLock, open_session: OpenSession
 ) -> Job[None]:
     """Copy a resumed LoRA run's base into its folder if it is missing there, as in run format 3.
@@ -76,20 +76,20 @@ def secure_base(
     A preset that is no longer in the cache is trained again, and accepted if its weights come out the same.
     """
     try:
-        yield from keep_base_of(checkpoint, config, run_lock)
+        yield from copy_base_of(checkpoint, config, run_lock)
     except UserError:
         if not is_base_recipe(source := config.get("finetune.base")):
             raise
         recipe = load_base_recipe(source)
-        found = {key: run_lock.run.possible_places(recipe.get(key)) for key in SOURCE_KEYS if recipe.get(key)}
-        recipe = with_places(recipe, {key: places[0] for key, places in found.items() if places})
+        found = {key: run_lock.run.candidate_paths(recipe.get(key)) for key in SOURCE_KEYS if recipe.get(key)}
+        recipe = with_paths(recipe, {key: places[0] for key, places in found.items() if places})
         recipe = with_the_same_split(recipe, config).with_values(
             {"data.read_as_format": config.data.read_as_format}
         )
         run = yield from _trained_once(
             source, recipe, load_unlabelled(recipe.data).digest, config.device, open_session
         )
-        yield from keep_base_of(checkpoint, with_places(config, {"finetune.base": str(run.path)}), run_lock)
+        yield from copy_base_of(checkpoint, with_paths(config, {"finetune.base": str(run.path)}), run_lock)
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _from_preset(source: str, config: Config, data: Data, open_session: OpenSess
 def _from_run(source: str, config: Config) -> Job[_Start]:
     run = RunFolder(Path(source))
     if network := _best_neural_candidate(run):
-        yield Notice(f"The winner in {run.path.name} only counts, so the base is its best network.")
+        yield Notice(f"The winner in {run.path.name} is count-based, so the base is its best network.")
         run = network
     checkpoint = yield from _checkpoint(run, config)
     return _Start((yield from as_base(checkpoint, run)), _seen_by(run, checkpoint.header), checkpoint)
@@ -195,7 +195,7 @@ def _with_base_architecture(base: Pretrained, config: Config) -> Job[Config]:
     settings, context = base.settings, config.finetune.context
     if not settings.learns_by_gradient:
         raise UserError(
-            f"finetune.base = {base.source} only counts, so it cannot be trained further. "
+            f"finetune.base = {base.source} is count-based, so it cannot be trained further. "
             "To count the old data and the new, give a folder with both as data.source."
         )
     if config.lora_rank and not supports_lora(settings, len(base.tokenizer)):

@@ -111,7 +111,7 @@ class LoadedRun:
         metrics = yield from task.score_whole(split)
         if split == "test":
             self.run.record_test_score({"step": self.step, "metrics": metrics})
-        return Scored(split, self.step, metrics, self.run.test_scores())
+        return Scored(split, self.step, metrics, self.run.test_score_count())
 
     @cached_property
     def _marker(self) -> Marker:
@@ -213,7 +213,7 @@ def untuned_chat_model(source: str, device: str = "auto", advice: str = "") -> J
     if is_hub_model(source):
         return chat_model((yield from published_sampler(source, device)), source, advice)
     if not Path(source).is_dir():
-        raise UserError(f"There is no base to ask: finetune.base is {source}.")
+        raise UserError(f"There is no base model to chat with: finetune.base is {source}.")
     run = RunFolder.open_for_reading(Path(source))
     return chat_model(LoadedRun(run, choose_checkpoint(run, "auto")[0], device).sampler, source, advice)
 

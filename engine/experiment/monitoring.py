@@ -45,7 +45,7 @@ def is_due(config: Config, current: Config, step: int) -> bool:
     return any(next_validation(each, step) == step for each in schedules)
 
 
-def sample_tokens(task: Task) -> int:
+def validation_tokens(task: Task) -> int:
     """Return how many tokens to validate on: enough for low noise, yet a few percent of the training time."""
     config = task.config
     trained = interval(config) * config.train.batch_size * task.plan.lengths.mean
@@ -81,7 +81,7 @@ class DivergenceCheck:
     def check_last_step(self) -> None:
         """Check the current weights, which the last update may have ruined before any loss shows it."""
         trainer = self._trainer
-        self.check_scores({"loss": trainer.passes.loss_before(trainer.step, trainer.settings)})
+        self.check_scores({"loss": trainer.forward_backward.loss_before(trainer.step, trainer.settings)})
 
 
 def layer_name(parameter: str) -> str:

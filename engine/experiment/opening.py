@@ -15,10 +15,10 @@ from engine.data.loading import Data, load_data
 from engine.data.seen import base_overlap_notes
 from engine.errors import UserError
 from engine.events import DataNotes, Estimate, Notice, Working
-from engine.experiment.bases import secure_base, starting_point
+from engine.experiment.bases import ensure_base_copy, starting_point
 from engine.experiment.session import Session
 from engine.experiment.timing import estimate
-from engine.factory import blank_model, build_model, require_sound
+from engine.factory import blank_model, build_model, check_user_model
 from engine.job import Job, finish
 from engine.models.base import LanguageModel
 from engine.pretrained.stored import adapted_model, base_of, require_same_base
@@ -88,7 +88,7 @@ def plan_task(
     plan = Plan(config, tokenizer, lengths, runtime, data.digest, data.manifest, overlap, identity)
     require_memory_to_build(plan, is_stored=checkpoint is not None)
     if not checkpoint:
-        require_sound(config, len(tokenizer))
+        check_user_model(config, len(tokenizer))
     if runtime != recorded:
         runtime = yield from with_working_precision(config, len(tokenizer), runtime)
         plan = replace(plan, runtime=runtime)
@@ -163,7 +163,7 @@ def open_session(
             require_data(config, run)
             if header.base and (named := values.get("finetune.base")):
                 yield from require_same_base(checkpoint, named)
-            yield from secure_base(checkpoint, config, run_lock, open_session)
+            yield from ensure_base_copy(checkpoint, config, run_lock, open_session)
         else:
             config, live = run.config(), {}
             config = config.with_values({"data.read_as_format": config.data.read_as_format, **values})

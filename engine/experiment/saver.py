@@ -77,7 +77,7 @@ class Saver:
             self.write_best()  # Write this first, so that a kill cannot lose an earlier best score.
             self._write("latest", latest)
             self.status, self._saved_at = latest.header.status, time.monotonic()
-            self.announce()
+            self.write_status()
 
     def is_new_best(self, score: float) -> bool:
         return self.status.headline.as_loss(score) < self._best_loss
@@ -117,7 +117,7 @@ class Saver:
         self.rewind_logs()
         self.save(config, "stopped")
 
-    def announce(self, **changes: Any) -> None:
+    def write_status(self, **changes: Any) -> None:
         """Apply `changes` to the status, and write status.json without saving a checkpoint."""
         self.status = self.status.model_copy(update=changes)
         self._run_lock.write(lambda: self._run.write_status(self.status))

@@ -16,9 +16,9 @@ from engine.experiment.monitoring import (
     is_due,
     next_measured_step,
     next_validation,
-    sample_tokens,
     sample_weights,
     update_ratios,
+    validation_tokens,
 )
 from engine.experiment.saver import Saver
 from engine.job import Job, finish, within
@@ -55,7 +55,7 @@ class Session:
         if saved is None:
             self._saver.save(self.config, "stopped")
         else:
-            self._saver.announce()
+            self._saver.write_status()
 
     @property
     def step(self) -> int:
@@ -85,7 +85,7 @@ class Session:
         if self._finished:
             return
         if not self._training:
-            self._saver.announce(status="training", diverged_at=None)
+            self._saver.write_status(status="training", diverged_at=None)
         yield Unsaved(True)
         try:
             yield from self._train(until)
@@ -164,7 +164,7 @@ class Session:
         return self.status.status == "finished" and self.step >= self._total
 
     def _require_trainable(self, config: Config) -> None:
-        self.trainer.passes.require_whole_batches(config.train)
+        self.trainer.forward_backward.require_whole_batches(config.train)
         require_memory_to_change(self.task.plan, self.task, self.config.train, config.train)
 
     def _train(self, until: float) -> Job[None]:
@@ -227,7 +227,7 @@ class Session:
 
     def _validate(self) -> Job[None]:
         yield from self.task.calibrate()
-        scores = yield from self.task.score("val", sample_tokens(self.task))
+        scores = yield from self.task.score("val", validation_tokens(self.task))
         self._divergence.check_scores(scores)
         if self.step == 0:
             self._divergence.calibrate(scores.get("loss", 0.0))
@@ -235,7 +235,7 @@ class Session:
         self._saver.keep_if_best(self.config, scores[self.task.headline.metric])
         metrics = {f"val_{name}": value for name, value in scores.items()}
         if self.trainer.settings.score_train:
-            on_train = yield from self.task.score("train", sample_tokens(self.task))
+            on_train = yield from self.task.score("train", validation_tokens(self.task))
             charted = ("loss", "accuracy", self.task.headline.metric)
             metrics |= {f"train_{name}": on_train[name] for name in charted if name in on_train}
         entry = {"step": self.step, "metrics": metrics, "samples": samples}
@@ -256,9 +256,9 @@ class Session:
         self._run_lock.write(self.run.promote_newer_best)
         latest = self.run.checkpoint_file()
         self._saver.status = read_header(latest).status
-        self._saver.announce(status="diverged", diverged_at=step)
+        self._saver.write_status(status="diverged", diverged_at=step)
         if not self.status.metrics:
             read_checkpoint(latest).load_into(self.task, left_out=self.task.left_out())
             metrics = yield from within(scoring_seconds, self.task.final_metrics())
             if metrics and all(map(math.isfinite, metrics.values())):
-                self._saver.announce(metrics=metrics)
+                self._saver.write_status(metrics=metrics)

@@ -101,7 +101,7 @@ def _fused_attention_agrees() -> bool:
     return torch.allclose(written, F.scaled_dot_product_attention(q, k, v, is_causal=True), atol=1e-4)
 
 
-def streamlined(module: Module) -> Module:
+def inference_copy(module: Module) -> Module:
     """Return a copy for sampling, which shares the weights and runs the same `forward` in evaluation mode.
 
     nn.Module's overhead costs more than a small model's arithmetic. In the copy, layers and weights are
@@ -111,7 +111,9 @@ def streamlined(module: Module) -> Module:
     if module._forward_hooks or module._forward_pre_hooks or not is_ours:
         return module
     twin: Module = object.__new__(_called_directly(type(module)))  # type: ignore[arg-type]
-    layers = {name: layer if layer is None else streamlined(layer) for name, layer in module._modules.items()}
+    layers = {
+        name: layer if layer is None else inference_copy(layer) for name, layer in module._modules.items()
+    }
     vars(twin).update(vars(module), _modules=layers, training=False)
     vars(twin).update(layers | module._parameters)
     if isinstance(module, SequenceModel):

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ValidationError
 from engine.atomic import write_text
 from engine.config import Config, validated
 from engine.config.files import SOURCE_KEYS
-from engine.config.places import with_places
+from engine.config.places import with_paths
 from engine.config.root import merged, require_used
 from engine.data.loading import load_data
-from engine.data.recognise import readings
+from engine.data.recognise import interpretations
 from engine.errors import UserError
 from engine.events import Candidate, FitReport, Interpretation
 from engine.fit.survey import SURVEYS, Survey
@@ -93,7 +93,7 @@ def open_fit(
         if all(earlier.get(key) == value for key, value in given.items()):
             return run
         raise UserError(f"{out} already holds another run. Give a new folder.")
-    options = readings(given)
+    options = interpretations(given)
     return create_fit(choose(options) if len(options) > 1 else options[0], given, minutes, out)
 
 
@@ -129,12 +129,12 @@ def point_fit_at(run: RunFolder, places: Mapping[str, Any]) -> None:
         )
     record = FitRecord.read(run)
     if record.candidates:  # A candidate's settings say how much of a large file is used.
-        config = with_places(record.config(record.candidates[0].settings), places)
+        config = with_paths(record.config(record.candidates[0].settings), places)
         if load_data(config).digest != record.data_digest:
             raise UserError(f"{config.data.source} is not the data that this fit started with.")
     with run.lock():
         for each in (*find_runs(run.path), run):
-            each.write_config(with_places(each.written_config(), places))
+            each.write_config(with_paths(each.written_config(), places))
 
 
 def adopt_best(run: RunFolder, record: FitRecord) -> None:

@@ -18,7 +18,7 @@ from engine.events import Candidate, Progress, Working
 from engine.experiment.opening import open_session
 from engine.experiment.session import Session
 from engine.job import Job, within
-from engine.models.mixture import SharedCounts
+from engine.models.mixture import MixtureNGram
 from engine.runs.continuing import fork
 from engine.runs.folder import RunFolder
 from engine.runs.log import entries_in
@@ -133,7 +133,7 @@ def best_ngram(dataset: Dataset) -> Job[NgramScore]:
 
 def _at_order(dataset: Dataset, order: int) -> Job[NgramScore]:
     yield Working(f"counting at order {order}")
-    model = SharedCounts(MixtureSettings(order=order), len(dataset.tokenizer))
+    model = MixtureNGram(MixtureSettings(order=order), len(dataset.tokenizer))
     train, val = (
         Windows(dataset.streams[split], dataset.tokenizer, model.context, "cpu") for split in ("train", "val")
     )

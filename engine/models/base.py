@@ -40,7 +40,7 @@ class Stack:
 
     blocks: Sequence[nn.Module]
     attentions: Sequence[nn.Module]  # This is each block's layer that outputs (B, heads, T, D).
-    finish: nn.Module  # This is the final norm, which follows the last block.
+    final_norm: nn.Module  # This is the final norm, which follows the last block.
 
 
 @dataclass(frozen=True)

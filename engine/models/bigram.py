@@ -34,7 +34,7 @@ class Settings(ModelSettings):
     learns_by_gradient = False
     unused = frozenset({"block_size", "embedding_dim", "hidden_size", "dropout"})
 
-    smoothing: float = setting(1.0, "The number added to every count.", leads=True, gt=0, le=1e9)
+    smoothing: float = setting(1.0, "The number added to every count.", basic=True, gt=0, le=1e9)
 
     @property
     def context(self) -> int:

@@ -60,4 +60,4 @@ class BagOfWords(SequenceModel):
 
 class Settings(ModelSettings):
     name = "A bag of words"
-    about = "the mean of the context, whatever its order"
+    about = "a bag of words, the mean of the context's embeddings"

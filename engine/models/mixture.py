@@ -15,7 +15,7 @@ from engine.models.base import Cache, LanguageModel, Parts
 from engine.models.ngram import NGram, Settings
 
 
-class SharedCounts(NGram):
+class MixtureNGram(NGram):
     """The n-gram table of a mixture. Its mixing weight, `share`, is a buffer, so checkpoints store it."""
 
     share: Tensor
@@ -34,7 +34,7 @@ class SharedCounts(NGram):
 class Mixture(LanguageModel):
     """A network mixed with an n-gram table. `padding` is the token that fills up a short context."""
 
-    def __init__(self, network: LanguageModel, counts: SharedCounts, padding: int) -> None:
+    def __init__(self, network: LanguageModel, counts: MixtureNGram, padding: int) -> None:
         super().__init__(network.settings, counts.vocab_size)
         self.network, self.counts, self.padding = network, counts, padding
         self.sequential = network.sequential

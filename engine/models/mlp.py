@@ -99,26 +99,26 @@ class Settings(ModelSettings):
     name = "An MLP"
     about = "Bengio's network"
 
-    layers: int = setting(1, "The number of hidden layers.", leads=True, ge=1, le=1024)
+    layers: int = setting(1, "The number of hidden layers.", basic=True, ge=1, le=1024)
     activation: Literal["tanh", "sigmoid", "relu", "gelu", "none"] = setting(
         "tanh", "The nonlinearity after each hidden layer."
     )
     norm: Literal["none", "batch", "layer"] = setting(
-        "none", "Batch norm or layer norm in each hidden layer.", leads=True
+        "none", "Batch norm or layer norm in each hidden layer.", basic=True
     )
     norm_momentum: float = setting(
-        0.1, "How far a batch moves the running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1
+        0.1, "The momentum of batch norm's running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1
     )
     output_norm: bool = setting(False, "Normalise the logits too.", only={"model.norm": ("batch", "layer")})
     init: Literal["classic", "scaled", "kaiming", "zero"] = setting(
         "scaled",
-        "classic: weights from N(0, 1). scaled: those divided by sqrt(fan-in), with logits near 0. kaiming: "
+        "classic: weights from N(0, 1). scaled: N(0, 1) over sqrt(fan-in), with logits near 0. kaiming: "
         "scaled, times the activation's gain. zero: all 0, so all units stay alike.",
-        leads=True,
+        basic=True,
     )
     direct: bool = setting(False, "Add Bengio's direct connections from the embeddings to the logits.")
 
-    def handicap(self, steps: float) -> str | None:
+    def known_problem(self, steps: float) -> str | None:
         if self.init == "zero":
             return 'From model.init = "zero", no gradient reaches any weight but the last bias.'
         if self.norm == "batch" and steps * self.norm_momentum < 3:

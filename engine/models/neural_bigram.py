@@ -24,7 +24,7 @@ class NeuralBigram(LanguageModel):
 
 class Settings(ModelSettings):
     name = "A neural bigram"
-    about = "the bigram's table, learned by gradient"
+    about = "the bigram's table, learned by gradient descent"
     unused = frozenset({"block_size", "embedding_dim", "hidden_size", "dropout"})
 
     @property

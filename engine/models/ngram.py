@@ -99,8 +99,8 @@ class Settings(ModelSettings):
     learns_by_gradient = False
     unused = frozenset({"block_size", "embedding_dim", "hidden_size", "dropout"})
 
-    order: int = setting(5, "The n of the n-gram: the context's length plus one.", leads=True, ge=1, le=256)
-    discount: float = setting(0.8, "The Kneser-Ney discount, taken from every count.", leads=True, gt=0, le=1)
+    order: int = setting(5, "The n of the n-gram: the context's length plus one.", basic=True, ge=1, le=256)
+    discount: float = setting(0.8, "The Kneser-Ney discount, taken from every count.", basic=True, gt=0, le=1)
 
     @property
     def context(self) -> int:

@@ -34,4 +34,4 @@ class RNN(Recurrent):
 
 class Settings(RecurrentSettings):
     name = "An RNN"
-    about = "carries a state from token to token"
+    about = "carries a hidden state from token to token"

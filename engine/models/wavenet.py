@@ -74,14 +74,14 @@ class Level(nn.Module):
 
 class Settings(ModelSettings):
     name = "A WaveNet"
-    about = "joins the context in pairs, layer by layer"
+    about = "merges neighbouring positions in pairs, layer by layer"
 
     activation: Literal["tanh", "sigmoid", "relu", "gelu", "none"] = setting(
         "tanh", "The nonlinearity after each hidden layer."
     )
     norm: Literal["none", "batch", "layer"] = setting(
-        "batch", "Batch norm or layer norm in each hidden layer.", leads=True
+        "batch", "Batch norm or layer norm in each hidden layer.", basic=True
     )
     norm_momentum: float = setting(
-        0.1, "How far a batch moves the running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1
+        0.1, "The momentum of batch norm's running statistics.", only={"model.norm": ("batch",)}, gt=0, le=1
     )

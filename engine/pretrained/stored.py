@@ -133,27 +133,27 @@ def _base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pre
     raise UserError(f"{run} holds only LoRA adapters, and their base {sources[0]} {problem} {advice}")
 
 
-def keep_base(base: Checkpoint, config: Config, sha256: str, run_lock: RunLock) -> Job[None]:
+def copy_base(base: Checkpoint, config: Config, sha256: str, run_lock: RunLock) -> Job[None]:
     """Copy a base into the LoRA run's folder, because the original may be trained further or deleted."""
-    yield from keep_base_of(base, config, run_lock)
+    yield from copy_base_of(base, config, run_lock)
     weights = {name: weight for name, weight in base.weights.items() if name.startswith("model.")}
     header = base.header.model_copy(update={"config": config, "manifest": Manifest()})
     run_lock.write(lambda: save_checkpoint(Checkpoint(run_lock.run.base_file(sha256), header, weights, {})))
 
 
-def keep_base_of(checkpoint: Checkpoint, config: Config, run_lock: RunLock) -> Job[None]:
+def copy_base_of(checkpoint: Checkpoint, config: Config, run_lock: RunLock) -> Job[None]:
     """Copy a LoRA checkpoint's base into the run's folder. A hub model is too large, so it is not copied."""
     identity = checkpoint.header.base
     if identity is None or run_lock.run.base_file(identity.sha256).exists():
         return
     if (copy := RunFolder(checkpoint.path.parent).base_file(identity.sha256)).exists():
         kept = read_checkpoint(copy)
-        yield from keep_base(kept, kept.header.config, identity.sha256, run_lock)
+        yield from copy_base(kept, kept.header.config, identity.sha256, run_lock)
     elif not any(map(is_hub_model, sources := _sources(checkpoint, config))):
         _, base = yield from _base_among(checkpoint, sources)
         assert base
         base_run = RunFolder(base.path.parent)
-        yield from keep_base(base, relocated(base.header.config, base_run), identity.sha256, run_lock)
+        yield from copy_base(base, relocated(base.header.config, base_run), identity.sha256, run_lock)
 
 
 def _sources(checkpoint: Checkpoint, config: Config) -> list[str]:
@@ -162,7 +162,7 @@ def _sources(checkpoint: Checkpoint, config: Config) -> list[str]:
     assert identity
     if not has_same_name(named, identity.named):
         return [named]
-    places = RunFolder(checkpoint.path.parent).possible_places(identity.source)
+    places = RunFolder(checkpoint.path.parent).candidate_paths(identity.source)
     has_moved = named != identity.named and not is_base_recipe(named)
     return list(dict.fromkeys([named, *places] if has_moved else places)) or [identity.source]
 
@@ -175,7 +175,7 @@ def _attempts(source: str, identity: BaseIdentity) -> Iterator[Job[tuple[Pretrai
         yield _from_hub(source)
     else:
         run = RunFolder(Path(source))
-        if (kept := run.adapted_file(identity.sha256)).exists():
+        if (kept := run.format_3_base_file(identity.sha256)).exists():
             yield _from_file(kept, run)
         yield from (_from_run(run.path, which) for which in ("latest", "best"))
 

@@ -112,7 +112,7 @@ def layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
     """
     train = trainer.settings
     with keeping_buffers(trainer.task):
-        trainer.passes.gradient(min(trainer.step, train.steps - 1), train)
+        trainer.forward_backward.gradient(min(trainer.step, train.steps - 1), train)
     matrices = trainer.optimizer.matrices
     gradients = {
         name: (_rms(w.grad), histogram(w.grad)) for name, w in matrices.items() if w.grad is not None

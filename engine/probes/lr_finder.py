@@ -89,5 +89,5 @@ def suggest(lrs: Floats, losses: Floats, window: int, diverged: bool) -> LrCurve
     suggestion = significant(lrs[floor[0]], 2)
     message = f"The loss stops falling steeply at {suggestion:g}. Higher rates gain little, then diverge."
     if floor[-1] == len(curve) - 1 and not diverged:
-        message = f"The loss had not turned yet. A higher probe.lr_max may improve on {suggestion:g}."
+        message = f"The loss had not started to rise. A higher probe.lr_max may improve on {suggestion:g}."
     return LrCurve(*shown, True, suggestion, message)

@@ -72,9 +72,9 @@ def _mean_loss(probabilities: Iterable[float]) -> float:
 def _likely_cause(trainer: Trainer, losses: list[float], floor: float) -> str:
     if not max(losses) < 3 * losses[0] + 1 or not math.isfinite(losses[-1]):
         return "The loss blew up: suspect a learning rate that is too high."
-    if cause := trainer.config.model.handicap(steps=math.inf):
+    if cause := trainer.config.model.known_problem(steps=math.inf):
         return cause
-    trainer.passes.gradient(trainer.step, trainer.settings)
+    trainer.forward_backward.gradient(trainer.step, trainer.settings)
     unreached = [name for name, weight in trainer.optimizer.parameters.items() if weight.grad is None]
     if unreached:
         return f"No gradient reaches {unreached[0]}: suspect a detached tensor."

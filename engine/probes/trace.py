@@ -16,9 +16,9 @@ from engine.job import Job
 from engine.models.base import SequenceModel, evaluating
 from engine.models.mixture import Mixture
 from engine.pictures import BlockGuess, Heatmap, Part, Stage, TokenProbabilities, Traced
+from engine.probes.ablation import switched_off
 from engine.probes.inside import heatmap
 from engine.probes.recording import MOST_COLUMNS, RecordedStage, Recorder
-from engine.probes.switches import switched_off
 from engine.tasks.labels.predict import extract_features
 from engine.tasks.labels.sequences import packed
 
@@ -61,7 +61,7 @@ def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = (
                 logits = query.predict()
                 recorder.record_logits(logits)
         # The logit lens reads each block's output as if it were the last block's.
-        guesses = [query.read(stack.finish(x))[0].float().cpu() for x in after_blocks] if stack else []
+        guesses = [query.read(stack.final_norm(x))[0].float().cpu() for x in after_blocks] if stack else []
         unaltered = query.blend(query.predict())[0].float().cpu() if off else None
         blended = query.blend(logits)
 

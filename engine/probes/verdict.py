@@ -53,7 +53,7 @@ def judge(history: RunHistory) -> Verdict:
     verdict = _by_loss(history)
     if config.data.kind == "pairs" and verdict.name != "waiting":
         verdict = _by_answers(history, verdict)
-    cause = config.model.handicap(config.train.steps)
+    cause = config.model.known_problem(config.train.steps)
     if config.train.label_smoothing and config.uses("train.label_smoothing"):
         cause = cause or "train.label_smoothing trades some of this loss for less confidence."
     if config.model.context == 1 and config.model.learns_by_gradient and history.status.status == "finished":
@@ -147,7 +147,7 @@ def _by_loss(history: RunHistory) -> Verdict:
             since = f" It was best at step {best_step:,}." if has_risen else ""
             return Verdict(
                 "overfitting",
-                f"Train is at {train:.2f} but validation at {validation}: it is memorising.{since}",
+                f"Train is at {train:.2f} but validation at {validation}: the model is overfitting.{since}",
                 "Try more data, fewer steps, a smaller model, dropout or weight decay.",
             )
         standing += f" Train is far lower, at {train:.2f}."

@@ -8,7 +8,7 @@ from typing import Any
 
 from engine.atomic import building, replacing
 from engine.config import Config
-from engine.config.places import with_places
+from engine.config.places import with_paths
 from engine.config.root import require_used, when_it_changes
 from engine.errors import UserError, require_utf8_name
 from engine.runs.checkpoint import Header, copy_checkpoint, read_header
@@ -61,7 +61,7 @@ def copy_run(
                 shutil.copyfile(file, partial)
     RunLog(copy, len(status.series)).rewind(status.step)
     places = {key: value for key, value in values.items() if key in relocatable(header.config)}
-    copy.write_config(with_places(relocated(header.config, run), places), destination)
+    copy.write_config(with_paths(relocated(header.config, run), places), destination)
     copy.write_status(status)
 
 
@@ -112,7 +112,7 @@ def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Con
     elsewhere = {key: value for key, value in wanted.items() if is_incidental(key, config)}
     live = {key: value for key, value in wanted.items() if key not in elsewhere}
     _require_live(live)
-    return with_places(config, elsewhere), live
+    return with_paths(config, elsewhere), live
 
 
 def _require_live(values: Mapping[str, Any]) -> None:

@@ -17,7 +17,7 @@ from engine.config import Config
 from engine.config.fields import PATH_KEYS
 from engine.config.files import SOURCE_KEYS, load_config, read_toml, to_toml, toml_line
 from engine.config.migration import FORMAT_VERSION, require_known_format
-from engine.config.places import as_a_path, has_same_name, lost_paths, possible_places, with_places
+from engine.config.places import as_a_path, candidate_paths, has_same_name, lost_paths, with_paths
 from engine.data.files.folders import is_missing
 from engine.errors import UserError, require_utf8_name
 from engine.runs.checkpoint import copy_checkpoint, read_header
@@ -140,7 +140,7 @@ class RunFolder:
         """Return the path of a LoRA run's own copy of its base model's weights."""
         return self.path / f"base-{sha256[:12]}.safetensors"
 
-    def adapted_file(self, sha256: str) -> Path:
+    def format_3_base_file(self, sha256: str) -> Path:
         """Return where runs of format 3 kept the same copy, which was in the base model's run folder."""
         return self.path / f"adapted-{sha256[:12]}.safetensors"
 
@@ -184,12 +184,12 @@ class RunFolder:
         except UserError:
             return written
         gone = [key for key in SOURCE_KEYS if is_missing(trained.get(key))]
-        return with_places(trained, moved_files(trained, written) | {key: written.get(key) for key in gone})
+        return with_paths(trained, moved_files(trained, written) | {key: written.get(key) for key in gone})
 
-    def possible_places(self, path: str) -> list[str]:
+    def candidate_paths(self, path: str) -> list[str]:
         """Return the existing paths to which a recorded path may have moved, the likeliest first."""
         was_in = read_toml(self.config_file).get("folder") if self.exists() else None
-        return possible_places(path, was_in and str(was_in), self.path)
+        return candidate_paths(path, was_in and str(was_in), self.path)
 
     @retry_if_replaced
     def written_config(self) -> Config:
@@ -204,7 +204,7 @@ class RunFolder:
         if lost := lost_paths(config):  # The project may have been renamed while the run trains.
             with suppress(UserError):
                 moved = moved_files(config, self.written_config())
-                config = with_places(config, {key: moved[key] for key in lost if key in moved})
+                config = with_paths(config, {key: moved[key] for key in lost if key in moved})
         folder = os.fsencode((destination or self.path).resolve()).decode(errors="replace")
         header = f"{CONFIG_HEADER}{toml_line('folder', folder)} # {ABOUT_THE_FOLDER}\n"
         write_text(self.config_file, header + to_toml(config, everything=True))
@@ -230,7 +230,7 @@ class RunFolder:
         status = status.model_copy(update={"format": FORMAT_VERSION})
         write_text(self.status_file, status.model_dump_json(indent=2) + "\n")
 
-    def test_scores(self) -> int:
+    def test_score_count(self) -> int:
         return self.test_scores_file.read_bytes().count(b"\n") if self.test_scores_file.exists() else 0
 
     def record_test_score(self, entry: dict[str, Any]) -> None:

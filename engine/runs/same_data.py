@@ -12,7 +12,7 @@ from safetensors.numpy import save
 from engine.atomic import replacing
 from engine.config import Config
 from engine.config.files import SOURCE_KEYS
-from engine.config.places import has_same_name, with_places
+from engine.config.places import has_same_name, with_paths
 from engine.data.files.folders import is_missing
 from engine.data.loading import Data, load_data
 from engine.data.overlap import Hashes
@@ -42,9 +42,9 @@ def relocated(config: Config, run: RunFolder) -> Config:
     with suppress(UserError):
         written = run.written_config()
         places = moved_files(config, written) | {key: written.get(key) for key in relocatable(config)}
-        moved = with_places(config, places)
+        moved = with_paths(config, places)
         if _is_other_data(moved, config, run):
-            return with_places(moved, {key: config.get(key) for key in SOURCE_KEYS})
+            return with_paths(moved, {key: config.get(key) for key in SOURCE_KEYS})
         return moved
     return config
 

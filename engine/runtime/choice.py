@@ -12,7 +12,7 @@ import torch
 from engine.config import Config
 from engine.errors import MemoryInUseError, UserError
 from engine.memory import free_memory, release_freed_memory
-from engine.runtime.devices import cpu_count, fast_precisions, find_device, unusable_cards
+from engine.runtime.devices import cpu_count, fast_precisions, find_device, unusable_gpu_notes
 from engine.text import counted
 
 ALL_THREADS = torch.get_num_threads()
@@ -129,4 +129,4 @@ def runtime_notes(config: Config, work: int, runtime: Runtime, recorded: Runtime
             "To avoid it: --set train.precision=auto"
         )
     if config.device == "auto" and runtime.device == "cpu" and work >= WORK_FOR_A_GPU:
-        yield from unusable_cards()
+        yield from unusable_gpu_notes()

@@ -23,7 +23,7 @@ def find_device(name: str) -> str:
         return name
     if distributed.is_available() and distributed.is_initialized():
         return _device_of_this_rank(name)
-    cards = usable_cards()
+    cards = usable_gpus()
     if name in ("auto", "cuda") and cards:
         return f"cuda:{cards[0]}" if cards[0] else "cuda"
     if name in ("auto", "mps") and torch.backends.mps.is_available():
@@ -39,7 +39,7 @@ def _device_of_this_rank(name: str) -> str:
     """Under torchrun, "cuda" means the GPU that `Ranks.join` selected for this process."""
     if name not in ("auto", "cuda"):
         raise UserError(f'Ranks cannot share device = "{name}". Under torchrun, use --set device=auto.')
-    cards, ranks = len(usable_cards()), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    cards, ranks = len(usable_gpus()), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if not cards:
         if name == "cuda":
             raise _unusable(name)
@@ -59,11 +59,11 @@ def _unusable(name: str) -> UserError:
     return UserError(f'The device is "{name}", but torch finds no such GPU here. {way_on}')
 
 
-def usable_cards() -> list[int]:
+def usable_gpus() -> list[int]:
     return [card for card in _cards() if _has_kernels(card)]
 
 
-def unusable_cards() -> list[str]:
+def unusable_gpu_notes() -> list[str]:
     """Return a message for each GPU that is present but cannot be used."""
     if hidden := _hidden_card():
         return [hidden]
@@ -144,7 +144,7 @@ class Ranks:
     @classmethod
     def join(cls) -> "Ranks":
         """Join the process group. Gloo sends messages and CPU tensors, and NCCL, if present, GPU tensors."""
-        if cards := usable_cards():
+        if cards := usable_gpus():
             torch.cuda.set_device(cards[int(os.environ["LOCAL_RANK"]) % len(cards)])
         nccl = cards and distributed.is_nccl_available()
         distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo")

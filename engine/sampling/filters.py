@@ -26,7 +26,7 @@ def require_possible(settings: SamplingSettings, tokenizer: Tokenizer, mark: Mar
         raise UserError("This model writes items, which end by themselves. A stop is for running text.")
     if settings.new and mark(Sample("")).copied is None:
         raise UserError(
-            "Telling what is new needs the run's data, which is gone, changed or too large. "
+            "Checking that samples are new needs the run's data, which is gone, changed or too large. "
             "An export looks for it in the working folder."
         )
     tokenizer.encode(settings.ends_with + settings.stop)  # This raises an error for an unknown character.
@@ -85,7 +85,7 @@ class RejectionSampler:
 
     def _advice(self) -> str:
         if self._reasons.most_common(1)[0][0] == CUT:
-            return "Allow each more tokens."
+            return "Raise the token limit."
         if self._settings.top_k or self._settings.top_p < 1:
             return "Top-k and top-p rule out the rarer tokens: try without them."
         return "Loosen a condition, or raise the temperature."

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from engine.fast import streamlined, without_onednn
+from engine.fast import inference_copy, without_onednn
 from engine.models.base import LanguageModel
 from engine.sampling.settings import GREEDY, SamplingSettings
 
@@ -19,7 +19,7 @@ class Continuation:
 
     def __init__(self, model: LanguageModel, tokens: Tensor, padding: int) -> None:
         self._cache = model.new_cache()
-        self._model = streamlined(model) if self._cache else model
+        self._model = inference_copy(model) if self._cache else model
         self._padding = padding
         self._window = tokens[:, -model.context :]
 

@@ -179,7 +179,7 @@ class ScoreWithout(Question):
     off: tuple[Part, ...]
 
     def job(self, run: "OpenRun") -> Job[Any]:
-        from engine.probes.switches import score_ablated
+        from engine.probes.ablation import score_ablated
 
         loaded = yield from run.loaded()
         return (yield from score_ablated((yield from loaded.task()), self.off))
@@ -278,9 +278,9 @@ class Recognise(Command):
     given: dict[str, Any]  # data.source, and any other settings
 
     def job(self, run: "OpenRun") -> Job[None]:
-        from engine.data.recognise import readings
+        from engine.data.recognise import interpretations
 
-        yield events.Interpretations(tuple(readings(self.given)))
+        yield events.Interpretations(tuple(interpretations(self.given)))
 
 
 class Fit(Command):

@@ -24,7 +24,7 @@ from engine.user_code.consent import UntrustedCodeError
 if TYPE_CHECKING:
     from engine.service.open_run import OpenRun
 
-TURN_SECONDS = 0.03
+SECONDS_PER_CALL = 0.03
 
 
 @dataclass
@@ -153,7 +153,7 @@ class Engine:
 
     def _turn(self, entry: _RunningJob) -> bool:
         """Run a job for a moment, and return whether it has more to do."""
-        deadline = time.monotonic() + TURN_SECONDS
+        deadline = time.monotonic() + SECONDS_PER_CALL
         previous: Event | None = None
         with self._reporting_failure(entry.id):
             for event in entry.job:

@@ -97,9 +97,9 @@ class Task(nn.Module, ABC):
     def forward(self, batch: Any) -> Tensor:
         """Return the loss, and then one number for each of the other `series`."""
 
-    def count(self) -> None:
+    def fit_counts(self) -> None:
         """Fill the tables of a model that learns by counting, and not by gradient."""
-        raise UserError(f"{self.config.model.name} only counts, so it cannot learn this task.")
+        raise UserError(f"{self.config.model.name} is count-based, so it cannot learn this task.")
 
     # Metrics and baselines
 

@@ -107,7 +107,7 @@ class NextToken(Task):
         batch = self._examples["train"].get_batch(self._batch_sampler, step, batch_size, part)
         return cut_short(batch) if step < short_steps(self.config) else batch
 
-    def count(self) -> None:
+    def fit_counts(self) -> None:
         windows = self.examples("train")
         assert isinstance(windows, Windows)
         windows.count_into(self.model, self.runtime, "model.order")

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from engine.config import DataSettings
 from engine.data.dataset import unknown_share
 from engine.data.dialogue import Dialogue
+from engine.data.evaluation_files import read_texts
 from engine.data.files.reading import clean
-from engine.data.further_files import read_texts
 from engine.data.tokens.answering import AnsweringTokenizer, Pairs
 from engine.data.tokens.marked import MarkedTokenizer
 from engine.errors import UserError

@@ -16,7 +16,7 @@ from engine.events import Working
 from engine.job import Job
 from engine.models.base import LanguageModel
 from engine.models.counts import Trigram
-from engine.models.mixture import Mixture, SharedCounts, mixed
+from engine.models.mixture import Mixture, MixtureNGram, mixed
 from engine.runs.checkpoint import Checkpoint
 from engine.runtime.plan import Plan
 from engine.tasks.batch_sampler import Indices
@@ -32,7 +32,7 @@ class NextTokenWithCounts(NextToken):
 
     def __init__(self, plan: Plan, model: LanguageModel, dataset: Dataset) -> None:
         super().__init__(plan, model, dataset)
-        self.counts = SharedCounts(self.config.mixture, len(self.tokenizer))
+        self.counts = MixtureNGram(self.config.mixture, len(self.tokenizer))
         if self.counts.context > model.context:
             raise UserError(
                 f"mixture.order can be at most {model.context + 1}: the table sees no more than the "
@@ -53,7 +53,7 @@ class NextTokenWithCounts(NextToken):
     def stored_sampling_model(
         cls, model: LanguageModel, tokenizer: Tokenizer, checkpoint: Checkpoint
     ) -> Mixture:
-        counts = SharedCounts(checkpoint.header.config.mixture, len(tokenizer))
+        counts = MixtureNGram(checkpoint.header.config.mixture, len(tokenizer))
         checkpoint.load_into(counts, "counts.")
         return Mixture(model, counts.to(next(model.parameters()).device), tokenizer.start)
 

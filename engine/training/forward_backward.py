@@ -93,7 +93,7 @@ class ForwardBackward:
         if parts[0].stop == 1 and not model.sequential and batch_norms(model):
             shared = f", which is {train.batch_size} shared out in {len(parts)} parts" if parts[1:] else ""
             raise UserError(
-                "Batch norm cannot train on one example at a time: it would subtract it from itself. "
+                "Batch norm cannot train on one example at a time: the example would be its own mean. "
                 f"Raise train.batch_size{shared}, or use layer norm."
             )
 

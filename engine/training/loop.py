@@ -18,7 +18,7 @@ from engine.training.forward_backward import ForwardBackward, GetBatch, Steps
 from engine.training.optimizers import Optimizer
 
 Losses = NDArray[np.float32]  # Each step has a row: its loss, and then the task's other logged numbers.
-TURN_SECONDS = 0.04  # `take_some_steps` trains for about this long, and then returns to its caller.
+SECONDS_PER_CALL = 0.04  # `take_some_steps` trains for about this long, and then returns to its caller.
 
 
 class Trainer:
@@ -27,7 +27,7 @@ class Trainer:
     ) -> None:
         self.task = task  # The task holds the model, the data and the loss function.
         self.optimizer = Optimizer.of(task)
-        self.passes = ForwardBackward(task, self.optimizer, ranks, get_batch or task.get_batch)
+        self.forward_backward = ForwardBackward(task, self.optimizer, ranks, get_batch or task.get_batch)
         self.ranks = ranks  # These are the processes that train together. Without torchrun, there is one.
         self.step = step  # This many steps have been taken.
         self.set_config(task.config)
@@ -39,18 +39,18 @@ class Trainer:
 
         # A batch is usually one micro-batch. With gradient accumulation it is several, and their gradients
         # add up. Each micro-batch's loss is weighted by its share of the batch's targets.
-        for batch, share in self.passes.micro_batches(step, self.settings):
+        for batch, share in self.forward_backward.micro_batches(step, self.settings):
             # The forward pass runs the model and the task's loss function, as in tasks/next_token.py.
             # losses[0] is minimised. Any further numbers are only logged.
-            losses = self.passes.forward(batch) * share
+            losses = self.forward_backward.forward(batch) * share
             logged.append(losses.detach())
 
             # The backward pass adds the loss's gradient to `weight.grad`, for every weight.
-            loss = losses[0] * self.passes.loss_scale()  # The scale is 1, except in fp16.
+            loss = losses[0] * self.forward_backward.loss_scale()  # The scale is 1, except in fp16.
             loss.backward()
 
         # In fp16 a gradient can overflow, and that step's update is then skipped.
-        if self.passes.gradients_are_usable():
+        if self.forward_backward.gradients_are_usable():
             # Gradient clipping keeps one unusual batch from undoing the progress so far.
             if self.settings.clip:
                 clip_grad_norm_(self.optimizer.parameters.values(), self.settings.clip)
@@ -68,7 +68,8 @@ class Trainer:
         It stops early at step `until`, or at a step where the run's settings change.
         """
         changes = (change.step for change in self.config.changes if change.step > self.step)
-        lrs = [lr_at(step) for step in range(self.step, min(until, self.step + self.timer.size, *changes))]
+        stop = min(until, self.step + self.timer.steps_per_call, *changes)
+        lrs = [lr_at(step) for step in range(self.step, stop)]
         self.ranks.broadcast((self.config.changes, lrs))  # Under torchrun, `follow_rank_zero` receives this.
         with self.timer.timing(len(lrs)):
             losses = self.take_steps(lrs)
@@ -82,8 +83,8 @@ class Trainer:
         steps = range(self.step, self.step + len(lrs))
         with self.task.runtime.without_denormals():
             if not self.config.model.learns_by_gradient:  # An n-gram table counts all its data in one step.
-                losses = torch.tensor([[self.passes.loss_before(self.step, self.settings)]])
-                self.task.count()
+                losses = torch.tensor([[self.forward_backward.loss_before(self.step, self.settings)]])
+                self.task.fit_counts()
             elif self.numpy_steps:
                 losses = self.numpy_steps(steps, lrs)
             else:
@@ -119,16 +120,16 @@ class Trainer:
     @cached_property
     def numpy_steps(self) -> Steps | None:
         """A faster NumPy version of `take_step`, for a tiny MLP with SGD. Editing this file disables it."""
-        return self.passes.numpy_steps(
+        return self.forward_backward.numpy_steps(
             self.settings, lambda get_batch: Trainer(self.task, get_batch=get_batch).take_step
         )
 
 
 class StepTimer:
-    """Measures the speed of training, to estimate how many steps fit in TURN_SECONDS."""
+    """Measures the speed of training, to estimate how many steps fit in SECONDS_PER_CALL."""
 
     def __init__(self) -> None:
-        self.size = 1  # The next call of `take_some_steps` takes at most this many steps.
+        self.steps_per_call = 1  # The next call of `take_some_steps` takes at most this many steps.
         self.last_seconds = 0.0
         self._steps = self._seconds = 0.0
 
@@ -144,5 +145,5 @@ class StepTimer:
         # These sums decay, so their ratio is a moving average of the speed.
         self._steps = 0.95 * self._steps + steps
         self._seconds = 0.95 * self._seconds + self.last_seconds
-        fitting_steps = int(TURN_SECONDS * steps / max(self.last_seconds, 1e-9))
-        self.size = max(1, min(4 * self.size, fitting_steps))
+        fitting_steps = int(SECONDS_PER_CALL * steps / max(self.last_seconds, 1e-9))
+        self.steps_per_call = max(1, min(4 * self.steps_per_call, fitting_steps))

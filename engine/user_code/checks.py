@@ -177,7 +177,7 @@ def _without_gradient(model: OwnModel, tokens: Tensor) -> str | None:
     for batch in (tokens, _other_tokens(model, tokens), tokens[:1].repeat(len(tokens), 1)):
         loss = training_pass(model, batch, nullcontext())
         if _uses_unregistered_weight(loss, set(model.parameters())):
-            return f"uses a weight that {UNREGISTERED_ADVICE} Make a class that holds one an nn.Module."
+            return f"uses a weight that {UNREGISTERED_ADVICE} Its class must subclass nn.Module."
         with_gradient = frozenset(name for name, weight in trained.items() if weight.grad is not None)
         reached_by_batch.append(with_gradient)
     reached = frozenset.union(*reached_by_batch)

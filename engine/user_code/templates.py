@@ -19,9 +19,7 @@ def write_template(file: Path, family: str) -> str:
     """Write the family's template to a new file. Return the name of a preset that trains it well."""
     family = "neural_bigram" if family == "bigram" else family
     if family not in (names := template_names()):
-        why = (
-            "only counts, and your own model learns by gradient" if family in FAMILIES else "is not a family"
-        )
+        why = "is count-based, so it has no template" if family in FAMILIES else "is not a family"
         hint = "" if family in FAMILIES else near_miss(family, names)
         raise UserError(f"{family} {why}.{hint} Start from one of: {', '.join(names)}.")
     if file.suffix != ".py":

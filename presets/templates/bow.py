@@ -1,7 +1,7 @@
 """A bag of words: each position reads the plain mean of the tokens so far, and predicts the next one.
 
-Each argument of Net after block_size is a setting, such as model.options.hidden_size, and the comment on
-its line is its help. To train on a loss of your own, add a method loss(self, logits, targets).
+Each argument of Net after block_size becomes a setting, such as model.options.hidden_size, and the comment
+beside it becomes the help text. To train on a loss of your own, add a method loss(self, logits, targets).
 Shapes: B batch, T positions, C numbers per token, V vocabulary.
 """
 

@@ -1,7 +1,7 @@
 """A GRU: it reads a token at a time, and predicts the next one after each.
 
-Each argument of Net after block_size is a setting, such as model.options.hidden_size, and the comment on
-its line is its help. To train on a loss of your own, add a method loss(self, logits, targets).
+Each argument of Net after block_size becomes a setting, such as model.options.hidden_size, and the comment
+beside it becomes the help text. To train on a loss of your own, add a method loss(self, logits, targets).
 Shapes: B batch, T positions, C numbers per token, H hidden units, V vocabulary.
 """
 

@@ -1,7 +1,7 @@
-"""A bigram learned by gradient: a row of logits for each previous token.
+"""A bigram learned by gradient descent: a row of logits for each previous token.
 
-Each argument of Net after block_size is a setting, such as model.options.spread, and the comment on
-its line is its help. To train on a loss of your own, add a method loss(self, logits, targets).
+Each argument of Net after block_size becomes a setting, such as model.options.spread, and the comment
+beside it becomes the help text. To train on a loss of your own, add a method loss(self, logits, targets).
 Shapes: B batch, T tokens of context, V vocabulary.
 """
 

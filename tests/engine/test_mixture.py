@@ -1,4 +1,4 @@
-"""A network mixed with counts."""
+"""A network mixed with an n-gram model."""
 
 import pytest
 import torch

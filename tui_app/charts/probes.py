@@ -45,7 +45,7 @@ def scaling_chart(points: Sequence[Point], width: int, height: int) -> Text:
     plot = Plot(width, height, x, y)
     plot.line(fitted, TRAIN)
     plot.dots(points, "●", VALIDATION)
-    about = f"⠒⠒ {law}" if law else "a law needs three sizes"
+    about = f"⠒⠒ {law}" if law else "a power law needs three model sizes"
     plot.legend([("● loss by parameters, N", VALIDATION), (about, TRAIN)])
     return plot.text()
 

@@ -10,7 +10,7 @@ from engine.errors import UserError
 from engine.text import counted, shortened
 from tui_app.cli.options import CheckpointChoice, Device, Json, Run, Set, loaded_run, watch
 from tui_app.cli.output import print_json, print_table, to_stderr, to_stdout
-from tui_app.text import as_meant, figure, named_figures, one_line, token_label
+from tui_app.text import figure, named_figures, one_line, token_label, unescaped
 
 if TYPE_CHECKING:
     from engine.events import Prediction
@@ -50,13 +50,13 @@ def score(
     else:
         loaded = loaded_run(run, checkpoint, device)
         sampler, data = loaded.sampler, loaded.config.data
-    from engine.data.further_files import for_answers_only
+    from engine.data.evaluation_files import for_answers_only
     from engine.tasks.scoring import score_texts, texts_in
 
     if prompt:
         data = for_answers_only(data)
     given = watch(texts_in(file, data, values)) if file else texts or []
-    scores = watch(score_texts(sampler, given, as_meant(prompt)))
+    scores = watch(score_texts(sampler, given, unescaped(prompt)))
     if json:
         return print_json(vars(scores) | {"rows": list(map(vars, scores.rows))})
     rows = (

@@ -15,7 +15,7 @@ from engine.sampling import CHAT_TEMPERATURE
 from tui_app.cli.options import CheckpointChoice, Device, Json, loaded_run, watch, with_sampling_options
 from tui_app.cli.output import print_json, to_stderr, to_stdout
 from tui_app.leaving import STOPPED, on_stop_signals
-from tui_app.text import as_meant
+from tui_app.text import unescaped
 
 if TYPE_CHECKING:
     from engine.events import Answered, Sample
@@ -55,7 +55,7 @@ def chat(
         if message == "/new":
             turns = ()
             continue
-        asked = Conversation((*turns, as_meant(message)), as_meant(system))
+        asked = Conversation((*turns, unescaped(message)), unescaped(system))
         try:
             said = _streamed(answers(samplers, asked, settings), labelled=base, quietly=json)
         except UserError as error:

@@ -86,7 +86,7 @@ def check(
     Example: nplm-tui check my-lessons --seeds 3
     """
     from engine.course.checking import checked_lessons, trials
-    from tui_app.cli.lesson import print_ticks
+    from tui_app.cli.lesson import print_claims
 
     listed = checked_lessons(targets or [])
     done = []
@@ -96,15 +96,15 @@ def check(
             to_stderr(f"{lesson.name}: its goal has no solution, so nothing shows that it can be met.")
     for trial in trials(listed, seeds, first_seed, trust_code):
         done.append(asdict(trial))
-        failed = [tick for tick in trial.ticks if not tick.holds]
+        failed = [claim for claim in trial.claims if not claim.holds]
         failures += len(failed)
-        held = f"{len(trial.ticks) - len(failed)} of {counted(len(trial.ticks), 'claim')} held"
+        held = f"{len(trial.claims) - len(failed)} of {counted(len(trial.claims), 'claim')} held"
         summary = f"{trial.lesson}, seed {trial.seed}: {held} ({trial.seconds:.0f} s)"
         if json:
             to_stderr(summary)
         else:
             to_stdout(summary)
-            print_ticks(failed)
+            print_claims(failed)
     if json:
         print_json({"lessons": [lesson.name for lesson in listed], "trials": done, "failures": failures})
     else:

@@ -13,7 +13,7 @@ from engine.config.exercises import hand_out
 from engine.config.own import OwnSettings
 from engine.course.judging import judge_lesson, run_experiment
 from engine.course.lessons import Lesson
-from engine.course.results import Evidence, Outcome, Tick
+from engine.course.results import ClaimResult, Evidence, Outcome
 from engine.errors import WrongAnswerError
 from engine.events import LrCurve, OverfitReport, SweepReport
 from engine.runs.folder import RUNS, RunFolder, reserve_folder
@@ -26,7 +26,7 @@ from tui_app.cli.output import chart_size, print_json, to_stderr, to_stdout
 from tui_app.leaving import STOPPED, advising_after_fault
 from tui_app.text import one_line
 
-RIGHT_ANSWER = "Your code agrees with the real thing."
+RIGHT_ANSWER = "Your code matches the reference implementation."
 
 
 def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, json: bool) -> None:
@@ -38,14 +38,14 @@ def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, 
     try:
         outcome = _experiment(lesson, config, out, json)
     except WrongAnswerError as error:
-        wrong = Tick(RIGHT_ANSWER, False, str(error))
+        wrong = ClaimResult(RIGHT_ANSWER, False, str(error))
         if json:
             print_json({"claims": [asdict(wrong)]})
         else:
-            print_ticks([wrong])
+            print_claims([wrong])
         raise typer.Exit(1) from None
     result = watch(judge_lesson(lesson, Evidence(config, outcome)))
-    claims = [Tick(RIGHT_ANSWER, True, "")] if result.code else []
+    claims = [ClaimResult(RIGHT_ANSWER, True, "")] if result.code else []
     claims += result.claims or ()
     if json:
         goal = {"goal": asdict(result.goal)} if result.goal else {}
@@ -55,18 +55,20 @@ def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, 
         if result.changes and claims:
             changes = ", ".join(result.changes)
             to_stdout(f"The claims are about the lesson's own settings, but this run had {changes}.")
-        print_ticks(claims)
+        print_claims(claims)
         if result.goal:
-            print_ticks([result.goal], ("met", "not met"), "Goal: ")
+            print_claims([result.goal], ("met", "not met"), "Goal: ")
     passed = all(claim.holds for claim in claims) if claims else _went_well(outcome)
     raise typer.Exit(0 if passed else 1)
 
 
-def print_ticks(ticks: Iterable[Tick], words: tuple[str, str] = ("holds", "FAILS"), before: str = "") -> None:
-    for tick in ticks:
-        word = words[0] if tick.holds else words[1]
-        to_stdout(f"{word}  {before}{one_line(tick.text)}")
-        for line in tick.figures.splitlines():
+def print_claims(
+    claims: Iterable[ClaimResult], words: tuple[str, str] = ("holds", "FAILS"), before: str = ""
+) -> None:
+    for claim in claims:
+        word = words[0] if claim.holds else words[1]
+        to_stdout(f"{word}  {before}{one_line(claim.text)}")
+        for line in claim.figures.splitlines():
             to_stdout(f"{' ' * len(word)}  {line}")
 
 

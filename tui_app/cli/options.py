@@ -11,7 +11,7 @@ import typer
 from engine.sampling import SAMPLING_OPTIONS
 from presets import preset_files, toml_files
 from tui_app.cli.output import to_stderr
-from tui_app.text import as_meant
+from tui_app.text import unescaped
 
 if TYPE_CHECKING:
     from engine.config import Config
@@ -86,7 +86,7 @@ def with_sampling_options(names: Iterable[str], **defaults: Any) -> Callable[[Co
             from engine.sampling.settings import sampling_settings
 
             given = {option.name: arguments.pop(option.name) for option in options}
-            texts = {name: as_meant(value) for name, value in given.items() if isinstance(value, str)}
+            texts = {name: unescaped(value) for name, value in given.items() if isinstance(value, str)}
             command(settings=sampling_settings(**given | texts), **arguments)
 
         parameters = list(signature(command).parameters.values())

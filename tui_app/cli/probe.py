@@ -10,11 +10,11 @@ import typer
 from engine.errors import UserError
 from tui_app.cli.options import CheckpointChoice, Json, Preset, Run, Set, loaded_run, preset_config, watch
 from tui_app.cli.output import chart_size, print_json, print_table, to_stdout
-from tui_app.text import as_meant, one_line, part_name, token_label
+from tui_app.text import one_line, part_name, token_label, unescaped
 
 if TYPE_CHECKING:
     from engine.events import LrCurve, OverfitReport
-    from engine.pictures import Part, Stage, SwitchedOff, TokenProbabilities, Traced
+    from engine.pictures import Ablation, Part, Stage, TokenProbabilities, Traced
 
 NUMBERS_SHOWN, ANSWERS_SHOWN = 8, 10
 
@@ -120,11 +120,11 @@ def trace(
     Example: nplm-tui trace runs/gpt-names-1 emm --next a --off 0.1
     """
 
-    text, following = as_meant(text), as_meant(following)
+    text, following = unescaped(text), unescaped(following)
     parts = tuple(map(_part, off or []))
     loaded = loaded_run(run, checkpoint)
     from engine.probes import trace as tracing
-    from engine.probes.switches import score_ablated
+    from engine.probes.ablation import score_ablated
 
     target_tokens = tracing.tokens_added(loaded, text, following)
     traced = watch(tracing.trace(loaded, text + following, target_tokens, parts))
@@ -157,7 +157,7 @@ def _as_json(stage: "Stage") -> dict[str, Any]:
     return {"name": stage.name, "shape": stage.shape, "about": stage.about, "source": source, "maps": maps}
 
 
-def _print(traced: "Traced", scored: "SwitchedOff | None") -> None:
+def _print(traced: "Traced", scored: "Ablation | None") -> None:
 
     for stage in traced.stages:
         to_stdout(f"{one_line(stage.name)}  {stage.shape}\n    {one_line(stage.about)}")

@@ -171,7 +171,7 @@ def runs(
     statuses = []
     for run in find_runs(folder):
         try:
-            status, config, test_scores = live_status(run), run.config(), run.test_scores()
+            status, config, test_scores = live_status(run), run.config(), run.test_score_count()
         except (UserError, OSError) as error:
             to_stderr(f"Skipped: {explain(error)}")
             continue

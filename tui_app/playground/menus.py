@@ -82,7 +82,7 @@ def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:
     further = replace(fresh, config=fresh.config.with_values(values))
     choices = [
         Choice("a new model", "the same settings, with nothing learned yet", partial(load, fresh)),
-        Choice("this one, further", f"start from the weights of {run.path.name}", partial(load, further)),
+        Choice("fine-tune this one", f"start from the weights of {run.path.name}", partial(load, further)),
     ]
     return Menu(f"Which model should learn {fresh.name}?", choices, f"Either way, {run.path} is kept.")
 
@@ -156,6 +156,6 @@ def scoring_menu(run: RunFolder, score: Callable[[], None]) -> Menu:
     ]
     about = (
         "Choose settings by the validation score. Each look at the test split makes it a less fair test. "
-        f"Times scored so far: {run.test_scores()}."
+        f"Times scored so far: {run.test_score_count()}."
     )
     return Menu("Score the test split?", choices, about)

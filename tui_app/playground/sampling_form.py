@@ -14,7 +14,7 @@ from engine.config.data import PAIRS
 from engine.config.fields import Setting, describe, show
 from engine.sampling.settings import SamplingSettings, sampling_settings
 from tui_app.playground.widgets.chooser import Field
-from tui_app.text import as_meant
+from tui_app.text import unescaped
 
 # The prompt and the start of the answer share the first line. Every other option gets a small field.
 OPTIONS = {
@@ -79,7 +79,7 @@ class SamplingForm(Widget):
             if field.value and config.fits(OPTIONS[name].only)
         }
         return sampling_settings(
-            prompt=as_meant(self.prompt.value), starts_with=as_meant(self.start.value), **values
+            prompt=unescaped(self.prompt.value), starts_with=unescaped(self.start.value), **values
         )
 
     def _reset(self, name: str) -> None:
@@ -94,5 +94,5 @@ class SamplingForm(Widget):
 
 def _parsed(option: Setting, text: str) -> Any:
     if str in option.types:  # Text keeps its spaces and quotes.
-        return as_meant(text)
+        return unescaped(text)
     return option.parse(YES_OR_NO.get(text.strip().lower(), text) if bool in option.types else text)

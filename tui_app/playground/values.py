@@ -95,11 +95,11 @@ def leading_keys(config: Config, original: Config, named: Collection[str]) -> li
     """Return the settings that stay unfolded: the main ones, any that were edited, and any in `named`."""
     settings = config.settings
 
-    def leads(key: str) -> bool:
-        is_usual = settings[key].leads and (key != "finetune.base" or config.finetune is not None)
+    def is_shown(key: str) -> bool:
+        is_usual = settings[key].basic and (key != "finetune.base" or config.finetune is not None)
         return is_usual or key in named or config.get(key) != original.get(key)
 
-    return list(filter(leads, form_keys(config)))
+    return list(filter(is_shown, form_keys(config)))
 
 
 def section_of(key: str) -> str:

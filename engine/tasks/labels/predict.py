@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from engine.config import DataSettings
+from engine.data.evaluation_files import read_unlabelled_rows
 from engine.data.files.reading import clean, trimmed
 from engine.data.files.tables import cell_text
-from engine.data.further_files import read_questions
 from engine.data.labelled import Row
 from engine.data.tokens.base import Tokenizer
 from engine.data.tokens.characters import CharTokenizer
@@ -122,7 +122,7 @@ class Predictor:
     def predict_file(self, path: Path, values: Mapping[str, Any]) -> Job[Predicted]:
         """Label each row of a file. It is read as the run's data was, except for the settings in `values`."""
         notes: list[str] = []
-        rows = read_questions(path, self.data, self.head.scheme.shape == "classify", notes, values)
+        rows = read_unlabelled_rows(path, self.data, self.head.scheme.shape == "classify", notes, values)
         yield DataNotes(tuple(notes))
         return (yield from self.predict(rows))
 

@@ -9,7 +9,7 @@ import pytest
 from engine.config import DataSettings
 from engine.data.dialogue import Turn
 from engine.data.pairs import load_pairs, read_pairs
-from engine.data.recognise import readings
+from engine.data.recognise import interpretations
 from engine.data.sources import Sources
 from engine.errors import UserError
 from tests.engine.finetune.llama import conversation
@@ -58,7 +58,7 @@ def read(*records, **settings):
 def test_every_layout_gives_the_same_turns_and_fit_knows_it(record, name):
     dialogues, notes = read(record, record, name=name)
     assert [each.turns for each in dialogues] == [GREETING] * 2 and not notes
-    assert [each.values for each in readings({"data.source": name})] == [{"data.kind": "pairs"}]
+    assert [each.values for each in interpretations({"data.source": name})] == [{"data.kind": "pairs"}]
 
 
 def test_system_history_input_and_reasoning_are_all_used():

@@ -8,7 +8,7 @@ from engine.config import DataSettings
 from engine.data.corpus import load_corpus
 from engine.data.dialogue import Dialogue, Turn
 from engine.data.pairs import load_pairs
-from engine.data.recognise import readings
+from engine.data.recognise import interpretations
 from tests.engine.data.test_conversations import GREETING, HELLO, HI, read, saved
 
 ROWS = "".join(f"What is in box {number}?,It has {number} nuts.\n" for number in range(30))
@@ -37,7 +37,7 @@ def test_of_two_transcripts_the_chosen_one_is_learned():
     record = {"chosen": opening + "Hello", "rejected": opening + "Go away"}
     (dialogue,), _ = read(record)
     assert dialogue.turns == GREETING * 2
-    (reading,) = readings({"data.source": saved([record]).source})
+    (reading,) = interpretations({"data.source": saved([record]).source})
     assert reading.values == {"data.kind": "pairs"}
 
 

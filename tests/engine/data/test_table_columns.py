@@ -9,7 +9,7 @@ import pytest
 
 from engine.config import DataSettings
 from engine.data.corpus import load_corpus
-from engine.data.further_files import read_questions
+from engine.data.evaluation_files import read_unlabelled_rows
 from engine.data.labelled import Row, load_labelled, read_rows
 from engine.data.sources import Sources
 from engine.errors import UserError
@@ -64,7 +64,7 @@ def rows_of(settings, labelled=True):
     return (
         read_rows(Sources(settings))
         if labelled
-        else read_questions(Path(settings.source), settings, True, [])
+        else read_unlabelled_rows(Path(settings.source), settings, True, [])
     )
 
 

@@ -11,7 +11,7 @@ from engine.config.data import BUILT_IN_SOURCES
 from engine.data.corpus import load_corpus
 from engine.data.loading import load_unlabelled
 from engine.data.pairs import read_pairs
-from engine.data.recognise import readings
+from engine.data.recognise import interpretations
 from engine.data.sources import DOWNLOADS, Sources
 from engine.errors import UserError
 from tests.engine.data.test_conversations import HELLO, HI, read
@@ -53,7 +53,7 @@ def test_a_tar_archive_is_told_what_it_is(name, mode, tar_format):
     with pytest.raises(UserError, match="is a tar archive"):
         load_corpus(DataSettings(source=name))
     with pytest.raises(UserError, match="is a tar archive"):
-        readings({"data.source": name})
+        interpretations({"data.source": name})
 
 
 def test_mustard_at_the_place_of_the_tar_signature_is_text():
@@ -63,6 +63,6 @@ def test_mustard_at_the_place_of_the_tar_signature_is_text():
 
 @pytest.mark.parametrize("source", sorted(set(BUILT_IN_SOURCES) - set(DOWNLOADS)))
 def test_a_built_in_source_can_be_read_as_what_it_is_recognised_to_be(source):
-    (reading,) = readings({"data.source": source})
+    (reading,) = interpretations({"data.source": source})
     values = {key.removeprefix("data."): value for key, value in reading.values.items()}
     assert load_unlabelled(DataSettings(source=source, **values)).splits["train"]

@@ -12,7 +12,7 @@ from engine.config.families import FAMILIES
 from engine.config.train import MixtureSettings
 from engine.data.tokens.characters import CharTokenizer
 from engine.export.onnx import write_onnx
-from engine.models.mixture import Mixture, SharedCounts
+from engine.models.mixture import Mixture, MixtureNGram
 from engine.sampling.predict import Continuation
 from tests.engine.finetune.tables import labelled
 from tests.engine.models.own import USE_IT, preset, write_model
@@ -44,7 +44,7 @@ def test_the_logits_are_those_of_sampling_also_beyond_the_context(form):
 
 @pytest.mark.parametrize("family", ["mlp", "gpt"])
 def test_a_mixture_is_exported_with_its_counts(family):
-    counts = SharedCounts(MixtureSettings(order=4, share=0.3), VOCABULARY)
+    counts = MixtureNGram(MixtureSettings(order=4, share=0.3), VOCABULARY)
     assert_same_logits(Mixture(model_of(family), scrambled(counts), padding=0))
 
 

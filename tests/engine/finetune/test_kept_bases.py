@@ -87,7 +87,7 @@ def test_an_older_run_trains_its_base_again_after_its_project_has_moved(monkeypa
 def test_an_older_run_finds_the_weights_that_its_base_kept_for_it():
     base = train(tiny("gpt"))
     whole, run = train(adapters_on(base.path)), train(adapters_on(base.path), until=7)
-    as_format_3_left_it(run).rename(base.adapted_file(read_header(run.checkpoint_file()).base.sha256))
+    as_format_3_left_it(run).rename(base.format_3_base_file(read_header(run.checkpoint_file()).base.sha256))
     resume(base, {"train.steps": 100})
     assert_same_run(resume(run), whole)
     shutil.rmtree(base.path)

@@ -77,7 +77,7 @@ def test_freeze_and_lambda_change_exactly_the_weights_they_should(freeze, lm_wei
 def test_the_gradient_is_that_of_l2_plus_lambda_times_l1():
     def gradient(lm_weight):
         task = built(labelled(values={"model.style": "gpt1", "finetune.lm_weight": lm_weight}))
-        total, task_loss, lm_loss = Trainer(task).passes.gradient(0, task.config.train)
+        total, task_loss, lm_loss = Trainer(task).forward_backward.gradient(0, task.config.train)
         assert total == pytest.approx(task_loss + lm_weight * lm_loss)
         return task.head.linear.weight.grad, task.model.embedding.weight.grad
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.data.recognise import readings
+from engine.data.recognise import interpretations
 from tests.helpers import write_categories
 
 NAMES = [a + b + c for a in ("Ma", "Jo", "El", "Sa") for b in "lnrd" for c in ("a", "ie", "o", "y")]
@@ -62,7 +62,8 @@ FILES = {
 def found(source, **given):
     values = {f"data.{name}": value for name, value in ({"source": str(source)} | given).items()}
     return [
-        {key.removeprefix("data."): value for key, value in each.values.items()} for each in readings(values)
+        {key.removeprefix("data."): value for key, value in each.values.items()}
+        for each in interpretations(values)
     ]
 
 

@@ -180,7 +180,9 @@ def test_label_smoothing_changes_the_gradient_and_no_reported_loss(family):
     smoothed.task.load_state_dict(plain.task.state_dict())
     assert finish(smoothed.task.final_metrics()) == finish(plain.task.final_metrics())
     assert smoothed.task.train() and plain.task.train() and not smoothed.numpy_steps
-    assert smoothed.passes.gradient(0, smoothed.settings).equal(plain.passes.gradient(0, plain.settings))
+    assert smoothed.forward_backward.gradient(0, smoothed.settings).equal(
+        plain.forward_backward.gradient(0, plain.settings)
+    )
     assert not torch.allclose(smoothed.optimizer.gradients()[-1], plain.optimizer.gradients()[-1])
 
     task = smoothed.task.eval()

@@ -60,7 +60,7 @@ def test_new_model_replaces_nothing_and_names_its_families():
     assert "exists already" in command("new-model", "mine.py").refusal
     assert Path("mine.py").read_text() == CONVOLUTION
     assert "Did you mean gru?" in command("new-model", "b.py", "--from", "grru").refusal
-    assert "only counts" in command("new-model", "b.py", "--from", "ngram").refusal
+    assert "count-based" in command("new-model", "b.py", "--from", "ngram").refusal
     assert all(name in command("new-model", "--help").out for name in template_names())
 
 

@@ -7,8 +7,8 @@ import torch
 from engine.config.root import model_settings
 from engine.experiment.loaded import LoadedRun
 from engine.job import finish
+from engine.probes.ablation import score_ablated
 from engine.probes.diagram import draw_model
-from engine.probes.switches import score_ablated
 from engine.probes.trace import default_text, trace
 from engine.runs.folder import RunFolder
 from engine.service import commands

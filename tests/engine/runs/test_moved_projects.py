@@ -9,7 +9,7 @@ import pytest
 
 from engine.config.fields import PATH_KEYS
 from engine.config.files import load_config
-from engine.config.places import possible_places, relative_to
+from engine.config.places import candidate_paths, relative_to
 from engine.experiment.opening import open_session
 from engine.fit import race
 from engine.fit.record import FitRecord, open_fit
@@ -144,7 +144,7 @@ def test_a_project_may_be_renamed_while_a_run_trains(project):
 
 def test_a_path_from_another_system_is_found_beside_the_run():
     words = write_words()
-    assert possible_places(r"C:\me\project\words.txt", r"C:\me\project\runs\a", Path("runs/a")) == [
+    assert candidate_paths(r"C:\me\project\words.txt", r"C:\me\project\runs\a", Path("runs/a")) == [
         str(words)
     ]
 

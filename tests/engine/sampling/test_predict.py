@@ -3,7 +3,7 @@ import torch
 
 from engine.config.root import model_settings
 from engine.factory import build_model
-from engine.fast.kernels import streamlined
+from engine.fast.kernels import inference_copy
 from engine.sampling.predict import Continuation, choose
 from engine.sampling.settings import SamplingSettings
 
@@ -47,12 +47,12 @@ def test_a_continuation_sees_at_least_three_quarters_of_its_context(kind):
 def test_a_large_layer_in_slices_is_the_same_layer(threads, shape, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     layer, x = torch.nn.Linear(512, 516), torch.randn(*shape, 512)
-    torch.testing.assert_close(streamlined(layer)(x), layer(x), atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(inference_copy(layer)(x), layer(x), atol=1e-5, rtol=1e-5)
 
 
 def test_a_streamlined_model_follows_the_weights_and_leaves_the_model_alone():
     model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout(0.9))
-    twin = streamlined(model)
+    twin = inference_copy(model)
     model[0].weight.detach().zero_()
     assert twin(torch.ones(2)).tolist() == model[0].bias.tolist()
     assert model.training and type(model[0]) is torch.nn.Linear

@@ -20,7 +20,7 @@ def test_gradients_too_small_for_fp16_survive():
     def gradient(precision):
         trainer = trainer_in(precision)
         trainer.task.register_forward_hook(lambda _, __, loss: loss * 1e-6)
-        trainer.passes.gradient(0, trainer.settings)
+        trainer.forward_backward.gradient(0, trainer.settings)
         return torch.cat([each.flatten() for each in trainer.optimizer.gradients()])
 
     exact = gradient("fp32")

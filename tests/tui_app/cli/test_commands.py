@@ -88,7 +88,7 @@ def test_scoring_test_is_counted():
 def test_an_empty_split_is_not_scored():
     run = train(tiny("mlp", {"data.fractions": [0.9, 0.1, 0.0]}))
     assert "nothing to score" in command("eval", run.path, "--split", "test").refusal
-    assert run.test_scores() == 0
+    assert run.test_score_count() == 0
 
 
 @pytest.mark.parametrize("model", ["bigram", "mlp", "gpt"])

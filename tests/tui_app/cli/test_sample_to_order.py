@@ -10,7 +10,7 @@ import pytest
 import nplm_tui
 from engine.export.documents import save_samples
 from tests.helpers import command, tiny, train, write_categories
-from tui_app.text import as_meant
+from tui_app.text import unescaped
 
 VERSE = "the cat sat.\nthe dog ran off.\n\na bird sang.\n"
 
@@ -134,7 +134,7 @@ def test_a_file_has_what_would_be_printed_and_a_table_runs_no_formula():
 
 
 def test_only_a_typed_line_break_is_an_escape():
-    assert as_meant(r"a\nb \\n \t \\ c") == "a\nb \\n \\t \\\\ c"
+    assert unescaped(r"a\nb \\n \t \\ c") == "a\nb \\n \\t \\\\ c"
 
 
 def test_each_category_gets_as_many_and_a_file_keeps_them_apart():

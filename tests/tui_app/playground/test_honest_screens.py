@@ -68,7 +68,7 @@ async def test_a_new_file_can_train_the_open_model_further():
         await player.train_to_end()
         first = player.workspace.history
         await player.press("f", *"more.txt", "enter", "down", "enter")
-        await player.sees("a new model", "this one, further")
+        await player.sees("a new model", "fine-tune this one")
         await player.press("down", "enter")
         await player.train_to_end()
         further = player.workspace.history

@@ -66,13 +66,13 @@ async def test_training_further_scoring_the_test_split_and_forking():
         await player.press("u")
         await player.sees("✓ finished 300/300")
         await player.press("!", "down", "enter")
-        assert FIRST.test_scores() == 0
+        assert FIRST.test_score_count() == 0
         await player.press("!", "enter")
         await player.sees("Scored once")
         await player.press("k", "enter")
         await player.until(lambda: player.workspace.history.run.path != FIRST.path)
         assert player.workspace.step == 300
-    assert FIRST.test_scores() == 1
+    assert FIRST.test_score_count() == 1
 
 
 @in_event_loop
@@ -186,7 +186,7 @@ async def test_on_a_new_file_only_a_model_that_is_trained_further_keeps_its_spli
     async with playing(None, "data.fractions=0.5,0.5,0", "train.steps=20") as player:
         await player.train_to_end()
         await player.press("f", *"other.txt", "enter", "down", "enter")
-        await player.sees("this one, further")
+        await player.sees("fine-tune this one")
         await player.press(*keys, "enter")
         await player.until(lambda: player.workspace.config.data.source.endswith("other.txt"))
         assert player.workspace.config.data.fractions == fractions

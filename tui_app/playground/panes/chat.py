@@ -20,7 +20,7 @@ from tui_app.playground.panes.pane import Pane
 from tui_app.playground.widgets.chooser import Field, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, hanging, wrap
-from tui_app.text import as_meant
+from tui_app.text import unescaped
 
 SIDE_BY_SIDE = 76  # From this width, the tuned model's answer and the base's stand side by side.
 MARGIN = 7  # The speaker's name takes this many columns.
@@ -66,7 +66,7 @@ class ChatPane(Pane):
         return True
 
     def action_send(self) -> None:
-        if (message := as_meant(self.field.value.strip())) == "/new":  # `nplm-tui chat` takes this too.
+        if (message := unescaped(self.field.value.strip())) == "/new":  # `nplm-tui chat` takes this too.
             self.action_forget()
         elif message:
             self._ask(self.exchanges, message)

@@ -33,7 +33,7 @@ from tui_app.playground.widgets.lines import (
     with_keys,
     wrap,
 )
-from tui_app.text import as_meant, one_line, token_label
+from tui_app.text import one_line, token_label, unescaped
 
 SMALL_UPDATE, LARGE_UPDATE = 1e-4, 1e-1  # A healthy update-to-weight ratio lies between these.
 MUCH_SATURATION, MANY_DEAD = 0.3, 0.05  # Larger shares of saturated or dead units are shown in red.
@@ -173,7 +173,7 @@ class InsidePane(Pane):
         if self.workspace.history and self.view != "updates":  # Updates come from the run's log.
             step, is_background = self.workspace.step, not self.is_current
             self.requests.keep_fresh(
-                Inspect(as_meant(self.text), self.view), step, is_background=is_background
+                Inspect(unescaped(self.text), self.view), step, is_background=is_background
             )
             if self.word and self.view == "embeddings":
                 self.requests.keep_fresh(Neighbours(self.word), step, is_background=is_background)

@@ -24,7 +24,7 @@ from tui_app.playground.views.tables import timeline_lines
 from tui_app.playground.widgets.chooser import move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, centred, fitted, hanging, spread, table, with_keys, wrap
-from tui_app.text import as_meant, one_line
+from tui_app.text import one_line, unescaped
 
 # Each row has an upper limit on a token's loss in nats, a word for such a token, and its style.
 SURPRISES = (
@@ -121,7 +121,7 @@ class SamplePane(Pane):
 
     @property
     def _typed(self) -> str:
-        return as_meant(self.prompt.value)
+        return unescaped(self.prompt.value)
 
     def action_sample(self) -> None:
         self.workspace.require_run()

@@ -9,7 +9,7 @@ from textual.containers import Horizontal
 from textual.widgets import Label
 
 from engine.errors import UserError
-from engine.pictures import Part, Stage, SwitchedOff, Traced
+from engine.pictures import Ablation, Part, Stage, Traced
 from engine.service.commands import ScoreWithout, Trace
 from tui_app.charts.canvas import BAD, MUTED
 from tui_app.charts.diagram import shape_of
@@ -19,7 +19,7 @@ from tui_app.playground.views.stages import LOSS, ablation_lines, outcome_lines,
 from tui_app.playground.widgets.chooser import CURSOR_KEYS, Field, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, spread
-from tui_app.text import as_meant, one_line
+from tui_app.text import one_line, unescaped
 
 HINT = "Press `space` to train, and then follow one prediction through the model."
 LAST_ROW = (10**6, 0)  # The cursor starts on the last position, where the prediction is made.
@@ -67,7 +67,7 @@ class TracePane(Pane):
         if self._traced_run is not self.workspace.history:  # Another model may lack the ablated parts.
             self._traced_run, self.off = self.workspace.history, ()
         if self.workspace.history:
-            typed, step = as_meant(self.text.value), self.workspace.step
+            typed, step = unescaped(self.text.value), self.workspace.step
             self.requests.keep_fresh(Trace(typed, self.back, self.off), step)
             if self.off:
                 self.requests.keep_fresh(ScoreWithout(self.off), step)
@@ -154,7 +154,7 @@ class TracePane(Pane):
     def _paint_question(self, width: int, _: int) -> Lines:
         if (traced := self.requests.latest(Traced)) is None:
             return [Text()]
-        ablations = ablation_lines(traced, self.requests.latest(SwitchedOff), width)
+        ablations = ablation_lines(traced, self.requests.latest(Ablation), width)
         gap = [Text()] if self.area.height >= 26 else []
         return [question_line(traced, traced.stages[0].shape[0], width), *ablations, *gap]
 

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from engine.course.lessons import Lesson
 from engine.course.progress import LessonRecord
-from engine.course.results import Result, Tick
+from engine.course.results import ClaimResult, Result
 from engine.text import visible
 from tui_app.charts.canvas import BAD, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap
@@ -63,7 +63,7 @@ def _prediction_lines(lesson: Lesson, state: LessonState, width: int) -> Lines:
     if not (right and state.record.result):
         return wrap(f"You predicted: {said}", width, MUTED)
     outcome = "" if said == right else f". It is: {right}"
-    return _ticked(Tick(f"You predicted: {said}{outcome}", said == right, ""), width)
+    return _ticked(ClaimResult(f"You predicted: {said}{outcome}", said == right, ""), width)
 
 
 def _claim_lines(result: Result | None, width: int, *, with_figures: bool) -> Lines:
@@ -81,7 +81,7 @@ def _goal_lines(lesson: Lesson, state: LessonState, width: int) -> Lines:
         return _labelled("Goal", lesson.goal.text, width)
     earlier = " You met it before." if state.record.has_met_goal and not latest.goal.holds else ""
     return _ticked(
-        Tick(f"Goal: {lesson.goal.text}{earlier}", latest.goal.holds, latest.goal.figures), width, True
+        ClaimResult(f"Goal: {lesson.goal.text}{earlier}", latest.goal.holds, latest.goal.figures), width, True
     )
 
 
@@ -93,7 +93,7 @@ def _winning_lines(state: LessonState, width: int) -> Lines:
     return wrap(f"You met it with {', '.join(attempt.changes) or 'the same settings'}.", width, MUTED)
 
 
-def _ticked(tick: Tick, width: int, with_figures: bool = False) -> Lines:
-    mark = Text("✓ ", f"bold {GOOD}") if tick.holds else Text("✗ ", f"bold {BAD}")
-    figures = f"  {one_line(tick.figures)}" if with_figures else ""
-    return hanging(mark, Text.assemble(one_line(tick.text), (figures, MUTED)), width)
+def _ticked(claim: ClaimResult, width: int, with_figures: bool = False) -> Lines:
+    mark = Text("✓ ", f"bold {GOOD}") if claim.holds else Text("✗ ", f"bold {BAD}")
+    figures = f"  {one_line(claim.figures)}" if with_figures else ""
+    return hanging(mark, Text.assemble(one_line(claim.text), (figures, MUTED)), width)

@@ -4,7 +4,7 @@ import math
 
 from rich.text import Text
 
-from engine.pictures import Heatmap, Source, Stage, SwitchedOff, Traced
+from engine.pictures import Ablation, Heatmap, Source, Stage, Traced
 from engine.text import visible
 from tui_app.charts.canvas import ACCENT, BAD, FAINT, GOOD, MUTED, TRAIN, VALIDATION
 from tui_app.charts.diagram import shape_of
@@ -35,7 +35,7 @@ def question_line(traced: Traced, seen: int, width: int) -> Text:
     return spread(text, outcome, width)
 
 
-def ablation_lines(traced: Traced, scored: SwitchedOff | None, width: int) -> Lines:
+def ablation_lines(traced: Traced, scored: Ablation | None, width: int) -> Lines:
     if not traced.off:
         return []
     line = Text.assemble((" off ", f"bold reverse {BAD}"), " ", ", ".join(map(part_name, traced.off)), ". ")

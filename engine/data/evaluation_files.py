@@ -79,7 +79,7 @@ def _lacks_columns(settings: DataSettings) -> bool:
     return table.is_list and columns != [1] and not table.has_columns(columns)
 
 
-def read_questions(
+def read_unlabelled_rows(
     path: Path, trained_on: DataSettings, single: bool, notes: list[str], values: Mapping[str, Any] = {}
 ) -> list[Row]:
     """Return the rows to label. `single` means that the model takes one text, so a plain list works too."""

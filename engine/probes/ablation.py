@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from engine.errors import UserError
 from engine.events import Working
-from engine.experiment.monitoring import sample_tokens
+from engine.experiment.monitoring import validation_tokens
 from engine.job import Job
 from engine.models.base import LanguageModel
-from engine.pictures import Part, SwitchedOff
+from engine.pictures import Ablation, Part
 from engine.tasks.base import Task
 
 
@@ -43,12 +43,12 @@ def _zero_head(head: int, attention: nn.Module, inputs: object, output: Tensor) 
     return output
 
 
-def score_ablated(task: Task, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
+def score_ablated(task: Task, parts: tuple[Part, ...]) -> Job[Ablation]:
     """Score validation with and without the parts.
 
     The two passes alternate batch by batch, so that they see the same weights even while the model trains.
     """
-    limit, losses = sample_tokens(task), list[float]()
+    limit, losses = validation_tokens(task), list[float]()
     with closing(task.score("val", limit)) as altered, closing(task.score("val", limit)) as plain:
         while not losses:
             for job, off in ((altered, parts), (plain, ())):
@@ -58,4 +58,4 @@ def score_ablated(task: Task, parts: tuple[Part, ...]) -> Job[SwitchedOff]:
                 except StopIteration as end:
                     losses.append(end.value[task.headline.metric])
             yield Working("scoring without it")
-    return SwitchedOff(parts, *losses)
+    return Ablation(parts, *losses)
