@@ -34,7 +34,8 @@ The last column says when a setting can change once a run has started:
 
 - **live**: at any step, in the playground or by `resume --set`. The run records the change.
 - **resume**: by `resume --set`. Such a setting says where or how the run executes.
-- Changing any other setting needs a new run.
+- Changing any other setting needs a new run. The exceptions are `train.minutes`, and the path of data or a
+  base model that has moved: `resume --set` takes those.
 """
 OWN_OPTIONS = """\
 With `type = "FILE.py:Class"`, `model.options.NAME` is an argument of [your own model](your-own-model.md).

@@ -72,6 +72,7 @@ def _run_charts(history: RunHistory) -> Iterator[Chart]:
     if metric in history.columns:
         curve = history.curve(metric, MOST_POINTS)
         lines.insert(0, Line("train", _thinned(zip(curve.steps, curve.mean, strict=True))))
+    # `levels` holds the baseline scores, such as the bigram's, which are drawn as horizontal lines.
     yield Chart("step", metric, tuple(lines), tuple(history.levels.items()))
     if metric != "accuracy" and history.scores("val_accuracy"):
         splits = {"train": "train_accuracy", "validation": "val_accuracy"}
@@ -118,8 +119,8 @@ def judge_lesson(lesson: Lesson, evidence: Evidence) -> Job[Result]:
         claims = []
         for claim in lesson.claims:
             yield Working("checking the claims")
-            claims.append(_tick(lesson, claim, measure))
-    goal = _tick(lesson, lesson.goal, measure) if lesson.goal and isinstance(outcome, Path) else None
+            claims.append(_check_claim(lesson, claim, measure))
+    goal = _check_claim(lesson, lesson.goal, measure) if lesson.goal and isinstance(outcome, Path) else None
     if goal and (other := [key for key in changed if key.startswith(("data.", "finetune.base"))]):
         goal = ClaimResult(goal.text, False, f"it does not count with another {other[0]}")
     config = evidence.config
@@ -160,7 +161,7 @@ def _shown(value: object) -> str:
     return Path(str(value)).name if is_path else show(value) or "unset"
 
 
-def _tick(lesson: Lesson, claim: Claim, measure: Measure) -> ClaimResult:
+def _check_claim(lesson: Lesson, claim: Claim, measure: Measure) -> ClaimResult:
     formula = lesson.formula(claim)
     found = {term: measure(term) for term in formula.terms}
     known = {term: value for term, value in found.items() if value is not None}

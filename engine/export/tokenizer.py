@@ -14,9 +14,9 @@ from engine.errors import UserError
 
 
 def library_tokenizer(ours: Tokenizer) -> tokenizers.Tokenizer:
-    """Convert a tokenizer. Like our sampler, the result puts the start token before an item."""
+    """Convert a tokenizer. If ours puts a start token before each text, the result does too."""
     ours = ours.for_export()
-    if ours.plain is not ours:
+    if ours.plain is not ours:  # `plain` is the tokenizer without the special tokens that a task has added.
         theirs = library_tokenizer(ours.plain)
         theirs.add_special_tokens([ours.label(token) for token in range(len(ours.plain), len(ours))])
     elif isinstance(ours, BpeTokenizer):
@@ -55,7 +55,9 @@ def named_tokens(ours: Tokenizer) -> dict[str, int]:
     if not isinstance(plain := ours.plain, BpeTokenizer):
         return {} if end is None else {"bos_token": start, "eos_token": end, "pad_token": end}
     named: dict[str, int | None] = {"bos_token": start, "eos_token": plain.end if end is None else end}
-    if ours.chat_template and not ours.added:  # The base's chat template writes the base's own tokens.
+    if (
+        ours.chat_template and not ours.added
+    ):  # A pretrained model's chat template expects that model's own BOS and EOS tokens.
         named = {"bos_token": plain.token_spelt(plain.conventions.bos_token), "eos_token": plain.end}
     pad = plain.token_spelt(plain.conventions.pad_token)
     named["pad_token"] = named["eos_token"] if pad is None else pad

@@ -115,7 +115,7 @@ class GPT(SequenceModel):
 
     @property
     def supports_shared_prefix(self) -> bool:
-        """With token shift, n-gram embeddings or dropout, each sequence needs its own copy of the prefix."""
+        """Whether sequences that are packed into one row can share one copy of their common first tokens."""
         return not (self.settings.token_shift or self.ngrams or self.settings.dropout)
 
     def new_cache(self) -> KVCache:

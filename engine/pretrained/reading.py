@@ -110,7 +110,7 @@ def read_tokenizer(
     # If no file names the tokenizer's class, AutoTokenizer would guess one and overrule tokenizer.json.
     is_bare = (folder / "tokenizer.json").is_file() and not (folder / "tokenizer_config.json").is_file()
     reader: Any = transformers.PreTrainedTokenizerFast if is_bare else transformers.AutoTokenizer
-    with _reading(f"What {source} has is not a tokenizer that can be read"):
+    with _reading(f"The tokenizer of {source} cannot be read"):
         theirs = reader.from_pretrained(folder, config=config, **LOCAL_AND_SAFE)
         definition = theirs.backend_tokenizer.to_str()
         template = theirs.chat_template

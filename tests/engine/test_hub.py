@@ -92,7 +92,7 @@ def test_a_folder_with_its_weights_in_another_form_says_which(name, cause):
         ("config.json", {"n_layer": 3}, "lacks the weight"),
         ("config.json", {"n_embd": 32}, "do not fit"),
         ("config.json", b"[", "not a model's configuration"),
-        ("tokenizer.json", b"{}", "not a tokenizer"),
+        ("tokenizer.json", b"{}", "tokenizer of"),
         ("model.safetensors", b"short", "cut short"),
         ("model.safetensors", None, "has no model.safetensors"),
     ],

@@ -136,9 +136,9 @@ def test_slow_saves_are_spaced_out_and_the_best_is_still_the_best(monkeypatch):
         clock[0] += 5
         save_checkpoint(checkpoint)
 
-    def slow_steps(self, lrs, advance=Trainer.advance):
+    def slow_steps(self, lrs, take_steps=Trainer.take_steps):
         clock[0] += len(lrs)
-        return advance(self, lrs)
+        return take_steps(self, lrs)
 
     monkeypatch.setattr(saver, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(saver, "save_checkpoint", slow_save)

@@ -64,7 +64,7 @@ def hand_in(
     with file.changing() as progress:
         progress.learner = name
     if not any(so_far.of(lesson).is_begun for lesson in listed):
-        to_stderr(f"It is empty: no lesson was begun in this folder. Your work is where {file.path} is.")
+        to_stderr(f"The hand-in is empty. Run this where you did the lessons: {file.path} is there.")
     return print_json({"file": written}) if json else to_stdout(f"Wrote {written}")
 
 
@@ -73,7 +73,7 @@ def check(
         list[str] | None,
         typer.Argument(help="Folders of lessons, their files, or lesson:NAME. Default: the built-in course."),
     ] = None,
-    seeds: Annotated[int, typer.Option(min=0, max=100, help="Seeds per lesson. 0 only reads them.")] = 1,
+    seeds: Annotated[int, typer.Option(min=0, max=100, help="Seeds per lesson. 0 trains nothing.")] = 1,
     first_seed: Annotated[
         int | None, typer.Option(min=0, max=10**9, help="Default: the seed that each lesson sets.")
     ] = None,

@@ -4,7 +4,7 @@ import os
 import select
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -45,6 +45,10 @@ def test_ctrl_c_at_the_prompt_leaves_the_terminal_as_it_was():
         os.write(terminal, b"x")
         read_until(terminal, b"x")
         process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        # Python sleeps through a signal that comes between readline's echo and its next wait for a key.
+        process.send_signal(signal.SIGINT)  # This does nothing if the process has ended.
         assert process.wait(PATIENCE) == 130
         assert termios.tcgetattr(terminal)[3] & termios.ECHO
 

@@ -33,7 +33,7 @@ async def test_a_refused_row_says_why_and_the_rest_run():
 async def test_before_any_sweep_it_suggests_some_and_enter_runs_one():
     async with playing() as player:
         await player.press("c")
-        await player.sees("Choose one", "train.lr=", "Learning rate")
+        await player.sees("Choose one", "train.lr=", "The learning rate")
         await player.press("down", "enter")
         await player.sees("Vary which settings?", "train.batch_size=")
         await player.press("enter")

@@ -64,7 +64,7 @@ async def test_a_chapter_ends_in_a_hand_in_and_a_class_in_a_table():
     assert command("hand-in", "course", "--json").json["file"] == "hand-in-Åsa-李.html"
     ProgressFile("course").path.unlink()
     assert command("hand-in", "course", "--name=Åsa 李", "--json").json["file"] == "hand-in-Åsa-李-2.html"
-    assert "It is empty" in command("hand-in", "course", "--name=Bo", "--to=class/bo.html").err
+    assert "hand-in is empty" in command("hand-in", "course", "--name=Bo", "--to=class/bo.html").err
     result = command("report", "class", "--to", "class.html", "--json").json
     assert [each["name"] for each in result["students"]] == [
         "Bo",
