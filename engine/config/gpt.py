@@ -67,7 +67,7 @@ class Settings(ModelSettings):
     tie_output: bool = setting(None, "Weight tying: the output layer reuses the embedding table.")
     bias: bool = setting(None, "Give linear layers and norms a bias.")
     qk_norm: bool = setting(None, "Normalise queries and keys (QK-norm).")
-    token_shift: bool = setting(None, "Add the previous position, times a learned weight, to layer inputs.")
+    token_shift: bool = setting(None, "Add a learned share of the previous token's vector to layer inputs.")
     ngram_embeddings: int = setting(
         None, "Add embeddings of the last 2, 3, ... tokens, up to this n. 0 turns this off.", ge=0, le=8
     )

@@ -165,8 +165,8 @@ class Inspect(Question):
 
 class Trace(Question):
     text: str  # If it is empty, a validation example is traced.
-    back: int = 0
-    off: tuple[Part, ...] = ()
+    back: int = 0  # The traced prediction is made this many tokens before the end of the text.
+    off: tuple[Part, ...] = ()  # These attention heads or whole blocks are switched off.
 
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.probes.trace import default_text, trace
@@ -237,6 +237,8 @@ class Overfit(ConfigCommand):
 
 
 class Measure(ConfigCommand):
+    """Estimate the size and the training speed of the model that the config describes."""
+
     def job(self, run: "OpenRun") -> Job[Any]:
         from engine.experiment.opening import measure
 

@@ -70,16 +70,18 @@ class Slot:
     refusal: str | None = None
     runs: dict[int, RunFolder] = field(default_factory=dict)  # by seed
 
-    def arm(self, failures: Mapping[Path, str]) -> VariantRuns:
+    def variant_runs(self, failures: Mapping[Path, str]) -> VariantRuns:
         runs = tuple(run for run in self.runs.values() if run.path not in failures)
         errors = (failures[run.path] for run in self.runs.values() if run.path in failures)
         val_digest = self.recipe.data.val_digest if self.recipe else ""
         return VariantRuns(self.label, self.settings, runs, val_digest, next(errors, self.refusal))
 
     def recorded(self) -> RecordedRow:
-        arm = self.arm({})
-        names = [run.path.name for run in arm.runs]
-        return RecordedRow(label=arm.label, settings=arm.settings, val_digest=arm.val_digest, runs=names)
+        variant = self.variant_runs({})
+        names = [run.path.name for run in variant.runs]
+        return RecordedRow(
+            label=self.label, settings=self.settings, val_digest=variant.val_digest, runs=names
+        )
 
     def altered_runs(self) -> list[RunFolder]:
         recipe = self.recipe

@@ -28,12 +28,12 @@ def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path)
     """Train every variant. One that is refused fails only its own row, unless all of them are refused."""
     folder, slots = yield from lay_out(config, name, variants, seeds, root)
     if folder is None:
-        raise UserError(_causes(rows([slot.arm({}) for slot in slots])))
+        raise UserError(_causes(rows([slot.variant_runs({}) for slot in slots])))
     seed_by_seed = zip(*(slot.runs.values() for slot in slots if slot.runs), strict=True)
     queue = RunQueue([run for runs in seed_by_seed for run in runs])  # Each variant gets a result early.
 
     def report(*, done: bool = False) -> SweepReport:
-        return SweepReport(folder, rows([slot.arm(queue.failures) for slot in slots]), done)
+        return SweepReport(folder, rows([slot.variant_runs(queue.failures) for slot in slots]), done)
 
     yield from _train(queue, report)
     if queue.out_of_memory:

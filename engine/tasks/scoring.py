@@ -34,7 +34,9 @@ def score_texts(sampler: Sampler, texts: Sequence[str | Dialogue], prompt: str =
     if isinstance(tokenizer, MarkedTokenizer):
         raise UserError(LABELS_ONLY)
     if prompt and not tokenizer.prompts:
-        raise UserError("Only a model of pairs takes a prompt here. Give the whole text.")
+        raise UserError(
+            "Only a model trained on prompts and answers takes a prompt here. Give the whole text."
+        )
     if tokenizer.prompts and not prompt and any(isinstance(text, str) for text in texts):
         example = f", such as {tokenizer.prompts[0]!r}" if tokenizer.prompts[0] else ""
         raise UserError(f"This model scores answers to a prompt. Give one{example}.")

@@ -24,7 +24,9 @@ def score(
     file: Annotated[
         Path | None, typer.Option(help="A file of items, pairs or text, read like the run's data.")
     ] = None,
-    prompt: Annotated[str, typer.Option(help="For a model of pairs, the prompt that the texts answer.")] = "",
+    prompt: Annotated[
+        str, typer.Option(help="The prompt that the texts answer, if the model takes one.")
+    ] = "",
     assignments: Set = None,
     checkpoint: CheckpointChoice = "auto",
     device: Device = "auto",

@@ -28,7 +28,7 @@ MARGIN = 7  # The speaker's name takes this many columns.
 
 class ChatPane(Pane):
     ID, LABEL, KEY = "chat", "Chat", "C"
-    ABOUT = "Talk with a model of pairs or a published one, and compare it with its base."
+    ABOUT = "Talk with a published model or one trained on answers, and compare it with its base."
     ONLY = PAIRS
     ROWS = (16, 40)
     BINDINGS: ClassVar[list[BindingType]] = [

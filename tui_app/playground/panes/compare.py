@@ -197,7 +197,7 @@ class ComparePane(OverlayPane):
             return split(scaling_chart(points, width, height))
         if rows := self.rows.items:
             first_runs = [row.run_dirs[0] if row.run_dirs else None for row in rows]
-            return self.overlay(first_runs, width, height, bits=_one_ranking_by_bits(rows))
+            return self.overlay(first_runs, width, height, bits=_all_ranked_by_bits(rows))
         labels = "; ".join(one_line(label).replace("`", "'") for label, _ in self.variants[:12])
         return self.waiting(Sweep, f"Press `space` to train and compare:\n{labels}", width, height)
 
@@ -243,7 +243,8 @@ def _paint_suggestion(suggestion: Suggestion, width: int) -> Lines:
     return [Text(one_line(suggestion.grid), TRAIN), *wrap(suggestion.about, width, MUTED), Text()]
 
 
-def _one_ranking_by_bits(rows: Sequence[SweepRow]) -> bool:
+def _all_ranked_by_bits(rows: Sequence[SweepRow]) -> bool:
+    """Ranks restart in each group of comparable rows, so only a single group has a rank this high."""
     scored = [row for row in rows if row.finished]
     return any(row.ranked_by == BITS and row.rank == len(scored) for row in scored)
 
