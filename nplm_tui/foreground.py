@@ -1,4 +1,4 @@
-"""Run a job from Python: show its progress, save on an interrupt, and restore torch's state afterwards."""
+"""Run a job (a generator of events): show progress, save on an interrupt, and then restore torch's state."""
 
 import signal
 import sys
@@ -41,14 +41,14 @@ def watch(job: Job[Result], progress: bool | None = False) -> Result:
         closing(_Display(progress)) as display,
         closing(job),
     ):
-        while not interrupts.is_waiting:
+        while not interrupts.is_pending:
             try:
                 event = next(job)
             except StopIteration as end:
                 result: Result = end.value
                 return result
             if isinstance(event, Unsaved):
-                interrupts.must_wait = event.has_steps
+                interrupts.has_unsaved_steps = event.has_steps
             display.show(event)
     raise KeyboardInterrupt
 
@@ -57,7 +57,7 @@ class _Interrupts:
     """Delays Ctrl+C until the current step has ended, so that the weights are never left half updated."""
 
     def __enter__(self) -> "_Interrupts":
-        self.must_wait = self.is_waiting = False
+        self.has_unsaved_steps = self.is_pending = False
         is_main = threading.current_thread() is threading.main_thread()  # Only this thread gets signals.
         self._previous = signal.signal(signal.SIGINT, self._interrupted) if is_main else None
         return self
@@ -67,9 +67,9 @@ class _Interrupts:
             signal.signal(signal.SIGINT, self._previous)
 
     def _interrupted(self, *_: object) -> None:
-        if not self.must_wait:
+        if not self.has_unsaved_steps:
             raise KeyboardInterrupt
-        self.is_waiting = True
+        self.is_pending = True
 
 
 class _Display:

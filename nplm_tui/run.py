@@ -79,7 +79,7 @@ def fit(
 
 
 def load(path: AnyPath, checkpoint: Checkpoint = "auto", *, trust_code: bool = False) -> "Run":
-    """Open a run folder or an export. `auto` takes the best checkpoint only if it is clearly better."""
+    """Open a run or an exported model. `auto` takes the best checkpoint only if it clearly beats the last."""
     from engine.user_code.consent import trusting
 
     with trusting(trust_code, HOW_TO_AGREE):
@@ -100,7 +100,7 @@ class Tokenizer:
     def __init__(self, inner: "base.Tokenizer") -> None:
         self._inner = inner
         self.start: int = inner.start  # This token comes before any text, and pads a window.
-        self.end: int | None = inner.boundary  # This token ends an item. Running text has none.
+        self.end: int | None = inner.boundary  # This ends a list entry (a name, say). Running text has none.
         self.categories: list[str] = list(inner.categories)  # the prompts, for a model that has a fixed set
 
     def __len__(self) -> int:
@@ -187,7 +187,7 @@ class Run:
         from engine.sampling.settings import sampling_settings
 
         arguments = locals()
-        given = {name: _value(arguments[name]) for name in SAMPLING_OPTIONS if arguments[name] is not None}
+        given = {name: _plain(arguments[name]) for name in SAMPLING_OPTIONS if arguments[name] is not None}
         result = self._ask(self._loaded.sample(sampling_settings(**given)))
         if cut := sum(each.cut for each in result.samples):
             warnings.warn(f"{cut:,} of the samples were cut at max_tokens.", stacklevel=2)
@@ -196,7 +196,7 @@ class Run:
         return [each.shown for each in result.samples]
 
     def score(self, text: str, *, prompt: str = "") -> float:
-        """Return the loss on an item, a running text or an answer to `prompt`, in nats per token."""
+        """Return the loss on a list entry, a running text or an answer to `prompt`, in nats per token."""
         from engine.tasks.scoring import score_texts
 
         if not isinstance(text, str):
@@ -204,7 +204,7 @@ class Run:
         return self._ask(score_texts(self._loaded.sampler, [text], prompt)).loss
 
     def evaluate(self, split: Literal["train", "val", "test"] = "val") -> dict[str, float]:
-        """Return `loss` and other metrics over a whole split. The run records each scoring of test."""
+        """Return `loss` and other metrics over a whole split. The run counts each use of the test split."""
 
         if split not in ("train", "val", "test"):
             raise UserError(f"There is no split {split!r}. There are train, val and test.")
@@ -283,12 +283,12 @@ def as_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     for key in PATH_KEYS:
         if isinstance(values.get(key), os.PathLike):  # Path("names") is a file, never the built-in data.
             values[key] = as_path(values[key]).absolute()
-    return with_absolute_paths({key: _value(value) for key, value in values.items()}, Path())
+    return with_absolute_paths({key: _plain(value) for key, value in values.items()}, Path())
 
 
-def _value(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_value(item) for item in value]
+        return [_plain(item) for item in value]
     if hasattr(value, "tolist"):  # from NumPy or torch
         return value.tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value

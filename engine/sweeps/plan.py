@@ -1,4 +1,4 @@
-"""Parse `--vary` options into the variants that a sweep compares."""
+"""Parse `--vary` options into a sweep's variants, which are the combinations of settings that it compares."""
 
 import itertools
 import math
@@ -19,7 +19,7 @@ from engine.config.root import merged, validated
 from engine.errors import UserError
 from engine.runs.folder import RunFolder
 
-Variants = tuple[tuple[str, dict[str, Any]], ...]
+Variants = tuple[tuple[str, dict[str, Any]], ...]  # Each is a label, and its settings by dotted key.
 AS_IT_IS: Variants = (("as it is", {}),)  # a sweep that varies only the seed
 MAX_RUNS = 1000
 
@@ -31,7 +31,7 @@ class VariantRuns:
     label: str
     settings: dict[str, Any]
     runs: tuple[RunFolder, ...]
-    val_digest: str = ""  # of the validation text, where that is known
+    val_digest: str = ""  # a hash of the validation text, where that is known
     error: str | None = None  # why some or all of its runs are missing
 
 
@@ -60,8 +60,8 @@ def grid(vary: Iterable[str], folder: Path = Path()) -> Variants:
 
 
 def _refuse_typo(key: str, value: Any) -> None:
-    """Refuse a mistyped value. A value that is too large, or clashes with a setting, fails only its row."""
-    is_ambiguous = (name := key.removeprefix("model.")) in AMBIGUOUS  # Several families have this setting.
+    """Refuse a mistyped value. One that is too large, or clashes with a setting, fails only its variant."""
+    is_ambiguous = (name := key.removeprefix("model.")) in AMBIGUOUS  # Several model types have it.
     families = [{"model": {"type": family}} for family in DECLARATIONS[name]] if is_ambiguous else [{}]
     readings = [merged(family, {key: value}) for family in families]
     if all(map(_has_typo, readings)):

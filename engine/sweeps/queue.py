@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-import numpy  # noqa: F401
+import numpy  # noqa: F401 (on Windows, importing it later would hang while a thread reads the input)
 
 from engine.atomic import append
 from engine.errors import explain, explain_or_raise, is_out_of_memory
@@ -23,7 +23,7 @@ from engine.runs.folder import RunBusyError, RunFolder
 from engine.runtime.choice import Runtime
 from engine.user_code.consent import UntrustedCodeError
 
-FILE_NAME = "notes.jsonl"
+FILE_NAME = "notes.jsonl"  # This file in the sweep's folder collects every process's notes about the data.
 
 
 class RunQueue:
@@ -35,7 +35,7 @@ class RunQueue:
     def waiting(self) -> int:
         return sum(map(self._is_waiting, self.runs))
 
-    def train_free_runs(self, opened: Callable[[Runtime], None] = lambda _: None) -> Job[None]:
+    def train_free_runs(self, on_open: Callable[[Runtime], None] = lambda _: None) -> Job[None]:
         for run in filter(self._is_waiting, self.runs):
             yield Working("looking for a free run")
             if run.is_locked():
@@ -43,10 +43,10 @@ class RunQueue:
             if run.stop_file.exists():  # Another of the sweep's processes has already stopped it.
                 self.failures[run.path] = f"{run.path} was stopped on request."
             else:
-                yield from self._attempt(run, _train(run, opened))
+                yield from self._attempt(run, _train(run, on_open))
 
     def _attempt(self, run: RunFolder, job: Job[None]) -> Job[None]:
-        """Run the job. If it is refused or runs out of memory, record that so that the other runs go on.
+        """Run the job. Record a user error or a lack of memory as a failure, so that the other runs go on.
 
         Other machine faults, and code that is not trusted, stop the sweep.
         """
@@ -59,7 +59,7 @@ class RunQueue:
             except RunBusyError:
                 return  # another process was quicker
             except UntrustedCodeError:
-                raise  # A base model's code is not known until the run is opened, so it fails only here.
+                raise  # The code of a model to fine-tune is not known, or checked, until the run is opened.
             except Exception as error:
                 if is_out_of_memory(error):
                     self.out_of_memory.append(run.path)
@@ -71,9 +71,9 @@ class RunQueue:
         return run.path not in self.failures and run.status().status not in ("finished", "diverged")
 
 
-def _train(run: RunFolder, opened: Callable[[Runtime], None]) -> Job[None]:
+def _train(run: RunFolder, on_open: Callable[[Runtime], None]) -> Job[None]:
     with closing((yield from open_session(run))) as session:
-        opened(session.task.runtime)
+        on_open(session.task.runtime)
         if session.status.status != "diverged":  # It may have diverged in another process meanwhile.
             yield from session.train()
 
@@ -100,7 +100,7 @@ def main() -> None:
     has_unsaved_steps = False
 
     def watch_input() -> None:
-        os.read(pipe, 1)
+        os.read(pipe, 1)  # This returns when the sweep closes the pipe, which tells this worker to stop.
         stop.set()
         if not has_unsaved_steps:
             os._exit(0)  # There is nothing to save, so do not wait for torch or the data to load.

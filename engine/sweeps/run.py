@@ -25,10 +25,10 @@ WORKER_SAVING_SECONDS = 1.0
 
 
 def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path) -> Job[SweepReport]:
-    """Train every variant. One that is refused fails only its own row, unless all of them are refused."""
-    folder, slots = yield from lay_out(config, name, variants, seeds, root)
+    """Train every variant. Report any that cannot be trained, and raise an error only if none can."""
+    folder, slots = yield from lay_out(config, name, variants, seeds, root)  # one slot for each variant
     if folder is None:
-        raise UserError(_causes(rows([slot.variant_runs({}) for slot in slots])))
+        raise UserError(_failure_message(rows([slot.variant_runs({}) for slot in slots])))
     seed_by_seed = zip(*(slot.runs.values() for slot in slots if slot.runs), strict=True)
     queue = RunQueue([run for runs in seed_by_seed for run in runs])  # Each variant gets a result early.
 
@@ -46,7 +46,7 @@ def sweep(config: Config, name: str, variants: Variants, seeds: int, root: Path)
     final = report(done=True)
     if not any(row.run_dirs for row in final.rows):
         remove_if_no_runs(folder)
-        raise UserError(_causes(final.rows))
+        raise UserError(_failure_message(final.rows))
     return final
 
 
@@ -71,7 +71,7 @@ def _train(queue: RunQueue, report: Callable[[], SweepReport]) -> Job[None]:
             time.sleep(0.02)  # Other processes are training any runs that are left.
 
 
-def _causes(failed: tuple[SweepRow, ...]) -> str:
+def _failure_message(failed: tuple[SweepRow, ...]) -> str:
     if len({row.error for row in failed}) == 1:
         return str(failed[0].error)
     return "\n".join(["No variant could be trained.", *(f"{row.label}: {row.error}" for row in failed)])

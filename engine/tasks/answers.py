@@ -1,4 +1,4 @@
-"""The task for pairs and conversations: predict the next token, but only within an answer."""
+"""The task for prompt-answer pairs and conversations: predict the next token, but only within an answer."""
 
 import math
 
@@ -46,7 +46,7 @@ class PairSequences(Sequences):
 
 
 class PairsWithSharedPrefix(PairSequences):
-    """When conversations start with the same system message, a row holds that prefix only once:
+    """When conversations start with the same system message, a batch row holds that prefix only once:
 
     tokens      You  are  kind  Hi  ->  Hello  Bye  ->  Ciao
     positions   0    1    2     3   4   5      3    4   5
@@ -65,7 +65,7 @@ class PairsWithSharedPrefix(PairSequences):
         source = np.repeat(starts, lengths) + count_within(lengths)
         following = self._targets_at(source + 1)
         rests = packed_grid(self.stream[source], following, lengths, offsets, (rows, width))
-        rests[2] += shared
+        rests[2] += shared  # `rests` is (inputs, targets, positions). Positions continue from the prefix.
         opening = np.stack([self.stream[places[0, :shared]], np.full(shared, IGNORED), np.arange(shared)])
         inputs, targets, positions = self._tensor(np.dstack([opening[:, None].repeat(rows, 1), rests]))
         return Batch(inputs, targets, positions, int((following >= 0).sum()))
@@ -131,7 +131,7 @@ class Answers(NextToken):
         unknown = IGNORED if self.tokenizer.unknown is None else self.tokenizer.unknown
         is_wrong = (logits.argmax(-1) != targets) | (targets == unknown)
         is_end = torch.as_tensor(targets == self.tokenizer.boundary).long()
-        wrong_answers = torch.unique((is_end.cumsum(0) - is_end)[is_wrong])
+        wrong_answers = torch.unique((is_end.cumsum(0) - is_end)[is_wrong])  # The cumsum numbers the answers.
         nats = total(F.cross_entropy(logits, targets, reduction="none"))
         return {
             "targets": len(targets),
@@ -145,7 +145,7 @@ class Answers(NextToken):
 
     def score(self, split: str, limit: int | None = None) -> Job[dict[str, float]]:
         metrics = yield from super().score(split, limit)
-        if limit is not None and self.tokenizer.categories:  # Any item of a category is a right answer.
+        if limit is not None and self.tokenizer.categories:  # A category as a prompt has many right answers.
             del metrics["accuracy"]
         return metrics
 

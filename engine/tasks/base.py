@@ -28,7 +28,7 @@ from engine.sampling.settings import SamplingSettings
 
 # These bound how many training tokens are scored at the end of a run. Fewer are noisy, and more are slow.
 FEWEST_TRAIN_TOKENS, MOST_TRAIN_TOKENS = 4096, 50_000
-PREVIEW_ITEMS, PREVIEW_TOKENS = 24, 160
+PREVIEW_ITEMS, PREVIEW_TOKENS = 24, 160  # A preview has this many list entries, or tokens of running text.
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,12 @@ class StoredRun(Protocol):
 class Task(nn.Module, ABC):
     """A task is a module that wraps the language model, `model`. Checkpoints store the whole task."""
 
-    headline: ClassVar[Headline] = Headline(metric="loss", higher_is_better=False)
+    headline: ClassVar[Headline] = Headline(metric="loss", higher_is_better=False)  # the main metric
     # The names of the numbers that `forward` returns. The first is minimised, and all are logged.
     series: ClassVar[tuple[str, ...]] = ("loss",)
     # Whether batches come in only a few shapes. CUDA graphs and the NumPy step need that.
     has_few_shapes: ClassVar[bool] = False
-    # Settings that the overfit check changes, because they are there to prevent memorising.
+    # Overrides for the check that the model can overfit one batch. They turn off what prevents memorising.
     overfit_settings: ClassVar[Mapping[str, Any]] = {}
     # What a report says that the model was trained on.
     trained_on: ClassVar[str] = "{source}"
@@ -75,7 +75,7 @@ class Task(nn.Module, ABC):
 
     @classmethod
     def check(cls, config: Config, data: Data) -> None:
-        """Reject settings that cannot work, before minutes are spent on loading a base model."""
+        """Reject settings that cannot work, before minutes are spent on loading a model to fine-tune."""
 
     @classmethod
     @abstractmethod
@@ -203,7 +203,7 @@ class Task(nn.Module, ABC):
     # What a checkpoint stores
 
     def left_out(self) -> set[str]:
-        """Return the names of the weights that a checkpoint leaves out, because the base model has them."""
+        """Name the weights that a checkpoint leaves out, since the pretrained (base) model has them."""
         return base_names(self.model, "model") if self.plan.base else set()
 
     def extras(self) -> dict[str, Any]:

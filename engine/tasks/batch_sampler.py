@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
-CHUNK_EXAMPLES = 8192
+CHUNK_EXAMPLES = 8192  # In random order, about this many indices are drawn at once.
 MOST_EPOCHS_A_STEP = 1024  # A batch that spans more epochs than this is not shuffled, to save time.
 MOST_SHUFFLED = 2**24  # Shuffling more examples takes seconds and gigabytes.
 
 
 class BatchSampler:
     def __init__(self, population: int, seed: int, order: str) -> None:
-        self.population = population
+        self.population = population  # the number of examples
         self.seed = seed
-        self._order = order
-        self._shuffled: tuple[int, Indices] = (-1, np.empty(0, np.int64))
+        self._order = order  # "random" samples with replacement, and "epochs" shuffles once an epoch.
+        self._shuffled: tuple[int, Indices] = (-1, np.empty(0, np.int64))  # the last epoch and its order
 
     def step(self, step: int, batch_size: int) -> Indices:
         drawn: Indices = self.steps(range(step, step + 1), batch_size)[0]

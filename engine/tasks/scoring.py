@@ -29,7 +29,7 @@ TEXTS_AT_ONCE = 10_000  # The tokens of this many texts are held in memory toget
 
 
 def score_texts(sampler: Sampler, texts: Sequence[str | Dialogue], prompt: str = "") -> Job[TextScores]:
-    """Score each text. It may be a list item, running text, an answer to `prompt`, or a whole dialogue."""
+    """Score each text: a list entry (a name, say), running text, an answer to `prompt` or a chat."""
     tokenizer = sampler.tokenizer
     if isinstance(tokenizer, MarkedTokenizer):
         raise UserError(LABELS_ONLY)
@@ -47,7 +47,7 @@ def score_texts(sampler: Sampler, texts: Sequence[str | Dialogue], prompt: str =
         for number, text in enumerate(texts[first : first + TEXTS_AT_ONCE], first):
             rows.append(TextScore(text if isinstance(text, str) else text.shown, None, 0))
             try:
-                encoded[number] = _targets(sampler, text, prompt)
+                encoded[number] = _with_targets(sampler, text, prompt)
             except UserError as error:
                 refusals.append(f"{shortened(rows[number].text, 40)!r}: {error}")
         if not encoded:
@@ -81,7 +81,7 @@ def texts_in(
     return texts
 
 
-def _targets(sampler: Sampler, text: str | Dialogue, prompt: str) -> Pairs:
+def _with_targets(sampler: Sampler, text: str | Dialogue, prompt: str) -> Pairs:
     """Encode a text and mark its targets. For a model that takes no prompt, the whole text is the answer."""
     tokenizer, context = sampler.tokenizer, sampler.model.context
     if isinstance(tokenizer, AnsweringTokenizer):
@@ -93,7 +93,7 @@ def _targets(sampler: Sampler, text: str | Dialogue, prompt: str) -> Pairs:
     assert isinstance(text, str)
     text = clean(text)
     if tokenizer.boundary is not None:
-        stream = tokenizer.encode_items([text])
+        stream = tokenizer.encode_items([text])  # The model was trained on a list, such as names.
     elif len(tokens := tokenizer.encode(text)):
         stream = np.insert(tokens, 0, tokenizer.start)
     else:
@@ -102,7 +102,7 @@ def _targets(sampler: Sampler, text: str | Dialogue, prompt: str) -> Pairs:
 
 
 def _examples(sampler: Sampler, texts: list[Pairs]) -> list[Examples]:
-    """Group texts for the model. Items share one stream, but each running text needs a stream of its own."""
+    """Group texts for the model. List entries share one token stream, but each running text needs its own."""
     model, tokenizer = sampler.model, sampler.tokenizer
     device = str(next(model.parameters()).device)
     streams = [text.stream for text in texts]

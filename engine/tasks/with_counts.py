@@ -24,7 +24,7 @@ from engine.tasks.batches import Windows
 from engine.tasks.next_token import NextToken, Sums, total
 
 FITTING_TOKENS = 4096  # The mixing weight is fitted on this many validation tokens.
-TRIGRAM_FITTING_TOKENS = 250_000
+TRIGRAM_FITTING_TOKENS = 250_000  # The trigram's interpolation weights are fitted on this many.
 
 
 class NextTokenWithCounts(NextToken):
@@ -58,7 +58,7 @@ class NextTokenWithCounts(NextToken):
         return Mixture(model, counts.to(next(model.parameters()).device), tokenizer.start)
 
     def calibrate(self) -> Job[None]:
-        if self.config.mixture.share is not None:
+        if self.config.mixture.share is not None:  # The user has set the n-gram model's mixing weight.
             return
         examples, each = self.examples("val"), []
         for indices in self.spread_over("val", FITTING_TOKENS):

@@ -20,8 +20,8 @@ KINDS: dict[tuple[type[nn.Module], ...], ViewKind] = {
     (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU): "relu",
     (nn.Sigmoid,): "sigmoid",
 }
-MOST_VIEWS = 48
-TRIED_ROWS = 3
+MOST_VIEWS = 48  # The activations of at most this many layers are shown.
+TRIED_ROWS = 3  # the batch size of the trial call
 
 
 class OwnModel(LanguageModel):
@@ -38,7 +38,7 @@ class OwnModel(LanguageModel):
             )
         tokens = torch.zeros(TRIED_ROWS, self.context, dtype=torch.int64)
         with evaluating(self):
-            self.sequential = self._call(tokens).dim() == 3
+            self.sequential = self._call(tokens).dim() == 3  # whether the logits are (B, T, V), not (B, V)
             self._takes_any_length = self.sequential and self._accepts_shorter_input(tokens)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -77,7 +77,7 @@ class OwnModel(LanguageModel):
         return loss.reshape(())
 
     def lr_search(self) -> LrSearch | None:
-        if self.settings.exercise != "lr_finder":
+        if self.settings.exercise != "lr_finder":  # In that exercise, the learner writes the finder's rules.
             return None
 
         def call(name: str, *arguments: object) -> Any:

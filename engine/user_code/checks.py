@@ -31,7 +31,7 @@ def check_model(model: OwnModel) -> None:
     rows = min(32, max(3, TOKENS // model.context))
     tokens = torch.randint(model.vocab_size, (rows, model.context))
     _require(model, tokens, _complex_weights, _unregistered_layers, _invalid_logits)
-    for weight in model.parameters():  # Perturb constant weights, since a zero layer would hide a leak.
+    for weight in model.parameters():  # Perturb constant weights, since a layer of zeros would hide bugs.
         if weight.requires_grad and weight.min() == weight.max():
             spread = weight.shape[-1] ** -0.5 if weight.dim() else 0.5
             weight.detach().add_(torch.randn_like(weight), alpha=spread)
@@ -79,7 +79,7 @@ def _complex_weights(model: OwnModel, tokens: Tensor) -> str | None:
 
 
 def _unregistered_layers(model: OwnModel, tokens: Tensor) -> str | None:
-    """Find weights that torch misses. It looks only in attributes and in its own containers."""
+    """Find weights that torch misses, as it looks only in attributes and in containers like nn.ModuleList."""
     known = set(model.parameters())
     for owner in model.net.modules():
         for name, value in vars(owner).items():
@@ -134,7 +134,7 @@ def _examples_mix(model: OwnModel, tokens: Tensor) -> str | None:
 
 
 def _looks_ahead(model: OwnModel, tokens: Tensor) -> str | None:
-    """Check that no logit depends on a later token. A window model never sees its target, so it passes."""
+    """Check that no logit depends on a later token. A model with (B, V) logits never sees its target."""
     if not model.sequential:
         return None
     tokens, length = tokens[:3], model.context

@@ -29,7 +29,7 @@ class UntrustedCodeError(UserError):
 
 
 def trust(model: ModelSettings) -> None:
-    """Record consent to run this model's code. A built-in family needs none."""
+    """Record consent to run this model's code. A built-in model type needs none."""
     if isinstance(model, OwnSettings):
         _given.add(marker := _marker(model))
         with suppress(OSError):
@@ -38,7 +38,7 @@ def trust(model: ModelSettings) -> None:
 
 
 def trust_if_named(keys: Container[str], model: ModelSettings) -> None:
-    """A user who sets model.type to a file has thereby agreed to run it."""
+    """`keys` are the settings that the user gave. Setting model.type to a file is consent to run it."""
     if "model.type" in keys:
         trust(model)
 
@@ -58,7 +58,7 @@ def require_trust(model: ModelSettings) -> None:
 
 @contextmanager
 def trusting(is_given: bool = True, how_to_agree: str = "") -> Iterator[None]:
-    """If `is_given`, trust any code that is loaded inside the `with` block, such as a run's base model.
+    """If `is_given`, trust any code that is loaded inside the `with` block, such as a model to fine-tune.
 
     Otherwise untrusted code is refused. `how_to_agree` replaces the refusal's advice to add --trust-code.
     """

@@ -213,10 +213,10 @@ def _problem(blank: Blank, case: Case, given: list[Any], answer: Any) -> str | N
     if not result.isfinite().all():
         return f"It gives inf or nan. {if_not_finite}"
     for mistakes in _mistake_combinations(blank):
-        own = _copied(arguments)
-        if _close(result, expected := _reference(blank, mistakes, own)):
+        copies = _copied(arguments)  # The reference gets these, and the learner's code got `given`.
+        if _close(result, expected := _reference(blank, mistakes, copies)):
             hints = " ".join(filter(None, (blank.hints[mistake] for mistake in mistakes)))
-            return hints or _gradient_problem(result, given, expected, own)
+            return hints or _gradient_problem(result, given, expected, copies)
     worst = (result - right).abs().argmax()
     found, wanted = result.detach().flatten()[worst], right.flatten()[worst]
     return f"On random inputs it gives {found:.4g} where {wanted:.4g} is right. Read its docstring again."
@@ -227,7 +227,7 @@ def _mistake_combinations(blank: Blank) -> Iterator[tuple[str, ...]]:
         yield from combinations(blank.hints, count)
 
 
-def _gradient_problem(result: Tensor, given: list[Any], expected: Tensor, own: list[Any]) -> str | None:
+def _gradient_problem(result: Tensor, given: list[Any], expected: Tensor, copies: list[Any]) -> str | None:
     if not expected.requires_grad:
         return None
     upstream = torch.randn_like(expected)
@@ -235,7 +235,7 @@ def _gradient_problem(result: Tensor, given: list[Any], expected: Tensor, own: l
         found = torch.autograd.grad(result, _differentiable(given), upstream)
     except RuntimeError:
         found = ()
-    if found and all(map(_close, found, torch.autograd.grad(expected, _differentiable(own), upstream))):
+    if found and all(map(_close, found, torch.autograd.grad(expected, _differentiable(copies), upstream))):
         return None
     return (
         "Its values are right, but its gradient is not, so it could not learn. Keep to torch, without "

@@ -19,7 +19,7 @@ from engine.text import listed, shortened
 from engine.user_code.consent import require_trust
 from engine.user_code.exercises import check_exercise
 
-MOST_FRAMES, MOST_PRINTED = 3, 300
+MOST_FRAMES, MOST_PRINTED = 3, 300  # An error quotes this many stack frames, and printed characters.
 
 
 def load_class(settings: OwnSettings) -> type[nn.Module]:
@@ -74,7 +74,7 @@ def _module(settings: OwnSettings) -> ModuleType:
     # This makes tracebacks quote the run's copy of the code, even if the file has changed.
     linecache.cache[label] = (len(settings.code), None, settings.code.splitlines(keepends=True), label)
     vars(module).update(__file__=str(settings.file), print=_print_to_stderr)
-    sys.modules[module.__name__] = module  # A dataclass looks its module up there.
+    sys.modules[module.__name__] = module  # A dataclass in the user's file looks its module up there.
     with user_errors(settings), torch.random.fork_rng(devices=[]):  # The file must not reseed the run.
         exec(compile(settings.code, label, "exec", dont_inherit=True), vars(module))
     return module

@@ -1,4 +1,4 @@
-"""A grid of styled cells."""
+"""A grid of terminal cells to draw on, and the colours that the charts share."""
 
 from itertools import groupby
 

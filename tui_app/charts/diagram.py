@@ -11,7 +11,7 @@ from tui_app.charts.canvas import ACCENT, FAINT, MUTED, TRAIN, VALIDATION, Canva
 from tui_app.text import one_line
 
 ARROW = "→"
-TALLEST = 15
+TALLEST = 15  # A box is at most this many lines high.
 
 
 def shape_of(shape: Sequence[int]) -> str:
@@ -62,12 +62,12 @@ def _draw_box(canvas: Canvas, box: Box, name: str, x: int, middle: int, inner: i
     for y in range(-reach, reach + 1):
         left, fill, right = "╭─╮" if y == -reach else "╰─╯" if y == reach else "│ │"
         canvas.put(x, middle + y, left + fill * inner + right, style)
-    labels = [(name, "bold"), (shape_of(box.shape), TRAIN), (_size(box), MUTED)]
+    labels = [(name, "bold"), (shape_of(box.shape), TRAIN), (_parameter_label(box), MUTED)]
     for y, (text, text_style) in enumerate(labels, -1):
         canvas.put(x + 1 + (inner - cell_len(text)) // 2, middle + y, text, text_style)
 
 
-def _size(box: Box) -> str:
+def _parameter_label(box: Box) -> str:
     return f"{box.parameters:,}" if box.parameters else ""
 
 
@@ -77,7 +77,7 @@ def _rows(boxes: Sequence[Box], width: int, padding: int) -> list[list[tuple[Box
     used = 0
     for box in boxes:
         name = box_label(box, boxes)
-        inner = max(map(cell_len, (name, shape_of(box.shape), _size(box)))) + 2 * padding
+        inner = max(map(cell_len, (name, shape_of(box.shape), _parameter_label(box)))) + 2 * padding
         needed = inner + 2 + (3 if padding else 1)
         if rows[-1] and used + needed > width:
             rows.append([])

@@ -25,7 +25,7 @@ SIGNED = {
     False: ("#1c449f", "#8fb0e6", "#f1efe6", "#eab173", "#a34a00"),
 }
 CURSOR_COLOUR, CURSOR_STYLE = "#ff3ea5", "bold reverse"
-SHADES = ((0.5, "█"), (0.25, "▓"), (0.1, "▒"), (0.03, "░"), (0.005, "·"))
+SHADES = ((0.5, "█"), (0.25, "▓"), (0.1, "▒"), (0.03, "░"), (0.005, "·"))  # (least probability, shade)
 SIGNED_SHADES = "▼-- ++▲"
 WIDEST_CELL, WIDEST_LABEL = 7, 9
 
@@ -50,8 +50,8 @@ def heatmap_lines(
     # A cell's height is counted in half lines. Taller cells keep a small matrix roughly square.
     tall = 1 if is_halved else 2 * max(1, min(max(2, cell // 2), room // max(1, len(rows))))
     at = clamped(cursor or (0, 0), heatmap)
-    row_range = _around(at[0], len(rows), 2 * room // tall)
-    column_range = _around(at[1], len(columns), (width - left) // cell)
+    row_range = _visible_range(at[0], len(rows), 2 * room // tall)
+    column_range = _visible_range(at[1], len(columns), (width - left) // cell)
     canvas = Canvas(width, 1 + math.ceil(len(row_range) * tall / 2))
 
     for column in sorted(column_range, key=lambda column: not cursor or column != at[1]):
@@ -126,7 +126,7 @@ def moved(cursor: Cursor, down: int, right: int, heatmap: Heatmap) -> Cursor:
     return clamped((row + down, column + right), heatmap)
 
 
-def _around(index: int, size: int, room: int) -> range:
+def _visible_range(index: int, size: int, room: int) -> range:
     first = max(0, min(index - room // 2, size - room))
     return range(first, min(size, first + max(0, room)))
 
@@ -168,6 +168,7 @@ def _ink(background: str) -> str:
 
 @cache
 def _ramp(stops: tuple[str, ...]) -> list[str]:
+    """Interpolate a colour map's few colours to LEVELS of them."""
     channels = np.array([list(bytes.fromhex(stop[1:])) for stop in stops]).T
     mixed = [np.interp(np.linspace(0, 1, LEVELS), np.linspace(0, 1, len(stops)), each) for each in channels]
     return ["#" + bytes(map(round, colour)).hex() for colour in zip(*mixed, strict=True)]

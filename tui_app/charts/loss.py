@@ -46,9 +46,9 @@ def loss_chart(
     window: tuple[int, int] | None = None,
     cursor: int | None = None,
 ) -> Text:
-    """Draw the headline metric on train and validation, with the baselines and any other logged series.
+    """Draw the main (headline) metric on train and validation, with baselines and any other logged series.
 
-    `smoothing` is how many drawn points are averaged. `window` and `cursor` are in steps.
+    `smoothing` is how many drawn points are averaged. `window` (a zoomed range) and `cursor` are in steps.
     """
     headline = history.status.headline
     start, end = window or (0, horizon(history))
@@ -58,11 +58,12 @@ def loss_chart(
     # The terms of the loss share its axis. Any other series may be in other units, so it gets its own scale.
     terms = [name for name in names if name in LOSS_TERMS and headline.metric == "loss"]
     scores: Series = [(step, score) for step, score in history.scores() if start <= step <= end]
-    levels = history.levels
+    levels = history.levels  # the baseline scores by name, each drawn as a horizontal line
     # The last validation score always stays on the scale, so that overfitting can be seen.
     in_view = [*(() if window else levels.values()), *(loss for _, loss in scores[1:][-1:])]
+    # A run's `yardstick` is set when it starts, and is equal between runs whose scores can be compared.
     is_comparable = previous is not None and previous.status.yardstick == history.status.yardstick
-    before = _overlaid(previous, end, width, headline.key) if previous and is_comparable else []
+    before = _run_line(previous, end, width, headline.key) if previous and is_comparable else []
     in_view += [loss for step, loss in before[1:] if start <= step <= end][-1:]
     shown = [train, scores, *(others[name] for name in terms)]
     y = _y_axis(shown, in_view, log=log, keep_spikes=log or start > 0 or headline.higher_is_better)
@@ -97,9 +98,9 @@ def loss_chart(
         plot.name_level(level, f"{guess if name == 'guessing' else name} {figure(level, 2)}", REFERENCE)
 
     at = history.step if cursor is None else cursor
-    values = {name: _near(points, at) for name, points in ({headline.metric: train} | others).items()}
-    val_value = _near(scores, at)
-    if cursor is None:  # Show the same figures as the verdict.
+    values = {name: _value_near(points, at) for name, points in ({headline.metric: train} | others).items()}
+    val_value = _value_near(scores, at)
+    if cursor is None:  # Show the same figures as the run's written diagnosis (engine/probes/verdict.py).
         values[headline_series(history) or headline.metric] = train_score(history)
         val_value = validation_metrics(history).get(headline.key)
     train_name, val_name = ("L3", "val") if terms else ("train", "validation")
@@ -116,7 +117,7 @@ def loss_chart(
     if cursor and len(rates := history.curve("lr", 1, cursor - 1, cursor).mean):
         legend.append((f"lr {rates[0]:.3g}", ACCENT))
     if previous and before:
-        last = validation_metrics(previous).get(headline.key) if cursor is None else _near(before, at)
+        last = validation_metrics(previous).get(headline.key) if cursor is None else _value_near(before, at)
         legend.append((f"⠒⠒ last run's val {figure(last)}", MUTED))
     if batches:
         legend.append(("· one batch", MUTED))
@@ -169,10 +170,10 @@ def score_chart(history: RunHistory, metric: str, width: int, height: int) -> Te
         plot.name_level(level, f"commonest label {figure(level, 2)}", REFERENCE)
     name = metric.removeprefix("val_")
     if on_train:
-        train, val = (f"{_near(each, history.step) or 0:.0%}" for each in (on_train, scores))
+        train, val = (f"{_value_near(each, history.step) or 0:.0%}" for each in (on_train, scores))
         plot.legend([(f"● right {val}", VALIDATION), (f"train {train}", TRAIN)])
     else:
-        plot.legend([(f"● {name} {figure(_near(scores, history.step))}", VALIDATION)])
+        plot.legend([(f"● {name} {figure(_value_near(scores, history.step))}", VALIDATION)])
     return plot.text()
 
 
@@ -185,7 +186,7 @@ def overlay_chart(
     bits: bool = False,
     unit: Unit = "step",
 ) -> Text:
-    """Overlay several runs. The run at index i is marked with `run_mark(i)`, and is None if not yet started.
+    """Overlay several runs. `histories[i]` is marked with `run_mark(i)`, and is None if it has not started.
 
     With `bits`, validation is drawn in bits per character, which can be compared across tokenizers.
     """
@@ -198,9 +199,9 @@ def overlay_chart(
     else:
         metric, title = headline.key, f"validation {headline.metric}"
     runs = [history for history in histories if history and history.config.model.learns_by_gradient]
-    ends = [horizon(run) if unit == "step" else _spent(run, run.step, unit) for run in runs]
+    ends = [horizon(run) if unit == "step" else _step_in_unit(run, run.step, unit) for run in runs]
     end = max(ends, default=0) or 1
-    lines = [_overlaid(history, end, width, metric, unit) if history else [] for history in histories]
+    lines = [_run_line(history, end, width, metric, unit) if history else [] for history in histories]
     finals = [line[-1][1] for line in lines if len(line) > 1] or [1]
     # On a linear scale, a run with a far higher loss would flatten the others.
     log = headline.metric == "loss" and max(finals) > 3 * min(finals)
@@ -213,7 +214,7 @@ def overlay_chart(
         symbol, style = run_mark(index)
         mark_line(plot, points, symbol, style, (index + 1) / (len(lines) + 1))
         if history and history.status.diverged_at is not None:
-            diverged_at = _spent(history, history.status.diverged_at, unit)
+            diverged_at = _step_in_unit(history, history.status.diverged_at, unit)
             plot.name_upright(diverged_at, f"{symbol} diverged", f"bold {style}")
     unknown = [run_mark(histories.index(run))[0] for run in runs if run.step and run.spent([], unit) is None]
     legend = [(f"{title} by {unit}", MUTED)]
@@ -223,7 +224,7 @@ def overlay_chart(
     return plot.text()
 
 
-def _overlaid(history: RunHistory, end: float, width: int, metric: str, unit: Unit = "step") -> Series:
+def _run_line(history: RunHistory, end: float, width: int, metric: str, unit: Unit = "step") -> Series:
     final = history.status.metrics.get(metric)
     if not history.config.model.learns_by_gradient:  # A count-based model is drawn as a horizontal line.
         return [] if final is None else [(0, final), (end, final)]
@@ -235,7 +236,7 @@ def _overlaid(history: RunHistory, end: float, width: int, metric: str, unit: Un
     return [] if spent is None else list(zip(spent.tolist(), (loss for _, loss in points), strict=True))
 
 
-def _spent(history: RunHistory, step: int, unit: Unit) -> float:
+def _step_in_unit(history: RunHistory, step: int, unit: Unit) -> float:
     spent = history.spent([step], unit)
     return 0.0 if spent is None else float(spent[0])
 
@@ -282,5 +283,5 @@ def _y_axis(lines: Sequence[Series], levels: list[float], *, log: bool, keep_spi
     return Axis(levels + losses, log=log, margin=0.06)
 
 
-def _near(points: Series, step: float) -> float | None:
+def _value_near(points: Series, step: float) -> float | None:
     return min(points, key=lambda point: abs(point[0] - step))[1] if points else None

@@ -164,7 +164,7 @@ class Plot(Canvas):
             if column is not None and row is not None:
                 self.put(min(column, self.width - cell_len(symbol)), row, symbol, style)
 
-    def level(self, y: float, style: str) -> None:
+    def level(self, y: float, style: str) -> None:  # a horizontal line
         if (row := self.row(y)) is not None:
             self.put(self.left, row, "╌" * self.columns, style)
 
@@ -174,7 +174,7 @@ class Plot(Canvas):
             starts = range(self.width - cell_len(label) - 2, self.left - 1, -2)
             self._label([(column, r) for r in (row, row - 1) if r for column in starts], f" {label} ", style)
 
-    def upright(self, x: float, style: str, symbol: str = "┊") -> None:
+    def upright(self, x: float, style: str, symbol: str = "┊") -> None:  # a vertical line
         if (column := self.column(x)) is not None:
             for row in range(1, self.rows + 1):
                 self.put(column, row, symbol, style)

@@ -1,4 +1,4 @@
-"""Charts for the learning-rate finder, the overfit check and scaling laws."""
+"""Charts for the learning-rate finder, the check that a model can overfit one batch, and scaling laws."""
 
 from collections.abc import Sequence
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from engine.sampling.settings import SamplingSettings
 
 GREETING = "Type a message. /new forgets the conversation, Ctrl+C cuts an answer short, and /quit ends."
-SPEAKERS = ("tuned", "base")
+SPEAKERS = ("tuned", "base")  # With --base, the model from before fine-tuning answers too.
 OPTIONS = ("temperature", "top_p", "max_tokens", "repetition_penalty", "seed")
 
 

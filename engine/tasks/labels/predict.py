@@ -1,4 +1,4 @@
-"""The classification head that fine-tuning adds, and predicting labels with it."""
+"""The classification head that fine-tuning adds, and predicting the labels of a table's rows with it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ NOT_FINE_TUNED = "This run has no labels to predict. Fine-tune one first, as in:
 
 
 class Head(nn.Module):
-    """A linear layer on the last hidden state at the extract token, which ends each sequence."""
+    """A linear layer on the last hidden state at GPT-1's extract token, which ends each sequence."""
 
     def __init__(self, scheme: LabelScheme, width: int, dropout: float) -> None:
         super().__init__()
@@ -48,10 +48,10 @@ class Head(nn.Module):
         with torch.autocast(features.device.type, enabled=False):
             if self.scheme.shape == "choice":
                 return self.linear(features).squeeze(-1)  # Each choice gets one logit.
-            return self.linear(features.sum(1))  # Similarity adds up the states of its two orders.
+            return self.linear(features.sum(1))  # Similarity sums the states of (A, B) and (B, A).
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Return the task loss, which the paper calls L2: cross-entropy, or the squared error of a score."""
+        """Return the task loss, L2 in the GPT-1 paper: cross-entropy, or the squared error of a score."""
         if self.scheme.classes:
             return F.cross_entropy(outputs, targets.long())
         return F.mse_loss(outputs[:, 0], targets)
@@ -62,12 +62,13 @@ def extract_features(states: Tensor, batch: Packed) -> Tensor:
 
 
 def language_loss(model: SequenceModel, states: Tensor, batch: Packed) -> Tensor:
-    """Return the next-token loss, which the paper calls L1. Most padding gets no logits, to save memory."""
+    """Return the next-token loss, L1 in the GPT-1 paper. Most padding gets no logits, to save memory."""
     logits = model.logits(states.flatten(0, 1)[batch.predicting])
     return F.cross_entropy(logits.float(), batch.next_tokens.flatten()[batch.predicting])
 
 
 def reading_tokens(model: SequenceModel) -> int:
+    """Return how many tokens a batch should hold in evaluation."""
     return int(min(4096, READING_WORK / sum(parameter.numel() for parameter in model.parameters())))
 
 
@@ -110,7 +111,7 @@ class Predictor:
         return outputs.cpu()
 
     def typed(self, texts: Sequence[str]) -> list[Row]:
-        """Turn typed texts into rows. Each is a row to classify; for other tasks, they are a row's parts."""
+        """Turn a user's texts into rows: one row each for classifying, or else the columns of one row."""
         scheme = self.head.scheme
         if scheme.shape != "classify" and len(texts) == 1:
             texts = texts[0].split("|")
@@ -156,10 +157,10 @@ class Predictor:
         lowered = {c: c.lower() for c in unseen if set(c.lower()) <= known}
         if lowered:
             yield DataNotes(
-                (f"The model has never seen {_some(list(lowered))}, and reads lower case instead.",)
+                (f"The model has never seen {_first_few(list(lowered))}, and reads lower case instead.",)
             )
         if dropped := [c for c in unseen if c not in lowered]:
-            yield DataNotes((f"The model has never seen {_some(dropped)}, and reads the text without.",))
+            yield DataNotes((f"The model has never seen {_first_few(dropped)}, and reads the text without.",))
         table = {ord(c): lowered.get(c, " " if c == "\n" and " " in known else None) for c in unseen}
 
         def cleaned(texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -168,5 +169,5 @@ class Predictor:
         return [Row(cleaned(row.texts), cleaned(row.choices), row.label) for row in rows]
 
 
-def _some(characters: list[str]) -> str:
+def _first_few(characters: list[str]) -> str:
     return ", ".join(map(repr, characters[:8])) + ("…" if len(characters) > 8 else "")

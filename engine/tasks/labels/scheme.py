@@ -21,10 +21,10 @@ Floats = NDArray[np.float32]
 class LabelScheme(BaseModel, frozen=True):
     """What the labels mean. A checkpoint stores this, so that the model can answer without its table."""
 
-    shape: Literal["classify", "entail", "similarity", "choice"]
-    classes: tuple[str, ...] = ()  # For a choice these name the choices, and a score has none.
-    answers: Literal["name", "text", "mixed"] = "name"  # This is how a label names the right choice.
-    # A score is learned as (score - mean) / spread, so that its units need no other learning rate.
+    shape: Literal["classify", "entail", "similarity", "choice"]  # GPT-1's input formats: see sequences.py.
+    classes: tuple[str, ...] = ()  # In multiple choice, these name the choices. Regression has none.
+    answers: Literal["name", "text", "mixed"] = "name"  # A label is the right choice's name or its text.
+    # A score is learned as (score - mean) / spread, so that one learning rate suits scores in any units.
     mean: float = 0.0
     spread: float = 1.0
 
@@ -45,15 +45,15 @@ class LabelScheme(BaseModel, frozen=True):
         """Return the number of the choice that the row's label names, counting from 0."""
         places = {"name": [self.classes], "text": [row.choices], "mixed": [self.classes, row.choices]}
         ways: list[Callable[[str], object]] = [str, meaning]  # Try the exact spelling first.
-        for same in ways:
+        for normalise in ways:
             for options in places[self.answers]:
-                if same(row.label) in (known := list(map(same, options))):
-                    return known.index(same(row.label))
+                if normalise(row.label) in (known := list(map(normalise, options))):
+                    return known.index(normalise(row.label))
         mark = CHOICE_MARK.match(row.label) if self.answers == "name" else None
         return self.classes.index(mark[1]) if mark and mark[1] in self.classes else None
 
     def row(self, texts: Sequence[str]) -> Row:
-        """Turn typed texts into a row without a label."""
+        """Turn the texts that a user typed into a row without a label."""
         if self.shape == "classify":
             return Row((" ".join(texts),), (), "")
         if self.shape == "choice":
@@ -76,7 +76,7 @@ def find_scheme(config: Config, corpus: LabelledCorpus) -> LabelScheme:
     rows = [row for part in corpus.splits.values() for row in part]
     _require_columns(shape, rows[0])
     if shape == "choice":
-        return _choice_task(config, rows)
+        return _choice_scheme(config, rows)
     labels = sorted({row.label for row in rows})
     if len(labels) < 2:
         raise UserError(f"Every row has the label {labels[0]!r}. Check data.label_column.")
@@ -99,7 +99,7 @@ def _require_columns(shape: str, row: Row) -> None:
         raise UserError('data.choice_columns needs finetune.task = "choice".')
 
 
-def _choice_task(config: Config, rows: list[Row]) -> LabelScheme:
+def _choice_scheme(config: Config, rows: list[Row]) -> LabelScheme:
     """Find the one way of naming the right choice that fits every label in the column."""
     assert config.finetune
     count, wanted = len(rows[0].choices), config.finetune.answers

@@ -1,9 +1,10 @@
-"""Rows of a table as token sequences, in the four shapes of the GPT-1 paper.
+"""Rows of a table as token sequences, in the GPT-1 paper's four input formats, here called shapes.
 
 classify    start text extract
 entail      start premise delimiter hypothesis extract
 similarity  start A delimiter B extract, and start B delimiter A extract
 choice      start context delimiter answer extract, for each answer
+Start, delimiter and extract are special tokens. The classifier reads the hidden state at extract.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,16 +27,16 @@ from engine.tasks.batches import IGNORED, pack, packed_grid, rounded_up, rows_fo
 from engine.text import counted
 
 SHORTEST_CONTEXT = 5  # This holds the three special tokens, and one token of each text.
-# Row widths to try, in units of the longest sequence. Wider rows pack tighter, but attention costs more.
+# Grid widths to try, in units of the longest sequence. A wider grid packs tighter, but attention costs more.
 WIDTHS = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
-TIGHT = 1.06
+TIGHT = 1.06  # Stop trying widths once the grid is at most this many times the size of its tokens.
 WIDEST = 1024  # In a wider row, attention would take far more memory than packing saves.
 ROWS_PER_YIELD = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    sequences: list[list[int]]
+    sequences: list[list[int]]  # These are all the token sequences of one row of the table.
     truncated: bool
 
     @property
@@ -51,7 +52,7 @@ class Packed:
     positions: Tensor  # (B, T)
     next_tokens: Tensor  # (B, T). Padding and extract tokens have the target IGNORED.
     predicting: Tensor  # These places in the flattened grid get logits. Nearly all have a next token.
-    extracts: Tensor  # (rows, sequences of a row). Each is an extract token's place in the flattened grid.
+    extracts: Tensor  # (table rows, sequences of each). The extract tokens' places in the flattened grid.
 
 
 def encode_row(row: Row, shape: str, tokenizer: MarkedTokenizer, context: int) -> Encoded:
@@ -79,7 +80,7 @@ def encode_row(row: Row, shape: str, tokenizer: MarkedTokenizer, context: int) -
 def packed(rows: Sequence[Encoded], device: str | torch.device) -> Packed:
     sequences = [sequence for row in rows for sequence in row.sequences]
     lengths = np.array([len(sequence) for sequence in sequences])
-    width, offsets = _tightest(lengths)
+    width, offsets = _tightest_packing(lengths)
     tokens = np.concatenate(sequences)
     following = np.concatenate([[*sequence[1:], IGNORED] for sequence in sequences])
     grid = packed_grid(tokens, following, lengths, offsets, (rows_for(offsets, width), width))
@@ -90,7 +91,7 @@ def packed(rows: Sequence[Encoded], device: str | torch.device) -> Packed:
     return Packed(inputs, positions, next_tokens, predicting, extracts)
 
 
-def _tightest(lengths: Indices) -> tuple[int, Indices]:
+def _tightest_packing(lengths: Indices) -> tuple[int, Indices]:
     tried: list[tuple[int, int, Indices]] = []
     for factor in WIDTHS:
         width = int(min(rounded_up(int(factor * lengths.max()), bits=3), lengths.sum()))

@@ -38,7 +38,7 @@ from engine.tasks.labels.scheme import LabelScheme, find_scheme, label_metrics
 from engine.tasks.labels.sequences import Encoded, Packed, encode_table, in_batches, packed
 
 FEWEST_SCORED = 250  # The accuracy on fewer rows than this is mostly noise.
-MISTAKES = 20
+MISTAKES = 20  # The results list this many of the worst mistakes.
 MOST_CLASSES = 200  # With more classes than this, there is no confusion matrix.
 
 
@@ -46,8 +46,8 @@ MOST_CLASSES = 200  # With more classes than this, there is no confusion matrix.
 class LabelBatch:
     grid: Packed
     targets: Tensor  # (rows,)
-    count: int
-    frozen_reading: tuple[Tensor, Tensor] | None = None  # A frozen model's `_read` is cached here.
+    count: int  # the number of rows
+    frozen_reading: tuple[Tensor, Tensor] | None = None  # a frozen model's features and next-token loss
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Labels(Task):
         }
         self._lm_weight = config.finetune.lm_weight
         self._frozen = config.finetune.freeze == "all"
-        self._remembered: dict[tuple[str, bytes], tuple[Tensor, Tensor]] = {}
+        self._feature_cache: dict[tuple[str, bytes], tuple[Tensor, Tensor]] = {}
         order = "epochs" if self._frozen else config.train.order
         self._batch_sampler = BatchSampler(len(encoded["train"]), config.seed, order)
         if not self._lm_weight:
@@ -137,13 +137,14 @@ class Labels(Task):
         return LabelBatch(grid, targets, len(indices), reading)
 
     def _read_once(self, rows: tuple[str, bytes], grid: Packed) -> tuple[Tensor, Tensor]:
-        """Cache a frozen model's features. Inside `forward`, this would recompile it for each batch."""
-        if rows not in self._remembered:
+        """Cache a frozen model's features. If `forward` did so, torch would recompile it for each batch."""
+        if rows not in self._feature_cache:
             with evaluating(self.model), self.runtime.autocast():
-                self._remembered[rows] = self._read(grid)
-        return self._remembered[rows]
+                self._feature_cache[rows] = self._read(grid)
+        return self._feature_cache[rows]
 
     def read(self, split: str, limit: int | None = None) -> Job[HeadOutputs]:
+        """Run the model on a split, or on evenly spaced rows of it that have about `limit` tokens."""
         rows = self._encoded[split]
         if not rows:
             raise UserError(f"The {split} split has nothing to score. See data.fractions.")
@@ -261,11 +262,11 @@ class Labels(Task):
 
     @contextmanager
     def without_cached_features(self) -> Iterator[None]:
-        remembered, self._remembered = self._remembered, {}
+        remembered, self._feature_cache = self._feature_cache, {}
         try:
             yield
         finally:
-            self._remembered = remembered
+            self._feature_cache = remembered
 
     def extras(self) -> dict[str, Any]:
         return {"task": self.scheme.model_dump(mode="json")}
