@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 EARLY_SHARE = 0.1  # Losses in this first part of a run count as its initial spike.
-HEIGHT = 10  # A later loss is a spike if it is more than this many times the median.
+SPIKE_RATIO = 10  # A later loss is a spike if it is more than this many times the median.
 
 
 def without_spikes(points: Iterable[tuple[float, float]], early_height: float = 0) -> list[float]:
@@ -16,7 +16,7 @@ def without_spikes(points: Iterable[tuple[float, float]], early_height: float = 
     settled = sorted(loss for step, loss in finite if step >= last * EARLY_SHARE)
     median, losses = abs(settled[(len(settled) - 1) // 2]), [loss for _, loss in finite]
     early = (loss for loss in losses if loss <= early_height * median)
-    return [min(losses), *early, *(loss for loss in settled if loss <= HEIGHT * median)]
+    return [min(losses), *early, *(loss for loss in settled if loss <= SPIKE_RATIO * median)]
 
 
 def lr_finder_ceiling(losses: Sequence[float]) -> float:

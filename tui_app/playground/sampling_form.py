@@ -29,17 +29,17 @@ LABELS = {
 }
 PLACEHOLDERS = {"n": "auto", "new": "no", "unique": "no"}
 YES_OR_NO = {"y": "true", "yes": "true", "n": "false", "no": "false"}
-HALF_A_ROW = 3  # A slim pane breaks a row after this many fields.
+HALF_A_ROW = 3  # A narrow pane breaks a row after this many fields.
 
 
 class SamplingForm(Widget):
     def __init__(self, submit: Callable[[], object]) -> None:
         super().__init__()
         self.prompt = Field(submit, id="prompt")
-        self.start = Field(submit, "–")
+        self.start = Field(submit, "–")  # the start of the answer, for data of prompts and answers (PAIRS)
         self._fields = {name: Field(submit, PLACEHOLDERS.get(name, "–")) for name in OPTIONS}
         self._start_box = Horizontal(Label("starts with"), self.start, id="start")
-        # Options that apply to the same data share a row.
+        # `option.only` holds the settings under which an option applies. Options that agree share a row.
         groups = groupby(OPTIONS.values(), lambda option: option.only)
         self._rows = [(only, self._row(list(options))) for only, options in groups]
 

@@ -28,7 +28,7 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines
 from tui_app.playground.workspace import Workspace
 
-PACES = (1, 3, 10, 30, 100, 300, 1000, 3000)
+PACES = (1, 3, 10, 30, 100, 300, 1000, 3000)  # speed limits for training, in steps per second
 
 
 class MainScreen(Screen[None]):
@@ -44,7 +44,7 @@ class MainScreen(Screen[None]):
         self.lesson_index = -1  # The keys n and p step from this lesson.
         self.reading = True  # While this is true, the whole lesson shows and the pane is smaller.
         self._experiment: Experiment | None = None
-        # The keys + and - step through round learning rates, and also through this one, which the run had.
+        # The keys + and - step through round learning rates, and through this unrounded one that the run had.
         self._unrounded_lr: float | None = None
 
     def compose(self) -> ComposeResult:
@@ -60,7 +60,7 @@ class MainScreen(Screen[None]):
             Drawing(lambda width, _: [chrome.status_line(workspace, width)], id="status"),
             Drawing(self._paint_keys, id="keys"),
         ]
-        self.frame = above + below
+        self.frame = above + below  # These lines surround the board, which lays out the panes.
         yield from (*above, self.board, *below)
 
     def on_mount(self) -> None:
@@ -142,9 +142,9 @@ class MainScreen(Screen[None]):
     def action_space(self) -> None:
         def act() -> None:
             self.reading = False
-            self.pane.space()[1]()
+            self.pane.space()[1]()  # `space` returns a word for the footer and a function to call.
 
-        if self.own_file.is_blank:
+        if self.own_file.is_blank:  # The lesson's coding exercise has not been filled in yet.
             self.own_file.edit()
         else:
             self.course.after_predicting(act)
@@ -184,7 +184,7 @@ class MainScreen(Screen[None]):
             self.load(experiment)
             self.show("data")
 
-        def ask_start(experiment: Experiment) -> None:
+        def ask_start(experiment: Experiment) -> None:  # Train a new model, or fine-tune the open run?
             history = self.workspace.history
             if history and history.step and history.config.uses("train.lr"):
                 self.app.call_later(self.app.push_screen, menus.start_menu(experiment, history.run, use))
@@ -277,7 +277,7 @@ class MainScreen(Screen[None]):
         self.course.keep_place()
 
     def _try_own_code(self) -> None:
-        home = self.panes[self.pane.home]
+        home = self.panes[self.pane.home]  # the pane in which the open experiment runs
         if isinstance(home, ProbePane):
             self.workspace.set_aside(self.workspace.config)
             self.action_activate(home.ID)

@@ -25,7 +25,7 @@ class PasteParser(XTermParser):
     def __init__(self, debug: bool = False) -> None:
         super().__init__(debug)
         self._latest = ""  # The last few characters are kept, since a marker may span two reads.
-        self._pasted: list[str] | None = None  # This is None outside a paste.
+        self._pasted: list[str] | None = None  # the characters pasted so far, or None outside a paste
 
     def feed(self, data: str) -> Iterator[Message]:
         for position, character in enumerate(data):
@@ -41,7 +41,7 @@ class PasteParser(XTermParser):
 
 
 def _paste_continues(rest: str) -> bool:
-    """Say whether another end marker comes before any start marker. If so, this one was pasted text."""
+    """Say whether an end marker precedes any start marker in `rest`. If so, the paste has not yet ended."""
     return END in rest.partition(START)[0]
 
 

@@ -22,7 +22,7 @@ GROUPS = {
     "": "Run",
     "probe": "Probes",
 }
-UNITS = {
+UNITS = {  # For each unit of training length: the setting that it sets, and the factor to multiply by.
     **{"seconds": ("train.minutes", 1 / 60), "secs": ("train.minutes", 1 / 60), "steps": (LENGTH, 1)},
     **{"minutes": ("train.minutes", 1), "mins": ("train.minutes", 1), "hours": ("train.minutes", 60)},
     "epochs": ("train.epochs", 1),

@@ -33,11 +33,11 @@ BRIEF_SECONDS = 0.3  # Work that ends sooner than this is never shown, because i
 class Banner:
     text: str
     is_error: bool
-    until: float
+    until: float  # the `time.monotonic()` at which this message disappears
 
 
 class Workspace:
-    """The engine owns the run. This class holds its latest report, and the commands still to be answered."""
+    """The engine owns the run. This class holds the run's last known state, and unanswered commands."""
 
     def __init__(self, engine: Engine, runs_root: Path, experiment: Experiment) -> None:
         self.engine, self.runs_root = engine, runs_root
@@ -45,23 +45,23 @@ class Workspace:
         self.experiment = experiment
         self.config = experiment.config  # The form shows these settings, and the next run gets them.
         self.typed_config: Config | None = None  # `config`, plus the value that is being typed
-        self.history: RunHistory | None = None
+        self.history: RunHistory | None = None  # the open run's settings, status and logs
         self.previous: RunHistory | None = None  # The previous run stays on the chart.
-        self.edited_code: dict[str, Any] = {}  # These values bring the edited model file into the next run.
-        # This is a model that awaits consent, and whether to train it once the user agrees.
+        self.edited_code: dict[str, Any] = {}  # settings that give the next run the edited model file
+        # This is a model whose code the user has not yet agreed to run, and whether to train it if they do.
         self.untrusted: tuple[OwnSettings, bool] | None = None
         self.progress: events.Progress | None = None
         self.banner: Banner | None = None
         self.lesson_state = LessonState()
         self.preferences = commands.Prefer()
-        self.last_trained: Path | None = None
+        self.last_trained: Path | None = None  # the folder of the last run that this process trained
         self.run_state = RunState()
-        self._unanswered: dict[int, commands.Steering] = {}
+        self._unanswered: dict[int, commands.Steering] = {}  # by id; Steering means start, pause, etc.
         self._steering_ids: set[int] = set()
         self._switched_at = 0  # Replies with a lower id are about an earlier run.
         # This is what the engine is busy with, and the time at which it began.
         self._working: tuple[events.Working, float] | None = None
-        self._shown_notes: set[str] = set()  # These notes have been shown. Each request would repeat them.
+        self._shown_notes: set[str] = set()  # The engine repeats its notices, but each is shown once.
 
     @property
     def training(self) -> bool:
@@ -113,7 +113,7 @@ class Workspace:
 
     @property
     def next_code(self) -> str | None:
-        """The `model.code` of `next_config`, which is too slow to build at every tick."""
+        """The `model.code` of `next_config`, found without building that config, which is slow."""
         code: str | None = self.edited_code.get("model.code", self.config.get("model.code"))
         return code
 
@@ -304,9 +304,9 @@ class Workspace:
             case RunState() as state:
                 self.last_trained = state.run_dir if state.is_writer else self.last_trained
                 if about_the_run:
-                    self._follow(state, reply.id)
+                    self._take_run_state(state, reply.id)
             case Failed(untrusted=OwnSettings() as model):
-                # A pane repeats its request, so ask only once.
+                # A pane repeats its request, so ask the user only once whether to run the model's code.
                 if about_the_run or model.digest not in self._shown_notes:
                     self._shown_notes.add(model.digest)
                     self.untrusted = model, about_the_run
@@ -324,7 +324,7 @@ class Workspace:
                 self._shown_notes.update(new)
                 self.notify(" ".join(new), stays=True)
 
-    def _follow(self, state: RunState, number: int) -> None:
+    def _take_run_state(self, state: RunState, number: int) -> None:
         self.run_state = state
         self._unanswered = {later: command for later, command in self._unanswered.items() if later > number}
         if self.history and self.history.run.path == state.run_dir:
@@ -341,7 +341,7 @@ class Workspace:
 
     def _take_run_settings(self, history: RunHistory) -> None:
         self.config = history.config.at(history.step).model_copy(update={"probe": self.config.probe})
-        # Apply pending changes too, or the next key would step from an old value.
+        # Apply unanswered changes too, or a key such as + would start from an old value.
         for command in self._unanswered.values():
             if isinstance(command, commands.Adjust):
                 self.config = self.config.with_values(command.values)

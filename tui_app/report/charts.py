@@ -33,10 +33,10 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#2
 DASHES = ("solid", "dashed", "dotted", "dashdot")
 TRAIN, VALIDATION, TASK, TEXT = COLOURS[:4]
 INK, MUTED, RULE, BAD = "#1f2933", "#66727f", "#e4e7eb", "#c0262d"
-WIDE, HALF, LOW = (9.4, 3.7), (4.7, 3.5), (9.4, 2.9)
+WIDE, HALF, LOW = (9.4, 3.7), (4.7, 3.5), (9.4, 2.9)  # figure sizes in inches
 # The GPT-1 paper calls the fine-tuning loss L3, and its two terms L2 and L1.
 LOSS_TERMS = {"task_loss": ("task, L2", TASK), "lm_loss": ("text, L1", TEXT)}
-POINTS = 400
+POINTS = 400  # A curve is thinned to about this many points.
 STYLE = {
     "svg.fonttype": "none",  # The browser renders the text, so any alphabet works and can be selected.
     "text.parse_math": False,
@@ -57,7 +57,7 @@ STYLE = {
     "lines.linewidth": 1.6,
     "lines.markersize": 3.5,
 }
-HALO = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+HALO = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}  # the box behind a label
 STEPS = FuncFormatter(lambda step, _: compact(step))
 PLAIN = FuncFormatter(lambda value, _: f"{value:.3g}")
 _serial = itertools.count()
@@ -69,14 +69,14 @@ class Variant:
 
     numbers: tuple[int, ...]  # the runs' numbers in the report, from 1
     histories: tuple[RunHistory, ...]
-    row: SweepRow
+    row: SweepRow  # their scores, summarised over the seeds
 
 
 def comparable_groups(histories: Sequence[RunHistory]) -> list[list[Variant]]:
     """Group the runs whose validation scores can be compared. Each group is a list of variants."""
     groups: dict[object, dict[str, dict[int, RunHistory]]] = {}
     for number, history in enumerate(histories, 1):
-        if history.status.yardstick:  # Skip a run that never started.
+        if history.status.yardstick:  # Comparable runs share this key. One that never started has none.
             variants = groups.setdefault((history.status.yardstick, history.status.headline), {})
             same = variants.setdefault(history.config.model_dump_json(exclude={"seed"}), {})
             if any(other.config.seed == history.config.seed for other in same.values()):
@@ -135,7 +135,7 @@ def chart(
 
 @chart(WIDE)
 def loss_chart(axes: Axes, history: RunHistory) -> None:
-    metric = history.status.headline.metric
+    metric = history.status.headline.metric  # the run's main score, usually the loss
     lines = []
     peak = 0.0
     terms = {name: look for name, look in LOSS_TERMS.items() if name in history.columns and metric == "loss"}
@@ -148,8 +148,8 @@ def loss_chart(axes: Axes, history: RunHistory) -> None:
             curve = history.curve(name, POINTS // 3)
             lines.append(_line(axes, curve.steps, curve.mean, color=colour, label=label))
     label = "validation, L2" if terms else "validation"
-    lines.append(_scores(axes, history.scores(), color=VALIDATION, marker="o", label=label))
-    _frame(axes, [history], metric, lines, peak)
+    lines.append(_plot_scores(axes, history.scores(), color=VALIDATION, marker="o", label=label))
+    _set_axes(axes, [history], metric, lines, peak)
     _mark_steps(axes, history)
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
 
@@ -164,12 +164,12 @@ def series_chart(axes: Axes, history: RunHistory, name: str) -> None:
 
 @chart(HALF)
 def score_chart(axes: Axes, history: RunHistory, metric: str) -> None:
-    _scores(axes, history.scores(metric), color=VALIDATION, marker="o")
+    _plot_scores(axes, history.scores(metric), color=VALIDATION, marker="o")
     if history.scores(on_train := metric.replace("val_", "train_")):
-        _scores(axes, history.scores(on_train), color=TRAIN, label="train")
+        _plot_scores(axes, history.scores(on_train), color=TRAIN, label="train")
         axes.legend()
     if (majority := history.status.baselines.get("majority_accuracy")) is not None:
-        _level(axes, "commonest\nlabel", majority)
+        _draw_baseline(axes, "commonest\nlabel", majority)
     _step_axis(axes, [history])
     axes.set_ylabel(metric.replace("val_", "validation "))
     axes.margins(y=0.1)
@@ -184,8 +184,8 @@ def overlay_chart(axes: Axes, variants: Sequence[Variant]) -> None:
         look: dict[str, Any] = {"color": colour(index), "linestyle": dashes(index), "markersize": 2.5}
         for history in variant.histories:
             marker = "o" if history.config.model.learns_by_gradient else ""
-            lines.append(_scores(axes, history.scores_beside_others(last), marker=marker, **look))
-    _frame(axes, histories, f"validation {histories[0].status.headline.metric}", lines)
+            lines.append(_plot_scores(axes, history.scores_beside_others(last), marker=marker, **look))
+    _set_axes(axes, histories, f"validation {histories[0].status.headline.metric}", lines)
     lengths = [history.step for history in histories if history.status.step > 1]
     if lengths and max(lengths) > 20 * min(lengths):  # A linear axis would squash the short runs.
         axes.set_xscale("symlog", linthresh=10, linscale=0.3)
@@ -285,7 +285,7 @@ def _line(axes: Axes, xs: Any, ys: Any, **look: Any) -> Any:
     return points[:, drawn]
 
 
-def _scores(axes: Axes, scores: list[tuple[int, float]], **look: Any) -> Any:
+def _plot_scores(axes: Axes, scores: list[tuple[int, float]], **look: Any) -> Any:
     shown = scores[:: len(scores) // POINTS + 1]
     if shown[-1:] != scores[-1:]:
         shown.append(scores[-1])
@@ -294,14 +294,16 @@ def _scores(axes: Axes, scores: list[tuple[int, float]], **look: Any) -> Any:
     return _line(axes, [step for step, _ in shown], [score for _, score in shown], **look)
 
 
-def _frame(axes: Axes, histories: Sequence[RunHistory], name: str, lines: list[Any], peak: float = 0) -> None:
+def _set_axes(
+    axes: Axes, histories: Sequence[RunHistory], name: str, lines: list[Any], peak: float = 0
+) -> None:
     _step_axis(axes, histories)
     axes.set_ylabel(name)
     _fit_scale(axes, lines, histories[0].levels, peak, histories[0].status.headline.higher_is_better)
 
 
 def _set_range(axes: Axes, lines: list[Any], levels: list[float], keep_spikes: bool) -> bool:
-    """Fit the y axis to the lines and levels. Return False if they span no range."""
+    """Fit the y axis to the lines and the baseline scores (`levels`). Return False if they span no range."""
     kept = list(levels)
     for line in lines:
         kept += line[1].tolist() if keep_spikes else without_spikes(line.T.tolist(), early_height=1.6)
@@ -325,7 +327,7 @@ def _fit_scale(
     low, high = axes.get_ylim()
     crowded = len(levels) == 2 and np.ptp(list(levels.values())) < 0.06 * (high - low)
     for place, label in zip(("bottom", "top"), sorted(levels, key=lambda n: -levels[n]), strict=False):
-        _level(axes, label, levels[label], place if crowded else "center")
+        _draw_baseline(axes, label, levels[label], place if crowded else "center")
 
 
 def _step_axis(axes: Axes, histories: Sequence[RunHistory]) -> None:
@@ -335,7 +337,7 @@ def _step_axis(axes: Axes, histories: Sequence[RunHistory]) -> None:
     axes.xaxis.set_major_formatter(STEPS)
 
 
-def _level(axes: Axes, name: str, value: float, align: str = "center") -> None:
+def _draw_baseline(axes: Axes, name: str, value: float, align: str = "center") -> None:
     axes.axhline(value, color=MUTED, lw=0.9, ls=(0, (4, 3)))
     where = axes.get_yaxis_transform()
     axes.annotate(f"{name} {value:.2f}", (1, value), (4, 0), where, "offset points", color=MUTED, va=align)

@@ -1,4 +1,4 @@
-"""Collect a class's hand-ins, and tabulate them as a page or a CSV file."""
+"""Collect a class's hand-ins (each an HTML page of one student's work) into a page or a CSV file."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ REPORT_KIND = "report"
 @dataclass
 class Submissions:
     hand_ins: list[tuple[str, HandIn]] = field(default_factory=list)  # each with the name of its file
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # a sentence on each file that was skipped
     is_class: bool = False  # whether any file is a hand-in, even a damaged one
 
 
@@ -40,7 +40,7 @@ def find_submissions(paths: Sequence[Path], report_file: Path) -> Submissions:
             if path.is_dir() and not RunFolder(path).exists() and (path == root or not _is_hidden(path)):
                 for inside in sorted(path.iterdir()):
                     visit(inside, root)
-            elif signature(path) == KIND:
+            elif signature(path) == KIND:  # The page's generator tag says that it is a hand-in.
                 found.is_class = True
                 found.hand_ins.append((name, read_hand_in(path)))
             elif path.is_dir() or not _is_hidden(path):

@@ -31,17 +31,17 @@ class Findings:
     history: RunHistory
     tests: list[dict[str, Any]]  # step and metrics, each time the test split was scored
     which: Which  # the checkpoint that the report examines
-    why_earlier: Notice | None
+    why_earlier: Notice | None  # why that checkpoint was chosen over the latest, if it was
     step: int | None = None  # that checkpoint's step, if it could be read
     has_data: bool = False  # whether the run's data is still there, unchanged
     notes: list[str] = field(default_factory=list)  # about the data
     sampling: SamplingSettings | None = None
     samples: tuple[Sample, ...] = ()
-    is_running_text: bool = False  # whether a sample is one long text, and not an item
-    embeddings: tuple[tuple[str, float, float], ...] = ()
+    is_running_text: bool = False  # whether a sample is continuous text, and not one entry such as a name
+    embeddings: tuple[tuple[str, float, float], ...] = ()  # each token, with its x and y in two dimensions
     lr_curve: LrCurve | None = None
-    task: LabelResults | None = None
-    left_out: list[str] = field(default_factory=list)
+    task: LabelResults | None = None  # the scores and mistakes of a model fine-tuned on labels
+    left_out: list[str] = field(default_factory=list)  # a note on each part that could not be made
 
     @contextmanager
     def attempting(self, what: str) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Write a learner's work on a course as one page. The page embeds it as JSON too, for the teacher's table."""
+"""Write a learner's work on a course as one page. It holds the work as JSON too, for the teacher's table."""
 
 import re
 from collections.abc import Sequence
@@ -22,18 +22,18 @@ class Entry(BaseModel):
     """A learner's work on one lesson."""
 
     number: int
-    name: str
+    name: str  # from the name of the lesson's file
     chapter: str
     title: str
     state: str  # "done", or what is left to do. It is empty if the lesson was not begun.
-    predict: str
+    predict: str  # the question that is asked before the experiment
     prediction: str
     predicted_right: bool | None
-    ask: str
+    ask: str  # the question that is asked after it, which `answer` answers
     answer: str
     goal: str
     met_goal: bool
-    reached: str  # the figures that the goal was decided by
+    reached: str  # the measurements that decided whether the goal was met
     is_exercise: bool
     is_solved: bool
 

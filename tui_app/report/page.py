@@ -36,6 +36,7 @@ WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r"
 PHRASES = {"val_overlap": "validation also in train", "val_one_answer": "one answer for all rows"}
 TOKENS = {"char": "characters", "word": "words", "bpe": "BPE tokens"}
 PAGE_SUFFIXES = (".html", ".htm")
+# Every page that this program writes has this tag, which names its kind: a report or a hand-in.
 SIGNATURE = re.compile(rb'<meta name="generator" content="nplm-tui ([\w-]+)">')
 
 
@@ -72,13 +73,13 @@ def nearest_recipe(config: Config) -> Recipe | None:
         if "train.epochs" in changed:  # A run records epochs as steps, and setting steps unsets epochs.
             del changed["train.epochs"]
             changed["train.steps"] = None, config.train.steps
-        changed.pop("model.version", None)  # This is not a setting. `_repeats` checks the model's file.
+        changed.pop("model.version", None)  # This is not a setting. `_reproduces` checks the model's file.
         recipes.append(Recipe(name, {key: values for key, values in changed.items() if config.uses(key)}))
     recipes.sort(key=lambda recipe: len(recipe.changed))
-    return next((recipe for recipe in recipes if _repeats(recipe, config)), None)
+    return next((recipe for recipe in recipes if _reproduces(recipe, config)), None)
 
 
-def _repeats(recipe: Recipe, config: Config) -> bool:
+def _reproduces(recipe: Recipe, config: Config) -> bool:
     if not recipe.command.isprintable():  # Such a command could not be copied from the page.
         return False
     try:
@@ -155,7 +156,7 @@ def _score(value: float, name: str) -> str:
 
 
 def _data(config: Config) -> str:
-    from engine.tasks.base import task_class  # This imports torch, which a hand-in does not need.
+    from engine.tasks.base import task_class  # This imports torch, which a page of coursework does not need.
 
     source = task_class(config).trained_on.format(source=config.data.source)
     return f"{source}, read as {TOKENS[config.data.tokenizer]}"

@@ -34,7 +34,7 @@ def write_report(
     """Write a report on runs, or on folders of runs. `watch` runs the slow job and returns its result."""
     require_replaceable(to, KIND)
     runs = {run.path.resolve(): run for path in run_dirs for run in _runs_in(path)}
-    # Use full paths, so that the report can find them in a message and shorten them.
+    # Use absolute paths, so that the report can recognise them inside error messages and shorten them.
     histories = [RunHistory(RunFolder(path)) for path in runs]
 
     from tui_app.report.findings import examine_all  # Bad input is refused before this imports torch.

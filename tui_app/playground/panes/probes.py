@@ -1,4 +1,4 @@
-"""The panes of the two probes: the learning-rate finder and the overfit check."""
+"""Panes for the two probes (checks on a fresh model): the learning-rate finder and the overfit check."""
 
 from typing import ClassVar
 
@@ -19,7 +19,7 @@ from tui_app.playground.widgets.lines import Lines, split, table, with_keys, wra
 from tui_app.text import one_line, token_label
 
 HINT = "Press `space` to try learning rates from tiny to huge, on a copy of the model."
-CONTEXT_SHOWN = 12
+CONTEXT_SHOWN = 12  # The table shows this many characters from the end of each example's context.
 
 
 class LrPane(ProbePane):
@@ -97,7 +97,7 @@ class OverfitPane(ProbePane):
             return []
         word, style = (" passed ", GOOD) if report.passed else (" failed ", BAD)
         lines = wrap(Text.assemble((word, f"bold reverse {style}"), " ", visible(report.finding)), width)
-        if self.has_class("slim"):
+        if self.has_class("slim"):  # A narrow pane has this CSS class, and hides the examples.
             lines += wrap(with_keys("`z` enlarges this, and shows each example."), width)
         elif any(example.best_possible < 1 for example in report.examples):
             lines += wrap(

@@ -23,8 +23,8 @@ METRIC_NAMES = {"majority_accuracy": "commonest label", "f1": "F1"}
 class ResultsPane(Pane):
     ID, LABEL, KEY = "results", "Answers", "a"
     ABOUT = "After fine-tuning: scores, confusions and the worst mistakes."
-    ONLY = LABELLED
-    PLACE, ROWS = "inside", (24, 26)
+    ONLY = LABELLED  # The pane applies only to labelled data.
+    PLACE, ROWS = "inside", (24, 26)  # its place on the dashboard, and its least and greatest height
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "screen.activate('sample')", "try your text", tooltip="Label a text of yours"),
         *move_keys("scroll"),
@@ -50,7 +50,7 @@ class ResultsPane(Pane):
         scores = [
             Text.assemble((f"{METRIC_NAMES.get(name, name)} ", MUTED), (figure(value), "bold"))
             for name, value in results.metrics.items()
-            if name != "one_answer"
+            if name != "one_answer"  # This is a flag and not a score. It gets a warning below.
         ]
         lines = wrap(Text("  ").join([*scores, Text(f"at step {results.step:,}", MUTED)]), width)
         if "one_answer" in results.metrics:

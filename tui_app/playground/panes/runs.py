@@ -32,7 +32,7 @@ RELIST_SECONDS = 3
 
 
 def _by_score(run: RunFolder) -> tuple[str, float]:
-    """Put the best run first, within each group of runs whose scores can be compared."""
+    """Sort by the main (`headline`) score, best first. Only runs with the same `yardstick` are comparable."""
     status = live_status(run)
     score = status.metrics.get(status.headline.key)
     return status.yardstick, math.inf if score is None else status.headline.as_loss(score)
@@ -58,7 +58,7 @@ class RunsPane(OverlayPane):
         Binding("S", "sort", "sort", tooltip="Sort by age, validation score, name, or time left"),
     ]
 
-    pinned: tuple[Path, ...] = ()
+    pinned: tuple[Path, ...] = ()  # These runs stay in the chart when the pointer moves on.
     order = "newest"
     _listed_at = 0.0
 

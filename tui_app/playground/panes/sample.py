@@ -33,14 +33,14 @@ SURPRISES = (
     (4.5, "odd", f"underline {VALIDATION}"),
     (float("inf"), "shocking", f"bold reverse {BAD}"),
 )
-COPIED = f"underline {VALIDATION}"
+COPIED = f"underline {VALIDATION}"  # the style of text that a sample copies from the training data
 MOST_SAMPLES_SHOWN, MOST_CHARACTERS_SHOWN = 200, 6000  # More would slow every redraw.
 
 
 class SamplePane(Pane):
     ID, LABEL, KEY = "sample", "Sample", "s"
     ABOUT = "Generate text, and see what the model expects after yours."
-    PLACE, ROWS = "samples", (10, 24)
+    PLACE, ROWS = "samples", (10, 24)  # its place on the dashboard, and its least and greatest height
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "sample", "sample", tooltip="Sample again; tab moves between the fields"),
         Binding("escape", "cancel", "cancel", tooltip="Stop sampling"),
@@ -52,7 +52,7 @@ class SamplePane(Pane):
 
     FIELD_KEYS: ClassVar = [("enter", "sample"), ("tab", "next field"), ("↑↓", "scroll"), ("ctrl+s", "save")]
 
-    shows_timeline = False
+    shows_timeline = False  # The timeline lists the samples that were logged as training went on.
 
     def compose(self) -> ComposeResult:
         self.form, self.preview = SamplingForm(self.action_sample), Preview(self.workspace)
@@ -98,7 +98,7 @@ class SamplePane(Pane):
         self.form.show_fields_for(self.workspace.config)
         self.prompt.placeholder = self.workspace.data_kind.prompt_hint
 
-    def _inputs(self) -> object:
+    def _inputs(self) -> object:  # The samples are repainted only when this value changes.
         history, requests = self.workspace.history, self.requests
         if history is None:
             return self.preview.inputs, self._is_idle
@@ -249,7 +249,7 @@ def _sample_lines(report: Samples, width: int, are_passages: bool) -> Lines:
 
 def _with_copies_marked(sample: Sample, most: int) -> Text:
     """Return the sample's last `most` characters, with the parts that are copied from the data underlined."""
-    done = max(0, len(sample.text) - most)
+    done = max(0, len(sample.text) - most)  # The text before this index is already added, or skipped.
     text = Text("…" if done else "")
     for start, end in sample.copied_spans:
         text.append(visible(sample.text[done:start]))

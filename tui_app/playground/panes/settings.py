@@ -38,7 +38,7 @@ from tui_app.playground.widgets.chooser import Field, Outline, move_keys
 from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, fitted, wrap
 
-MORE = "more"  # This row folds and unfolds the other settings.
+MORE = "more"  # This row shows or hides the settings that are seldom changed.
 LENGTH_HELP = "How long to train: a number of steps, or 3 epochs, or 2 minutes."
 LABEL_WIDTH = 19
 ROWS_FOR_ALL = 40  # A pane with this many rows starts unfolded.
@@ -47,7 +47,7 @@ ROWS_FOR_ALL = 40  # A pane with this many rows starts unfolded.
 class SettingsPane(Pane):
     ID, LABEL, KEY = "settings", "Edit", "e"
     ABOUT = "The settings, with the model's size and the time it takes."
-    PLACE, ROWS = "form", (10, 20)
+    PLACE, ROWS = "form", (10, 20)  # its place on the dashboard, and its least and greatest height
     BINDINGS: ClassVar[list[BindingType]] = [
         *move_keys("choose"),
         Binding("enter", "edit", "edit", tooltip="Edit it, or just type a number; ↑↓ then step the value"),
@@ -58,9 +58,9 @@ class SettingsPane(Pane):
     FIELD_KEYS: ClassVar = [("enter", "apply"), ("↑↓", "step the value")]
 
     is_unfolded = False
-    _named: tuple[str, ...] = ()  # A lesson, an error or a search named these, so they stay in view.
-    _listed_for: object = None
-    _folded = 0
+    _named: tuple[str, ...] = ()  # A lesson, an error or a search named these settings, so they show.
+    _listed_for: object = None  # The list is rebuilt when this state changes.
+    _folded = 0  # the number of settings behind the MORE row
 
     def compose(self) -> ComposeResult:
         self.list: Outline[str] = Outline(
@@ -107,8 +107,8 @@ class SettingsPane(Pane):
         workspace.typed_config = self._candidate()[0] if self.editing else None
         if self.editing:
             self._place_editor()
-        # The time estimate takes real training steps, so it waits until the pane has the focus, typing has
-        # ended, and nothing else is training.
+        # `Measure` estimates the training time by taking real steps, so it waits until the pane has the
+        # focus, typing has ended, and nothing else is training.
         if workspace.training or self.requests.running(Sweep):
             self.requests.forget(Measure)
         elif not self.is_current:
@@ -143,7 +143,7 @@ class SettingsPane(Pane):
     def space(self) -> Action:
         return self.train_and_show()
 
-    def typed(self, character: str) -> None:
+    def typed(self, character: str) -> None:  # This is called with any key that has no binding.
         if character.isdecimal() and self.key != MORE:
             self.action_edit()
             self.editor.fill(character, selected=False)
@@ -261,7 +261,7 @@ class SettingsPane(Pane):
         return lines + estimate_lines(self.workspace, candidate, width, height - len(lines))
 
     def _paint_foot(self, width: int, _: int) -> Lines:
-        """Draw the help and the model's size below the list, if there is no space for them beside it."""
+        """Draw the help and the model's size below the list, if the pane is too narrow ("slim")."""
         if not self.has_class("slim"):
             return []
         typed, _problem = self._candidate()

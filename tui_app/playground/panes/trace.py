@@ -1,4 +1,4 @@
-"""The Trace pane. It follows one prediction through the model, stage by stage, live during training."""
+"""The Trace pane. It shows each stage (intermediate tensor) of one prediction, live during training."""
 
 from typing import ClassVar
 
@@ -28,7 +28,7 @@ LAST_ROW = (10**6, 0)  # The cursor starts on the last position, where the predi
 class TracePane(Pane):
     ID, LABEL, KEY = "trace", "Trace", "T"
     ABOUT = "One prediction, stage by stage, with its numbers and its source."
-    ROWS = 24, 34
+    ROWS = 24, 34  # the pane's least and greatest height on the dashboard
     BINDINGS: ClassVar[list[BindingType]] = [
         *move_keys("stage"),
         Binding("v", "next_head", "next head"),
@@ -42,8 +42,8 @@ class TracePane(Pane):
     FIELD_KEYS: ClassVar = [("enter", "done"), ("↑↓", "stage")]
 
     back = 1  # The token to predict is this many tokens from the end of the text.
-    head, cursor = 0, LAST_ROW
-    off: tuple[Part, ...] = ()  # These heads and blocks are ablated.
+    head, cursor = 0, LAST_ROW  # the selected attention head, and the (row, column) in its heatmap
+    off: tuple[Part, ...] = ()  # Each (block, head) here is ablated. A head of None means the whole block.
     _traced_run: object = None
 
     def compose(self) -> ComposeResult:
@@ -79,7 +79,7 @@ class TracePane(Pane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         stage = self.stages.current
         if action in ("next_head", "switch_head"):
-            if not (stage and stage.maps and stage.maps[0].title):  # Only heads have titles.
+            if not (stage and stage.maps and stage.maps[0].title):  # Only a head's heatmap has a title.
                 return False
             return action == "next_head" or stage.block is not None
         if action == "switch_block":
@@ -106,10 +106,10 @@ class TracePane(Pane):
         self.head = (self._head + 1) % len(self._stage.maps)
 
     def action_switch_head(self) -> None:
-        self._switch(self._head)
+        self._toggle_ablation(self._head)
 
     def action_switch_block(self) -> None:
-        self._switch(None)
+        self._toggle_ablation(None)
 
     def action_cursor(self, down: int, right: int) -> None:
         if (stage := self.stages.current) and stage.maps:
@@ -125,14 +125,14 @@ class TracePane(Pane):
     def _head(self) -> int:
         return self.head % len(self._stage.maps)
 
-    def _switch(self, head: int | None) -> None:
+    def _toggle_ablation(self, head: int | None) -> None:
         if (block := self._stage.block) is not None:
             part = block, head
             self.off = (
                 tuple(each for each in self.off if each != part) if part in self.off else (*self.off, part)
             )
 
-    def _inputs(self) -> object:
+    def _inputs(self) -> object:  # The drawings are repainted only when this value changes.
         state = self.requests.failure(Trace), self.workspace.history
         return self.requests.latest(Traced), state, self.stages.index, self.head, self.cursor
 

@@ -19,8 +19,8 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.widgets.lines import Lines, beside, centred, split, wrap
 from tui_app.text import figure
 
-SMOOTHINGS = (SMOOTHING, 9, 27, 1)
-CURSOR_STOPS = 40
+SMOOTHINGS = (SMOOTHING, 9, 27, 1)  # The key v cycles through these numbers of points to average.
+CURSOR_STOPS = 40  # The cursor crosses the chart in this many key presses.
 SECOND_METRICS = ("val_accuracy", "val_pearson")  # The first that a run has gets a chart beside the main one.
 
 
@@ -42,19 +42,19 @@ class TrainPane(Pane):
     log_scale = False
     smoothing = SMOOTHINGS[0]
     zoom = 0  # Each level halves the number of steps in view.
-    cursor: int | None = None
+    cursor: int | None = None  # the training step that the chart's cursor is on
 
     def compose(self) -> ComposeResult:
         self.preview = Preview(self.workspace)
         self.scrolled = Drawing(self._paint_chart, depends=self._inputs)
         yield self.scrolled
-        yield Drawing(self._paint_reading, classes="fit")
+        yield Drawing(self._paint_below_chart, classes="fit")
 
     def tick(self) -> bool:
         self.preview.keep_fresh()
         return False
 
-    def _inputs(self) -> object:
+    def _inputs(self) -> object:  # The chart is repainted only when this value changes.
         history = self.workspace.history
         view = self.log_scale, self.smoothing, self.zoom, self.cursor
         if history is None:
@@ -88,12 +88,12 @@ class TrainPane(Pane):
 
     def action_cursor(self, direction: int) -> None:
         if history := self.workspace.history:
-            start, end = self._window(history) or (0, horizon(history))
+            start, end = self._zoomed_range(history) or (0, horizon(history))
             here = history.step if self.cursor is None else min(self.cursor, history.step)
             step = here + direction * max(1, (end - start) // CURSOR_STOPS)
             self.cursor = max(0, step) if step <= history.step else None
 
-    def _window(self, history: RunHistory) -> tuple[int, int] | None:
+    def _zoomed_range(self, history: RunHistory) -> tuple[int, int] | None:
         if not self.zoom:
             return None
         span = max(5, history.step >> self.zoom)
@@ -117,7 +117,7 @@ class TrainPane(Pane):
             previous=self.workspace.previous,
             log=self.log_scale,
             smoothing=self.smoothing,
-            window=self._window(history),
+            window=self._zoomed_range(history),
             cursor=None if self.cursor is None else min(self.cursor, history.step),
         )
         if metric is None:
@@ -125,7 +125,7 @@ class TrainPane(Pane):
         scores = score_chart(history, metric, width - loss_width - 1, height)
         return beside(split(chart), loss_width + 1, split(scores))
 
-    def _paint_reading(self, width: int, _: int) -> Lines:
+    def _paint_below_chart(self, width: int, _: int) -> Lines:
         history = self.workspace.history
         if history is None:
             return []

@@ -1,4 +1,4 @@
-"""A lesson as the learner reads it. Once its experiment has run, each claim is marked true or false."""
+"""A lesson as the learner reads it. Its claims about the outcome are marked true or false after the run."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ from tui_app.text import one_line
 class LessonState:
     """The learner's progress with the open lesson."""
 
-    record: LessonRecord = field(default_factory=LessonRecord)
+    record: LessonRecord = field(default_factory=LessonRecord)  # what is saved between sessions
     result: Result | None = None  # This is set once the experiment in view has ended.
 
     def must_predict(self, lesson: Lesson) -> bool:
@@ -86,7 +86,7 @@ def _goal_lines(lesson: Lesson, state: LessonState, width: int) -> Lines:
 
 
 def _winning_lines(state: LessonState, width: int) -> Lines:
-    """Name the settings that met the goal. They are saved with the progress, so the run may be gone."""
+    """Name the settings that met the goal. They come from the saved progress, as the run may be gone."""
     attempt, in_view = state.record.attempt, state.result
     if not (attempt and state.record.has_met_goal) or (in_view and in_view.changes == attempt.changes):
         return []
@@ -94,6 +94,7 @@ def _winning_lines(state: LessonState, width: int) -> Lines:
 
 
 def _ticked(claim: ClaimResult, width: int, with_figures: bool = False) -> Lines:
+    """Draw a claim after a tick or a cross. Its figures are the measurements that decided it."""
     mark = Text("✓ ", f"bold {GOOD}") if claim.holds else Text("✗ ", f"bold {BAD}")
     figures = f"  {one_line(claim.figures)}" if with_figures else ""
     return hanging(mark, Text.assemble(one_line(claim.text), (figures, MUTED)), width)

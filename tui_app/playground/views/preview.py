@@ -32,7 +32,7 @@ Layers = list[tuple[str, int]]  # Each layer has a name and a parameter count.
 
 
 def describe_command(config: Config) -> DescribeData:
-    """Return the command that describes the data. It omits other settings, so few edits reread the data."""
+    """Return the command that describes the data. It omits unrelated settings, to avoid rereading."""
     model = config.model if config.finetune else model_settings(block_size=config.model.context)
     return DescribeData(config.model_copy(update={"model": model, "train": TrainSettings(), "changes": []}))
 
@@ -77,7 +77,7 @@ class Preview:
             key += f"×{repeats}: in each of {repeats} blocks. "
         foot = wrap(with_keys(f"{key if height >= 14 else ''}Press `space` to train."), width)
         room = height - 1 - len(examples) - len(foot)
-        # The layers are described here only if no other pane is in view to do so.
+        # `with_examples` means that no other pane is in view, so the layers are described here too.
         layers = self.layer_lines(width, room // 2) if with_examples else []
         layers = [Text(), *layers] if len(layers) < room // 2 else []
         boxes = diagram_lines(diagram.boxes, width, room - len(layers))
@@ -164,7 +164,7 @@ class Preview:
         return spread(line, Text(), width + 1)
 
     def _problem(self) -> str | None:
-        """Return why the model cannot be drawn, or None. The reason is empty if its code awaits consent."""
+        """Return why the model cannot be drawn, or None. It is "" until the user agrees to run its code."""
         if not is_trusted(self._model):
             return ""
         failure = self._requests.failure(DescribeData) or self._requests.failure(DrawModel)
@@ -180,7 +180,7 @@ class Preview:
 
 
 @lru_cache(maxsize=8)
-def _is_quick_to_read(source: str, base: str) -> bool:
+def _is_quick_to_read(source: str, base: str) -> bool:  # `base` names the pretrained model, if any.
     if source in DOWNLOADED_SOURCES or base.startswith("hf:"):
         return False
     with suppress(OSError):
@@ -191,10 +191,10 @@ def _is_quick_to_read(source: str, base: str) -> bool:
 
 
 def estimate_lines(workspace: Workspace, typed: Config, width: int, height: int) -> Lines:
-    """Draw the training time and the model's size. `typed` includes the value that is being typed."""
+    """Draw the training time and the model's size. `typed` is the settings with any value being typed."""
     if failure := workspace.requests.failure(Measure):
         return wrap(failure.message, width, BAD)
-    if (estimate := _from_the_run(workspace) or workspace.requests.latest(Estimate)) is None:
+    if (estimate := _live_estimate(workspace) or workspace.requests.latest(Estimate)) is None:
         return [Text("Measuring size and speed…" if workspace.requests.running(Measure) else "", MUTED)]
     time_taken = duration(estimate.seconds_per_step * estimate.steps)
     timing = Text(f"{estimate.steps:,} steps in about {time_taken}", "bold")
@@ -215,7 +215,7 @@ def size_lines(workspace: Workspace, typed: Config, width: int, height: int) -> 
     return _layer_lines(list(sizes.layers), width, height) if sizes else []
 
 
-def _from_the_run(workspace: Workspace) -> Estimate | None:
+def _live_estimate(workspace: Workspace) -> Estimate | None:
     """Return an estimate from the measured speed of the run that is training, if there is one."""
     history, progress = workspace.history, workspace.progress
     if not (workspace.training and history and progress):

@@ -1,4 +1,4 @@
-"""The Trace pane's drawings: one stage with its values and source code, and the resulting prediction."""
+"""The Trace pane's drawings: one stage (an intermediate tensor), its source code, and the prediction."""
 
 import math
 
@@ -20,7 +20,7 @@ NARROWEST_MAP, MOST_NUMBER_LINES = 24, 4
 
 def question_line(traced: Traced, seen: int, width: int) -> Text:
     """Draw the traced text: the `seen` tokens in the model's context, the target token, and the rest."""
-    first, place = max(0, traced.place - seen), traced.place
+    first, place = max(0, traced.place - seen), traced.place  # `place` is the target token's index.
     before = traced.separator.join(traced.tokens[:first])
     given = traced.separator.join(traced.tokens[first:place])
     after = traced.separator.join(traced.tokens[place + 1 :])
@@ -36,7 +36,7 @@ def question_line(traced: Traced, seen: int, width: int) -> Text:
 
 
 def ablation_lines(traced: Traced, scored: Ablation | None, width: int) -> Lines:
-    if not traced.off:
+    if not traced.off:  # `off` lists the ablated heads and blocks.
         return []
     line = Text.assemble((" off ", f"bold reverse {BAD}"), " ", ", ".join(map(part_name, traced.off)), ". ")
     if traced.unaltered:
@@ -116,7 +116,7 @@ def _token_lines(ids: Heatmap, width: int) -> Lines:
 def _map_lines(
     maps: tuple[Heatmap, ...], head: int, cursor: Cursor, look: Look, width: int, height: int
 ) -> Lines:
-    """Draw as many heads as fit side by side, and below them the values at the cursor."""
+    """Draw as many heatmaps (one per attention head) as fit side by side, then the values at the cursor."""
     head %= len(maps)
     chosen = maps[head]
     across = max(1, min(len(maps), width // max(NARROWEST_MAP, len(maps[0].columns) + 6)))

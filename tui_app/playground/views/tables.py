@@ -1,4 +1,4 @@
-"""Small views that several panes share: bar charts of tokens, the verdict, and samples over time."""
+"""Small views that several panes share: bar charts of tokens, a verdict on a run, and samples over time."""
 
 import math
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ def verdict_lines(history: RunHistory, width: int) -> Lines:
 
 
 def timeline_lines(history: RunHistory, width: int, count: int, until: int | None = None) -> Lines:
-    stages = history.timeline(count, until)
+    stages = history.timeline(count, until)  # at most `count` of (step, logged samples), up to step `until`
     margin = max((len(f"{step:,}") for step, _ in stages), default=0)
     return [
         fitted(Text.assemble((f"step {step:>{margin},}  ", MUTED), "  ".join(map(one_line, samples))), width)

@@ -14,14 +14,14 @@ from tui_app.playground.widgets.lines import KEY, Lines, fitted, spread
 from tui_app.text import one_line
 
 Item = TypeVar("Item")
-PAGE = 10
+PAGE = 10  # The page keys move by this many rows.
 CURSOR_KEYS = [
     Binding("shift+left", "cursor(0, -1)", "cursor", key_display="⇧←→↑↓", tooltip="Read a heatmap's values"),
     Binding("shift+right", "cursor(0, 1)", show=False),
     Binding("shift+up", "cursor(-1, 0)", show=False),
     Binding("shift+down", "cursor(1, 0)", show=False),
 ]
-MOST_CHARACTERS = 4000
+MOST_CHARACTERS = 4000  # A text field takes no more than this.
 
 
 def move_keys(description: str) -> list[BindingType]:
@@ -43,7 +43,7 @@ class Chooser(Drawing, Generic[Item]):
         self.items: Sequence[Item] = ()
         self.index = 0
         self._rows = rows
-        self._first = 0
+        self._first = 0  # the index of the first item in view
 
     @property
     def current(self) -> Item | None:
@@ -54,13 +54,13 @@ class Chooser(Drawing, Generic[Item]):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset is not None and (index := self._clicked(offset.y)) is not None:
+        if offset is not None and (index := self._index_at_row(offset.y)) is not None:
             if index != self.index:
                 self.scroll_lines(index - self.index)
             elif self.screen.focused in self.ancestors or self.screen.is_modal:
                 self.app.simulate_key("enter")
 
-    def _clicked(self, row: int) -> int | None:
+    def _index_at_row(self, row: int) -> int | None:
         return self._first + row - 1 if row else None
 
     def _paint_rows(self, width: int, height: int) -> Lines:
@@ -106,7 +106,7 @@ class Outline(Chooser[Item]):
     def pointer_row(self) -> int:
         return self._owners.index(self.index) - self.top if self.index in self._owners else 0
 
-    def _clicked(self, row: int) -> int | None:
+    def _index_at_row(self, row: int) -> int | None:
         return self._owners[self.top + row] if self.top + row < len(self._owners) else None
 
     def _paint_rows(self, width: int, height: int) -> Lines:

@@ -1,4 +1,4 @@
-"""A widget that shows whatever lines its painter gives, and redraws only those that changed."""
+"""A widget that shows the lines that a function (its painter) returns, and redraws only changed ones."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -50,22 +50,22 @@ class Drawing(Widget):
     ) -> None:
         super().__init__(id=id, classes=classes)
         self.auto_links = False
-        self.top = 0
+        self.top = 0  # the index of the first line in view
         self._painter = painter
-        self._depends, self._painted_from = depends, object()
+        self._depends, self._painted_inputs = depends, object()
         self._lines: Lines = []
-        self._painted_for = Size()
-        self._backdrop = (0, Style())
+        self._painted_size = Size()
+        self._backdrop = (0, Style())  # the widget's width and base style, saved for `render_line`
 
     def repaint(self) -> None:
         before = self._lines
         if not self.size.width and not self.has_class("fit"):  # The widget has no place yet.
-            self._painted_for = Size()
+            self._painted_size = Size()
             return
-        if self._depends and self._painted_from == self._inputs():
+        if self._depends and self._painted_inputs == self._inputs():
             return
         if self.has_class("fit"):
-            self._paint(Size(self._painted_for.width, self.app.size.height))
+            self._paint(Size(self._painted_size.width, self.app.size.height))
             if len(before) != len(self._lines):
                 self.refresh(layout=True)
                 return
@@ -79,13 +79,13 @@ class Drawing(Widget):
         self.top += rows
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        if self._painted_for != (width, viewport.height):
+        if self._painted_size != (width, viewport.height):
             self._paint(Size(width, viewport.height))
         return len(self._lines)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         size, style = self.size, self.rich_style  # Both are too slow to look up for each line.
-        if not self.has_class("fit") and self._painted_for != size:
+        if not self.has_class("fit") and self._painted_size != size:
             self._paint(size)
         self._backdrop = (size.width, style)
         return super().render_lines(crop)
@@ -111,10 +111,10 @@ class Drawing(Widget):
         return self._depends and (self._depends(), self.top, self.look, self.app.size)
 
     def _paint(self, size: Size) -> None:
-        self._painted_for = size
+        self._painted_size = size
         lines = self._painter(*size) if size.area else []
         self.top = max(0, min(self.top, len(lines) - size.height))
-        self._painted_from = self._inputs()
+        self._painted_inputs = self._inputs()
         self._lines = lines[self.top : self.top + size.height]
         if size.height and self.top + size.height < len(lines):
             self._lines[-1] = spread(self._lines[-1], Text("↓ more", MUTED), size.width)

@@ -1,4 +1,4 @@
-"""Functions that lay out styled lines. None of them reads markup, so a user's text is shown as it is."""
+"""Functions that lay out styled lines. None parses Rich's markup, so a user's text is shown as it is."""
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -11,7 +11,7 @@ from engine.text import visible
 from tui_app.charts.canvas import ACCENT, MUTED
 
 Lines = list[Text]
-KEY = f"bold {ACCENT}"
+KEY = f"bold {ACCENT}"  # the style of a key's name in a hint
 _CONSOLE = Console()  # Text.wrap needs a console, but never writes to it.
 
 
