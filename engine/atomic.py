@@ -28,14 +28,14 @@ def retry_if_replaced(read: Callable[Arguments, Value]) -> Callable[Arguments, V
     """Decorate a function so that it retries if another process is replacing the file that it reads."""
 
     @wraps(read)
-    def patiently(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+    def retrying(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
         for _ in range(READ_RETRIES):
             with suppress(OSError, UserError):
                 return read(*arguments, **keywords)
             time.sleep(0.01)
         return read(*arguments, **keywords)
 
-    return patiently
+    return retrying
 
 
 @contextmanager
@@ -63,8 +63,8 @@ def building(folder: Path) -> Iterator[Path]:
     """
     target = folder.resolve()
     # A folder that cannot be replaced is filled file by file. moving.json lists the files for a rollback.
-    is_fixed = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
-    staging = (target if is_fixed else target.parent) / f".{target.name}.building"
+    is_irreplaceable = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
+    staging = (target if is_irreplaceable else target.parent) / f".{target.name}.building"
     contents, moving = staging / "contents", staging / "moving.json"
 
     def start_over() -> None:
@@ -81,7 +81,7 @@ def building(folder: Path) -> Iterator[Path]:
         try:
             contents.mkdir()
             yield contents
-            if is_fixed or target == Path.cwd():  # Replacing a shell's working directory would strand it.
+            if is_irreplaceable or target == Path.cwd():  # A shell would be left in the deleted folder.
                 names = sorted(path.name for path in contents.iterdir())
                 write_text(moving, json.dumps(names))
                 for name in names:
@@ -142,7 +142,7 @@ def _replace(partial: Path, path: Path) -> None:
 
 def remove_leftovers(folder: Path) -> None:
     """Delete the temporary files that a killed write left. Only the folder's writer may call this."""
-    for path in (*folder.glob(".*.partial"), *folder.glob(".tmp??????")):
+    for path in (*folder.glob(".*.partial"), *folder.glob(".tmp??????")):  # safetensors leaves .tmp files.
         path.unlink(missing_ok=True)
 
 

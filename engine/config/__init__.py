@@ -1,4 +1,4 @@
-"""The settings. Each is declared once; validation, --set, the form and the docs derive from that."""
+"""Each setting is declared once. Validation, --set, the playground's form and the docs derive from that."""
 
 from engine.config.data import DataSettings
 from engine.config.finetune import FinetuneSettings

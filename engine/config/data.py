@@ -1,4 +1,4 @@
-"""The [data] section."""
+"""The [data] section of the settings. An item is one entry of a list, such as a name."""
 
 from typing import Literal, Self
 
@@ -106,11 +106,11 @@ class DataSettings(Section):
     max_unknown: float = setting(
         0.7, "Refuse the data if more than this fraction of its words become the unknown token.", gt=0, le=1
     )
-    # This is not a public setting. The migration sets it for older runs, whose data is read by older rules.
+    # This is not a public setting. migration.py sets it so that runs up to 0.2.0 read data as they did then.
     read_as_format: Literal[3] | None = None
 
     @property
-    def names_columns(self) -> bool:
+    def names_columns(self) -> bool:  # This is true if the user has said which columns to read.
         return bool(self.text_columns or self.prompt_column or self.answer_column)
 
     @model_validator(mode="after")

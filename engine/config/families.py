@@ -1,4 +1,4 @@
-"""The list of model families, and the [model] section that is assembled from their settings."""
+"""The model families (values of model.type), and the [model] section that is built from their settings."""
 
 import ast
 import json
@@ -53,7 +53,7 @@ class PublishedSettings(ModelSettings):
         return True  # Some published models use randomness besides dropout, such as router noise.
 
 
-def _declared(family: str) -> type[ModelSettings]:
+def _load_settings_class(family: str) -> type[ModelSettings]:
     """Load a model file's `Settings` class without the rest of the file, since torch is slow to import."""
 
     def is_needed(statement: ast.stmt) -> bool:
@@ -73,14 +73,14 @@ def _declared(family: str) -> type[ModelSettings]:
 
 
 DECLARED: dict[str, type[ModelSettings]] = {
-    **{family: _declared(family) for family in FAMILIES},
-    OWN: OwnSettings,
+    **{family: _load_settings_class(family) for family in FAMILIES},
+    OWN: OwnSettings,  # a model in the user's own Python file
     PUBLISHED: PublishedSettings,
 }
 BY_GRADIENT = {"model.type": tuple(name for name, each in DECLARED.items() if each.learns_by_gradient)}
 
 
-def _declarations() -> dict[str, dict[str, Any]]:
+def _fields_by_name_and_family() -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     for family, declared in DECLARED.items():
         for name, field in declared.model_fields.items():
@@ -89,7 +89,7 @@ def _declarations() -> dict[str, dict[str, Any]]:
     return found
 
 
-DECLARATIONS = _declarations()
+DECLARATIONS = _fields_by_name_and_family()
 # These names mean different things in different families. A GPT's `layers` are blocks, for example.
 AMBIGUOUS = frozenset(
     name
@@ -99,30 +99,30 @@ AMBIGUOUS = frozenset(
 
 
 @cache
-def _section(own: type[ModelSettings]) -> type[ModelSettings]:
+def _section(declared: type[ModelSettings]) -> type[ModelSettings]:
     """Build a family's [model] section. It accepts every family's settings, so model.type can change."""
     fields: dict[str, Any] = {}
-    is_built_in = own not in (OwnSettings, PublishedSettings)
+    is_built_in = declared not in (OwnSettings, PublishedSettings)
     for name, by_family in DECLARATIONS.items():
-        field = own.model_fields.get(name) or next(iter(by_family.values()))
+        field = declared.model_fields.get(name) or next(iter(by_family.values()))
         kind: Any = Literal[tuple(FAMILIES)] if name == "type" and is_built_in else field.annotation
-        if name in AMBIGUOUS and name not in own.model_fields:
+        if name in AMBIGUOUS and name not in declared.model_fields:
             kind = reduce(operator.or_, (each.annotation for each in by_family.values()))
             field = setting(None, "Each family has its own meaning for this.")
         fields[name] = (kind | None if field.default is None else kind, field)
-    return create_model("Settings", __base__=own, **fields)
+    return create_model("Settings", __base__=declared, **fields)
 
 
 def section_for(values: Mapping[str, Any]) -> type[ModelSettings]:
     """Return the section that validates these values. An unknown type gets the MLP's, which refuses it."""
     name = str(values.get("type"))
-    if name == PUBLISHED and "transformers_config" in values:  # Only a base supplies this value.
+    if name == PUBLISHED and "transformers_config" in values:  # Only a pretrained model supplies this.
         return _section(PublishedSettings)
     return _section(DECLARED[name if name in FAMILIES else OWN if OWN_TYPE.fullmatch(name) else "mlp"])
 
 
 def outdated_by(new_type: object, old_type: object) -> frozenset[str]:
-    """Return the keys to reset when model.type is set. model.code is always one, so a file is reread."""
+    """Return the keys to reset when model.type is set. model.code is one, so the user's .py is reread."""
     is_another = old_type is not None and new_type != old_type
     names = [*AMBIGUOUS, "transformers_config"] if is_another else []
     return frozenset(f"model.{name}" for name in names) | {"model.code"}

@@ -1,4 +1,4 @@
-"""How a setting is declared, and the description of it that the form, --set and the reference page use."""
+"""How a setting is declared, and its description for the playground's form, --set and docs/settings.md."""
 
 import ast
 import tomllib
@@ -13,7 +13,7 @@ from engine.text import near_miss
 
 BOUNDS = ("gt", "ge", "lt", "le")
 PATH_KEYS = ("data.source", "data.val_source", "data.test_source", "finetune.base", "model.type")
-OPTIONS = "model.options."  # This prefix and a name make the key of an argument of the user's own model.
+OPTIONS = "model.options."  # model.options.NAME sets the argument NAME of the user's own model.
 # These are other tools' names for our settings. An error message suggests ours.
 OTHER_NAMES = {
     "learning_rate": "train.lr",
@@ -37,7 +37,7 @@ class Section(BaseModel):
 @dataclass(frozen=True)
 class Usage:
     when: When
-    only: dict[str, tuple[Any, ...]]  # The setting applies only while these keys have these values.
+    only: dict[str, tuple[Any, ...]]  # The setting applies only while these other settings have these values.
     basic: bool  # The form shows this setting even while its section is folded.
 
 
@@ -131,7 +131,7 @@ def show(value: Any) -> str:
 def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
     settings = {}
     for name, declared in section.model_fields.items():
-        leaves = list(_leaves(declared.annotation))
+        leaves = list(_annotation_leaves(declared.annotation))
         usage = next((item for item in declared.metadata if isinstance(item, Usage)), None)
         if usage:
             choices = (False, True) if bool in leaves else tuple(x for x in leaves if isinstance(x, str))
@@ -148,12 +148,12 @@ def describe(section: type[Section], prefix: str = "") -> dict[str, Setting]:
                 bounds=bounds,
                 basic=usage.basic,
             )
-        elif not prefix and list not in leaves:
+        elif not prefix and list not in leaves:  # This field is a whole section, such as [train].
             settings |= describe(leaves[0], f"{name}.")
     return settings
 
 
-def _leaves(annotation: Any) -> Iterator[Any]:
+def _annotation_leaves(annotation: Any) -> Iterator[Any]:
     """Yield the plain types and literal values in a type annotation, and `list` if it has a list."""
     origin = get_origin(annotation)
     if origin is None:
@@ -164,7 +164,7 @@ def _leaves(annotation: Any) -> Iterator[Any]:
         if origin is list:
             yield list
         for argument in get_args(annotation):
-            yield from _leaves(argument)
+            yield from _annotation_leaves(argument)
 
 
 def unknown_key(key: str, settings: Mapping[str, Setting]) -> str:

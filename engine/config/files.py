@@ -41,12 +41,12 @@ def load_config(preset: str, assignments: Iterable[str] = ()) -> Config:
 
 
 def is_base_recipe(base: str) -> bool:
-    """Return whether finetune.base names a preset or a TOML file, which is trained to get the base."""
+    """Return whether finetune.base is a preset or TOML file, which is trained to get the model to adapt."""
     return base in preset_files() or os.path.isfile(base)  # noqa: PTH113 (never raises)
 
 
 def load_base_recipe(base: str) -> Config:
-    """Load the settings that train a base. Paths are absolute by now, so a bare name is a preset."""
+    """Load the settings that pretrain the base model. Paths are absolute by now, so a name is a preset."""
     return load_config(BUILT_IN + base if base in preset_files() else base)
 
 
@@ -100,7 +100,7 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
             f"{path} holds no settings. To start one: nplm-tui presets mlp > {shell_quoted(path)}"
         )
     is_a_run = "format" in tables
-    version, was_in = tables.pop("format", FORMAT_VERSION), tables.pop("folder", None)
+    version, old_folder = tables.pop("format", FORMAT_VERSION), tables.pop("folder", None)
     require_known_format(version, path)
     tables = migrated(tables, version)
     lesson = tables.pop("lesson", None)
@@ -113,7 +113,7 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
             raise UserError(f"{path}: {name} is a section. Write [{name}], with its settings below it.")
     values = dotted(tables)
     if is_a_run:
-        values = _with_explicit_names(values_found_again(values, was_in and str(was_in), path.parent))
+        values = _with_explicit_names(values_found_again(values, old_folder and str(old_folder), path.parent))
     values = with_one_length(with_absolute_paths(values, path.parent))
     if isinstance(lesson, dict) and lesson.get("exercise") in get_args(Exercise):
         values |= exercise_values(lesson["exercise"])
@@ -121,7 +121,7 @@ def read_values(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any
     if "model.type" in values:
         outdated |= outdated_by(values["model.type"], inherited.get("model.type"))
     if values.get("data.source", inherited.get("data.source")) != inherited.get("data.source"):
-        outdated.add("data.read_as_format")  # The older reading rules apply only to the original data.
+        outdated.add("data.read_as_format")  # Release 0.2.0's reading rules apply only to the original data.
     return {key: value for key, value in inherited.items() if key not in outdated} | values
 
 
@@ -214,12 +214,12 @@ class PresetInfo:
     name: str
     description: str  # This is the file's first line.
     needs_download: bool
-    purpose: str
-    time: str  # This is a rough time on two cores.
+    purpose: str  # This is the heading that the preset is listed under.
+    time: str  # This is a rough training time on two cores.
 
 
 def catalogue() -> list[PresetInfo]:
-    """List the presets, grouped by purpose. A file that a user has added to the folder comes last."""
+    """List the presets, grouped by purpose. A file that a user has added to presets/ comes last."""
     presets, files = [], preset_files()
     listed = {name: (purpose, time) for purpose, times in PURPOSES.items() for name, time in times.items()}
     for name in listed | files:

@@ -1,4 +1,4 @@
-"""The [finetune] section, and the defaults that it changes in the other sections."""
+"""The [finetune] section, and the defaults that it changes elsewhere. The base is the pretrained model."""
 
 from typing import Any, Literal, Self
 
@@ -61,7 +61,7 @@ class FinetuneSettings(Section):
     context: int | None = setting(None, "Shorten the base's context to this many tokens.", ge=1)
 
     @model_validator(mode="after")
-    def _one_way_to_train_less(self) -> Self:
+    def _lora_excludes_freeze(self) -> Self:
         if self.lora_rank and self.freeze != "none" and self.base != "none":
             raise ValueError(
                 'LoRA freezes the whole base itself. Set finetune.freeze = "none", or lora_rank = 0.'
@@ -74,7 +74,7 @@ class BaseIdentity(BaseModel, frozen=True):
 
     named: str  # This was the value of finetune.base when the weights were last found.
     source: str  # This is what that value resolved to: hf:OWNER/MODEL, or a folder.
-    revision: str | None  # This is the commit on the hub.
+    revision: str | None  # This is the commit on the Hugging Face Hub.
     sha256: str
 
 

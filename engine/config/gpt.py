@@ -83,7 +83,7 @@ class Settings(ModelSettings):
 
     def implied(self) -> dict[str, Any]:
         switches: dict[str, Any] = {name: row[STYLES.index(self.style)] for name, row in SWITCHES.items()}
-        # An ablation also turns off the switches that would make up for it, or that would spoil the test.
+        # Removing positions, norms or residuals also turns off the switches that would hide the effect.
         if self.positions == "none":
             switches |= {"token_shift": False, "ngram_embeddings": 0}
         if self.norm == "none":
@@ -91,7 +91,7 @@ class Settings(ModelSettings):
         if not self.residual:
             switches["block_init"] = "normal"
         is_gated = (self.activation or switches["activation"]) == "swiglu"
-        # SwiGLU has three matrices, so 8/3 of the width (rounded up) gives it as many weights as 4 does.
+        # SwiGLU has three matrices, so 8/3 of the width (rounded up) has the weights of a plain 4x MLP.
         hidden = math.ceil(self.embedding_dim / 12) * 32 if is_gated else 4 * self.embedding_dim
         return {"hidden_size": hidden, "kv_heads": self.heads, "rotary_base": 10_000.0} | switches
 

@@ -1,4 +1,4 @@
-"""The part of the [model] section that all families share."""
+"""The settings in [model] that all families (MLP, GPT and so on) share."""
 
 import math
 from typing import Any, ClassVar, Self
@@ -16,7 +16,7 @@ class ModelSettings(Section):
     name: ClassVar[str] = "A model"  # This starts a sentence, as in "An MLP".
     about: ClassVar[str] = ""  # This goes into the help of model.type.
     learns_by_gradient: ClassVar[bool] = True  # Otherwise it learns by counting, in a single step.
-    unused: ClassVar[frozenset[str]] = frozenset()  # These are the settings below that it ignores.
+    unused: ClassVar[frozenset[str]] = frozenset()  # The family ignores these of the settings below.
 
     type: str = setting("mlp", "The model family.", basic=True)
     block_size: int = setting(
@@ -59,7 +59,7 @@ class ModelSettings(Section):
         return self.name
 
     def option_settings(self) -> dict[str, Setting]:
-        """Only a user's own model has options."""
+        """Describe the options, which are the __init__ arguments of a user's own model. Others have none."""
         return {}
 
     def implied(self) -> dict[str, Any]:

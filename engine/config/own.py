@@ -21,7 +21,7 @@ from engine.text import listed, near_miss, shell_quoted
 
 OWN = "FILE.py:Class"  # Messages show this in place of a family's name.
 OWN_TYPE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?", re.DOTALL | re.IGNORECASE)
-GIVEN = ("vocab_size", "block_size")  # The engine supplies these arguments, so they are not options.
+GIVEN_ARGUMENTS = ("vocab_size", "block_size")  # The engine supplies these. All others are options.
 MOST_BYTES = 1_000_000
 
 
@@ -48,7 +48,7 @@ class OwnSettings(ModelSettings):
     def _options_match_the_class(self) -> Self:
         known = self.signature.options
         for name, value in self.options.items():
-            if name in GIVEN:
+            if name in GIVEN_ARGUMENTS:
                 raise ValueError(f"{name} is not an option: model.block_size and the data decide it.")
             if name not in known and self.signature.is_complete:
                 hint = near_miss(name, list(known)) or f" It has {listed(known) if known else 'none'}."
@@ -109,7 +109,7 @@ class OwnSettings(ModelSettings):
         return settings
 
     def arguments(self) -> dict[str, Any]:
-        """Return a copy of the options for the class. A lone value given for a list becomes a list."""
+        """Return the options as arguments for __init__. A lone value given for a list becomes a list."""
         lists = {name for name, option in self.signature.options.items() if isinstance(option.default, list)}
         options = copy.deepcopy(self.options)
         for name in lists & options.keys():
@@ -166,12 +166,12 @@ def read_code(file: Path) -> str:
 @dataclass(frozen=True)
 class Option:
     default: Any  # This is also None if the default is not a literal.
-    comment: str
+    comment: str  # This is the comment on the argument's line, which becomes its help text.
 
 
 @dataclass(frozen=True)
 class Signature:
-    options: dict[str, Option]
+    options: dict[str, Option]  # These are the arguments of the class's __init__ that a user can set.
     is_complete: bool  # If false, the class may take further options, such as **kwargs.
 
 
@@ -189,7 +189,7 @@ def _signature(code: str, class_name: str) -> Signature:
     for argument, default in list(zip(names, defaults, strict=False))[1:]:
         alone = sum(other.lineno == argument.lineno for other in names) == 1
         comment = lines[argument.lineno - 1].partition(" # ")[2].strip() if alone else ""
-        if argument.arg not in GIVEN:
+        if argument.arg not in GIVEN_ARGUMENTS:
             options[argument.arg] = Option(_plain_value(default), comment)
     return Signature(options, is_complete=arguments.kwarg is None)
 

@@ -17,7 +17,7 @@ from presets import preset_files
 BUILT_IN = "builtin:"  # This prefix says that a name is not a path.
 LESSON = "lesson:"  # This prefix names a built-in lesson in place of a preset.
 RUN_FILES = ("config.toml", "status.json")
-MODEL_FILES = ("config.toml", "nplm-tui.json", "config.json")  # a run, an export, a hub model
+MODEL_FILES = ("config.toml", "nplm-tui.json", "config.json")  # in a run, an exported model, a hub model
 WILDCARDS = frozenset("*?[")
 
 
@@ -27,7 +27,7 @@ def built_in_source(name: str, folder: Path) -> str | None:
 
 
 def built_in_base(name: str, folder: Path) -> str | None:
-    """Return the preset (or "none") that a value of finetune.base means, or None if it is a path."""
+    """Return the preset (or "none") that finetune.base, the model to adapt, names. A path gives None."""
     return _built_in(name, folder, "base", [*preset_files(), "none"], _could_be_base)
 
 
@@ -78,12 +78,12 @@ def _could_be_base(path: Path) -> bool:
 def candidate_paths(path: str, was_in: str | None, is_in: Path) -> list[str]:
     """List the existing paths that `path` may have moved to, now that its run is in the folder `is_in`.
 
-    `was_in` is the run's original folder, which formats before 4 did not record. A path that moved along with
-    the run comes first. The original path comes next, in case the run has moved alone.
+    `was_in` is the run's original folder, which runs up to release 0.2.0 did not record. A path that moved
+    with the run comes first. The original path comes next, in case the run has moved alone.
     """
     if (old := _absolute(path)) is None:
         return [path]
-    existing = filter(_exists, _places(old, was_in, is_in.resolve()))
+    existing = filter(_exists, _possible_locations(old, was_in, is_in.resolve()))
     return list(dict.fromkeys(map(str, existing)))
 
 
@@ -119,7 +119,7 @@ def with_paths(config: Config, places: Mapping[str, Any]) -> Config:
 
 
 def without_places(config: Config) -> Config:
-    """Cut each path to its last part, so that experiments compare equal wherever their files are."""
+    """Cut each path to its file name, so that experiments compare equal wherever their files are."""
     paths = {key: path for key in PATH_KEYS if (path := _absolute(config.get(key) or ""))}
     return with_paths(config, {key: f"./{path.name}" for key, path in paths.items()})
 
@@ -137,7 +137,7 @@ def has_same_name(path: str | None, other: str | None) -> bool:
     return bool(path and other and PureWindowsPath(path).name == PureWindowsPath(other).name)
 
 
-def _places(path: PurePath, was_in: str | None, is_in: Path) -> Iterator[Path]:
+def _possible_locations(path: PurePath, was_in: str | None, is_in: Path) -> Iterator[Path]:
     if was_in and (old_run := _absolute(was_in)):
         for old, new in zip((old_run, *old_run.parents), (is_in, *is_in.parents), strict=False):
             if path.is_relative_to(old):

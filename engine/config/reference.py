@@ -50,7 +50,7 @@ def reference() -> str:
     parts = [INTRODUCTION]
     for section, settings in groupby(SETTINGS.values(), lambda setting: setting.key.rpartition(".")[0]):
         parts.append(f"## `[{section}]`\n" if section else "## Top level\n")
-        rows = [_row(each) for setting in settings for each in _meanings(setting)]
+        rows = [_row(each) for setting in settings for each in _family_variants(setting)]
         parts.append(_table(["key", "default", "values", "meaning", "only for", "changes"], rows))
         if section == "model":
             parts += [OWN_OPTIONS, "Each GPT switch that is unset takes its value from `style`:\n", _styles()]
@@ -61,7 +61,7 @@ def reference() -> str:
     return "\n".join(parts)
 
 
-def _meanings(setting: Setting) -> list[Setting]:
+def _family_variants(setting: Setting) -> list[Setting]:
     """Return one version of the setting for each different way in which the families declare it."""
     if not setting.key.startswith("model.") or not setting.only:
         return [setting]

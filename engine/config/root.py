@@ -19,6 +19,7 @@ from engine.errors import UserError
 from engine.text import listed, near_miss
 
 AnySection = TypeVar("AnySection", bound=Section)
+# The base is the pretrained model that a fine-tuning run starts from.
 ABOUT_THE_BASE = ("finetune.checkpoint", "finetune.prepare_text", "finetune.context", "finetune.lora_rank")
 ABOUT_TOKENS = ("data.tokenizer", "data.vocab_size", "data.min_count")
 ABOUT_FILES = (
@@ -70,7 +71,7 @@ class Config(Section):
         return section_for(values).model_validate(values) if isinstance(values, dict) else values
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
+    def _sections_agree(self) -> Self:
         if self.data.kind == "labelled" and self.finetune is None:
             raise ValueError('data.kind = "labelled" needs a [finetune] section that names a base.')
         if not self.task_name:
@@ -91,7 +92,7 @@ class Config(Section):
 
     @property
     def task_name(self) -> str | None:
-        """The first entry of TASKS that matches these settings."""
+        """The class in engine/tasks/ that defines the examples and loss: the first match in TASKS."""
         for name, only in TASKS.items():
             if self.fits(only) and ("mixture.type" not in only or self.is_mixture):
                 return name
@@ -99,7 +100,7 @@ class Config(Section):
 
     @property
     def is_mixture(self) -> bool:
-        return self.uses("mixture.share")
+        return self.uses("mixture.share")  # The network's predictions are mixed with an n-gram table's.
 
     @property
     def lora_rank(self) -> int:
@@ -227,7 +228,7 @@ def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_one_length(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Minutes override epochs, and both override steps, so clear any that overrides the one being set."""
+    """Clear the run lengths that would override the one being set: minutes beat epochs, which beat steps."""
     if "train.steps" in values:
         return {"train.minutes": None, "train.epochs": None, **values}
     return {"train.minutes": None, **values} if values.get("train.epochs") else dict(values)
@@ -241,7 +242,7 @@ def merged(tables: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, An
         result["model"] = {name: value for name, value in model.items() if f"model.{name}" not in outdated}
     data = tables.get("data")
     if isinstance(data, dict) and values.get("data.source", data.get("source")) != data.get("source"):
-        # The older reading rules apply only to the run's original data.
+        # Release 0.2.0's rules for reading files apply only to the run's original data.
         result["data"] = {name: value for name, value in data.items() if name != "read_as_format"}
     for key, value in with_one_length(values).items():
         section, _, name = key.rpartition(".")

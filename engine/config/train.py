@@ -10,10 +10,10 @@ from engine.config.families import BY_GRADIENT
 from engine.config.fields import Section, setting
 from engine.config.tasks import OBJECTIVES
 
-ADAM = BY_GRADIENT | {"train.optimizer": ("adamw", "muon")}
+ADAM = BY_GRADIENT | {"train.optimizer": ("adamw", "muon")}  # These are conditions for `only=`.
 MUON = BY_GRADIENT | {"train.optimizer": ("muon",)}
 DECAYING = BY_GRADIENT | {"train.schedule": ("step", "linear", "cosine")}
-# These declare a setting by when it can change. No such setting applies to a count-based model.
+# These declare a setting that can change at any step, on resuming, or never. Count-based models use none.
 live = partial(setting, when="live", only=BY_GRADIENT)
 on_resume = partial(setting, when="resume", only=BY_GRADIENT)
 fixed = partial(setting, when="new", only=BY_GRADIENT)
@@ -133,7 +133,7 @@ def learning_rate(train: TrainSettings, step: int) -> float:
 
 
 def lr_share(train: TrainSettings, step: int) -> float:
-    """Return the next step's learning rate as a fraction of `lr`, or the last nonzero one if none is left."""
+    """Return the next step's learning rate as a fraction of `lr`, or the last nonzero one at the end."""
     # The rate is zero only after a "step" schedule has dropped to 0. Just before that, it was `lr`.
     return learning_rate(train, min(step, train.steps - 1)) / train.lr or 1.0
 

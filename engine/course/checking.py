@@ -31,7 +31,7 @@ from presets import LESSONS, lesson_files
 
 
 @dataclass(frozen=True)
-class LessonTrial:
+class LessonTrial:  # the outcome of running one lesson with one seed
     lesson: str
     seed: int
     claims: tuple[ClaimResult, ...]
@@ -54,25 +54,25 @@ def require_runnable(lesson: Lesson) -> None:
 
 
 def try_lesson(lesson: Lesson, seed: int, root: Path) -> Job[LessonTrial]:
-    """Run a lesson with its exercise solved. Check that its goal fails as given, but its solution passes."""
+    """Run a lesson with its exercise solved. Its goal must be missed at first, and met by its solution."""
     started = time.monotonic()
     config = lesson.config().with_values({"seed": seed})
     if lesson.exercise:
         config = config.with_values({"model.code": solved(lesson.exercise)})
         trust(config.model)
-    result = yield from _judged(lesson, config, root)
+    result = yield from _run_and_judge(lesson, config, root)
     claims = list(result.claims or ())
     if result.goal:
         text = "A goal must be harder than what the lesson's own settings reach."
         claims.append(ClaimResult(text, not result.goal.holds, result.goal.figures))
     if lesson.goal and lesson.goal.solution:
         single = replace(lesson, variants=(), pane="train", claims=())
-        if goal := (yield from _judged(single, config.with_values(lesson.goal.solution), root)).goal:
+        if goal := (yield from _run_and_judge(single, config.with_values(lesson.goal.solution), root)).goal:
             claims.append(replace(goal, text="Its solution meets the goal."))
     return LessonTrial(lesson.name, config.seed, tuple(claims), time.monotonic() - started)
 
 
-def _judged(lesson: Lesson, config: Config, root: Path) -> Job[Result]:
+def _run_and_judge(lesson: Lesson, config: Config, root: Path) -> Job[Result]:
     evidence = Evidence(config, (yield from run_experiment(lesson, config, root)))
     return (yield from judge_lesson(lesson, evidence))
 
@@ -104,7 +104,7 @@ def trials(
         for number in range(seeds)
     ]
     with tempfile.TemporaryDirectory(prefix="nplm-tui-check-") as folder:
-        attempt = partial(_trial, Path(folder), trust_code)
+        attempt = partial(_run_trial, Path(folder), trust_code)
         if len(tasks) < 2:
             yield from map(attempt, tasks)
             return
@@ -120,7 +120,7 @@ def trials(
                 ) from None
 
 
-def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> LessonTrial:
+def _run_trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> LessonTrial:
     lesson, seed = load_lesson(task[0]), task[1]
     with tempfile.TemporaryDirectory(dir=root) as folder, trusting(trust_code):
         try:
@@ -133,7 +133,7 @@ def _trial(root: Path, trust_code: bool, task: tuple[Path, int]) -> LessonTrial:
 
 
 def _start_worker(folder: str, needs_gpu: bool) -> None:
-    def leave_with_parent() -> None:
+    def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             shutil.rmtree(folder, ignore_errors=True)
@@ -144,4 +144,4 @@ def _start_worker(folder: str, needs_gpu: bool) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()

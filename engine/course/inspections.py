@@ -1,4 +1,4 @@
-"""The measures that need a run's model, and not only its logs. Those named `first_` are taken at step 0."""
+"""Figures for lessons' claims that need the model, not only its logs. `first_` ones are taken at step 0."""
 
 from statistics import fmean
 
@@ -30,6 +30,7 @@ def test_loss(run: RunFolder) -> float | None:
 
 
 def copies(run: RunFolder) -> float:
+    """Return the share of samples that are copied from the run's data."""
     samples = finish(LoadedRun(run).sample(SamplingSettings(n=SAMPLES, seed=0))).samples
     return fmean(bool(sample.copied) for sample in samples)
 
@@ -44,7 +45,7 @@ def first_saturated(run: RunFolder) -> float | None:
 
 def first_deepest_spread(run: RunFolder) -> float | None:
     layers = _hidden_layers(_untrained(run))
-    return layers[-1].values.deviation if layers else None
+    return layers[-1].values.deviation if layers else None  # the standard deviation of its outputs
 
 
 def vowel_distance(run: RunFolder) -> float | None:
@@ -71,7 +72,7 @@ def loss_without_induction(run: RunFolder) -> float | None:
 
 
 def _induction_scores(task: Task) -> dict[Part, float]:
-    """Repeat random tokens, and measure each head's attention to what followed the token the first time."""
+    """Repeat random tokens, and score each (block, head) by its attention to what followed them before."""
     model, first = task.model, task.tokenizer.start + 1
     length = min(LONGEST_REPEAT, (model.context - 1) // 2, len(task.tokenizer) - first)
     if model.stack() is None or length < 2:

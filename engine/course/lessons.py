@@ -36,17 +36,17 @@ MEASURES: dict[Kind, Collection[str]] = {
 
 class Claim(Section):
     text: str
-    check: str
+    check: str  # a formula that tests the claim, such as val_loss < 2.2
 
 
-class Goal(Claim):
-    solution: dict[str, Any] = Field(default_factory=dict)  # settings that reach it, for `check` to try
+class Goal(Claim):  # a target that the learner reaches by changing settings
+    solution: dict[str, Any] = Field(default_factory=dict)  # settings that reach it, for `nplm-tui check`
 
 
 class Prediction(Section):
     question: str
     choices: list[str] = Field(default_factory=list)  # If there are none, the learner types an answer.
-    right: str | None = None
+    right: str | None = None  # the correct choice
 
 
 class _Variant(Section):
@@ -54,7 +54,7 @@ class _Variant(Section):
     set: dict[str, Any] = Field(default_factory=dict)
 
 
-class _Table(Section):
+class _LessonTable(Section):  # the [lesson] table as it is written in the TOML file
     title: str
     question: str
     text: str
@@ -83,13 +83,13 @@ class Lesson:
     title: str
     question: str
     text: str
-    look_for: str
-    pane: Pane
-    view: View
+    look_for: str  # what the learner should watch for
+    pane: Pane  # the pane of the playground that the lesson opens in
+    view: View  # what that pane shows
     example: str  # the text that the Trace pane opens with
-    pace: float | None
-    variants: Variants
-    seeds: int
+    pace: float | None  # the most training steps per second, so that a fast model can be watched
+    variants: Variants  # the label and settings of each run to compare
+    seeds: int  # the number of seeds that each variant is run with
     checkpoint: Choice
     claims: tuple[Claim, ...]
     predict: Prediction | None  # asked before the experiment runs
@@ -135,7 +135,7 @@ def load_lesson(path: Path) -> Lesson:
     if "lesson" not in tables:
         raise UserError(f"{path} has no [lesson] table.")
     try:
-        lesson = _lesson(path, _Table.model_validate(tables["lesson"]))
+        lesson = _lesson(path, _LessonTable.model_validate(tables["lesson"]))
         _require_consistent(lesson)
     except ValidationError as error:
         problems = dict.fromkeys(f"{path}: {_error_message(each)}" for each in error.errors())
@@ -164,7 +164,7 @@ def _as_a_course(lessons: Sequence[Lesson]) -> list[Lesson]:
     return course
 
 
-def _lesson(path: Path, table: _Table) -> Lesson:
+def _lesson(path: Path, table: _LessonTable) -> Lesson:
     def settings(values: dict[str, Any]) -> dict[str, Any]:
         return with_absolute_paths(dotted(values), path.parent)
 
@@ -201,8 +201,8 @@ def _error_message(problem: ErrorDetails) -> str:
     place = [str(part + 1 if isinstance(part, int) else part) for part in problem["loc"]]
     key = ".".join(["lesson", *(part for part in place if "[" not in part)])
     if problem["type"] == "extra_forbidden":
-        known = [name for table in (_Table, _Variant, Goal, Prediction) for name in table.model_fields]
-        if len(place) > 1 and place[-1] in _Table.model_fields:
+        known = [name for table in (_LessonTable, _Variant, Goal, Prediction) for name in table.model_fields]
+        if len(place) > 1 and place[-1] in _LessonTable.model_fields:
             return f"{key} belongs to [lesson]. Move it above the first sub-table."
         return f"{key} is not part of a lesson.{near_miss(place[-1], known)}"
     if problem["type"] == "missing":

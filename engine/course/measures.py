@@ -1,4 +1,4 @@
-"""The measures that a lesson's claims can use, and the formulas that compare them. See docs/teaching.md."""
+"""The measures (such as val_loss) and the formulas that test a lesson's claims. See docs/teaching.md."""
 
 import ast
 import operator
@@ -33,7 +33,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Or: any,
 }
 MOST_CHARACTERS = 400
-FORMS = 'It may hold numbers such as 0.5, "words", measures, + - * /, abs(), comparisons, and, or.'
+SYNTAX_HINT = 'It may hold numbers such as 0.5, "words", measures, + - * /, abs(), comparisons, and, or.'
 FINAL_SCORES = (
     "train_loss",
     "val_loss",
@@ -42,7 +42,7 @@ FINAL_SCORES = (
     "val_perplexity",
     "val_lm_loss",
 )
-INSPECTIONS = (
+INSPECTIONS = (  # These are functions in inspections.py, which need the model itself.
     *("test_loss", "copies", "saturated", "first_saturated", "first_deepest_spread", "vowel_distance"),
     *("induction", "loss_without_induction"),
 )
@@ -52,7 +52,7 @@ SUDDEN = 0.15  # the length of the short stretch in `_sudden_share`, as a share 
 
 @dataclass(frozen=True)
 class Term:
-    """A measure in a formula. In a comparison, it also names the variant to measure."""
+    """A measure in a formula. If the lesson compares several settings, `variant` is the label of one."""
 
     measure: str
     variant: str | None = None
@@ -68,7 +68,7 @@ class Formula:
         try:
             self._tree = ast.parse(" ".join(text.splitlines()).strip(), mode="eval").body
         except (SyntaxError, ValueError):
-            raise UserError(f"It cannot be read. {FORMS}") from None
+            raise UserError(f"It cannot be read. {SYNTAX_HINT}") from None
         self.terms = tuple(dict.fromkeys(self._terms(self._tree)))
         if not self.terms or not _is_condition(self._tree):
             raise UserError("It must compare a measure with something, as in val_loss < 2.2.")
@@ -84,7 +84,7 @@ class Formula:
         if term := self._term(node):
             yield term
         else:
-            for part in _parts(node):
+            for part in _operands(node):
                 yield from self._terms(part)
 
     def _term(self, node: ast.expr) -> Term | None:
@@ -104,7 +104,7 @@ class Formula:
     def _value(self, node: ast.expr, values: Mapping[Term, Value]) -> Any:
         if term := self._term(node):
             return values[term]
-        parts = [self._value(part, values) for part in _parts(node)]
+        parts = [self._value(part, values) for part in _operands(node)]
         match node:
             case ast.Constant(value):
                 return value if isinstance(value, str) else float(str(value))
@@ -117,7 +117,7 @@ class Formula:
         return abs(*parts)
 
 
-def _parts(node: ast.expr) -> Sequence[ast.expr]:
+def _operands(node: ast.expr) -> Sequence[ast.expr]:
     match node:
         case ast.Constant(value) if type(value) in (int, float, str):
             return []
@@ -129,7 +129,7 @@ def _parts(node: ast.expr) -> Sequence[ast.expr]:
             return [left, right]
         case ast.UnaryOp(ast.USub(), part):
             return [part]
-    raise UserError(f"{shortened(ast.unparse(node), 40)} is not allowed. {FORMS}")
+    raise UserError(f"{shortened(ast.unparse(node), 40)} is not allowed. {SYNTAX_HINT}")
 
 
 def _is_condition(node: ast.expr) -> bool:
@@ -181,9 +181,9 @@ OF_A_RUN: dict[str, Callable[[RunHistory], Value | None]] = {
     **{name: _final(name) for name in FINAL_SCORES},
     "first_loss": lambda history: next((loss for _, loss in history.scores("val_loss")), None),
     "best_loss": lambda history: min((loss for _, loss in history.scores("val_loss")), default=None),
-    "guessing": lambda history: history.levels.get("guessing"),
+    "guessing": lambda history: history.levels.get("guessing"),  # `levels` holds the baseline scores.
     "bigram": lambda history: history.status.levels.get("bigram"),
-    "base": lambda history: history.levels.get("base"),
+    "base": lambda history: history.levels.get("base"),  # the pretrained model's score before fine-tuning
     "majority": lambda history: history.status.baselines.get("majority_accuracy"),
     "verdict": lambda history: judge(history).name,
     "steps": lambda history: history.step,
@@ -196,11 +196,11 @@ OF_A_RUN: dict[str, Callable[[RunHistory], Value | None]] = {
 }
 
 
-def _of_the_law(name: str) -> Callable[[Sequence[SweepRow]], float | None]:
+def _of_the_power_law(name: str) -> Callable[[Sequence[SweepRow]], float | None]:
     return lambda rows: getattr(fit_power_law(points_of(rows)), name, None)
 
 
-OF_A_COMPARISON = {name: _of_the_law(name) for name in ("exponent", "r_squared")}
+OF_A_COMPARISON = {name: _of_the_power_law(name) for name in ("exponent", "r_squared")}
 OF_THE_LR_FINDER: dict[str, Callable[[LrCurve], Value | None]] = {
     "suggested_lr": lambda curve: curve.suggested_lr,
     "first_loss": lambda curve: curve.losses[0] if curve.losses else None,
@@ -209,5 +209,5 @@ OF_THE_LR_FINDER: dict[str, Callable[[LrCurve], Value | None]] = {
 }
 OF_THE_OVERFIT_CHECK: dict[str, Callable[[OverfitReport], Value | None]] = {
     "last_loss": lambda report: report.loss,
-    "floor": lambda report: report.floor,
+    "floor": lambda report: report.floor,  # the lowest loss that is possible on the examples
 }

@@ -27,9 +27,9 @@ class LessonRecord(BaseModel):
 
     file: str = ""  # the name of the lesson's file, when it was last open
     prediction: str | None = None  # empty if the learner skipped the question
-    answer: str = ""
-    result: Result | None = None
-    attempt: Result | None = None  # the attempt that met the goal, or else the last one
+    answer: str = ""  # the written answer to the lesson's closing question
+    result: Result | None = None  # the outcome of the lesson's own experiment
+    attempt: Result | None = None  # the result that met the lesson's goal, or else the last try at it
     run: str = ""  # the folder of the latest run, for resuming it
     winning_run: str = ""  # the folder of the run that met the goal
     draft: str = ""  # an exercise's code, right or not
@@ -71,7 +71,7 @@ class CourseProgress(BaseModel):
 
     course_folder: str = ""  # empty for the built-in course
     course_digest: str = ""  # This hash of the lesson files identifies the course after a move.
-    learner: str = ""
+    learner: str = ""  # the learner's name
     place: str = ""  # the lesson that was open last
     lessons: dict[str, LessonRecord] = {}
 
@@ -149,15 +149,15 @@ class ProgressFile:
         path = Path(self._name + SUFFIX)
         if not path.exists() or (shared := _read(path)).course_folder:
             return CourseProgress()
-        ticked, claimed = set(), set()
+        recorded, claimed = set(), set()
         for file in lesson_files(self._folder):
-            with suppress(UserError):  # it may be a preset that the lessons share
+            with suppress(UserError):  # The file may be a preset that the lessons share.
                 lesson = load_lesson(file)
                 record = shared.lessons.get(lesson.name, LessonRecord())
                 for result in filter(None, (record.result, record.attempt)):
-                    ticked |= {each.text for each in (*(result.claims or ()), result.goal) if each}
+                    recorded |= {each.text for each in (*(result.claims or ()), result.goal) if each}
                 claimed |= {claim.text for claim in (*lesson.claims, lesson.goal) if claim}
-        return CourseProgress(learner=shared.learner) if ticked and not ticked & claimed else shared
+        return CourseProgress(learner=shared.learner) if recorded and not recorded & claimed else shared
 
 
 def _read(path: Path) -> CourseProgress:

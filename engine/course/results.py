@@ -10,7 +10,7 @@ Outcome = Path | SweepReport | LrCurve | OverfitReport  # A Path is a run's fold
 
 
 class Evidence(Message):
-    """An experiment that has ended."""
+    """A finished experiment, which the lesson's claims are checked against."""
 
     config: Config  # the settings that it was started with
     outcome: Outcome
@@ -27,14 +27,14 @@ class ClaimResult(Message):
 class Line(Message):
     label: str
     points: Points
-    is_joined: bool = True
+    is_joined: bool = True  # False draws the points as markers, with no line between them.
 
 
 class Chart(Message):
     x_label: str
     y_label: str
     lines: tuple[Line, ...]
-    levels: tuple[tuple[str, float], ...] = ()
+    levels: tuple[tuple[str, float], ...] = ()  # named baseline scores, drawn as horizontal lines
     log_x: bool = False
     log_y: bool = False
 

@@ -1,4 +1,4 @@
-"""Reads, cleans and splits a list of items or a running text."""
+"""Reads, cleans and splits a running text, or a list of items (entries such as names)."""
 
 from dataclasses import dataclass
 
@@ -16,14 +16,14 @@ from engine.errors import UserError
 
 @dataclass(frozen=True)
 class Corpus:
-    kind: str
+    kind: str  # the value of data.kind
     splits: dict[str, list[str]]  # train, val and test. A split of running text has at most one string.
     items: int  # the number read, including repeats. For running text it counts characters.
     duplicates: int
     overlap: dict[str, float]  # for each held-out split, the share that is also in train
     notes: tuple[str, ...]  # what was cut or skipped
-    digest: str
-    manifest: Manifest
+    digest: str  # a hash of the splits
+    manifest: Manifest  # which files were read, so that a run can read the same ones again
 
     def texts(self) -> dict[str, list[str]]:
         """Return the texts that a model reads in each split."""
@@ -80,7 +80,7 @@ def read_source(sources: Sources, split: str = "train") -> list[str]:
 
 
 def read_items(document: Document, settings: DataSettings, notes: list[str]) -> list[str]:
-    form: str = settings.items
+    form: str = settings.items  # how the list is laid out, such as "bullets" or "commas"
     undecided = form == "auto" and settings.delimiter == "auto" and not settings.text_columns
     if undecided and is_fasttext(document):
         document, settings = from_fasttext(document), settings.model_copy(update={"text_columns": ["text"]})

@@ -1,4 +1,7 @@
-"""Tokenizes a corpus into one stream for each split, and checks that the result suits the model."""
+"""Tokenizes a corpus into one stream for each split, and checks that the result suits the model.
+
+An item is one entry of a list, such as a name. A pair is a prompt with its answer.
+"""
 
 import hashlib
 import math
@@ -24,7 +27,7 @@ from engine.text import counted, shortened
 Value = TypeVar("Value")
 MEMO_ENTRIES, MEMO_CHARACTERS = 3, 30_000_000  # These limits bound the memory that a Memo holds.
 MAX_VOCABULARY = 200_000
-TOKENS_CHECKED = 1_000_000
+TOKENS_CHECKED = 1_000_000  # Only this many tokens of each split are checked for unknown words.
 
 
 class Memo(Generic[Value]):
@@ -87,7 +90,7 @@ class PairDataset(Dataset):
 
     tokenizer: AnsweringTokenizer
     dialogues: dict[str, list[Dialogue]]
-    pairs: dict[str, Pairs]
+    pairs: dict[str, Pairs]  # the same dialogues as tokens
 
     @classmethod
     def of(

@@ -24,7 +24,7 @@ WITHOUT_COLUMNS = {"text_columns": None, "delimiter": "auto", "header": None}
 def settings_for(file: Path, trained_on: DataSettings, values: Mapping[str, Any]) -> DataSettings:
     """Return the run's data settings with `file` as the only source, and the user's `values` applied."""
     allowed = {*ABOUT_FILES, *COLUMNS}
-    if trained_on.kind == "lines" and values.get("data.kind") == "text":  # the whole file is then one item
+    if trained_on.kind == "lines" and values.get("data.kind") == "text":  # The file is scored as one text.
         allowed.add("data.kind")
     if others := [key for key in values if key not in allowed]:
         raise UserError(f"{others[0]} would have no effect: --set only says how to read the file.")
@@ -34,7 +34,7 @@ def settings_for(file: Path, trained_on: DataSettings, values: Mapping[str, Any]
 
 
 def for_answers_only(trained_on: DataSettings) -> DataSettings:
-    """Return the settings for reading a file of answers to one prompt. Other kinds of data are unchanged."""
+    """For a run on prompts and answers, return settings that read only answers. Others are unchanged."""
     if trained_on.kind != "pairs":
         return trained_on
     columns = None if trained_on.answer_column is None else [trained_on.answer_column]
@@ -54,7 +54,7 @@ def inherited_notes(settings: DataSettings, values: Mapping[str, Any]) -> list[s
 def read_texts(
     file: Path, trained_on: DataSettings, values: Mapping[str, Any], notes: list[str]
 ) -> Sequence[str | Dialogue]:
-    """Return the file's items or pairs, or its whole content as one text."""
+    """Return the file's list entries, or its prompts with their answers, or its content as one text."""
     settings = settings_for(file, trained_on, values)
     if settings.text_columns and "data.text_columns" not in values and _lacks_columns(settings):
         settings = settings_for(file, trained_on.model_copy(update=WITHOUT_COLUMNS), values)

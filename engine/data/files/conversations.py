@@ -1,4 +1,4 @@
-"""Turns a record into a dialogue, whichever of the usual layouts it has.
+"""Turns a record (a row or JSON object) into a dialogue, whichever of the usual layouts it has.
 
     {"messages": [{"role": "user", "content": "Hi"}, ...]}           OpenAI, TRL
     {"conversations": [{"from": "human", "value": "Hi"}, ...]}       ShareGPT
@@ -29,7 +29,7 @@ Fields = dict[str, Any]
 FORM = '{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}'
 RECORDS_LOOKED_AT = 20
 ANSWER_FIELDS = ("chosen", "completion", "response", "output", "answer")
-# The first of these pairs that a table has is used. Stored runs rely on the order, so add new pairs last.
+# A table uses its first match of (prompt, answer) names. Stored runs rely on the order, so add new ones last.
 USUAL_COLUMNS = (
     *(("prompt", name) for name in ("answer", "completion", "response")),
     *(("instruction", name) for name in ("output", "response")),
@@ -158,7 +158,7 @@ class ConversationReader:
         if turns and turns[0].role != "system":
             system = _take(fields, SYSTEM_FIELDS)
             system = self._text(_message_text(system) if is_nested(system) else system)
-            history = self._turns(_listed(fields.pop("history", None), "history"))
+            history = self._turns(_as_list(fields.pop("history", None), "history"))
             turns = [Turn("system", system), *history, *turns] if system else [*history, *turns]
         if (label := str(fields.get("label"))) in BINARY_LABELS and self._has_binary_labels:
             fields["label"] = BINARY_LABELS[label]
@@ -167,14 +167,14 @@ class ConversationReader:
         for before, turn in pairwise(turns):
             if before.role == turn.role and turn.role in ("user", "assistant"):
                 raise UserError(f"has two {turn.role} turns in a row.")
-        tools = list(map(_function, _listed(_take(fields, ("tools", "functions")), "tools")))
+        tools = list(map(_tool_entry, _as_list(_take(fields, ("tools", "functions")), "tools")))
         if turns:
             self._note_unused(fields)
         return turns, tools
 
     @cached_property
     def _has_binary_labels(self) -> bool:
-        """Whether `label` holds only 0 and 1, which mean bad and good. Among other values, 0 is a class."""
+        """Whether `label` holds only 0 and 1, which mean bad and good. Otherwise it names classes."""
         labels = (_fields(record).get("label") for _, record in self._table.records())
         with suppress(UserError):  # `read` reports a broken line when it gets there.
             return all(label in (None, "") or str(label).casefold() in BINARY_LABELS for label in labels)
@@ -204,7 +204,7 @@ class ConversationReader:
             calls, content = content, None
         tool_fields: Fields = {}
         if calls:
-            tool_fields["tool_calls"] = list(map(_tool_call, _listed(calls, "tool_calls")))
+            tool_fields["tool_calls"] = list(map(_tool_call, _as_list(calls, "tool_calls")))
         if role == "tool":
             tool_fields |= {name: fields.pop(name) for name in ("name", "tool_call_id") if name in fields}
             content = content if isinstance(content, str) or _is_parts(content) else json.dumps(content)
@@ -264,7 +264,7 @@ def _speaker(fields: Fields) -> str:
     return field_name(str(_take(fields, ROLE_FIELDS)))
 
 
-def _is_parts(value: object) -> bool:
+def _is_parts(value: object) -> bool:  # Content may be a list of parts, such as {"type": "text", ...}.
     return isinstance(value, list) and any(isinstance(part, dict) and "type" in part for part in value)
 
 
@@ -309,14 +309,14 @@ def _parsed_if_text(value: object) -> object:
     return parsed_json(value, otherwise=value) if isinstance(value, str) else value
 
 
-def _listed(value: object, name: str) -> list[Any]:
+def _as_list(value: object, name: str) -> list[Any]:
     value = _parsed_if_text(value) or []
     if not isinstance(value, list | dict):
         raise UserError(f"has a field {name} that is not a list.")
     return value if isinstance(value, list) else [value]
 
 
-def _function(entry: object) -> Fields:
+def _tool_entry(entry: object) -> Fields:
     """Return a tool, or a call of one, in the form that chat templates take."""
     function = entry.get("function", entry) if isinstance(entry, dict) else None
     if not isinstance(entry, dict) or not isinstance(function, dict) or "name" not in function:
@@ -326,6 +326,6 @@ def _function(entry: object) -> Fields:
 
 def _tool_call(entry: object) -> Fields:
     """Parse a call's arguments, which OpenAI's files store as a string that a template would quote again."""
-    call = _function(entry)
+    call = _tool_entry(entry)
     arguments = _parsed_if_text(call["function"].get("arguments", {}))
     return call | {"function": call["function"] | {"arguments": arguments}}

@@ -20,7 +20,7 @@ SAMPLE_LINES = 300
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
 
 NumberedRow = tuple[int, list[str]]  # the line on which a row starts, and its cells
-HEADINGS = {
+HEADINGS = {  # A first row with one of these words is probably a header.
     *("name", "names", "first name", "last name", "surname", "surnames", "word", "words", "text", "title"),
     *("item", "items", "id", "label", "class", "category", "sentence", "review", "town", "city", "country"),
     *("vorname", "nachname", "nom", "prénom", "nombre", "nome", "naam"),
@@ -87,7 +87,7 @@ def read_records(document: Document, delimiter: str) -> Iterator[NumberedRow]:
         records = enumerate(([line] for line in document.lines()), 1)
     elif delimiter == "space":
         records = enumerate(map(str.split, document.lines()), 1)
-    elif delimiter == "tab" and not (document.delimiter or _quotes_are_markup(document)):
+    elif delimiter == "tab" and not (document.delimiter or _quotes_enclose_cells(document)):
         records = enumerate((line.split("\t") for line in document.lines()), 1)
     else:
         records = _quoted_records(document, delimiter)
@@ -127,7 +127,7 @@ def _quoted_records(document: Document, delimiter: str) -> Iterator[NumberedRow]
         taken.clear()
 
 
-def _quotes_are_markup(document: Document) -> bool:
+def _quotes_enclose_cells(document: Document) -> bool:
     """Whether a tab-separated file quotes its cells, as spreadsheets do. In most others a quote is text."""
     if not any('"' in chunk for chunk in document.chunks):
         return False
@@ -139,9 +139,9 @@ def _quotes_are_markup(document: Document) -> bool:
 
 
 def _regularity(lines: list[str], delimiter: str) -> tuple[float, int]:
-    """Return the share and number of rows that have the most common width above 1. Titles are not counted."""
+    """Return the share and number of rows with the commonest width above 1, ignoring title lines on top."""
     if delimiter == "tab":
-        # A tab before or after an item is a stray space, and a quote may be a stray one too.
+        # A tab at either end of a line is a stray space, and a quote may be a stray one too.
         widths = [line.count("\t") + 1 if "\t" in line.strip() else 1 for line in lines]
     else:
         widths = [len(cells) for cells in _reader(lines, delimiter)]

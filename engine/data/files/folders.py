@@ -23,7 +23,7 @@ ASSETS = {
     *(".xml", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".lock", ".log", ".out", ".bak", ".tmp"),
 }
 ABOUT_THE_FOLDER = ("readme", "license", "licence", "copying")
-RUN_SIGNATURE = b"# A record of this run."
+RUN_SIGNATURE = b"# A record of this run."  # This starts a run's config.toml. Our own output is not data.
 REPORT_SIGNATURE = b'<meta name="generator" content="nplm-tui report">'
 SPLIT_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -74,17 +74,17 @@ def find_files(
 ) -> list[Path]:
     """Return the files to read, sorted by name. `held_out` lists other splits' files and folders to skip."""
     root, found = folder.root, _matching(source, folder)
-    if settings.files == "all" or format_3.applies(settings):
+    if settings.files == "all" or format_3.applies(settings):  # Release 0.2.0 skipped Parquet files.
         found = [file for file in found if ending(file) != ".parquet"]
     if settings.files == "all":
         return [file for file in found if file.suffix.lower() not in (*PACKED, *WORKBOOK_ENDINGS)]
     parents = {parent for file in found for parent in file.parents} - set(root.parents)
-    others = set(filter(_is_run_or_export, parents))
-    others |= {path for path in held_out if path not in (root, *root.parents)}
+    skipped = set(filter(_is_run_or_exported_model, parents))
+    skipped |= {path for path in held_out if path not in (root, *root.parents)}
     own = [
-        file for file in found if others.isdisjoint((file, *file.parents)) and not _is_report(folder, file)
+        file for file in found if skipped.isdisjoint((file, *file.parents)) and not _is_report(folder, file)
     ]
-    chosen = own if is_pattern(source) else _main_kind(folder, own, settings)
+    chosen = own if is_pattern(source) else _files_of_main_type(folder, own, settings)
     if left_out := set(own) - set(chosen):
         notes.append(
             f"Read {_by_ending(chosen)} of {root.name}, and left out {_by_ending(left_out)}. "
@@ -104,7 +104,7 @@ def _matching(source: str, folder: Folder) -> list[Path]:
     return sorted(visible, key=lambda file: file.parts)
 
 
-def _is_run_or_export(folder: Path) -> bool:
+def _is_run_or_exported_model(folder: Path) -> bool:
     config = folder / "config.toml"
     is_signed = config.is_file() and _first_bytes(Folder(folder), config).startswith(RUN_SIGNATURE)
     has_losses = config.is_file() and (folder / "steps.f32").exists()
@@ -121,7 +121,7 @@ def _first_bytes(folder: Folder, file: Path) -> bytes:
         return opened.read(4096)
 
 
-def _main_kind(folder: Folder, files: list[Path], settings: DataSettings) -> list[Path]:
+def _files_of_main_type(folder: Folder, files: list[Path], settings: DataSettings) -> list[Path]:
     """Choose the tables if columns are named, or else the prose, or else other text such as source code."""
     if settings.kind != "text":
         files = [file for file in files if file.stem.lower() not in ABOUT_THE_FOLDER] or files

@@ -1,4 +1,4 @@
-"""The rules by which release 0.2.0 read files, which are kept so that its runs get the same data."""
+"""How release 0.2.0 (run format 3) read files. These rules are kept so that its runs get the same data."""
 
 from engine.config import DataSettings
 

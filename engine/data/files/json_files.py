@@ -40,7 +40,7 @@ def from_json_strings(document: Document) -> Document:
     if document.ending not in JSON_SUFFIXES or document.delimiter:
         return document
     first, second = [*islice(filter(str.strip, document.lines()), 2), "", ""][:2]
-    if not second or not _is_text(parsed_json(first)):  # A lone list of strings is an array of items.
+    if not second or not _is_text(parsed_json(first)):  # A lone list of strings is for `from_json`.
         return document
     rows = []
     for number, line in enumerate(document.lines(), 1):

@@ -1,4 +1,4 @@
-"""Reads lists as people write them: one item on a line, with or without bullets, or many on a line."""
+"""Reads lists of items, such as names: one on a line, with or without bullets, or many on a line."""
 
 import re
 from collections.abc import Iterable
@@ -12,14 +12,14 @@ from engine.data.files.reading import Document, plain_spaces, trimmed
 from engine.errors import UserError
 from engine.text import counted
 
-SIGN = r"[-*+–—]\s+(?:\[[ xX]\]\s+)?|[•◦‣▪·●○■\uf0a7\uf0b7]\s*"  # with checkboxes and Word's bullets
+SYMBOL = r"[-*+–—]\s+(?:\[[ xX]\]\s+)?|[•◦‣▪·●○■\uf0a7\uf0b7]\s*"  # with checkboxes and Word's bullets
 NUMBER = r"#\d+[.:]?\s+|\(?\d+(?:[.)](?:\s+|(?=[^\W\d]))|[、:]\s*(?=\D)|\s+[-–]\s+)"  # but not 3.5 or 9:30
-BULLET = re.compile(rf"(?:{SIGN}|{NUMBER})(?=\S)")
+BULLET = re.compile(rf"(?:{SYMBOL}|{NUMBER})(?=\S)")
 BARE_NUMBER = re.compile(r"(\d+)\s+(?=\S)")
-HEADING = re.compile(r"#{1,6} |[-=*_]{3,}$|```")  # or a rule, or the fence around a pasted list
+HEADING = re.compile(r"#{1,6} |[-=*_]{3,}$|```")  # a Markdown heading, horizontal rule or code fence
 MARKUP = re.compile(r"\*\*(.+?)\*\*|\[\[(.+?)\]\]|\[([^][]+)\]\(\S+\)")  # bold, and links
-COUNT = re.compile(r"(?::|\s+[-–—])?\s+\(?\d[\d.,]*%?\)?$")
-GROUPED_COUNT = re.compile(r"[^,;\t]*[^\d\s,;]\s+\(?\d{1,3}(,\d{3})*\)?")
+COUNT = re.compile(r"(?::|\s+[-–—])?\s+\(?\d[\d.,]*%?\)?$")  # a count after an item, as in "Emma (18,688)"
+GROUPED_COUNT = re.compile(r"[^,;\t]*[^\d\s,;]\s+\(?\d{1,3}(,\d{3})*\)?")  # a line such as "Faro 100,000"
 COMMAS = re.compile(r"[,;、]")
 
 
@@ -148,7 +148,7 @@ def _without_headings(lines: list[str], name: str, notes: list[str]) -> list[str
 
 
 def _without_line_numbers(lines: list[str], document: Document, notes: list[str]) -> list[str]:
-    """Remove leading numbers if they are sorted, as ranks and counts are. "12 Angry Men" keeps its own."""
+    """Remove leading numbers if they are sorted, as ranks and counts are. A lone "12 Angry Men" is kept."""
     if len(lines) < 5 or not all(map(BARE_NUMBER.match, lines)):
         return lines
     numbers, items = zip(*(line.split(maxsplit=1) for line in lines), strict=True)
