@@ -1,4 +1,4 @@
-"""The text that describes a fit's candidates and its result. The command and the Fit pane both show it."""
+"""Describe the candidate models that `fit` tries, and the winner, for both the command and the Fit pane."""
 
 from itertools import compress
 
@@ -50,8 +50,8 @@ def standings(report: FitReport, status: RunStatus) -> tuple[tuple[str, ...], Ro
 
 def shortcoming(status: RunStatus) -> str:
     """Return a warning if the winner does not beat its best baseline."""
-    name, level = min(status.levels.items(), key=lambda each: each[1])
-    if status.metrics["val_loss"] < level - 0.005:
+    name, baseline_loss = min(status.levels.items(), key=lambda each: each[1])
+    if status.metrics["val_loss"] < baseline_loss - 0.005:
         return ""
     rival = "the bigram" if name == "bigram" else name
     return f"The winner is no better than {rival}. It needs more data, or more minutes."
@@ -60,7 +60,7 @@ def shortcoming(status: RunStatus) -> str:
 def next_commands(run: RunFolder) -> Rows:
     """Return commands to try on the winner, each after its purpose."""
     header, path = read_header(run.checkpoint_file()), shell_quoted(run.path.as_posix())
-    new_items = " -n 20 --new --unique"
+    new_items = " -n 20 --new --unique"  # An item is one entry of a list, such as a name.
     if header.tokenizer.get("are_categories"):
         answering = f"sample {path} --by-category{new_items}", "new items of each category"
     else:
@@ -73,7 +73,7 @@ def next_commands(run: RunFolder) -> Rows:
     use, export = {
         "lines": ((f"sample {path}{new_items}", "new items"), onnx_export),
         "text": ((f"sample {path} --max-tokens 500", "new text"), onnx_export),
-        "pairs": (answering, onnx_export),
+        "pairs": (answering, onnx_export),  # prompts and their answers
         "labelled": ((f"predict {path} {shell_quoted('your text')}", "its label"), export),
     }[header.config.data.kind]
     commands = [

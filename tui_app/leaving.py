@@ -20,7 +20,7 @@ STOPPED = 128  # A stopped command exits with this plus the signal's number.
 # Windows has no SIGHUP, and only Windows has SIGBREAK, for Ctrl+Break.
 STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 STOP_SIGNALS = [getattr(signal, name) for name in STOP_NAMES if hasattr(signal, name)]
-CLOSED = 2  # CTRL_CLOSE_EVENT
+CTRL_CLOSE_EVENT = 2  # Windows sends this when the console window is closed.
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def resume_hint(run_dir: Path) -> str:
 
 
 def resume_command(run_dir: Path, assignments: Iterable[str] = ()) -> str:
-    """Say how to resume a run, repeating the --set options that it may not have recorded yet."""
+    """Say how to resume a run, repeating the --set options, which the run may not have recorded yet."""
     return f"To go on: nplm-tui resume {shell_quoted(run_dir.as_posix())}{set_options(assignments)}"
 
 
@@ -92,7 +92,7 @@ def stop_when_window_closes() -> object:
 
     @ctypes.WINFUNCTYPE(ctypes.c_bool, ctypes.c_ulong)
     def handler(event: int) -> bool:
-        if event == CLOSED:
+        if event == CTRL_CLOSE_EVENT:
             _thread.interrupt_main(signal.SIGBREAK)
             threading.Event().wait()
         return False

@@ -42,7 +42,7 @@ def fit(
 
     def choose(options: list["Interpretation"]) -> "Interpretation":
         nonlocal started
-        chosen = _ask(file, options, may_ask=not json)
+        chosen = _ask_how_to_read(file, options, may_ask=not json)
         started = time.monotonic()  # The wait for an answer does not count against the time limit.
         return chosen
 
@@ -50,7 +50,7 @@ def fit(
     run_fit(run, json, started)
 
 
-def _ask(file: str, options: list["Interpretation"], may_ask: bool) -> "Interpretation":
+def _ask_how_to_read(file: str, options: list["Interpretation"], may_ask: bool) -> "Interpretation":
     from engine.config.fields import show
 
     if not (may_ask and sys.stdin and sys.stdin.isatty()):
@@ -84,7 +84,7 @@ def run_fit(run: "RunFolder", json: bool, started: float | None = None) -> None:
 
 
 def _narrated(run_lock: "RunLock", started: float | None) -> "Job[None]":
-    """Run the fit, and add a line of output as each candidate ends."""
+    """Run the fit, and add a line of output as each candidate model finishes training."""
     from engine.events import FitReport, Notice
     from engine.fit.record import FitRecord
     from tui_app.fitting import candidate_line
@@ -93,13 +93,13 @@ def _narrated(run_lock: "RunLock", started: float | None) -> "Job[None]":
     yield Notice(f"Reading {Path(record.given['data.source']).name} as {record.about}.")
     from engine.fit.race import fit
 
-    told = 0
+    announced = 0
     with closing(fit(run_lock, started)) as job:
         for event in job:
             if isinstance(event, FitReport):
                 ended = [each for each in event.candidates if each.status != "training"]
-                yield from (Notice(candidate_line(each)) for each in ended[told:])
-                told = len(ended)
+                yield from (Notice(candidate_line(each)) for each in ended[announced:])
+                announced = len(ended)
             yield event
 
 

@@ -84,7 +84,7 @@ def _show_verdict(history: RunHistory, json: bool) -> None:
 def train(find: Callable[[], RunFolder], assignments: list[str], json: bool, *, is_new: bool = False) -> None:
     """Train the run that `find` returns, and exit. A new run is removed if it cannot be started."""
     if _under_torchrun() and int(os.environ["RANK"]):
-        return _follow()
+        return _train_as_follower()
     raise typer.Exit(train_one(find, assignments, partial(show_result, json=json), is_new))
 
 
@@ -165,7 +165,7 @@ def train_one(
         with advising_after_fault(advice):
             run_lock = RunLock(run)
         with run_lock:
-            watcher.watch(_lead(run_lock, values, watcher, is_new, advice))
+            watcher.watch(_train_as_leader(run_lock, values, watcher, is_new, advice))
     status = run.status().status
     with on_stop_signals(lambda _: None):  # A second Ctrl+C must not keep the result from being printed.
         report(run)
@@ -183,7 +183,7 @@ def _under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
-def _lead(
+def _train_as_leader(
     run_lock: RunLock, values: dict[str, Any], watcher: Watcher, is_new: bool, advice: str
 ) -> Job[None]:
     """Train as rank 0, or as the only process. `advice` says how to retry if the run cannot be opened."""
@@ -192,7 +192,7 @@ def _lead(
 
     run = run_lock.run
     with closing(_join_ranks() if _under_torchrun() else ALONE) as ranks:
-        # A new run that is stopped while it loads is kept, so only an Exception discards it.
+        # Only an Exception discards a new run. Stopping the job raises GeneratorExit, so the run is kept.
         with advising_after_fault(advice), discarded_on_failure(run, Exception) if is_new else nullcontext():
             session = yield from open_session(run, values, ranks, run_lock)
         try:
@@ -226,7 +226,7 @@ def _join_ranks() -> "Ranks":
         return Ranks.join()
 
 
-def _follow() -> None:
+def _train_as_follower() -> None:
     """Train as one of the ranks above 0, which write and print nothing."""
     from engine.experiment.opening import follow
 

@@ -1,4 +1,4 @@
-"""What the run command does with a lesson: it carries out the experiment, and then checks the claims."""
+"""Run a lesson's experiment for the run command, then check the lesson's claims about the result."""
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
@@ -49,7 +49,7 @@ def run_lesson(lesson: Lesson, out: Path | None, assignments: list[str] | None, 
     claims += result.claims or ()
     if json:
         goal = {"goal": asdict(result.goal)} if result.goal else {}
-        print_json(_fields(outcome) | {"claims": list(map(asdict, claims))} | goal)
+        print_json(_json_fields(outcome) | {"claims": list(map(asdict, claims))} | goal)
     else:
         _show(outcome, lesson)
         if result.changes and claims:
@@ -95,17 +95,17 @@ def _train(find: Callable[[], RunFolder], json: bool, is_new: bool = True) -> Pa
     """Train as the run command does, so that the lesson can be stopped and resumed."""
     ended: list[RunFolder] = []
 
-    def keep(run: RunFolder) -> None:
+    def note_ended(run: RunFolder) -> None:
         ended.append(run)
         if run.status().status == "stopped":
             show_result(run, json)
 
-    if (status := train_one(find, [], keep, is_new)) >= STOPPED:
+    if (status := train_one(find, [], note_ended, is_new)) >= STOPPED:
         raise typer.Exit(status)
     return ended[0].path
 
 
-def _fields(outcome: Outcome) -> dict[str, Any]:
+def _json_fields(outcome: Outcome) -> dict[str, Any]:
     """Return the JSON fields that the experiment's own command would print."""
     match outcome:
         case SweepReport():

@@ -72,24 +72,24 @@ def execute(arguments: list[str]) -> int:
             app(arguments, prog_name="nplm-tui")
     except SystemExit as ending:
         if ending.code == BAD_INPUT:  # typer has already printed what is wrong with the arguments.
-            _answer(arguments, {"error": "Bad arguments."})
+            _print_if_json(arguments, {"error": "Bad arguments."})
         return int(ending.code or 0)
     except Exception as error:
         from tui_app.cli.watch import InterruptedJobError
 
         if isinstance(error, InterruptedJobError):
-            _answer(arguments, {"status": "stopped"})
+            _print_if_json(arguments, {"status": "stopped"})
             return error.exit_status
         if (message := explain(error)) is None:
             raise
         message = " ".join([message, *getattr(error, "__notes__", ())])
         to_stderr(f"Error: {message}")
-        _answer(arguments, {"error": message})
+        _print_if_json(arguments, {"error": message})
         return BAD_INPUT
     return 0
 
 
-def _answer(arguments: list[str], result: dict[str, str]) -> None:
+def _print_if_json(arguments: list[str], result: dict[str, str]) -> None:
     """With --json, print this object in place of the result that the command did not produce."""
     if "--json" in arguments:
         NOTES.clear()
@@ -105,5 +105,5 @@ def main() -> None:
     with on_stop_signals(exit_at_once):  # A command with work to save installs its own handler.
         stop_when_window_closes()
         status = execute(sys.argv[1:])
-    gc.freeze()
+    gc.freeze()  # The garbage collection at exit then skips the objects that exist now.
     sys.exit(status)

@@ -111,7 +111,7 @@ def _with_parameters(command: Command, parameters: list[Parameter]) -> Command:
 
 
 def watch(job: "Job[Result]") -> "Result":
-    """Run a job while showing its progress, and return its result."""
+    """Run a job (a generator of progress events) while showing its progress, and return its result."""
     from tui_app.cli.watch import Watcher
 
     with Watcher() as watcher:

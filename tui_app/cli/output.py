@@ -49,15 +49,15 @@ def to_stderr(message: str) -> None:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    to_stdout(json.dumps(_strict(NOTES.as_json() | result), allow_nan=False))
+    to_stdout(json.dumps(_json_safe(NOTES.as_json() | result), allow_nan=False))
 
 
-def _strict(value: Any) -> Any:
+def _json_safe(value: Any) -> Any:
     """Convert a value for strict JSON, which has no NaN, infinity or paths."""
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: _json_safe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [_json_safe(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, Path) else value
@@ -93,7 +93,7 @@ def _print_long_table(rows: list[Sequence[str]]) -> None:
 
 
 def score_column(statuses: Sequence["RunStatus"]) -> tuple[str, list[str]]:
-    """Return the runs' headline metric and their scores. If the metrics differ, each score names its own."""
+    """Return the name of the runs' main metric, and their scores. If metrics differ, each score names one."""
     metrics = [status.headline.metric for status in statuses]
     scores = [figure(status.metrics.get(status.headline.key)) for status in statuses]
     if len(set(metrics)) == 1:

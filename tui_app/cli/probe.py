@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from engine.events import LrCurve, OverfitReport
     from engine.pictures import Ablation, Part, Stage, TokenProbabilities, Traced
 
-NUMBERS_SHOWN, ANSWERS_SHOWN = 8, 10
+NUMBERS_SHOWN, NEXT_TOKENS_SHOWN = 8, 10
 
 
 def data(preset: Preset, assignments: Set = None, json: Json = False) -> None:
@@ -121,16 +121,16 @@ def trace(
     """
 
     text, following = unescaped(text), unescaped(following)
-    parts = tuple(map(_part, off or []))
+    ablated = tuple(map(_parse_block_and_head, off or []))
     loaded = loaded_run(run, checkpoint)
     from engine.probes import trace as tracing
     from engine.probes.ablation import score_ablated
 
     target_tokens = tracing.tokens_added(loaded, text, following)
-    traced = watch(tracing.trace(loaded, text + following, target_tokens, parts))
-    scored = watch(score_ablated(watch(loaded.task()), parts)) if parts else None
+    traced = watch(tracing.trace(loaded, text + following, target_tokens, ablated))
+    scored = watch(score_ablated(watch(loaded.task()), ablated)) if ablated else None
     if not json:
-        return _print(traced, scored)
+        return _print_trace(traced, scored)
     result: dict[str, Any] = {"step": traced.step, "stages": [_as_json(stage) for stage in traced.stages]}
     result |= {"next": _distribution(traced.next), "target": traced.target, "loss": traced.loss}
     result["after_blocks"] = [_distribution(guess.next) for guess in traced.after_blocks]
@@ -139,7 +139,7 @@ def trace(
     print_json(result)
 
 
-def _part(text: str) -> "Part":
+def _parse_block_and_head(text: str) -> "Part":
     if not (match := re.fullmatch(r"(\d{1,6})(?:\.(\d{1,6}))?", text)):
         raise UserError(f"--off {text}: give a block, such as 1, or a block and a head, such as 1.0.")
     return int(match[1]), int(match[2]) if match[2] else None
@@ -157,7 +157,7 @@ def _as_json(stage: "Stage") -> dict[str, Any]:
     return {"name": stage.name, "shape": stage.shape, "about": stage.about, "source": source, "maps": maps}
 
 
-def _print(traced: "Traced", scored: "Ablation | None") -> None:
+def _print_trace(traced: "Traced", scored: "Ablation | None") -> None:
 
     for stage in traced.stages:
         to_stdout(f"{one_line(stage.name)}  {stage.shape}\n    {one_line(stage.about)}")
@@ -165,7 +165,7 @@ def _print(traced: "Traced", scored: "Ablation | None") -> None:
             to_stdout(
                 f"    {source.file}:{source.line}  {source.lines[source.line - source.first_line].strip()}"
             )
-        for line in _numbers(stage):
+        for line in _value_lines(stage):
             to_stdout(f"    {line}")
     to_stdout("")
     for block, guess in enumerate(traced.after_blocks):
@@ -176,7 +176,7 @@ def _print(traced: "Traced", scored: "Ablation | None") -> None:
     }
     if traced.unaltered:
         columns["with all on"] = [f"{probability:.1%}" for _, probability in traced.unaltered]
-    print_table(list(columns), list(zip(*columns.values(), strict=True))[:ANSWERS_SHOWN])
+    print_table(list(columns), list(zip(*columns.values(), strict=True))[:NEXT_TOKENS_SHOWN])
     if traced.target is not None:
         to_stdout(f"The true next token is {token_label(traced.target)}, so the loss is {traced.loss:.4f}.")
     if scored:
@@ -186,8 +186,8 @@ def _print(traced: "Traced", scored: "Ablation | None") -> None:
         )
 
 
-def _numbers(stage: "Stage") -> list[str]:
-    """Format a few of a stage's values at the last position, which is the one that makes the prediction."""
+def _value_lines(stage: "Stage") -> list[str]:
+    """Format a few values of one forward-pass stage, at the last position, where the prediction is made."""
     lines = []
     for each in stage.maps:
         values = each.values[0 if len(stage.shape) == 1 else -1].tolist()

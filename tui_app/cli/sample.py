@@ -40,8 +40,8 @@ def sample(
 
     if to:
         require_new_file(to)
-    result, tokenizer = _drawn(run, checkpoint, device, settings, by_category)
-    is_running_text = tokenizer.boundary is None
+    result, tokenizer = _draw_samples(run, checkpoint, device, settings, by_category)
+    is_running_text = tokenizer.boundary is None  # Running text has no start-and-end token.
     written = [each.shown for each in result.samples]
     cut = sum(each.cut for each in result.samples)
     notes = []
@@ -66,7 +66,7 @@ def sample(
     raise typer.Exit(1 if result.shortfall else 0)
 
 
-def _drawn(
+def _draw_samples(
     run: Path, checkpoint: "Choice", device: str, settings: "SamplingSettings", of_each_category: bool
 ) -> tuple["Samples", "Tokenizer"]:
     from engine.pretrained import is_hub_model

@@ -37,7 +37,7 @@ def report(
     from tui_app.report.write import write_report
 
     if (submissions := find_submissions(runs, to)).is_class:
-        return _tabulate(submissions, to, title, json)
+        return _report_hand_ins(submissions, to, title, json)
     written = write_report(runs, to, title=title, checkpoint=checkpoint, lr_seconds=lr_seconds, watch=watch)
     if json:
         return print_json({"file": to} | asdict(written))
@@ -46,7 +46,7 @@ def report(
     to_stdout(f"Wrote {to}")
 
 
-def _tabulate(submissions: "Submissions", to: Path, title: str | None, json: bool) -> None:
+def _report_hand_ins(submissions: "Submissions", to: Path, title: str | None, json: bool) -> None:
     from tui_app.report.classroom import write_class_report
 
     students, left_out = write_class_report(submissions, to, title), submissions.left_out

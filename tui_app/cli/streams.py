@@ -64,7 +64,7 @@ def safe_stream(name: str) -> SafeStream:
 
 
 def guard_streams() -> None:
-    """Replace both streams for good, so that usage errors, warnings and tracebacks are escaped too."""
+    """Replace stdout and stderr for good, so that usage errors, warnings and tracebacks are escaped too."""
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is None:  # The parent process closed it.
             setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115

@@ -54,7 +54,7 @@ def sweep(
 
 
 def _keeping_set_values(variants: "Variants", config: "Config", asked: dict[str, Any]) -> "Variants":
-    """When model.type is varied, keep the --set values that it would reset, and trust the files it names."""
+    """Keep the --set values that varying model.type would reset, and let the model files it names run."""
     from engine.config.families import AMBIGUOUS
     from engine.user_code.consent import trust
 

@@ -184,11 +184,11 @@ def runs(
     if not listed:
         return to_stdout(f"No runs in {folder} yet. To make one: nplm-tui run mlp")
     metric, scores = score_column(statuses)
-    rows = ((*_cells(run), score) for run, score in zip(listed, scores, strict=True))
+    rows = ((*_table_row(run), score) for run, score in zip(listed, scores, strict=True))
     print_table(("run", "status", "step", "model", "data", f"val {metric}"), rows)
 
 
-def _cells(run: dict[str, Any]) -> tuple[str, ...]:
+def _table_row(run: dict[str, Any]) -> tuple[str, ...]:
     step, data = f"{run['step']:,}", Path(run["data"]).name
     status = status_words(run["status"], run["step"], run["seconds_left"])
     return str(run["run_dir"]), status, step, Path(run["model"]).name, data

@@ -1,4 +1,4 @@
-"""Run a job in the foreground. Its progress is a bar on a terminal, and plain lines elsewhere."""
+"""Run a job (a generator of events). Its progress is a bar on a terminal, and plain lines elsewhere."""
 
 import threading
 import time
@@ -17,8 +17,8 @@ from tui_app.cli.streams import NOTES
 from tui_app.leaving import STOPPED, exit_at_once, on_stop_signals
 from tui_app.text import compact, duration, figure, one_line
 
-BAR_SECONDS = 0.2
-FIRST_LINE_SECONDS, LONGEST_LINE_SECONDS = 2.0, 60.0
+BAR_SECONDS = 0.2  # the shortest time between redraws of the bar
+MIN_LINE_SECONDS, MAX_LINE_SECONDS = 2.0, 60.0  # the range of the pause between plain progress lines
 
 
 class InterruptedJobError(Exception):
@@ -29,13 +29,13 @@ class InterruptedJobError(Exception):
 class Watcher:
     """Runs jobs and shows their events. While it is open, a stop signal ends the job at its next event.
 
-    If no event comes in time and nothing is unsaved, it calls `print_result` and ends the process.
+    If no event comes within GRACE_SECONDS and nothing is unsaved, it calls `print_result` and exits.
     """
 
     def __init__(self) -> None:
         self.signal: int | None = None
         self.print_result: Callable[[], None] = lambda: None
-        self._countdown = threading.Timer(GRACE_SECONDS, self._abandon)
+        self._countdown = threading.Timer(GRACE_SECONDS, self._exit_unless_unsaved)
         self._has_unsaved_steps = False
         self._last_line = ""
         self._stack = ExitStack()
@@ -87,7 +87,7 @@ class Watcher:
             self.signal = number
             self._countdown.start()
 
-    def _abandon(self) -> None:
+    def _exit_unless_unsaved(self) -> None:
         if self._has_unsaved_steps:
             self.to_stderr("Saving, as soon as this step is done.")
         elif self.signal:
@@ -112,7 +112,7 @@ class Watcher:
         if isinstance(event, Progress):
             self._progress_at = now
         # Lines come further apart as a run goes on, so that a night's log stays readable.
-        pause = min(LONGEST_LINE_SECONDS, max(FIRST_LINE_SECONDS, (now - self._started) / 4))
+        pause = min(MAX_LINE_SECONDS, max(MIN_LINE_SECONDS, (now - self._started) / 4))
         if now - self._shown_at < (BAR_SECONDS if self._bar else pause):
             return
         if isinstance(event, Progress):

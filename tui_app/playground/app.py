@@ -20,7 +20,7 @@ from tui_app.playground.widgets.drawing import Drawing
 from tui_app.playground.workspace import Workspace
 
 TICK_SECONDS = 0.1
-# Drawing holds the GIL, which stalls training. So it may take only this share of the time.
+# Drawing holds the GIL, which stalls training. So drawing may take only this share of the time.
 DRAWING_SHARE = 0.08
 MAX_SECONDS_BETWEEN_DRAWS = 1.0
 
@@ -28,7 +28,7 @@ MAX_SECONDS_BETWEEN_DRAWS = 1.0
 class Playground(App[None]):
     TITLE = "nplm-tui"
     CSS_PATH = "playground.tcss"
-    # We use a Menu as the palette, because Textual's own reads names as markup and can crash on page-up.
+    # Textual's command palette reads names as markup and can crash on page-up, so menus.py has our own.
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(
@@ -50,7 +50,7 @@ class Playground(App[None]):
         self.theme = themes.DARK.name
         self.animation_level = "none"
         self._drawn_at, self._cpu_at_draw = 0.0, 0.0
-        self._drawn_banner = workspace.banner
+        self._drawn_banner = workspace.banner  # The banner is the current notice or error message.
         self._stale = True
 
     def get_default_screen(self) -> MainScreen:
@@ -70,11 +70,11 @@ class Playground(App[None]):
             if isinstance(self.focused, Field):
                 self.focused.paste(event.text)
         elif isinstance(event, events.Key) and not event.is_forwarded:
-            await self._press(event)
+            await self._handle_key(event)
         else:
             await super().on_event(event)
 
-    async def _press(self, event: events.Key) -> None:
+    async def _handle_key(self, event: events.Key) -> None:
         # Textual lets a key bubble while the next is already being routed, so fast typing after a key that
         # moves the focus would land in the wrong place. Here each key has its whole effect before the next.
         self.workspace.banner = None

@@ -32,16 +32,16 @@ class Board(Widget):
         self.workspace, self.panes, self._is_reading = workspace, panes, is_reading
         self.pane = panes["train"]  # This is the pane in focus.
         self.is_enlarged = False
-        self._probe: Pane | None = None  # This probe is open beside the loss curve.
-        self._view = panes["inside"]  # The Data and Answers panes can take over this place.
+        self._probe: Pane | None = None  # the lr finder or the overfit check, if open beside the loss curve
+        self._corner = panes["inside"]  # The Data and Answers panes can take over this lower right corner.
         self._boxes: Boxes = {}
-        self._arranged_for: object = None
-        self._given = Size()
+        self._arranged_for: object = None  # the layout that the panes were last told about
+        self._space = Size()  # the size that Textual last gave the board
         self.borders = Drawing(
             self._paint_borders, depends=lambda: (self._boxes, self.pane, self.is_dashboard)
         )
         self.sidebar = Drawing(self._paint_sidebar, depends=self._sidebar_inputs, id="sidebar")
-        self.strip = Drawing(self._paint_strip, id="strip")
+        self.strip = Drawing(self._paint_strip, id="strip")  # a small loss curve below the pane
         super().__init__(self.borders, self.sidebar, self.strip, *panes.values())
 
     @property
@@ -66,19 +66,19 @@ class Board(Widget):
         if pane.PLACE == "probe":
             self._probe = pane
         elif pane.PLACE == "inside":
-            self._view = pane
+            self._corner = pane
         elif pane.PLACE == "curve":  # Going back to Train restores the first layout.
             self._probe = None
-            self._view = self.panes["inside"] if self._view.ID == "data" else self._view
+            self._corner = self.panes["inside"] if self._corner.ID == "data" else self._corner
         self.rearrange()
 
     def reset(self) -> None:
-        self._probe, self._view, self.is_enlarged = None, self.panes["inside"], False
+        self._probe, self._corner, self.is_enlarged = None, self.panes["inside"], False
 
     def rearrange(self) -> None:
         """Give each pane its place. This is cheap while nothing has moved, so it runs before every redraw."""
         width, height = self.app.size
-        boxes = self._arrange(self._given if self._given.width == width else Size(width, height - FRAME_ROWS))
+        boxes = self._arrange(self._space if self._space.width == width else Size(width, height - FRAME_ROWS))
         if (boxes, self.is_dashboard) != self._arranged_for:
             self._arranged_for, self._boxes = (boxes, self.is_dashboard), boxes
             for pane in (each for each in boxes if isinstance(each, Pane)):
@@ -95,7 +95,7 @@ class Board(Widget):
 
     def _places(self, size: Size) -> Boxes:
         """Place the widgets within `size`, the space between the lesson above and any message below."""
-        self._given, self._boxes = size, self._arrange(size)
+        self._space, self._boxes = size, self._arrange(size)
         places = {widget: self._inner(box) for widget, box in self._boxes.items()}
         for widget, region in places.items():
             if isinstance(widget, Pane):
@@ -117,7 +117,7 @@ class Board(Widget):
         if self.pane.PLACE == "main":
             return boxes | self._with_strip(main)
         top, bottom = main.split_horizontal((size.height + 1) // 2)
-        boxes[self.panes["sample"]], boxes[self._view] = bottom.split_vertical(bottom.width * 45 // 100)
+        boxes[self.panes["sample"]], boxes[self._corner] = bottom.split_vertical(bottom.width * 45 // 100)
         if self._probe:
             top, boxes[self._probe] = top.split_vertical(bottom.width * 45 // 100)
         return boxes | {self.panes["train"]: top}
@@ -132,7 +132,7 @@ class Board(Widget):
         return dict(zip((self.pane, self.strip), region.split_horizontal(-rows), strict=True))
 
     def _lesson_lines(self, width: int, height: int) -> Lines:
-        """Return the whole lesson if it is being read or is short, and otherwise its brief form."""
+        """Return the whole lesson if it is unfolded or short, and otherwise its brief form."""
         whole = chrome.lesson_lines(self.workspace, width, whole=True, spaced=height >= 44)
         if self._is_reading() or len(whole) <= height // 3:
             return whole[: max(0, height - 10)]

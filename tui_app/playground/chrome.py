@@ -25,7 +25,7 @@ STATES = {
     "training": ("▶", TRAIN),
     "comparing": ("▶", TRAIN),
     "fitting": ("▶", TRAIN),
-    "following": ("▶", REFERENCE),
+    "following": ("▶", REFERENCE),  # Another process is training the open run.
     "paused": ("‖", VALIDATION),
     "finished": ("✓", GOOD),
     "diverged": ("✗", BAD),
@@ -106,7 +106,7 @@ def status_line(workspace: Workspace, width: int) -> Text:
         status_now = history.status.model_copy(update={"step": history.step})
         if left := seconds_left(history.run, status_now):
             facts.append(f"{duration(left)} left")
-    if workspace.pace:
+    if workspace.pace:  # The pace is a limit on the steps per second, for watching a run slowly.
         facts.append(f"pace {workspace.pace:,g}/s")
     if history and history.status.parameters:
         facts += [f"{history.status.parameters:,} params", one_line(history.status.device)]

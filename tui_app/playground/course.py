@@ -1,4 +1,7 @@
-"""The learner's side of a course: predictions, checked claims, written answers, the map and the hand-in."""
+"""The learner's side of a course: predictions, written answers, the list of lessons and the hand-in.
+
+A lesson makes claims about its experiment's result, which are checked here. It may also set a goal to reach.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -26,7 +29,7 @@ SKIP_PREDICTION = "I would rather just see"
 class Course:
     def __init__(self, screen: Screen[None], workspace: Workspace, lessons: Sequence[Lesson]) -> None:
         self._screen, self._workspace, self._own_lessons = screen, workspace, lessons
-        self._failure: object = None  # This is the last failure that was shown.
+        self._failure: object = None  # This is the last error shown from checking the claims.
 
     @property
     def lesson(self) -> Lesson | None:
@@ -49,7 +52,7 @@ class Course:
     def keep_place(self) -> None:
         """Save which lesson is open. A failure is ignored, so that a read-only course can be browsed."""
         if self.lesson:
-            with suppress(UserError, OSError), self._changing(self.lesson):
+            with suppress(UserError, OSError), self._editing_record(self.lesson):
                 pass
 
     def tick(self) -> bool:
@@ -71,7 +74,7 @@ class Course:
             return False
         workspace.lesson_state = replace(workspace.lesson_state, result=result)
         if result:
-            with self._changing(self.lesson) as record:
+            with self._editing_record(self.lesson) as record:
                 record.take(result, workspace.lesson_state.record.run)
             self._announce(self.lesson, result)
         return True
@@ -85,9 +88,9 @@ class Course:
 
         def predict(text: str) -> None:
             try:
-                with self._changing(lesson) as record:
+                with self._editing_record(lesson) as record:
                     record.prediction = text.strip()
-            except (UserError, OSError):  # The lesson can still run, and its end reports the error.
+            except (UserError, OSError):  # The lesson can still run. Saving its result reports the error.
                 self._workspace.lesson_state.record.prediction = text.strip()
             self._screen.app.call_later(start)
 
@@ -102,7 +105,7 @@ class Course:
             raise UserError("No lesson is open. M lists the lessons.")
 
         def keep(text: str) -> None:
-            with self._changing(lesson) as record:
+            with self._editing_record(lesson) as record:
                 record.answer = text.strip()
             self._workspace.notify(f"Your answer is kept. {self._next_step(lesson)}")
 
@@ -115,12 +118,12 @@ class Course:
         choices = []
         for number, lesson in enumerate(lessons, 1):
             members = [each for each in lessons if each.chapter == lesson.chapter]
-            chapter = f"{lesson.chapter or 'Lessons'}: {_done(progress, members)} of {len(members)} done"
+            chapter = f"{lesson.chapter or 'Lessons'}: {_num_done(progress, members)} of {len(members)} done"
             state = progress.of(lesson).state(lesson).replace("done", "✓ done")
             choices.append(Choice(f"{number:>2}", lesson.title, partial(open_lesson, lesson), chapter, state))
-        hand_in = partial(self._screen.app.call_later, self.hand_in)  # It waits for the map to close.
+        hand_in = partial(self._screen.app.call_later, self.hand_in)  # This waits for the menu to close.
         choices.append(Choice(" W", "Write your hand-in", hand_in, "At any time"))
-        heading = f"The course: {_done(progress, lessons)} of {counted(len(lessons), 'lesson')} done"
+        heading = f"The course: {_num_done(progress, lessons)} of {counted(len(lessons), 'lesson')} done"
         browser = Browser(heading, choices, "Outside this map, W writes your hand-in for a teacher.")
         browser.list.index = lessons.index(self.lesson) if self.lesson else 0
         self._screen.app.push_screen(browser)
@@ -143,7 +146,7 @@ class Course:
         return ProgressFile(self.lessons[0].path.parent)
 
     @contextmanager
-    def _changing(self, lesson: Lesson) -> Iterator[LessonRecord]:
+    def _editing_record(self, lesson: Lesson) -> Iterator[LessonRecord]:
         with self._file.changing() as progress:
             progress.place = lesson.name
             yield progress.of(lesson)
@@ -155,9 +158,9 @@ class Course:
         code = workspace.next_code
         draft = code if lesson.exercise and code and code != unsolved(lesson.exercise) else record.draft
         if (run, draft) != (record.run, record.draft):
-            # Setting these first means that a read-only file is tried only once.
+            # Update the record in memory first, so that a read-only progress file is tried only once.
             record.run, record.draft = run, draft
-            with suppress(UserError, OSError), self._changing(lesson) as kept:
+            with suppress(UserError, OSError), self._editing_record(lesson) as kept:
                 kept.run, kept.draft = run, draft
 
     def _evidence(self, lesson: Lesson) -> Evidence | None:
@@ -198,5 +201,5 @@ class Course:
         return "That ends the chapter. Shift+W writes your hand-in" + ("; n goes on." if later else ".")
 
 
-def _done(progress: CourseProgress, lessons: Sequence[Lesson]) -> int:
+def _num_done(progress: CourseProgress, lessons: Sequence[Lesson]) -> int:
     return sum(not progress.of(lesson).to_do(lesson) for lesson in lessons)

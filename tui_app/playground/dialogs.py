@@ -97,8 +97,8 @@ class EssayDialog(InputDialog):
 class Choice:
     name: str
     about: str
-    act: Callable[[], object]
-    group: str = ""
+    act: Callable[[], object]  # This is called when the choice is accepted.
+    group: str = ""  # A Browser lists the choice under this heading.
     aside: str = ""  # This is shown at the right edge.
 
 
@@ -114,7 +114,7 @@ class Menu(Dialog):
         self.field = Field(self.accept, "type to narrow the list")
         self.list: Chooser[Choice] = Chooser(self._paint_choices)
         self.list.items = choices
-        self._listed_for = ""
+        self._listed_for = ""  # the typed text that the list was last filtered by
 
     def compose_body(self) -> ComposeResult:
         yield self.field

@@ -22,11 +22,13 @@ from presets import toml_files
 
 @dataclass(frozen=True)
 class Experiment:
+    """The settings that the playground has open, with the lesson or the run that they came from."""
+
     name: str
     config: Config
     description: str = ""
     lesson: Lesson | None = None
-    run_dir: Path | None = None  # This run is opened.
+    run_dir: Path | None = None  # This existing run is opened, if there is one.
     runs_root: Path | None = None  # The runs in this folder are listed, and new ones go there.
     pane: str | None = None  # This pane is shown first.
 
@@ -91,7 +93,7 @@ def _with_assignments(experiment: Experiment, assignments: Sequence[str]) -> Exp
 
 
 def _where_left_off(lessons: Sequence[Lesson]) -> Lesson:
-    with suppress(UserError, OSError):  # The playground reports a damaged file once it is open.
+    with suppress(UserError, OSError):  # The playground reports a damaged progress file after it starts.
         place = ProgressFile(lessons[0].path.parent).read().place
         return next((lesson for lesson in lessons if lesson.name == place), lessons[0])
     return lessons[0]

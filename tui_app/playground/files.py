@@ -56,9 +56,9 @@ class FilePicker(Menu):
         found.sort(key=lambda entry: (entry.name != start, entry.name.lower()))
         choices = [self._choice(folder / entry.name, prefix) for entry in found[:MOST_LISTED]]
         if not start:
-            above = os.path.normpath(_folder(str(folder) if prefix == "~" else prefix, os.pardir))
+            above = os.path.normpath(_folder_text(str(folder) if prefix == "~" else prefix, os.pardir))
             choices.append(Choice("./", "this whole folder", partial(self._pick, folder)))
-            choices.append(Choice("../", "the folder above", partial(self._enter, _folder(above))))
+            choices.append(Choice("../", "the folder above", partial(self._enter, _folder_text(above))))
         return choices
 
     def accept(self) -> None:
@@ -69,7 +69,7 @@ class FilePicker(Menu):
     def _choice(self, path: Path, prefix: str) -> Choice:
         try:
             if path.is_dir():
-                return Choice(f"{path.name}/", "", partial(self._enter, _folder(prefix, path.name)))
+                return Choice(f"{path.name}/", "", partial(self._enter, _folder_text(prefix, path.name)))
             size = f"{compact(significant(path.stat().st_size, 2))}B"
         except OSError as error:
             size = error.strerror or ""
@@ -90,7 +90,7 @@ def _unescaped(typed: str) -> str:
     return path.replace("\\ ", " ") if os.path.sep == "/" else path
 
 
-def _folder(*parts: str) -> str:
+def _folder_text(*parts: str) -> str:
     """Join the parts, and end with a separator so that the picker lists the folder's contents."""
     return os.path.join(*parts, "")  # noqa: PTH118
 
@@ -102,15 +102,15 @@ def _matches(name: str, typed: str) -> bool:
 async def write_report(workspace: Workspace, run_dirs: Sequence[Path]) -> None:
     to = unused_path(f"{run_dirs[0].name}-report", ".html")
     workspace.notify(f"Writing {to}…")
-    await _write(workspace, "report", *(str(path.absolute()) for path in run_dirs), f"--to={to}")
+    await _run_cli(workspace, "report", *(str(path.absolute()) for path in run_dirs), f"--to={to}")
 
 
 async def write_hand_in(workspace: Workspace, course: Path, name: str) -> None:
     workspace.notify("Writing your hand-in…")
-    await _write(workspace, "hand-in", str(course), f"--name={name}", must_finish=True)
+    await _run_cli(workspace, "hand-in", str(course), f"--name={name}", must_finish=True)
 
 
-async def _write(workspace: Workspace, command: str, *arguments: str, must_finish: bool = False) -> None:
+async def _run_cli(workspace: Workspace, command: str, *arguments: str, must_finish: bool = False) -> None:
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", "tui_app", command, *arguments, "--json"],
         stdin=subprocess.DEVNULL,
@@ -120,7 +120,7 @@ async def _write(workspace: Workspace, command: str, *arguments: str, must_finis
     try:
         result, stderr = await asyncio.to_thread(child.communicate)
     finally:
-        if not must_finish:  # Otherwise a playground that is closing would wait for the child.
+        if not must_finish:  # Kill the child, or a playground that is closing would wait for it.
             child.kill()
     if child.returncode:
         last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]

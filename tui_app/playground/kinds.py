@@ -23,8 +23,8 @@ class DataKind:
     example_headings = ("context", "target")
     prompt_hint = "type how it starts, or just press enter"
     added_layers = ""  # This ends the diagram's heading, if the task adds layers to the model.
-    samples_are_passages = False  # A passage takes many lines, on screen and in a file. An item takes one.
-    reset_for_other_kinds: ClassVar[Mapping[str, Any]] = {}  # These apply when the kind is changed.
+    samples_are_passages = False  # A passage takes many lines, on screen and in a file. A name takes one.
+    reset_for_other_kinds: ClassVar[Mapping[str, Any]] = {}  # settings to apply on leaving this kind
 
     def unpadded(self, context: str) -> str:
         """Return an example's context as a sequence model sees it, which is without left padding."""
@@ -46,7 +46,7 @@ class Items(DataKind):
     description = "one item a line, or a column of a table: names, words, titles"
 
     def unpadded(self, context: str) -> str:
-        return re.sub(r"^…?(\. ?)+", r"\1", context)  # One boundary token stays.
+        return re.sub(r"^…?(\. ?)+", r"\1", context)  # Of the leading boundary tokens ("."), one stays.
 
 
 class RunningText(DataKind):
@@ -94,6 +94,6 @@ DATA_KINDS = {"lines": Items(), "text": RunningText(), "pairs": Pairs(), "labell
 
 
 def is_whole_prompt(typed: str, known: Prompts | None) -> bool:
-    """Say whether the model can answer this text. A model of categories answers only their full names."""
+    """Say whether the model can answer this text. If its prompts are categories, only a full name will do."""
     typed = typed.strip().casefold()
     return bool(known and typed and (not known.are_all or typed in map(str.casefold, known.names)))

@@ -1,4 +1,4 @@
-"""The menus that the common keys open."""
+"""The menus that are opened by the keys that work in every pane."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -49,13 +49,13 @@ def experiments_menu(lessons: Sequence[Lesson], load: Load) -> Menu:
 
 
 def palette(press: Callable[[str], None], lessons: Sequence[Lesson], load: Load) -> Menu:
-    """Return the command palette, which lists every common key, preset and lesson."""
+    """Return the command palette, which lists every global key, preset and lesson."""
     commands = [Choice(key_name(k), k.description, partial(press, k.key.partition(",")[0])) for k in LISTED]
     return Menu("Commands", commands + experiment_choices(lessons, load))
 
 
 def kind_menu(path: Path, config: Config, use: Load, fit: Callable[[Path], None]) -> Menu:
-    """Ask what a file holds. Every choice but fit keeps the model, tokenizer and training settings."""
+    """Ask what a file holds. Every choice but "fit" keeps the model, tokenizer and training settings."""
 
     def choose(kind: str) -> None:
         values = {f"data.{name}": value for name, value in DataSettings().model_dump().items()}
@@ -77,7 +77,7 @@ def start_menu(fresh: Experiment, run: RunFolder, load: Load) -> Menu:
     values: dict[str, Any] = {"finetune.base": str(run.path.resolve())}
     trained = run.config()
     if trained.data.kind == fresh.config.data.kind:
-        # With another split, the model might be validated on items that it was trained on.
+        # With another split, the model might be validated on examples that it was trained on.
         values |= {key: trained.get(key) for key in ("data.split", "data.fractions")}
     further = replace(fresh, config=fresh.config.with_values(values))
     choices = [

@@ -29,7 +29,7 @@ USUAL_EDITORS = ("nano", "vi", "notepad")
 class OwnFile:
     def __init__(self, app: App[None], workspace: Workspace, start_run: Callable[[], None]) -> None:
         self._app, self._workspace, self._start_run = app, workspace, start_run
-        # This is what `_stamp` last returned. A different stamp means that the file has been saved since.
+        # This is what `_save_stamp` last returned. A different stamp means that the file was saved since.
         self._seen: tuple[Path, int | None] | None = None
 
     @property
@@ -46,7 +46,7 @@ class OwnFile:
             workspace.untrusted = None
             self._ask_consent(*untrusted)
         elif model := self._model:
-            before, now = self._seen, _stamp(model.file)
+            before, now = self._seen, _save_stamp(model.file)
             is_same_file = before is not None and before[0] == model.file
             has_changed = is_same_file and before != now and now[1] is not None
             if has_changed and is_typing:
@@ -55,7 +55,7 @@ class OwnFile:
                 return
             self._seen = now
             if has_changed:
-                self._offer(model, is_own_edit=is_trusted(model))
+                self._offer_to_train(model, is_own_edit=is_trusted(model))
 
     def edit(self) -> None:
         """Open the model's file in the editor. For a built-in model, first copy its template to a file."""
@@ -68,10 +68,10 @@ class OwnFile:
             # reads the file itself, because its text may differ from the copy in the settings.
             is_own_edit = is_trusted(_with_file_text(model))
             self._open_in_editor(model.file)
-            self._seen = _stamp(model.file)
+            self._seen = _save_stamp(model.file)
             if is_own_edit:
                 trust(_with_file_text(model))
-            self._offer(model, is_own_edit=is_own_edit)
+            self._offer_to_train(model, is_own_edit=is_own_edit)
             return
         config = self._workspace.config
         if config.finetune:
@@ -98,7 +98,7 @@ class OwnFile:
         self._workspace.requests.forget(Command)  # Earlier results describe the built-in model.
         self._app.call_later(self._app.simulate_key, "E")  # E opens the editor once the dialog closes.
 
-    def _offer(self, model: OwnSettings, *, is_own_edit: bool) -> None:
+    def _offer_to_train(self, model: OwnSettings, *, is_own_edit: bool) -> None:
         """Offer to train the file as it now is, unless the open run already has that code."""
         workspace = self._workspace
         values = model.as_the_file_is_now()
@@ -119,17 +119,17 @@ class OwnFile:
         if not (is_own_edit or is_trusted(workspace.next_config.model)):
             choices.reverse()  # The default answer must not be a yes to someone else's code.
             about.insert(0, "You have not agreed to run this code, which could do anything that you can.")
-        self._app.push_screen(Menu(heading, choices, " ".join(about)), lambda _: self._catch_up())
+        self._app.push_screen(Menu(heading, choices, " ".join(about)), lambda _: self._reread_if_saved())
 
-    def _catch_up(self) -> None:
-        """Read the file again if it was saved while the offer was on screen."""
-        if (model := self._model) and (now := _stamp(model.file)) != self._seen:
+    def _reread_if_saved(self) -> None:
+        """Read the file again if it was saved while the menu that offers to train it was on screen."""
+        if (model := self._model) and (now := _save_stamp(model.file)) != self._seen:
             with suppress(UserError, OSError):  # The next tick reports a broken file.
                 self._workspace.take_edited_code(model.as_the_file_is_now())
                 self._seen = now
 
     def _train(self) -> None:
-        self._catch_up()
+        self._reread_if_saved()
         trust(self._workspace.next_config.model)
         self._start_run()
 
@@ -186,7 +186,7 @@ def _with_file_text(model: OwnSettings) -> OwnSettings:
     return model.model_copy(update={"code": read_attempt(model.file)})
 
 
-def _stamp(file: Path) -> tuple[Path, int | None]:
+def _save_stamp(file: Path) -> tuple[Path, int | None]:
     """Return the file and a number that changes with each save.
 
     The number is None while the file is missing or empty, as it may be half way through a save.

@@ -19,7 +19,7 @@ from tui_app.playground.widgets.lines import Lines, hanging, with_keys, wrap
 class DataPane(Pane):
     ID, LABEL, KEY = "data", "Data", "d"
     ABOUT = "Items, vocabulary, splits and examples."
-    PLACE = "inside"
+    PLACE = "inside"  # On the dashboard, it takes the place of the Inside pane.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("f", "screen.pick_file", "your file"),
         *move_keys("scroll"),
@@ -31,7 +31,7 @@ class DataPane(Pane):
             depends=lambda: (self.requests.latest(DataDescribed), self.requests.failure(DescribeData)),
         )
         yield self.scrolled
-        yield Drawing(self._paint_remedy, classes="fit")
+        yield Drawing(self._paint_error_hint, classes="fit")
 
     def activate(self) -> None:
         self.requests.forget(DescribeData)  # The user may have fixed the file, so read it again.
@@ -53,6 +53,6 @@ class DataPane(Pane):
             lines += hanging(Text(heading.ljust(margin), MUTED), text, width)
         return lines + character_lines(described, width, height - len(lines))
 
-    def _paint_remedy(self, width: int, _: int) -> Lines:
+    def _paint_error_hint(self, width: int, _: int) -> Lines:
         remedy = "`e` edits the setting, `d` reads the file again, and `f` picks another."
         return wrap(with_keys(remedy), width) if self.requests.failure(DescribeData) else []

@@ -41,7 +41,7 @@ class FitPane(OverlayPane):
     ]
 
     file: Path | None = None
-    options = "minutes=1"
+    options = "minutes=1"  # the time limit and any settings, as the user typed them
     run: RunFolder | None = None
     _report: FitReport | None = None
 
@@ -88,7 +88,7 @@ class FitPane(OverlayPane):
             self._report, changed = report, True
             if report.done:
                 self.workspace.look_at(RunHistory(self.run))
-            # The form shows the settings of the candidate that is training.
+            # The Settings pane shows the settings of the candidate that is training.
             elif has_new_candidate and not self.workspace.history:
                 self.workspace.config = FitRecord.read(self.run).config(report.candidates[-1].settings)
         return super().tick() or changed
@@ -135,7 +135,7 @@ class FitPane(OverlayPane):
         room = height - len(lines) - 1
         if room >= CHART_ROWS and any(each.steps > 1 for each in report.candidates):
             runs = [report.run_dir / each.folder for each in report.candidates]
-            lines += [Text(), *self.overlay(runs, width, room, bits=_has_bits(report))]
+            lines += [Text(), *self.overlay(runs, width, room, bits=_has_bits_per_char(report))]
         return lines
 
     def _outcome(self, report: FitReport, width: int) -> Lines:
@@ -160,7 +160,7 @@ def _parsed(file: Path, options: str) -> tuple[dict[str, Any], float]:
         raise UserError("minutes must be a number, such as 0.5.") from None
 
 
-def _has_bits(report: FitReport) -> bool:
+def _has_bits_per_char(report: FitReport) -> bool:
     return any(each.val_bits_per_char is not None for each in report.candidates)
 
 
@@ -175,7 +175,7 @@ def _candidates_table(report: FitReport, width: int) -> Lines:
         texts = (Text(one_line(cell), BAD if each.error else style) for cell in cells)
         return mark(report.candidates.index(each)), *texts
 
-    headings = ("", "", "candidate", "bits/char" if _has_bits(report) else "loss", "")
+    headings = ("", "", "candidate", "bits/char" if _has_bits_per_char(report) else "loss", "")
     return table(headings, map(row, report.candidates), "<<<><", width) if report.candidates else []
 
 

@@ -38,7 +38,7 @@ from tui_app.text import one_line, token_label, unescaped
 SMALL_UPDATE, LARGE_UPDATE = 1e-4, 1e-1  # A healthy update-to-weight ratio lies between these.
 MUCH_SATURATION, MANY_DEAD = 0.3, 0.05  # Larger shares of saturated or dead units are shown in red.
 MAX_PANEL_ROWS, PANEL_WIDTH = 12, 52
-LAYERS_A_PAGE = 6  # With more curves in one chart, they could not be told apart.
+LAYERS_PER_PAGE = 6  # With more curves in one chart, they could not be told apart.
 VIEWS: tuple[InsideView, ...] = get_args(InsideView)
 
 
@@ -64,17 +64,17 @@ def gradient_lines(layers: Sequence[LayerHealth], share_of_lr: float, width: int
 def update_lines(history: RunHistory, page: int, width: int, height: int) -> Lines:
     """Chart the update-to-weight ratios of one page of layers."""
     everything = list(history.updates().items())
-    pages = math.ceil(len(everything) / LAYERS_A_PAGE)
-    series = dict(everything[page % pages * LAYERS_A_PAGE :][:LAYERS_A_PAGE])
+    pages = math.ceil(len(everything) / LAYERS_PER_PAGE)
+    series = dict(everything[page % pages * LAYERS_PER_PAGE :][:LAYERS_PER_PAGE])
     names = [Text(f"{run_mark(n)[0]} {one_line(name)}", run_mark(n)[1]) for n, name in enumerate(series)]
     if pages > 1:
         names.append(with_keys(f"`↑↓` other layers ({page % pages + 1}/{pages})"))
-    key = _packed(names, width)
+    key = _wrapped_legend(names, width)
     return split(updates_chart(series, horizon(history), width, height - len(key))) + key
 
 
 def pace(layer: LayerHealth, share_of_lr: float) -> tuple[str, str]:
-    """Return a word for the size of a layer's update, and its style. This allows for the lr schedule."""
+    """Return a word and a style for the size of a layer's update. The schedule scales lr by `share_of_lr`."""
     if math.isinf(layer.update_ratio):
         return "all zero", MUTED
     if not layer.gradient_rms:  # This happens when a later layer's weights are all zero.
@@ -127,7 +127,7 @@ def _panels(
     return lines
 
 
-def _packed(parts: Sequence[Text], width: int) -> Lines:
+def _wrapped_legend(parts: Sequence[Text], width: int) -> Lines:
     lines = [Text()]
     for part in parts:
         if lines[-1] and lines[-1].cell_len + part.cell_len > width:
@@ -152,13 +152,13 @@ class InsidePane(Pane):
 
     view = VIEWS[0]
     page = 0  # This chooses the heatmap, or the layers whose updates are charted.
-    cursor = (0, 0)
-    text = ""
-    word = ""
+    cursor = (0, 0)  # the row and column of the selected heatmap cell
+    text = ""  # the text whose attention is shown
+    word = ""  # the token whose nearest neighbours are shown
 
     def compose(self) -> ComposeResult:
         self.preview = Preview(self.workspace)
-        self.scrolled = self.picture = Drawing(self._paint_picture, depends=self._inputs)
+        self.scrolled = self.picture = Drawing(self._paint_picture, depends=self._picture_inputs)
         yield Drawing(self._paint_views, classes="fit")
         yield self.picture
         yield Drawing(self._paint_neighbours, classes="fit")
@@ -186,7 +186,7 @@ class InsidePane(Pane):
             return self.view == "embeddings"
         if action == "cursor":
             return self._heatmap is not None
-        if action == "ask_text" and self.text:  # A text that was refused must stay editable.
+        if action == "ask_text" and self.text:  # If the model rejects the text, it must stay editable.
             return self.view == "heatmaps"
         has_attention = bool(self._heatmap and self._inside and self._inside.shows_attention)
         return has_attention or action not in ("next_heatmap", "ask_text")
@@ -242,7 +242,7 @@ class InsidePane(Pane):
         maps = self._inside.heatmaps if self._inside and self.view == "heatmaps" else ()
         return maps[self.page % len(maps)] if maps else None
 
-    def _inputs(self) -> object:
+    def _picture_inputs(self) -> object:
         if (history := self.workspace.history) is None:
             return self.preview.inputs
         logged = (history, len(history.progress)) if self.view == "updates" else None

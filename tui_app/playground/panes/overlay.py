@@ -27,7 +27,7 @@ class OverlayPane(Pane):
     shows_validation = True
     unit = UNITS[0]
     _histories: dict[Path, RunHistory | None] = {}  # noqa: RUF012 (replaced, never changed)
-    _refreshed = 0.0
+    _refreshed_at = 0.0
 
     def action_switch_curves(self) -> None:
         self.shows_validation = not self.shows_validation
@@ -36,14 +36,14 @@ class OverlayPane(Pane):
         self.unit = UNITS[(UNITS.index(self.unit) + 1) % len(UNITS)]
 
     def histories(self, run_dirs: Sequence[Path | None]) -> list[RunHistory | None]:
-        """Return each run's history, or None if it is missing or unreadable. Only these stay cached."""
+        """Return each run's history, or None if it is missing or unreadable. Other runs leave the cache."""
         self._histories = {path: self._histories.get(path) or _read(path) for path in run_dirs if path}
         return [self._histories[path] if path else None for path in run_dirs]
 
     def tick(self) -> bool:
-        if time.monotonic() < self._refreshed + REFRESH_SECONDS:
+        if time.monotonic() < self._refreshed_at + REFRESH_SECONDS:
             return False
-        self._refreshed = time.monotonic()
+        self._refreshed_at = time.monotonic()
         try:
             return sum(history.refresh() for history in self._histories.values() if history) > 0
         except (UserError, OSError):
@@ -56,8 +56,8 @@ class OverlayPane(Pane):
         """Chart the runs together. `bits` says that they can all be compared in bits per character."""
         histories = self.histories(run_dirs[:MOST_DRAWN])
         warning: Lines = []
-        yardsticks = {history.status.yardstick for history in histories if history} - {""}
-        if len(yardsticks) > 1 and not (bits and self.shows_validation):
+        comparison_keys = {history.status.yardstick for history in histories if history} - {""}
+        if len(comparison_keys) > 1 and not (bits and self.shows_validation):
             warning = wrap("Different data or tokens: these scores cannot be ranked.", width, VALIDATION)
         rows = height - len(warning)
         chart = overlay_chart(

@@ -23,18 +23,18 @@ SPACE_WORDS = {"ready": "train", "starting": "pause", "training": "pause", "paus
 class Pane(Widget, can_focus=True):
     ID: ClassVar[str]  # A lesson names the pane by this id.
     LABEL: ClassVar[str]
-    KEY: ClassVar[str]
+    KEY: ClassVar[str]  # This key switches to the pane.
     ABOUT: ClassVar[str]
-    ONLY: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # The pane needs these settings to have these values.
+    ONLY: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # the settings' values for which the pane has a tab
     # This is the pane's place on the dashboard. Panes with the same place take turns in it, and "main" is
-    # everything beside the form.
+    # everything beside the settings form.
     PLACE: ClassVar[Literal["form", "curve", "probe", "samples", "inside", "main"]] = "main"
     # These are the fewest and the most rows that the pane needs. The loss curve gets the rest.
     ROWS: tuple[int, int] | None = None
     FIELD_KEYS: ClassVar[list[tuple[str, str]]] = []  # The footer shows these keys while the user types.
     ALLOW_MAXIMIZE = False
     ALLOW_SELECT = False
-    scrolled: Drawing  # In a pane that binds `move_keys`, they scroll this drawing.
+    scrolled: Drawing  # The arrow and page keys scroll this drawing, if the pane binds `move_keys`.
 
     def __init__(self, workspace: Workspace, show: Callable[[str], None]) -> None:
         """`show` is the function that switches to another pane, given its id."""
@@ -101,7 +101,7 @@ class Pane(Widget, can_focus=True):
         return SPACE_WORDS.get(self.workspace.state, ""), self.workspace.toggle
 
     def train_and_show(self) -> Action:
-        """Return the action of space in a pane that cannot show training: train, and show the curve."""
+        """Return the space key's action in a pane that cannot show training: train, and show the curve."""
         word, toggle = Pane.space(self)
 
         def act() -> None:
@@ -119,10 +119,10 @@ class Pane(Widget, can_focus=True):
 
 
 class ProbePane(Pane):
-    """The base of the learning-rate finder and the overfit check, which both work on a fresh model."""
+    """The base class of the probes, which test a fresh model: the lr finder and the overfit check."""
 
     COMMAND: ClassVar[type[FindLr | Overfit]]
-    VERB: ClassVar[str]
+    VERB: ClassVar[str]  # the footer's word for the space key, when it starts the probe
     PLACE = "probe"
 
     def activate(self) -> None:
