@@ -53,7 +53,7 @@ def explain(error: BaseException) -> str | None:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     if is_out_of_memory(error):
         return "Out of memory. Lower train.batch_size, raise train.accumulate, or use a smaller model."
-    if lacking := _compiler_lacks(str(error)):
+    if lacking := _missing_build_tool(str(error)):
         return f"train.compile needs {lacking}. Use --set train.compile=false."
     return None
 
@@ -88,7 +88,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return not isinstance(error, UserError) and bool(NO_MEMORY.search(str(error)))
 
 
-def _compiler_lacks(complaint: str) -> str | None:
+def _missing_build_tool(complaint: str) -> str | None:
     if NO_COMPILER.search(complaint):
         return "a C++ compiler, and none was found"
     if header := NO_HEADER.search(complaint):

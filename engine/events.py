@@ -63,7 +63,7 @@ class Progress(Event):
     loss: float  # the mean training loss since the previous report
     lr: float
     steps_per_second: float
-    val_score: float | None  # the latest validation score of the headline metric
+    val_score: float | None  # the latest validation score of the metric that the task is judged by
     headline: str = "loss"  # that metric's name
 
     @property
@@ -91,7 +91,7 @@ class TextScores(Event):
     rows: tuple[TextScore, ...]
 
 
-class Estimate(Event):
+class Estimate(Event):  # a model's size and training speed, before the run starts
     layers: tuple[tuple[str, int], ...]  # name, parameters
     seconds_per_step: float
     steps: int
@@ -107,14 +107,14 @@ class DataDescribed(Event):
     examples: tuple[tuple[str, str], ...] = ()  # input, target
     vocab_size: int = 0
     characters: tuple[tuple[str, float], ...] = ()  # the commonest, with their shares
-    base_model: "ModelSettings | None" = None  # the model settings, if a base decides them
+    base_model: "ModelSettings | None" = None  # the model settings, if a pretrained model decides them
 
 
 class Sample(Message):
     text: str  # This includes the prompt, if the sample continues one.
     copied: bool | None = None  # Whether the text occurs in the run's data, or None if that is unknown.
     copied_spans: tuple[tuple[int, int], ...] = ()  # character ranges of running text found in the data
-    cut: bool = False  # Whether it reached the length limit before its end.
+    cut: bool = False  # Whether the sample reached the length limit before its end.
     prompt: str = ""  # the prompt that `text` answers, if the model generated the prompt too
 
     @property
@@ -146,18 +146,18 @@ class Conversation(Message):
 
 class Answered(Event):
     conversation: Conversation
-    answers: tuple[Sample, ...]  # the model's answer so far, then the base model's if it was asked too
+    answers: tuple[Sample, ...]  # the answer so far, then the pretrained model's if it was asked too
     done: bool
 
 
 class Prompts(Event):
-    """Prompts to offer the user of a model that was trained on pairs."""
+    """Prompts to offer the user of a model that was trained on prompts with answers."""
 
     names: tuple[str, ...]
-    are_all: bool  # True if `names` lists all the model's categories, and False if it has only examples.
+    are_all: bool  # True if `names` lists every prompt that the model accepts, and False if only examples.
 
 
-class Explained(Event):
+class Explained(Event):  # how a model predicts a text, token by token
     text: str
     surprise: tuple[tuple[str, float], ...]  # each token of the text, and its loss in nats
     next_tokens: tuple[tuple[str, float], ...]  # label and probability, likeliest first
@@ -200,7 +200,7 @@ class NearestWords(Event):
 
 
 class LrCurve(Event):
-    """The lr finder's curve so far, smoothed and finite."""
+    """The loss against a rising learning rate so far, from the lr finder. It is smoothed and finite."""
 
     rates: tuple[float, ...]
     losses: tuple[float, ...]
@@ -217,7 +217,7 @@ class OverfitExample(Message):
     best_possible: float  # below 1 where equal contexts have different targets
 
 
-class OverfitReport(Event):
+class OverfitReport(Event):  # the sanity check in which a model must memorise one batch
     losses: tuple[float, ...]  # one per step so far
     floor: float  # the lowest loss that any model could reach on this batch
     examples: tuple[OverfitExample, ...] = ()
@@ -230,11 +230,11 @@ class OverfitReport(Event):
         return f"{'Passed' if self.passed else 'Failed'}: {self.finding}"
 
 
-class SweepRow(Message):
+class SweepRow(Message):  # one combination of settings in a sweep, summarised over its seeds
     label: str
     settings: dict[str, Any]
     run_dirs: tuple[Path, ...]  # one for each seed that has not failed
-    finished: int
+    finished: int  # how many of those runs finished
     diverged: int
     val_loss_mean: float | None
     val_loss_std: float | None
@@ -276,7 +276,7 @@ class Candidate(Message):
     """One of the runs that the `fit` command tries."""
 
     name: str
-    role: str  # its part in the plan, such as "scout" or "main"
+    role: str  # its purpose, such as "scout" (a short trial run) or "main"
     settings: dict[str, Any]
     folder: str  # relative to the fit's folder
     status: Literal["training", "finished", "stopped early", "failed"] = "training"
@@ -294,5 +294,5 @@ class FitReport(Event):
     about: str  # how the file was read, in words
     candidates: tuple[Candidate, ...]
     best: Candidate | None  # among the candidates that have ended
-    spent: float  # as a share of the time limit
+    spent: float  # the time used, as a share of the time limit
     done: bool

@@ -1,4 +1,4 @@
-"""Reads pairs and conversations as release 0.2.0 did (run format 3), so that its runs get the same data.
+"""Reads prompt-answer pairs and chats as release 0.2.0 did (run format 3), so its runs get the same data.
 
 That release used only the roles and contents of `messages`. From a table it used only two columns, and the
 `input` beside an `instruction`.

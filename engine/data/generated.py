@@ -1,6 +1,6 @@
 """Synthetic data. Each set follows a simple rule, so we know exactly what a model has to learn.
 
-No problem occurs twice, so none can be in two splits. Only random() is called, because it is the one method
+No example occurs twice, so none can be in two splits. Only random() is called, because it is the one method
 whose numbers Python promises not to change.
 """
 
@@ -14,7 +14,7 @@ from string import ascii_letters
 from engine.data.files.reading import Document
 
 MODULUS = 59
-WORDS, SENTENCES, SENTENCE_WORDS = 3000, 20_000, 4
+WORDS, SENTENCES, SENTENCE_WORDS = 3000, 20_000, 4  # the sizes of `made_up_language`
 
 
 def sorting() -> Document:
@@ -50,9 +50,9 @@ def made_up_language() -> Document:
         return "bdfgklmnprstvz"[int(14 * draw())] + "aeiou"[int(5 * draw())]
 
     words = [syllable() + syllable() + syllable() for _ in range(WORDS)]
-    ends = list(accumulate(1 / rank for rank in range(1, WORDS + 1)))
+    cumulative = list(accumulate(1 / rank for rank in range(1, WORDS + 1)))
     return _list(
-        " ".join(words[bisect(ends, ends[-1] * draw())] for _ in range(SENTENCE_WORDS))
+        " ".join(words[bisect(cumulative, cumulative[-1] * draw())] for _ in range(SENTENCE_WORDS))
         for _ in range(SENTENCES)
     )
 

@@ -108,8 +108,8 @@ def are_scores(labels: Collection[str], finetune: FinetuneSettings) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    texts: tuple[str, ...]
-    choices: tuple[str, ...]
+    texts: tuple[str, ...]  # one for each of data.text_columns
+    choices: tuple[str, ...]  # the options of a multiple-choice question, if the row is one
     label: str  # a class, a score, or the right choice
     line: int | None = field(default=None, compare=False, repr=False)
 
@@ -122,14 +122,14 @@ class LabelledCorpus:
     duplicates: int  # rows that repeat an earlier row's texts, whatever their label
     overlap: dict[str, float]  # for each held-out split, the share that is also in train
     notes: tuple[str, ...]  # what was cut or skipped
-    digest: str
-    manifest: Manifest
+    digest: str  # a hash of the splits' contents
+    manifest: Manifest  # which files were read
 
     def texts(self) -> dict[str, list[str]]:
         return {split: [" ".join(r.texts + r.choices) for r in rows] for split, rows in self.splits.items()}
 
     def val_digest(self) -> str:
-        return ""  # Labels are not scored in bits per character.
+        return ""  # This hash tells whose bits per character are comparable, and labels have no such score.
 
 
 def load_labelled(
@@ -210,7 +210,7 @@ def table_rows(table: Table, notes: list[str], *, labelled: bool = True) -> Iter
 
 
 def inputs(row: Row) -> str:
-    """Join a row's texts into its split key. A lone text gets the same key as with data.kind = "lines"."""
+    """Join a row's texts into the key that decides its split. A lone text has the same key as in a list."""
     return "\0".join(row.texts + row.choices)
 
 

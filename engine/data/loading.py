@@ -12,7 +12,7 @@ from engine.data.tokens.chat import ChatTokenizer, can_chat
 from engine.data.tokens.making import Format3ChatTokenizer, fit_tokenizer
 from engine.data.tokens.marked import MarkedTokenizer
 
-Data = Corpus | LabelledCorpus
+Data = Corpus | LabelledCorpus  # A Corpus holds a list, running text, or prompts with answers.
 TOKENIZER_SETTINGS = ("tokenizer", "vocab_size", "min_count", "special_tokens", "prompts")
 _TOKENIZERS: Memo[Tokenizer] = Memo()
 
@@ -42,7 +42,7 @@ def tokenizer_from_base(base: Tokenizer, settings: DataSettings, data: Data) -> 
 
 
 def with_added_tokens(tokenizer: Tokenizer, data: Data) -> Tokenizer:
-    """Add the special tokens that mark the parts of a labelled row or of a pair."""
+    """Add the special tokens that separate a labelled row's texts, or a prompt from its answer."""
     if isinstance(data, PairCorpus) and can_chat(tokenizer):
         return (Format3ChatTokenizer if data.read_as_format else ChatTokenizer).of(tokenizer, data)
     if isinstance(data, PairCorpus):

@@ -13,7 +13,7 @@ from engine.errors import UserError
 from engine.events import Sample
 
 SPAN = 20  # A copy has at least this many characters besides spaces. Shorter matches are common phrases.
-STRIDE = SPAN // 2
+STRIDE = SPAN // 2  # how many start positions `copied_spans` can rule out with one search
 MAX_BYTES = 50_000_000  # Reading and searching more data would delay a sample by seconds.
 
 
@@ -40,7 +40,7 @@ class Novelty:
     def __init__(self, corpora: list[Corpus]) -> None:
         items = [normalised(item) for each in corpora for item in each.written()]
         self._text = "".join(items) if corpora[0].kind == "text" else None
-        self._items = sorted(items) if self._text is None else []
+        self._items = sorted(items) if self._text is None else []  # a list's entries, or the answers
 
     def mark(self, sample: Sample) -> Sample:
         text = normalised(sample.text)

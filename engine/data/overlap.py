@@ -1,6 +1,6 @@
 """Measures how much of a held-out split also occurs in the training data, a leak that inflates scores.
 
-Items are compared whole. Running text is compared by the hashes of passages of 128 bytes.
+Items (list entries or rows) are compared whole. Running text is compared by hashes of 128-byte passages.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,11 +13,11 @@ BLOCK = 32  # bytes that are hashed at once
 SPACING = b" \t\r\n"  # Passages omit these, so a text matches however it is wrapped or indented.
 PASSAGE = 4 * BLOCK  # A shorter match may be a stock phrase, such as the opening of a fairy tale.
 MOST_HELD_OUT = 200_000  # At most this many characters are checked, in evenly spaced stretches.
-STRETCH = 10_000
-CHUNK = 1 << 24
+STRETCH = 10_000  # the characters in each of those stretches
+CHUNK = 1 << 24  # characters that are processed at once, to save memory
 NEGLIGIBLE = {"items": 0.01, "text": 0.05}  # Less overlap is not reported, as long texts repeat themselves.
 SPLIT_NAMES = {"val": "validation", "test": "test"}
-ODD_NUMBERS = np.array(
+ODD_NUMBERS = np.array(  # multipliers that mix the bits of a hash
     [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64
 )
 Hashes = NDArray[np.uint64]
@@ -25,7 +25,7 @@ Hashes = NDArray[np.uint64]
 
 def overlaps(train: list[str], held_out: Mapping[str, list[str]], running: bool) -> dict[str, float]:
     """Return the share of each held-out split that is also in train. Negligible shares are left out."""
-    if running:
+    if running:  # The data is one continuous text, as opposed to separate items.
         shares = {split: text_overlap("".join(train), "".join(part)) for split, part in held_out.items()}
     else:
         shares = {split: item_overlap(train, part) for split, part in held_out.items()}

@@ -1,4 +1,4 @@
-"""Reads and splits prompts with their answers, from conversations, two columns or a file per category."""
+"""Reads and splits pairs (a prompt and its answer), from chats, two columns or a file per category."""
 
 import re
 from collections import Counter
@@ -34,6 +34,7 @@ from engine.errors import UserError
 from engine.text import ARROW, counted, first_few, shortened
 
 MOST_CATEGORIES = 2000
+# A category is a prompt with many answers, such as a language with its surnames. It gets a token of its own.
 FEWEST_ANSWERS = 5  # Prompts count as categories only if they average this many different answers.
 MOST_WORDS_IN_A_CATEGORY = 4
 SENTENCE_END = re.compile(r"([?!。？！：؟]|\s\S+[.:])\s*$")  # A lone word with a dot is an abbreviation.
@@ -46,7 +47,7 @@ class PairCorpus(Corpus):
 
     dialogues: dict[str, list[Dialogue]]
     categories: dict[str, int]  # pairs per category, most common first. Free-text prompts have none.
-    read_as_format: int | None
+    read_as_format: int | None  # 3 if the files were read as release 0.2.0 read them, for one of its runs
 
     def texts(self) -> dict[str, list[str]]:
         return {split: list(self._texts(part)) for split, part in self.dialogues.items()}
@@ -103,19 +104,19 @@ def read_pairs(sources: Sources, split: str = "train") -> list[Dialogue]:
 
 def usual_columns(table: Table) -> tuple[Column, Column] | None:
     """Return the prompt and answer columns if they have standard names, such as question and answer."""
-    names = _names(table)
+    names = _column_names(table)
     known = format_3_pairs.USUAL_COLUMNS if table.settings.read_as_format else USUAL_COLUMNS
     return next((columns for columns in known if names.issuperset(columns)), None)
 
 
-def _names(table: Table) -> set[str]:
+def _column_names(table: Table) -> set[str]:
     return {field_name(name) for row in table.first_rows()[:1] for name in row}
 
 
 def _from_category(
     document: Document, root: Path, settings: DataSettings, notes: list[str]
 ) -> list[Dialogue]:
-    """Pair each item of a file with its category, which is the name of the file or of its subfolder."""
+    """Pair each entry of a list with its category, which is the name of the file or of its subfolder."""
     path = unpacked(document.path.relative_to(root))
     category = clean(path.parts[0] if len(path.parts) > 1 else path.stem)
     if SPLIT_NAME.fullmatch(category):
@@ -124,12 +125,12 @@ def _from_category(
 
 
 def _from_columns(table: Table, prompt: Column, answer: Column, notes: list[str]) -> list[Dialogue]:
-    settings, names, columns = table.settings, _names(table), (field_name(prompt), field_name(answer))
+    settings, names, columns = table.settings, _column_names(table), (field_name(prompt), field_name(answer))
     if isinstance(prompt, int) and settings.header is None and (rows := table.first_rows()):
         first = ARROW.join(shortened(cell, 20) for cell in rows[0][:2])
         notes.append(f"Took the first row, {first}, for a pair. If it is a header, set data.header = true.")
     cells = table.select([("data.prompt_column", prompt), ("data.answer_column", answer)], notes)
-    # Extra columns count only if the prompt column has a standard name: `planet,system` is not chat data.
+    # Columns such as `system` are used only beside a standard prompt name: `planet,system` is not chat data.
     is_usual = columns[0] in PROMPT_FIELDS or holds_conversations(table)
     has_instructions = is_usual and names.issuperset(columns)
     if settings.read_as_format:

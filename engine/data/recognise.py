@@ -1,4 +1,4 @@
-"""Decides whether a file is a list, running text, pairs or a labelled table. Start at `readings`."""
+"""Decides if a file is a list, a text, prompts with answers, or labelled. Start at `interpretations`."""
 
 import re
 import unicodedata
@@ -27,9 +27,9 @@ from engine.events import Interpretation
 from engine.text import listed
 
 LINES_EXAMINED, FILES_EXAMINED = 2000, 20
-LONGEST_ITEM = 100  # If the median line has more bytes than this, the lines are paragraphs and not items.
+LONGEST_ITEM = 100  # If the median line has more bytes than this, the lines are paragraphs, not a list.
 FRONT_MATTER = re.compile(r"---\n[\w-]+:")  # the YAML with which a note or a blog post begins
-WORDS_IN_A_NAME = 4
+WORDS_IN_A_NAME = 4  # If a column's median cell has more words than this, the column holds sentences.
 IDENTIFIER = re.compile(r"[0-9a-fA-F-]{16,}|https?://\S+|\d{4}-\d\d-\d\d.*")  # an id, a URL or a date
 LABEL_NAMES = {"label", "class", "sentiment", "target", "spam", "rating", "stars"}
 AMOUNT_NAMES = {"count", "frequency", "freq", "number", "n", "total", "population"}
@@ -102,7 +102,7 @@ def interpretations(given: Mapping[str, Any]) -> list[Interpretation]:
 def _readings_of_files(
     settings: DataSettings, kind: str | None
 ) -> tuple[list[Interpretation], list[Interpretation]]:
-    """Return the likely readings, and the other ones that the user's settings could still select."""
+    """Return the likely interpretations, and the other ones that the user's settings could still select."""
     documents = _first_documents(settings, kind)
     first = documents[0]
     if is_fasttext(first):
@@ -119,7 +119,7 @@ def _readings_of_files(
 
 
 def _are_categories(documents: list[Document]) -> bool:
-    """Whether each file lists one category's items. Notes differ: they have front matter or few lines."""
+    """Whether each file is a list for one category. Personal notes have front matter or few lines."""
     if any(FRONT_MATTER.match("".join(each.chunks[:1])) for each in documents):
         return False
     sizes = (len(list(islice(filter(str.strip, each.lines()), LINES_EXAMINED))) for each in documents)
@@ -159,7 +159,7 @@ def _has_columns(document: Document, settings: DataSettings) -> bool:
 
 
 def _is_list(document: Document, settings: DataSettings) -> bool:
-    """Whether the document has one item on each line, as opposed to running text."""
+    """Whether the document has one entry, such as a name, on each line, as opposed to running text."""
     raw = list(islice(document.lines(), LINES_EXAMINED))
     if not (lines := [line for line in raw if line.strip()]):
         return True
@@ -206,7 +206,7 @@ def _readings_of_table(table: Table) -> tuple[list[Interpretation], list[Interpr
     categories.sort(key=lambda each: len(set(each.values)))
     # Columns of several lines come first, since a poem or an article offers more to learn than its title.
     writable = sorted(texts, key=lambda each: not each.is_multiline)
-    items = [_items(each) for each in writable or categories]
+    items = [_unlabelled(each) for each in writable or categories]
     if texts and categories:
         labels = [each for each in categories if str(each).casefold() in LABEL_NAMES] or categories
         labelled = [_labelled(texts, each) for each in labels]
@@ -231,7 +231,7 @@ def _columns(table: Table) -> Iterator[ColumnSample]:
             yield ColumnSample(name if has_header else at + 1, values)
 
 
-def _items(cells: ColumnSample) -> Interpretation:
+def _unlabelled(cells: ColumnSample) -> Interpretation:
     kind = "lines" if _are_short(cells.values) else "text"
     return _reading(kind, f"{KINDS[kind]}, from {cells}", text_columns=[cells.column])
 

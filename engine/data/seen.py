@@ -1,7 +1,8 @@
 """A compact record of the data that a model has trained on, which is kept even if the files are deleted.
 
-The record holds no text, only hashes of lines, of items and of passages of running text. For large data it
-holds a sample of the hashes, and matches are scaled up to estimate the true overlap.
+The record holds no text, only hashes of lines, of chat turns and of passages of running text. For large data
+it holds a sample of the hashes, and matches are scaled up to estimate the true overlap. Fine-tuning uses the
+record to check whether the base (the pretrained model) has trained on the new validation or test data.
 """
 
 import json
@@ -47,9 +48,9 @@ class DataFacts(BaseModel):
 
     name: str
     kind: str
-    digest: str
-    items: int
-    split: str
+    digest: str  # a hash of the splits' contents
+    items: int  # how many list entries, rows or characters of running text were read
+    split: str  # the method of splitting, from data.split
     fractions: list[float]
     share_of_lines: float  # the share of lines that have a hash in the record
     passage_stride: int  # in bytes
@@ -115,7 +116,7 @@ def shares_seen(seen: Seen, kind: str, data: Data) -> dict[str, float]:
             _share_of_text(running, "".join(part), "".join(texts["train"])) if running else 0,
             # Shuffling the lines of a text breaks every passage, so lines are compared too.
             _share_of_units(running, _lines(part), _lines(texts["train"]), size=len) if running else 0,
-            _share_of_units(turns, _whole(part), _whole(texts["train"])) if turns else 0,
+            _share_of_units(turns, _whole_texts(part), _whole_texts(texts["train"])) if turns else 0,
             _share_of_units(others, _lines(part), _lines(texts["train"])) if others else 0,
         )
     return shares
@@ -153,7 +154,7 @@ def _share_of_units(
     return min(1.0, float(found) / max(1, counts.total()))
 
 
-def _whole(texts: list[str]) -> Iterator[list[bytes]]:
+def _whole_texts(texts: list[str]) -> Iterator[list[bytes]]:
     for first in range(0, len(texts), ITEMS_AT_ONCE):
         yield [text.encode().strip() for text in texts[first : first + ITEMS_AT_ONCE]]
 
@@ -211,7 +212,7 @@ def base_overlap(config: Config, data: Data, seen: Seen) -> dict[str, float]:
 
 
 def _is_the_same_data(base: DataFacts, config: Config, data: Data) -> bool:
-    """Guess whether the base had this data: the item counts match, or one name was read as two kinds."""
+    """Guess whether the base had this data: the sizes match, or the name does and data.kind differs."""
     is_read_otherwise = base.kind != config.data.kind and base.name == source_name(config.data)
     return base.items == data.items or is_read_otherwise
 

@@ -56,7 +56,7 @@ class Manifest(BaseModel):
     files: dict[str, list[str]] = {}  # the relative paths of each split that comes from a folder or pattern
     has_split_files: bool = False  # whether data.source's files are named train, valid and test
     python_docs: str | None = None  # the python-docs text, which differs between Python versions
-    base_overlap: dict[str, float] = {}  # the share of each held-out split that the base trained on
+    base_overlap: dict[str, float] = {}  # each held-out split's share that the pretrained model has seen
 
 
 class DataChangedError(UserError):
@@ -98,7 +98,7 @@ class Sources:
         if not settings.allow_overlap:
             self._require_distinct()
         self._folders: dict[str, Folder] = {}
-        self._chosen: dict[str, list[Path]] = {}
+        self._chosen: dict[str, list[Path]] = {}  # the files of each split, once they are found
         is_one_source = whole or settings.files == "all" or format_3.applies(settings)
         if holds_files(settings.source) and not is_one_source:
             self._find_splits()
@@ -267,7 +267,7 @@ def downloaded(name: str) -> Path:
     import pooch
 
     download, folder = DOWNLOADS[name], cache_folder()
-    pooch.get_logger().setLevel("WARNING")  # Its log would write over the playground's screen.
+    pooch.get_logger().setLevel("WARNING")  # pooch's log would write over the playground's screen.
     try:
         downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT)
         file = pooch.retrieve(download.url, download.sha256, f"{name}.txt", folder, downloader=downloader)

@@ -15,7 +15,7 @@ from engine.data.files.reading import CHUNK
 from engine.errors import UserError
 from engine.text import counted
 
-Item = TypeVar("Item")
+Item = TypeVar("Item")  # one example: an entry of a list, a prompt with its answer, or a labelled row
 SPLITS = ("train", "val", "test")
 MAKEMORE_SEED = 42  # the seed with which makemore shuffles
 FEWEST_TO_VALIDATE = 3  # A class with fewer distinct items needs all of them for training.
@@ -37,7 +37,7 @@ def split_items(
 
     `separate` holds the splits that have a source of their own, which are used as they are.
     """
-    if settings.split == "grouped":
+    if settings.split == "grouped":  # Equal items stay together in one split.
         taken = {key(item) for part in separate.values() for item in part}
         kept = [item for item in items if key(item) not in taken] if taken else items
         if dropped := len(items) - len(kept):
@@ -53,7 +53,7 @@ def split_items(
     if class_of:
         splits = _with_every_class(splits, settings, separate, key, class_of)
     splits |= separate
-    del splits["train"][_limited(len(splits["train"]), settings, "item", notes) :]
+    del splits["train"][_apply_limit(len(splits["train"]), settings, "item", notes) :]
     return splits
 
 
@@ -64,7 +64,7 @@ def split_text(
     length = sum(map(len, chunks))
     # A split needs two characters, because its first is only an input and never a target.
     first, second = _cuts(length, settings, separate, "character", least=2)
-    spans = (0, _limited(first, settings, "character", notes)), (first, second), (second, length)
+    spans = (0, _apply_limit(first, settings, "character", notes)), (first, second), (second, length)
     texts = {split: _slice(chunks, *span) for split, span in zip(SPLITS, spans, strict=True)}
     texts |= {split: "".join(part) for split, part in separate.items()}
     return {split: [text] if text else [] for split, text in texts.items()}
@@ -126,7 +126,7 @@ def _with_every_class(
     for by_split in keys.values():
         train, val, test = (list(by_split[split]) for split in SPLITS)
         distinct = len({*train, *val, *test})
-        # A label seen once may be a typo, so it stays put. Any category may be a prompt, so train needs it.
+        # A label seen once may be a typo, so it stays put. In pairs the class is a prompt, so train needs it.
         if not train and (distinct > 1 or settings.kind == "pairs"):
             moves[(test or val).pop()] = "train"
         spare = train[1:] + test
@@ -166,7 +166,7 @@ def _cuts(
     return first, max(second, first + least_val)
 
 
-def _limited(size: int, settings: DataSettings, unit: str, notes: list[str]) -> int:
+def _apply_limit(size: int, settings: DataSettings, unit: str, notes: list[str]) -> int:
     if settings.limit is None or settings.limit >= size:
         return size
     notes.append(f"data.limit keeps {settings.limit:,} of the {counted(size, f'training {unit}')}.")

@@ -15,17 +15,17 @@ from engine.data.pairs import PairCorpus
 from engine.data.tokens.base import CHUNK
 from engine.text import counted, first_few, shortened
 
-RARE_BELOW = 5
-SHOWN = 12
-COMMONEST = 100
+RARE_BELOW = 5  # A character is rare if it occurs fewer times than this.
+SHOWN = 12  # how many rare characters, or classes, are listed
+COMMONEST = 100  # how many characters have their shares reported
 EXAMPLES = 8
-CONTEXT_SHOWN = 24
+CONTEXT_SHOWN = 24  # the most tokens of context that an example shows
 
 
 @dataclass(frozen=True)
 class DataSummary:
-    kind: str
-    items: int  # the number read, including repeats. For running text it counts characters.
+    kind: str  # lines (a list), text, pairs (prompts with answers) or labelled
+    items: int  # list entries, pairs or rows read, including repeats. For running text it counts characters.
     vocab_size: int
     duplicates: int
     split_items: dict[str, int]

@@ -1,4 +1,4 @@
-"""Loads what finetune.base names: a run, a preset, a hub model or nothing. A base is never modified."""
+"""Loads the base (the pretrained model, if any): a run, a preset or a hub model. It is never modified."""
 
 import hashlib
 import os
@@ -34,7 +34,8 @@ from engine.runs.same_data import read_seen, relocated, write_seen
 from engine.text import near_miss
 from presets import preset_files
 
-# A base that is a preset has to be trained first. The caller passes in the function that opens a session.
+# If finetune.base names a preset or a TOML file (a recipe), the base has to be trained first. The caller
+# passes in the function that opens that training session.
 OpenSession = Callable[[RunFolder, Mapping[str, Any]], Job[Session]]
 # The user is told if the base model overrides any of these settings.
 SIZES = ("model.type", "model.embedding_dim", "model.layers", "model.heads")
@@ -59,7 +60,7 @@ def starting_point(
     else:
         config = yield from _with_base_architecture(base, config)
         tokenizer = tokenizer_from_base(base.tokenizer, config.data, data)
-    if run_lock and config.model.learns_by_gradient:  # A count-based model can never be a base.
+    if run_lock and config.model.learns_by_gradient:  # A count-based (n-gram) model can never be a base.
         seen = start.seen + seen_in(config.data, data)
         run_lock.write(lambda: write_seen(run_lock.run.seen_file, seen))
     if run_lock and base and start.checkpoint and config.lora_rank:
@@ -71,7 +72,7 @@ def starting_point(
 def ensure_base_copy(
     checkpoint: Checkpoint, config: Config, run_lock: RunLock, open_session: OpenSession
 ) -> Job[None]:
-    """Copy a resumed LoRA run's base into its folder if it is missing there, as in run format 3.
+    """Copy a resumed LoRA run's base into its folder if it is missing, as in runs of release 0.2.0.
 
     A preset that is no longer in the cache is trained again, and accepted if its weights come out the same.
     """
@@ -93,22 +94,22 @@ def ensure_base_copy(
 
 
 @dataclass(frozen=True)
-class _Start:
+class _Base:
     base: Pretrained | None = None
-    seen: Seen = field(default_factory=Seen)  # What a hub model has trained on is unknown.
+    seen: Seen = field(default_factory=Seen)  # hashes of its training data, unknown for a hub model
     checkpoint: Checkpoint | None = None  # A hub model has none.
 
 
-def _load(config: Config, data: Data, open_session: OpenSession | None) -> Job[_Start]:
+def _load(config: Config, data: Data, open_session: OpenSession | None) -> Job[_Base]:
     if config.finetune is None or (source := config.finetune.base) == "none":
-        return _Start()
+        return _Base()
     if is_base_recipe(source):
         return (yield from _from_preset(source, config, data, open_session))
     if is_hub_model(source):
         from engine.pretrained.hub import load_hub_model
 
         reading = {"prepare_text": config.finetune.prepare_text, "special_tokens": config.data.special_tokens}
-        return _Start((yield from load_hub_model(source, open_session is not None, **reading)))
+        return _Base((yield from load_hub_model(source, open_session is not None, **reading)))
     if os.path.isfile(RunFolder(Path(source)).config_file) or is_export(Path(source)):  # noqa: PTH113
         return (yield from _from_run(source, config))
     raise UserError(
@@ -124,29 +125,29 @@ def _recipe(source: str, config: Config) -> Config:
     return recipe
 
 
-def _from_preset(source: str, config: Config, data: Data, open_session: OpenSession | None) -> Job[_Start]:
+def _from_preset(source: str, config: Config, data: Data, open_session: OpenSession | None) -> Job[_Base]:
     recipe = _recipe(source, config)
     corpus = load_unlabelled(recipe.data)
     seen = seen_in(recipe.data, corpus)
     if open_session is None:
-        return _Start(Pretrained(source, recipe.model, tokenizer_for(recipe.data, corpus), {}), seen)
+        return _Base(Pretrained(source, recipe.model, tokenizer_for(recipe.data, corpus), {}), seen)
     base_overlap(config, data, seen)  # If this refuses the data, it does so before minutes of training.
     run = yield from _trained_once(source, recipe, corpus.digest, config.device, open_session)
     checkpoint = yield from _checkpoint(run, config)
-    return _Start((yield from as_base(checkpoint, run)), seen, checkpoint)
+    return _Base((yield from as_base(checkpoint, run)), seen, checkpoint)
 
 
-def _from_run(source: str, config: Config) -> Job[_Start]:
+def _from_run(source: str, config: Config) -> Job[_Base]:
     run = RunFolder(Path(source))
     if network := _best_neural_candidate(run):
         yield Notice(f"The winner in {run.path.name} is count-based, so the base is its best network.")
         run = network
     checkpoint = yield from _checkpoint(run, config)
-    return _Start((yield from as_base(checkpoint, run)), _seen_by(run, checkpoint.header), checkpoint)
+    return _Base((yield from as_base(checkpoint, run)), _seen_by(run, checkpoint.header), checkpoint)
 
 
 def _seen_by(run: RunFolder, header: Header, descendants: tuple[Path, ...] = ()) -> Seen:
-    """Return what a run has trained on. Without seen.hashes, its data is read again, if it is unchanged."""
+    """Return what a run has trained on. If it has no seen.hashes file, reread its data, if unchanged."""
     if recorded := read_seen(run.seen_file):
         return recorded
     config = relocated(header.config, run)

@@ -14,7 +14,7 @@ from engine.job import Job
 
 
 def describe_data(config: Config) -> Job[tuple[DataSummary, Config]]:
-    """Return the summary, and the config with any base's settings. No base is trained or downloaded."""
+    """Return the summary, and the config adapted to any pretrained model, which is not trained or fetched."""
     yield Working("reading the data")
     data = load_data(config)
     if isinstance(data, LabelledCorpus):

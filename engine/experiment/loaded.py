@@ -37,13 +37,13 @@ from engine.training.loop import Trainer
 
 
 class LoadedRun:
-    """A loaded checkpoint or export. It does not lock the run, and reads the dataset only when needed."""
+    """A loaded checkpoint or exported model. It does not lock the run, and reads data only when needed."""
 
     def __init__(self, run: RunFolder, which: Which = "latest", device: str = "auto") -> None:
         self.run = run
         self._device = device
         self.checkpoint = read_run_or_export(run, which)
-        self._task: Task | None = None
+        self._task: Task | None = None  # the model with its data and loss, built on first use
 
     @property
     def step(self) -> int:
@@ -136,7 +136,7 @@ class LiveRun(LoadedRun):
         return self._session.step
 
     def trainer(self) -> Job[Trainer]:
-        yield from ()
+        yield from ()  # This makes the method a generator, as every Job is.
         return self._session.trainer
 
     @cached_property
@@ -150,7 +150,7 @@ def marker(run: RunFolder, header: Header) -> Marker:
     if corpus is None:
         return lambda sample: sample
     corpora = [corpus]
-    with suppress(UserError):  # A fine-tuned model can also copy from its base's data.
+    with suppress(UserError):  # A fine-tuned model can also copy from its pretraining data.
         base = RunFolder(Path(relocated(header.config, run).get("finetune.base") or "none"))
         if base_corpus := _corpus_of(base, read_header(base.checkpoint_file())):
             corpora.append(base_corpus)
@@ -192,9 +192,9 @@ def pretrained_sampler(base: Pretrained, device: str = "auto") -> Sampler:
 
 def _sampling_runtime(config: Config, vocab_size: int, source: str) -> Runtime:
     parameters = parameter_count(config.model, vocab_size)
-    runtime = choose_runtime(config, 10 * parameters)
+    runtime = choose_runtime(config, 10 * parameters)  # a rough measure of the work of sampling
     try:
-        runtime.require_memory(4 * parameters, f"The model in {source}", "")
+        runtime.require_memory(4 * parameters, f"The model in {source}", "")  # 4 bytes for each weight
     except (MemoryInUseError, TooLargeError) as error:
         return _sampling_runtime(_on_cpu(config, error), vocab_size, source)
     runtime.activate()
@@ -209,7 +209,7 @@ def _on_cpu(config: Config, refusal: UserError) -> Config:
 
 
 def untuned_chat_model(source: str, device: str = "auto", advice: str = "") -> Job[Sampler]:
-    """Load a hub model, a run or an export to chat with. If it cannot chat, the error includes `advice`."""
+    """Load a Hugging Face model, a run or an exported run. If it cannot chat, the error includes `advice`."""
     if is_hub_model(source):
         return chat_model((yield from published_sampler(source, device)), source, advice)
     if not Path(source).is_dir():
@@ -219,7 +219,7 @@ def untuned_chat_model(source: str, device: str = "auto", advice: str = "") -> J
 
 
 def base_chat_model(loaded: LoadedRun, device: str = "auto") -> Job[Sampler]:
-    """Load a run's base model to chat with. For LoRA, load the weights that the adapters were trained on."""
+    """Load the model that a run fine-tuned, to chat with. For LoRA, load the weights under its adapters."""
     source = loaded.config.get("finetune.base") or "none"
     advice = "To talk with the fine-tuned model alone, leave out --base (in the playground, ctrl+o)."
     if not loaded.config.lora_rank:

@@ -22,14 +22,14 @@ from engine.errors import UserError
 from engine.text import near_miss
 
 ENCRYPTED = 1  # a bit of a zip member's flags
-# A list or a table costs more memory per byte than running text, since each item is an object.
+# The limit for each data.kind. Lists and tables cost more memory than running text, as each row is an object.
 MAX_BYTES = {"text": 4 * 10**9, "lines": 10**9, "pairs": 10**9, "labelled": 10**9}
-CHUNK = 1 << 16
+CHUNK = 1 << 16  # A chunk of text ends at the first line end after this many characters.
 PACKED: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 LINE_END = re.compile(r"\r\n?|\n")
 
 
-class Folder:
+class Folder:  # This reads files on disk, through methods that `Archive` overrides.
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -61,7 +61,7 @@ class Archive(Folder):
             if not member.is_dir()
         }
         visible = [parts for parts in members if parts and not any(part[0] == "." for part in parts)]
-        # Zipping a folder puts everything below that folder's name, which is not a class or a category.
+        # Zipping a folder puts everything below its name. Drop that name, or it would be taken for a label.
         has_one_top = len({parts[0] for parts in visible}) == 1 and all(len(parts) > 1 for parts in visible)
         start = 1 if has_one_top else 0
         self._members = {root.joinpath(*parts[start:]): members[parts] for parts in visible}
@@ -186,7 +186,7 @@ def decode(path: Path, data: bytes, encoding: str) -> str:
     except UnicodeDecodeError as error:
         if error.encoding[:6] != "utf-16" and looks_binary(data):
             raise NotTextError(f"{path} is not a text file. Unpack it, or save it as text or CSV.") from None
-        line = _line_after(error.object[: error.start].decode(error.encoding, "replace"))
+        line = _line_number_after(error.object[: error.start].decode(error.encoding, "replace"))
         raise UserError(
             f"{path}, line {line:,}: the byte 0x{error.object[error.start]:02X} is not {encoding} text. "
             'Set data.encoding to the one the file was saved in, such as "latin-1" (Western European), '
@@ -194,18 +194,18 @@ def decode(path: Path, data: bytes, encoding: str) -> str:
         ) from None
     if (at := text.find("\0")) >= 0:
         raise NotTextError(
-            f"{path} is not a text file: line {_line_after(text[:at]):,} has a NUL byte. "
+            f"{path} is not a text file: line {_line_number_after(text[:at]):,} has a NUL byte. "
             'If it is UTF-16 without a byte-order mark, set data.encoding = "utf-16le".'
         )
     return text
 
 
-def _line_after(text: str) -> int:
+def _line_number_after(text: str) -> int:
     return 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def _codec(label: str) -> object:
-    """Look up an encoding. Web labels come first, since they read "latin1" the way Windows writes it."""
+    """Look up an encoding. The web's names come first, since they read "latin1" as Windows writes it."""
     if known := webencodings.lookup(label):
         return known
     try:

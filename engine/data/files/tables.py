@@ -26,7 +26,7 @@ from engine.errors import UserError
 from engine.text import counted, near_miss, shortened
 
 Wanted = Sequence[tuple[str, Column]]  # each column, with the setting that asks for it
-# Writers put a space after a comma, and spreadsheets do not.
+# This matches a separator with no space after it. Prose has a space after a comma, and spreadsheets do not.
 TIGHT_SEPARATOR = re.compile(r"\t|[;|]\S|\D,[^\s\"”]|,[^\s\d\"”]|\",\"|[^\s\"],\"\w")
 TOTALS = {
     *("total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt", "mittelwert", "somme"),
@@ -84,7 +84,7 @@ class Table:
     def select(self, wanted: Wanted, notes: list[str]) -> Iterator[NumberedRow]:
         """Yield the wanted cells of each row in which none of them is empty."""
         rows = self._fields(wanted) if self.delimiter == "json" else self._cells(wanted, notes)
-        if format_3.applies(self.settings):
+        if format_3.applies(self.settings):  # Runs of release 0.2.0 lose the indentation of cells.
             rows = ((line, list(map(str.strip, cells))) for line, cells in rows)
         incomplete = []
         for line, cells in rows:
@@ -130,7 +130,7 @@ class Table:
         notes += self._skipped(remarks, "with a remark or a total")
 
     def _is_total(self, line: int, cells: list[str]) -> bool:
-        """Whether a row that starts with a word like "Total" is one: it has gaps, or is last and numeric."""
+        """Whether a row headed by a word like "Total" holds totals: it has gaps, or is last and numeric."""
         if "" in cells and cells[0].lower() in ("total", "sum"):
             return True
         if self.settings.verbatim or len(cells) == 1:
@@ -188,7 +188,7 @@ class Table:
         if self.settings.header is not None:
             return self.settings.header
         (line, first), *rest = self._sample[top:]
-        # For a single column, `read_items` decides.
+        # For a single column, `read_items` in corpus.py decides whether there is a header.
         if len(first) > 1 and looks_like_header(first, [cells for _, cells in rest]):
             raise UserError(
                 f"{self.document.path}, line {line:,} looks like a header: {_listed(first)}. "
@@ -234,7 +234,7 @@ class Table:
         for line, row in self.objects():
             values = [row.get(as_asked, row.get(as_found)) for as_asked, as_found in names]
             for (key, column), value in zip(wanted, values, strict=True):
-                # Several strings are the lines of a text, but they would be several labels.
+                # A list of strings can be the lines of one text, but as a label it would be several labels.
                 if is_nested(value) or (key == "data.label_column" and isinstance(value, list) and value[1:]):
                     raise UserError(
                         f"{self.document.path}, line {line:,}: {key} names {column!r}, which holds a list or "
@@ -262,7 +262,7 @@ def shows_columns(document: Document, settings: DataSettings, names: Iterable[Co
     except UserError:  # a quote that is never closed, as prose may have
         return False
     names = [name for name in names if isinstance(name, str)]
-    # A single name may also start a sentence further down, so it counts only in the first row.
+    # A lone column name may also start a sentence further down, so it counts only in the first row.
     if table.delimiter == "json" or (names and table.has_columns(names, rows=10 if names[1:] else 1)):
         return True
     if table.is_list or table.delimiter == "space" or is_only_like_a_table(document):

@@ -1,4 +1,4 @@
-"""Tokenizes pairs. Each becomes: boundary, prompt, a token that starts the answer, answer, boundary."""
+"""Tokenizes prompt-answer pairs as: boundary token, prompt, a token starting the answer, answer, boundary."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from engine.data.tokens.chat_template import LiteralEncoder, with_default_system
 from engine.errors import UserError
 from engine.text import ARROW, first_few, near_miss, shortened
 
-CATEGORIES_NAMED = 12
+CATEGORIES_NAMED = 12  # how many categories an error message lists
 # These chat templates reproduce PairTokenizer's format for other programs.
 CATEGORY_TEMPLATE = "{{ bos_token }}<{{ messages[-1]['content'] | trim }}>"
 PAIR_TEMPLATE = """\
@@ -39,7 +39,7 @@ LAST_PAIR = "messages | length - (1 if add_generation_prompt else 2)"
 
 @dataclass(frozen=True)
 class Pairs:
-    stream: Tokens
+    stream: Tokens  # the tokens of all the pairs, end to end
     is_answer: NDArray[np.bool_]  # for each token. The boundary that ends an answer is part of it.
     firsts: NDArray[np.int64]  # the position of each pair's first token
     lasts: NDArray[np.int64]  # the position of each pair's last token
@@ -74,7 +74,7 @@ class AnsweringTokenizer(WrappingTokenizer):
 
     def __init__(self, inner: Tokenizer, prompts: Sequence[str], system: str = "") -> None:
         super().__init__(inner)
-        self.prompts, self.system = prompts, system
+        self.prompts, self.system = prompts, system  # prompts to suggest, and the default system message
         self.start, self.boundary = inner.start, inner.boundary
         self._earlier: Sequence[Turn] = ()
 
@@ -89,7 +89,7 @@ class AnsweringTokenizer(WrappingTokenizer):
         return {"inner": self.inner.state(), "prompts": list(self.prompts), "system": self.system}
 
     def opening(self, prompt: str, start: str = "") -> list[int]:
-        return self._encode_request(self._leading_to(prompt), start)
+        return self._encode_request(self._turns_ending_with(prompt), start)
 
     def typed(self, text: str) -> list[int]:
         prompt, _, start = text.partition(ARROW) if ARROW in text else (text.removesuffix(" ->"), "", "")
@@ -97,7 +97,7 @@ class AnsweringTokenizer(WrappingTokenizer):
 
     def pair(self, prompt: str, answer: str) -> Dialogue:
         """Build a dialogue from a prompt and an answer, with the system message that `opening` would use."""
-        return Dialogue((*self._leading_to(prompt), Turn("assistant", answer)))
+        return Dialogue((*self._turns_ending_with(prompt), Turn("assistant", answer)))
 
     def after(self, earlier: Sequence[Turn], system: str = "") -> Self:
         """Return a copy that puts the `earlier` turns, and `system` if given, before every prompt."""
@@ -105,7 +105,7 @@ class AnsweringTokenizer(WrappingTokenizer):
         continued._earlier, continued.system = earlier, system or self.system
         return continued
 
-    def _leading_to(self, prompt: str) -> list[Turn]:
+    def _turns_ending_with(self, prompt: str) -> list[Turn]:
         system = [Turn("system", self.system)] if self.system else []
         return [*system, *self._earlier, Turn("user", prompt)]
 
@@ -123,7 +123,7 @@ class PairTokenizer(AnsweringTokenizer):
     ) -> None:
         super().__init__(inner, prompts, system)
         self.remembers = remembers
-        self.categories = prompts if are_categories else ()
+        self.categories = prompts if are_categories else ()  # a fixed set of prompts, such as languages
         self.added = {name: len(inner) + n for n, name in enumerate(self.categories or [JOINT])}
         self._literal = LiteralEncoder(inner) if isinstance(inner, BpeTokenizer) else None
 
@@ -177,7 +177,7 @@ class PairTokenizer(AnsweringTokenizer):
         return [*([] if self.categories else self.encode(prompt).tolist()), self._answer_token(prompt)]
 
     def encode_pairs(self, dialogues: Sequence[Dialogue]) -> Pairs:
-        """Encode prompts and answers as a list of items, then put an answer token at each prompt's end."""
+        """Encode all texts with boundaries between them, then turn each prompt's end into an answer token."""
         if any(dialogue.uses_tools for dialogue in dialogues):
             raise UserError("It uses tools, which needs a base whose chat template takes them.")
         texts: list[str] = []

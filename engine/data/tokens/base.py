@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Tokens = NDArray[np.integer[Any]]
-CHUNK = 1 << 20
-# In a vocabulary for items, "\n" is the boundary, so this character stands for a line break inside an item.
+CHUNK = 1 << 20  # characters that are processed at once, to save memory
+# An item is one entry of a list, such as a name. In a vocabulary for items, "\n" is the boundary token
+# between them, so this character stands for a line break inside an item.
 LINE_BREAK = "\u2028"
 
 
@@ -60,11 +61,11 @@ class Tokenizer(ABC):
         return ""
 
     def for_export(self) -> "Tokenizer":
-        """Return the tokenizer that an export writes as tokenizer.json."""
+        """Return the tokenizer to write as tokenizer.json when the model is exported for other programs."""
         return self
 
     def opening(self, prompt: str, start: str = "") -> list[int]:
-        """Return the tokens that a model is shown before it generates. Its output continues from `start`."""
+        """Return the tokens that a model is shown before it generates. The text `start` begins its output."""
         tokens: list[int] = self.encode(prompt + start).tolist()
         return [self.start, *tokens] if self.begins_with_start or not tokens else tokens
 
@@ -73,7 +74,7 @@ class Tokenizer(ABC):
         return []
 
     def typed(self, text: str) -> list[int]:
-        """Return the `opening` for one typed text, which for pairs may have the form "prompt -> start"."""
+        """Return the `opening` for a typed text. If the model answers prompts, "prompt -> start" works."""
         return self.opening(text)
 
     def encode_items(self, items: Sequence[str]) -> Tokens:

@@ -1,4 +1,4 @@
-"""Byte-pair encoding (BPE). Its subword tokens are learned from the train split, or come with a hub model."""
+"""Byte-pair encoding (BPE). Its subwords are learned from the train split, or come with a published model."""
 
 import re
 from array import array
@@ -41,9 +41,9 @@ class BpeTokenizer(Tokenizer):
         special_tokens: bool = True,
         conventions: Conventions | None = None,
     ) -> None:
-        """`definition` is the text of a tokenizer.json."""
+        """`definition` is a tokenizer.json's text. `bounded` puts a boundary token around each example."""
         self.definition = definition
-        self.special_tokens = special_tokens
+        self.special_tokens = special_tokens  # whether <|endoftext|> and the like in a text are one token
         self.conventions = conventions or Conventions()
         self._bpe = bpe = tokenizers.Tokenizer.from_str(definition)
         bpe.no_padding()
@@ -87,7 +87,7 @@ class BpeTokenizer(Tokenizer):
 
     def encode(self, text: str) -> Tokens:
         tokens = array("i")
-        # The text is split here, not by the library, since a base such as GPT-1 has another end token.
+        # The text is split here, not by the library, since a model such as GPT-1 has another end token.
         for number, part in enumerate(text.split(END_OF_TEXT) if self.special_tokens else [text]):
             if number:
                 tokens.append(self.start)

@@ -11,14 +11,14 @@ from engine.errors import UserError
 
 
 class CharTokenizer(Tokenizer):
-    """With `bounded`, the line end serves as the boundary token, which is shown as a dot."""
+    """With `bounded`, the data is a list, and the line end is the token between entries, shown as a dot."""
 
     def __init__(self, characters: str, bounded: bool) -> None:
         self.characters = characters
         self._symbols = "\n" + characters if bounded and "\n" not in characters else characters
         self.start = max(0, self._symbols.find("\n"))
         self.boundary = self.start if bounded else None
-        self._ids = np.full(0x110000, len(self), np.min_scalar_type(len(self)))
+        self._ids = np.full(0x110000, len(self), np.min_scalar_type(len(self)))  # indexed by code point
         self._ids[[ord(symbol) for symbol in self._symbols]] = np.arange(len(self))
 
     @classmethod
@@ -45,18 +45,18 @@ class CharTokenizer(Tokenizer):
     def _encode(self, text: str) -> Tokens:
         ids = np.concatenate([self._ids[:0], *(self._ids[points] for points in _code_points(text))])
         if len(ids) and ids.max() == len(self):
-            unseen = self._shown(text[int(ids.argmax())])
+            unseen = self._unescaped(text[int(ids.argmax())])
             raise UserError(f"The model has never seen the character {unseen!r} (U+{ord(unseen):04X}).")
         return ids
 
-    def _shown(self, text: str) -> str:
+    def _unescaped(self, text: str) -> str:
         return text if self.boundary is None else text.replace(LINE_BREAK, "\n")
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._shown("".join(self._symbols[token] for token in ids if token != self.boundary))
+        return self._unescaped("".join(self._symbols[token] for token in ids if token != self.boundary))
 
     def label(self, token: int) -> str:
-        return "." if token == self.boundary else self._shown(self._symbols[token])
+        return "." if token == self.boundary else self._unescaped(self._symbols[token])
 
     def adapted(self, texts: Sequence[str], bounded: bool) -> "CharTokenizer":
         needed = set(CharTokenizer.fit(texts, bounded)._symbols)

@@ -1,4 +1,4 @@
-"""Tokenizes conversations with the base model's own chat template."""
+"""Tokenizes conversations with the chat template of the base, the pretrained model that is fine-tuned."""
 
 import json
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from engine.data.tokens.chat_template import ChatTemplate, LiteralEncoder, Messa
 from engine.errors import UserError
 
 PROBE = "Xyzzy7q"  # No data holds this word, so it shows where the template puts a message's text.
-QUESTION = {"role": "user", "content": "How are you?"}
+QUESTION = {"role": "user", "content": "How are you?"}  # the user's turn in test renderings
 NEEDS_TOOLS = "the base's chat template does not take. Choose a base whose template does, such as Qwen 3."
 
 
@@ -46,7 +46,7 @@ class ChatTokenizer(AnsweringTokenizer):
         self.boundary = next((token for token in after if token in special), None)
         if self.boundary is None or PROBE not in text:
             raise UserError("The model's chat template does not end an answer with a special token.")
-        self._takes_reasoning = self._writes({"reasoning_content": PROBE, "thinking": PROBE})
+        self._takes_reasoning = self._writes_probe({"reasoning_content": PROBE, "thinking": PROBE})
 
     @classmethod
     def of(cls, inner: Tokenizer, corpus: PairCorpus) -> Self:
@@ -142,13 +142,13 @@ class ChatTokenizer(AnsweringTokenizer):
         """Refuse a dialogue with tools if the template would silently leave them out."""
         call = {"id": "abcdefghi", "type": "function", "function": {"name": PROBE, "arguments": {}}}
         has_calls = any("tool_calls" in turn.tool_fields for turn in dialogue.turns)
-        if has_calls and not self._writes({"tool_calls": [call]}):
+        if has_calls and not self._writes_probe({"tool_calls": [call]}):
             raise UserError(f"It has tool_calls, which {NEEDS_TOOLS}")
         schema = {"name": PROBE, "description": "", "parameters": {"type": "object", "properties": {}}}
-        if dialogue.tools and not self._writes({}, [{"type": "function", "function": schema}]):
+        if dialogue.tools and not self._writes_probe({}, [{"type": "function", "function": schema}]):
             raise UserError(f"It has a list of tools, which {NEEDS_TOOLS}")
 
-    def _writes(self, fields: dict[str, Any], tools: Messages | None = None) -> bool:
+    def _writes_probe(self, fields: dict[str, Any], tools: Messages | None = None) -> bool:
         """Whether the template's output contains PROBE, given an answer with these fields and these tools."""
         with suppress(UserError):
             answer = {"role": "assistant", "content": ""} | fields

@@ -1,4 +1,4 @@
-"""Renders chat templates, which turn messages into a model's input. As downloads, they run sandboxed."""
+"""Renders chat templates, which turn messages into a model's input. As untrusted code, they run sandboxed."""
 
 import json
 import re
@@ -93,7 +93,7 @@ def _refuse(message: str) -> NoReturn:
 class LiteralEncoder:
     """Encodes text in which some special tokens must be read as plain text, as in a user's message.
 
-    The library matches special tokens first, and normalizes the rest of the text afterwards. A special token
+    The tokenizers library matches special tokens first, and normalizes the rest afterwards. A special token
     with ESCAPE inside it is therefore not matched, and a normalizer then removes ESCAPE.
     """
 

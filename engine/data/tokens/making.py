@@ -33,18 +33,18 @@ class Format3ChatTokenizer(ChatTokenizer):
 
     def _compiled_template(self) -> ChatTemplate:
         conventions = self._bpe.conventions
-        # 0.2.0 turned these tags into comments. That ends an enclosing comment early, which its runs rely on.
+        # 0.2.0 made {% generation %} tags into comments. Its runs rely on this ending an outer comment early.
         source = GENERATION_TAG.sub(r"{#\1 \2#}", conventions.chat_template)
         return ChatTemplate(source, {"bos_token": conventions.bos_token, "eos_token": conventions.eos_token})
 
 
 def fit_tokenizer(settings: DataSettings, splits: dict[str, list[str]]) -> Tokenizer:
-    bounded = settings.kind != "text"
+    bounded = settings.kind != "text"  # whether a boundary token separates the examples
     if settings.tokenizer == "word":
         return WordTokenizer.fit(splits["train"], bounded, settings.min_count, settings.special_tokens)
     if settings.tokenizer == "bpe":
         return BpeTokenizer.fit(splits["train"], bounded, settings.vocab_size, settings.special_tokens)
-    # The alphabet comes from every split, so that any validation item can be scored.
+    # The alphabet comes from every split, so that any validation text can be scored.
     return CharTokenizer.fit(["".join(items) for items in splits.values()], bounded)
 
 

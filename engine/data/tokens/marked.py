@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.data.tokens.base import Tokenizer, WrappingTokenizer
 
-MARKS = ("<start>", "<delimiter>", "<extract>")
+MARKS = ("<start>", "<delimiter>", "<extract>")  # The label is predicted from the activations at <extract>.
 
 
 class MarkedTokenizer(WrappingTokenizer):
@@ -15,7 +15,7 @@ class MarkedTokenizer(WrappingTokenizer):
     def __init__(self, inner: Tokenizer) -> None:
         super().__init__(inner)
         self.start, self.delimiter, self.extract = range(len(inner), len(self))
-        self.boundary = self.extract  # A sample then ends after one row of the task.
+        self.boundary = self.extract  # Sampling stops at the boundary, so a sample is one row's text.
 
     def __len__(self) -> int:
         return len(self.inner) + len(MARKS)

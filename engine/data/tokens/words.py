@@ -11,8 +11,8 @@ import numpy as np
 
 from engine.data.tokens.base import LINE_BREAK, Tokenizer, Tokens
 
-LINE_END, RARE = 0, 1
-FIRST_WORDS = ["\n", "<rare>"]
+LINE_END, RARE = 0, 1  # the ids of the two FIRST_WORDS
+FIRST_WORDS = ["\n", "<rare>"]  # Every vocabulary starts with these.
 # Punctuation is listed, because treating all of \W as punctuation would cut words at combining vowel signs.
 PUNCTUATION = re.escape(string.punctuation.replace("_", "")) + "¡«»¿\u2010-\u2027\u3001-\u3011！，：；？।"
 LETTERS = rf"[^\s{PUNCTUATION}]+"
@@ -39,7 +39,7 @@ class WordTokenizer(Tokenizer):
         self.boundary = LINE_END if bounded else None
         self.start = LINE_END
         self._ids = {word: token for token, word in enumerate(words)}
-        if bounded:
+        if bounded:  # LINE_END then separates the entries of a list, so a break inside one is LINE_BREAK.
             self._ids["\n"] = self._ids.get(LINE_BREAK, RARE)
 
     @classmethod
