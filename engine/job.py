@@ -15,7 +15,7 @@ GRACE_SECONDS = 0.5
 
 
 def within(seconds: float, job: Job[Result], shown: Working | None = None) -> Job[Result | None]:
-    """Run a job, but give up and return None after `seconds`. If given, `shown` replaces its events."""
+    """Run a job, but give up and return None after `seconds`. `shown` replaces each event that it yields."""
     deadline = time.monotonic() + seconds
     with closing(job):
         while time.monotonic() < deadline:

@@ -64,10 +64,10 @@ class Source(Message):
     file: str
     first_line: int
     lines: tuple[str, ...]
-    line: int  # The number of the line that computes the stage.
+    line: int  # The number of the line that computes the `Stage` that this source code belongs to.
 
 
-class Stage(Message):
+class Stage(Message):  # One intermediate result of a forward pass.
     name: str
     shape: tuple[int, ...]  # The shape for one example.
     about: str
@@ -83,7 +83,7 @@ class BlockGuess(Message):
     target_probability: float | None
 
 
-class Traced(Event):
+class Traced(Event):  # One prediction, followed through the forward pass.
     step: int
     text: str
     tokens: tuple[str, ...]  # All the tokens of the text.
@@ -99,21 +99,21 @@ class Traced(Event):
 
 
 class Ablation(Event):
-    """An ablation's result: the main metric on a fixed validation sample, with and without some parts."""
+    """The run's main metric on a fixed validation sample, with and without some blocks or heads."""
 
-    off: tuple[Part, ...]
-    loss: float
+    off: tuple[Part, ...]  # The blocks and heads that are ablated.
+    loss: float  # Despite its name, this may be another metric, such as accuracy.
     unaltered_loss: float
 
 
-class Box(Message):
+class Box(Message):  # One layer in a `Diagram` of the model.
     name: str
     shape: tuple[int, ...]  # The output's shape for one example. It is empty if the model is too large.
     parameters: int  # The total over all repeats.
     about: str
-    repeats: int = 1
+    repeats: int = 1  # The number of identical layers that this box stands for.
 
 
 class Diagram(Event):
     boxes: tuple[Box, ...]
-    sequential: bool
+    sequential: bool  # Whether the model predicts after every token, rather than only after the last.

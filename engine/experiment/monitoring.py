@@ -12,16 +12,16 @@ from engine.text import significant
 from engine.training.loop import Trainer
 from engine.training.optimizers import Optimizer
 
-SCORES_PER_RUN = 20
-MEASURES_PER_RUN, FIRST_MEASURED = 50, 4
+VALIDATIONS_PER_RUN = 20
+MEASURES_PER_RUN, FIRST_MEASURED = 50, 4  # A measured step has its time and update ratios logged.
 # These steps are validated too, because the loss changes fastest early, and small data overfits early.
 EARLY_STEPS = [10, 20, 30, *(multiple * 10**n for n in range(2, 12) for multiple in (1, 3))]
-TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10  # These multiply the loss of guessing and the first loss.
-SAMPLED = 4096  # An update ratio is measured on about this many entries of a matrix, to keep it cheap.
+TIMES_GUESSING, TIMES_FIRST_LOSS = 100, 10  # The loss ceiling, in multiples of a guess's or the first loss.
+SAMPLED_ENTRIES = 4096  # To keep it cheap, an update ratio uses about this many entries of a matrix.
 
 
 def interval(config: Config) -> int:
-    return config.train.eval_every or max(1, config.total_steps // SCORES_PER_RUN)
+    return config.train.eval_every or max(1, config.total_steps // VALIDATIONS_PER_RUN)
 
 
 def next_validation(config: Config, step: int) -> int:
@@ -39,7 +39,7 @@ def next_measured_step(config: Config, step: int) -> int:
 
 
 def is_due(config: Config, current: Config, step: int) -> bool:
-    """Return whether to validate at `step`. After a change at `step`, the old schedule counts too."""
+    """Return whether to validate at `step`. If the settings changed there, the old schedule counts too."""
     changed = any(change.step == step for change in config.changes)
     schedules = (config.at(step - 1), current) if changed else (current,)
     return any(next_validation(each, step) == step for each in schedules)
@@ -101,7 +101,7 @@ def update_ratios(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[s
 
 
 def _strided_sample(weight: Tensor) -> Tensor:
-    stride = max(1, weight.numel() // SAMPLED)
+    stride = max(1, weight.numel() // SAMPLED_ENTRIES)
     while math.gcd(stride, weight.shape[-1]) > 1:  # A common factor would sample only a few columns.
         stride += 1
     return weight.flatten()[::stride].to(torch.float32, copy=True)

@@ -1,4 +1,7 @@
-"""Builds a task from settings or from a checkpoint, and opens a session that trains a run folder."""
+"""Builds a task from settings or from a checkpoint, and opens a session that trains a run folder.
+
+A task is a model with its data and its loss. A base is the pretrained model that a run fine-tunes.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -56,7 +59,7 @@ def plan_task(
 ) -> Job[tuple[Plan, Callable[[], Task]]]:
     """Do everything except allocate the model. Return the plan, and a function that builds the task.
 
-    Pass `data` to avoid reading it again. A new run passes its `run_lock` on to `starting_point`.
+    Pass `data` to avoid reading it again. A new run needs `run_lock` to store files in its folder.
     """
     yield Working("reading the data")
     if checkpoint:
@@ -74,7 +77,7 @@ def plan_task(
     task_type = task_class(config)  # The base may have changed the tokenizer, and with it the task.
     prepared = yield from task_type.prepare(config, data, tokenizer)
     tokenizer, lengths = prepared.tokenizer, prepared.lengths
-    by_base = data.manifest.base_overlap
+    by_base = data.manifest.base_overlap  # the share of each held-out split that the base trained on
     yield DataNotes((*prepared.notes, *base_overlap_notes(by_base)))
 
     yield Working("building the model")
@@ -155,7 +158,7 @@ def open_session(
         checkpoint = _latest_checkpoint(run)
         if checkpoint:
             header = checkpoint.header
-            config, live = continued(
+            config, live_changes = continued(
                 relocated(header.config, run),
                 header.status.step,
                 minutes_as_steps(run, header.status, values),
@@ -165,7 +168,7 @@ def open_session(
                 yield from require_same_base(checkpoint, named)
             yield from ensure_base_copy(checkpoint, config, run_lock, open_session)
         else:
-            config, live = run.config(), {}
+            config, live_changes = run.config(), {}
             config = config.with_values({"data.read_as_format": config.data.read_as_format, **values})
         if config.train.minutes and not checkpoint:
             steps = (yield from measure(config, patient=True)).steps
@@ -174,11 +177,11 @@ def open_session(
         task = yield from build_task(config, checkpoint, data, run_lock)
         run_lock.follow()
         saved = _resumed_status(run, checkpoint.header.status) if checkpoint else None
-        ranks.require_shareable(task.config.at(saved.step if saved else 0).with_values(live))
+        ranks.require_shareable(task.config.at(saved.step if saved else 0).with_values(live_changes))
         ranks.broadcast((task.config.model_dump(), run.checkpoint_file() if checkpoint else None))
         session = Session(run_lock, restored(task, checkpoint, ranks), saved)
         on_failure.callback(session.close)
-        if notice := session.adjust(live):
+        if notice := session.adjust(live_changes):
             yield notice
         on_failure.pop_all()
     return session
@@ -195,7 +198,7 @@ def _latest_checkpoint(run: RunFolder) -> Checkpoint | None:
 
 
 def _resumed_status(run: RunFolder, saved: RunStatus) -> RunStatus:
-    """Return the checkpoint's status, or status.json's if the run diverged. Only that file records this."""
+    """Return the checkpoint's status, or status.json's if the run diverged. No checkpoint records that."""
     with suppress(UserError):
         if (announced := run.status()).status == "diverged" and announced.step == saved.step:
             return announced
@@ -216,14 +219,14 @@ def restored(task: Task, checkpoint: Checkpoint | None, ranks: Ranks = ALONE) ->
     trainer = Trainer(task, ranks, checkpoint.header.status.step if checkpoint else 0)
     if checkpoint:
         device = task.runtime.device
-        _require_fitting_state(trainer, checkpoint)
+        _require_matching_optimizer_state(trainer, checkpoint)
         trainer.optimizer.state = {
             name: value.to(device, copy=True) for name, value in checkpoint.optimizer.items()
         }
     return trainer
 
 
-def _require_fitting_state(trainer: Trainer, checkpoint: Checkpoint) -> None:
+def _require_matching_optimizer_state(trainer: Trainer, checkpoint: Checkpoint) -> None:
     """Refuse optimizer state of the wrong shape, since fused kernels would write past its end."""
     for name, value in checkpoint.optimizer.items():
         kind, _, owner = name.partition(".")

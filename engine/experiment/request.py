@@ -55,7 +55,7 @@ def discarded_on_failure(new_run: RunFolder, failure: type[BaseException] = Base
     The run is kept if the block saved its first checkpoint. It is also kept after a fault of the machine,
     such as a full disk, so that it can be resumed.
     """
-    is_a_fork = new_run.has_begun()  # A fork has a checkpoint before it starts.
+    is_a_fork = new_run.has_begun()  # A fork, which is a copy of another run, starts with a checkpoint.
     try:
         yield
     except failure as error:

@@ -22,7 +22,7 @@ from engine.runs.status import RunStatus
 from engine.training.loop import Trainer
 
 USUAL_SECONDS, LONGEST_SECONDS = 20.0, 600.0  # These bound the time between saves.
-# The wait before the next save is this multiple of the time that the last save took.
+# The wait before the next save is this multiple of the last save's duration. BEST_ is for a new best.
 WAIT_FACTOR, BEST_WAIT_FACTOR = 50, 100
 
 
@@ -35,9 +35,9 @@ class Saver:
             parameters=task.parameter_count(), headline=task.headline, series=task.series
         )
         if saved is None or saved.format < FORMAT_VERSION:
-            known: dict[str, Any] = {"baselines": task.baselines(), "yardstick": task.comparison_key()}
-            known["tokens_per_example"] = task.plan.lengths.mean
-            self.status = self.status.model_copy(update=known | {"format": FORMAT_VERSION})
+            about_task: dict[str, Any] = {"baselines": task.baselines(), "yardstick": task.comparison_key()}
+            about_task["tokens_per_example"] = task.plan.lengths.mean
+            self.status = self.status.model_copy(update=about_task | {"format": FORMAT_VERSION})
         self.train_seconds = self.status.train_seconds
         self._saved_at = self._written_at = time.monotonic()
         self._writing_seconds = 0.0  # How long the last save took.
@@ -73,7 +73,7 @@ class Saver:
 
     def save(self, config: Config, state: str, metrics: dict[str, float] | None = None) -> None:
         latest = self._checkpoint("latest", config, {"status": state, "metrics": metrics or {}})
-        with self._timing():
+        with self._timing_the_write():
             self.write_best()  # Write this first, so that a kill cannot lose an earlier best score.
             self._write("latest", latest)
             self.status, self._saved_at = latest.header.status, time.monotonic()
@@ -102,7 +102,7 @@ class Saver:
     def write_best_if_due(self) -> None:
         waited = time.monotonic() - self._written_at
         if self._held_best and waited >= BEST_WAIT_FACTOR * self._writing_seconds:
-            with self._timing():
+            with self._timing_the_write():
                 self.write_best()
 
     def write_best(self) -> None:
@@ -111,7 +111,7 @@ class Saver:
             self._held_best = None
 
     def save_elsewhere(self, config: Config) -> None:
-        """Save to a new folder after the run's own has been deleted. The lost logs become gaps."""
+        """Save to a new folder after the run's own has been deleted. The lost steps are gaps in its logs."""
         self._run_lock.replace_lost_folder()
         self.write_config(config)
         self.rewind_logs()
@@ -150,7 +150,7 @@ class Saver:
         lock.write(lambda: save_checkpoint(replace(checkpoint, path=lock.run.checkpoint_file(which))))
 
     @contextmanager
-    def _timing(self) -> Iterator[None]:
+    def _timing_the_write(self) -> Iterator[None]:
         started = time.monotonic()
         yield
         self._written_at = time.monotonic()

@@ -47,7 +47,7 @@ class Session:
         self._divergence = DivergenceCheck(trainer)
         self._saver = Saver(run_lock, trainer, saved)
         entries = self._saver.rewind_logs()
-        self._entry = entries[-1] if entries else None
+        self._last_validation = entries[-1] if entries else None
         if self.step or entries:
             self._divergence.calibrate(entries[0]["metrics"].get("val_loss", 0.0) if entries else 0.0)
         self._require_trainable(trainer.current)
@@ -73,7 +73,7 @@ class Session:
     @property
     def latest_scores(self) -> dict[str, float]:
         """The most recent metrics on the validation sample."""
-        return dict(self._entry["metrics"]) if self._entry else {}
+        return dict(self._last_validation["metrics"]) if self._last_validation else {}
 
     @property
     def train_seconds(self) -> float:
@@ -106,7 +106,7 @@ class Session:
         if not values:
             return None
         changed = with_live_change(self.config, self.step, values)
-        before = self.trainer.current.train
+        before = self.trainer.current.train  # `current` is the config that applies at this step.
         self._require_trainable(changed.at(self.step))
         self.trainer.set_config(changed)
         if self._training:
@@ -189,7 +189,7 @@ class Session:
 
     @property
     def _is_scored(self) -> bool:
-        return self._entry is not None and self._entry["step"] == self.step
+        return self._last_validation is not None and self._last_validation["step"] == self.step
 
     def _needs_validation(self) -> bool:
         if self._is_scored:  # The process may have died between logging this score and saving `best`.
@@ -241,7 +241,7 @@ class Session:
         entry = {"step": self.step, "metrics": metrics, "samples": samples}
         if not self._is_scored:
             self._saver.log_scores(entry)
-        self._entry = entry
+        self._last_validation = entry
 
     def _save_if_due(self) -> None:
         if self._saver.is_due(self.config.train.checkpoint_seconds):

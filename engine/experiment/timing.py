@@ -1,6 +1,7 @@
 """Estimates a model's size and training speed, using a temporary copy of the model.
 
 The playground's training waits meanwhile, so a large batch or model is timed at a small size and scaled up.
+A `patient` estimate times full-size steps instead, however slow they are.
 """
 
 import math
@@ -23,7 +24,7 @@ from engine.training.optimizers import Optimizer
 
 LONGEST_STEP_SECONDS = 0.2
 GROWTH = 4  # Each timed batch is this many times as large as the one before.
-# Above these limits (parameters, activations, examples to count), a real step is too costly to time.
+# Above these limits (parameters, activations, an n-gram model's examples), a real step is too slow to time.
 MOST_PARAMETERS, MOST_FLOATS, MOST_COUNTED = 4_000_000, 20_000_000, 1_000_000
 
 
@@ -35,7 +36,7 @@ def estimate(plan: Plan, build: Callable[[], Task], patient: bool, duration: flo
     else:
         time_it = _time_steps if patient else _time_growing_batches
         seconds = yield from time_it(Trainer(build()), duration)
-    seconds /= TRAINING_SHARE
+    seconds /= TRAINING_SHARE  # This adds the time that goes to validation and saving.
     steps = steps_at(seconds, minutes) if minutes else plan.config.total_steps
     vocab_size = len(plan.tokenizer)
     return Estimate(tuple(layer_sizes(plan.config.model, vocab_size)), seconds, steps, vocab_size)

@@ -12,12 +12,12 @@ from engine.errors import UserError
 from engine.events import Sample
 from engine.text import visible_with_tabs
 
-# The name of an export folder may not end in one of these. Other suffixes are fine, as in model-v0.2.
+# A model is exported as a folder, whose name may not end in one of these. A name like model-v0.2 is fine.
 FILE_SUFFIXES = {".gguf", ".onnx", ".safetensors", ".pt", ".pth", ".bin", ".zip", ".tar", ".gz", ".tgz"}
 FILE_SUFFIXES |= {".html", ".csv", ".json", ".txt"}
 SAMPLE_SUFFIXES = (".txt", ".md", ".csv", ".json")
 FORMULA_STARTS = ("=", "+", "-", "@")
-SEPARATOR = "\n---\n"
+SEPARATOR = "\n---\n"  # This goes between samples that may span several lines.
 Rows = Iterable[Sequence[object]]
 
 
@@ -48,10 +48,10 @@ def write_table(path: Path, headings: Sequence[object], rows: Rows, encoding: st
 
 def write_text_table(path: Path, headings: Sequence[object], rows: Rows) -> None:
     """Write a CSV of untrusted text. Excel needs the byte-order mark to read it as UTF-8."""
-    write_table(path, [*map(_as_text, headings)], ([*map(_as_text, row)] for row in rows), "utf-8-sig")
+    write_table(path, [*map(_safe_cell, headings)], ([*map(_safe_cell, row)] for row in rows), "utf-8-sig")
 
 
-def _as_text(cell: object) -> object:
+def _safe_cell(cell: object) -> object:
     """Escape control characters, and add an apostrophe if a spreadsheet would run the cell as a formula."""
     if not isinstance(cell, str):
         return cell

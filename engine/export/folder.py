@@ -145,11 +145,11 @@ def _write_model(loaded: LoadedRun, settings: ModelSettings, to: Path) -> str | 
     if isinstance(settings, OwnSettings):
         (to / settings.file_name).write_text(settings.code, "utf-8")
 
-    for part in EXTRA_WEIGHT_FILES:
+    for part in EXTRA_WEIGHT_FILES:  # These are a classifier's head and a mixture's n-gram counts.
         tensors = {name: each for name, each in checkpoint.weights.items() if name.startswith(f"{part}.")}
         if tensors:
             _write_weights(to / f"{part}.safetensors", tensors)
-    if "task" in header.extras:
+    if "task" in header.extras:  # This describes a classifier's labels.
         _write_json(to / "task.json", header.extras["task"])
     return str(config["architectures"][0]) if converted else None
 
@@ -174,7 +174,7 @@ def _write_header(header: Header, settings: Config, to: Path) -> None:
 def _without_example_prompts(state: dict[str, Any]) -> dict[str, Any]:
     """Remove a tokenizer's example prompts, which are rows of the validation split.
 
-    One empty prompt remains, to show that the model answers prompts. Categories are tokens, so they stay.
+    One empty prompt remains, to show that the model answers prompts. Category prompts stay: they are tokens.
     """
     return state | {"prompts": [""]} if "prompts" in state and not state.get("are_categories") else state
 

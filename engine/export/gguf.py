@@ -16,7 +16,7 @@ from engine.models.formats import obstacles
 from engine.models.formats.llama_cpp import ADAPTERS, llama_cpp_form
 from engine.runs.checkpoint import Checkpoint
 
-SPELLINGS = {byte: character for character, byte in BYTES.items()}
+BYTE_CHARACTERS = {byte: character for character, byte in BYTES.items()}  # as byte-level BPE writes them
 LLAMA_3_WORDS = r"\p{N}{1,3}"  # Only Llama 3's pre-tokenizer pattern contains this.
 
 
@@ -24,14 +24,14 @@ LLAMA_3_WORDS = r"\p{N}{1,3}"  # Only Llama 3's pre-tokenizer pattern contains t
 class BpeVocabulary:
     tokens: list[str]  # An end token is appended if the model has none.
     merges: list[str]
-    special: set[int]
+    special: set[int]  # the ids of the control tokens, which stand for no text
     added: set[int]  # These tokens are matched literally, and never built by merges.
     splitter: str  # llama.cpp's name for the pre-tokenizer, which splits text into words.
-    end: int
+    end: int  # the id of the end token
 
 
 def bpe_vocabulary(tokenizer: Tokenizer) -> BpeVocabulary:
-    plain, end = tokenizer.plain, tokenizer.boundary
+    plain, end = tokenizer.plain, tokenizer.boundary  # `plain` lacks the special tokens that a task adds.
     if isinstance(plain, BpeTokenizer):
         tokens, merges, splitter = _from_bpe(plain)
         special, added = plain.special_ids, plain.added_ids
@@ -43,20 +43,20 @@ def bpe_vocabulary(tokenizer: Tokenizer) -> BpeVocabulary:
         raise UserError(
             'llama.cpp has no tokenizer like data.tokenizer = "word". Train with "char" or "bpe".'
         )
-    marks = range(len(plain), len(tokenizer))
-    tokens += map(tokenizer.label, marks)
+    task_tokens = range(len(plain), len(tokenizer))
+    tokens += map(tokenizer.label, task_tokens)
     if end is None:  # llama.cpp would otherwise treat an ordinary token as the end.
         end = len(tokens)
         tokens.append(END_OF_TEXT)
     # llama.cpp refuses a file without merges, so one is made up that never applies.
-    return BpeVocabulary(tokens, merges or ["Ā Ā"], {*special, *marks, end}, added, splitter, end)
+    return BpeVocabulary(tokens, merges or ["Ā Ā"], {*special, *task_tokens, end}, added, splitter, end)
 
 
 def _from_characters(tokenizer: CharTokenizer) -> tuple[list[str], list[str]]:
     """Express a character vocabulary as byte-level BPE, where a multi-byte character is built by merges."""
     tokens, merges = [], dict[str, int]()
     for token in range(len(tokenizer)):
-        spelt = "".join(SPELLINGS[byte] for byte in tokenizer.decode([token]).encode())
+        spelt = "".join(BYTE_CHARACTERS[byte] for byte in tokenizer.decode([token]).encode())
         tokens.append(spelt or END_OF_TEXT)
         merges |= {f"{spelt[:n]} {spelt[n]}": n for n in range(1, len(spelt))}
     return tokens, sorted(merges, key=merges.__getitem__)

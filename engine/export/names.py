@@ -11,7 +11,7 @@ from engine.config import Config
 from engine.config.fields import PATH_KEYS
 from engine.config.places import as_a_path
 
-PATH_START = r"(?<![\w.:/\\])"
+PATH_START = r"(?<![\w.:/\\])"  # A path cannot start inside a word, a URL or another path.
 ROOT = r"(?:[A-Za-z]:|\\)?[/\\][^\s/\\]+"  # This includes the first folder, or a server's name.
 FOLDERS = r"[/\\](?:[^\s/\\]+[/\\])*"  # This matches everything up to a file's name.
 
@@ -21,7 +21,7 @@ class ShortNames:
 
     def __init__(self, configs: Iterable[Config], folders: Iterable[Path] = ()) -> None:
         values = [config.get(key) for config in configs for key in PATH_KEYS]
-        paths = {_home(), *folders, *(path for value in values if (path := _fixed_part(value)))}
+        paths = {_home(), *folders, *(path for value in values if (path := _path_before_wildcard(value)))}
         parts = {str(path): _parts(path) for path in paths if path.name}
         self._names = {path: _shortest_ending(own, list(parts.values())) for path, own in parts.items()}
         longest_first = sorted(self._names, key=len, reverse=True)
@@ -33,7 +33,7 @@ class ShortNames:
         return self._paths.sub(lambda path: self._names.get(path[0], ""), str(text))
 
     def value(self, key: str, value: Any) -> Any:
-        if key not in PATH_KEYS or not (path := _fixed_part(value)):
+        if key not in PATH_KEYS or not (path := _path_before_wildcard(value)):
             return value
         name = self._names.get(str(path), path.name) + value[len(str(path)) :]
         return as_a_path(name)
@@ -45,7 +45,7 @@ class ShortNames:
         return config.with_values(paths)
 
 
-def _fixed_part(value: str | None) -> PurePath | None:
+def _path_before_wildcard(value: str | None) -> PurePath | None:
     """Return an absolute POSIX or Windows path up to its first wildcard, or None for any other value."""
     for flavour in (PurePosixPath, PureWindowsPath):
         if (path := flavour(value or "")).is_absolute():
@@ -58,13 +58,13 @@ def _home() -> Path:
 
 
 def _parts(path: PurePath) -> tuple[str, ...]:
-    """Split a path into its parts, with ~ for the home folder, whose name reveals the user's."""
+    """Split a path into its parts, with ~ for the home folder, whose name is often the user's name."""
     home = _home()
     return ("~", *path.relative_to(home).parts) if path.is_relative_to(home) else path.parts[1:]
 
 
-def _shortest_ending(parts: tuple[str, ...], everyone: list[tuple[str, ...]]) -> str:
+def _shortest_ending(parts: tuple[str, ...], all_paths: list[tuple[str, ...]]) -> str:
     length = 1
-    while any(other != parts and other[-length:] == parts[-length:] for other in everyone):
+    while any(other != parts and other[-length:] == parts[-length:] for other in all_paths):
         length += 1
     return "/".join(parts[-length:])

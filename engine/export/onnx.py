@@ -65,7 +65,7 @@ class ScannedCounts(Counts):
 
 
 @contextmanager
-def _scanning(model: nn.Module) -> Iterator[None]:
+def _using_scanned_counts(model: nn.Module) -> Iterator[None]:
     tables = [layer for layer in model.modules() if isinstance(layer, Counts)]
     for table in tables:
         table.__class__ = ScannedCounts
@@ -88,7 +88,7 @@ def write_onnx(model: LanguageModel, tokenizer: Tokenizer, path: Path) -> None:
 
     wrapped = NextToken(model.cpu(), tokenizer.start)
     try:
-        with evaluating(wrapped), _scanning(wrapped), _quiet():
+        with evaluating(wrapped), _using_scanned_counts(wrapped), _quiet():
             program = torch.onnx.export(
                 wrapped,
                 (torch.full([2], tokenizer.start),),
@@ -114,7 +114,7 @@ def vocabulary(tokenizer: Tokenizer) -> dict[str, Any]:
     if tokenizer.categories:
         return known | {"categories": dict(tokenizer.added)}
     if tokenizer.added:
-        return known | {"answer": tokenizer.added[JOINT]}
+        return known | {"answer": tokenizer.added[JOINT]}  # This token separates a prompt from its answer.
     return known
 
 

@@ -16,7 +16,7 @@ from engine.models.layers import TiedOutput
 from engine.models.lora import AdaptedLinear
 from engine.models.positions import Positions
 
-FEW_ROWS, MANY_WEIGHTS = 256, 2**18
+FEW_ROWS, MANY_WEIGHTS = 256, 2**18  # `linear` slices only a large matrix, and only for a small input.
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -52,7 +52,7 @@ class SlicedLinear(nn.Linear):
 
 
 class SlicedAdaptedLinear(AdaptedLinear, SlicedLinear):
-    """LoRA's own `forward` still runs. Its call of the frozen layer reaches `SlicedLinear`."""
+    """LoRA's own `forward` still runs. When it calls the frozen layer, `SlicedLinear.forward` runs."""
 
 
 class SlicedTiedOutput(TiedOutput):

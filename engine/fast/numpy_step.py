@@ -38,7 +38,7 @@ class Weights:
         own = slice(end - parameter.numel(), end)
         return self._values[own].reshape(shape), self._gradients[own].reshape(shape)
 
-    def descend(self) -> None:
+    def descend(self) -> None:  # The gradients already include the learning rate.
         self._values -= self._gradients
 
     def copy_back(self) -> None:
@@ -135,9 +135,9 @@ def sgd_steps(model: MLP | WaveNet, contexts: Tensor, next_tokens: Tensor, lrs: 
     """Train on contexts of (steps, B, T) and targets of (steps, B). Return the losses, as (steps, 1)."""
     weights = Weights([each for each in model.parameters() if each is not model.embedding.weight])
     layers = [
-        written(layer, weights)
+        numpy_layer(layer, weights)
         for layer in model.modules()
-        for kind, written in NUMPY_LAYERS.items()
+        for kind, numpy_layer in NUMPY_LAYERS.items()
         if isinstance(layer, kind)
     ]
     inputs, targets = contexts.numpy(), next_tokens.numpy()
@@ -145,8 +145,8 @@ def sgd_steps(model: MLP | WaveNet, contexts: Tensor, next_tokens: Tensor, lrs: 
     vocabulary, width = model.embedding.weight.shape
     table = model.embedding.weight.detach().numpy().reshape(-1)
     cells = (inputs[..., None] * width + np.arange(width)).reshape(steps, -1)  # Index the flat table.
-    right = targets + np.arange(size) * vocabulary  # These index the targets in a step's flat logits.
-    right_logits, totals = np.empty((2, steps, size), np.float32)
+    target_cells = targets + np.arange(size) * vocabulary  # These index a step's flat logits.
+    target_logits, totals = np.empty((2, steps, size), np.float32)
 
     with _blas().limit(limits=1), np.errstate(all="ignore"):  # The caller notices any divergence.
         for step, lr in enumerate(np.array(lrs, np.float32) / np.float32(size)):
@@ -154,18 +154,18 @@ def sgd_steps(model: MLP | WaveNet, contexts: Tensor, next_tokens: Tensor, lrs: 
             for layer in layers:
                 x = layer.forward(x)
             logits = np.subtract(x, x.max(1, keepdims=True), out=x)
-            right_logits[step] = logits.take(right[step])
+            target_logits[step] = logits.take(target_cells[step])
             odds = np.exp(logits, out=logits)
             total = np.dot(odds, ones(vocabulary), out=totals[step])
 
             # d(loss)/d(logits) is softmax(logits) - one_hot(target), here times the learning rate.
             d_x = np.multiply(odds, (lr / total)[:, None], out=odds)
-            d_x.reshape(-1)[right[step]] -= lr
+            d_x.reshape(-1)[target_cells[step]] -= lr
             for layer in reversed(layers):
                 d_x = layer.backward(d_x)
             np.subtract.at(table, cells[step], d_x)
             weights.descend()
-        losses = (np.log(totals) - right_logits).mean(1, keepdims=True)
+        losses = (np.log(totals) - target_logits).mean(1, keepdims=True)
 
     weights.copy_back()
     return torch.from_numpy(losses)

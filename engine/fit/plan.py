@@ -17,11 +17,11 @@ from engine.text import counted, significant
 
 # The training and validation splits are cut to this many characters for each second of the time limit.
 MOST_TRAIN_CHARS, MOST_VAL_CHARS = 60_000, 5_000
-SHORTEST_OUTLIER = 1000  # An item with fewer bytes than this never counts as an outlier.
+SHORTEST_OUTLIER = 1000  # An item (one entry of a list) with fewer bytes than this is never an outlier.
 SIZES = ((32, 1), (64, 2), (96, 2), (96, 3), (128, 4), (192, 4), (256, 6), (384, 6))  # width and layers
 TOKENS_PER_WEIGHT = 5  # If a model gets fewer training tokens than this, a smaller one does better.
 WEIGHTS_PER_TOKEN = 3  # A model with more weights per token of data would only overfit sooner.
-OVERHEAD = 40_000  # Besides its matrix products, each token costs as much time as this many weights.
+OVERHEAD = 40_000  # A token's other work takes as long as multiplying by this many more weights.
 FEWEST_STEPS_FOR_A_RULE = 2000  # for data in which each prompt has one right answer, such as sums
 SCOUTS_SHARE = 0.07  # of the time left
 TRAINING: Values = {
@@ -79,9 +79,9 @@ def _limits(kind: type[Survey], data: Data, record: FitRecord) -> Values:
 
 @dataclass(frozen=True)
 class Entry:
-    role: str
+    role: str  # This network's place in the plan, such as "scout" or "main".
     settings: Values
-    epochs: float  # It trains for fewer if time is short.
+    epochs: float  # The network trains for fewer if time is short.
     time_share: float = 1.0  # of the time left
     is_optional: bool = False  # An optional entry is skipped unless there is time for most of its epochs.
 
@@ -110,7 +110,7 @@ def entries(data: Survey, record: FitRecord, seconds_left: Callable[[], float]) 
     step_tokens = common["train.batch_size"] * tokens / examples
     work = _work_per_second(record, step_tokens, vocab_size) * seconds_left()
     width, layers = _largest_size(work, tokens * epochs, tokens, vocab_size)
-    affordable = work / _cost(width, layers, vocab_size) / tokens
+    affordable = work / _token_cost(width, layers, vocab_size) / tokens
     dropout = 0.0 if data.follows_a_rule else _dropout(min(epochs, affordable), tokens)
     yield Entry("main", common | _gpt(width, layers, dropout) | for_gpt, epochs)
 
@@ -127,7 +127,7 @@ def entries(data: Survey, record: FitRecord, seconds_left: Callable[[], float]) 
 
 
 def _common_settings(data: Survey, record: FitRecord) -> Values:
-    """Return the settings that all networks share. Each is mixed with the best n-gram, on its tokenizer."""
+    """Return the networks' shared settings. Each is mixed with the best n-gram, and uses its tokenizer."""
     common = data.limits | TRAINING | data.tokenizers[0]
     ngrams = [each for each in record.candidates if "model.order" in each.settings and not each.error]
     context = record.given.get("model.block_size", data.context(record.seconds))
@@ -145,14 +145,14 @@ def _gpt(width: int, layers: int, dropout: float) -> Values:
     return {"model.type": "gpt", "model.dropout": dropout} | shape
 
 
-def _cost(width: int, layers: int, vocab_size: int) -> int:
+def _token_cost(width: int, layers: int, vocab_size: int) -> int:
     return 12 * layers * width**2 + 2 * width * vocab_size + OVERHEAD
 
 
 def _work_per_second(record: FitRecord, step_tokens: float, vocab_size: int) -> float:
-    """Return the speed that the scout measured, in tokens per second times `_cost`."""
+    """Return the speed that the scout measured, in tokens per second times `_token_cost`."""
     for scout in (each for each in record.candidates if each.role == "scout" and each.seconds):
-        cost = _cost(scout.settings["model.embedding_dim"], scout.settings["model.layers"], vocab_size)
+        cost = _token_cost(scout.settings["model.embedding_dim"], scout.settings["model.layers"], vocab_size)
         return scout.steps * step_tokens * cost / scout.seconds
     return 0.0
 
@@ -160,7 +160,7 @@ def _work_per_second(record: FitRecord, step_tokens: float, vocab_size: int) -> 
 def _largest_size(work: float, most_tokens: float, data_tokens: int, vocab_size: int) -> tuple[int, int]:
     def has_enough_tokens(size: tuple[int, int]) -> bool:
         weights = 12 * size[1] * size[0] ** 2
-        tokens = min(most_tokens, work / _cost(*size, vocab_size))
+        tokens = min(most_tokens, work / _token_cost(*size, vocab_size))
         return tokens >= TOKENS_PER_WEIGHT * weights and weights <= WEIGHTS_PER_TOKEN * data_tokens
 
     return max([SIZES[1], *filter(has_enough_tokens, SIZES)])

@@ -29,8 +29,8 @@ SCORING_COST = 0.8  # Scoring a text takes this share of the time that training 
 SPARE_SECONDS = 1.0  # for starting and saving a candidate
 ENOUGH_OF_ITS_EPOCHS = 0.7  # An optional candidate needs time for this share of its epochs.
 FEWEST_STEPS = 10
-SCORES = 10  # validation scores per candidate
-REPORT_SECONDS = 0.2
+SCORES = 10  # Each candidate is validated this many times.
+REPORT_SECONDS = 0.2  # the shortest time between progress reports
 
 
 def fit(run_lock: RunLock, started: float | None = None) -> Job[FitReport]:
@@ -91,19 +91,19 @@ class Search:
                 f"{data.config.data.source} has changed since this fit started. Fit it anew."
             )
         record.data_digest = data.data.digest
-        yield Unsaved(True)
+        yield Unsaved(True)  # This tells the caller that exiting now would lose training steps.
         for unfinished in [each for each in record.candidates if each.status == "training"]:
             yield from self._train(unfinished)
         for tokens in self._ngram_tokenizers():
             yield from self._train_ngram(tokens)
         for entry in entries(data, record, lambda: self.seconds_left):
-            if not self._has(entry.role):
+            if not self._has_candidate(entry.role):
                 yield from self._try(entry)
         self.save()
         if record.best is None:
             raise UserError(next(each.error for each in record.candidates if each.error))
 
-    def _has(self, role: str) -> bool:
+    def _has_candidate(self, role: str) -> bool:
         return any(each.role == role for each in self.record.candidates)
 
     def _ngram_tokenizers(self) -> Iterator[Values]:
@@ -111,7 +111,7 @@ class Search:
         most = min(MOST_NGRAM_TOKENS, NGRAM_TOKENS_PER_SECOND * max(record.seconds, 60))
         for tokens in data.tokenizers if data.tries_ngram else ():
             is_late = record.best is not None and self.seconds_left < record.seconds / 2
-            is_done = self._has(f"counts of {tokens['data.tokenizer']}")
+            is_done = self._has_candidate(f"counts of {tokens['data.tokenizer']}")
             if not (is_late or is_done) and data.train_tokens(tokens) <= most:
                 yield tokens
 
@@ -122,7 +122,7 @@ class Search:
         yield from self._train(self._add_candidate(f"counts of {tokens['data.tokenizer']}", settings))
 
     def _try(self, entry: Entry) -> Job[None]:
-        """Train an entry for its epochs, or for as many steps as the time allows."""
+        """Train a planned network for its epochs, or for as many steps as the time allows."""
         if self.record.best and self.seconds_left < 2 * SPARE_SECONDS:
             return
         config = self.record.config(entry.settings | {"train.epochs": entry.epochs})

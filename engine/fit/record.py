@@ -1,4 +1,4 @@
-"""A fit's folder, which holds its record, its candidates and finally the winner. This needs no torch."""
+"""The folder of one `fit` command: its record, its candidate runs and the winner. This needs no torch."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -34,11 +34,11 @@ LEFT_TO_THE_USER = (
 
 
 class FitRecord(BaseModel):
-    about: str
+    about: str  # how the file is read, in words for the user
     given: dict[str, Any]  # settings that hold for every candidate, by dotted key
     seconds: float  # the time limit
-    spent: float = 0.0  # seconds
-    data_digest: str = ""
+    spent: float = 0.0  # the seconds used so far
+    data_digest: str = ""  # a hash of the data, to notice if it changes
     candidates: list[Candidate] = []
 
     @classmethod

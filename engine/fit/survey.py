@@ -14,12 +14,12 @@ from engine.data.pairs import PairCorpus
 Values = dict[str, Any]
 CHARACTERS: Values = {"data.tokenizer": "char"}
 LONG_ITEM, FEWEST_FOR_BPE = 25, 20_000  # BPE is tried only if the mean item and the data are this long.
-LONG_TEXT = 300_000  # On fewer tokens than this, n-gram embeddings only overfit sooner.
+LONG_TEXT = 300_000  # On fewer tokens than this, the speedrun style's n-gram embeddings only overfit sooner.
 
 
 @dataclass(frozen=True)
 class Survey:
-    """This class describes a list of items. Its subclasses say how the other kinds of data differ."""
+    """Describes a list of items, such as one name per line. Subclasses say how other kinds of data differ."""
 
     config: Config  # Only the data settings matter here.
     data: Data
@@ -85,7 +85,7 @@ class Survey:
         return {}
 
 
-class TextSurvey(Survey):
+class TextSurvey(Survey):  # for running text, such as a book
     epochs = 12
     fewest_items = 0
 
@@ -110,11 +110,11 @@ class TextSurvey(Survey):
             "model.block_size": 2 * common["model.block_size"],
             "train.batch_size": max(1, common["train.batch_size"] // 2),
             "model.style": "speedrun",
-            "train.short_steps": 10**9,  # as many as are allowed
+            "train.short_steps": 10**9,  # Train on shorter sequences for as many steps as are allowed.
         }
 
 
-class PairSurvey(Survey):
+class PairSurvey(Survey):  # for pairs of a prompt and an answer
     data: PairCorpus
     epochs = 12
     longest_context = 65_536
@@ -125,7 +125,7 @@ class PairSurvey(Survey):
         return not self.data.categories
 
 
-class LabelSurvey(Survey):
+class LabelSurvey(Survey):  # for texts with labels, to train a classifier
     epochs = 6
     fewest_items = 0
     tries_ngram = False

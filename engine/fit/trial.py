@@ -28,8 +28,8 @@ RISE = 0.02  # A validation loss this far above the best is more than noise, and
 EARLIEST_STOP = 0.4  # Before this share of the run, the learning rate is high and the loss is noisy.
 GRACE = 0.03  # A run is shortened only if it would overrun its time by more than this share.
 ProgressCallback = Callable[[Candidate], Job[None]]
-DISCOUNTS = [step / 20 for step in range(6, 21)]
-HIGHEST_ORDER, MOST_TARGETS = 16, 30_000
+DISCOUNTS = [step / 20 for step in range(6, 21)]  # The n-gram model's smoothing is chosen from these.
+HIGHEST_ORDER, MOST_TARGETS = 16, 30_000  # An order is scored on at most MOST_TARGETS validation tokens.
 LEAST_GAIN = 0.003  # A higher order has larger tables, so it must lower the loss by this share.
 
 
@@ -110,7 +110,7 @@ def _updated(candidate: Candidate, session: Session) -> Candidate:
 
 @dataclass(frozen=True, order=True)
 class NgramScore:
-    nats: float
+    nats: float  # the validation loss
     order: int
     discount: float
 

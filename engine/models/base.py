@@ -27,7 +27,7 @@ class Parts:
 
 @dataclass(frozen=True)
 class View:
-    """Layers whose activations the probes show under one title."""
+    """Layers whose activations are shown under one title by the probes, which look inside a model."""
 
     title: str
     layers: Sequence[nn.Module]
@@ -40,12 +40,12 @@ class Stack:
 
     blocks: Sequence[nn.Module]
     attentions: Sequence[nn.Module]  # This is each block's layer that outputs (B, heads, T, D).
-    final_norm: nn.Module  # This is the final norm, which follows the last block.
+    final_norm: nn.Module  # This follows the last block.
 
 
 @dataclass(frozen=True)
 class LrSearch:
-    """Replacements for the lr finder's two rules: which learning rates to try, and which one to pick."""
+    """Replacements for the learning-rate finder's two rules: which rates to try, and which one to pick."""
 
     rates: Callable[[float, float, int], Sequence[float]]  # (lowest, highest, count) -> rates
     pick: Callable[[list[float], list[float]], float]  # (rates, losses) -> the best rate
@@ -87,7 +87,7 @@ class LanguageModel(nn.Module):
         return None
 
     def nats(self, tokens: Tensor, targets: Tensor, *packing: Tensor) -> Tensor:
-        """Return the cross-entropy of each target in nats, in order, leaving out padding."""
+        """Return the cross-entropy of each unpadded target, in order. `packing` is an optional `pos_ids`."""
         logits, targets = self(tokens, *packing).flatten(0, -2).float(), targets.flatten()
         return F.cross_entropy(logits, targets, reduction="none")[targets >= 0]
 
@@ -95,7 +95,7 @@ class LanguageModel(nn.Module):
         return None
 
     def count(self, contexts: Tensor, targets: Tensor) -> None:
-        """Train a count-based model on one part of the data. `contexts` is (N, T), and `targets` is (N,)."""
+        """Train a count-based model on one chunk of the data. `contexts` is (N, T), and `targets` is (N,)."""
         raise NotImplementedError
 
     def parts(self) -> Parts:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-BINS = 32
+BINS = 32  # `Trigram` groups contexts into this many bins, by the log of how often they were seen.
 FITTING_ROUNDS = 12
 
 
@@ -44,12 +44,12 @@ class Counts(nn.Module):
     def of(self, ngrams: Tensor) -> Tensor:
         """Return how often each n-gram was seen: (N, n) -> (N,)."""
         keys = self.key_of(ngrams)
-        return self._between(keys, keys + 1)
+        return self._total_between(keys, keys + 1)
 
     def totals(self, contexts: Tensor) -> Tensor:
         """Return how often each context was followed by any token: (N, n - 1) -> (N,)."""
         first = self.key_of(contexts) * self.base
-        return self._between(first, first + self.base)
+        return self._total_between(first, first + self.base)
 
     def distinct(self, contexts: Tensor) -> Tensor:
         """Return how many distinct tokens followed each context: (N, n - 1) -> (N,)."""
@@ -69,7 +69,7 @@ class Counts(nn.Module):
         counts[rows, self.keys[indices] - first[rows]] = self.counts[indices].float()
         return counts.index_select(0, repeats)
 
-    def _between(self, low: Tensor, high: Tensor) -> Tensor:
+    def _total_between(self, low: Tensor, high: Tensor) -> Tensor:
         if self._sums is None or self._sums.device != self.counts.device:
             self._sums = nn.functional.pad(self.counts.cumsum(0), (1, 0))
         starts, ends = torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high)
@@ -116,7 +116,7 @@ class Trigram:
             table.add(trigrams[:, -n:])
 
     def fit_weights(self, held_out: Tensor) -> None:
-        parts, bins = self._parts(held_out)
+        parts, bins = self._components(held_out)
         for _ in range(FITTING_ROUNDS):  # Each round is one step of expectation-maximisation (EM).
             responsibility = parts * self.weights[bins]
             responsibility /= responsibility.sum(1, keepdim=True)
@@ -124,10 +124,10 @@ class Trigram:
             self.weights = totals / totals.sum(1, keepdim=True)
 
     def probabilities(self, trigrams: Tensor) -> Tensor:
-        parts, bins = self._parts(trigrams)
+        parts, bins = self._components(trigrams)
         return (parts * self.weights[bins]).sum(1)
 
-    def _parts(self, trigrams: Tensor) -> tuple[Tensor, Tensor]:
+    def _components(self, trigrams: Tensor) -> tuple[Tensor, Tensor]:
         """Return each row's four component probabilities, and the frequency bin of its context."""
         parts = [torch.full((len(trigrams),), 1 / self._vocab_size, dtype=torch.float64)]
         for n, table in enumerate(self._tables, 1):

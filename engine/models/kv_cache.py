@@ -9,7 +9,7 @@ from engine.models.base import Cache
 
 
 class LayerCache:
-    """One block's part of the KV cache. It also holds the last input of each token shift."""
+    """One block's part of the KV cache. It also holds the last input of layers that look one token back."""
 
     def __init__(self) -> None:
         self.keys: Tensor | None = None  # (B, key/value heads, tokens so far, D)

@@ -39,7 +39,7 @@ class Mixture(LanguageModel):
         self.network, self.counts, self.padding = network, counts, padding
         self.sequential = network.sequential
 
-    def forward(self, tokens: Tensor, *packing: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, *packing: Tensor) -> Tensor:  # `packing` is an optional `pos_ids`.
         logits = self.network(tokens, *packing)
         return self.blended(logits.flatten(0, -2), self._windows(tokens, *packing)).view_as(logits)
 

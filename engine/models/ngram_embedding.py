@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from engine.models.kv_cache import LayerCache
 from engine.models.positions import Positions
 
-MULTIPLIER, PRIME = 1_000_003, 2**31 - 1
+MULTIPLIER, PRIME = 1_000_003, 2**31 - 1  # These define the rolling hash of an n-gram.
 
 
 class NGramEmbedding(nn.Module):

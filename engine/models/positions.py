@@ -34,7 +34,7 @@ class Positions:
         return self._mask
 
     def cos_and_sin(self, width: int, base: float) -> tuple[Tensor, Tensor]:
-        """Return RoPE's cosines and sines, each (B or 1, 1, T, width). Each pair has its own frequency."""
+        """Return RoPE's cosines and sines, each (B or 1, 1, T, width), at a frequency per coordinate pair."""
         if self._cos_and_sin is None:
             frequencies = base ** (-torch.arange(0, width, 2, device=self.ids.device) / width)
             angles = self.ids[:, None, :, None] * frequencies

@@ -85,7 +85,7 @@ def _first_line(error: BaseException) -> str:
 
 
 def download_small_files(model: str) -> Job[Path]:
-    """Download all but the weights, and return their folder. If all are cached, the network is not used."""
+    """Download every file but the weights, and return the folder. If all are cached, no network is used."""
 
     def fetch(repository: str, revision: str, tqdm_class: Any) -> Any:
         snapshot = partial(

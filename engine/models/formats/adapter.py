@@ -14,7 +14,7 @@ from engine.config import ModelSettings
 from engine.config.gpt import Settings
 
 Weights = dict[str, Tensor]
-# Every format requires these switches to have these values.
+# Every format requires these settings of our GPT to have one of these values.
 PLAIN: dict[str, tuple[Any, ...]] = {
     "residual": (True,),
     "feed_forward": (True,),
@@ -35,8 +35,8 @@ class Link:
 
 
 class Adapter(ABC):
-    model_type: str
-    architecture: str
+    model_type: str  # the format's name in config.json
+    architecture: str  # the class that transformers loads the model as
     prefix: str  # This starts every tensor name but the output layer's. Some files leave it out.
 
     @abstractmethod
@@ -56,6 +56,7 @@ class Adapter(ABC):
         return None
 
     def obstacles(self, settings: Settings) -> tuple[str, ...]:
+        """Return the settings that the format cannot express, each as `model.name = value`."""
         allowed = self.allowed(settings) | PLAIN
         unsupported = [name for name in allowed if getattr(settings, name) not in allowed[name]]
         return tuple(f"model.{name} = {json.dumps(getattr(settings, name))}" for name in unsupported)

@@ -86,7 +86,7 @@ ADAPTERS = (GgufLlama(), GgufGPT2())
 @dataclass(frozen=True)
 class GgufModel:
     architecture: str
-    sizes: dict[str, int | float]
+    sizes: dict[str, int | float]  # the hyperparameters, under their GGUF names
     weights: Weights
 
 
@@ -104,7 +104,7 @@ def llama_cpp_form(weights: Mapping[str, Tensor], settings: ModelSettings, vocab
     if not own.tie_output:
         theirs["output.weight"] = theirs.pop("lm_head.weight")
     for name in theirs.keys() & {"token_embd.weight", "output.weight"}:
-        # A token that the model never had gets the mean row, so that it is never the likeliest.
+        # A token that was added for llama.cpp gets the mean row, so that it is never the likeliest.
         table = theirs[name]
         theirs[name] = torch.cat([table, table.mean(0).expand(vocab_size - len(table), -1)])
     return GgufModel(adapter.model_type, sizes | adapter.config(own), theirs)

@@ -29,9 +29,9 @@ OPT_BLOCK_LAYERS = {
 
 class OpenAI(Adapter):
     prefix = "transformer."
-    style: str
-    outer_layers: ClassVar[dict[str, str]]  # our name -> the format's
-    activation_key: str
+    style: str  # our model.style for this format
+    outer_layers: ClassVar[dict[str, str]]  # the layers outside the blocks: our name -> the format's
+    activation_key: str  # the entry of config.json that names the activation
     activations: ClassVar[dict[str, str]]  # the format's name -> ours
 
     def links(self, settings: Settings) -> dict[str, Link]:
