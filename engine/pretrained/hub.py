@@ -28,9 +28,9 @@ def load_hub_model(
     if not (folder / "vocab.json").is_file():
         _require(source, folder, "tokenizer.json")
     tokenizer = reading.read_tokenizer(folder, config, source, prepare_text, special_tokens)
-    base = Pretrained(source, reading.likely_settings(config), tokenizer, {}, revision)
+    hub_model = Pretrained(source, reading.likely_settings(config), tokenizer, {}, revision)
     if not weights:
-        return base
+        return hub_model
 
     names = _weight_files(folder)
     for name in names:
@@ -40,7 +40,7 @@ def load_hub_model(
     yield Working(f"reading {source}")
     stored = reading.read_tensors([folder / name for name in names])
     net = reading.read_model(folder, config, source, stored)
-    return reading.with_weights(replace(base, stored=stored), net)
+    return reading.with_weights(replace(hub_model, stored=stored), net)
 
 
 def _weight_files(folder: Path) -> list[str]:

@@ -1,4 +1,7 @@
-"""Rebuilds the model in a checkpoint or an export. LoRA adapters also need their exact base model."""
+"""Rebuilds the model in a checkpoint, or in an export (a folder with a model but no training state).
+
+A LoRA checkpoint holds only adapters, so it also needs its "base", the exact model that was fine-tuned.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,7 +30,7 @@ from engine.runs.lock import RunLock
 from engine.runs.same_data import relocated
 from engine.text import shell_quoted
 
-EXTRA_WEIGHT_FILES = ("head", "counts")  # An export stores each of these in a file of its own.
+EXTRA_WEIGHT_FILES = ("head", "counts")  # An export has a file each for a classifier head and n-gram counts.
 
 
 def read_run_or_export(run: RunFolder, which: Which) -> Checkpoint:
@@ -43,8 +46,8 @@ def _read_export(folder: Path) -> Checkpoint:
         if not path.is_file():
             raise UserError(f"{folder} has no model.safetensors. Open the run that it came from.")
         weights = load_file(path)
-        if adapter := adapter_for(settings):
-            weights = adapter.our_weights(weights, settings)
+        if converter := adapter_for(settings):  # It converts from the layout of transformers.
+            weights = converter.our_weights(weights, settings)
         checkpoint = Checkpoint(path, header, {}, {})
         model = skeleton(settings, len(checkpoint.tokenizer()))
         prefix = next(name for name, part in model.named_modules(prefix="model") if part is model.as_written)
@@ -104,9 +107,9 @@ def base_of(checkpoint: Checkpoint, config: Config) -> Job[Pretrained]:
 
 
 def require_same_base(checkpoint: Checkpoint, named: str) -> Job[None]:
-    """Refuse a new finetune.base with other weights, which a run that has copied its base would ignore."""
+    """Refuse a new finetune.base with other weights. A run would silently use its copy of the old base."""
     assert checkpoint.header.base
-    if not is_base_recipe(named):
+    if not is_base_recipe(named):  # A recipe is a preset or TOML file that is trained to get the base.
         yield from _base_among(checkpoint, [named])
     elif not has_same_name(named, checkpoint.header.base.named):
         raise UserError(f"These adapters were not trained on {named}. Start a new run with that base.")
@@ -116,7 +119,7 @@ def _base_among(checkpoint: Checkpoint, sources: Sequence[str]) -> Job[tuple[Pre
     """Find the base whose hash the checkpoint records. Return it and its checkpoint (None for the hub)."""
     identity, problem = checkpoint.header.base, ""
     assert identity
-    for attempt in (attempt for source in sources for attempt in _attempts(source, identity)):
+    for attempt in (attempt for source in sources for attempt in _loading_jobs(source, identity)):
         try:
             base, found = yield from attempt
         except UserError as error:
@@ -167,7 +170,7 @@ def _sources(checkpoint: Checkpoint, config: Config) -> list[str]:
     return list(dict.fromkeys([named, *places] if has_moved else places)) or [identity.source]
 
 
-def _attempts(source: str, identity: BaseIdentity) -> Iterator[Job[tuple[Pretrained, Checkpoint | None]]]:
+def _loading_jobs(source: str, identity: BaseIdentity) -> Iterator[Job[tuple[Pretrained, Checkpoint | None]]]:
     """Yield a job that loads each version of `source` that may be the base, the likeliest first."""
     if is_hub_model(source):
         if identity.revision and source.startswith("hf:"):

@@ -24,7 +24,7 @@ class Pretrained:
     tokenizer: Tokenizer
     weights: dict[str, Tensor]
     revision: str | None = None  # The commit on the hub.
-    stored: Mapping[str, Tensor] = field(default_factory=dict)  # The tensors as saved, for `identity`.
+    stored: Mapping[str, Tensor] = field(default_factory=dict)  # `identity` hashes these saved tensors.
 
     def identity(self, named: str) -> BaseIdentity:
         sha256 = hashlib.sha256()
@@ -36,12 +36,12 @@ class Pretrained:
         )
 
     def shared_tokens(self, tokenizer: Tokenizer) -> int:
-        """Return how many tokens keep their embeddings. A stored tokenizer may lack some of the base's."""
+        """Return how many tokens keep their embeddings. A run's saved tokenizer may lack some base tokens."""
         return min(len(self.tokenizer.plain), len(tokenizer.plain))
 
     def model(self, settings: ModelSettings, tokenizer: Tokenizer) -> LanguageModel:
-        """Build a model with these weights. The special tokens of `tokenizer` replace the earlier task's."""
-        old, kept = self.tokenizer.plain, self.shared_tokens(tokenizer)
+        """Build a model with these weights. The special tokens of `tokenizer` replace those of the base."""
+        old, kept = self.tokenizer.plain, self.shared_tokens(tokenizer)  # `plain` lacks a task's tokens.
         model = blank_model(settings, len(tokenizer))
         parts = model.parts()
         per_token = parameters_of(parts.embedding, *parts.outputs)
@@ -50,7 +50,7 @@ class Pretrained:
             for name, parameter in model.named_parameters():
                 if parameter in per_token:
                     weights[name] = _with_new_rows(weights[name][:kept].float(), len(tokenizer))
-                    for mark in tokenizer.added.keys() & self.tokenizer.added.keys():
+                    for mark in tokenizer.added.keys() & self.tokenizer.added.keys():  # special tokens
                         weights[name][tokenizer.added[mark]] = self.weights[name][self.tokenizer.added[mark]]
                 elif parameter in parameters_of(parts.position):
                     weights[name] = weights[name][: len(parameter)]

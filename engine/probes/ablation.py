@@ -17,7 +17,7 @@ from engine.tasks.base import Task
 
 @contextmanager
 def switched_off(model: LanguageModel, parts: Sequence[Part]) -> Iterator[None]:
-    """Ablate these parts within the `with` statement. Do not yield in it, since training shares the model."""
+    """Ablate each (block, head). A job must not yield inside the `with`, since training shares the model."""
     stack = model.stack()
     with ExitStack() as hooks:
         for block, head in parts:
@@ -26,13 +26,13 @@ def switched_off(model: LanguageModel, parts: Sequence[Part]) -> Iterator[None]:
             if block >= len(stack.blocks):
                 raise UserError(f"There is no block {block}. They go from 0 to {len(stack.blocks) - 1}.")
             if head is None:
-                hooks.enter_context(stack.blocks[block].register_forward_hook(_skip))
+                hooks.enter_context(stack.blocks[block].register_forward_hook(_skip_block))
             else:
                 hooks.enter_context(stack.attentions[block].register_forward_hook(partial(_zero_head, head)))
         yield
 
 
-def _skip(block: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+def _skip_block(block: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
     return inputs[0].clone()
 
 
@@ -44,7 +44,7 @@ def _zero_head(head: int, attention: nn.Module, inputs: object, output: Tensor) 
 
 
 def score_ablated(task: Task, parts: tuple[Part, ...]) -> Job[Ablation]:
-    """Score validation with and without the parts.
+    """Score validation with and without `parts`. Each is a (block, head), or (block, None) for a whole block.
 
     The two passes alternate batch by batch, so that they see the same weights even while the model trains.
     """

@@ -20,9 +20,9 @@ from engine.probes.trace import named_layers
 
 # Above these limits, even one forward pass would be too slow.
 MOST_PARAMETERS, MOST_FLOATS, MOST_LAYERS = 200_000_000, 5_000_000, 2000
-FEW_TOKENS = (7, 11, 13, 17)
+FEW_TOKENS = (7, 11, 13, 17)  # the input lengths that `_traced_boxes` chooses from
 SUM = "A residual connection: adds the last result to the residual stream."
-REPEAT = re.compile(r"\.\d+(?=\.|$)")
+REPEAT = re.compile(r"\.\d+(?=\.|$)")  # the block number in a name such as "blocks.3.mlp"
 
 
 def draw_model(settings: ModelSettings, vocab_size: int) -> Diagram:
@@ -31,11 +31,11 @@ def draw_model(settings: ModelSettings, vocab_size: int) -> Diagram:
     boxes = [Box(name, (), size, "") for name, size in layer_sizes(settings, vocab_size)]
     if is_small and len(named_layers(model)) <= MOST_LAYERS:
         with suppress(UserError), torch.random.fork_rng(devices=[]):  # A user's code may fail on zeros.
-            boxes = _folded(_traced_boxes(_stand_in(model)))
+            boxes = _merge_repeats(_traced_boxes(_zero_weight_copy(model)))
     about = "A score for each token that could come next. Softmax turns them into probabilities."
     logits = (model.context, vocab_size) if model.sequential else (vocab_size,)
     tokens = Box("tokens", (model.context,), 0, "The text, as numbers: all that the model sees.")
-    rest = total - sum(box.parameters for box in boxes)  # those outside any layer, such as counts
+    rest = total - sum(box.parameters for box in boxes)  # parameters in no layer, such as n-gram counts
     last = boxes[-1] if boxes else tokens
     if last.shape == logits and last.parameters and not rest:  # The last layer gives the logits.
         boxes[-1] = replace(last, about=f"The logits. {last.about}")
@@ -44,7 +44,7 @@ def draw_model(settings: ModelSettings, vocab_size: int) -> Diagram:
     return Diagram((tokens, *boxes), model.sequential)
 
 
-def _stand_in(model: LanguageModel) -> LanguageModel:
+def _zero_weight_copy(model: LanguageModel) -> LanguageModel:
     """Return a CPU copy whose weights are views of one zero. It runs much faster than a meta-device model."""
     zeros: dict[int, object] = {}
     for tensor in itertools.chain(model.parameters(), model.buffers()):
@@ -87,7 +87,7 @@ def _traced_boxes(model: LanguageModel) -> list[Box]:
     return boxes
 
 
-def _folded(boxes: list[Box]) -> list[Box]:
+def _merge_repeats(boxes: list[Box]) -> list[Box]:
     """Merge identical blocks, so that they are drawn once with a repeat count."""
     alike: dict[object, list[Box]] = {}
     for box in boxes:

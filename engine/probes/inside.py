@@ -17,14 +17,14 @@ from engine.sampling.generate import Sampler
 from engine.text import ARROW, near_miss
 from engine.training.loop import Trainer
 
-MOST_POINTS = 200
-MOST_ROWS = 64
+MOST_POINTS = 200  # in the plot of embeddings
+MOST_ROWS = 64  # in the table of next-token probabilities
 ATTENTION_TOKENS = 24
-MOST_TOKENS, MOST_ANSWERS = 300, 30
+MOST_TOKENS, MOST_ANSWERS = 300, 30  # how many tokens `surprise_at` scores, and how many next ones it lists
 
 
 def look_inside(trainer: Trainer, text: str, view: InsideView | None = None) -> Inside:
-    """Compute one view, or all of them if `view` is None. Training is paused meanwhile."""
+    """Compute one view, or all if `view` is None. `text` is the input for attention maps. Training waits."""
     task, model = trainer.task, trainer.task.model
     task.runtime.activate()
     sampler, stream = Sampler(model, task.tokenizer, trainer.step), task.example_tokens(2048)
@@ -54,7 +54,7 @@ def _commonest(sampler: Sampler, stream: Tensor, count: int) -> Tensor:
 
 def _first_example(sampler: Sampler, stream: Tensor) -> Tensor:
     ids, tokenizer = stream[:ATTENTION_TOKENS].tolist(), sampler.tokenizer
-    has_another = tokenizer.boundary is not None and tokenizer.start in ids[1:]
+    has_another = tokenizer.boundary is not None and tokenizer.start in ids[1:]  # as in a list of names
     return stream[None, : ids.index(tokenizer.start, 1) if has_another else len(ids)]
 
 
@@ -96,7 +96,7 @@ def _next_token_table(sampler: Sampler, stream: Tensor) -> Heatmap:
 
 
 def outputs_of(view: View, model: nn.Module, tokens: Tensor) -> list[Tensor]:
-    """Return the outputs of the view's layers, in the order that the model calls them."""
+    """Return the outputs of a group of layers (a `View`), in the order that the model calls them."""
     outputs: list[Tensor] = []
     with ExitStack() as hooks:
         for layer in view.layers:
@@ -122,7 +122,7 @@ def nearest_words(sampler: Sampler, word: str, count: int = 10) -> NearestWords:
     token = _token(sampler, unicodedata.normalize("NFC", word))
     table = embedding.weight.detach().float().nan_to_num()
     similarity = (F.normalize(table, dim=1) @ F.normalize(table[token], dim=0)).cpu()
-    similarity[token] = -2
+    similarity[token] = -2  # This is below any cosine, so the word is not its own neighbour.
     top = similarity.topk(min(count, len(table) - 1))
     labels = map(sampler.tokenizer.label, top.indices.tolist())
     return NearestWords(word, tuple(zip(labels, top.values.tolist(), strict=True)))

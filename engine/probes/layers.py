@@ -24,7 +24,7 @@ BINS = 48
 MOST_BINNED = 65_536  # A histogram of more values than this looks no different.
 MOST_PREDICTIONS, FEWEST_PREDICTIONS, LONGEST_SEQUENCE = 512, 32, 64
 MOST_WORK, MOST_FLOATS = 2e8, 2e7  # limits on multiply-adds and activations in the measured pass
-SATURATED = 0.99  # of tanh's range
+SATURATED = 0.99  # A tanh is saturated beyond this absolute value. A sigmoid is first rescaled to match.
 
 
 def layer_outputs(task: Task) -> Iterator[LayerOutput]:
@@ -50,12 +50,12 @@ def layer_outputs(task: Task) -> Iterator[LayerOutput]:
         found = torch.autograd.grad(loss, wanted, allow_unused=True) if wanted and loss.requires_grad else ()
     gradients = dict(zip(wanted, found, strict=False))
 
-    real = batch.targets >= 0
+    real = batch.targets >= 0  # This mask is false at padding.
     kinds: list[tuple[str, ViewKind]] = [*((view.title, view.kind) for view in views), ("logits", "values")]
     for (name, kind), outputs in zip(kinds, (*seen, [logits]), strict=True):
         if outputs:  # a user's model may never call the layer
             grads = [grad for output in outputs if (grad := gradients.get(output)) is not None]
-            yield _described(name, kind, _by_unit(outputs, real), _by_unit(grads, real) if grads else None)
+            yield _statistics(name, kind, _by_unit(outputs, real), _by_unit(grads, real) if grads else None)
 
 
 def _some_batch(task: Task) -> Batch:
@@ -64,12 +64,12 @@ def _some_batch(task: Task) -> Batch:
     floats = floats_per_token(model.settings, len(tokenizer), LONGEST_SEQUENCE)
     count = int(np.clip(min(MOST_WORK / size, MOST_FLOATS / floats), FEWEST_PREDICTIONS, MOST_PREDICTIONS))
     stream = task.example_tokens(count + 1).cpu().numpy()
-    if tokenizer.boundary is not None:  # Labelled rows and conversations have their own start token.
+    if tokenizer.boundary is not None:  # A classifier's or chat model's data has its own start token.
         tokenizer.boundary = int(stream[0])
-    cut, context = (
+    batcher, context = (
         (Sequences, min(model.context, LONGEST_SEQUENCE)) if model.sequential else (Windows, model.context)
     )
-    examples = cut(stream, tokenizer, context, task.runtime.device)
+    examples = batcher(stream, tokenizer, context, task.runtime.device)
     return examples.batch(np.arange(max(2, examples.size)) % examples.size)  # batch norm needs two
 
 
@@ -85,7 +85,7 @@ def _by_unit(outputs: list[Tensor], real: Tensor) -> Tensor:
     return torch.cat([each.reshape(-1, each.shape[-1]) for each in kept])
 
 
-def _described(name: str, kind: ViewKind, values: Tensor, grads: Tensor | None) -> LayerOutput:
+def _statistics(name: str, kind: ViewKind, values: Tensor, grads: Tensor | None) -> LayerOutput:
     histograms = histogram(values), None if grads is None else histogram(grads)
     if kind == "values":
         return LayerOutput(name, *histograms)
@@ -120,7 +120,7 @@ def layer_health(trainer: Trainer) -> Iterator[LayerHealth]:
     if train.clip:
         nn.utils.clip_grad_norm_(trainer.optimizer.parameters.values(), train.clip)
     for name, (gradient, spread) in gradients.items():
-        # The update is computed at the peak learning rate and then scaled, or rounding would lose it.
+        # A tiny update would be lost to rounding, so compute it at the peak learning rate and then scale it.
         update = _rms(trainer.optimizer.preview(name, train, train.lr)) * lr_share(train, trainer.step)
         size = _rms(matrices[name])
         yield LayerHealth(layer_name(name), gradient, update / size if size else math.inf, spread)

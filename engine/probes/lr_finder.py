@@ -31,7 +31,7 @@ def fresh_task(config: Config) -> Job[Task]:
 def find_lr(config: Config) -> Job[LrCurve]:
     task = yield from fresh_task(config)
     trainer = Trainer(task)
-    own = task.model.lr_search()
+    own = task.model.lr_search()  # This is None unless a student has written the search, as an exercise.
     lrs = np.array(
         (own.rates if own else np.geomspace)(config.probe.lr_min, config.probe.lr_max, _steps(task))
     )
@@ -67,7 +67,7 @@ def smooth(values: Floats, window: int) -> Floats:
 
 
 def _divergence(losses: Floats, window: int) -> int | None:
-    """Return the first step at which the loss has clearly risen, or None. Later losses do not change it."""
+    """Return the first step where the loss has clearly risen, or None. Later losses never move that step."""
     broken = np.flatnonzero(~(losses < 1000 * (1 + losses[0])))
     sound = losses[: broken[0]] if len(broken) else losses
     if len(sound) >= window:

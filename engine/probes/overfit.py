@@ -25,10 +25,10 @@ UNREGULARISED = {
 
 
 def check_overfit(config: Config) -> Job[OverfitReport]:
-    kind = task_class(config)
-    if (metric := kind.headline.metric) != "loss":
+    task_type = task_class(config)
+    if (metric := task_type.headline.metric) != "loss":
         raise UserError(f"The overfit check tests the cross-entropy, but this task is judged by {metric}.")
-    task = yield from fresh_task(config.with_values(UNREGULARISED | dict(kind.overfit_settings)))
+    task = yield from fresh_task(config.with_values(UNREGULARISED | dict(task_type.overfit_settings)))
     return (yield from memorise(task))
 
 
@@ -47,7 +47,7 @@ def memorise(task: Task) -> Job[OverfitReport]:
     total = config.probe.overfit_steps
     losses: list[float] = []
     while len(losses) < total:
-        # The check ends on a multiple of 10 steps, so the result does not depend on the machine's speed.
+        # `take_some_steps` stops by the clock. Ending on a multiple of 10 gives one result at any speed.
         until = min(total, len(losses) // 10 * 10 + 10)
         losses += trainer.take_some_steps(lambda step: config.train.lr * (1 - step / total), until)[1][
             :, 0

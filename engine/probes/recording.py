@@ -70,7 +70,7 @@ BY_OPERATION = {
 PROJECT = Path(__file__).parents[2]
 SKIPPED_FILES = (str(Path(torch.__file__).parent), __file__, str(PROJECT / "engine" / "fast" / "kernels.py"))
 PASSES_THROUGH = (nn.Dropout, nn.Identity)  # These do nothing outside training.
-UNREMARKABLE = ("unbind", "zeros", "new_zeros", "full", "where", "unsqueeze")
+UNREMARKABLE = ("unbind", "zeros", "new_zeros", "full", "where", "unsqueeze")  # operations not shown
 ACTIVATIONS = ("tanh", "sigmoid", "relu", "gelu", "silu")
 # The result of one of these operations is named after the operation, and not after its variable.
 INLINE = {"cat": "joined", "getitem": "picked"} | {name: name for name in ACTIVATIONS}
@@ -136,8 +136,8 @@ class RecordedStage:
     """One stage of the forward pass, with a sample of its values."""
 
     name: str
-    about: str
-    place: Place
+    about: str  # a description for the user
+    place: Place  # the line of code that produced it
     layer: nn.Module | None  # the layer that produced it, if any
     operation: str = ""  # the last operation that produced it; empty for a torch layer
     shape: tuple[int, ...] = ()  # without the batch axis
@@ -153,10 +153,10 @@ class RecordedStage:
 class Recorder(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.records: dict[object, RecordedStage] = {}  # in order
-        self._origins: Any = WeakIdKeyDictionary()
-        self._recorded: Any = WeakIdKeyDictionary()
-        self._is_copying = False
+        self.records: dict[object, RecordedStage] = {}  # in the order of the forward pass
+        self._origins: Any = WeakIdKeyDictionary()  # maps each tensor to the (operation, Place) that made it
+        self._recorded: Any = WeakIdKeyDictionary()  # the tensors that already have a stage
+        self._is_copying = False  # This is true while the recorder runs torch operations of its own.
 
     @contextmanager
     def watching(self, layers: Mapping[str, nn.Module]) -> Iterator[None]:
@@ -174,10 +174,10 @@ class Recorder(TorchFunctionMode):
             for tensor in result if isinstance(result, tuple) else [result]:
                 is_untouched = args and tensor is args[0] and not func.__name__.endswith("_")
                 if isinstance(tensor, Tensor) and not is_untouched:
-                    self._origins[tensor] = self._unseen_product(operation, args) or (operation, _caller())
+                    self._origins[tensor] = self._origin_of_matmul(operation, args) or (operation, _caller())
         return result
 
-    def _unseen_product(self, operation: str, args: Any) -> tuple[str, Place] | None:
+    def _origin_of_matmul(self, operation: str, args: Any) -> tuple[str, Place] | None:
         """If this only reshapes an unrecorded matrix product, return the product's origin instead."""
         if operation in REARRANGING and args and self._is_new(args[0]):
             origin: tuple[str, Place] = self._origins[args[0]]
@@ -194,8 +194,8 @@ class Recorder(TorchFunctionMode):
             self._keep("logits", RecordedStage("logits", about, self._origins[logits][1], None), logits)
 
     def _before(self, name: str, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
-        """Record each input of a layer that was computed between layers, as a stage of its own."""
-        own = not is_torch_layer(layer)
+        """Before a layer runs, record as a stage each of its inputs that was computed between layers."""
+        own = not is_torch_layer(layer)  # The layer is defined by this project or by the user.
         arguments = list(inspect.signature(layer.forward).parameters) if own else []
         for number, tensor in enumerate(inputs):
             if not self._is_new(tensor) or self._origins[tensor][0] in UNREMARKABLE:
@@ -220,7 +220,7 @@ class Recorder(TorchFunctionMode):
     def _after(self, name: str, layer: nn.Module, inputs: object, output: Any) -> None:
         output = output[0] if isinstance(output, tuple) else output
         is_leaf = is_torch_layer(layer) and not isinstance(layer, nn.Sequential)
-        is_worth_showing = self._is_new(output) or (is_leaf and _has_numbers(output))
+        is_worth_showing = self._is_new(output) or (is_leaf and _is_float_array(output))
         if isinstance(layer, PASSES_THROUGH) or not is_worth_showing:
             return
         place = _caller() if is_leaf else self._origins[output][1]
@@ -231,7 +231,7 @@ class Recorder(TorchFunctionMode):
         self._keep((name, place), RecordedStage(name, about, place, layer, operation), output)
 
     def _is_new(self, value: object) -> bool:
-        return _has_numbers(value) and value in self._origins and value not in self._recorded
+        return _is_float_array(value) and value in self._origins and value not in self._recorded
 
     def _keep(self, key: object, record: RecordedStage, tensor: Tensor) -> None:
         self._is_copying = True
@@ -243,7 +243,7 @@ class Recorder(TorchFunctionMode):
         self._is_copying = False
 
 
-def _has_numbers(value: object) -> bool:
+def _is_float_array(value: object) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point() and value.dim() > 0
 
 

@@ -31,20 +31,20 @@ SOFTMAX = "Softmax: each logit becomes exp(logit), as a share of the total."
 class Query:
     """The prediction to trace, which is a next token or a classifier's label."""
 
-    tokens: list[int]  # of the whole text
+    tokens: list[int]  # the whole text, including any tokens after the one to predict
     place: int  # the index of the token to predict
     given: list[int]  # what the model sees
-    target: int | None
+    target: int | None  # the true token at `place`, if the text goes that far
     answer: Callable[[int], str]  # the name of each output
     predict: Callable[[], Tensor]  # the logits, (1, answers)
     read: Callable[[Tensor], Tensor]  # the logits for given hidden states
     layers: dict[str, nn.Module]
-    score: Callable[[float], float] | None = None  # for a model that answers with a number
+    score: Callable[[float], float] | None = None  # For regression, this rescales the output to the label.
     blend: Callable[[Tensor], Tensor] = lambda logits: logits  # This mixes in an n-gram model's logits.
 
 
 def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = ()) -> Job[Traced]:
-    """Trace the prediction after `text`, or `back` tokens before its end, where the true token is known."""
+    """Trace the prediction after `text`, or `back` tokens earlier. `off` lists heads or blocks to ablate."""
     query = (
         (yield from _label_query(loaded, text))
         if _predicts_labels(loaded)
@@ -83,7 +83,7 @@ def trace(loaded: LoadedRun, text: str, back: int = 0, off: tuple[Part, ...] = (
         next=best,
         target=None if target is None else query.answer(target),
         loss=None if target is None else -float(log_probabilities[target]),
-        after_blocks=() if query.score else tuple(_guess(each, query) for each in guesses),
+        after_blocks=() if query.score else tuple(_logit_lens_guess(each, query) for each in guesses),
         off=off,
         unaltered=() if unaltered is None else _named(unaltered.softmax(-1), order.tolist(), query),
         separator=loaded.tokenizer.separator,
@@ -110,7 +110,7 @@ def tokens_added(loaded: LoadedRun, text: str, following: str) -> int:
 
 
 def _tokens(loaded: LoadedRun, text: str) -> Tensor:
-    """Encode the text. In a list of items, a final newline becomes the boundary token."""
+    """Encode the text. For a list, such as names, a final newline becomes the token that ends an entry."""
     text, boundary = clean(text), loaded.tokenizer.boundary
     if boundary is None or not text.endswith("\n"):
         return loaded.sampler.prompt_tokens(text)
@@ -210,7 +210,7 @@ def _stages(
     for record in records:
         shape, values = record.values(len(labels))
         is_last = record is records[-1]
-        maps = (_by_answer(logits, query, False),) if is_last else _maps(record, values, labels)
+        maps = (_by_answer(logits, query, False),) if is_last else _heatmaps(record, values, labels)
         block = next((n for n, name in enumerate(blocks) if f"{record.name}.".startswith(f"{name}.")), None)
         source = record.place.source(loaded.model.file_names())
         uses[record.name] += 1
@@ -226,7 +226,7 @@ def _by_answer(values: Tensor, query: Query, are_probabilities: bool) -> Heatmap
     return heatmap("", [""], map(query.answer, kept.tolist()), values[kept][None], are_probabilities)
 
 
-def _maps(record: RecordedStage, values: Tensor, labels: list[str]) -> tuple[Heatmap, ...]:
+def _heatmaps(record: RecordedStage, values: Tensor, labels: list[str]) -> tuple[Heatmap, ...]:
     are_weights = isinstance(record.layer, nn.Softmax)
     if values.dim() == 1:
         width = min(len(values), max(ROW, 2 ** math.ceil(math.log2(len(values)) / 2 + 1)))
@@ -257,7 +257,7 @@ def _named(probabilities: Tensor, answers: list[int], query: Query) -> TokenProb
     return tuple((query.answer(answer), float(probabilities[answer])) for answer in answers)
 
 
-def _guess(logits: Tensor, query: Query) -> BlockGuess:
+def _logit_lens_guess(logits: Tensor, query: Query) -> BlockGuess:
     target = None if query.target is None else float(logits.softmax(-1)[query.target])
     return BlockGuess(_likeliest(logits, query, MOST_GUESSES), target)
 

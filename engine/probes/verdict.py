@@ -22,10 +22,10 @@ Name = Literal[
     "one-answer",
     "past-best",
 ]
-FEWEST_STEPS = 8  # before any trend is reported
+FEWEST_STEPS = 8  # No trend is reported before this step.
 PAST_BEST = 0.1  # how far a metric must fall back from its best, as a share of its range over the run
 STRONG_DECAY = 0.5  # With at least this much weight decay, a memorising model may still grok.
-SOLVED = 0.98  # validation accuracy
+SOLVED = 0.98  # A task counts as solved from this validation accuracy on.
 LEAST_FALL = 0.002  # A loss that falls by less than this share of itself is on a plateau.
 SMALL_UPDATE = 1e-4  # update size over weight size; a good learning rate gives about 1e-3
 SUDDEN_DROP = 3  # A learning rate that falls by this factor in one step counts as cut.
@@ -109,7 +109,7 @@ def _by_loss(history: RunHistory) -> Verdict:
     guessing = history.levels["guessing"]
     first, val = scores[0][1], metrics["val_loss"]
     validation = _with_overlap(val, status.metrics.get("val_overlap", metrics.get("val_overlap")))
-    standing = _one_answer(validation, metrics, guessing) or _standing(validation, val, history)
+    standing = _one_answer(validation, metrics, guessing) or _against_baselines(validation, val, history)
     if not history.config.model.learns_by_gradient:
         counted = status.metrics.get("train_loss", val)
         if val - counted > 0.2 * status.baselines["uniform"]:
@@ -176,11 +176,11 @@ def _advice_while_learning(val: float, history: RunHistory) -> str:
 
 
 def _is_behind(val: float, history: RunHistory) -> bool:
-    """Return whether the run has yet to beat its baseline: its base model, else the bigram, else guessing."""
-    levels = history.levels
-    if "base" in levels:  # The base was scored on the fixed sample, but `val` may cover the whole split.
-        return max(val, history.scores()[-1][1]) > levels["base"] - 0.005
-    return val > levels.get("bigram", 0.95 * levels["guessing"])
+    """Return whether the run has yet to beat its pretrained base, else the bigram, else random guessing."""
+    baselines = history.levels
+    if "base" in baselines:  # The base was scored on a fixed sample, but `val` may cover the whole split.
+        return max(val, history.scores()[-1][1]) > baselines["base"] - 0.005
+    return val > baselines.get("bigram", 0.95 * baselines["guessing"])
 
 
 def _with_overlap(val: float, overlap: float | None) -> str:
@@ -201,12 +201,12 @@ def _one_answer(validation: str, metrics: dict[str, float], guessing: float) -> 
     )
 
 
-def _standing(validation: str, val: float, history: RunHistory) -> str:
-    levels = history.levels
-    if "base" in levels:
+def _against_baselines(validation: str, val: float, history: RunHistory) -> str:
+    baselines = history.levels
+    if "base" in baselines:
         comparison = "is no better than" if _is_behind(val, history) else "beats"
-        return f"Validation {validation} {comparison} its base's {levels['base']:.2f}."
-    guessing, bigram = levels["guessing"], levels.get("bigram")
+        return f"Validation {validation} {comparison} its base's {baselines['base']:.2f}."
+    guessing, bigram = baselines["guessing"], baselines.get("bigram")
     if bigram is not None and abs(val - bigram) < 0.005:
         return f"Validation {validation} equals the bigram's; guessing gives {guessing:.2f}."
     if bigram is not None and val < min(bigram, guessing):
@@ -218,7 +218,7 @@ def _standing(validation: str, val: float, history: RunHistory) -> str:
 
 
 def _last_drop_in_rate(history: RunHistory) -> int:
-    """Return the step at which the learning rate was last cut sharply, or 0. Earlier noise is ignored."""
+    """Return the step of the last sharp cut in the learning rate, or 0. Zigzags before it are ignored."""
     config = history.config
 
     def rate(step: int) -> float:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from engine.data.tokens.base import Tokenizer
 
-RENAMED = {
+RENAMED = {  # a GPT's layer names in version 1 of the run format, and their names now
     "attention.norm": "norm1",
     "attention.layer.qkv": "attention.qkv",
     "attention.layer.out": "attention.out",
@@ -55,12 +55,12 @@ class Header(BaseModel):
     status: RunStatus
     config: Config
     tokenizer: dict[str, Any]
-    data_digest: str
-    manifest: Manifest = Manifest()
+    data_digest: str  # the hash of the data
+    manifest: Manifest = Manifest()  # what it takes to read the same data again, such as a list of files
     runtime: tuple[str, str, int]  # device, precision, threads
     sample_loss: float | None = None  # The best checkpoint's validation score, negated if higher is better.
-    extras: dict[str, Any] = {}
-    base: BaseIdentity | None = None
+    extras: dict[str, Any] = {}  # what the task saves, such as a classifier's labels
+    base: BaseIdentity | None = None  # For LoRA, this identifies the pretrained weights, which are not saved.
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from engine.runs.log import entries_in
 from engine.runs.status import Headline
 
 Choice = Literal["auto", "latest", "best"]
-# A difference in validation score counts as noise unless it exceeds both this share and this many nats.
+# A difference in validation score counts as noise unless it exceeds this share of it and this many nats.
 CLEAR_SHARE, CLEAR_NATS = 0.02, 0.02
 
 
 def choose_checkpoint(run: RunFolder, choice: Choice) -> tuple[Which, EarlierCheckpoint | None]:
-    """Resolve `auto` to the latest checkpoint. If the best is clearly better, return it with a notice."""
+    """Resolve `auto` to the latest checkpoint, or to the best with a notice if that is clearly better."""
     if choice != "auto":
         return choice, None
     with suppress(UserError, OSError):  # Without a readable best checkpoint and log, use the latest.

@@ -53,7 +53,7 @@ def copy_run(
             copy_checkpoint(best, copy.checkpoint_file("best"))
     logs = (run.steps_file, run.log_file, run.progress_file, run.test_scores_file)
     starting_files = run.starting_files()
-    if "finetune.base" in values:  # Resuming will verify the newly named base, and copy it from there.
+    if "finetune.base" in values:  # Resuming will verify and copy the newly named pretrained model.
         starting_files = [run.seen_file]
     for file in (*logs, *starting_files):
         if file.exists():
@@ -69,7 +69,7 @@ def _changed(header: Header, values: Mapping[str, Any]) -> Header:
     """Apply `values` to a header. New data paths are left out, since their contents are not yet verified."""
     step = header.status.step
     others = {key: value for key, value in values.items() if key not in relocatable(header.config)}
-    config, live = continued(header.config, step, others)
+    config, live = continued(header.config, step, others)  # "Live" settings can change during a run.
     config = with_live_change(config, step, live)
     total = config.at(step).total_steps
     state = header.status.status if step >= total else "stopped"
@@ -109,10 +109,10 @@ def continued(config: Config, step: int, values: Mapping[str, Any]) -> tuple[Con
     asked = current.with_values(values)
     require_used(values, [asked])
     wanted = current.differences(asked)
-    elsewhere = {key: value for key, value in wanted.items() if is_incidental(key, config)}
-    live = {key: value for key, value in wanted.items() if key not in elsewhere}
+    incidental = {key: value for key, value in wanted.items() if is_incidental(key, config)}
+    live = {key: value for key, value in wanted.items() if key not in incidental}
     _require_live(live)
-    return with_paths(config, elsewhere), live
+    return with_paths(config, incidental), live
 
 
 def _require_live(values: Mapping[str, Any]) -> None:

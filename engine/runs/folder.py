@@ -26,7 +26,7 @@ from engine.text import shell_quoted
 
 Which = Literal["latest", "best"]
 RUNS = Path("runs")
-EXPORT_HEADER = "nplm-tui.json"
+EXPORT_HEADER = "nplm-tui.json"  # This file marks an export: a folder with a model but no training state.
 CONFIG_HEADER = f"""\
 # A record of this run. Running this file repeats it; to alter the run, use resume --set.
 format = {FORMAT_VERSION}
@@ -50,8 +50,8 @@ class RunFolder:
         self.path = path
         self.config_file = path / "config.toml"
         self.status_file = path / "status.json"
-        self.steps_file = path / "steps.f32"
-        self.log_file = path / "log.jsonl"
+        self.steps_file = path / "steps.f32"  # A row of float32 for each step: learning rate, loss, etc.
+        self.log_file = path / "log.jsonl"  # Validation scores and samples.
         self.progress_file = path / "progress.jsonl"
         self.test_scores_file = path / "test-scores.jsonl"
         self.seen_file = path / "seen.hashes"  # Hashes of all the data that the weights have trained on.
@@ -137,11 +137,11 @@ class RunFolder:
         return self.path / f"{which}.safetensors"
 
     def base_file(self, sha256: str) -> Path:
-        """Return the path of a LoRA run's own copy of its base model's weights."""
+        """Return the path of a LoRA run's own copy of its base, the pretrained model that it adapts."""
         return self.path / f"base-{sha256[:12]}.safetensors"
 
     def format_3_base_file(self, sha256: str) -> Path:
-        """Return where runs of format 3 kept the same copy, which was in the base model's run folder."""
+        """Return where version 3 of the run format kept `base_file`, which was in the base model's folder."""
         return self.path / f"adapted-{sha256[:12]}.safetensors"
 
     def starting_files(self) -> list[Path]:
@@ -239,7 +239,7 @@ class RunFolder:
 
 
 def moved_files(trained: Config, written: Config) -> dict[str, Any]:
-    """Return the path settings of `written` that name the same file as in `trained`, in any folder."""
+    """Return the paths in `written` (config.toml) with the same file name as in `trained` (a checkpoint)."""
     return {key: written.get(key) for key in PATH_KEYS if has_same_name(trained.get(key), written.get(key))}
 
 

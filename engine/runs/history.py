@@ -40,7 +40,7 @@ class RunHistory:
         self.entries: list[dict[str, Any]] = []  # The lines of log.jsonl.
         self.progress: list[dict[str, Any]] = []  # The lines of progress.jsonl.
         self.step = 0  # The last logged step, which may be ahead of the checkpoint.
-        self._stamps: dict[Path, tuple[int, int]] = {}
+        self._stamps: dict[Path, tuple[int, int]] = {}  # Each file's last modification time and size.
         self._log_offset, self._last_line = 0, b""
         self._forget_steps()
         self.refresh()
@@ -68,7 +68,7 @@ class RunHistory:
 
     @property
     def levels(self) -> dict[str, float]:
-        """The baseline scores by name. For a fine-tuned language model, its base replaces the bigram."""
+        """Baseline scores by name. When fine-tuning, the score at step 0 ("base") replaces the bigram's."""
         levels, first_score = self.status.levels, dict(self.scores()).get(0)
         if self.config.decided_by_base and "bigram" in levels and first_score is not None:
             del levels["bigram"]
@@ -190,7 +190,7 @@ class RunHistory:
             self._last_line = lines[-1]
 
     def _forget_steps(self) -> None:
-        self._stride = 1
+        self._stride = 1  # The number of steps in each bucket.
         self._means = self._singles = self._peaks = np.empty((0, len(self.columns)))
         self._last_row = b""
 

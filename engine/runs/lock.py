@@ -41,7 +41,7 @@ class RunLock:
                     raise
 
     def follow(self) -> None:
-        """Update `self.run` to the folder's current path."""
+        """If the folder has been moved or renamed, point `self.run` at its new path."""
         if self._is_ours(self.run.lock_file):
             return
         for file in psutil.Process().open_files():
@@ -87,7 +87,7 @@ def request_stop(run: RunFolder) -> None:
 
 
 def stop(run: RunFolder) -> Job[bool]:
-    """Ask the writer to stop, and wait for it. Return False if it is paused or still loading."""
+    """Ask the process with the lock to stop, and wait. Return False if it is paused or still loading."""
     was_training = run.status().status == "training"
     deadline = time.monotonic() + STARTING_SECONDS
     request_stop(run)

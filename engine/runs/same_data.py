@@ -1,4 +1,4 @@
-"""Finds a run's data after a move and checks its hash. Also saves the `Seen` record as seen.hashes."""
+"""Finds a run's moved data and checks its hash. Also saves `Seen`, the hashes of a model's training data."""
 
 import filecmp
 import os
@@ -105,7 +105,7 @@ def data_of(config: Config, header: Header) -> Job[Data]:
 
 class _Header(BaseModel):
     sets: list[DataFacts]
-    unknown: tuple[str, ...]
+    unknown: tuple[str, ...]  # Data that was trained on but left no hashes, and has since changed or gone.
 
 
 def write_seen(path: Path, seen: Seen) -> None:
@@ -118,7 +118,7 @@ def write_seen(path: Path, seen: Seen) -> None:
 
 
 def read_seen(path: Path) -> Seen | None:
-    """Read seen.hashes. Return None if it is damaged or missing, as in exports and formats before 4."""
+    """Read seen.hashes. Return None if it is damaged, or missing as in exports and run formats 1 to 3."""
     if not path.is_file():
         return None
     try:

@@ -39,8 +39,8 @@ class RunStatus(BaseModel):
     headline: Headline = Headline()
     series: tuple[str, ...] = ("loss",)  # The numbers logged at each step, after the learning rate.
     baselines: dict[str, float] = {}  # Headline scores to compare with, such as uniform and bigram.
-    tokens_per_example: float = 0.0  # The mean number of targets per example. It is 0 in older formats.
-    yardstick: str = ""  # The task's `comparison_key`. Scores are comparable only between equal keys.
+    tokens_per_example: float = 0.0  # The mean number of targets per example. Old runs have 0.
+    yardstick: str = ""  # A hash of the validation data. Scores compare only between runs with equal hashes.
 
     @property
     def levels(self) -> dict[str, float]:

@@ -16,7 +16,7 @@ from engine.runtime.devices import cpu_count, fast_precisions, find_device, unus
 from engine.text import counted
 
 ALL_THREADS = torch.get_num_threads()
-# "Work" is the multiply-adds of one forward pass. A thread, 16 bits or a GPU pays off above these amounts.
+# "Work" is the multiply-adds of one forward pass. Above these, another thread, 16 bits or a GPU helps.
 WORK_PER_THREAD = 20_000_000
 WORK_FOR_16_BITS = 20_000_000
 WORK_FOR_A_GPU = 400_000_000
@@ -52,7 +52,7 @@ class Runtime:
     def without_denormals(self) -> Iterator[None]:
         """Treat numbers under 1e-38 as zero. A confident model has such gradients, and they slow a CPU.
 
-        This is done only on one thread, since other threads may not inherit the setting.
+        This is done only if the run uses a single thread, since other threads may not inherit the setting.
         """
         torch.set_flush_denormal(self.threads == 1)
         try:

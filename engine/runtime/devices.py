@@ -98,7 +98,7 @@ def _cards() -> range:
 
 
 def _has_kernels(card: int) -> bool:
-    """Code for sm_80 runs from compute capability 8.0 to 8.9, and code for compute_80 on any from 8.0."""
+    """Return whether torch runs on this GPU. sm_80 code runs on capability 8.x, compute_80 on 8.0 and up."""
     if torch.version.hip or not (targets := torch.cuda.get_arch_list()):
         return True
     capability = torch.cuda.get_device_capability(card)
@@ -139,7 +139,7 @@ def cpu_count() -> int:
 class Ranks:
     rank: int = 0
     count: int = 1
-    signal: int = 0  # This is a stop signal that the rank has received. `sum` shares it with the others.
+    signal: int = 0  # The signal that told this rank to stop, or 0. `sum` also shares it with the others.
 
     @classmethod
     def join(cls) -> "Ranks":
@@ -192,4 +192,4 @@ class Ranks:
         return box[0]
 
 
-ALONE = Ranks()
+ALONE = Ranks()  # A single process, without torchrun.

@@ -23,8 +23,8 @@ from engine.runtime.choice import Runtime, choose_runtime, runtime_notes
 from engine.user_code.adapter import OwnModel
 from engine.user_code.checks import training_pass
 
-TRIED_ROWS = 3
-SAFE_DEVIATIONS = 4
+TRIED_ROWS = 3  # The batch size with which a user's model is tried.
+SAFE_DEVIATIONS = 4  # The estimate of a batch's tokens allows this many standard deviations over the mean.
 # Training keeps this many copies of each weight: the weight, its gradient, and the optimizer's state.
 COPIES = {"sgd": 2, "adamw": 4, "muon": 4}
 
@@ -60,9 +60,9 @@ class Plan:
     lengths: Lengths
     runtime: Runtime
     digest: str  # This is the hash of the data.
-    manifest: Manifest
-    overlap: dict[str, float]  # This fraction of each held-out split was seen by this run or its base model.
-    base: BaseIdentity | None  # Only a LoRA run has this.
+    manifest: Manifest  # This is what it takes to read the same data again, such as a list of files.
+    overlap: dict[str, float]  # The share of each held-out split that was also trained on, here or earlier.
+    base: BaseIdentity | None  # This identifies the pretrained weights that a LoRA run adapts.
 
 
 def suitable_runtime(
@@ -107,7 +107,7 @@ def require_memory_to_build(plan: Plan, is_stored: bool) -> None:
     parameters = parameter_count(config.model, len(plan.tokenizer))
     frozen = config.lora_rank or config.get("finetune.freeze") == "all"
     weights = 4 * parameters * (1 if frozen else COPIES[config.train.optimizer])
-    if not config.decided_by_base:
+    if not config.decided_by_base:  # No pretrained model fixes the sizes.
         advice = "Choose smaller [model] sizes."
     else:
         advice = "Choose a smaller base." if frozen else "Choose a smaller base, or set finetune.lora_rank."

@@ -9,7 +9,7 @@ class SamplingOption(NamedTuple):
     help: str
 
 
-SAMPLING_OPTIONS = {
+SAMPLING_OPTIONS = {  # An "item" is one entry of a list, such as a name. "Running text" is continuous prose.
     "prompt": SamplingOption(str, "", "Text to continue or to answer. \\n is a line break."),
     "starts_with": SamplingOption(str, "", "The text that each item or answer begins with."),
     "n": SamplingOption(int | None, None, "How many samples. Unset: 10 items, or one running text."),

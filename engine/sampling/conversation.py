@@ -16,8 +16,8 @@ from engine.sampling.settings import SamplingSettings
 
 
 def chat_model(sampler: Sampler, name: str, advice: str = "") -> Sampler:
-    """Return a sampler that answers prompts. The model needs a chat template, or training on pairs."""
-    if sampler.tokenizer.prompts:
+    """Return a sampler that answers prompts. It needs a chat template, or training on prompt-answer pairs."""
+    if sampler.tokenizer.prompts:  # Only a model that was trained to answer has example prompts.
         return sampler
     if sampler.tokenizer.plain is sampler.tokenizer and can_chat(sampler.tokenizer):
         return replace(sampler, tokenizer=ChatTokenizer(sampler.tokenizer, ["Hello!"]))

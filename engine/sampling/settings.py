@@ -11,7 +11,7 @@ from engine.config.root import check
 from engine.sampling import SAMPLING_OPTIONS
 
 GREEDY = 1e-5  # A lower temperature than this counts as zero.
-FOR_ITEMS = ("new", "unique", "ends_with", "min_length", "max_length")
+FOR_ITEMS = ("new", "unique", "ends_with", "min_length", "max_length")  # An item is one entry of a list.
 
 
 def _option(name: str, **rules: Any) -> Any:
@@ -37,7 +37,7 @@ class SamplingSettings(Section):
 
     @field_validator("prompt", "starts_with", "ends_with", "stop")
     @classmethod
-    def _composed(cls, text: str) -> str:
+    def _normalised(cls, text: str) -> str:
         """Apply the same Unicode normalisation that the data got when it was read."""
         return unicodedata.normalize("NFC", text)
 

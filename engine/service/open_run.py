@@ -1,4 +1,4 @@
-"""The playground's open run: its folder, its training session, and the model that answers questions."""
+"""The playground's open run: its folder, its training session, and the model to sample from or inspect."""
 
 import math
 import time
@@ -23,7 +23,7 @@ from engine.sampling.conversation import chat_model
 from engine.sampling.generate import Sampler
 from engine.service.replies import RunState
 
-PACED_BURSTS_PER_SECOND = 20
+PACED_BURSTS_PER_SECOND = 20  # A run is "paced" when the user limits its steps per second.
 
 
 class OpenRun:
@@ -37,8 +37,8 @@ class OpenRun:
         self._goal: float | None = None  # the step to train up to; None while paused
         self._training: Job[None] | None = None
         self._due = 0.0  # when a paced run takes its next steps
-        self._loaded: tuple[object, LoadedRun] | None = None  # cached, since every keystroke asks for it
-        self._base: tuple[str, Sampler] | None = None  # cached, since a base takes seconds to load
+        self._loaded: tuple[object, LoadedRun] | None = None  # cached, as each keystroke needs the model
+        self._base: tuple[str, Sampler] | None = None  # the model before fine-tuning, which is slow to load
 
     @property
     def state(self) -> RunState:
@@ -98,7 +98,7 @@ class OpenRun:
         self._training, self._due = None, 0.0
 
     def loaded(self) -> Job[LoadedRun]:
-        """Return the live model, or the checkpoint that the user prefers."""
+        """Return the model that is training in memory, or the checkpoint that the user prefers."""
         run, session, choice = self._require_run(), self._session, self._checkpoint_choice
         which, earlier = choose_checkpoint(run, "latest" if choice == "auto" and self._goal else choice)
         path = run.checkpoint_file(which)
@@ -112,7 +112,7 @@ class OpenRun:
         return loaded
 
     def chat_models(self, with_base: bool, untuned: str) -> Job[list[Sampler]]:
-        """Return the open run's model and, if asked, its base. If `untuned` names a model, return only it."""
+        """Return the run's model and, if asked, its pretrained base; or only the model named `untuned`."""
         loaded = None if untuned else (yield from self.loaded())
         chat_models = [chat_model(loaded.sampler, "This model")] if loaded else []
         if untuned or with_base:

@@ -9,7 +9,7 @@ from engine.events import Event, Message
 class Reply(Message):
     """An event from the engine thread, with the id of the command that it answers."""
 
-    id: int  # Training events have the id of the last Steering command.
+    id: int  # Training events have the id of the last command that steered training, such as a start.
     event: Event
 
 
@@ -19,7 +19,7 @@ class Done(Event):
 
 class Failed(Event):
     message: str
-    settings: tuple[str, ...] = ()  # the keys that the message names
+    settings: tuple[str, ...] = ()  # the settings that the message names, such as train.lr
     untrusted: OwnSettings | None = None  # the model whose code the user has not agreed to run, if any
 
 

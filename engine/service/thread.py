@@ -24,7 +24,7 @@ from engine.user_code.consent import UntrustedCodeError
 if TYPE_CHECKING:
     from engine.service.open_run import OpenRun
 
-SECONDS_PER_CALL = 0.03
+SECONDS_PER_CALL = 0.03  # Jobs are generators that take turns on the thread. A turn lasts about this long.
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Engine:
         self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
         self._jobs: list[_RunningJob] = []
         self._run: OpenRun | None = None  # It is made on the thread, since it imports torch.
-        self._state = Reply(0, RunState())  # the last one that was sent
+        self._state = Reply(0, RunState())  # the last RunState that was sent
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -118,13 +118,13 @@ class Engine:
             return run.prefer(command.steps_per_second, command.checkpoint)
         if isinstance(command, Cancel):
             return self._drop([entry for entry in self._jobs if entry.id == command.id])
-        if isinstance(command, Switching):
+        if isinstance(command, Switching):  # It opens another run, so Questions about this model are dropped.
             self._drop(self._of_kind(Question))
-            if run.is_opening:  # Opening can take minutes, for example if a base trains first.
+            if run.is_opening:  # Opening can take minutes, if a model must be pretrained first.
                 self._drop(self._of_kind(Steering))
         elif not isinstance(command, Steering):
             self._drop(self._of_kind(type(command)))
-        self._jobs.append(_RunningJob(number, command, _started(command, run)))
+        self._jobs.append(_RunningJob(number, command, _lazy_job(command, run)))
 
     def _of_kind(self, kind: type[Command]) -> list[_RunningJob]:
         return [entry for entry in self._jobs if isinstance(entry.command, kind)]
@@ -136,22 +136,22 @@ class Engine:
             self._jobs.remove(entry)
 
     def _take_turns(self, run: "OpenRun") -> None:
-        if steering := self._of_kind(Steering):
-            if not self._turn(steering[0]):
+        if steering := self._of_kind(Steering):  # These commands change how the run trains, and go in order.
+            if not self._advance(steering[0]):
                 self._report_state(run, steering[0].id)
                 self._finish(steering[0])
         else:
             training = _RunningJob(self._state.id, None, run.train_a_little())
-            while self._turn(training):
+            while self._advance(training):
                 pass
         for entry in list(self._jobs):
             waits = isinstance(entry.command, Steering | Question) and self._of_kind(Steering)
-            if not waits and not self._stopping.is_set() and not self._turn(entry):
+            if not waits and not self._stopping.is_set() and not self._advance(entry):
                 self._finish(entry)
         if not self._of_kind(Steering):
             self._report_state(run, self._state.id)
 
-    def _turn(self, entry: _RunningJob) -> bool:
+    def _advance(self, entry: _RunningJob) -> bool:
         """Run a job for a moment, and return whether it has more to do."""
         deadline = time.monotonic() + SECONDS_PER_CALL
         previous: Event | None = None
@@ -190,6 +190,6 @@ class Engine:
             self._replies.put(Reply(number, Failed(message, mentioned_settings(message), untrusted)))
 
 
-def _started(command: Command, run: "OpenRun") -> Job[Any]:
+def _lazy_job(command: Command, run: "OpenRun") -> Job[Any]:
     """Create the job lazily, so that an error in creating it is reported like any other of its errors."""
     yield from with_result(command.job(run))

@@ -1,4 +1,4 @@
-"""Summarise each variant of a sweep as a row, with its mean, its spread and its gap to the best row."""
+"""Summarise each variant (combination of settings) of a sweep as a row: mean, spread and gap to the best."""
 
 import json
 import math
@@ -21,7 +21,7 @@ from engine.text import by_number
 
 SIGNIFICANCE = 0.05  # the highest chance that a sweep reports a difference between equal variants
 BITS = "val_bits_per_char"
-FEWEST_SIZES = 3
+FEWEST_SIZES = 3  # A power law is fitted only to at least this many model sizes.
 Point = tuple[float, float]  # parameters, and validation loss
 # If the user has altered one of a sweep's runs, the run that replaces it has an extra number at the end.
 RUN_NAME = re.compile(r"(?P<number>\d+)-(?P<label>.+)-seed(?P<seed>\d+)(-\d+)?")
@@ -44,7 +44,7 @@ def beyond_seed_noise(scores: Sequence[float], others: Sequence[float], pairs: i
 
 
 def p_value(t: float, freedom: int) -> float:
-    """Return the two-sided p-value of Student's t. For whole degrees of freedom, it is a finite series."""
+    """Return the two-sided p-value of Student's t. Whole degrees of freedom give a finite series."""
     angle = math.atan(t / math.sqrt(freedom))
     is_odd = freedom % 2
     series = 0.0
@@ -59,14 +59,14 @@ def p_value(t: float, freedom: int) -> float:
 @dataclass(frozen=True, eq=False)
 class _Outcome:
     variant: VariantRuns
-    statuses: list[RunStatus]
+    statuses: list[RunStatus]  # one for each seed's run
 
     @property
-    def yardstick(self) -> str:
+    def yardstick(self) -> str:  # a hash of the validation tokens; losses compare only if it is equal
         return max((status.yardstick for status in self.statuses), default="")
 
     @property
-    def headline(self) -> Headline:
+    def headline(self) -> Headline:  # the task's main metric, such as loss or accuracy
         started = (status for status in self.statuses if status.yardstick)
         return next(started, RunStatus()).headline
 

@@ -1,4 +1,4 @@
-"""Identify everything that a variant's results depend on, so that a sweep can reuse matching runs."""
+"""Identify all that the results of a variant (one combination of settings) depend on, to reuse its runs."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -26,12 +26,12 @@ MODEL_FILE_ENDINGS = (".json", ".safetensors", ".bin")
 class DataFacts:
     digest: str
     val_digest: str  # of the validation text alone; empty for labelled data
-    notes: tuple[str, ...]
+    notes: tuple[str, ...]  # what loading the data has to tell the user
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A variant's config, with digests of its data and its base as they are now."""
+    """A variant's config, with current digests of its data and of its base, the model that it fine-tunes."""
 
     config: Config
     varied: frozenset[str]  # the settings that this variant sets
