@@ -18,7 +18,7 @@ class Bigram(LanguageModel):
         super().__init__(settings, vocab_size)
         self.smoothing = settings.smoothing
         table = torch.zeros(vocab_size, vocab_size, dtype=torch.int64)  # (previous token, next token)
-        self.counts = nn.Parameter(table, requires_grad=False)  # As a parameter, it is saved and counted.
+        self.counts = nn.Parameter(table, requires_grad=False)  # As a parameter, it is saved in checkpoints.
 
     def count(self, contexts: Tensor, targets: Tensor) -> None:
         self.counts.index_put_((contexts[:, -1], targets), torch.ones_like(targets), accumulate=True)

@@ -27,7 +27,7 @@ def require_possible(settings: SamplingSettings, tokenizer: Tokenizer, mark: Mar
     if settings.new and mark(Sample("")).copied is None:
         raise UserError(
             "Checking that samples are new needs the run's data, which is gone, changed or too large. "
-            "An export looks for it in the working folder."
+            "For an exported model, put the data in the working folder."
         )
     tokenizer.encode(settings.ends_with + settings.stop)  # This raises an error for an unknown character.
 

@@ -54,6 +54,7 @@ class GenerationBatch:
         opening = self._tokenizer.opening(prompt, settings.starts_with)
         start = self._tokenizer.encode(settings.starts_with).tolist()
         taken_back = tokens_to_take_back(self._tokenizer, opening, start)
+        # Only a model that answers prompts gets a `prompt`. Text to be continued is in `starts_with`.
         # An answer ends where the context does: beyond that, the model would no longer see the prompt.
         tokens_left = self._model.context + 1 - len(opening) if prompt else math.inf
         if tokens_left < 1:
@@ -121,7 +122,7 @@ def generate(
     generator = torch.Generator().manual_seed(seed)
     wanted = settings.n or DEFAULT_COUNT["text" if tokenizer.boundary is None else "items"]
     largest_batch = max(1, BATCH_TOKENS // max(model.context, len(tokenizer) // 64))
-    # With no prompt, a model trained on pairs answers its stored example prompts in turn.
+    # A model trained on prompts and answers stores example prompts. Given none, it answers those in turn.
     uses_examples = tokenizer.prompts and not settings.prompt
     prompts = tokenizer.prompts[:EXAMPLE_PROMPTS] if uses_examples else [settings.prompt]
     if tokenizer.prompts and not any(prompts):

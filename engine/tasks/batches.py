@@ -17,8 +17,8 @@ from engine.tasks.batch_sampler import BatchSampler, Indices
 
 IGNORED = -100  # A target of this value has no loss. It is cross_entropy's default ignore_index.
 CHUNK_TOKENS = 32_768  # Windows are cut for about this many tokens at once.
-COUNTING_TOKENS = 1 << 24
-MERGING_COPIES, BYTES_PER_KEY = 6, 8  # Merging more counts into a table takes several times its size.
+COUNTING_TOKENS = 1 << 24  # An n-gram model counts this many tokens at once.
+MERGING_COPIES, BYTES_PER_KEY = 6, 8  # Merging new counts into its table takes several times its size.
 # If there may be over FEW_NGRAMS n-grams, the tables' size is first estimated from SURVEYED_TOKENS tokens.
 FEW_NGRAMS, SURVEYED_TOKENS = 20_000_000, 16_000_000
 HASH_MULTIPLIER, SAMPLED_ONE_IN = np.uint64(0x9E3779B97F4A7C15), 256
@@ -54,6 +54,7 @@ class Examples(ABC):
     def batch(self, indices: Indices) -> Batch: ...
 
     def get_batch(self, sampler: BatchSampler, step: int, batch_size: int, part: slice) -> Batch:
+        """Return the slice `part` of this step's batch, which is one micro-batch."""
         return self.batch(sampler.step(step, batch_size)[part])
 
     def _tensor(self, values: Tokens) -> Tensor:
@@ -121,7 +122,7 @@ class Windows(Examples):
         boundaries = np.flatnonzero(tokens == self._tokenizer.boundary)
         hashes = np.zeros(len(tokens), np.uint64)
         for _ in range(self._context + 1):
-            hashes[boundaries] = 0  # An item sees nothing of the one before it.
+            hashes[boundaries] = 0  # A list's item, such as a name, sees nothing of the one before it.
             hashes = (np.roll(hashes, 1) + tokens) * HASH_MULTIPLIER
             yield SAMPLED_ONE_IN * len(np.unique(hashes[hashes < 2**64 // SAMPLED_ONE_IN]))
 

@@ -94,7 +94,7 @@ STEERING_HINTS = {
     "paused": [(".", "step"), ("+/-", "rate")],
     "finished": [("u", "further"), ("U", "a minute"), ("x", "again"), ("!", "test")],
     "diverged": [("-", "lower rate"), ("x", "again"), ("k", "fork")],
-    "following": [("k", "fork")],
+    "following": [("k", "fork")],  # The playground is showing a run that another process trains.
 }
 
 

@@ -33,7 +33,8 @@ def read_workbook(path: Path, data: bytes, sheet: str | None) -> Document:
                 name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names
             }
             filled = [name for name, cells in sheets.items() if cells.start is not None]
-            # A file to score inherits the run's data.sheet, so a lone sheet is accepted under any name.
+            # A trained run keeps its data.sheet when it scores a new file, whose sheet may have another
+            # name. So if only one sheet has data, it is accepted under any name.
             if sheet not in sheets and len(filled) > 1:
                 listed = ", ".join(map(repr, filled))
                 raise UserError(f"{path} has the sheets {listed}. Choose one with data.sheet.")
@@ -93,7 +94,7 @@ def from_classes(root: Path, documents: Sequence[Document]) -> Document:
     if deep := next((path for path in paths if len(path.parts) > 2), None):
         raise UserError(
             f"{root} has folders inside folders, such as {deep.parent}. Set data.source to the one "
-            "that holds a folder for each class. data.val_source and data.test_source take others."
+            "that holds a folder for each class. Give other splits as data.val_source and data.test_source."
         )
     by_ending = len({path.stem for path in paths}) == 1  # reviews.pos and reviews.neg
     rows: list[dict[str, str]] = []
