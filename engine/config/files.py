@@ -51,6 +51,8 @@ def load_base_recipe(base: str) -> Config:
 
 
 def find_preset(name: str, folder: Path = Path()) -> Path:
+    if not name:
+        raise UserError("The preset's name is empty. See: nplm-tui presets")
     built_in = preset_files()
     if bare := built_in_preset(name, folder):
         return built_in.get(bare) or _built_in_lesson(bare.removeprefix(LESSON))

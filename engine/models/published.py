@@ -47,7 +47,7 @@ class PublishedModel(LanguageModel):
         if not isinstance(cache, TransformersCache):
             output = self.net(tokens[:, -self.context :], use_cache=False, **self._last_logits_only)
             return output.logits[:, -1]
-        unread = tokens[:, cache.length :]
+        unread = tokens[:, cache.length :]  # Older versions of transformers call `cache` `past_key_values`.
         output = self.net(unread, cache=cache.hf_cache, use_cache=True, **self._last_logits_only)
         if "cache" in output:  # A model that returns no cache rereads all its tokens each time.
             cache.hf_cache, cache.length = output.cache, tokens.shape[1]

@@ -10,11 +10,10 @@ from engine.errors import UserError
 from engine.export.documents import require_suffix, write_text_table
 from engine.runs.folder import RunFolder
 from tui_app.report.hand_in import KIND, Entry, HandIn, read_hand_in
-from tui_app.report.page import PAGE_SUFFIXES, fill, signature, write_page
+from tui_app.report.page import PAGE_SUFFIXES, REPORT_KIND, fill, signature, write_page
 
 # Besides hidden files, these are what an operating system adds to a folder or an archive.
 SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")
-REPORT_KIND = "report"
 
 
 @dataclass

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 WORDS = {"val": "validation", "lm": "text", "f1": "F1", "pearson": "Pearson's r", "char": "character"}
 PHRASES = {"val_overlap": "validation also in train", "val_one_answer": "one answer for all rows"}
 TOKENS = {"char": "characters", "word": "words", "bpe": "BPE tokens"}
+REPORT_KIND = "report"  # A page's generator tag says whether it is a report or a hand-in.
 PAGE_SUFFIXES = (".html", ".htm")
 # Every page that this program writes has this tag, which names its kind: a report or a hand-in.
 SIGNATURE = re.compile(rb'<meta name="generator" content="nplm-tui ([\w-]+)">')
@@ -99,7 +100,7 @@ def render(findings: Sequence["Findings"], folders: Sequence[Path], title: str |
     )
     return fill(
         "page.html",
-        "report",
+        REPORT_KIND,
         title=title or asked_for,
         runs=findings,
         names=names,

@@ -10,9 +10,7 @@ from engine.runs.choice import Choice
 from engine.runs.folder import RunFolder, find_runs
 from engine.runs.history import RunHistory
 from engine.text import by_number
-from tui_app.report.page import render, require_replaceable, write_page
-
-KIND = "report"
+from tui_app.report.page import REPORT_KIND, render, require_replaceable, write_page
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ def write_report(
     watch: Callable[[Job[Any]], Any] = finish,
 ) -> Written:
     """Write a report on runs, or on folders of runs. `watch` runs the slow job and returns its result."""
-    require_replaceable(to, KIND)
+    require_replaceable(to, REPORT_KIND)
     runs = {run.path.resolve(): run for path in run_dirs for run in _runs_in(path)}
     # Use absolute paths, so that the report can recognise them inside error messages and shorten them.
     histories = [RunHistory(RunFolder(path)) for path in runs]
@@ -41,7 +39,7 @@ def write_report(
 
     findings = watch(examine_all(histories, checkpoint, lr_seconds))
     html = render(findings, list(dict.fromkeys(path.resolve() for path in run_dirs)), title)
-    write_page(to, KIND, html)
+    write_page(to, REPORT_KIND, html)
     left_out = tuple(
         f"{runs[each.history.run.path].path}: {note}" for each in findings for note in each.left_out
     )

@@ -94,3 +94,8 @@ def test_a_path_object_is_always_a_path():
 
 def test_a_misspelt_built_in_name_is_named():
     assert "no built-in preset called grru" in command("run", "builtin:grru").refusal
+
+
+def test_an_empty_name_is_not_taken_for_the_working_folder():
+    Path("mine.toml").write_text('extends = ""')
+    assert "name is empty" in command("run", "mine.toml").refusal
