@@ -31,6 +31,7 @@ class Saver:
         task = trainer.task
         self._run_lock, self._run, self._trainer = run_lock, run_lock.run, trainer
         self._log = RunLog(run_lock.run, len(task.series))
+        # `headline` is the task's main metric, and `series` names the numbers that are logged at each step.
         self.status = saved or RunStatus(
             parameters=task.parameter_count(), headline=task.headline, series=task.series
         )
@@ -43,8 +44,9 @@ class Saver:
         self._writing_seconds = 0.0  # How long the last save took.
         self._best_loss = math.inf
         self._held_best: Checkpoint | None = None  # A new best is written late, as most are soon beaten.
-        run_lock.follow()
+        run_lock.follow()  # If the run's folder has been moved or renamed, this finds its new path.
         with suppress(UserError):  # A missing or damaged best checkpoint is simply replaced.
+            # `sample_loss` is the checkpoint's validation score, negated if a higher score is better.
             best = read_header(self._run.checkpoint_file("best")).sample_loss
             self._best_loss = math.inf if best is None else best
 

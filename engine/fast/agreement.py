@@ -28,7 +28,7 @@ IMITATED_FILES = (
     "models/layers.py",
 )
 # The hash of those files. After an edit that changes no result, a failing test gives the new value.
-UNEDITED = "63504c0e36196aa3"
+UNEDITED = "95748a4919ae994f"
 
 MOST_PARAMETERS = 500_000  # Beyond this the arithmetic dominates, and torch does that on all cores.
 GAINS = (1, 6)  # The test scales its weights by these: 1 keeps tanh nearly linear, and 6 saturates it.

@@ -110,7 +110,7 @@ class GPT(SequenceModel):
         """Estimate the memory per token that the (T, T) attention matrices take in training."""
         saved = 3 if self.settings.dropout else 1  # The attention weights, plus dropout's mask and output.
         temporary = 3  # One block at a time also holds its scores and two gradients.
-        mask = 4
+        mask = 4  # This allows for the causal mask, which all blocks share.
         return length * (self.settings.heads * (self.settings.layers * saved + temporary) + mask)
 
     @property

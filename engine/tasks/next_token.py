@@ -30,7 +30,8 @@ from engine.tasks.batches import Batch, Examples, PackedSequences, Sequences, Wi
 SCORING_FLOATS = 16_000_000  # A scoring batch has about this many activations, so it is efficient but brief.
 EXAMPLE_TOKENS = 16
 ContextAndTarget = tuple[tuple[int, ...], int]
-# A batch's totals: `targets` is a count, `nats` is the summed loss, and `NAME_nats` is another model's loss.
+# A batch's totals: `targets` is a count, and `nats` is the summed loss. A task that mixes a network with an
+# n-gram model adds further losses, under names such as `counts_nats`.
 Sums = dict[str, float]
 # With train.short_steps, early steps cut each row into this many shorter ones, which makes attention cheaper.
 PARTS = 4
@@ -39,7 +40,7 @@ MAX_SHORT_FRACTION = 0.8  # The last fifth of a run always trains on the full co
 
 class NextToken(Task):
     dataset: Dataset
-    has_few_shapes = True
+    has_few_shapes = True  # Batches come in only a few shapes, which CUDA graphs and the NumPy step need.
 
     def __init__(self, plan: Plan, model: LanguageModel, dataset: Dataset) -> None:
         super().__init__(plan, model, dataset)
@@ -81,6 +82,8 @@ class NextToken(Task):
     def cut(self, split: str, targets: int | None = None) -> Examples:
         """Cut a split into examples: all of it, or only its first `targets` targets."""
         stream = self.dataset.require(split)[: targets and targets + 1]
+        # A sequential model predicts after every token, and any other model once per window. Of the
+        # sequential models, only a SequenceModel can read several sequences packed into one row.
         sequences = PackedSequences if isinstance(self.model, SequenceModel) else Sequences
         kind = sequences if self.model.sequential else Windows
         return kind(stream, self.tokenizer, self.model.context, self.runtime.device)
@@ -173,6 +176,7 @@ class NextToken(Task):
         return self.dataset.comparison_key()
 
     def overfit_rows(self, examples: int) -> int:
+        """Estimate the rows of `overfit_batch`. In the overfit check, `examples` counts target tokens."""
         return math.ceil(examples / self.plan.lengths.mean)
 
     def overfit_batch(self, examples: int) -> Batch:
