@@ -35,6 +35,7 @@ class Dialogue(NamedTuple):
     turns: tuple[Turn, ...]
     tools: Sequence[Mapping[str, Any]] = ()  # the schemas of the functions that the assistant may call
     place: str = "The pair"  # its file and line, for messages
+    is_chat: bool = False  # Whether the file holds it as a list of messages, and not as two columns.
 
     @staticmethod
     def pair(prompt: str, answer: str, place: str = "The pair") -> "Dialogue":

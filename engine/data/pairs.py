@@ -38,6 +38,7 @@ MOST_CATEGORIES = 2000
 FEWEST_ANSWERS = 5  # Prompts count as categories only if they average this many different answers.
 MOST_WORDS_IN_A_CATEGORY = 4
 SENTENCE_END = re.compile(r"([?!。？！：؟]|\s\S+[.:])\s*$")  # A lone word with a dot is an abbreviation.
+UNSPACED_WORD = re.compile(r"[\u3040-\u9fff]{2}")  # Chinese and Japanese words have about two characters.
 FEWEST_PROMPTS_TO_HOLD_OUT = 10
 
 
@@ -175,6 +176,9 @@ def _categories(dialogues: list[Dialogue], distinct: int, settings: DataSettings
         return {}
     counts = Counter(each.prompt for each in dialogues)
     if settings.prompts == "auto":
+        # What a user said in a chat is never a category, since an export lists the categories.
+        if any(each.is_chat for each in dialogues):
+            return {}
         if len(counts) > min(MOST_CATEGORIES, distinct / FEWEST_ANSWERS):
             return {}
         if not settings.read_as_format and 2 * sum(map(_is_sentence, counts)) >= len(counts):
@@ -183,7 +187,8 @@ def _categories(dialogues: list[Dialogue], distinct: int, settings: DataSettings
 
 
 def _is_sentence(prompt: str) -> bool:
-    return bool(SENTENCE_END.search(prompt)) or len(prompt.split()) > MOST_WORDS_IN_A_CATEGORY
+    words = max(len(prompt.split()), len(UNSPACED_WORD.findall(prompt)))
+    return bool(SENTENCE_END.search(prompt)) or words > MOST_WORDS_IN_A_CATEGORY
 
 
 def _split_key(

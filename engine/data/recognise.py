@@ -67,7 +67,8 @@ class ColumnSample:
     @property
     def is_text(self) -> bool:
         are_codes = all(NUMBER.fullmatch(value) or IDENTIFIER.fullmatch(value) for value in self.values)
-        return not self.has_few_values and not are_codes
+        are_ids = str(self.column).casefold() == "id" and all(value[-1:].isdigit() for value in self.values)
+        return not (self.has_few_values or are_codes or are_ids)
 
     @property
     def is_multiline(self) -> bool:

@@ -109,7 +109,7 @@ class ConversationReader:
                 continue
             end = max((at + 1 for at, turn in enumerate(turns) if at and turn.is_target), default=0)
             if end:
-                dialogues.append(Dialogue(tuple(turns[:end]), tools, place))
+                dialogues.append(Dialogue(tuple(turns[:end]), tools, place, is_chat=not self._columns))
             if any(turn.is_masked for turn in turns):
                 masked.append(place)
             elif not end or end < len(turns):

@@ -156,6 +156,18 @@ def test_a_sentence_is_no_category(questions):
         assert not train & val
 
 
+def test_what_a_user_said_in_a_chat_is_no_category():
+    turns = [(("user", "my pin is 4821"), ("assistant", f"reply {n}")) for n in range(20)]
+    rows = [{"messages": [{"role": role, "content": text} for role, text in each]} for each in turns]
+    assert not load_pairs(saved(rows)).categories
+
+
+@pytest.mark.parametrize(("prompt", "is_category"), [("请给我讲一个好笑的笑话", False), ("五言绝句", True)])
+def test_a_sentence_without_spaces_is_no_category(prompt, is_category):
+    rows = [{"prompt": prompt, "answer": f"answer {n}"} for n in range(20)]
+    assert bool(load_pairs(saved(rows)).categories) == is_category
+
+
 def test_an_abbreviation_still_is_one():
     rows = [{"prompt": title, "answer": f"{title} {n}"} for title in ("Dr.", "Mrs.") for n in range(10)]
     assert list(load_pairs(saved(rows)).categories) == ["Dr.", "Mrs."]

@@ -125,3 +125,10 @@ def test_only_fields_that_can_be_read_are_offered_and_the_poems_come_first():
     Path("poems.json").write_text(json.dumps(poems))
     assert found("poems.json")[0] == LINES | {"text_columns": ["lines"]}
     assert "notes" not in str(found("poems.json"))
+
+
+def test_a_column_of_ids_is_never_offered_as_text():
+    Path("tasks.csv").write_text(rows("id,name", [f"seed_task_{n}" for n in NUMBERS], NAMES))
+    assert found("tasks.csv") == [LINES | {"text_columns": ["name"]}]
+    Path("indonesian.csv").write_text(rows("en,id", NAMES, SENTENCES))
+    assert found("indonesian.csv")[0]["kind"] == "pairs"
