@@ -34,7 +34,7 @@ from presets import LESSONS, lesson_files
 class LessonTrial:  # the outcome of running one lesson with one seed
     lesson: str
     seed: int
-    claims: tuple[ClaimResult, ...]
+    ticks: tuple[ClaimResult, ...]  # the result of each claim, under the name that `check --json` prints
     seconds: float
 
 

@@ -22,7 +22,7 @@ from engine.probes.trace import named_layers
 MOST_PARAMETERS, MOST_FLOATS, MOST_LAYERS = 200_000_000, 5_000_000, 2000
 FEW_TOKENS = (7, 11, 13, 17)  # the input lengths that `_traced_boxes` chooses from
 SUM = "A residual connection: adds the last result to the residual stream."
-REPEAT = re.compile(r"\.\d+(?=\.|$)")  # the block number in a name such as "blocks.3.mlp"
+REPEAT = re.compile(r"\.\d+(?=\.|$)")  # the block number in a name such as blocks.3.mlp
 
 
 def draw_model(settings: ModelSettings, vocab_size: int) -> Diagram:

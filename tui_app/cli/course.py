@@ -96,9 +96,9 @@ def check(
             to_stderr(f"{lesson.name}: its goal has no solution, so nothing shows that it can be met.")
     for trial in trials(listed, seeds, first_seed, trust_code):
         done.append(asdict(trial))
-        failed = [claim for claim in trial.claims if not claim.holds]
+        failed = [claim for claim in trial.ticks if not claim.holds]
         failures += len(failed)
-        held = f"{len(trial.claims) - len(failed)} of {counted(len(trial.claims), 'claim')} held"
+        held = f"{len(trial.ticks) - len(failed)} of {counted(len(trial.ticks), 'claim')} held"
         summary = f"{trial.lesson}, seed {trial.seed}: {held} ({trial.seconds:.0f} s)"
         if json:
             to_stderr(summary)

@@ -100,7 +100,7 @@ def test_a_model_of_plain_pairs_answers_and_any_other_is_sent_to_sample(chat):
     expected = command("sample", run.path, "--prompt", "ab", "--temperature", 0, "-n", 1).out
     assert chat("cd\nab\n", run.path).out.endswith(expected)
     assert "use sample" in chat("hi\n", train(tiny()).path).refusal
-    assert "no base to ask" in chat("ab\n", run.path, "--base").refusal
+    assert "no base model" in chat("ab\n", run.path, "--base").refusal
 
 
 @pytest.mark.parametrize("lora_rank", [0, 2])

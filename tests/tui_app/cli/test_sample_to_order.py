@@ -106,7 +106,7 @@ def test_items_to_order_have_whole_characters():
 @pytest.mark.parametrize(
     ("options", "advice"),
     [
-        (["--max-tokens", 1, "--min-length", 9], "more tokens"),
+        (["--max-tokens", 1, "--min-length", 9], "token limit"),
         (["--top-k", 2, "--ends-with", "bbbb"], "Top-k"),
     ],
 )
