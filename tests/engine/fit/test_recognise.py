@@ -130,5 +130,5 @@ def test_only_fields_that_can_be_read_are_offered_and_the_poems_come_first():
 def test_a_column_of_ids_is_never_offered_as_text():
     Path("tasks.csv").write_text(rows("id,name", [f"seed_task_{n}" for n in NUMBERS], NAMES))
     assert found("tasks.csv") == [LINES | {"text_columns": ["name"]}]
-    Path("indonesian.csv").write_text(rows("en,id", NAMES, SENTENCES))
+    Path("indonesian.csv").write_text(rows("en,id", NAMES, [name[::-1] for name in NAMES]))
     assert found("indonesian.csv")[0]["kind"] == "pairs"
