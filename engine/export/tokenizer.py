@@ -55,9 +55,8 @@ def named_tokens(ours: Tokenizer) -> dict[str, int]:
     if not isinstance(plain := ours.plain, BpeTokenizer):
         return {} if end is None else {"bos_token": start, "eos_token": end, "pad_token": end}
     named: dict[str, int | None] = {"bos_token": start, "eos_token": plain.end if end is None else end}
-    if (
-        ours.chat_template and not ours.added
-    ):  # A pretrained model's chat template expects that model's own BOS and EOS tokens.
+    if ours.chat_template and not ours.added:
+        # A pretrained model's chat template expects that model's own BOS and EOS tokens.
         named = {"bos_token": plain.token_spelt(plain.conventions.bos_token), "eos_token": plain.end}
     pad = plain.token_spelt(plain.conventions.pad_token)
     named["pad_token"] = named["eos_token"] if pad is None else pad

@@ -74,9 +74,7 @@ def nearest_recipe(config: Config) -> Recipe | None:
         if "train.epochs" in changed:  # A run records epochs as steps, and setting steps unsets epochs.
             del changed["train.epochs"]
             changed["train.steps"] = None, config.train.steps
-        changed.pop(
-            "model.version", None
-        )  # It is a hash of a custom model's source, which --set cannot give.
+        changed.pop("model.version", None)  # --set cannot give this hash of a custom model's source.
         recipes.append(Recipe(name, {key: values for key, values in changed.items() if config.uses(key)}))
     recipes.sort(key=lambda recipe: len(recipe.changed))
     return next((recipe for recipe in recipes if _reproduces(recipe, config)), None)
