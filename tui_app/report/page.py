@@ -26,7 +26,7 @@ from engine.runs.folder import folder_name
 from engine.text import shell_quoted, visible
 from presets import preset_files
 from tui_app.report import charts
-from tui_app.report.charts import comparable_groups, differing_keys, spelled, values_over_time
+from tui_app.report.variants import comparable_groups, differing_keys, spelled, values_over_time
 from tui_app.text import duration, figure, one_line
 
 if TYPE_CHECKING:
